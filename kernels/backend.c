@@ -1,0 +1,37 @@
+#include "kernels/backend.h"
+
+#include "kernels/gpu_probe.h"
+
+const char *const backend_choice_names[3] = {
+    [BACKEND_AUTO] = "auto", [BACKEND_CUDA] = "cuda", [BACKEND_CPU] = "cpu"};
+
+#ifndef CUBATCH_HAVE_CUDA
+enum status backend_open_cuda(unsigned device, struct backend **backend, bool *absent,
+                              struct error *error)
+{
+    (void)device, (void)backend;
+    *absent = true;
+    return failure(error, STATUS_DEVICE, "this cubatchd was built without the CUDA toolkit");
+}
+#endif
+
+enum status backend_open(enum backend_choice choice, unsigned device, const char *root,
+                         struct backend **backend, struct error *error)
+{
+    struct error obstacle;
+    bool absent = false;
+
+    if (choice == BACKEND_CPU)
+        return backend_open_cpu(backend, error);
+    if (backend_open_cuda(device, backend, &absent, error) == STATUS_OK)
+        return STATUS_OK;
+    if (absent && !gpu_is_present(root)) {
+        if (choice == BACKEND_AUTO)
+            return backend_open_cpu(backend, error);
+        return failure(error, STATUS_DEVICE, "this machine has no NVIDIA GPU: %s", error->message);
+    }
+    if (gpu_check_access(root, &obstacle))
+        return failure(error, STATUS_DEVICE, "the GPU is present but unusable: %s; %s",
+                       obstacle.message, error->message);
+    return failure(error, STATUS_DEVICE, "the GPU is present but unusable: %s", error->message);
+}

@@ -1,0 +1,78 @@
+/* The narrow table through which the worker uses a device. Policy stays above it.
+ *
+ * A lane is a stream: its copies and launches run in order, beside other lanes'. One thread
+ * drives all lanes. Only pin and unpin may be called from another.
+ */
+#ifndef KERNELS_BACKEND_H
+#define KERNELS_BACKEND_H
+
+#include "kernels/op.h"
+#include "proto/status.h"
+
+#include <stdbool.h>
+
+#define LANES_MAX 20U
+
+enum backend_choice {
+    BACKEND_AUTO,
+    BACKEND_CUDA,
+    BACKEND_CPU,
+};
+
+extern const char *const backend_choice_names[3];
+
+/* The host's side of a copy is a host address, pinned or not. */
+struct copy {
+    bool to_device;
+    uint8_t *to;
+    const uint8_t *from;
+    uint64_t to_pitch;
+    uint64_t from_pitch;
+    uint64_t row_bytes;
+    uint64_t rows;
+};
+
+struct backend;
+
+struct backend_calls {
+    void (*close)(struct backend *backend);
+    enum status (*free_memory)(struct backend *backend, uint64_t *bytes, struct error *error);
+    enum status (*allocate)(struct backend *backend, uint64_t size, uint8_t **device,
+                            struct error *error);
+    enum status (*release)(struct backend *backend, uint8_t *device, struct error *error);
+    /* Gives the address at which kernels reach host memory. */
+    enum status (*pin)(struct backend *backend, uint8_t *host, uint64_t size, uint8_t **device,
+                       struct error *error);
+    enum status (*unpin)(struct backend *backend, uint8_t *host, struct error *error);
+    enum status (*copy)(struct backend *backend, unsigned lane, const struct copy *copy,
+                        struct error *error);
+    enum status (*launch)(struct backend *backend, unsigned lane, const struct launch *launch,
+                          struct error *error);
+    /* Ends a batch. Nothing more goes on the lane until poll says that it is done. */
+    void (*flush)(struct backend *backend, unsigned lane);
+    /* A failure means that the device is lost to this process. */
+    enum status (*poll)(struct backend *backend, unsigned lane, bool *done, struct error *error);
+};
+
+struct backend {
+    const struct backend_calls *calls;
+    enum backend_choice choice; /* never BACKEND_AUTO */
+    char device_name[128];
+    /* What suits the device. */
+    unsigned light_lanes; /* for jobs that need no copies */
+    unsigned heavy_lanes;
+    uint64_t batch_bytes; /* a batch stops growing once it moves this much */
+    uint64_t spin_ns;     /* how long looking for work beats sleeping */
+    int done_fd;          /* an eventfd raised when a lane finishes, or -1 if there is none */
+};
+
+/* `root` is "" outside tests: where /dev, /proc and /sys are looked for. */
+enum status backend_open(enum backend_choice choice, unsigned device, const char *root,
+                         struct backend **backend, struct error *error);
+
+/* For backend_open. `absent` tells a machine with no driver or device from a fault. */
+enum status backend_open_cpu(struct backend **backend, struct error *error);
+enum status backend_open_cuda(unsigned device, struct backend **backend, bool *absent,
+                              struct error *error);
+
+#endif

@@ -1,0 +1,241 @@
+/* The CUDA backend: a lane is a stream. Every failure is returned; none is fatal here. */
+extern "C" {
+#include "kernels/backend.h"
+#include "proto/bounds.h"
+}
+#include "kernels/tiles.cuh"
+
+#include <cstdio>
+#include <cstdlib>
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace
+{
+
+constexpr unsigned LIGHT_LANES = 2;
+/* One uploads while one computes and one downloads, and the fourth is being refilled. */
+constexpr unsigned HEAVY_LANES = 4;
+
+struct Cuda : backend {
+    int device;
+    uint64_t pitch_max;
+    cudaStream_t streams[LIGHT_LANES + HEAVY_LANES];
+};
+
+Cuda &cuda_of(backend *base)
+{
+    return *static_cast<Cuda *>(base);
+}
+
+status check(cudaError_t result, const char *what, error *error)
+{
+    if (result == cudaSuccess)
+        return STATUS_OK;
+    /* Clears an error that is not sticky. A sticky one comes back from the next poll. */
+    (void)cudaGetLastError();
+
+    const status status = result == cudaErrorMemoryAllocation ? STATUS_NO_MEMORY : STATUS_DEVICE;
+    return failure(error, status, "%s: %s (%s)", what, cudaGetErrorString(result),
+                   cudaGetErrorName(result));
+}
+
+status cuda_free_memory(backend *, uint64_t *bytes, error *error)
+{
+    size_t available = 0;
+    size_t total = 0;
+    const status status = check(cudaMemGetInfo(&available, &total), "cudaMemGetInfo", error);
+
+    *bytes = available;
+    return status;
+}
+
+status cuda_allocate(backend *, uint64_t size, uint8_t **device, error *error)
+{
+    return check(cudaMalloc(device, size), "cudaMalloc", error);
+}
+
+status cuda_release(backend *, uint8_t *device, error *error)
+{
+    return check(cudaFree(device), "cudaFree", error);
+}
+
+status cuda_unpin(backend *base, uint8_t *host, error *error)
+{
+    /* The current device is a property of the thread. */
+    const status status = check(cudaSetDevice(cuda_of(base).device), "cudaSetDevice", error);
+
+    return status ? status : check(cudaHostUnregister(host), "cudaHostUnregister", error);
+}
+
+/* Pinning stalls every launch in the process, ten times as long if it has pages to fault in. */
+void fault_in(uint8_t *host, uint64_t size)
+{
+#ifdef MADV_POPULATE_WRITE
+    if (madvise(host, size, MADV_POPULATE_WRITE) == 0)
+        return;
+#endif
+    for (uint64_t at = 0; at < size; at += 4 * KIB)
+        (void)*static_cast<volatile uint8_t *>(host + at);
+}
+
+status cuda_pin(backend *base, uint8_t *host, uint64_t size, uint8_t **device, error *error)
+{
+    status status = check(cudaSetDevice(cuda_of(base).device), "cudaSetDevice", error);
+
+    if (status)
+        return status;
+    fault_in(host, size);
+    status = check(cudaHostRegister(host, size, cudaHostRegisterMapped), "cudaHostRegister", error);
+    if (status)
+        return status;
+    status = check(cudaHostGetDevicePointer(device, host, 0), "cudaHostGetDevicePointer", error);
+    if (status && cuda_unpin(base, host, error))
+        return error->status;
+    return status;
+}
+
+status cuda_copy(backend *base, unsigned lane, const copy *copy, error *error)
+{
+    const Cuda &cuda = cuda_of(base);
+    const cudaMemcpyKind kind = copy->to_device ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
+    cudaError_t result = cudaSuccess;
+
+    if (copy->rows > 1 && max_u64(copy->to_pitch, copy->from_pitch) <= cuda.pitch_max)
+        return check(cudaMemcpy2DAsync(copy->to, copy->to_pitch, copy->from, copy->from_pitch,
+                                       copy->row_bytes, copy->rows, kind, cuda.streams[lane]),
+                     "cudaMemcpy2DAsync", error);
+    for (uint64_t row = 0; row < copy->rows && result == cudaSuccess; row++)
+        result =
+            cudaMemcpyAsync(copy->to + row * copy->to_pitch, copy->from + row * copy->from_pitch,
+                            copy->row_bytes, kind, cuda.streams[lane]);
+    return check(result, "cudaMemcpyAsync", error);
+}
+
+status cuda_launch(backend *base, unsigned lane, const launch *work, error *error)
+{
+    static constexpr struct {
+        cudaError_t (*start)(const launch &, cudaStream_t);
+        const char *what;
+    } launchers[] = {
+#define X(name) {name##_launch, "launching " #name},
+        STEP_TABLE(X)
+#undef X
+    };
+    const auto &launcher = launchers[work->step];
+
+    return check(launcher.start(*work, cuda_of(base).streams[lane]), launcher.what, error);
+}
+
+/* A stream starts its work as it is given. */
+void cuda_flush(backend *, unsigned)
+{
+}
+
+status cuda_poll(backend *base, unsigned lane, bool *done, error *error)
+{
+    const cudaError_t result = cudaStreamQuery(cuda_of(base).streams[lane]);
+
+    *done = result == cudaSuccess;
+    return result == cudaErrorNotReady ? STATUS_OK : check(result, "running a batch", error);
+}
+
+void cuda_close(backend *base)
+{
+    /* A stream that cannot be destroyed belongs to a lost context, which ends with the process. */
+    for (cudaStream_t stream : cuda_of(base).streams)
+        if (stream && cudaStreamDestroy(stream) != cudaSuccess)
+            break;
+    free(base);
+}
+
+constexpr backend_calls calls = {cuda_close, cuda_free_memory, cuda_allocate, cuda_release,
+                                 cuda_pin,   cuda_unpin,       cuda_copy,     cuda_launch,
+                                 cuda_flush, cuda_poll};
+
+/* Compiled like the steps, so it runs on exactly the GPUs that they run on. */
+__global__ void probe_kernel()
+{
+}
+
+status find_device(unsigned device, bool *absent, error *error)
+{
+    int count = 0;
+    int driver = 0;
+    const cudaError_t result = cudaGetDeviceCount(&count);
+
+    *absent = result == cudaErrorNoDevice || result == cudaErrorInsufficientDriver ||
+              result == cudaErrorStubLibrary;
+    if (result == cudaErrorInsufficientDriver && cudaDriverGetVersion(&driver) == cudaSuccess) {
+        if (driver == 0)
+            return failure(error, STATUS_DEVICE, "the driver's libcuda.so.1 is not installed");
+        return failure(error, STATUS_DEVICE,
+                       "the driver supports CUDA %d.%d, but this build needs %d.0", driver / 1000,
+                       driver % 1000 / 10, CUDART_VERSION / 1000);
+    }
+    if (result != cudaSuccess)
+        return check(result, "starting CUDA", error);
+    if (device >= static_cast<unsigned>(count))
+        return failure(error, STATUS_DEVICE, "there is no device %u: CUDA sees %d, numbered from 0",
+                       device, count);
+    return STATUS_OK;
+}
+
+status start(Cuda &cuda, error *error)
+{
+    cudaDeviceProp properties;
+    int low = 0;
+    int high = 0;
+    status status = check(cudaSetDevice(cuda.device), "creating the context", error);
+
+    if (!status)
+        status =
+            check(cudaGetDeviceProperties(&properties, cuda.device), "reading the device", error);
+    if (!status)
+        status = check(cudaDeviceGetStreamPriorityRange(&low, &high), "reading priorities", error);
+    for (unsigned lane = 0; lane < LIGHT_LANES + HEAVY_LANES && !status; lane++)
+        status = check(cudaStreamCreateWithPriority(&cuda.streams[lane], cudaStreamNonBlocking,
+                                                    lane < LIGHT_LANES ? high : low),
+                       "creating a stream", error);
+    if (status)
+        return status;
+    snprintf(cuda.device_name, sizeof cuda.device_name, "%.127s", properties.name);
+    cuda.pitch_max = properties.memPitch;
+
+    probe_kernel<<<1, 1, 0, cuda.streams[0]>>>();
+    const cudaError_t launched = cudaGetLastError();
+    if (launched == cudaErrorNoKernelImageForDevice)
+        return failure(error, STATUS_DEVICE,
+                       "this build has no code for the %s: add %d%d to CMAKE_CUDA_ARCHITECTURES",
+                       cuda.device_name, properties.major, properties.minor);
+    return check(launched ? launched : cudaStreamSynchronize(cuda.streams[0]),
+                 "running a first kernel", error);
+}
+
+} // namespace
+
+status backend_open_cuda(unsigned device, backend **opened, bool *absent, error *error)
+{
+    status status = find_device(device, absent, error);
+
+    if (status)
+        return status;
+    Cuda *cuda = static_cast<Cuda *>(calloc(1, sizeof(Cuda)));
+    if (!cuda)
+        return failure_memory(error);
+    cuda->calls = &calls;
+    cuda->choice = BACKEND_CUDA;
+    cuda->light_lanes = LIGHT_LANES;
+    cuda->heavy_lanes = HEAVY_LANES;
+    cuda->batch_bytes = 16 * MIB;
+    cuda->spin_ns = 200000;
+    cuda->done_fd = -1;
+    cuda->device = static_cast<int>(device);
+
+    status = start(*cuda, error);
+    if (status)
+        cuda_close(cuda);
+    else
+        *opened = cuda;
+    return status;
+}

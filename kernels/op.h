@@ -1,0 +1,54 @@
+/* What kernels read. An op describes one step on one item; a launch runs a table of ops.
+ *
+ * Work is cut into tiles of equal size, numbered through the whole table, so that a large item
+ * spreads over the GPU and a small one takes little of it. This header compiles as C and as CUDA.
+ */
+#ifndef KERNELS_OP_H
+#define KERNELS_OP_H
+
+#include "kernels/step_table.h"
+
+#include <stdint.h>
+
+/* Arithmetic that both backends compile. */
+#ifdef __CUDACC__
+#define SHARED_CODE static inline __host__ __device__
+#else
+#define SHARED_CODE static inline
+#endif
+
+#define TILE_PIXELS 1024U
+
+/* A record's room in the results of a batch: one cache line, which the GPU writes whole. */
+#define RECORD_WORDS 8U
+
+/* The first member of every op. */
+struct op_header {
+    uint64_t first_tile;
+};
+
+struct launch {
+    enum step_id step;
+    void *ops; /* a device address; in device memory, and writable, unless launch_is_flat */
+    uint64_t op_count;
+    uint64_t tile_count;
+};
+
+/* With one tile an op there is nothing to search, so the table can stay in host memory. */
+static inline int launch_is_flat(const struct launch *launch)
+{
+    return launch->tile_count == launch->op_count;
+}
+
+/* The first member of an op that computes each pixel of its output separately. */
+struct pixel_op {
+    struct op_header header;
+    const uint8_t *in;
+    uint8_t *out;
+    uint64_t in_pitch;
+    uint64_t out_pitch;
+    uint32_t width; /* of the output */
+    uint32_t height;
+};
+
+#endif

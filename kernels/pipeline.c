@@ -1,0 +1,123 @@
+#include "kernels/pipeline.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define SPACES " \t\r\n"
+
+#define X(name) ", " #name
+static const char step_list[] = STEP_TABLE(X);
+#undef X
+
+static char *trim(char *text)
+{
+    text += strspn(text, SPACES);
+    for (size_t length = strlen(text); length && strchr(SPACES, text[length - 1]); length--)
+        text[length - 1] = '\0';
+    return text;
+}
+
+static enum status split_arguments(char *text, struct step_arguments *arguments,
+                                   struct error *error)
+{
+    while (text) {
+        char *value = strsep(&text, ":");
+        char *key = strchr(value, '=') ? trim(strsep(&value, "=")) : NULL;
+
+        value = trim(value);
+        if (!*value || (key && !*key))
+            return failure(error, STATUS_BAD_PIPELINE, "an argument is empty");
+        if (arguments->count == STEP_ARGUMENTS_MAX)
+            return failure(error, STATUS_BAD_PIPELINE, "there are too many arguments");
+        for (unsigned i = 0; key && i < arguments->count; i++)
+            if (arguments->items[i].key && strcasecmp(arguments->items[i].key, key) == 0)
+                return failure(error, STATUS_BAD_PIPELINE, "\"%.40s\" is given twice", key);
+        arguments->items[arguments->count++] = (struct step_argument){key, value};
+    }
+    return STATUS_OK;
+}
+
+static enum status parse_step(struct step *step, char *text, unsigned number, struct error *error)
+{
+    const char *name = trim(strsep(&text, "=:"));
+    struct step_arguments arguments = {0};
+    int id = 0;
+
+    if (!*name)
+        return failure(error, STATUS_BAD_PIPELINE, "step %u has no name; the steps are %s", number,
+                       step_list + 2);
+    while (id < STEP_COUNT && strcasecmp(step_kinds[id]->name, name) != 0)
+        id++;
+    if (id == STEP_COUNT)
+        return failure(error, STATUS_BAD_PIPELINE, "unknown step \"%.40s\"; the steps are %s", name,
+                       step_list + 2);
+    step->id = (enum step_id)id;
+    step->kind = step_kinds[id];
+    step->parameters = calloc(1, max_u64(step->kind->parameters_size, 1));
+    if (!step->parameters)
+        return failure_memory(error);
+    if (split_arguments(text, &arguments, error) ||
+        step->kind->parse(step->parameters, &arguments, error))
+        return failure(error, STATUS_BAD_PIPELINE, "step %u, %s: %s; write %s", number,
+                       step->kind->name, error->message, step->kind->usage);
+    return STATUS_OK;
+}
+
+static enum status parse_steps(struct pipeline *pipeline, char *text, struct error *error)
+{
+    while (text) {
+        if (pipeline->step_count == PIPELINE_STEPS_MAX)
+            return failure(error, STATUS_LIMIT, "the pipeline has more than %u steps",
+                           PIPELINE_STEPS_MAX);
+        struct step *step = &pipeline->steps[pipeline->step_count++];
+        enum status status = parse_step(step, strsep(&text, ","), pipeline->step_count, error);
+
+        if (status)
+            return status;
+        if (pipeline->step_count > 1 && step[-1].kind->makes_record)
+            return failure(error, STATUS_BAD_PIPELINE, "%s makes a record, so it must come last",
+                           step[-1].kind->name);
+        pipeline->op_bytes += step->kind->op_size;
+    }
+    return STATUS_OK;
+}
+
+enum status pipeline_parse(struct pipeline *pipeline, const char *text, struct error *error)
+{
+    char copy[PIPELINE_TEXT_MAX + 1];
+    size_t length = strlen(text);
+
+    *pipeline = (struct pipeline){0};
+    if (length > PIPELINE_TEXT_MAX)
+        return failure(error, STATUS_LIMIT, "the pipeline is %zu bytes long, and the limit is %u",
+                       length, PIPELINE_TEXT_MAX);
+    if (text[strspn(text, SPACES)] == '\0')
+        return failure(error, STATUS_BAD_PIPELINE, "the pipeline is empty; the steps are %s",
+                       step_list + 2);
+    memcpy(copy, text, length + 1);
+
+    enum status status = parse_steps(pipeline, copy, error);
+    if (status)
+        pipeline_clear(pipeline);
+    return status;
+}
+
+void pipeline_clear(struct pipeline *pipeline)
+{
+    while (pipeline->step_count)
+        free(pipeline->steps[--pipeline->step_count].parameters);
+}
+
+enum status pipeline_shapes(const struct pipeline *pipeline,
+                            struct shape shapes[PIPELINE_STEPS_MAX + 1], struct error *error)
+{
+    enum status status = STATUS_OK;
+
+    for (unsigned i = 0; i < pipeline->step_count && status == STATUS_OK; i++) {
+        const struct step *step = &pipeline->steps[i];
+
+        status = step->kind->shape(step->parameters, &shapes[i], &shapes[i + 1], error);
+    }
+    return status;
+}

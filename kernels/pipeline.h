@@ -1,0 +1,33 @@
+/* A pipeline's text, parsed into steps. */
+#ifndef KERNELS_PIPELINE_H
+#define KERNELS_PIPELINE_H
+
+#include "kernels/step.h"
+
+struct step {
+    enum step_id id;
+    const struct step_kind *kind;
+    void *parameters;
+};
+
+struct pipeline {
+    unsigned step_count;
+    uint64_t op_bytes; /* that one job adds to a batch's table */
+    struct step steps[PIPELINE_STEPS_MAX];
+};
+
+enum status pipeline_parse(struct pipeline *pipeline, const char *text, struct error *error);
+
+/* Takes a zeroed pipeline, and one whose parse failed. */
+void pipeline_clear(struct pipeline *pipeline);
+
+/* Checks the steps against an input. shapes[0] is given; shapes[i + 1] is step i's output. */
+enum status pipeline_shapes(const struct pipeline *pipeline,
+                            struct shape shapes[PIPELINE_STEPS_MAX + 1], struct error *error);
+
+static inline const struct step_kind *pipeline_last_kind(const struct pipeline *pipeline)
+{
+    return pipeline->steps[pipeline->step_count - 1].kind;
+}
+
+#endif

@@ -1,0 +1,103 @@
+#include "kernels/step.h"
+
+#include <string.h>
+#include <strings.h>
+
+const struct step_kind *const step_kinds[STEP_COUNT] = {
+#define X(name) &step_##name,
+    STEP_TABLE(X)
+#undef X
+};
+
+struct view view_packed(const struct shape *shape, uint8_t *memory)
+{
+    struct view view = {.shape = *shape, .planes = {memory}};
+
+    for (unsigned i = 0; i < format_infos[shape->format].planes; i++) {
+        struct plane plane = shape_plane(shape, i);
+
+        view.planes[i] = memory;
+        view.pitches[i] = plane.row_bytes;
+        memory += plane.row_bytes * plane.rows;
+    }
+    return view;
+}
+
+void launch_append(struct launch *launch, uint8_t *table, const void *parameters,
+                   const struct view *in, const struct view *out)
+{
+    const struct step_kind *kind = step_kinds[launch->step];
+    struct op_header *op = (void *)(table + launch->op_count++ * kind->op_size);
+    uint64_t tiles = kind->describe(op, parameters, in, out);
+
+    op->first_tile = launch->tile_count;
+    launch->tile_count += tiles;
+}
+
+enum status step_parse_choice(const char *text, const char *const *choices, unsigned *index,
+                              struct error *error)
+{
+    for (*index = 0; choices[*index]; (*index)++)
+        if (strcasecmp(text, choices[*index]) == 0)
+            return STATUS_OK;
+    return failure(error, STATUS_BAD_PIPELINE, "\"%.40s\" is not one of the choices", text);
+}
+
+/* Returns the text after the number, or NULL if there is no dimension. */
+static const char *parse_dimension(const char *text, uint32_t *value)
+{
+    *value = 0;
+    for (; *text >= '0' && *text <= '9' && *value <= DIMENSION_MAX; text++)
+        *value = *value * 10 + (uint32_t)(*text - '0');
+    return *value >= 1 && *value <= DIMENSION_MAX ? text : NULL;
+}
+
+enum status step_parse_size(const char *text, uint32_t *width, uint32_t *height,
+                            struct error *error)
+{
+    const char *rest = parse_dimension(text, width);
+
+    rest = rest && (*rest == 'x' || *rest == 'X') ? parse_dimension(rest + 1, height) : NULL;
+    if (!rest || *rest)
+        return failure(error, STATUS_BAD_PIPELINE,
+                       "\"%.40s\" is not a size such as 640x360, with sides of 1 to %u", text,
+                       DIMENSION_MAX);
+    return STATUS_OK;
+}
+
+enum status step_refuse_argument(const struct step_argument *argument, struct error *error)
+{
+    if (argument->key)
+        return failure(error, STATUS_BAD_PIPELINE, "there is no option \"%.40s\"", argument->key);
+    return failure(error, STATUS_BAD_PIPELINE, "\"%.40s\" is an argument too many",
+                   argument->value);
+}
+
+enum status step_require_image(const char *name, const struct shape *in, bool yuv,
+                               struct error *error)
+{
+    const struct format_info *info = &format_infos[in->format];
+
+    if (info->family == FAMILY_PIXELS || (info->family == FAMILY_YUV && yuv))
+        return STATUS_OK;
+    if (info->family == FAMILY_YUV)
+        return failure(
+            error, STATUS_BAD_SHAPE,
+            "%s does not take %s: put convert=rgb, convert=bgr or convert=gray before it", name,
+            info->name);
+    if (info->family == FAMILY_BYTES)
+        return failure(error, STATUS_BAD_SHAPE,
+                       "%s needs an image with a format, width and height, not plain bytes", name);
+    return failure(error, STATUS_BAD_SHAPE, "%s needs an 8-bit image: put it before tensor", name);
+}
+
+uint64_t pixel_op_describe(struct pixel_op *op, const struct view *in, const struct view *out)
+{
+    *op = (struct pixel_op){.in = in->planes[0],
+                            .out = out->planes[0],
+                            .in_pitch = in->pitches[0],
+                            .out_pitch = out->pitches[0],
+                            .width = out->shape.width,
+                            .height = out->shape.height};
+    return ((uint64_t)op->width * op->height + TILE_PIXELS - 1) / TILE_PIXELS;
+}

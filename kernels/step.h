@@ -1,0 +1,80 @@
+/* What a step provides, and the helpers that steps share. */
+#ifndef KERNELS_STEP_H
+#define KERNELS_STEP_H
+
+#include "kernels/op.h"
+#include "proto/bounds.h"
+#include "proto/format.h"
+
+#include <stddef.h>
+
+#define STEP_ARGUMENTS_MAX 8U
+
+/* Image kernels move single bytes, which is slow across the link, so only small images stay. */
+#define IMAGE_IN_PLACE_BYTES (32 * KIB)
+
+struct step_argument {
+    const char *key; /* NULL for a bare value */
+    const char *value;
+};
+
+struct step_arguments {
+    struct step_argument items[STEP_ARGUMENTS_MAX];
+    unsigned count;
+};
+
+/* An item at device addresses. A record's RECORD_WORDS words go to planes[0]. */
+struct view {
+    struct shape shape;
+    uint8_t *planes[PLANES_MAX];
+    uint64_t pitches[PLANES_MAX];
+};
+
+struct step_kind {
+    const char *name;
+    const char *usage;
+    bool makes_record;
+    bool needs_packed_input; /* one run of bytes, without padding */
+    uint64_t in_place_bytes; /* larger inputs and outputs are copied to and from the device */
+    size_t parameters_size;
+    size_t op_size; /* a multiple of 8 */
+
+    /* `parameters` starts zeroed. The caller adds the step's name and usage to an error. */
+    enum status (*parse)(void *parameters, const struct step_arguments *arguments,
+                         struct error *error);
+    enum status (*shape)(const void *parameters, const struct shape *in, struct shape *out,
+                         struct error *error);
+    /* Writes all of `op` but its header, and returns its number of tiles: at least 1. */
+    uint64_t (*describe)(void *op, const void *parameters, const struct view *in,
+                         const struct view *out);
+    void (*run_on_cpu)(const void *op);
+};
+
+#define X(name) extern const struct step_kind step_##name;
+STEP_TABLE(X)
+#undef X
+
+extern const struct step_kind *const step_kinds[STEP_COUNT];
+
+/* An item with its planes one after another and no padding. */
+struct view view_packed(const struct shape *shape, uint8_t *memory);
+
+/* Appends an op to a launch whose table the host writes at `table`. */
+void launch_append(struct launch *launch, uint8_t *table, const void *parameters,
+                   const struct view *in, const struct view *out);
+
+/* For a step's parse. `choices` ends with NULL. */
+enum status step_parse_choice(const char *text, const char *const *choices, unsigned *index,
+                              struct error *error);
+enum status step_parse_size(const char *text, uint32_t *width, uint32_t *height,
+                            struct error *error);
+enum status step_refuse_argument(const struct step_argument *argument, struct error *error);
+
+/* For a step's shape: accepts gray, RGB and BGR, and YUV too if `yuv`. */
+enum status step_require_image(const char *name, const struct shape *in, bool yuv,
+                               struct error *error);
+
+/* For a step's describe. Returns the number of tiles. */
+uint64_t pixel_op_describe(struct pixel_op *op, const struct view *in, const struct view *out);
+
+#endif

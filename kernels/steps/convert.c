@@ -1,0 +1,115 @@
+#include "kernels/steps/convert.h"
+
+#include "kernels/step.h"
+
+#include <string.h>
+
+#define FIXED(value) ((int32_t)((value) * (1 << YUV_FRACTION_BITS) + 0.5))
+
+/* From the weights of red and blue in luma, and the stretch that brings each range to 255. */
+#define MATRIX(red, blue, black, luma, chroma)                                                     \
+    {                                                                                              \
+        black, FIXED(luma), FIXED((chroma)*2 * (1 - (red))),                                       \
+            -FIXED((chroma)*2 * (1 - (blue)) * (blue) / (1 - (red) - (blue))),                     \
+            -FIXED((chroma)*2 * (1 - (red)) * (red) / (1 - (red) - (blue))),                       \
+            FIXED((chroma)*2 * (1 - (blue)))                                                       \
+    }
+
+static const struct yuv_matrix matrices[MATRIX_COUNT][RANGE_COUNT] = {
+    /* OpenCV's factors, which are three decimals only: 1.164, 1.596, 0.391, 0.813 and 2.018. */
+    [MATRIX_BT601][RANGE_LIMITED] = {16, 1220542, 1673527, -409993, -852492, 2116026},
+    [MATRIX_BT601][RANGE_FULL] = MATRIX(0.299, 0.114, 0, 1.0, 1.0),
+    [MATRIX_BT709][RANGE_LIMITED] = MATRIX(0.2126, 0.0722, 16, 255.0 / 219, 255.0 / 224),
+    [MATRIX_BT709][RANGE_FULL] = MATRIX(0.2126, 0.0722, 0, 1.0, 1.0),
+};
+
+static enum status parse(void *parameters, const struct step_arguments *arguments,
+                         struct error *error)
+{
+    static const char *const names[] = {"rgb", "bgr", "gray", NULL};
+    static const enum format targets[] = {FORMAT_RGB, FORMAT_BGR, FORMAT_GRAY};
+    unsigned index = 0;
+
+    if (arguments->count == 0)
+        return failure(error, STATUS_BAD_PIPELINE, "the format is missing");
+    for (unsigned i = 0; i < arguments->count; i++)
+        if (i > 0 || arguments->items[i].key)
+            return step_refuse_argument(&arguments->items[i], error);
+
+    enum status status = step_parse_choice(arguments->items[0].value, names, &index, error);
+    if (status == STATUS_OK)
+        *(enum format *)parameters = targets[index];
+    return status;
+}
+
+static enum status shape(const void *parameters, const struct shape *in, struct shape *out,
+                         struct error *error)
+{
+    enum format target = *(const enum format *)parameters;
+
+    *out = shape_make(target, in->width, in->height, format_infos[target].channels);
+    return step_require_image("convert", in, true, error);
+}
+
+static enum convert_route choose_route(const struct shape *in, const struct shape *out)
+{
+    bool to_gray = out->format == FORMAT_GRAY;
+
+    if (format_infos[in->format].family == FAMILY_YUV)
+        return to_gray ? CONVERT_GRAY_TO_GRAY : CONVERT_YUV_TO_COLOUR;
+    if (in->format == FORMAT_GRAY)
+        return to_gray ? CONVERT_GRAY_TO_GRAY : CONVERT_GRAY_TO_COLOUR;
+    return to_gray ? CONVERT_COLOUR_TO_GRAY : CONVERT_COLOUR_TO_COLOUR;
+}
+
+static uint64_t describe(void *untyped, const void *parameters, const struct view *in,
+                         const struct view *out)
+{
+    const struct format_info *info = &format_infos[in->shape.format];
+    const bool interleaved = info->planes == 2;
+    struct convert_op *op = untyped;
+
+    (void)parameters;
+    *op = (struct convert_op){.u = in->planes[1],
+                              .v = interleaved ? in->planes[1] + 1 : in->planes[2],
+                              .u_pitch = in->pitches[1],
+                              .v_pitch = in->pitches[interleaved ? 1 : 2],
+                              .matrix = matrices[in->shape.matrix][in->shape.range],
+                              .route = (uint8_t)choose_route(&in->shape, &out->shape),
+                              .in_red = in->shape.format == FORMAT_BGR ? 2 : 0,
+                              .out_red = out->shape.format == FORMAT_BGR ? 2 : 0,
+                              .chroma_step = interleaved ? 2 : 1,
+                              .chroma_shift_x = info->chroma_shift_x,
+                              .chroma_shift_y = info->chroma_shift_y};
+    return pixel_op_describe(&op->pixels, in, out);
+}
+
+static void run_on_cpu(const void *untyped)
+{
+    /* A copy, so that the compiler knows that writing pixels does not change it. */
+    const struct convert_op op = *(const struct convert_op *)untyped;
+
+    for (uint32_t y = 0; y < op.pixels.height; y++) {
+        if (op.route == CONVERT_GRAY_TO_GRAY)
+            memcpy(op.pixels.out + y * op.pixels.out_pitch, op.pixels.in + y * op.pixels.in_pitch,
+                   op.pixels.width);
+        else if (op.route == CONVERT_YUV_TO_COLOUR)
+            for (uint32_t x = 0; x < op.pixels.width; x++)
+                convert_yuv_pixel(&op, x, y);
+        else
+            for (uint32_t x = 0; x < op.pixels.width; x++)
+                convert_pixel(&op, x, y);
+    }
+}
+
+const struct step_kind step_convert = {
+    .name = "convert",
+    .usage = "convert=rgb|bgr|gray",
+    .in_place_bytes = IMAGE_IN_PLACE_BYTES,
+    .parameters_size = sizeof(enum format),
+    .op_size = sizeof(struct convert_op),
+    .parse = parse,
+    .shape = shape,
+    .describe = describe,
+    .run_on_cpu = run_on_cpu,
+};

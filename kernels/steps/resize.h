@@ -1,0 +1,154 @@
+/* resize, by OpenCV's rules for 8-bit images. docs/steps.md states them. */
+#ifndef KERNELS_STEPS_RESIZE_H
+#define KERNELS_STEPS_RESIZE_H
+
+#include "kernels/op.h"
+
+#include <math.h>
+
+#define RESIZE_WEIGHT_ONE 2048
+
+enum resize_method {
+    RESIZE_LINEAR,
+    RESIZE_NEAREST,
+    RESIZE_AREA,
+    RESIZE_AREA_ENLARGING, /* `area` where either side grows */
+};
+
+struct resize_axis {
+    double growth;   /* output length over input length */
+    double stride;   /* 1 / growth, which is not always input over output to the last bit */
+    uint32_t length; /* of the input */
+};
+
+struct resize_op {
+    struct pixel_op pixels;
+    struct resize_axis across;
+    struct resize_axis down;
+    uint32_t method;
+    uint32_t channels;
+};
+
+/* The two input positions that make one output position, and their weights. */
+struct resize_tap {
+    uint32_t first;
+    uint32_t second;
+    int32_t first_weight;
+    int32_t second_weight;
+};
+
+SHARED_CODE uint32_t resize_clamp(int32_t position, uint32_t length)
+{
+    return position < 0 ? 0 : (uint32_t)position < length ? (uint32_t)position : length - 1;
+}
+
+SHARED_CODE struct resize_tap resize_tap_at(const struct resize_axis *axis, uint32_t method,
+                                            uint32_t at)
+{
+    struct resize_tap tap;
+    int32_t position = 0;
+    float fraction = 0;
+
+    if (method == RESIZE_LINEAR) {
+        const float centre = (float)((at + 0.5) * axis->stride - 0.5);
+
+        position = (int32_t)floorf(centre);
+        fraction = centre - (float)position;
+    } else {
+        position = (int32_t)(at * axis->stride);
+        if (method == RESIZE_AREA_ENLARGING) {
+            /* How far the output pixel reaches past the end of its input pixel. */
+            const float past = (float)((at + 1) - (position + 1) * axis->growth);
+
+            fraction = past > 0 ? past - floorf(past) : 0;
+        }
+    }
+    tap.first = resize_clamp(position, axis->length);
+    tap.second = resize_clamp(position + 1, axis->length);
+    tap.first_weight = (int32_t)rintf((1 - fraction) * RESIZE_WEIGHT_ONE);
+    tap.second_weight = (int32_t)rintf(fraction * RESIZE_WEIGHT_ONE);
+    return tap;
+}
+
+/* Every method but RESIZE_AREA. */
+SHARED_CODE void resize_blend(const struct resize_op *op, const struct resize_tap *column,
+                              const struct resize_tap *row, uint8_t *out)
+{
+    const uint8_t *upper = op->pixels.in + row->first * op->pixels.in_pitch;
+    const uint8_t *lower = op->pixels.in + row->second * op->pixels.in_pitch;
+
+    for (uint32_t channel = 0; channel < op->channels; channel++) {
+        const uint32_t left = column->first * op->channels + channel;
+        const uint32_t right = column->second * op->channels + channel;
+
+        if (op->method == RESIZE_NEAREST) {
+            out[channel] = upper[left];
+            continue;
+        }
+        const int32_t top =
+            upper[left] * column->first_weight + upper[right] * column->second_weight;
+        const int32_t bottom =
+            lower[left] * column->first_weight + lower[right] * column->second_weight;
+
+        /* 22 bits of weight go in three cuts, where OpenCV makes them. */
+        out[channel] = (uint8_t)(((row->first_weight * (top >> 4) >> 16) +
+                                  (row->second_weight * (bottom >> 4) >> 16) + 2) >>
+                                 2);
+    }
+}
+
+/* The overlap of input pixel `at`, `unit` long, with the stretch from `start` to `end`. */
+SHARED_CODE uint64_t resize_overlap(uint64_t at, uint64_t unit, uint64_t start, uint64_t end)
+{
+    const uint64_t low = at * unit;
+    const uint64_t high = low + unit;
+
+    return (high < end ? high : end) - (low > start ? low : start);
+}
+
+/* The exact mean. With lengths in units of 1 / (input x output), every overlap is an integer. */
+SHARED_CODE void resize_average(const struct resize_op *op, uint64_t x, uint64_t y, uint8_t *out)
+{
+    const uint64_t unit_x = op->pixels.width;
+    const uint64_t unit_y = op->pixels.height;
+    const uint64_t left = x * op->across.length;
+    const uint64_t right = left + op->across.length;
+    const uint64_t top = y * op->down.length;
+    const uint64_t bottom = top + op->down.length;
+    const uint64_t area = (uint64_t)op->across.length * op->down.length;
+    const uint64_t first_column = left / unit_x;
+    const uint64_t first_row = top / unit_y;
+
+    for (uint32_t channel = 0; channel < op->channels; channel++) {
+        uint64_t sum = 0;
+
+        for (uint64_t row = first_row; row * unit_y < bottom; row++) {
+            const uint8_t *in = op->pixels.in + row * op->pixels.in_pitch + channel;
+            uint64_t row_sum = 0;
+
+            for (uint64_t column = first_column; column * unit_x < right; column++)
+                row_sum += in[column * op->channels] * resize_overlap(column, unit_x, left, right);
+            sum += row_sum * resize_overlap(row, unit_y, top, bottom);
+        }
+        out[channel] = (uint8_t)((sum + area / 2) / area);
+    }
+}
+
+SHARED_CODE uint8_t *resize_output(const struct resize_op *op, uint32_t x, uint32_t y)
+{
+    return op->pixels.out + y * op->pixels.out_pitch + (uint64_t)x * op->channels;
+}
+
+SHARED_CODE void resize_pixel(const struct resize_op *op, uint32_t x, uint32_t y)
+{
+    if (op->method == RESIZE_AREA) {
+        resize_average(op, x, y, resize_output(op, x, y));
+        return;
+    }
+    const struct resize_tap column = resize_tap_at(&op->across, op->method, x);
+    const struct resize_tap row = resize_tap_at(&op->down, op->method, y);
+
+    resize_blend(op, &column, &row, resize_output(op, x, y));
+}
+
+#endif

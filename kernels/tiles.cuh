@@ -1,0 +1,88 @@
+/* How kernels find their work in a table of ops. */
+#ifndef KERNELS_TILES_CUH
+#define KERNELS_TILES_CUH
+
+#include "kernels/op.h"
+
+#include <cuda_runtime.h>
+
+constexpr unsigned BLOCK_THREADS = 256;
+constexpr unsigned WARP_THREADS = 32;
+constexpr unsigned WHOLE_WARP = 0xFFFFFFFF;
+
+#define X(name) cudaError_t name##_launch(const launch &work, cudaStream_t stream);
+STEP_TABLE(X)
+#undef X
+
+/* The index of the last op whose first tile is at most `tile`. */
+template <typename Op>
+__device__ uint64_t find_op(const Op *ops, uint64_t op_count, uint64_t tile_count, uint64_t tile)
+{
+    if (op_count == tile_count)
+        return tile;
+    uint64_t low = 0;
+    uint64_t high = op_count;
+
+    while (high - low > 1) {
+        uint64_t middle = low + (high - low) / 2;
+
+        if (reinterpret_cast<const op_header *>(ops + middle)->first_tile <= tile)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+template <typename Op>
+cudaError_t launch_blocks(void (*kernel)(Op *, uint64_t, uint64_t), uint64_t blocks,
+                          const launch &work, cudaStream_t stream)
+{
+    launch copy = work;
+    void *arguments[] = {&copy.ops, &copy.op_count, &copy.tile_count};
+
+    if (blocks > INT32_MAX)
+        return cudaErrorInvalidConfiguration;
+    return cudaLaunchKernel(reinterpret_cast<const void *>(kernel),
+                            dim3(static_cast<unsigned>(blocks)), dim3(BLOCK_THREADS), arguments, 0,
+                            stream);
+}
+
+/* A block a tile. Neighbouring threads take neighbouring pixels, in the order of the rows. */
+template <typename Op, void (*compute)(const Op *, uint32_t, uint32_t)>
+__global__ void __launch_bounds__(BLOCK_THREADS)
+    each_pixel(Op *ops, uint64_t op_count, uint64_t tile_count)
+{
+    constexpr unsigned words = sizeof(Op) / sizeof(uint64_t);
+    static_assert(sizeof(Op) % sizeof(uint64_t) == 0 && words <= BLOCK_THREADS, "one read a word");
+    __shared__ Op op;
+
+    /* One coalesced read, since the table may lie across the link. */
+    if (threadIdx.x < words) {
+        const Op *found = ops + find_op(ops, op_count, tile_count, blockIdx.x);
+
+        reinterpret_cast<uint64_t *>(&op)[threadIdx.x] =
+            reinterpret_cast<const uint64_t *>(found)[threadIdx.x];
+    }
+    __syncthreads();
+
+    const uint32_t width = op.pixels.width;
+    const uint64_t first = (blockIdx.x - op.pixels.header.first_tile) * TILE_PIXELS;
+    const uint32_t first_y = static_cast<uint32_t>(first / width);
+    const uint32_t first_x = static_cast<uint32_t>(first % width);
+
+    for (uint32_t i = first_x + threadIdx.x; i < first_x + TILE_PIXELS; i += BLOCK_THREADS) {
+        const uint32_t y = first_y + i / width;
+
+        if (y < op.pixels.height)
+            compute(&op, i % width, y);
+    }
+}
+
+template <typename Op, void (*compute)(const Op *, uint32_t, uint32_t)>
+cudaError_t launch_each_pixel(const launch &work, cudaStream_t stream)
+{
+    return launch_blocks<Op>(each_pixel<Op, compute>, work.tile_count, work, stream);
+}
+
+#endif

@@ -1,0 +1,45 @@
+/* Every limit that a client can meet. docs/protocol.md lists them. */
+#ifndef PROTO_BOUNDS_H
+#define PROTO_BOUNDS_H
+
+#include <stdint.h>
+
+#define KIB ((uint64_t)1 << 10)
+#define MIB ((uint64_t)1 << 20)
+#define GIB ((uint64_t)1 << 30)
+
+#define PROTOCOL_VERSION 1U
+
+#define LINE_BYTES_MAX (64 * MIB)
+#define INLINE_OUTPUT_BYTES_MAX (48 * MIB)
+#define JSON_DEPTH_MAX 16U
+#define JSON_VALUES_MAX 4096U
+#define PIPELINE_TEXT_MAX 4095U
+#define PIPELINE_STEPS_MAX 32U
+#define DIMENSION_MAX (1U << 20)
+#define CONNECTIONS_MAX 4096U
+#define HANDLES_MAX 4096U /* regions, and pipelines, of one connection */
+
+/* `alignment` is a power of two. */
+static inline uint64_t round_up(uint64_t value, uint64_t alignment)
+{
+    return (value + alignment - 1) & ~(alignment - 1);
+}
+
+static inline uint64_t min_u64(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* Safe for any values: no sum is formed. */
+static inline int ranges_overlap(uint64_t a, uint64_t a_size, uint64_t b, uint64_t b_size)
+{
+    return a_size && b_size && (a <= b ? b - a < a_size : a - b < b_size);
+}
+
+#endif

@@ -1,0 +1,145 @@
+/* The job ring, version 1. docs/protocol.md gives the same layout in bytes.
+ *
+ * A job lives in a numbered slot, with its result and its message under the same number. Two
+ * queues carry slot numbers: one to the worker, one back. A slot is the worker's from its
+ * submission to its completion, so a new worker finds every unfinished job where the old one did.
+ */
+#ifndef PROTO_RING_H
+#define PROTO_RING_H
+
+#include "proto/status.h"
+
+#include <assert.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define RING_MAGIC 0x47524243U /* "CBRG" */
+#define RING_VERSION 1U
+#define RING_SLOTS 2048U
+#define RING_SPANS_MAX 7U
+#define RING_RECORD_FIELDS 7U
+
+/* Part of a region. */
+struct ring_span {
+    uint64_t region;
+    uint64_t offset;
+    uint64_t size;
+    uint64_t pitch; /* 0 for rows without padding */
+};
+
+/* The inputs' spans come first, then the output's. A job with one span fills one cache line. */
+struct ring_job {
+    uint64_t pipeline;
+    uint32_t width;
+    uint32_t height;
+    uint8_t format;
+    uint8_t matrix;
+    uint8_t range;
+    uint8_t input_spans;
+    uint8_t output_spans;
+    uint8_t reserved[11]; /* zero */
+    struct ring_span spans[RING_SPANS_MAX];
+};
+
+struct ring_result {
+    uint32_t status;
+    uint32_t format;
+    union {
+        uint64_t record[RING_RECORD_FIELDS];
+        struct {
+            uint64_t size;
+            uint32_t width;
+            uint32_t height;
+            uint32_t channels;
+        } array;
+    };
+};
+
+/* Each word has 128 bytes to itself, because processors fetch cache lines in pairs. */
+struct ring_cursor {
+    alignas(128) _Atomic uint64_t tail;   /* entries ever published; written by the producer */
+    alignas(128) _Atomic uint32_t asleep; /* set by the consumer, cleared by whoever wakes it */
+};
+
+struct ring_header {
+    uint32_t magic;
+    uint32_t version;
+    uint32_t slots;
+    struct ring_cursor submitted;
+    struct ring_cursor completed;
+};
+
+static_assert(sizeof(struct ring_job) == 256 && offsetof(struct ring_job, spans) == 32, "layout");
+static_assert(sizeof(struct ring_result) == 64 && sizeof(struct ring_header) == 640, "layout");
+
+struct ring_queue {
+    struct ring_cursor *cursor;
+    _Atomic uint32_t *entries;
+    uint32_t mask;
+};
+
+/* One end's private pointers into the shared memory. */
+struct ring {
+    struct ring_header *header;
+    uint32_t slots;
+    struct ring_queue submitted;
+    struct ring_queue completed;
+    struct ring_job *jobs;
+    struct ring_result *results;
+    char (*messages)[MESSAGE_BYTES];
+};
+
+uint64_t ring_bytes(uint32_t slots);
+
+/* Makes the sealed memfd of an empty ring. `slots` is a power of two. */
+enum status ring_create(uint32_t slots, int *fd, struct error *error);
+
+/* Takes the number of slots from the caller: the header is open to the other end. */
+enum status ring_map(struct ring *ring, int fd, uint32_t slots, struct error *error);
+
+void ring_unmap(struct ring *ring);
+
+/* Copies out a slot's message, terminated whatever the other end wrote. */
+void ring_read_message(const struct ring *ring, uint32_t slot, char message[MESSAGE_BYTES]);
+
+static inline void ring_queue_put(struct ring_queue *queue, uint64_t position, uint32_t slot)
+{
+    atomic_store_explicit(&queue->entries[position & queue->mask], slot, memory_order_relaxed);
+}
+
+static inline uint32_t ring_queue_get(const struct ring_queue *queue, uint64_t position)
+{
+    return atomic_load_explicit(&queue->entries[position & queue->mask], memory_order_relaxed);
+}
+
+/* Acquires the entries below the tail, and what their slots hold. */
+static inline uint64_t ring_queue_tail(const struct ring_queue *queue)
+{
+    return atomic_load_explicit(&queue->cursor->tail, memory_order_acquire);
+}
+
+/* Releases the entries below `tail`. Returns whether the producer must ring the doorbell.
+ *
+ * This stores the tail and loads the flag; ring_queue_arm stores the flag and loads the tail.
+ * Sequential consistency makes at least one of them see the other, so no wake-up is lost. */
+static inline bool ring_queue_publish(struct ring_queue *queue, uint64_t tail)
+{
+    atomic_store(&queue->cursor->tail, tail);
+    return atomic_load(&queue->cursor->asleep) && atomic_exchange(&queue->cursor->asleep, 0);
+}
+
+/* Asks for the doorbell. Returns whether the queue is still empty, so the consumer may sleep. */
+static inline bool ring_queue_arm(struct ring_queue *queue, uint64_t head)
+{
+    atomic_store(&queue->cursor->asleep, 1);
+    return atomic_load(&queue->cursor->tail) == head;
+}
+
+/* Neither call blocks or raises SIGPIPE. Both return false if the other end has gone. */
+bool doorbell_ring(int fd);
+bool doorbell_clear(int fd);
+
+#endif

@@ -1,0 +1,220 @@
+#include "daemon/supervisor/connection.h"
+
+#include "daemon/log.h"
+#include "daemon/supervisor/commands.h"
+#include "daemon/supervisor/inline_run.h"
+#include "proto/shm.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Lines of one connection in one turn of the loop. */
+#define LINES_A_TURN 16
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct connection *connection = container_of((uv_poll_t *)handle, struct connection, poll);
+
+    line_reader_clear(&connection->reader);
+    wire_fds_close(&connection->reply_fds);
+    cJSON_Delete(connection->id);
+    cJSON_Delete(connection->result);
+    free(connection->reply);
+    free(connection);
+}
+
+void connection_close(struct connection *connection)
+{
+    if (connection->fd < 0)
+        return;
+    list_remove(&connection->link);
+    connection->supervisor->connection_count--;
+    if (connection->session)
+        session_close(connection->session);
+    inline_run_close(connection->inline_run);
+    uv_close((uv_handle_t *)&connection->poll, on_closed);
+    fd_close(&connection->fd);
+}
+
+static void on_socket(uv_poll_t *poll, int result, int events);
+
+static void watch(struct connection *connection, int events)
+{
+    if (connection->fd >= 0 && uv_poll_start(&connection->poll, events, on_socket) < 0)
+        connection_close(connection);
+}
+
+static void send_reply(struct connection *connection)
+{
+    ssize_t sent = wire_send(connection->fd, connection->reply + connection->reply_sent,
+                             connection->reply_length - connection->reply_sent,
+                             &connection->reply_fds, MSG_DONTWAIT);
+
+    if (sent < 0) {
+        if (errno != EAGAIN)
+            connection_close(connection);
+        return;
+    }
+    wire_fds_close(&connection->reply_fds);
+    connection->reply_sent += (size_t)sent;
+    if (connection->reply_sent < connection->reply_length)
+        return;
+    free(connection->reply);
+    connection->reply = NULL;
+    if (connection->last_reply)
+        connection_close(connection);
+}
+
+static void answer(struct connection *connection, bool ok, cJSON *body)
+{
+    cJSON *reply = cJSON_CreateObject();
+    bool complete = !connection->id || json_add(reply, "id", connection->id);
+
+    connection->id = NULL;
+    complete &= json_add_bool(reply, "ok", ok);
+    complete &= json_add(reply, ok ? "result" : "error", body);
+    connection->reply = complete ? json_print_line(reply, &connection->reply_length) : NULL;
+    connection->reply_sent = 0;
+    connection->answering = false;
+    cJSON_Delete(reply);
+    if (!connection->reply) {
+        log_line("closing a connection: no memory for its reply");
+        connection_close(connection);
+        return;
+    }
+    send_reply(connection);
+    /* Also when all was sent: this brings the loop back for lines that are already read. */
+    watch(connection, UV_READABLE | UV_WRITABLE);
+}
+
+void connection_fail(struct connection *connection, const struct error *error)
+{
+    cJSON *body = cJSON_CreateObject();
+
+    wire_fds_close(&connection->reply_fds);
+    answer(connection, false,
+           json_keep_if(body, json_add_string(body, "code", status_name((int)error->status)) &&
+                                  json_add_string(body, "message", error->message)));
+}
+
+void connection_succeed(struct connection *connection, cJSON *result)
+{
+    struct error error;
+
+    if (result) {
+        answer(connection, true, result);
+    } else {
+        (void)failure_memory(&error);
+        connection_fail(connection, &error);
+    }
+}
+
+static void refuse_stream(struct connection *connection, const struct error *error)
+{
+    connection->last_reply = true;
+    connection_fail(connection, error);
+}
+
+/* Returns whether there may be more to do at once. */
+static bool receive(struct connection *connection)
+{
+    struct line_reader *reader = &connection->reader;
+    struct error error;
+
+    /* Between lines, give back a long line's memory, and descriptors that no request took. */
+    if (reader->start == reader->end)
+        line_reader_clear(reader);
+
+    ssize_t received = line_reader_fill(reader, connection->fd, MSG_DONTWAIT);
+    if (received >= 0) {
+        connection->at_end = received == 0;
+        return true;
+    }
+    if (errno == EMSGSIZE) {
+        (void)failure(&error, STATUS_LIMIT,
+                      "the line is longer than %u MiB: pass large data in a region",
+                      (unsigned)(LINE_BYTES_MAX / MIB));
+        refuse_stream(connection, &error);
+    } else if (errno == ENOMEM) {
+        (void)failure_memory(&error);
+        refuse_stream(connection, &error);
+    } else if (errno != EAGAIN) {
+        connection_close(connection);
+    }
+    return false;
+}
+
+static bool is_blank(const char *line, size_t length)
+{
+    while (length &&
+           (line[length - 1] == ' ' || line[length - 1] == '\t' || line[length - 1] == '\r'))
+        length--;
+    return length == 0;
+}
+
+static bool is_free(const struct connection *connection)
+{
+    return connection->fd >= 0 && !connection->answering && !connection->reply;
+}
+
+static void on_socket(uv_poll_t *poll, int result, int events)
+{
+    struct connection *connection = container_of(poll, struct connection, poll);
+    bool more = true;
+
+    (void)events;
+    if (result < 0)
+        connection_close(connection);
+    else if (connection->reply)
+        send_reply(connection);
+
+    for (int turn = 0; turn < LINES_A_TURN && more && is_free(connection); turn++) {
+        size_t length = 0;
+        const char *line = line_reader_next(&connection->reader, connection->at_end, &length);
+
+        if (line && !is_blank(line, length)) {
+            connection->answering = true;
+            commands_handle(connection, line, length);
+        } else if (!line && connection->at_end) {
+            connection_close(connection);
+        } else if (!line) {
+            more = receive(connection);
+        }
+    }
+    if (connection->answering)
+        watch(connection, 0);
+    else if (connection->reply)
+        watch(connection, UV_WRITABLE);
+    else
+        watch(connection, more ? UV_READABLE | UV_WRITABLE : UV_READABLE);
+}
+
+static void on_session_broken(struct session_owner *owner)
+{
+    connection_close(container_of(owner, struct connection, session_owner));
+}
+
+void connection_accept(struct supervisor *supervisor, int fd)
+{
+    struct connection *connection = calloc(1, sizeof *connection);
+    struct error error;
+
+    if (!connection || uv_poll_init(&supervisor->loop, &connection->poll, fd) < 0) {
+        log_line("cannot take a connection: out of memory");
+        free(connection);
+        fd_close(&fd);
+        return;
+    }
+    connection->supervisor = supervisor;
+    connection->fd = fd;
+    connection->session_owner = (struct session_owner){commands_on_changed, on_session_broken};
+    list_init(&connection->link);
+    list_append(&supervisor->connections, &connection->link);
+    if (++supervisor->connection_count <= CONNECTIONS_MAX) {
+        watch(connection, UV_READABLE);
+        return;
+    }
+    (void)failure(&error, STATUS_LIMIT, "the daemon has %u connections, which is the limit",
+                  CONNECTIONS_MAX);
+    refuse_stream(connection, &error);
+}

@@ -1,0 +1,41 @@
+/* One client's socket. Requests are taken one at a time, and nothing is read while one is being
+ * answered, so a client that floods or never reads holds one line and one reply at most. */
+#ifndef DAEMON_SUPERVISOR_CONNECTION_H
+#define DAEMON_SUPERVISOR_CONNECTION_H
+
+#include "daemon/supervisor/session.h"
+#include "proto/json.h"
+
+struct inline_run;
+
+struct connection {
+    struct supervisor *supervisor;
+    struct list link;
+    int fd;
+    uv_poll_t poll;
+    struct line_reader reader;
+    bool at_end;     /* the client has sent all that it will */
+    bool last_reply; /* the stream is beyond repair: close once this is sent */
+    bool answering;  /* a request has been read, and its reply not yet made */
+    cJSON *id;       /* of that request, if it has one */
+    cJSON *result;   /* for when the session's change has been made */
+    char *reply;
+    size_t reply_length;
+    size_t reply_sent;
+    struct wire_fds reply_fds; /* owned */
+    struct session *session;   /* NULL until the client attaches */
+    struct session_owner session_owner;
+    struct inline_run *inline_run;
+};
+
+/* Takes the socket. */
+void connection_accept(struct supervisor *supervisor, int fd);
+
+/* The memory stays valid until the present callback returns. */
+void connection_close(struct connection *connection);
+
+/* Answer the present request. `result` is taken; NULL means that memory ran out. */
+void connection_succeed(struct connection *connection, cJSON *result);
+void connection_fail(struct connection *connection, const struct error *error);
+
+#endif

@@ -1,0 +1,115 @@
+#include "daemon/supervisor/listener.h"
+
+#include "daemon/log.h"
+#include "daemon/supervisor/connection.h"
+#include "proto/shm.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define ACCEPTS_A_TURN 32
+#define PAUSE_MS 100
+
+/* Removes a socket that nobody listens on, and nothing else. */
+static enum status clear_path(const struct sockaddr_un *address, struct error *error)
+{
+    const char *path = address->sun_path;
+    struct stat file;
+
+    if (lstat(path, &file) < 0)
+        return errno == ENOENT ? STATUS_OK : failure_errno(error, "cannot use %s", path);
+    if (!S_ISSOCK(file.st_mode))
+        return failure(error, STATUS_SYSTEM, "%s exists and is not a socket: name another path",
+                       path);
+
+    int fd = endpoint_connect(address, 1);
+    if (fd >= 0 || errno == EAGAIN) {
+        fd_close(&fd);
+        return failure(error, STATUS_SYSTEM, "another daemon is listening on %s", path);
+    }
+    if (errno != ECONNREFUSED || unlink(path) < 0)
+        return failure_errno(error, "cannot replace the socket %s", path);
+    return STATUS_OK;
+}
+
+enum status listener_prepare(struct listener *listener, struct supervisor *supervisor,
+                             struct error *error)
+{
+    const char *path = endpoint_chosen_path(supervisor->options->socket);
+    enum status status = path ? endpoint_from_path(&listener->address, path, error)
+                              : endpoint_of_user(&listener->address, true, error);
+
+    listener->supervisor = supervisor;
+    return status ? status : clear_path(&listener->address, error);
+}
+
+static void on_pause_over(uv_timer_t *timer);
+
+static void on_readable(uv_poll_t *poll, int result, int events)
+{
+    struct listener *listener = container_of(poll, struct listener, poll);
+
+    (void)events;
+    for (int i = 0; i < ACCEPTS_A_TURN && result == 0; i++) {
+        int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+        if (fd >= 0)
+            connection_accept(listener->supervisor, fd);
+        else if (errno == EAGAIN)
+            return;
+        else if (errno != EINTR && errno != ECONNABORTED)
+            result = -errno;
+    }
+    /* Out of descriptors, the socket stays readable: waiting is all that avoids a spin. */
+    if (result < 0 && (uv_poll_stop(poll) < 0 ||
+                       uv_timer_start(&listener->pause, on_pause_over, PAUSE_MS, 0) < 0))
+        supervisor_stop(listener->supervisor, "cannot pause the listening socket");
+}
+
+static void on_pause_over(uv_timer_t *timer)
+{
+    struct listener *listener = container_of(timer, struct listener, pause);
+
+    if (uv_poll_start(&listener->poll, UV_READABLE, on_readable) < 0)
+        supervisor_stop(listener->supervisor, "cannot watch the listening socket");
+}
+
+enum status listener_open(struct listener *listener, struct error *error)
+{
+    uv_loop_t *loop = &listener->supervisor->loop;
+    const char *path = listener->address.sun_path;
+
+    listener->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (listener->fd < 0)
+        return failure_errno(error, "cannot make a socket");
+    if (status_from_uv(uv_timer_init(loop, &listener->pause), "make a timer", error) ||
+        status_from_uv(uv_poll_init(loop, &listener->poll, listener->fd), "watch the socket",
+                       error)) {
+        fd_close(&listener->fd);
+        return error->status;
+    }
+    listener->open = true;
+    if (bind(listener->fd, (const struct sockaddr *)&listener->address, sizeof listener->address) <
+            0 ||
+        listen(listener->fd, SOMAXCONN) < 0 || lstat(path, &listener->file) < 0)
+        return failure_errno(error, "cannot listen on %s", path);
+    return status_from_uv(uv_poll_start(&listener->poll, UV_READABLE, on_readable),
+                          "watch the socket", error);
+}
+
+void listener_close(struct listener *listener)
+{
+    const char *path = listener->address.sun_path;
+    struct stat file;
+
+    if (!listener->open)
+        return;
+    listener->open = false;
+    if (lstat(path, &file) == 0 && file.st_ino == listener->file.st_ino &&
+        file.st_dev == listener->file.st_dev && unlink(path) < 0)
+        log_line("cannot remove %s: %s", path, strerror(errno));
+    uv_close((uv_handle_t *)&listener->pause, NULL);
+    uv_close((uv_handle_t *)&listener->poll, NULL);
+    fd_close(&listener->fd);
+}

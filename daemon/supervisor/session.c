@@ -1,0 +1,305 @@
+#include "daemon/supervisor/session.h"
+
+#include "daemon/journal.h"
+#include "daemon/log.h"
+#include "proto/ring.h"
+#include "proto/shm.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysinfo.h>
+
+/* A region or a pipeline. */
+struct asset {
+    int fd;
+    uint64_t size;
+    uint64_t inode;
+    char text[];
+};
+
+static const struct {
+    const char *name;
+    enum message_type add;
+    enum message_type remove;
+} kinds[ASSET_KINDS] = {
+    [ASSET_REGION] = {"region", MESSAGE_MAP, MESSAGE_UNMAP},
+    [ASSET_PIPELINE] = {"pipeline", MESSAGE_OPEN, MESSAGE_CLOSE},
+};
+
+static void destroy_asset(struct session *session, enum asset_kind kind, uint64_t handle)
+{
+    struct asset *asset = handle_remove(&session->assets[kind], handle);
+
+    if (!asset)
+        return;
+    session->supervisor->region_count -= kind == ASSET_REGION;
+    session->supervisor->region_bytes -= asset->size;
+    fd_close(&asset->fd);
+    free(asset);
+}
+
+void session_destroy(struct session *session)
+{
+    for (int kind = 0; kind < ASSET_KINDS; kind++) {
+        struct handle_table *assets = &session->assets[kind];
+
+        for (uint32_t i = 0; i < assets->capacity; i++)
+            destroy_asset(session, (enum asset_kind)kind, assets->entries[i].handle);
+        handle_table_clear(assets);
+    }
+    list_remove(&session->sending);
+    handle_remove(&session->supervisor->sessions, session->id);
+    fd_close(&session->doorbell);
+    fd_close(&session->journal_fd);
+    fd_close(&session->ring_fd);
+    free(session);
+}
+
+enum status session_create(struct supervisor *supervisor, struct session_owner *owner,
+                           uint32_t slots, struct session **created, int *doorbell,
+                           struct error *error)
+{
+    int ends[2];
+
+    if (supervisor->sessions.count == HANDLE_INDEXES)
+        return failure(error, STATUS_LIMIT, "the daemon has %u rings already", HANDLE_INDEXES);
+    struct session *session = calloc(1, sizeof *session);
+    if (!session)
+        return failure_memory(error);
+    *session = (struct session){.supervisor = supervisor,
+                                .owner = owner,
+                                .slots = slots,
+                                .ring_fd = -1,
+                                .journal_fd = -1,
+                                .doorbell = -1};
+    list_init(&session->sending);
+
+    enum status status = ring_create(slots, &session->ring_fd, error);
+    if (!status)
+        status = shm_create("cubatch-journal", journal_bytes(slots), &session->journal_fd, error);
+    if (!status)
+        status =
+            handle_add(&supervisor->sessions, &supervisor->serial, session, &session->id, error);
+    if (!status && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        status = failure_errno(error, "cannot make a doorbell");
+    if (status) {
+        session_destroy(session);
+        return status;
+    }
+    session->doorbell = ends[0];
+    *doorbell = ends[1];
+    *created = session;
+    worker_link_send(&supervisor->worker, session);
+    return STATUS_OK;
+}
+
+static void begin_change(struct session *session, enum message_type type, uint64_t handle)
+{
+    assert(session->change.type == MESSAGE_NONE);
+    session->change.type = type;
+    session->change.handle = handle;
+    session->change.sent = false;
+    session->change.deaths = 0;
+    worker_link_send(&session->supervisor->worker, session);
+}
+
+void session_close(struct session *session)
+{
+    session->owner = NULL;
+    if (session->change.type == MESSAGE_NONE)
+        begin_change(session, MESSAGE_DETACH, 0);
+}
+
+/* Takes the descriptor only if it succeeds. */
+static enum status add_asset(struct session *session, enum asset_kind kind,
+                             const struct asset *fields, const char *text, struct error *error)
+{
+    struct supervisor *supervisor = session->supervisor;
+    size_t text_size = strlen(text) + 1;
+    uint64_t handle = 0;
+
+    if (session->assets[kind].count == HANDLES_MAX)
+        return failure(error, STATUS_LIMIT, "the connection has %u %ss, which is the limit",
+                       HANDLES_MAX, kinds[kind].name);
+    struct asset *asset = malloc(sizeof *asset + text_size);
+    if (!asset)
+        return failure_memory(error);
+    *asset = *fields;
+    memcpy(asset->text, text, text_size);
+    if (handle_add(&session->assets[kind], &supervisor->serial, asset, &handle, error)) {
+        free(asset);
+        return error->status;
+    }
+    supervisor->region_count += kind == ASSET_REGION;
+    supervisor->region_bytes += fields->size;
+    begin_change(session, kinds[kind].add, handle);
+    return STATUS_OK;
+}
+
+/* Pinning makes every page real, and the driver does not count them against any limit. */
+static enum status check_room(const struct supervisor *supervisor, uint64_t size,
+                              struct error *error)
+{
+    struct sysinfo info;
+
+    if (sysinfo(&info) < 0)
+        return failure_errno(error, "cannot read the size of memory");
+    uint64_t limit = (uint64_t)info.totalram * info.mem_unit / 4 * 3;
+
+    if (size > limit || supervisor->region_bytes > limit - size)
+        return failure(error, STATUS_LIMIT,
+                       "a region of %" PRIu64 " bytes is too large: regions may hold %" PRIu64
+                       ", three quarters of the machine's memory, and hold %" PRIu64,
+                       size, limit, supervisor->region_bytes);
+    return STATUS_OK;
+}
+
+enum status session_add_region(struct session *session, int fd, struct error *error)
+{
+    struct asset fields = {.fd = fd};
+
+    if (shm_inspect(fd, &fields.size, &fields.inode, error) ||
+        check_room(session->supervisor, fields.size, error) ||
+        add_asset(session, ASSET_REGION, &fields, "", error)) {
+        fd_close(&fd);
+        return error->status;
+    }
+    return STATUS_OK;
+}
+
+enum status session_add_pipeline(struct session *session, const char *text, struct error *error)
+{
+    return add_asset(session, ASSET_PIPELINE, &(struct asset){.fd = -1}, text, error);
+}
+
+enum status session_remove(struct session *session, enum asset_kind kind, uint64_t handle,
+                           struct error *error)
+{
+    if (!handle_find(&session->assets[kind], handle))
+        return failure(error, STATUS_BAD_HANDLE, "%s %" PRIu64 " is freed or not this connection's",
+                       kinds[kind].name, handle);
+    begin_change(session, kinds[kind].remove, handle);
+    return STATUS_OK;
+}
+
+static void describe_asset(const struct asset *asset, struct message *message, struct wire_fds *fds)
+{
+    message->size = asset->size;
+    message->inode = asset->inode;
+    message_set_text(message, asset->text);
+    *fds = (struct wire_fds){.fds = {asset->fd}, .count = asset->fd >= 0};
+}
+
+/* Moves sync_index to the next asset that the worker lacks, and describes it. */
+static bool next_asset(struct session *session, struct message *message, struct wire_fds *fds)
+{
+    for (; session->sync_index < ASSET_KINDS * HANDLES_MAX; session->sync_index++) {
+        const uint32_t kind = session->sync_index / HANDLES_MAX;
+        const uint32_t index = session->sync_index % HANDLES_MAX;
+        const struct handle_table *assets = &session->assets[kind];
+
+        if (index >= assets->capacity) {
+            session->sync_index += HANDLES_MAX - index - 1;
+            continue;
+        }
+        /* What is being added comes last, as the change. What is being removed is sent, since
+         * jobs submitted before may name it. */
+        const struct handle_entry *entry = &assets->entries[index];
+        if (entry->object &&
+            (session->change.type != kinds[kind].add || entry->handle != session->change.handle)) {
+            message->type = kinds[kind].add;
+            message->handle = entry->handle;
+            describe_asset(entry->object, message, fds);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool session_next_message(struct session *session, struct message *message, struct wire_fds *fds)
+{
+    *message = (struct message){.session = session->id};
+    *fds = (struct wire_fds){0};
+    if (session->sync == SYNC_ATTACH) {
+        message->type = MESSAGE_ATTACH;
+        message->size = session->slots;
+        *fds =
+            (struct wire_fds){{session->ring_fd, session->journal_fd, session->doorbell}, 3, false};
+        return true;
+    }
+    if (session->sync == SYNC_ASSETS && next_asset(session, message, fds))
+        return true;
+    if (session->sync != SYNC_DONE) {
+        session->sync = SYNC_RESUME;
+        message->type = MESSAGE_RESUME;
+        return true;
+    }
+    if (session->change.type == MESSAGE_NONE || session->change.sent)
+        return false;
+    message->type = session->change.type;
+    message->handle = session->change.handle;
+    message->wants_reply = true;
+    for (int kind = 0; kind < ASSET_KINDS; kind++)
+        if (message->type == kinds[kind].add)
+            describe_asset(handle_find(&session->assets[kind], message->handle), message, fds);
+    return true;
+}
+
+void session_message_sent(struct session *session)
+{
+    if (session->sync == SYNC_ASSETS)
+        session->sync_index++;
+    else if (session->sync == SYNC_DONE)
+        session->change.sent = true;
+    else
+        session->sync = session->sync == SYNC_ATTACH ? SYNC_ASSETS : SYNC_DONE;
+}
+
+void session_on_reply(struct session *session, const struct error *error)
+{
+    const enum message_type type = session->change.type;
+    const uint64_t handle = session->change.handle;
+
+    if (type == MESSAGE_DETACH) {
+        session_destroy(session);
+        return;
+    }
+    for (int kind = 0; kind < ASSET_KINDS; kind++)
+        if (type == kinds[kind].remove || (type == kinds[kind].add && error))
+            destroy_asset(session, (enum asset_kind)kind, handle);
+    session->change.type = MESSAGE_NONE;
+    if (session->owner)
+        session->owner->changed(session->owner, handle, error);
+    else
+        begin_change(session, MESSAGE_DETACH, 0);
+}
+
+void session_on_broken(struct session *session, const struct error *error)
+{
+    if (session->owner) {
+        log_line("closing a connection: %s", error->message);
+        session->owner->broken(session->owner);
+    }
+}
+
+void session_start_over(struct session *session)
+{
+    struct error error;
+
+    if (!session->owner) {
+        session_destroy(session);
+        return;
+    }
+    session->sync = SYNC_ATTACH;
+    session->sync_index = 0;
+    session->change.deaths += session->change.sent;
+    session->change.sent = false;
+    worker_link_send(&session->supervisor->worker, session);
+    /* Pinning is the one change that can kill a worker, by taking the last of the memory. */
+    if (session->change.type == MESSAGE_MAP && session->change.deaths >= WORKER_DEATHS_MAX) {
+        (void)failure(&error, STATUS_DEVICE, "the worker died %u times while pinning the region",
+                      WORKER_DEATHS_MAX);
+        session_on_reply(session, &error);
+    }
+}

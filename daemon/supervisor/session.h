@@ -1,0 +1,74 @@
+/* A session: a ring, with the regions and pipelines that its jobs may name.
+ *
+ * The session is the truth, and the worker's copy is built from it. Messages are not queued but
+ * read off the session when the channel has room, so the same code builds the first worker and
+ * every later one, and giving things back never needs memory.
+ */
+#ifndef DAEMON_SUPERVISOR_SESSION_H
+#define DAEMON_SUPERVISOR_SESSION_H
+
+#include "daemon/supervisor/supervisor.h"
+
+enum asset_kind {
+    ASSET_REGION,
+    ASSET_PIPELINE,
+    ASSET_KINDS
+};
+
+/* Called from the loop, never from within a session call. */
+struct session_owner {
+    /* The one change that may be outstanding has been made, or has failed with `error`. */
+    void (*changed)(struct session_owner *owner, uint64_t handle, const struct error *error);
+    /* The owner must close the session. */
+    void (*broken)(struct session_owner *owner);
+};
+
+struct session {
+    struct supervisor *supervisor;
+    struct session_owner *owner; /* NULL once it is closed */
+    uint64_t id;
+    uint32_t slots;
+    int ring_fd;
+    int journal_fd;
+    int doorbell; /* the worker's end */
+    struct handle_table assets[ASSET_KINDS];
+    /* How much of it the present worker has been sent. */
+    enum {
+        SYNC_ATTACH,
+        SYNC_ASSETS,
+        SYNC_RESUME,
+        SYNC_DONE
+    } sync;
+    uint32_t sync_index; /* through the regions' table, then the pipelines' */
+    struct {
+        enum message_type type; /* MESSAGE_NONE if nothing is outstanding */
+        uint64_t handle;
+        bool sent;
+        unsigned deaths; /* of workers that had been sent it */
+    } change;
+    struct list sending;
+};
+
+/* `doorbell` receives the client's end, which the caller owns. */
+enum status session_create(struct supervisor *supervisor, struct session_owner *owner,
+                           uint32_t slots, struct session **session, int *doorbell,
+                           struct error *error);
+
+/* Ends the owner's part. The session goes when the worker has let go of it. */
+void session_close(struct session *session);
+
+/* Each of these, if it succeeds, ends in a call of the owner's `changed`. `fd` is always taken. */
+enum status session_add_region(struct session *session, int fd, struct error *error);
+enum status session_add_pipeline(struct session *session, const char *text, struct error *error);
+enum status session_remove(struct session *session, enum asset_kind kind, uint64_t handle,
+                           struct error *error);
+
+/* For the worker link. The descriptors stay the session's. */
+bool session_next_message(struct session *session, struct message *message, struct wire_fds *fds);
+void session_message_sent(struct session *session);
+void session_on_reply(struct session *session, const struct error *error);
+void session_on_broken(struct session *session, const struct error *error);
+void session_start_over(struct session *session);
+void session_destroy(struct session *session);
+
+#endif

@@ -1,0 +1,129 @@
+#include "daemon/supervisor/supervisor.h"
+
+#include "daemon/log.h"
+#include "daemon/supervisor/connection.h"
+#include "proto/clock.h"
+
+#include <assert.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+
+enum status status_from_uv(int result, const char *what, struct error *error)
+{
+    if (result >= 0)
+        return STATUS_OK;
+    errno = -result;
+    return failure_errno(error, "cannot %s", what);
+}
+
+void supervisor_stop(struct supervisor *supervisor, const char *cause)
+{
+    if (supervisor->stopping)
+        return;
+    supervisor->stopping = true;
+    if (cause) {
+        log_line("%s", cause);
+        supervisor->exit_code = EXIT_FAILURE;
+    }
+    listener_close(&supervisor->listener);
+    list_for_each (node, &supervisor->connections)
+        connection_close(container_of(node, struct connection, link));
+    worker_link_stop(&supervisor->worker);
+}
+
+void supervisor_begin_serving(struct supervisor *supervisor)
+{
+    const struct worker_link *worker = &supervisor->worker;
+    const char *path = supervisor->listener.address.sun_path;
+    struct error error;
+
+    if (listener_open(&supervisor->listener, &error))
+        supervisor_stop(supervisor, error.message);
+    else if (worker->backend == BACKEND_CUDA)
+        log_line("running on GPU %u, %s, with %" PRIu64 " MiB for jobs; listening on %s",
+                 supervisor->options->device, worker->device_name,
+                 counter_get(&worker->counters->memory_budget) / MIB, path);
+    else
+        log_line("%srunning on the CPU; listening on %s",
+                 supervisor->options->backend == BACKEND_AUTO ? "no GPU found, so " : "", path);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    (void)number;
+    supervisor_stop(handle->loop->data, NULL);
+}
+
+static enum status prepare_process(struct error *error)
+{
+    struct rlimit files;
+
+    /* A closed standard stream would be taken by the next socket, and logged to. */
+    for (int fd = 0; fd <= 2; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            return failure_errno(error, "cannot open /dev/null");
+    if (signal(SIGPIPE, SIG_IGN) == SIG_ERR || getrlimit(RLIMIT_NOFILE, &files) < 0)
+        return failure_errno(error, "cannot set up the process");
+    files.rlim_cur = files.rlim_max;
+    if (setrlimit(RLIMIT_NOFILE, &files) < 0)
+        log_line("cannot raise the limit on descriptors: %s", strerror(errno));
+    return STATUS_OK;
+}
+
+static enum status start(struct supervisor *supervisor, struct error *error)
+{
+    static const int numbers[] = {SIGTERM, SIGINT};
+
+    /* So that a handle from an earlier daemon means nothing to this one. */
+    if (getrandom(&supervisor->serial, sizeof supervisor->serial, 0) < 0)
+        return failure_errno(error, "cannot get random bytes");
+    for (size_t i = 0; i < sizeof numbers / sizeof numbers[0]; i++) {
+        uv_signal_t *handle = &supervisor->signals[i];
+
+        if (status_from_uv(uv_signal_init(&supervisor->loop, handle), "handle signals", error) ||
+            status_from_uv(uv_signal_start(handle, on_signal, numbers[i]), "handle signals", error))
+            return error->status;
+        /* They stay until the end, so that a second signal does not cut the shutdown short. */
+        uv_unref((uv_handle_t *)handle);
+    }
+    if (listener_prepare(&supervisor->listener, supervisor, error))
+        return error->status;
+    return worker_link_start(&supervisor->worker, supervisor, error);
+}
+
+static void close_handle(uv_handle_t *handle, void *unused)
+{
+    (void)unused;
+    if (!uv_is_closing(handle))
+        uv_close(handle, NULL);
+}
+
+int supervisor_main(const struct options *options)
+{
+    struct supervisor supervisor = {.options = options, .started_ns = clock_now_ns()};
+    struct error error;
+
+    list_init(&supervisor.connections);
+    if (prepare_process(&error) ||
+        status_from_uv(uv_loop_init(&supervisor.loop), "make the event loop", &error)) {
+        log_line("%s", error.message);
+        return EXIT_FAILURE;
+    }
+    supervisor.loop.data = &supervisor;
+    if (start(&supervisor, &error))
+        supervisor_stop(&supervisor, error.message);
+    uv_run(&supervisor.loop, UV_RUN_DEFAULT);
+
+    uv_walk(&supervisor.loop, close_handle, NULL);
+    uv_run(&supervisor.loop, UV_RUN_DEFAULT);
+    if (uv_loop_close(&supervisor.loop) < 0)
+        assert(!"every handle was closed");
+    worker_link_destroy(&supervisor.worker);
+    assert(supervisor.region_count == 0 && supervisor.region_bytes == 0);
+    handle_table_clear(&supervisor.sessions);
+    return supervisor.exit_code;
+}

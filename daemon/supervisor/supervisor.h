@@ -1,0 +1,38 @@
+/* The supervisor: the process with the sockets. It holds the truth, and never starts CUDA. */
+#ifndef DAEMON_SUPERVISOR_SUPERVISOR_H
+#define DAEMON_SUPERVISOR_SUPERVISOR_H
+
+#include "daemon/handles.h"
+#include "daemon/options.h"
+#include "daemon/supervisor/listener.h"
+#include "daemon/supervisor/worker_link.h"
+
+struct supervisor {
+    const struct options *options;
+    uv_loop_t loop;
+    uv_signal_t signals[2];
+    struct listener listener;
+    struct worker_link worker;
+    struct list connections;
+    uint32_t connection_count;
+    struct handle_table sessions;
+    uint64_t serial; /* of the last handle */
+    uint64_t region_count;
+    uint64_t region_bytes;
+    uint64_t started_ns;
+    bool stopping;
+    int exit_code;
+};
+
+int supervisor_main(const struct options *options);
+
+/* The first worker is ready. */
+void supervisor_begin_serving(struct supervisor *supervisor);
+
+/* Closes everything, so that the loop ends. A non-NULL `cause` is logged and makes it a failure. */
+void supervisor_stop(struct supervisor *supervisor, const char *cause);
+
+/* For a libuv call's result. */
+enum status status_from_uv(int result, const char *what, struct error *error);
+
+#endif

@@ -1,0 +1,231 @@
+#include "daemon/worker/batch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define RECORD_BYTES (RECORD_WORDS * sizeof(uint64_t))
+#define RECORDS_BYTES (BATCH_JOBS_MAX * RECORD_BYTES)
+#define TABLE_BYTES (768 * KIB)
+/* Pinning takes whole pages, and this is the largest in use. */
+#define PAGE_BYTES (64 * KIB)
+
+/* The batch's launches while they are being written. */
+struct layout {
+    struct launch launches[PIPELINE_STEPS_MAX][STEP_COUNT];
+    uint64_t offsets[PIPELINE_STEPS_MAX][STEP_COUNT]; /* in the table */
+};
+
+enum status batch_create(struct batch *batch, struct backend *backend, struct error *error)
+{
+    batch->host = aligned_alloc(PAGE_BYTES, RECORDS_BYTES + TABLE_BYTES);
+    if (!batch->host)
+        return failure_memory(error);
+
+    enum status status = backend->calls->pin(backend, batch->host, RECORDS_BYTES + TABLE_BYTES,
+                                             &batch->host_on_device, error);
+    if (status) {
+        free(batch->host);
+        batch->host = NULL;
+    }
+    return status;
+}
+
+enum status batch_destroy(struct batch *batch, struct backend *backend, struct error *error)
+{
+    enum status status = backend->calls->unpin(backend, batch->host, error);
+
+    free(batch->host);
+    batch->host = NULL;
+    return status;
+}
+
+void batch_reset(struct batch *batch)
+{
+    memset(batch->op_counts, 0, batch->depth * sizeof batch->op_counts[0]);
+    batch->job_count = batch->depth = 0;
+    batch->table_bytes = batch->device_bytes = batch->moved_bytes = 0;
+    batch->shared = false;
+}
+
+bool batch_has_room(const struct batch *batch, const struct job *job)
+{
+    return batch->job_count < BATCH_JOBS_MAX &&
+           batch->table_bytes + job->pipeline->pipeline.op_bytes <= TABLE_BYTES;
+}
+
+void batch_add(struct batch *batch, struct job *job)
+{
+    const struct pipeline *pipeline = &job->pipeline->pipeline;
+
+    batch->jobs[batch->job_count++] = job;
+    batch->shared |= job->client != batch->jobs[0]->client;
+    batch->table_bytes += pipeline->op_bytes;
+    batch->device_bytes += job_device_bytes(job);
+    batch->moved_bytes += job->moved_bytes;
+    if (pipeline->step_count > batch->depth)
+        batch->depth = pipeline->step_count;
+    for (unsigned i = 0; i < pipeline->step_count; i++)
+        batch->op_counts[i][pipeline->steps[i].id]++;
+}
+
+static uint8_t *scratch_of(const struct job *job, uint8_t *memory, unsigned step)
+{
+    return memory + (step % 2 ? job->scratch[0] : 0);
+}
+
+static void view_in_place(struct view *view, const struct shape *shape, const struct place *places,
+                          unsigned count)
+{
+    *view = (struct view){.shape = *shape};
+    for (unsigned i = 0; i < count && shape->size && places[i].region; i++) {
+        view->planes[i] = places[i].region->device + places[i].offset;
+        view->pitches[i] = places[i].pitch;
+    }
+}
+
+static void describe_job(struct batch *batch, struct layout *layout, uint32_t index,
+                         uint8_t *memory)
+{
+    const struct job *job = batch->jobs[index];
+    const struct pipeline *pipeline = &job->pipeline->pipeline;
+    struct view views[2];
+
+    if (job->copy_in)
+        views[0] = view_packed(&job->in, memory);
+    else
+        view_in_place(&views[0], &job->in, job->input, PLANES_MAX);
+    for (unsigned i = 0; i < pipeline->step_count; i++) {
+        const struct step *step = &pipeline->steps[i];
+        const struct view *in = &views[i % 2];
+        struct view *out = &views[(i + 1) % 2];
+
+        if (step->kind->makes_record) {
+            out->shape = job->out;
+            out->planes[0] = batch->host_on_device + index * RECORD_BYTES;
+        } else if (i + 1 == pipeline->step_count && !job->copy_out) {
+            view_in_place(out, &job->out, &job->output, 1);
+        } else {
+            struct shape shape;
+            struct error error;
+
+            if (step->kind->shape(step->parameters, &in->shape, &shape, &error))
+                assert(!"the shapes were checked when the job was taken");
+            *out = view_packed(&shape, scratch_of(job, memory, i + 1));
+        }
+        launch_append(&layout->launches[i][step->id],
+                      batch->host + RECORDS_BYTES + layout->offsets[i][step->id], step->parameters,
+                      in, out);
+    }
+}
+
+/* Between a plane in a region and its packed form on the device. */
+static enum status copy_plane(struct backend *backend, unsigned lane, bool to_device,
+                              const struct place *place, struct plane plane, uint8_t *device,
+                              struct error *error)
+{
+    uint8_t *host = place->region->host + place->offset;
+
+    if (place->pitch == plane.row_bytes)
+        plane = (struct plane){plane.row_bytes * plane.rows, 1};
+
+    struct copy copy = {.to_device = to_device,
+                        .to = to_device ? device : host,
+                        .from = to_device ? host : device,
+                        .to_pitch = to_device ? plane.row_bytes : place->pitch,
+                        .from_pitch = to_device ? place->pitch : plane.row_bytes,
+                        .row_bytes = plane.row_bytes,
+                        .rows = plane.rows};
+    return backend->calls->copy(backend, lane, &copy, error);
+}
+
+static enum status upload(const struct job *job, struct backend *backend, unsigned lane,
+                          uint8_t *memory, struct error *error)
+{
+    if (job->packed)
+        return copy_plane(backend, lane, true, job->input, (struct plane){job->in.size, 1}, memory,
+                          error);
+
+    struct view view = view_packed(&job->in, memory);
+    enum status status = STATUS_OK;
+    for (unsigned i = 0; i < PLANES_MAX && job->input[i].region && !status; i++)
+        status = copy_plane(backend, lane, true, &job->input[i], shape_plane(&job->in, i),
+                            view.planes[i], error);
+    return status;
+}
+
+static enum status copy_jobs(const struct batch *batch, struct backend *backend, unsigned lane,
+                             bool to_device, uint8_t *memory, struct error *error)
+{
+    enum status status = STATUS_OK;
+
+    for (uint32_t i = 0; i < batch->job_count && !status; i++) {
+        const struct job *job = batch->jobs[i];
+
+        if (to_device && job->copy_in)
+            status = upload(job, backend, lane, memory, error);
+        if (!to_device && job->copy_out)
+            status = copy_plane(backend, lane, false, &job->output, shape_plane(&job->out, 0),
+                                scratch_of(job, memory, job->pipeline->pipeline.step_count), error);
+        memory += job->scratch[0] + job->scratch[1];
+    }
+    return status;
+}
+
+/* Writes the table. Returns whether kernels can read it where it is. */
+static bool describe_jobs(struct batch *batch, struct layout *layout, uint8_t *memory)
+{
+    uint64_t offset = 0;
+    bool flat = true;
+
+    for (unsigned depth = 0; depth < batch->depth; depth++) {
+        for (int id = 0; id < STEP_COUNT; id++) {
+            layout->launches[depth][id] = (struct launch){.step = (enum step_id)id};
+            layout->offsets[depth][id] = offset;
+            offset += batch->op_counts[depth][id] * step_kinds[id]->op_size;
+        }
+    }
+    for (uint32_t i = 0; i < batch->job_count; i++) {
+        describe_job(batch, layout, i, memory);
+        memory += batch->jobs[i]->scratch[0] + batch->jobs[i]->scratch[1];
+    }
+    for (unsigned depth = 0; depth < batch->depth; depth++)
+        for (int id = 0; id < STEP_COUNT; id++)
+            flat &= launch_is_flat(&layout->launches[depth][id]);
+    return flat;
+}
+
+enum status batch_enqueue(struct batch *batch, struct backend *backend, unsigned lane,
+                          uint8_t *arena, uint64_t *launch_count, struct error *error)
+{
+    const bool copies = batch->device_bytes > batch->table_bytes;
+    uint8_t *table = batch->host_on_device + RECORDS_BYTES;
+    struct layout layout;
+    enum status status = STATUS_OK;
+
+    if (!describe_jobs(batch, &layout, arena)) {
+        table = arena + batch->device_bytes - batch->table_bytes;
+
+        struct copy copy = {.to_device = true,
+                            .to = table,
+                            .from = batch->host + RECORDS_BYTES,
+                            .row_bytes = batch->table_bytes,
+                            .rows = 1};
+        status = backend->calls->copy(backend, lane, &copy, error);
+    }
+    if (copies && !status)
+        status = copy_jobs(batch, backend, lane, true, arena, error);
+    for (unsigned depth = 0; depth < batch->depth; depth++) {
+        for (int id = 0; id < STEP_COUNT && !status; id++) {
+            struct launch *launch = &layout.launches[depth][id];
+
+            if (launch->op_count == 0)
+                continue;
+            launch->ops = table + layout.offsets[depth][id];
+            status = backend->calls->launch(backend, lane, launch, error);
+            *launch_count += !status;
+        }
+    }
+    if (copies && !status)
+        status = copy_jobs(batch, backend, lane, false, arena, error);
+    return status;
+}

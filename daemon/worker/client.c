@@ -1,0 +1,273 @@
+#include "daemon/worker/client.h"
+
+#include "daemon/worker/control.h"
+#include "proto/clock.h"
+#include "proto/shm.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+/* An idle connection soon costs the loop nothing. */
+#define DOZE_AFTER_NS NS_PER_MS
+/* Jobs from one ring in one turn of the loop. */
+#define TAKE_MAX 256U
+/* Entries were last written on another core, so they are fetched this far ahead. */
+#define PREFETCH_JOBS 8U
+
+static void free_client(struct client *client)
+{
+    free(client->jobs);
+    shm_unmap(client->journal, journal_bytes(client->ring.slots));
+    ring_unmap(&client->ring);
+    free(client);
+}
+
+enum status client_create(struct worker *worker, uint64_t session, uint32_t slots,
+                          struct wire_fds *fds, struct error *error)
+{
+    if (fds->count != 3)
+        return failure(error, STATUS_LIMIT, "the worker has run out of descriptors");
+    struct client *client = calloc(1, sizeof *client);
+    if (!client)
+        return failure_memory(error);
+    *client = (struct client){.worker = worker,
+                              .session = session,
+                              .doorbell = fds->fds[2],
+                              .jobs = calloc(slots, sizeof(struct job)),
+                              .awaited = 1};
+    list_init(&client->awake);
+    list_init(&client->unpublished);
+    list_init(&client->detaching);
+    for (int weight = 0; weight < WEIGHT_COUNT; weight++)
+        list_init(&client->lines[weight].link);
+
+    void *journal = NULL;
+    enum status status = client->jobs ? STATUS_OK : failure_memory(error);
+    if (!status)
+        status = ring_map(&client->ring, fds->fds[0], slots, error);
+    if (!status)
+        status = shm_map(fds->fds[1], journal_bytes(slots), &journal, error);
+    client->journal = journal;
+    if (!status)
+        status = handle_put(&worker->clients, session, client, error);
+    if (status)
+        free_client(client);
+    else
+        fds->count--;
+    return status;
+}
+
+void client_destroy(struct client *client)
+{
+    assert(client->stopped && client->job_count == 0 && client->region_count == 0);
+    list_remove(&client->unpublished);
+    list_remove(&client->detaching);
+    handle_remove(&client->worker->clients, client->session);
+    handle_table_clear(&client->pipelines);
+    handle_table_clear(&client->regions);
+    fd_close(&client->doorbell);
+    free_client(client);
+}
+
+static void commit(struct client *client, uint32_t slot, _Atomic uint64_t *counter)
+{
+    ring_queue_put(&client->ring.completed, journal_read(&client->journal->completed), slot);
+    journal_commit(client->journal, slot);
+    counter_add(counter, 1);
+    list_append(&client->worker->unpublished, &client->unpublished);
+}
+
+static void fail(struct client *client, uint32_t slot, const struct error *error)
+{
+    client->ring.results[slot] = (struct ring_result){.status = (uint32_t)error->status};
+    memcpy(client->ring.messages[slot], error->message, MESSAGE_BYTES);
+    commit(client, slot, &client->worker->counters->jobs_failed);
+}
+
+static void forget(struct job *job)
+{
+    job->client->job_count--;
+    job_release(job, &job->client->worker->pinner);
+}
+
+void client_finish(struct job *job, const uint64_t *record, const struct error *error)
+{
+    struct client *client = job->client;
+    struct ring_result result = {.format = job->out.format};
+
+    if (error) {
+        fail(client, job->slot, error);
+    } else {
+        if (job->output.region) {
+            result.array.size = job->out.size;
+            result.array.width = job->out.width;
+            result.array.height = job->out.height;
+            result.array.channels = job->out.channels;
+        } else {
+            memcpy(result.record, record, sizeof result.record);
+        }
+        client->ring.results[job->slot] = result;
+        commit(client, job->slot, &client->worker->counters->jobs_completed);
+    }
+    forget(job);
+}
+
+static void wake(struct client *client)
+{
+    client->active_ns = client->worker->now_ns;
+    if (client->running && list_is_empty(&client->awake)) {
+        /* Only a saving: a client that still sees the flag rings for nothing. */
+        atomic_store_explicit(&client->ring.submitted.cursor->asleep, 0, memory_order_relaxed);
+        list_append(&client->worker->awake, &client->awake);
+    }
+}
+
+void client_publish(struct client *client)
+{
+    list_remove(&client->unpublished);
+    /* A client that has gone is the supervisor's to notice. */
+    if (ring_queue_publish(&client->ring.completed, journal_read(&client->journal->completed)))
+        (void)doorbell_ring(client->doorbell);
+    wake(client);
+}
+
+static void start_job(struct client *client, uint32_t slot)
+{
+    const size_t first_line = offsetof(struct ring_job, spans[1]);
+    const struct ring_job *shared = &client->ring.jobs[slot];
+    struct job *job = &client->jobs[slot];
+    struct ring_job entry;
+    struct error error;
+
+    /* The client can still write the slot. The fences keep the compiler from reading it again in
+     * place of the copy. */
+    memcpy(&entry, shared, first_line);
+    atomic_signal_fence(memory_order_seq_cst);
+    if (entry.input_spans + entry.output_spans > 1)
+        memcpy(&entry.spans[1], &shared->spans[1], sizeof entry - first_line);
+    atomic_signal_fence(memory_order_seq_cst);
+
+    job->client = client;
+    job->slot = slot;
+    if (job_prepare(job, &entry, &client->pipelines, &client->regions, &error) ||
+        scheduler_admit(&client->worker->scheduler, client->lines, job, &error)) {
+        fail(client, slot, &error);
+        return;
+    }
+    job_hold(job);
+    client->job_count++;
+}
+
+static uint64_t take(struct client *client, uint64_t most)
+{
+    const struct ring_queue *queue = &client->ring.submitted;
+    const uint64_t head = journal_read(&client->journal->taken);
+    const uint64_t waiting = ring_queue_tail(queue) - head;
+    const uint64_t count = min_u64(waiting, most);
+    struct error error;
+
+    if (waiting > client->ring.slots) {
+        (void)failure(&error, STATUS_PROTOCOL, "its ring claims %" PRIu64 " new jobs", waiting);
+        control_report_broken(client, &error);
+        return 0;
+    }
+    for (uint64_t i = 0, fetched = 0; i < count; i++) {
+        uint32_t slot = ring_queue_get(queue, head + i);
+
+        for (; fetched < min_u64(i + PREFETCH_JOBS, count); fetched++)
+            __builtin_prefetch(
+                &client->ring.jobs[ring_queue_get(queue, head + fetched) & queue->mask]);
+        if (slot >= client->ring.slots || journal_is_taken(client->journal, slot)) {
+            (void)failure(&error, STATUS_PROTOCOL,
+                          "its ring names slot %" PRIu32 ", which is not free", slot);
+            control_report_broken(client, &error);
+            break;
+        }
+        journal_take(client->journal, slot);
+        start_job(client, slot);
+    }
+    return count;
+}
+
+bool client_take(struct client *client)
+{
+    if (take(client, TAKE_MAX)) {
+        client->active_ns = client->worker->now_ns;
+        return true;
+    }
+    if (client->running && client->worker->now_ns - client->active_ns > DOZE_AFTER_NS)
+        client_doze(client);
+    return false;
+}
+
+void client_take_all(struct client *client)
+{
+    if (client->running)
+        take(client, client->ring.slots);
+}
+
+bool client_doze(struct client *client)
+{
+    bool empty = ring_queue_arm(&client->ring.submitted, journal_read(&client->journal->taken));
+
+    if (empty)
+        list_remove(&client->awake);
+    return empty;
+}
+
+static void ignore_doorbell(struct client *client)
+{
+    /* Closing would not do it, since the supervisor holds the socket too. The call fails only if
+     * it has been made before. */
+    (void)epoll_ctl(client->worker->epoll_fd, EPOLL_CTL_DEL, client->doorbell, NULL);
+}
+
+void client_answer_doorbell(struct client *client)
+{
+    if (!doorbell_clear(client->doorbell))
+        ignore_doorbell(client);
+    wake(client);
+}
+
+enum status client_resume(struct client *client, struct error *error)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = client};
+    struct journal_job unfinished[RING_SLOTS];
+    struct error lost;
+
+    if (client->stopped)
+        return STATUS_OK;
+    if (epoll_ctl(client->worker->epoll_fd, EPOLL_CTL_ADD, client->doorbell, &event) < 0)
+        return failure_errno(error, "cannot watch a doorbell");
+    client->running = true;
+
+    uint32_t count = journal_recover(client->journal, client->ring.slots, unfinished);
+    for (uint32_t i = 0; i < count; i++) {
+        if (unfinished[i].deaths < WORKER_DEATHS_MAX) {
+            start_job(client, unfinished[i].slot);
+            continue;
+        }
+        (void)failure(&lost, STATUS_DEVICE,
+                      "the worker died %u times with this job unfinished; see the daemon's log",
+                      WORKER_DEATHS_MAX);
+        fail(client, unfinished[i].slot, &lost);
+    }
+    client_publish(client);
+    /* The last worker may have died between clearing the client's flag and ringing. */
+    if (journal_read(&client->journal->completed))
+        (void)doorbell_ring(client->doorbell);
+    return STATUS_OK;
+}
+
+void client_stop(struct client *client)
+{
+    client->running = false;
+    client->stopped = true;
+    list_remove(&client->awake);
+    ignore_doorbell(client);
+    for (int weight = 0; weight < WEIGHT_COUNT; weight++)
+        for (struct job *job; (job = queue_line_pop(&client->lines[weight]));)
+            forget(job);
+}

@@ -1,0 +1,58 @@
+/* The worker's end of one ring: takes jobs from it, and puts completions in it. */
+#ifndef DAEMON_WORKER_CLIENT_H
+#define DAEMON_WORKER_CLIENT_H
+
+#include "daemon/journal.h"
+#include "daemon/worker/worker.h"
+
+struct client {
+    struct worker *worker;
+    uint64_t session;
+    struct ring ring;
+    struct journal *journal;
+    int doorbell;
+    struct job *jobs; /* by slot */
+    struct handle_table pipelines;
+    struct handle_table regions;
+    struct queue_line lines[WEIGHT_COUNT];
+    bool running;          /* its ring is being served */
+    bool stopped;          /* for good: it is broken, or detaching */
+    uint32_t awaited;      /* what must arrive before it runs: RESUME, and each earlier region */
+    uint32_t job_count;    /* queued or on a lane */
+    uint32_t region_count; /* with or without a handle */
+    uint64_t active_ns;
+    struct list awake;
+    struct list unpublished;
+    struct list detaching;
+};
+
+/* `fds` are the ring, the journal and the doorbell. Takes the doorbell if it succeeds. */
+enum status client_create(struct worker *worker, uint64_t session, uint32_t slots,
+                          struct wire_fds *fds, struct error *error);
+
+/* It has no jobs or regions left. */
+void client_destroy(struct client *client);
+
+/* Starts serving the ring, first with whatever an earlier worker left in it. */
+enum status client_resume(struct client *client, struct error *error);
+
+/* Stops serving the ring, and drops the jobs that have not started. */
+void client_stop(struct client *client);
+
+/* Returns whether there were jobs. A ring that has long been empty dozes. */
+bool client_take(struct client *client);
+
+/* Takes every job submitted so far, so that a handle can go without failing them. */
+void client_take_all(struct client *client);
+
+/* Leaves the ring to its doorbell, unless a job has just come. Returns whether it did. */
+bool client_doze(struct client *client);
+void client_answer_doorbell(struct client *client);
+
+/* Commits a job's result, which is `error` unless that is NULL. */
+void client_finish(struct job *job, const uint64_t *record, const struct error *error);
+
+/* Lets the client see what has been committed. */
+void client_publish(struct client *client);
+
+#endif

@@ -1,0 +1,200 @@
+#include "daemon/worker/worker.h"
+
+#include "daemon/log.h"
+#include "daemon/worker/client.h"
+#include "daemon/worker/control.h"
+#include "proto/clock.h"
+#include "proto/shm.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+/* While there is work, descriptors are looked at this often and never for a single job. */
+#define EVENT_INTERVAL_NS (50 * NS_PER_US)
+#define NAP_MIN_NS (20 * NS_PER_US)
+#define NAP_MAX_NS NS_PER_MS
+#define TIMER_SLACK_NS (5 * NS_PER_US)
+#define TRIM_AFTER_NS (2 * NS_PER_S)
+#define EVENTS_MAX 64
+
+/* An event's pointer is the worker for the channel, the pinner, the backend, or a client. */
+static enum status watch(struct worker *worker, int fd, void *owner, struct error *error)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = owner};
+
+    if (fd >= 0 && epoll_ctl(worker->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
+        return failure_errno(error, "cannot watch a descriptor");
+    return STATUS_OK;
+}
+
+static enum status handle_events(struct worker *worker, bool *any, struct error *error)
+{
+    struct epoll_event events[EVENTS_MAX];
+    int count = epoll_wait(worker->epoll_fd, events, EVENTS_MAX, 0);
+
+    if (count < 0 && errno != EINTR)
+        return failure_errno(error, "cannot read events");
+    /* No client is freed before the end of the turn, so every pointer here stays good. */
+    for (int i = 0; i < count; i++) {
+        void *owner = events[i].data.ptr;
+
+        if (owner == worker)
+            control_read(worker);
+        else if (owner == &worker->pinner)
+            control_collect_regions(worker);
+        else if (owner == worker->backend)
+            event_clear(worker->backend->done_fd);
+        else
+            client_answer_doorbell(owner);
+    }
+    *any |= count > 0;
+    return STATUS_OK;
+}
+
+static uint64_t choose_sleep(struct worker *worker, uint64_t idle_ns)
+{
+    if (scheduler_is_busy(&worker->scheduler)) {
+        if (worker->backend->done_fd >= 0)
+            return NEVER_NS;
+        /* Waking late costs a long batch an eighth of its time at most. */
+        return min_u64(max_u64(idle_ns / 8, NAP_MIN_NS), NAP_MAX_NS);
+    }
+    if (idle_ns >= TRIM_AFTER_NS)
+        scheduler_trim(&worker->scheduler);
+    return worker->scheduler.used ? TRIM_AFTER_NS - min_u64(idle_ns, TRIM_AFTER_NS) : NEVER_NS;
+}
+
+static enum status sleep_until_needed(struct worker *worker, uint64_t idle_ns, struct error *error)
+{
+    struct pollfd events = {.fd = worker->epoll_fd, .events = POLLIN};
+
+    list_for_each (node, &worker->awake)
+        if (!client_doze(container_of(node, struct client, awake)))
+            return STATUS_OK;
+
+    uint64_t sleep_ns = choose_sleep(worker, idle_ns);
+    struct timespec timeout = clock_timespec(sleep_ns);
+    if (ppoll(&events, 1, sleep_ns == NEVER_NS ? NULL : &timeout, NULL) < 0 && errno != EINTR)
+        return failure_errno(error, "cannot wait for events");
+    return STATUS_OK;
+}
+
+static void publish_completions(struct worker *worker)
+{
+    list_for_each (node, &worker->unpublished)
+        client_publish(container_of(node, struct client, unpublished));
+}
+
+static enum status move_jobs(struct worker *worker, bool *progress, struct error *error)
+{
+    enum status status = scheduler_collect(&worker->scheduler, progress, error);
+
+    if (status)
+        return status;
+    publish_completions(worker);
+    list_for_each (node, &worker->awake)
+        *progress |= client_take(container_of(node, struct client, awake));
+    *progress |= scheduler_dispatch(&worker->scheduler);
+    publish_completions(worker);
+    list_for_each (node, &worker->detaching)
+        control_finish_detach(container_of(node, struct client, detaching));
+    return STATUS_OK;
+}
+
+static enum status serve(struct worker *worker, struct error *error)
+{
+    uint64_t progress_ns = clock_now_ns();
+    uint64_t events_due_ns = 0;
+    enum status status = STATUS_OK;
+
+    while (!status && !(worker->stopping && worker->clients.count == 0)) {
+        bool progress = false;
+
+        worker->now_ns = clock_now_ns();
+        if (worker->now_ns >= events_due_ns) {
+            status = handle_events(worker, &progress, error);
+            events_due_ns = worker->now_ns + EVENT_INTERVAL_NS;
+        }
+        if (!status)
+            status = move_jobs(worker, &progress, error);
+        if (progress) {
+            progress_ns = worker->now_ns;
+        } else if (!status && worker->now_ns - progress_ns >= worker->backend->spin_ns) {
+            status = sleep_until_needed(worker, worker->now_ns - progress_ns, error);
+            events_due_ns = 0;
+        }
+    }
+    return status;
+}
+
+static enum status prepare_process(struct error *error)
+{
+    /* The terminal signals the whole group; when to stop is the supervisor's decision. */
+    if (signal(SIGINT, SIG_IGN) == SIG_ERR || signal(SIGHUP, SIG_IGN) == SIG_ERR ||
+        signal(SIGPIPE, SIG_IGN) == SIG_ERR || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+        prctl(PR_SET_NAME, "cubatchd-worker") < 0 || prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS) < 0)
+        return failure_errno(error, "cannot set up the worker process");
+    return STATUS_OK;
+}
+
+static enum status start(struct worker *worker, struct error *error)
+{
+    struct message message;
+    struct wire_fds fds;
+    void *counters = NULL;
+
+    if (channel_receive(CHANNEL_FD, &message, &fds, 0) <= 0 || message.type != MESSAGE_START)
+        return failure(error, STATUS_BAD_REQUEST, WORKER_ARGUMENT " is for cubatchd's own use");
+    enum status status =
+        shm_map(fds.count ? fds.fds[0] : -1, sizeof(struct counters), &counters, error);
+    wire_fds_close(&fds);
+    worker->counters = counters;
+
+    worker->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (worker->epoll_fd < 0)
+        return failure_errno(error, "cannot make an epoll descriptor");
+    if (status || prepare_process(error) ||
+        backend_open(message.backend, message.device, "", &worker->backend, error) ||
+        scheduler_start(&worker->scheduler, worker->backend, worker->counters, message.size,
+                        error) ||
+        pinner_start(&worker->pinner, worker->backend, error) ||
+        watch(worker, CHANNEL_FD, worker, error) ||
+        watch(worker, worker->pinner.done_fd, &worker->pinner, error) ||
+        watch(worker, worker->backend->done_fd, worker->backend, error))
+        return error->status;
+    return STATUS_OK;
+}
+
+int worker_main(void)
+{
+    static struct worker worker;
+    struct message ready = {.type = MESSAGE_READY};
+    struct error error;
+
+    list_init(&worker.awake);
+    list_init(&worker.unpublished);
+    list_init(&worker.detaching);
+    ready.status = start(&worker, &error);
+    ready.backend = worker.backend ? worker.backend->choice : BACKEND_AUTO;
+    message_set_text(&ready,
+                     ready.status || !worker.backend ? error.message : worker.backend->device_name);
+    if (channel_send(CHANNEL_FD, &ready, NULL, 0) < 0 && ready.status)
+        log_line("%s", error.message);
+
+    /* After a failure the device may not answer, so nothing is given back piece by piece. */
+    if (ready.status || !worker.backend)
+        _exit(EXIT_FAILURE);
+    if (serve(&worker, &error)) {
+        log_line("the worker cannot go on: %s", error.message);
+        _exit(EXIT_FAILURE);
+    }
+    pinner_stop(&worker.pinner);
+    scheduler_stop(&worker.scheduler);
+    worker.backend->calls->close(worker.backend);
+    handle_table_clear(&worker.clients);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,30 @@
+/* The worker: the process that owns the device. One thread reads rings and schedules batches. */
+#ifndef DAEMON_WORKER_WORKER_H
+#define DAEMON_WORKER_WORKER_H
+
+#include "daemon/channel.h"
+#include "daemon/counters.h"
+#include "daemon/handles.h"
+#include "daemon/worker/pinner.h"
+#include "daemon/worker/scheduler.h"
+
+/* The supervisor runs its own binary with this one argument. */
+#define WORKER_ARGUMENT "--worker"
+
+struct worker {
+    struct backend *backend;
+    struct counters *counters;
+    struct scheduler scheduler;
+    struct pinner pinner;
+    int epoll_fd;
+    uint64_t now_ns; /* as of this turn of the loop */
+    bool stopping;
+    struct handle_table clients; /* by session */
+    struct list awake;           /* clients whose rings are looked at on every turn */
+    struct list unpublished;     /* clients with completions that they cannot see yet */
+    struct list detaching;       /* clients that wait for their last jobs and regions */
+};
+
+int worker_main(void);
+
+#endif

@@ -1,0 +1,40 @@
+add_library(client OBJECT lib/connection.c lib/control.c lib/job.c lib/pipelines.c lib/queue.c
+            lib/regions.c lib/run.c lib/staging.c lib/wait.c)
+target_include_directories(client PUBLIC include)
+target_link_libraries(client PUBLIC proto)
+target_compile_options(client PRIVATE -fno-lto)
+set(objects $<TARGET_OBJECTS:client> $<TARGET_OBJECTS:proto>)
+
+add_library(cubatch_shared SHARED ${objects})
+target_link_libraries(cubatch_shared PRIVATE dep::cjson Threads::Threads)
+target_link_options(cubatch_shared PRIVATE
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/lib/exports.map)
+set_target_properties(cubatch_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+                      LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/lib/exports.map)
+
+# One object whose inner symbols are local, so that none can clash with a program's own.
+add_custom_command(OUTPUT cubatch.o
+  COMMAND ${CMAKE_LINKER} -r -o cubatch-linked.o ${objects}
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden cubatch-linked.o cubatch.o
+  DEPENDS client proto ${objects} COMMAND_EXPAND_LISTS VERBATIM)
+add_library(cubatch_static STATIC cubatch.o)
+target_link_libraries(cubatch_static INTERFACE dep::cjson Threads::Threads)
+
+foreach(library cubatch_shared cubatch_static)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME cubatch LINKER_LANGUAGE C)
+  target_include_directories(${library} INTERFACE include)
+endforeach()
+
+# Static, so that the command runs from wherever it is installed.
+add_executable(cubatch cli/common.c cli/input.c cli/main.c cli/npy.c cli/outputs.c cli/records.c
+               cli/run.c cli/source.c cli/status.c cli/stream.c cli/y4m.c)
+target_link_libraries(cubatch PRIVATE cubatch_static)
+
+foreach(example ragged_stats video_threads)
+  add_executable(${example} examples/${example}.c)
+  target_link_libraries(${example} PRIVATE cubatch_shared Threads::Threads)
+  set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+endforeach()
+
+install(TARGETS cubatch cubatch_shared cubatch_static)
+install(FILES include/cubatch.h TYPE INCLUDE)

@@ -1,0 +1,15 @@
+/* The names of the output files. */
+#ifndef CLI_OUTPUTS_H
+#define CLI_OUTPUTS_H
+
+#include "common.h"
+
+/* Gives each input its output, from a pattern in which {name} is the input's name without its
+ * extension. Refuses a pattern that would send two inputs to one file. */
+bool outputs_name(const char *pattern, char *const *inputs, size_t count, char ***outputs,
+                  struct problem *problem);
+
+/* Takes NULL, and what a failed outputs_name left. */
+void outputs_free(char **outputs, size_t count);
+
+#endif

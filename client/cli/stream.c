@@ -1,0 +1,227 @@
+#include "stream.h"
+
+#include "input.h"
+#include "npy.h"
+#include "records.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WINDOW_MAX 8U
+#define ALIGNMENT 256U
+#define REGION_BYTES_MIN (UINT64_C(64) << 10)
+
+/* Item n uses place n % window of the region: its input, then its output. */
+struct stream {
+    struct streamer *streamer;
+    struct input input;
+    struct npy *npy; /* NULL for records */
+    char *quoted_input;
+    struct cubatch_shape shape;
+    uint64_t output_offset;
+    uint64_t place_bytes;
+    uint64_t window;
+    uint64_t submitted;
+    uint64_t reaped;
+    uint64_t delivered;
+    bool finished[WINDOW_MAX];
+    struct cubatch_result results[WINDOW_MAX];
+    struct cubatch_stats total; /* of plain bytes */
+    uint8_t last_byte;
+};
+
+int streamer_connect(struct streamer *streamer, const struct stream_settings *settings)
+{
+    int status = streamer->gpu ? CUBATCH_OK : cubatch_connect(settings->socket, &streamer->gpu);
+
+    if (!status && !streamer->pipeline)
+        status = cubatch_pipeline_open(streamer->gpu, settings->pipeline, &streamer->pipeline);
+    return status;
+}
+
+void streamer_close(struct streamer *streamer)
+{
+    cubatch_close(streamer->gpu);
+    *streamer = (struct streamer){0};
+}
+
+static bool library_failed(const struct stream *stream, struct problem *problem)
+{
+    return fail(problem, "%s: %s", stream->input.source.name, cubatch_last_error());
+}
+
+static uint64_t aligned(uint64_t size)
+{
+    return (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+}
+
+static uint64_t smaller(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static bool reserve(struct stream *stream, uint64_t window_bytes, struct problem *problem)
+{
+    struct streamer *streamer = stream->streamer;
+    const uint64_t items = input_items_at_most(&stream->input);
+
+    /* A file too short for one frame needs room only for what it has, whatever its header says. */
+    stream->output_offset = aligned(items ? stream->input.item_bytes : stream->input.source.size);
+    stream->place_bytes = stream->output_offset + (items ? aligned(stream->shape.size) : 0);
+    stream->window = smaller(smaller(WINDOW_MAX, items), window_bytes / stream->place_bytes);
+    stream->window += stream->window == 0;
+
+    uint64_t bytes = stream->window * stream->place_bytes;
+    if (bytes <= streamer->region_bytes)
+        return true;
+    /* Growing ahead spares a run of ever larger files a new region each. */
+    uint64_t ahead = smaller(2 * streamer->region_bytes + REGION_BYTES_MIN, window_bytes);
+    bytes = bytes < ahead ? ahead : bytes;
+    streamer->region_bytes = 0;
+    if (cubatch_region_free(streamer->gpu, streamer->region) ||
+        cubatch_region_alloc(streamer->gpu, bytes, &streamer->region))
+        return library_failed(stream, problem);
+    streamer->region_bytes = bytes;
+    return true;
+}
+
+static uint8_t *place_of(const struct stream *stream, uint64_t item)
+{
+    return (uint8_t *)stream->streamer->region + item % stream->window * stream->place_bytes;
+}
+
+static bool deliver(struct stream *stream, const struct cubatch_result *result,
+                    struct problem *problem)
+{
+    const struct cubatch_stats *stats = &result->record.stats;
+    const uint8_t *place = place_of(stream, result->tag);
+
+    if (result->status && stream->input.is_video)
+        return fail(problem, "frame %" PRIu64 " of %s: %s", result->tag, stream->input.source.name,
+                    result->message);
+    if (result->status)
+        return fail(problem, "%s: %s", stream->input.source.name, result->message);
+    if (stream->npy)
+        return npy_append(stream->npy, place + stream->output_offset, problem);
+    if (stream->input.is_video) {
+        record_print_stats(stream->quoted_input, &result->tag, stats);
+    } else if (stats->count) {
+        record_add_stats(&stream->total, stats, place[0] == stream->last_byte);
+        stream->last_byte = place[stats->count - 1];
+    }
+    return true;
+}
+
+/* Delivers results in order until no more than `left` items are undelivered. */
+static bool collect(struct stream *stream, uint64_t left, struct problem *problem)
+{
+    while (stream->submitted - stream->delivered > left) {
+        const uint64_t next = stream->delivered % stream->window;
+        struct cubatch_result result;
+        size_t count = 0;
+
+        if (stream->finished[next]) {
+            stream->finished[next] = false;
+            stream->delivered++;
+            if (!deliver(stream, &stream->results[next], problem))
+                return false;
+            continue;
+        }
+        if (cubatch_reap(stream->streamer->gpu, &result, 1, &count, -1))
+            return library_failed(stream, problem);
+        stream->reaped++;
+        stream->results[result.tag % stream->window] = result;
+        stream->finished[result.tag % stream->window] = true;
+    }
+    return true;
+}
+
+static bool submit(struct stream *stream, uint64_t size, struct problem *problem)
+{
+    struct cubatch_job job = stream->input.job;
+    uint8_t *place = place_of(stream, stream->submitted);
+
+    job.tag = stream->submitted;
+    job.input[0] = (struct cubatch_input){.data = place, .size = size};
+    job.output =
+        (struct cubatch_output){.data = place + stream->output_offset, .size = stream->shape.size};
+    if (cubatch_submit(stream->streamer->gpu, &job, 1, NULL, -1))
+        return library_failed(stream, problem);
+    stream->submitted++;
+    return true;
+}
+
+static bool pump(struct stream *stream, struct problem *problem)
+{
+    bool readable = true;
+
+    for (bool got = true; got && readable;) {
+        /* A live source gets its answers before its next frame. */
+        const bool stalled = source_is_stalled(&stream->input.source);
+        uint64_t size = 0;
+
+        if (!collect(stream, stalled ? 0 : stream->window - 1, problem))
+            return false;
+        if ((stalled && fflush(stdout) != 0) || ferror(stdout))
+            return fail(problem, "%s is abandoned, as its records cannot be written",
+                        stream->input.source.name);
+        readable =
+            input_read(&stream->input, place_of(stream, stream->submitted), &size, &got, problem);
+        if (readable && got && !submit(stream, size, problem))
+            return false;
+    }
+    /* What came before a fault in the input is still answered. */
+    return collect(stream, 0, problem) && readable;
+}
+
+static bool prepare(struct stream *stream, const struct stream_settings *settings, const char *path,
+                    struct problem *problem)
+{
+    struct cubatch_job *job = &stream->input.job;
+
+    if (!input_open(&stream->input, path, problem))
+        return false;
+    if (streamer_connect(stream->streamer, settings))
+        return library_failed(stream, problem);
+    job->pipeline = stream->streamer->pipeline;
+    job->matrix = settings->matrix < 0 ? job->matrix : (uint32_t)settings->matrix;
+    job->range = settings->range < 0 ? job->range : (uint32_t)settings->range;
+    if (cubatch_describe(stream->streamer->gpu, NULL, job, &stream->shape))
+        return library_failed(stream, problem);
+    if (stream->shape.format > CUBATCH_STATS ||
+        (!stream->input.is_video && stream->shape.format != CUBATCH_STATS))
+        return fail(problem, "%s: the pipeline's result needs a later cubatch",
+                    stream->input.source.name);
+    stream->quoted_input = record_quote(path);
+    if (!stream->quoted_input)
+        return fail(problem, "out of memory");
+    return reserve(stream, settings->window_bytes, problem);
+}
+
+bool streamer_run(struct streamer *streamer, const struct stream_settings *settings,
+                  const char *path, const char *output, struct problem *problem)
+{
+    struct stream stream = {.streamer = streamer};
+    struct npy npy;
+    bool ok = prepare(&stream, settings, path, problem);
+
+    if (ok && output) {
+        stream.npy = &npy;
+        ok = npy_create(&npy, output, &stream.shape, problem) && pump(&stream, problem) &&
+             npy_commit(&npy, problem);
+        npy_close(&npy);
+    } else if (ok) {
+        ok = pump(&stream, problem);
+        if (ok && !stream.input.is_video)
+            record_print_stats(stream.quoted_input, NULL, &stream.total);
+    }
+    /* Jobs still in flight must not be taken for the next input's. */
+    if (stream.reaped != stream.submitted)
+        streamer_close(streamer);
+    free(stream.quoted_input);
+    input_close(&stream.input);
+    return ok;
+}

@@ -1,0 +1,33 @@
+/* Streams inputs through the daemon, one after another, with several items in flight. */
+#ifndef CLI_STREAM_H
+#define CLI_STREAM_H
+
+#include "common.h"
+
+#include <cubatch.h>
+
+struct stream_settings {
+    const char *socket;
+    const char *pipeline;
+    int matrix; /* -1 for the input's own */
+    int range;
+    uint64_t window_bytes; /* for the items in flight; one item is always allowed */
+};
+
+/* One thread's connection. Zero is one that has not connected. */
+struct streamer {
+    cubatch *gpu;
+    cubatch_pipeline *pipeline;
+    void *region;
+    uint64_t region_bytes;
+};
+
+/* Connects unless it has. Returns a cubatch status. */
+int streamer_connect(struct streamer *streamer, const struct stream_settings *settings);
+void streamer_close(struct streamer *streamer);
+
+/* `output` is NULL for a pipeline that ends in a record. */
+bool streamer_run(struct streamer *streamer, const struct stream_settings *settings,
+                  const char *path, const char *output, struct problem *problem);
+
+#endif

@@ -1,0 +1,183 @@
+/* Pipelines: those that the program opens, and those kept open for calls that give a text. */
+#include "client/lib/connection.h"
+
+#include "proto/format.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define CACHED_MAX 64U
+
+static cJSON *request_for(const char *command, const char *text)
+{
+    cJSON *request = control_request(command);
+
+    return json_keep_if(request, json_add_string(request, "pipeline", text));
+}
+
+/* The daemon would refuse it too, but a line past its limit costs the connection. */
+static enum status check_length(const char *text, struct error *error)
+{
+    if (strnlen(text, PIPELINE_TEXT_MAX + 1) > PIPELINE_TEXT_MAX)
+        return failure(error, STATUS_LIMIT, "the pipeline is longer than %u bytes",
+                       PIPELINE_TEXT_MAX);
+    return STATUS_OK;
+}
+
+static enum status open_into(cubatch *gpu, const char *text, struct list *list,
+                             cubatch_pipeline **opened, struct error *error)
+{
+    cJSON *result = NULL;
+
+    if (check_length(text, error))
+        return error->status;
+    cubatch_pipeline *pipeline = calloc(1, sizeof *pipeline + strlen(text) + 1);
+    if (!pipeline)
+        return failure_memory(error);
+
+    enum status status = control_call(gpu, request_for("open", text), NULL, &result, NULL, error);
+    if (!status && json_get_u64(result, "handle", true, &pipeline->handle, error))
+        status = failure(error, STATUS_PROTOCOL, "the daemon gave the pipeline no handle");
+    pipeline->makes_record = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(result, "record"));
+    cJSON_Delete(result);
+    if (status) {
+        free(pipeline);
+        return status;
+    }
+    pipeline->gpu = gpu;
+    pipeline->users = 1;
+    memcpy(pipeline->text, text, strlen(text) + 1);
+    list_init(&pipeline->link);
+    pthread_mutex_lock(&gpu->lock);
+    list_append(list, &pipeline->link);
+    pthread_mutex_unlock(&gpu->lock);
+    *opened = pipeline;
+    return STATUS_OK;
+}
+
+int cubatch_pipeline_open(cubatch *gpu, const char *text, cubatch_pipeline **pipeline)
+{
+    struct error *error = last_error();
+
+    if (pipeline)
+        *pipeline = NULL;
+    if (connection_check(gpu, text && pipeline, error))
+        return error->status;
+    return open_into(gpu, text, &gpu->opened_pipelines, pipeline, error);
+}
+
+void cubatch_pipeline_close(cubatch_pipeline *pipeline)
+{
+    if (!pipeline)
+        return;
+    cubatch *gpu = pipeline->gpu;
+
+    pthread_mutex_lock(&gpu->lock);
+    list_remove(&pipeline->link);
+    pthread_mutex_unlock(&gpu->lock);
+    if (!gpu->forked)
+        control_give_back(gpu, "close", pipeline->handle);
+    free(pipeline);
+}
+
+int cubatch_pipeline_makes_record(const cubatch_pipeline *pipeline)
+{
+    return pipeline && pipeline->makes_record;
+}
+
+enum status pipeline_borrow(cubatch *gpu, const char *text, cubatch_pipeline **borrowed,
+                            struct error *error)
+{
+    struct list *cached = &gpu->cached_pipelines;
+    cubatch_pipeline *unused = NULL;
+    size_t count = 0;
+
+    *borrowed = NULL;
+    pthread_mutex_lock(&gpu->lock);
+    for (struct list *node = cached->previous; node != cached && !*borrowed;
+         node = node->previous) {
+        cubatch_pipeline *pipeline = container_of(node, cubatch_pipeline, link);
+
+        count++;
+        if (strcmp(pipeline->text, text) == 0)
+            *borrowed = pipeline;
+        else if (pipeline->users == 0)
+            unused = pipeline;
+    }
+    if (*borrowed) {
+        (*borrowed)->users++;
+        list_remove(&(*borrowed)->link);
+        list_append(cached, &(*borrowed)->link);
+    }
+    cubatch_pipeline *evicted = !*borrowed && count >= CACHED_MAX ? unused : NULL;
+    if (evicted)
+        list_remove(&evicted->link);
+    pthread_mutex_unlock(&gpu->lock);
+
+    cubatch_pipeline_close(evicted);
+    return *borrowed ? STATUS_OK : open_into(gpu, text, cached, borrowed, error);
+}
+
+void pipeline_return(cubatch_pipeline *pipeline)
+{
+    pthread_mutex_lock(&pipeline->gpu->lock);
+    pipeline->users--;
+    pthread_mutex_unlock(&pipeline->gpu->lock);
+}
+
+void pipelines_clear(cubatch *gpu)
+{
+    list_for_each (node, &gpu->opened_pipelines)
+        free(container_of(node, cubatch_pipeline, link));
+    list_for_each (node, &gpu->cached_pipelines)
+        free(container_of(node, cubatch_pipeline, link));
+}
+
+static enum status read_shape(const cJSON *result, struct cubatch_shape *shape, struct error *error)
+{
+    const char *format = "";
+    uint64_t width = 0;
+    uint64_t height = 0;
+    uint64_t channels = 0;
+    uint64_t size = 0;
+
+    if (json_get_string(result, "format", true, &format, error) ||
+        json_get_u64(result, "width", true, &width, error) ||
+        json_get_u64(result, "height", true, &height, error) ||
+        json_get_u64(result, "channels", true, &channels, error) ||
+        json_get_u64(result, "size", true, &size, error) ||
+        format_from_name(format) == FORMAT_COUNT)
+        return failure(error, STATUS_PROTOCOL,
+                       "the daemon describes an output that this library does not know");
+    *shape = (struct cubatch_shape){format_from_name(format), (uint32_t)width, (uint32_t)height,
+                                    (uint32_t)channels, size};
+    return STATUS_OK;
+}
+
+int cubatch_describe(cubatch *gpu, const char *pipeline, const struct cubatch_job *job,
+                     struct cubatch_shape *output)
+{
+    struct error *error = last_error();
+    cJSON *result = NULL;
+    struct shape in;
+
+    if (connection_check(gpu, job && output && (pipeline || job->pipeline), error))
+        return error->status;
+    pipeline = pipeline ? pipeline : job->pipeline->text;
+    if (check_length(pipeline, error) ||
+        shape_of_input(&in, job->format, job->width, job->height, job->matrix, job->range,
+                       job->input[0].size, error))
+        return error->status;
+
+    cJSON *request = request_for("describe", pipeline);
+    bool complete = json_add_string(request, "format", format_infos[in.format].name) &&
+                    json_add_u64(request, "width", in.width) &&
+                    json_add_u64(request, "height", in.height) &&
+                    json_add_u64(request, "size", in.size);
+    enum status status =
+        control_call(gpu, json_keep_if(request, complete), NULL, &result, NULL, error);
+    if (!status)
+        status = read_shape(result, output, error);
+    cJSON_Delete(result);
+    return status;
+}

@@ -1,0 +1,250 @@
+/* The blocking calls. Jobs go in rounds, each as many as a staging region and the ring hold. */
+#include "client/lib/connection.h"
+
+#include "proto/clock.h"
+#include "proto/format.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define ROUND_BYTES (32 * MIB)
+#define ROUND_JOBS SLOTS_OF_A_KIND
+/* Jobs are sent once this much is staged, so the GPU works while the rest is copied. */
+#define GROUP_BYTES MIB
+#define ALIGNMENT 256U
+/* No machine has this much, and sums of such sizes cannot overflow. */
+#define SPAN_BYTES_MAX (UINT64_C(1) << 56)
+
+struct round {
+    cubatch *gpu;
+    const cubatch_pipeline *pipeline; /* NULL for each job's own */
+    const struct cubatch_job *jobs;
+    struct cubatch_result *results;
+    struct ring_job *entries; /* a job that failed before the ring has no pipeline in its entry */
+    size_t count;
+    uint64_t bytes; /* to stage */
+    struct staging *staging;
+    struct waiter waiter;
+};
+
+/* The daemon sees only the copies, so it cannot check what is staged. */
+static enum status measure(const struct cubatch_job *job, const struct ring_job *entry,
+                           uint64_t *bytes, struct error *error)
+{
+    const struct ring_span *output = entry->output_spans ? &entry->spans[entry->input_spans] : NULL;
+
+    *bytes = 0;
+    for (unsigned i = 0; i < (unsigned)entry->input_spans + entry->output_spans; i++) {
+        if (!span_is_outside(&entry->spans[i]))
+            continue;
+        if (entry->spans[i].size > SPAN_BYTES_MAX)
+            return failure(error, STATUS_BAD_RANGE, "a size in the job is larger than any memory");
+        *bytes += round_up(entry->spans[i].size, ALIGNMENT);
+    }
+    for (unsigned i = 0; output && span_is_outside(output) && i < entry->input_spans; i++)
+        if (ranges_overlap((uintptr_t)job->output.data, job->output.size,
+                           (uintptr_t)job->input[i].data, job->input[i].size))
+            return failure(error, STATUS_OVERLAP,
+                           "the output overlaps the input: give it memory of its own");
+    return STATUS_OK;
+}
+
+static void fail_job(struct round *round, size_t index, const struct error *error)
+{
+    round->entries[index].pipeline = 0;
+    result_fail(&round->results[index], round->jobs[index].tag, error);
+}
+
+/* Encodes as many of the `most` jobs as one round takes. */
+static void plan(struct round *round, size_t most)
+{
+    struct error error;
+
+    pthread_mutex_lock(&round->gpu->lock);
+    for (round->count = 0, round->bytes = 0; round->count < most; round->count++) {
+        const struct cubatch_job *job = &round->jobs[round->count];
+        struct ring_job *entry = &round->entries[round->count];
+        uint64_t bytes = 0;
+
+        if (job_encode(round->gpu, round->pipeline ? round->pipeline : job->pipeline, job, entry,
+                       &error) ||
+            measure(job, entry, &bytes, &error))
+            fail_job(round, round->count, &error);
+        else if (round->count && round->bytes + bytes > ROUND_BYTES)
+            break;
+        else
+            round->bytes += bytes;
+    }
+    pthread_mutex_unlock(&round->gpu->lock);
+}
+
+/* Returns the offset after the job's share of the staging region. */
+static uint64_t stage(const struct round *round, size_t index, uint64_t offset)
+{
+    struct ring_job *entry = &round->entries[index];
+
+    for (unsigned i = 0; i < (unsigned)entry->input_spans + entry->output_spans; i++) {
+        struct ring_span *span = &entry->spans[i];
+
+        if (!span_is_outside(span))
+            continue;
+        if (i < entry->input_spans)
+            memcpy(round->staging->region.data + offset, round->jobs[index].input[i].data,
+                   span->size);
+        span->region = round->staging->region.handle;
+        span->offset = offset;
+        offset += round_up(span->size, ALIGNMENT);
+    }
+    return offset;
+}
+
+static void send_group(struct round *round, size_t first, size_t end)
+{
+    cubatch *gpu = round->gpu;
+    struct error error;
+
+    pthread_mutex_lock(&gpu->lock);
+    round->waiter.want = WANT_BLOCKING_SLOT;
+    for (size_t i = first; i < end; i++) {
+        if (!round->entries[i].pipeline)
+            continue;
+        if (gpu->held[JOB_BLOCKING] == SLOTS_OF_A_KIND)
+            queue_publish(gpu);
+        while (!gpu->dead && gpu->held[JOB_BLOCKING] == SLOTS_OF_A_KIND)
+            wait_once(gpu, &round->waiter, NEVER_NS);
+        if (gpu->dead) {
+            (void)connection_lost(&error);
+            fail_job(round, i, &error);
+            continue;
+        }
+        round->waiter.unfinished++;
+        queue_push(gpu, &round->entries[i],
+                   (struct slot){.tag = round->jobs[i].tag,
+                                 .call = &round->waiter,
+                                 .result = &round->results[i]});
+    }
+    queue_publish(gpu);
+    round->waiter.want = WANT_OWN_JOBS;
+    while (end == round->count && round->waiter.unfinished)
+        wait_once(gpu, &round->waiter, NEVER_NS);
+    wait_leave(gpu);
+    pthread_mutex_unlock(&gpu->lock);
+}
+
+/* Row by row, so that the program's padding is left alone. */
+static void copy_output(const struct round *round, size_t index)
+{
+    const struct ring_job *entry = &round->entries[index];
+    const struct cubatch_shape *made = &round->results[index].shape;
+    uint8_t *out = round->jobs[index].output.data;
+
+    if (round->results[index].status || !entry->output_spans)
+        return;
+    const struct ring_span *span = &entry->spans[entry->input_spans];
+    if (span->region != round->staging->region.handle)
+        return;
+
+    struct plane plane = {made->size, 1};
+    if (span->pitch && made->format < FORMAT_COUNT) {
+        const struct shape shape = {.size = made->size,
+                                    .width = made->width,
+                                    .height = made->height,
+                                    .format = (uint8_t)made->format,
+                                    .channels = (uint8_t)made->channels};
+
+        plane = shape_plane(&shape, 0);
+    }
+    for (uint64_t row = 0; row < plane.rows && plane_extent(plane, span->pitch) <= span->size;
+         row++)
+        memcpy(out + row * span->pitch,
+               round->staging->region.data + span->offset + row * span->pitch, plane.row_bytes);
+}
+
+static void run_round(struct round *round)
+{
+    struct error error;
+    uint64_t offset = 0;
+    uint64_t sent_offset = 0;
+    size_t sent = 0;
+
+    round->staging = NULL;
+    if (round->bytes && staging_borrow(round->gpu, round->bytes, &round->staging, &error)) {
+        for (size_t i = 0; i < round->count; i++)
+            if (round->entries[i].pipeline)
+                fail_job(round, i, &error);
+        return;
+    }
+    for (size_t i = 0; i < round->count; i++) {
+        if (round->staging && round->entries[i].pipeline)
+            offset = stage(round, i, offset);
+        if (offset - sent_offset >= GROUP_BYTES || i + 1 == round->count) {
+            send_group(round, sent, i + 1);
+            sent = i + 1;
+            sent_offset = offset;
+        }
+    }
+    if (!round->staging)
+        return;
+    for (size_t i = 0; i < round->count; i++)
+        copy_output(round, i);
+    staging_return(round->gpu, round->staging);
+}
+
+static enum status run_all(cubatch *gpu, const char *text, const struct cubatch_job *jobs,
+                           size_t count, struct cubatch_result *results, struct error *error)
+{
+    cubatch_pipeline *pipeline = NULL;
+    struct ring_job only;
+
+    if (connection_check(gpu, true, error) ||
+        (text && pipeline_borrow(gpu, text, &pipeline, error)))
+        return error->status;
+
+    struct round round = {.gpu = gpu, .pipeline = pipeline};
+    round.entries = count > 1 ? malloc(min_u64(count, ROUND_JOBS) * sizeof only) : &only;
+    enum status status = round.entries ? STATUS_OK : failure_memory(error);
+
+    waiter_init(&round.waiter, WANT_OWN_JOBS);
+    for (size_t done = 0; done < count && !status; done += round.count) {
+        round.jobs = jobs + done;
+        round.results = results + done;
+        plan(&round, min_u64(count - done, ROUND_JOBS));
+        run_round(&round);
+    }
+    if (round.entries != &only)
+        free(round.entries);
+    if (pipeline)
+        pipeline_return(pipeline);
+    return status;
+}
+
+int cubatch_run_many(cubatch *gpu, const char *pipeline, const struct cubatch_job *jobs,
+                     size_t count, struct cubatch_result *results)
+{
+    struct error *error = last_error();
+
+    if (count && (!jobs || !results))
+        return failure(error, STATUS_BAD_REQUEST, "an argument is NULL");
+    if (run_all(gpu, pipeline, jobs, count, results, error)) {
+        for (size_t i = 0; i < count; i++)
+            result_fail(&results[i], jobs[i].tag, error);
+        return error->status;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const enum status status = (enum status)results[i].status;
+
+        if (status && count > 1)
+            return failure(error, status, "job %zu: %s", i, results[i].message);
+        if (status)
+            return failure(error, status, "%s", results[i].message);
+    }
+    return STATUS_OK;
+}
+
+int cubatch_run(cubatch *gpu, const char *pipeline, const struct cubatch_job *job,
+                struct cubatch_result *result)
+{
+    struct cubatch_result unwanted;
+
+    return cubatch_run_many(gpu, pipeline, job, 1, result ? result : &unwanted);
+}

@@ -3,7 +3,7 @@ add_library(daemon STATIC
   supervisor/commands.c supervisor/connection.c supervisor/inline_run.c supervisor/items.c
   supervisor/listener.c supervisor/report.c supervisor/session.c supervisor/supervisor.c
   supervisor/worker_link.c
-  worker/batch.c worker/client.c worker/control.c worker/job.c worker/pinner.c worker/queue.c
+  worker/batch.c worker/client.c worker/control.c worker/job.c worker/pinner.c
   worker/scheduler.c worker/worker.c)
 target_link_libraries(daemon PUBLIC kernels dep::uv)
 

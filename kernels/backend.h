@@ -61,7 +61,7 @@ struct backend {
     /* What suits the device. */
     unsigned light_lanes; /* for jobs that need no copies */
     unsigned heavy_lanes;
-    uint64_t batch_bytes; /* a batch stops growing once it moves this much */
+    uint64_t batch_bytes; /* a heavy batch stops growing once it moves this much */
     uint64_t spin_ns;     /* how long looking for work beats sleeping */
     int done_fd;          /* an eventfd raised when a lane finishes, or -1 if there is none */
 };

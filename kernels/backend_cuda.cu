@@ -13,7 +13,8 @@ extern "C" {
 namespace
 {
 
-constexpr unsigned LIGHT_LANES = 2;
+/* Two run while the third is being refilled. */
+constexpr unsigned LIGHT_LANES = 3;
 /* One uploads while one computes and one downloads, and the fourth is being refilled. */
 constexpr unsigned HEAVY_LANES = 4;
 

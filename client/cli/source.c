@@ -101,6 +101,14 @@ bool source_read_line(struct source *source, char *line, size_t capacity, size_t
     return true;
 }
 
+uint64_t source_bytes_left(const struct source *source)
+{
+    const off_t offset = lseek(source->fd, 0, SEEK_CUR);
+    const uint64_t position = (uint64_t)offset - (source->end - source->start);
+
+    return offset < 0 || position > source->size ? 0 : source->size - position;
+}
+
 bool source_is_stalled(const struct source *source)
 {
     struct pollfd watched = {.fd = source->fd, .events = POLLIN};

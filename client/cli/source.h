@@ -33,6 +33,9 @@ bool source_read(struct source *source, void *data, uint64_t size, uint64_t *cou
 bool source_read_line(struct source *source, char *line, size_t capacity, size_t *length,
                       struct problem *problem);
 
+/* Of a regular file, by the size that it had when it was opened. */
+uint64_t source_bytes_left(const struct source *source);
+
 /* Whether a read would have to wait for its first byte. */
 bool source_is_stalled(const struct source *source);
 

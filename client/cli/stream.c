@@ -68,9 +68,8 @@ static bool reserve(struct stream *stream, uint64_t window_bytes, struct problem
     struct streamer *streamer = stream->streamer;
     const uint64_t items = input_items_at_most(&stream->input);
 
-    /* A file too short for one frame needs room only for what it has, whatever its header says. */
-    stream->output_offset = aligned(items ? stream->input.item_bytes : stream->input.source.size);
-    stream->place_bytes = stream->output_offset + (items ? aligned(stream->shape.size) : 0);
+    stream->output_offset = aligned(stream->input.item_bytes);
+    stream->place_bytes = items ? stream->output_offset + aligned(stream->shape.size) : ALIGNMENT;
     stream->window = smaller(smaller(WINDOW_MAX, items), window_bytes / stream->place_bytes);
     stream->window += stream->window == 0;
 

@@ -115,7 +115,10 @@ bool y4m_read_frame(struct source *source, uint64_t number, void *data, uint64_t
                     " of %s does not start with FRAME: the file is damaged, or its "
                     "header gives the wrong size",
                     number, source->name);
-    if (whole && !source_read(source, data, frame_bytes, &count, problem))
+    /* A file smaller than one frame is given no memory for it, whatever its header says. */
+    if (source->is_file && source->size < frame_bytes)
+        count = source_bytes_left(source);
+    else if (whole && !source_read(source, data, frame_bytes, &count, problem))
         return false;
     if (count < frame_bytes)
         return fail(problem,

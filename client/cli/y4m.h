@@ -12,7 +12,7 @@
 bool y4m_read_header(struct source *source, struct cubatch_job *job, uint64_t *frame_bytes,
                      struct problem *problem);
 
-/* `got` is false at a clean end. */
+/* `got` is false at a clean end. `data` is not used if the whole file is smaller than a frame. */
 bool y4m_read_frame(struct source *source, uint64_t number, void *data, uint64_t frame_bytes,
                     bool *got, struct problem *problem);
 

@@ -64,7 +64,7 @@ static const char *process(const struct video *video, FILE *file)
         for (size_t i = 0; i < TENSOR_VALUES; i++)
             sum += tensor[i];
     }
-    printf("%s: %ld frames, mean %.6f\n", video->path, frames,
+    printf("%s: %ld frames, mean %.4f\n", video->path, frames,
            frames ? sum / (double)frames / (double)TENSOR_VALUES : 0);
     return ferror(file) ? "cannot be read" : NULL;
 }

@@ -5,7 +5,6 @@
 
 #define RECORD_BYTES (RECORD_WORDS * sizeof(uint64_t))
 #define RECORDS_BYTES (BATCH_JOBS_MAX * RECORD_BYTES)
-#define TABLE_BYTES (768 * KIB)
 /* Pinning takes whole pages, and this is the largest in use. */
 #define PAGE_BYTES (64 * KIB)
 
@@ -13,16 +12,17 @@
 struct layout {
     struct launch launches[PIPELINE_STEPS_MAX][STEP_COUNT];
     uint64_t offsets[PIPELINE_STEPS_MAX][STEP_COUNT]; /* in the table */
+    struct view views[2];                             /* of one step's input and output, in turn */
 };
 
 enum status batch_create(struct batch *batch, struct backend *backend, struct error *error)
 {
-    batch->host = aligned_alloc(PAGE_BYTES, RECORDS_BYTES + TABLE_BYTES);
+    batch->host = aligned_alloc(PAGE_BYTES, RECORDS_BYTES + BATCH_TABLE_BYTES);
     if (!batch->host)
         return failure_memory(error);
 
-    enum status status = backend->calls->pin(backend, batch->host, RECORDS_BYTES + TABLE_BYTES,
-                                             &batch->host_on_device, error);
+    enum status status = backend->calls->pin(
+        backend, batch->host, RECORDS_BYTES + BATCH_TABLE_BYTES, &batch->host_on_device, error);
     if (status) {
         free(batch->host);
         batch->host = NULL;
@@ -47,27 +47,6 @@ void batch_reset(struct batch *batch)
     batch->shared = false;
 }
 
-bool batch_has_room(const struct batch *batch, const struct job *job)
-{
-    return batch->job_count < BATCH_JOBS_MAX &&
-           batch->table_bytes + job->pipeline->pipeline.op_bytes <= TABLE_BYTES;
-}
-
-void batch_add(struct batch *batch, struct job *job)
-{
-    const struct pipeline *pipeline = &job->pipeline->pipeline;
-
-    batch->jobs[batch->job_count++] = job;
-    batch->shared |= job->client != batch->jobs[0]->client;
-    batch->table_bytes += pipeline->op_bytes;
-    batch->device_bytes += job_device_bytes(job);
-    batch->moved_bytes += job->moved_bytes;
-    if (pipeline->step_count > batch->depth)
-        batch->depth = pipeline->step_count;
-    for (unsigned i = 0; i < pipeline->step_count; i++)
-        batch->op_counts[i][pipeline->steps[i].id]++;
-}
-
 static uint8_t *scratch_of(const struct job *job, uint8_t *memory, unsigned step)
 {
     return memory + (step % 2 ? job->scratch[0] : 0);
@@ -76,8 +55,9 @@ static uint8_t *scratch_of(const struct job *job, uint8_t *memory, unsigned step
 static void view_in_place(struct view *view, const struct shape *shape, const struct place *places,
                           unsigned count)
 {
-    *view = (struct view){.shape = *shape};
-    for (unsigned i = 0; i < count && shape->size && places[i].region; i++) {
+    view->shape = *shape;
+    view->planes[0] = NULL;
+    for (unsigned i = 0; i < count; i++) {
         view->planes[i] = places[i].region->device + places[i].offset;
         view->pitches[i] = places[i].pitch;
     }
@@ -86,14 +66,14 @@ static void view_in_place(struct view *view, const struct shape *shape, const st
 static void describe_job(struct batch *batch, struct layout *layout, uint32_t index,
                          uint8_t *memory)
 {
+    struct view *views = layout->views;
     const struct job *job = batch->jobs[index];
     const struct pipeline *pipeline = &job->pipeline->pipeline;
-    struct view views[2];
 
     if (job->copy_in)
         views[0] = view_packed(&job->in, memory);
     else
-        view_in_place(&views[0], &job->in, job->input, PLANES_MAX);
+        view_in_place(&views[0], &job->in, job->places, job->planes);
     for (unsigned i = 0; i < pipeline->step_count; i++) {
         const struct step *step = &pipeline->steps[i];
         const struct view *in = &views[i % 2];
@@ -103,7 +83,7 @@ static void describe_job(struct batch *batch, struct layout *layout, uint32_t in
             out->shape = job->out;
             out->planes[0] = batch->host_on_device + index * RECORD_BYTES;
         } else if (i + 1 == pipeline->step_count && !job->copy_out) {
-            view_in_place(out, &job->out, &job->output, 1);
+            view_in_place(out, &job->out, &job->places[job->planes], 1);
         } else {
             struct shape shape;
             struct error error;
@@ -142,13 +122,13 @@ static enum status upload(const struct job *job, struct backend *backend, unsign
                           uint8_t *memory, struct error *error)
 {
     if (job->packed)
-        return copy_plane(backend, lane, true, job->input, (struct plane){job->in.size, 1}, memory,
+        return copy_plane(backend, lane, true, job->places, (struct plane){job->in.size, 1}, memory,
                           error);
 
     struct view view = view_packed(&job->in, memory);
     enum status status = STATUS_OK;
-    for (unsigned i = 0; i < PLANES_MAX && job->input[i].region && !status; i++)
-        status = copy_plane(backend, lane, true, &job->input[i], shape_plane(&job->in, i),
+    for (unsigned i = 0; i < job->planes && !status; i++)
+        status = copy_plane(backend, lane, true, &job->places[i], shape_plane(&job->in, i),
                             view.planes[i], error);
     return status;
 }
@@ -164,7 +144,8 @@ static enum status copy_jobs(const struct batch *batch, struct backend *backend,
         if (to_device && job->copy_in)
             status = upload(job, backend, lane, memory, error);
         if (!to_device && job->copy_out)
-            status = copy_plane(backend, lane, false, &job->output, shape_plane(&job->out, 0),
+            status = copy_plane(backend, lane, false, &job->places[job->planes],
+                                shape_plane(&job->out, 0),
                                 scratch_of(job, memory, job->pipeline->pipeline.step_count), error);
         memory += job->scratch[0] + job->scratch[1];
     }
@@ -177,6 +158,7 @@ static bool describe_jobs(struct batch *batch, struct layout *layout, uint8_t *m
     uint64_t offset = 0;
     bool flat = true;
 
+    memset(layout->views, 0, sizeof layout->views);
     for (unsigned depth = 0; depth < batch->depth; depth++) {
         for (int id = 0; id < STEP_COUNT; id++) {
             layout->launches[depth][id] = (struct launch){.step = (enum step_id)id};

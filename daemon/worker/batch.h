@@ -9,6 +9,7 @@
 #include "daemon/worker/job.h"
 
 #define BATCH_JOBS_MAX 4096U
+#define BATCH_TABLE_BYTES (768 * KIB)
 
 struct batch {
     struct job *jobs[BATCH_JOBS_MAX];
@@ -28,8 +29,27 @@ enum status batch_create(struct batch *batch, struct backend *backend, struct er
 enum status batch_destroy(struct batch *batch, struct backend *backend, struct error *error);
 
 void batch_reset(struct batch *batch);
-bool batch_has_room(const struct batch *batch, const struct job *job);
-void batch_add(struct batch *batch, struct job *job);
+
+static inline bool batch_has_room(const struct batch *batch, const struct job *job)
+{
+    return batch->job_count < BATCH_JOBS_MAX &&
+           batch->table_bytes + job->pipeline->pipeline.op_bytes <= BATCH_TABLE_BYTES;
+}
+
+static inline void batch_add(struct batch *batch, struct job *job)
+{
+    const struct pipeline *pipeline = &job->pipeline->pipeline;
+
+    batch->jobs[batch->job_count++] = job;
+    batch->shared |= job->client != batch->jobs[0]->client;
+    batch->table_bytes += pipeline->op_bytes;
+    batch->device_bytes += job_device_bytes(job);
+    batch->moved_bytes += job_moved_bytes(job);
+    if (pipeline->step_count > batch->depth)
+        batch->depth = pipeline->step_count;
+    for (unsigned i = 0; i < pipeline->step_count; i++)
+        batch->op_counts[i][pipeline->steps[i].id]++;
+}
 
 /* Puts the work on a lane, and counts its launches. `arena` has `device_bytes`. After a failure
  * part of the work may be running. */

@@ -14,7 +14,7 @@
 /* Jobs from one ring in one turn of the loop. */
 #define TAKE_MAX 256U
 /* Entries were last written on another core, so they are fetched this far ahead. */
-#define PREFETCH_JOBS 8U
+#define PREFETCH_JOBS 16U
 
 static void free_client(struct client *client)
 {
@@ -95,20 +95,24 @@ static void forget(struct job *job)
 void client_finish(struct job *job, const uint64_t *record, const struct error *error)
 {
     struct client *client = job->client;
-    struct ring_result result = {.format = job->out.format};
+    struct ring_result *result = &client->ring.results[job->slot];
 
     if (error) {
         fail(client, job->slot, error);
     } else {
-        if (job->output.region) {
-            result.array.size = job->out.size;
-            result.array.width = job->out.width;
-            result.array.height = job->out.height;
-            result.array.channels = job->out.channels;
+        /* Written in place. Reading back a struct built on the stack would wait for every earlier
+         * store, and those miss the cache. */
+        result->status = STATUS_OK;
+        result->format = job->out.format;
+        if (job->out.size) {
+            memset(result->record, 0, sizeof result->record);
+            result->array.size = job->out.size;
+            result->array.width = job->out.width;
+            result->array.height = job->out.height;
+            result->array.channels = job->out.channels;
         } else {
-            memcpy(result.record, record, sizeof result.record);
+            memcpy(result->record, record, sizeof result->record);
         }
-        client->ring.results[job->slot] = result;
         commit(client, job->slot, &client->worker->counters->jobs_completed);
     }
     forget(job);
@@ -133,6 +137,17 @@ void client_publish(struct client *client)
     wake(client);
 }
 
+/* The client's core has the line. Taking it now, while the job runs, saves a stall at its end. */
+static void prefetch_for_write(const struct ring_result *result)
+{
+#ifdef __x86_64__
+    /* The builtin gives a read prefetch unless the build is for particular processors. */
+    __asm__ volatile("prefetchw %0" : : "m"(*result));
+#else
+    __builtin_prefetch(result, 1);
+#endif
+}
+
 static void start_job(struct client *client, uint32_t slot)
 {
     const size_t first_line = offsetof(struct ring_job, spans[1]);
@@ -149,6 +164,7 @@ static void start_job(struct client *client, uint32_t slot)
         memcpy(&entry.spans[1], &shared->spans[1], sizeof entry - first_line);
     atomic_signal_fence(memory_order_seq_cst);
 
+    prefetch_for_write(&client->ring.results[slot]);
     job->client = client;
     job->slot = slot;
     if (job_prepare(job, &entry, &client->pipelines, &client->regions, &error) ||

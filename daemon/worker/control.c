@@ -124,13 +124,11 @@ void control_collect_regions(struct worker *worker)
 static enum status open_pipeline(struct client *client, const struct message *message,
                                  struct error *error)
 {
-    struct open_pipeline *open = calloc(1, sizeof *open);
+    struct open_pipeline *open = NULL;
 
-    if (!open)
-        return failure_memory(error);
-    open->users = 1;
-    if (pipeline_parse(&open->pipeline, message->text, error) ||
-        handle_put(&client->pipelines, message->handle, open, error)) {
+    if (open_pipeline_create(message->text, &open, error))
+        return error->status;
+    if (handle_put(&client->pipelines, message->handle, open, error)) {
         open_pipeline_release(open);
         return error->status;
     }

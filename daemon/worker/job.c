@@ -7,6 +7,11 @@
 /* More than this between steps is heavy work, even with nothing to copy. */
 #define LIGHT_SCRATCH_BYTES (256 * KIB)
 
+static bool region_holds(const struct region *region, const struct ring_span *span)
+{
+    return span->offset <= region->size && span->size <= region->size - span->offset;
+}
+
 static enum status find_span(const struct handle_table *regions, const struct ring_span *span,
                              const char *role, struct place *place, struct error *error)
 {
@@ -19,7 +24,7 @@ static enum status find_span(const struct handle_table *regions, const struct ri
         return failure(error, STATUS_BAD_HANDLE,
                        "the %s is in region %" PRIu64 ", which is freed or not this connection's",
                        role, span->region);
-    if (span->offset > region->size || span->size > region->size - span->offset)
+    if (!region_holds(region, span))
         return failure(error, STATUS_BAD_RANGE,
                        "the %s is outside its region: %" PRIu64 " bytes at offset %" PRIu64
                        ", in a region of %" PRIu64,
@@ -67,7 +72,7 @@ static enum status place_adjoining_planes(struct job *job, const struct handle_t
                                           const struct ring_span *span, struct error *error)
 {
     const struct format_info *info = &format_infos[job->in.format];
-    struct place *first = &job->input[0];
+    struct place *first = &job->places[0];
     struct plane plane = shape_plane(&job->in, 0);
 
     if (find_span(regions, span, "input", first, error) ||
@@ -86,7 +91,7 @@ static enum status place_adjoining_planes(struct job *job, const struct handle_t
         start += pitch * plane.rows;
         plane = shape_plane(&job->in, i);
         pitch = max_u64(halved ? (first->pitch + 1) / 2 : first->pitch, plane.row_bytes);
-        job->input[i] = (struct place){first->region, first->offset + start, pitch};
+        job->places[i] = (struct place){first->region, first->offset + start, pitch};
     }
     return check_size(&job->in, "input", span->size, start + plane_extent(plane, pitch), error);
 }
@@ -98,6 +103,7 @@ static enum status place_input(struct job *job, const struct ring_job *entry,
                                         "input's third plane"};
     const struct format_info *info = &format_infos[job->in.format];
 
+    job->planes = job->place_count = job->in.size ? info->planes : 0;
     if (entry->input_spans != 1 && entry->input_spans != info->planes)
         return failure(error, STATUS_BAD_SHAPE, "the input has %u planes, but %s has %u",
                        entry->input_spans, info->name, info->planes);
@@ -105,12 +111,12 @@ static enum status place_input(struct job *job, const struct ring_job *entry,
         if (entry->spans[0].pitch)
             return failure(error, STATUS_BAD_SHAPE,
                            "plain bytes have no pitch: describe rows as a gray image");
-        return find_span(regions, &entry->spans[0], "input", &job->input[0], error);
+        return find_span(regions, &entry->spans[0], "input", &job->places[0], error);
     }
     if (entry->input_spans == 1)
         return place_adjoining_planes(job, regions, &entry->spans[0], error);
     for (unsigned i = 0; i < info->planes && i < PLANES_MAX; i++)
-        if (place_plane(regions, &entry->spans[i], &job->in, i, roles[i], &job->input[i], error))
+        if (place_plane(regions, &entry->spans[i], &job->in, i, roles[i], &job->places[i], error))
             return error->status;
     return STATUS_OK;
 }
@@ -118,19 +124,19 @@ static enum status place_input(struct job *job, const struct ring_job *entry,
 static enum status place_output(struct job *job, const struct ring_job *entry,
                                 const struct handle_table *regions, struct error *error)
 {
-    const struct place *output = &job->output;
+    struct place *output = &job->places[job->place_count++];
 
     if (entry->output_spans == 0)
         return failure(error, STATUS_BAD_SHAPE,
                        "the job has no output, and its pipeline makes %" PRIu64 " bytes",
                        job->out.size);
-    if (place_plane(regions, &entry->spans[entry->input_spans], &job->out, 0, "output",
-                    &job->output, error))
+    if (place_plane(regions, &entry->spans[entry->input_spans], &job->out, 0, "output", output,
+                    error))
         return error->status;
 
     uint64_t extent = plane_extent(shape_plane(&job->out, 0), output->pitch);
-    for (unsigned i = 0; i < PLANES_MAX && job->input[i].region; i++) {
-        const struct place *input = &job->input[i];
+    for (unsigned i = 0; i < job->planes; i++) {
+        const struct place *input = &job->places[i];
 
         if (input->region->inode == output->region->inode &&
             ranges_overlap(output->offset, extent, input->offset,
@@ -145,15 +151,15 @@ static enum status place_output(struct job *job, const struct ring_job *entry,
 
 static bool input_is_packed(const struct job *job)
 {
-    uint64_t offset = job->input[0].offset;
+    uint64_t offset = job->places[0].offset;
 
     if (job->in.format == FORMAT_BYTES)
         return true;
-    for (unsigned i = 0; i < PLANES_MAX && job->input[i].region; i++) {
-        const struct place *place = &job->input[i];
+    for (unsigned i = 0; i < job->planes; i++) {
+        const struct place *place = &job->places[i];
         struct plane plane = shape_plane(&job->in, i);
 
-        if (place->region != job->input[0].region || place->offset != offset ||
+        if (place->region != job->places[0].region || place->offset != offset ||
             (plane.rows > 1 && place->pitch != plane.row_bytes))
             return false;
         offset += plane.rows * plane.row_bytes;
@@ -166,18 +172,18 @@ static void plan(struct job *job, const struct shape *shapes)
     const struct pipeline *pipeline = &job->pipeline->pipeline;
     const struct step_kind *first = pipeline->steps[0].kind;
     const struct step_kind *last = pipeline_last_kind(pipeline);
-    const struct place *output = &job->output;
+    const struct place *output = &job->places[job->planes];
 
     job->packed = input_is_packed(job);
     job->copy_in =
         job->in.size > first->in_place_bytes || (first->needs_packed_input && !job->packed);
-    for (unsigned i = 0; i < PLANES_MAX && job->input[i].region; i++)
-        job->copy_in |= job->in.size && !job->input[i].region->device;
-    job->copy_out = output->region &&
+    for (unsigned i = 0; i < job->planes; i++)
+        job->copy_in |= !job->places[i].region->device;
+    job->copy_out = !last->makes_record &&
                     (job->out.size > last->in_place_bytes || !output->region->device ||
                      (output->offset | output->pitch) % format_infos[job->out.format].sample_bytes);
 
-    job->moved_bytes = job->in.size + job->out.size;
+    job->scratch[0] = job->scratch[1] = 0;
     for (unsigned i = !job->copy_in; i < pipeline->step_count + job->copy_out; i++)
         job->scratch[i % 2] =
             max_u64(job->scratch[i % 2], round_up(shapes[i].size, DEVICE_ALIGNMENT));
@@ -201,21 +207,15 @@ static enum status check_entry(const struct ring_job *entry, struct error *error
     return STATUS_OK;
 }
 
-enum status job_prepare(struct job *job, const struct ring_job *entry,
-                        const struct handle_table *pipelines, const struct handle_table *regions,
-                        struct error *error)
+/* Out of line, so that small jobs do not pay for its stack frame. */
+__attribute__((noinline)) static enum status prepare_any(struct job *job,
+                                                         const struct ring_job *entry,
+                                                         const struct handle_table *regions,
+                                                         struct error *error)
 {
+    const struct pipeline *pipeline = &job->pipeline->pipeline;
     struct shape shapes[PIPELINE_STEPS_MAX + 1];
 
-    /* Field by field: clearing the whole job would be a large part of a small job's cost. */
-    job->scratch[0] = job->scratch[1] = 0;
-    job->output.region = job->input[1].region = job->input[2].region = NULL;
-    job->pipeline = handle_find(pipelines, entry->pipeline);
-    if (!job->pipeline)
-        return failure(error, STATUS_BAD_HANDLE,
-                       "pipeline %" PRIu64 " is closed or not this connection's", entry->pipeline);
-
-    const struct pipeline *pipeline = &job->pipeline->pipeline;
     if (check_entry(entry, error) ||
         shape_of_input(&shapes[0], entry->format, entry->width, entry->height, entry->matrix,
                        entry->range, entry->spans[0].size, error) ||
@@ -230,22 +230,63 @@ enum status job_prepare(struct job *job, const struct ring_job *entry,
     return STATUS_OK;
 }
 
-void job_hold(struct job *job)
+/* Small items of plain bytes come by the million, and all have the same plan. This gives what
+ * prepare_any would for a right one, for less, and false for any other job. */
+static bool prepare_small(struct job *job, const struct ring_job *entry,
+                          const struct handle_table *regions)
 {
-    job->pipeline->users++;
-    for (unsigned i = 0; i < PLANES_MAX && job->input[i].region; i++)
-        job->input[i].region->users++;
-    if (job->output.region)
-        job->output.region->users++;
+    static const struct ring_job plain = {.input_spans = 1};
+    const size_t start = offsetof(struct ring_job, width);
+    const struct ring_span *span = &entry->spans[0];
+    struct region *region = handle_find(regions, span->region);
+
+    if (memcmp((const char *)entry + start, (const char *)&plain + start,
+               offsetof(struct ring_job, spans) - start) != 0 ||
+        span->pitch || span->size == 0 || span->size > job->pipeline->small_bytes || !region ||
+        !region->usable || !region->device || !region_holds(region, span))
+        return false;
+    job->weight = WEIGHT_LIGHT;
+    job->planes = job->place_count = 1;
+    job->packed = true;
+    job->copy_in = job->copy_out = false;
+    job->scratch[0] = job->scratch[1] = 0;
+    job->in = (struct shape){.size = span->size};
+    job->out = job->pipeline->record;
+    job->places[0] = (struct place){region, span->offset, 0};
+    return true;
 }
 
-void job_release(struct job *job, struct pinner *pinner)
+enum status job_prepare(struct job *job, const struct ring_job *entry,
+                        const struct handle_table *pipelines, const struct handle_table *regions,
+                        struct error *error)
 {
-    for (unsigned i = 0; i < PLANES_MAX && job->input[i].region; i++)
-        region_release(pinner, job->input[i].region);
-    if (job->output.region)
-        region_release(pinner, job->output.region);
-    open_pipeline_release(job->pipeline);
+    job->pipeline = handle_find(pipelines, entry->pipeline);
+    if (!job->pipeline)
+        return failure(error, STATUS_BAD_HANDLE,
+                       "pipeline %" PRIu64 " is closed or not this connection's", entry->pipeline);
+    return prepare_small(job, entry, regions) ? STATUS_OK : prepare_any(job, entry, regions, error);
+}
+
+enum status open_pipeline_create(const char *text, struct open_pipeline **created,
+                                 struct error *error)
+{
+    struct open_pipeline *open = calloc(1, sizeof *open);
+    struct shape shapes[PIPELINE_STEPS_MAX + 1] = {{.size = 1}};
+
+    if (!open)
+        return failure_memory(error);
+    if (pipeline_parse(&open->pipeline, text, error)) {
+        free(open);
+        return error->status;
+    }
+    const struct step_kind *first = open->pipeline.steps[0].kind;
+    if (first->makes_record && pipeline_shapes(&open->pipeline, shapes, error) == STATUS_OK) {
+        open->small_bytes = first->in_place_bytes;
+        open->record = shapes[1];
+    }
+    open->users = 1;
+    *created = open;
+    return STATUS_OK;
 }
 
 void open_pipeline_release(struct open_pipeline *pipeline)

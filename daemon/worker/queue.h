@@ -1,8 +1,13 @@
-/* Jobs that wait for a lane. Clients take turns, a job each, so a deep queue gains nothing. */
+/* Jobs that wait for a lane. Clients take turns, so a deep queue gains nothing. */
 #ifndef DAEMON_WORKER_QUEUE_H
 #define DAEMON_WORKER_QUEUE_H
 
 #include "daemon/worker/job.h"
+
+/* A turn is this much work, or one job that is more. Small jobs go in runs because a client whose
+ * jobs finish together costs one completion, where mixed ones cost one from every batch. */
+#define TURN_BYTES (256 * KIB)
+#define TURN_JOB_BYTES_MIN (4 * KIB)
 
 /* One client's jobs, oldest first. */
 struct queue_line {
@@ -13,17 +18,53 @@ struct queue_line {
 
 struct queue {
     struct list lines;
+    uint64_t turn_bytes; /* that the first line has had */
 };
 
-void queue_push(struct queue *queue, struct queue_line *line, struct job *job);
+static inline void queue_push(struct queue *queue, struct queue_line *line, struct job *job)
+{
+    job->next = NULL;
+    if (line->first)
+        line->last->next = job;
+    else
+        line->first = job;
+    line->last = job;
+    list_append(&queue->lines, &line->link);
+}
 
 /* The job whose turn it is, or NULL. */
-struct job *queue_peek(const struct queue *queue);
+static inline struct job *queue_peek(const struct queue *queue)
+{
+    if (list_is_empty(&queue->lines))
+        return NULL;
+    return container_of(queue->lines.next, struct queue_line, link)->first;
+}
 
-/* Removes that job, and sends its line to the back. */
-void queue_pop(struct queue *queue);
+/* Removes that job. At the end of its turn, its line goes to the back. */
+static inline void queue_pop(struct queue *queue)
+{
+    struct queue_line *line = container_of(queue->lines.next, struct queue_line, link);
+
+    queue->turn_bytes += max_u64(job_moved_bytes(line->first), TURN_JOB_BYTES_MIN);
+    line->first = line->first->next;
+    if (line->first && queue->turn_bytes < TURN_BYTES)
+        return;
+    queue->turn_bytes = 0;
+    list_remove(&line->link);
+    if (line->first)
+        list_append(&queue->lines, &line->link);
+}
 
 /* Removes a line's oldest job and returns it, or NULL. */
-struct job *queue_line_pop(struct queue_line *line);
+static inline struct job *queue_line_pop(struct queue_line *line)
+{
+    struct job *job = line->first;
+
+    if (job)
+        line->first = job->next;
+    if (!line->first)
+        list_remove(&line->link);
+    return job;
+}
 
 #endif

@@ -8,6 +8,9 @@
 /* Not all that is reported free can be allocated, and the driver needs some to load kernels. */
 #define RESERVE_BYTES (256 * MIB)
 #define ARENA_BYTES_MIN (2 * MIB)
+/* About 20 microseconds of the link. Longer batches travel as one convoy, and the worker and the
+ * GPU then wait for each other in turn. */
+#define LIGHT_BATCH_BYTES MIB
 /* How much scratch a batch may have for each byte that it may move. */
 #define SCRATCH_FACTOR 4U
 
@@ -123,16 +126,18 @@ static uint64_t memory_not_running(const struct scheduler *scheduler)
 }
 
 /* The first job may be of any size that fits; the rest keep the batch short. */
-static void fill_batch(const struct scheduler *scheduler, struct queue *queue, struct batch *batch)
+static void fill_batch(const struct scheduler *scheduler, struct queue *queue, struct lane *lane)
 {
-    const uint64_t moved_max = scheduler->backend->batch_bytes;
+    const uint64_t moved_max =
+        lane->weight == WEIGHT_LIGHT ? LIGHT_BATCH_BYTES : scheduler->backend->batch_bytes;
+    struct batch *batch = &lane->batch;
     uint64_t device_max = memory_not_running(scheduler);
 
     batch_reset(batch);
     for (struct job *job = queue_peek(queue); job; job = queue_peek(queue)) {
         if (batch->device_bytes + job_device_bytes(job) > device_max ||
             !batch_has_room(batch, job) ||
-            (batch->job_count && batch->moved_bytes + job->moved_bytes > moved_max))
+            (batch->job_count && batch->moved_bytes + job_moved_bytes(job) > moved_max))
             break;
         queue_pop(queue);
         batch_add(batch, job);
@@ -185,7 +190,7 @@ static bool dispatch_queue(struct scheduler *scheduler, enum weight weight, bool
 
         if (lane->busy || lane->weight != weight)
             continue;
-        fill_batch(scheduler, queue, &lane->batch);
+        fill_batch(scheduler, queue, lane);
         if (lane->batch.job_count == 0)
             return false;
         start_batch(scheduler, i);

@@ -41,9 +41,10 @@ struct convert_op {
 
 SHARED_CODE uint8_t yuv_round(int32_t value)
 {
-    value += 1 << (YUV_FRACTION_BITS - 1);
-    value = value < 0 ? 0 : value >> YUV_FRACTION_BITS;
-    return (uint8_t)(value > UINT8_MAX ? UINT8_MAX : value);
+    value = (value + (1 << (YUV_FRACTION_BITS - 1))) >> YUV_FRACTION_BITS;
+    value = value < 0 ? 0 : value;
+    value = value > UINT8_MAX ? UINT8_MAX : value;
+    return (uint8_t)value;
 }
 
 SHARED_CODE void convert_yuv_pixel(const struct convert_op *op, uint32_t x, uint32_t y)

@@ -1,0 +1,82 @@
+# shellcheck shell=bash
+# Sourced by the scripts that start from a fresh machine: installs what is missing, and builds.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+missing=()
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+# Things are looked for, not asked of dpkg, so that a copy from anywhere will do.
+need_program() { # PROGRAM PACKAGE
+    command -v "$1" >/dev/null || missing+=("$2")
+}
+
+need_header() { # HEADER PACKAGE
+    printf '#include <%s>\n' "$1" | "${CC:-cc}" -E - >/dev/null 2>&1 || missing+=("$2")
+}
+
+# Returns 1 if the packages could not be installed.
+install_missing() {
+    local packages=("${missing[@]}") as_root=()
+    missing=()
+    ((${#packages[@]})) || return 0
+    echo "Installing ${packages[*]}"
+    ((EUID == 0)) || as_root=(sudo)
+    # An unrelated source that fails to update need not stop the install.
+    "${as_root[@]}" apt-get update -qq || true
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${packages[@]}" >/dev/null && return 0
+    echo "${0##*/}: could not install ${packages[*]}" >&2
+    return 1
+}
+
+has_gpu() {
+    compgen -G '/dev/nvidia[0-9]*' >/dev/null
+}
+
+has_nvcc() {
+    command -v "${CUDACXX:-nvcc}" >/dev/null || [[ -x ${CUDA_HOME:-/usr/local/cuda}/bin/nvcc ]]
+}
+
+need_build_tools() {
+    need_program "${CC:-cc}" build-essential
+    need_program c++ build-essential
+    need_program make build-essential
+    need_program cmake cmake
+    need_header uv.h libuv1-dev
+    need_header cjson/cJSON.h libcjson-dev
+}
+
+# On its own, since it is in Debian's non-free and Ubuntu's multiverse, which may not be enabled.
+install_toolkit() {
+    has_nvcc && return 0
+    missing=(nvidia-cuda-toolkit)
+    install_missing || die "install the CUDA toolkit, from your distribution or from NVIDIA"
+}
+
+# The one architecture that this machine needs, or any one if it has no GPU: all of them would
+# take many times as long.
+one_architecture() {
+    local found
+    found=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | sort -u |
+        tr -d . | grep -x '[0-9]*' | paste -sd ';') || true
+    echo "${found:-80}"
+}
+
+build_in() { # DIRECTORY [CMAKE_OPTION]...
+    local directory=$1 log
+    shift
+    echo "Building in $directory"
+    mkdir -p "$directory"
+    log=$directory/build.log
+    {
+        cmake -S "$root" -B "$directory" --no-warn-unused-cli "$@" &&
+            cmake --build "$directory" --parallel "$(nproc)"
+    } >"$log" 2>&1 || {
+        cat "$log" >&2
+        die "the build failed"
+    }
+}

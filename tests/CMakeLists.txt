@@ -1,0 +1,61 @@
+# A test that exits with 77 has skipped, and has printed why.
+set(skipped 77)
+
+add_library(support STATIC support/daemon.c support/reference.c)
+target_link_libraries(support PUBLIC kernels)
+target_include_directories(support PUBLIC ../client/include)
+if(CUBATCH_HAVE_CUDA)
+  target_compile_definitions(support PUBLIC CUBATCH_HAVE_CUDA)
+endif()
+add_dependencies(support cubatchd)
+
+add_subdirectory(bench)
+
+function(register name label)
+  add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/system)
+  set(environment CUBATCH_BUILD=${PROJECT_BINARY_DIR} CUBATCH_HAVE_CUDA=${CUBATCH_HAVE_CUDA}
+      PYTHONDONTWRITEBYTECODE=1)
+  set_tests_properties(${name} PROPERTIES LABELS "${label}" SKIP_RETURN_CODE ${skipped} TIMEOUT 600
+                       ENVIRONMENT "${environment}")
+endfunction()
+
+# Registers NAME.cpu and NAME.cuda, each with its backend as the last argument.
+function(register_on_both name label)
+  register(${name}.cpu "${label}" ${ARGN} cpu)
+  register(${name}.cuda gpu ${ARGN} cuda)
+  set_tests_properties(${name}.cuda PROPERTIES RESOURCE_LOCK gpu)
+endfunction()
+
+function(build_test name folder)
+  add_executable(test_${name} ${folder}/test_${name}.c)
+  target_link_libraries(test_${name} PRIVATE support dep::cmocka ${ARGN})
+  set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endfunction()
+
+foreach(name backend job pipeline proto ring scheduler settings)
+  build_test(${name} unit daemon)
+  register(${name} unit test_${name})
+endforeach()
+set_tests_properties(ring PROPERTIES LABELS "unit;threads")
+build_test(kernels unit)
+register_on_both(kernels unit test_kernels)
+
+add_library(fixture STATIC support/fixture.c)
+target_link_libraries(fixture PUBLIC support dep::cmocka cubatch_shared)
+foreach(name calls faults queue threads)
+  build_test(${name} system fixture)
+  register_on_both(${name} "system;threads" test_${name})
+endforeach()
+build_test(huge system fixture)
+register_on_both(huge huge test_huge)
+
+register_on_both(bench system cubatch-bench --quick --backend)
+
+find_program(CUBATCH_PYTHON python3 DOC "The Python for the tests, with NumPy and OpenCV")
+foreach(name cli daemon pixels protocol)
+  register_on_both(${name} system ${CUBATCH_PYTHON} test_${name}.py)
+endforeach()
+register(install packaging ${CUBATCH_PYTHON} test_install.py cpu)
+register(demo packaging ${PROJECT_SOURCE_DIR}/packaging/demo.sh --build ${PROJECT_BINARY_DIR})
+register(acceptance.cuda gpu ${CUBATCH_PYTHON} test_acceptance.py cuda)
+set_tests_properties(acceptance.cuda PROPERTIES RUN_SERIAL TRUE)

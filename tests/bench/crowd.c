@@ -1,0 +1,125 @@
+#include "tests/bench/crowd.h"
+
+#include "proto/clock.h"
+#include "tests/support/daemon.h"
+
+#include <signal.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define READY_TIMEOUT_MS 120000
+
+/* In memory shared with the parent, on cache lines of its own. */
+struct member {
+    alignas(128) _Atomic uint64_t finished;
+    atomic_bool ready;
+    atomic_bool go;
+    atomic_bool stop;
+    unsigned index;
+    pid_t pid;
+};
+
+unsigned member_index(const struct member *member)
+{
+    return member->index;
+}
+
+bool member_report(struct member *member, uint64_t finished)
+{
+    /* The first to be ready wait, or they would slow the others' setting up. */
+    while (!atomic_load(&member->go) && !atomic_load(&member->stop)) {
+        atomic_store(&member->ready, true);
+        sleep_ms(1);
+    }
+    atomic_fetch_add_explicit(&member->finished, finished, memory_order_relaxed);
+    return !atomic_load(&member->stop);
+}
+
+static bool wait_until_ready(const struct member *member)
+{
+    for (int waited = 0; waited < READY_TIMEOUT_MS; waited += 5) {
+        siginfo_t ended = {0};
+
+        if (atomic_load(&member->ready))
+            return true;
+        if (waitid(P_PID, (id_t)member->pid, &ended, WEXITED | WNOHANG | WNOWAIT) < 0 ||
+            ended.si_pid)
+            return false;
+        sleep_ms(5);
+    }
+    return false;
+}
+
+static double total(const struct member *members, unsigned count)
+{
+    uint64_t sum = 0;
+
+    for (unsigned i = 0; i < count; i++)
+        sum += atomic_load(&members[i].finished);
+    return (double)sum;
+}
+
+static int compare_doubles(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static struct rate sample(struct member *members, unsigned count, unsigned repeat_ms)
+{
+    double rates[REPEATS];
+
+    for (unsigned i = 0; i < count; i++)
+        atomic_store(&members[i].go, true);
+    sleep_ms(repeat_ms / 2);
+    for (int i = 0; i < REPEATS; i++) {
+        const uint64_t start_ns = clock_now_ns();
+        const double before = total(members, count);
+
+        sleep_ms(repeat_ms);
+        const double finished = total(members, count) - before;
+        rates[i] = finished * NS_PER_S / (double)(clock_now_ns() - start_ns);
+    }
+    qsort(rates, REPEATS, sizeof rates[0], compare_doubles);
+    return (struct rate){rates[0], rates[REPEATS / 2], rates[REPEATS - 1]};
+}
+
+bool crowd_measure(unsigned count, unsigned repeat_ms, load_call *load, const void *context,
+                   struct rate *rate)
+{
+    struct member *members = mmap(NULL, CROWD_MAX * sizeof *members, PROT_READ | PROT_WRITE,
+                                  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    unsigned started = 0;
+
+    if (members == MAP_FAILED || fflush(NULL) != 0)
+        return false;
+    for (; started < count && started < CROWD_MAX; started++) {
+        members[started].index = started;
+
+        pid_t pid = fork();
+        if (pid == 0)
+            _exit(prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || !load(&members[started], context));
+        if (pid < 0)
+            break;
+        members[started].pid = pid;
+    }
+
+    bool ok = started == count;
+    for (unsigned i = 0; i < started && ok; i++)
+        ok = wait_until_ready(&members[i]);
+    if (ok)
+        *rate = sample(members, count, repeat_ms);
+    for (unsigned i = 0; i < started; i++)
+        atomic_store(&members[i].stop, true);
+    for (unsigned i = 0; i < started; i++) {
+        int status = -1;
+
+        ok &= waitpid(members[i].pid, &status, 0) > 0 && status == 0;
+    }
+    return munmap(members, CROWD_MAX * sizeof *members) == 0 && ok;
+}

@@ -1,0 +1,132 @@
+/* The loads that go through cubatch, by its public API alone. */
+#include "tests/bench/loads.h"
+
+#include "tests/support/random.h"
+#include "tests/support/reference.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct client {
+    cubatch *gpu;
+    cubatch_pipeline *pipeline;
+    uint8_t *memory;
+    unsigned depth;
+    struct cubatch_job jobs[SMALL_DEPTH_MAX];
+    const struct cubatch_stats *expected; /* NULL if the results are arrays */
+};
+
+bool load_failed(const char *what, const char *cause)
+{
+    (void)fprintf(stderr, "cubatch-bench: %s: %s\n", what, cause);
+    return false;
+}
+
+void make_small_items(const struct member *member, unsigned depth, uint8_t *items,
+                      struct cubatch_stats *expected)
+{
+    uint64_t seed = member_index(member);
+
+    for (unsigned i = 0; i < depth; i++, items += SMALL_BYTES) {
+        random_fill_runs(&seed, items, SMALL_BYTES);
+        expected[i] = reference_stats(items, SMALL_BYTES);
+    }
+}
+
+static bool client_open(struct client *client, const struct through_cubatch *settings,
+                        const char *pipeline, uint64_t job_bytes)
+{
+    void *memory = NULL;
+
+    client->depth = settings->depth;
+    if (cubatch_connect(settings->socket, &client->gpu) ||
+        cubatch_pipeline_open(client->gpu, pipeline, &client->pipeline) ||
+        cubatch_region_alloc(client->gpu, client->depth * job_bytes, &memory))
+        return load_failed("setting up", cubatch_last_error());
+    client->memory = memory;
+    return true;
+}
+
+/* Keeps every job in flight until the time is up, or runs each once if `member` is NULL. */
+static bool circulate(const struct client *client, struct member *member)
+{
+    static struct cubatch_result results[SMALL_DEPTH_MAX];
+    static struct cubatch_job again[SMALL_DEPTH_MAX];
+    size_t count = 0;
+
+    if (cubatch_submit(client->gpu, client->jobs, client->depth, NULL, 0))
+        return load_failed("submit", cubatch_last_error());
+    for (size_t in_flight = client->depth; in_flight;) {
+        if (cubatch_reap(client->gpu, results, SMALL_DEPTH_MAX, &count, -1))
+            return load_failed("reap", cubatch_last_error());
+        for (size_t i = 0; i < count; i++) {
+            if (results[i].status)
+                return load_failed("a job", results[i].message);
+            if (client->expected &&
+                !stats_are_equal(&results[i].record.stats, &client->expected[results[i].tag]))
+                return load_failed("a job", "its record is wrong");
+            again[i] = client->jobs[results[i].tag];
+        }
+        if (!member || !member_report(member, count))
+            in_flight -= count;
+        else if (cubatch_submit(client->gpu, again, count, NULL, 0))
+            return load_failed("submit", cubatch_last_error());
+    }
+    return true;
+}
+
+bool load_small_through_cubatch(struct member *member, const void *context)
+{
+    static struct cubatch_stats expected[SMALL_DEPTH_MAX];
+    static struct client client = {.expected = expected};
+
+    if (!client_open(&client, context, "stats", SMALL_BYTES))
+        return false;
+    make_small_items(member, client.depth, client.memory, expected);
+    for (size_t i = 0; i < client.depth; i++)
+        client.jobs[i] =
+            (struct cubatch_job){.pipeline = client.pipeline,
+                                 .tag = i,
+                                 .input = {{client.memory + i * SMALL_BYTES, SMALL_BYTES}}};
+    return circulate(&client, NULL) && circulate(&client, member);
+}
+
+/* Compares every tensor with the CPU's, then wipes it. */
+static bool check_tensors(const struct client *client, uint8_t *const *expected)
+{
+    for (unsigned i = 0; i < client->depth; i++) {
+        if (!expected[i] || memcmp(client->jobs[i].output.data, expected[i], VIDEO_OUT_BYTES) != 0)
+            return load_failed("a frame", "its tensor differs from the CPU's");
+        memset(client->jobs[i].output.data, 0xFF, VIDEO_OUT_BYTES);
+    }
+    return true;
+}
+
+bool load_video_through_cubatch(struct member *member, const void *context)
+{
+    const struct shape in = shape_make(FORMAT_NV12, VIDEO_WIDTH, VIDEO_HEIGHT, 3);
+    const uint64_t job_bytes = VIDEO_IN_BYTES + VIDEO_OUT_BYTES;
+    static uint8_t *expected[SMALL_DEPTH_MAX];
+    static struct client client;
+    uint64_t seed = member_index(member);
+    struct shape out;
+
+    if (!client_open(&client, context, VIDEO_PIPELINE, job_bytes))
+        return false;
+    for (size_t i = 0; i < client.depth; i++) {
+        uint8_t *frame = client.memory + i * job_bytes;
+
+        random_fill(&seed, frame, VIDEO_IN_BYTES);
+        expected[i] = reference_run(VIDEO_PIPELINE, &in, frame, &out);
+        client.jobs[i] = (struct cubatch_job){.pipeline = client.pipeline,
+                                              .tag = i,
+                                              .format = CUBATCH_NV12,
+                                              .width = VIDEO_WIDTH,
+                                              .height = VIDEO_HEIGHT,
+                                              .input = {{frame, VIDEO_IN_BYTES}},
+                                              .output = {frame + VIDEO_IN_BYTES, VIDEO_OUT_BYTES}};
+    }
+    return circulate(&client, NULL) && check_tensors(&client, expected) &&
+           circulate(&client, member) && check_tensors(&client, expected);
+}

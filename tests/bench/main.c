@@ -1,0 +1,232 @@
+/* cubatch-bench: cubatch beside direct CUDA and the link's ceiling, as ratios within one run. */
+#include "proto/bounds.h"
+#include "proto/json.h"
+#include "tests/bench/loads.h"
+#include "tests/support/daemon.h"
+
+#include <getopt.h>
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define EXIT_USAGE 2
+#define EXIT_MISSED 3
+
+static const char help[] =
+    "Usage: cubatch-bench [--backend cuda|cpu] [--quick] [--json] [small|latency|video]...\n\n"
+    "Starts a private daemon, checks its results, and times it beside direct CUDA.\n"
+    "With no case named, it runs them all.\n\n"
+    "  --backend cpu  times cubatch alone: there is nothing to compare it with\n"
+    "  --quick        checks that everything runs, too briefly to judge the targets\n"
+    "  --json         the figures and the ratios as one object\n\n"
+    "Exit status: 0 done, 1 a wrong result or an error, 2 usage, 3 a missed target, 77 no GPU.\n";
+
+struct bench {
+    const char *backend;
+    bool quick;
+    FILE *table;
+    cJSON *figures;
+    cJSON *ratios;
+    bool failed;
+    bool missed;
+};
+
+static bool has_baselines(const struct bench *bench)
+{
+    return strcmp(bench->backend, "cuda") == 0;
+}
+
+/* Returns the median rate. */
+static double measure(struct bench *bench, const char *name, unsigned members, load_call *load,
+                      const void *context)
+{
+    struct rate rate = {0};
+
+    members = bench->quick && members > 2 ? 2 : members;
+    bench->failed |= !crowd_measure(members, bench->quick ? 100 : 1000, load, context, &rate);
+    (void)fprintf(bench->table, "%-34s %10.0f a second (%.0f to %.0f)\n", name, rate.median,
+                  rate.low, rate.high);
+
+    cJSON *figure = cJSON_AddObjectToObject(bench->figures, name);
+    bench->failed |= !cJSON_AddNumberToObject(figure, "low", round(rate.low)) ||
+                     !cJSON_AddNumberToObject(figure, "median", round(rate.median)) ||
+                     !cJSON_AddNumberToObject(figure, "high", round(rate.high));
+    return rate.median;
+}
+
+/* Each has a daemon of its own, so that none holds a context while a baseline runs. */
+static double measure_cubatch(struct bench *bench, const char *name, unsigned members,
+                              load_call *load, unsigned depth)
+{
+    struct test_daemon daemon;
+
+    if (!test_daemon_start(&daemon, bench->backend, NULL)) {
+        bench->failed = !load_failed(name, "the daemon did not start");
+        return 0;
+    }
+    double rate =
+        measure(bench, name, members, load, &(struct through_cubatch){daemon.socket, depth});
+
+    (void)fprintf(bench->table, "%-34s %10.1f jobs a batch\n", "",
+                  test_daemon_number(&daemon, "batches", "jobs") /
+                      test_daemon_number(&daemon, "batches", "launched"));
+    bench->failed |= test_daemon_number(&daemon, "worker", "restarts") != 0;
+    bench->failed |= !test_daemon_stop(&daemon, SIGTERM);
+    return rate;
+}
+
+#ifdef CUBATCH_HAVE_CUDA
+/* A target of 0 is none. */
+static void report_ratio(struct bench *bench, const char *name, double ratio, double target)
+{
+    const bool judged = target > 0 && !bench->quick;
+
+    (void)fprintf(bench->table, "%-34s %10.2f", name, ratio);
+    if (judged)
+        (void)fprintf(bench->table, " %s its target of %g", ratio >= target ? "meets" : "MISSES",
+                      target);
+    (void)fprintf(bench->table, "\n\n");
+    bench->missed |= judged && !(ratio >= target);
+    bench->failed |= !cJSON_AddNumberToObject(bench->ratios, name, round(ratio * 1000) / 1000);
+}
+
+static double best_direct(struct bench *bench, const char *name, unsigned members, unsigned depth,
+                          bool batched)
+{
+    double best = 0;
+
+    for (int in_place = 0; in_place < 2; in_place++) {
+        char label[64];
+
+        (void)snprintf(label, sizeof label, "%s_direct_%s%s", name, batched ? "batched_" : "",
+                       in_place ? "in_place" : "copy");
+        best = fmax(best, measure(bench, label, members, load_small_direct,
+                                  &(struct direct){in_place, batched, depth}));
+    }
+    return best;
+}
+
+static void compare_small(struct bench *bench, double rate)
+{
+    const double each = best_direct(bench, "small", 12, SMALL_DEPTH_MAX, false);
+    const double batched = best_direct(bench, "small", 12, SMALL_DEPTH_MAX, true);
+
+    report_ratio(bench, "small_vs_processes", rate / fmax(each, batched), 10);
+}
+
+/* As time over time, so less is better. */
+static void compare_latency(struct bench *bench, double rate)
+{
+    report_ratio(bench, "mean_latency_vs_direct", best_direct(bench, "latency", 1, 1, false) / rate,
+                 0);
+}
+
+/* The ceiling is the higher of two: long copies at full rate both ways, over the bytes that a
+ * frame sends up, and copies of just the frame's and the tensor's sizes. */
+static void compare_video(struct bench *bench, double rate)
+{
+    const struct link_copies even = {16 * MIB, 16 * MIB};
+    const struct link_copies frames = {VIDEO_IN_BYTES, VIDEO_OUT_BYTES};
+    const double each_way = measure(bench, "link_16_mib_each_way", 1, load_link, &even) * 16 * MIB;
+    const double ceiling = fmax(each_way / (double)frames.up_bytes,
+                                measure(bench, "link_frame_up_tensor_down", 1, load_link, &frames));
+
+    (void)fprintf(bench->table, "%-34s %10.1f GB/s each way\n", "", each_way / 1e9);
+    report_ratio(bench, "video_vs_link", rate / ceiling, 0.6);
+}
+#define COMPARE(call) call
+#else
+#define COMPARE(call) NULL
+#endif
+
+static const struct {
+    const char *name;
+    const char *figure;
+    load_call *load;
+    unsigned members;
+    unsigned depth;
+    void (*compare)(struct bench *bench, double rate);
+} cases[] = {
+    {"small", "small_cubatch", load_small_through_cubatch, 12, SMALL_DEPTH_MAX,
+     COMPARE(compare_small)},
+    {"latency", "latency_cubatch", load_small_through_cubatch, 1, 1, COMPARE(compare_latency)},
+    {"video", "video_cubatch", load_video_through_cubatch, 12, VIDEO_DEPTH, COMPARE(compare_video)},
+};
+
+enum {
+    CASE_COUNT = sizeof cases / sizeof cases[0]
+};
+
+/* Returns a bit for each case named, or 0 if a name is unknown. */
+static unsigned choose_cases(int count, char **names)
+{
+    unsigned chosen = count ? 0 : ~0U;
+
+    for (int i = 0; i < count; i++) {
+        unsigned index = 0;
+
+        while (index < CASE_COUNT && strcmp(cases[index].name, names[i]) != 0)
+            index++;
+        if (index == CASE_COUNT)
+            return 0;
+        chosen |= 1U << index;
+    }
+    return chosen;
+}
+
+static int run(struct bench *bench, unsigned chosen, bool as_json)
+{
+    cJSON *report = cJSON_CreateObject();
+    size_t length = 0;
+
+    bench->table = as_json ? stderr : stdout;
+    bench->figures = cJSON_AddObjectToObject(report, "figures");
+    bench->ratios = cJSON_AddObjectToObject(report, "ratios");
+    for (unsigned i = 0; i < CASE_COUNT && !bench->failed; i++) {
+        if (!(chosen >> i & 1))
+            continue;
+        double rate = measure_cubatch(bench, cases[i].figure, cases[i].members, cases[i].load,
+                                      cases[i].depth);
+
+        if (has_baselines(bench) && cases[i].compare)
+            cases[i].compare(bench, rate);
+        else
+            (void)fprintf(bench->table, "skipped: the baselines need the GPU\n\n");
+    }
+
+    char *line = as_json && !bench->failed ? json_print_line(report, &length) : NULL;
+    bench->failed |= as_json && (!line || fputs(line, stdout) < 0);
+    free(line);
+    cJSON_Delete(report);
+    if (bench->failed)
+        return !load_failed("failed", "the figures above do not count");
+    return bench->missed ? EXIT_MISSED : EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    static const struct option options[] = {{"backend", required_argument, NULL, 'b'},
+                                            {"quick", no_argument, NULL, 'q'},
+                                            {"json", no_argument, NULL, 'j'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    struct bench bench = {.backend = "cuda"};
+    bool as_json = false;
+    int option = 0;
+
+    while ((option = getopt_long(argc, argv, "h", options, NULL)) != -1 && option != 'h' &&
+           option != '?') {
+        bench.backend = option == 'b' ? optarg : bench.backend;
+        bench.quick |= option == 'q';
+        as_json |= option == 'j';
+    }
+
+    const unsigned chosen = choose_cases(argc - optind, argv + optind);
+    if (option != -1 || !chosen || (!has_baselines(&bench) && strcmp(bench.backend, "cpu") != 0)) {
+        (void)fputs(help, option == 'h' ? stdout : stderr);
+        return option == 'h' ? EXIT_SUCCESS : EXIT_USAGE;
+    }
+    return backend_is_missing(bench.backend) ? EXIT_SKIPPED : run(&bench, chosen, as_json);
+}

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Usage: tests/run.sh [CTEST_OPTION]...
+#
+# Installs what is missing, builds in build/test, and runs every test: on CUDA too if there is a
+# GPU. If there is none, the GPU tests are reported as skipped.
+set -euo pipefail
+# shellcheck source=packaging/prepare.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../packaging/prepare.sh"
+
+# The first Python with OpenCV, which the image steps are checked against.
+find_python() {
+    local python
+    for python in python3 /usr/bin/python3; do
+        "$python" -c 'import cv2, numpy' 2>/dev/null && command -v "$python" && return 0
+    done
+    return 1
+}
+
+need_build_tools
+need_header cmocka.h libcmocka-dev
+need_program pgrep procps
+find_python >/dev/null || missing+=(python3-opencv python3-numpy)
+install_missing || exit 1
+if has_gpu; then install_toolkit; fi
+python=$(find_python) || die "no Python can import OpenCV"
+
+build=$root/build/test
+build_in "$build" -DCUBATCH_TESTS=ON -DCUBATCH_WERROR="${CUBATCH_WERROR:-OFF}" \
+    -DCUBATCH_PYTHON="$python" -DCMAKE_CUDA_ARCHITECTURES="$(one_architecture)"
+cd "$build"
+status=0
+ctest --output-on-failure "$@" || status=$?
+# CTest knows only of whole programs that skipped.
+grep -h '\.\.\. skipped' Testing/Temporary/LastTest.log | sed 's/^/Within a program: /' || true
+exit "$status"

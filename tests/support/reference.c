@@ -1,0 +1,110 @@
+#include "tests/support/reference.h"
+
+#include "kernels/pipeline.h"
+#include "tests/support/random.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct cubatch_stats reference_stats(const uint8_t *bytes, uint64_t size)
+{
+    struct cubatch_stats stats = {.count = size, .min = size ? bytes[0] : 0};
+
+    for (uint64_t i = 0; i < size; i++) {
+        stats.min = min_u64(stats.min, bytes[i]);
+        stats.max = max_u64(stats.max, bytes[i]);
+        stats.sum += bytes[i];
+        stats.runs += i == 0 || bytes[i] != bytes[i - 1];
+    }
+    return stats;
+}
+
+bool stats_are_equal(const struct cubatch_stats *a, const struct cubatch_stats *b)
+{
+    return memcmp(a, b, sizeof *a) == 0;
+}
+
+static uint8_t *run_step(const struct step *step, const struct shape shapes[2],
+                         const uint8_t *bytes)
+{
+    uint8_t *made = malloc(max_u64(shapes[1].size, RECORD_WORDS * sizeof(uint64_t)));
+    void *op = malloc(step->kind->op_size);
+
+    if (made && op) {
+        const struct view in = view_packed(&shapes[0], (uint8_t *)bytes);
+        const struct view out = view_packed(&shapes[1], made);
+
+        step->kind->describe(op, step->parameters, &in, &out);
+        step->kind->run_on_cpu(op);
+    } else {
+        free(made);
+        made = NULL;
+    }
+    free(op);
+    return made;
+}
+
+uint8_t *reference_run(const char *text, const struct shape *in, const uint8_t *bytes,
+                       struct shape *out)
+{
+    struct shape shapes[PIPELINE_STEPS_MAX + 1] = {*in};
+    struct pipeline pipeline;
+    struct error error;
+    uint8_t *made = NULL;
+    bool ok =
+        !pipeline_parse(&pipeline, text, &error) && !pipeline_shapes(&pipeline, shapes, &error);
+
+    for (unsigned i = 0; ok && i < pipeline.step_count; i++) {
+        uint8_t *next = run_step(&pipeline.steps[i], &shapes[i], i ? made : bytes);
+
+        free(made);
+        made = next;
+        ok = made != NULL;
+    }
+    *out = shapes[pipeline.step_count];
+    pipeline_clear(&pipeline);
+    return made;
+}
+
+void copy_rows(uint8_t *to, uint64_t to_pitch, const uint8_t *from, uint64_t from_pitch,
+               struct plane plane)
+{
+    for (uint64_t row = 0; row < plane.rows; row++)
+        memcpy(to + row * to_pitch, from + row * from_pitch, plane.row_bytes);
+}
+
+static uint32_t random_side(uint64_t *seed, uint32_t side_max)
+{
+    return 1 + random_below(seed, random_below(seed, 3) ? side_max : 8);
+}
+
+struct shape random_image(uint64_t *seed, uint32_t side_max)
+{
+    const enum format format = (enum format)(FORMAT_GRAY + random_below(seed, FORMAT_I444));
+    const uint32_t width = random_side(seed, side_max);
+    struct shape shape =
+        shape_make(format, width, random_side(seed, side_max), format_infos[format].channels);
+
+    shape.matrix = (uint8_t)random_below(seed, MATRIX_COUNT);
+    shape.range = (uint8_t)random_below(seed, RANGE_COUNT);
+    return shape;
+}
+
+void random_step(uint64_t *seed, const struct shape *in, uint32_t side_max, char *text, size_t size)
+{
+    static const char *const targets[] = {"rgb", "bgr", "gray"};
+    static const char *const methods[] = {"linear", "nearest", "area"};
+    const uint32_t kind = format_infos[in->format].family == FAMILY_YUV ? 0 : random_below(seed, 4);
+    const uint32_t choice = random_below(seed, 3);
+    const uint32_t width = random_side(seed, side_max);
+
+    if (kind == 0)
+        (void)snprintf(text, size, "convert=%s", targets[choice]);
+    else if (kind == 1)
+        (void)snprintf(text, size, "tensor=f%s:mean=0.%u%s:std=0.%u", choice ? "32" : "16", width,
+                       in->channels == 3 ? "/0.456/-1" : "", 1 + random_below(seed, 999));
+    else
+        (void)snprintf(text, size, "resize=%ux%u:%s", width, random_side(seed, side_max),
+                       methods[choice]);
+}

@@ -1,0 +1,29 @@
+/* The answers that results are checked against. */
+#ifndef TESTS_SUPPORT_REFERENCE_H
+#define TESTS_SUPPORT_REFERENCE_H
+
+#include "cubatch.h"
+#include "proto/format.h"
+
+/* By a plain loop that shares nothing with the step. */
+struct cubatch_stats reference_stats(const uint8_t *bytes, uint64_t size);
+
+bool stats_are_equal(const struct cubatch_stats *a, const struct cubatch_stats *b);
+
+/* Runs the steps' CPU code on one packed item, alone and in this thread. Returns the packed
+ * output or the record, for free(), or NULL if the pipeline does not suit the item. */
+uint8_t *reference_run(const char *pipeline, const struct shape *in, const uint8_t *bytes,
+                       struct shape *out);
+
+/* Copies a plane's rows from one pitch to another. */
+void copy_rows(uint8_t *to, uint64_t to_pitch, const uint8_t *from, uint64_t from_pitch,
+               struct plane plane);
+
+/* Any input image from 1x1 up, mostly small, with any matrix and range. */
+struct shape random_image(uint64_t *seed, uint32_t side_max);
+
+/* One image step that suits the shape, with random arguments. */
+void random_step(uint64_t *seed, const struct shape *in, uint32_t side_max, char *text,
+                 size_t size);
+
+#endif

@@ -1,0 +1,186 @@
+/* Whatever a client writes in a ring entry, an accepted job stays inside its own regions. */
+#include "daemon/worker/job.h"
+#include "tests/support/check.h"
+#include "tests/support/random.h"
+
+#define REGION_BYTES 600U
+
+static struct error error;
+static struct handle_table pipelines;
+static struct handle_table regions;
+static uint64_t pipeline_handles[3];
+static uint64_t region_handles[4];
+
+/* The first two are the same memory. The third is not pinned, and the last not yet mapped. */
+static uint8_t somewhere;
+static struct region region_list[] = {
+    {.size = REGION_BYTES, .inode = 1, .usable = true, .device = &somewhere},
+    {.size = REGION_BYTES, .inode = 1, .usable = true, .device = &somewhere},
+    {.size = REGION_BYTES, .inode = 2, .usable = true},
+    {.size = REGION_BYTES, .inode = 3},
+};
+
+static int set_up(void **state)
+{
+    static const char *const texts[] = {"stats", "convert=rgb", "convert=gray,resize=3x2,tensor"};
+    struct open_pipeline *open = NULL;
+    uint64_t serial = UINT64_MAX - 1;
+    int failed = 0;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT(texts); i++)
+        failed |= open_pipeline_create(texts[i], &open, &error) ||
+                  handle_add(&pipelines, &serial, open, &pipeline_handles[i], &error);
+    for (size_t i = 0; i < COUNT(region_list); i++)
+        failed |=
+            handle_add(&regions, &serial, &region_list[i], &region_handles[i], &error) != STATUS_OK;
+    return failed;
+}
+
+/* Mostly plausible, and otherwise near where a sum would wrap. */
+static uint64_t random_size(uint64_t *seed, uint32_t usual)
+{
+    const uint64_t small = random_below(seed, usual);
+
+    switch (random_below(seed, 24)) {
+    case 0:
+        return UINT64_MAX - small;
+    case 1:
+        return (UINT64_MAX >> random_below(seed, 34)) + small;
+    default:
+        return small;
+    }
+}
+
+static struct ring_job random_entry(uint64_t *seed)
+{
+    struct ring_job entry = {.pipeline = pipeline_handles[random_below(seed, 3)],
+                             .format = (uint8_t)random_below(seed, FORMAT_COUNT + 1),
+                             .input_spans =
+                                 (uint8_t)(random_below(seed, 2) ? 1 : random_below(seed, 5)),
+                             .output_spans = (uint8_t)((random_below(seed, 8) + 5) / 6)};
+
+    if (entry.format) {
+        entry.width = (uint32_t)random_size(seed, 7);
+        entry.height = (uint32_t)random_size(seed, 7);
+    }
+    for (unsigned i = 0; i < RING_SPANS_MAX; i++) {
+        entry.spans[i].region = region_handles[random_below(seed, 7) / 2];
+        entry.spans[i].offset = random_size(seed, 400);
+        entry.spans[i].size = random_size(seed, 400);
+        entry.spans[i].pitch = random_below(seed, 2) ? 0 : random_size(seed, 30);
+    }
+    if (random_below(seed, 4) == 0)
+        ((uint8_t *)&entry)[random_below(seed, 96)] ^= (uint8_t)(1 << random_below(seed, 8));
+    return entry;
+}
+
+/* Visits every byte that the job would touch, as its kernels and copies find them. */
+static void check_places(const struct job *job)
+{
+    bool read[4][REGION_BYTES] = {0};
+
+    for (unsigned i = 0; i < job->place_count; i++) {
+        const bool is_output = i == job->planes;
+        const struct place *place = &job->places[i];
+        const struct plane plane = is_output ? shape_plane(&job->out, 0) : shape_plane(&job->in, i);
+
+        assert_true(place->region->usable);
+        assert_true(place->region->device || (is_output ? job->copy_out : job->copy_in));
+        assert_true(place->offset < REGION_BYTES &&
+                    (plane.rows == 1 || place->pitch < REGION_BYTES));
+        assert_true(plane.rows == 1 || place->pitch >= plane.row_bytes);
+        for (uint64_t row = 0; row < plane.rows; row++) {
+            for (uint64_t x = 0; x < plane.row_bytes; x++) {
+                const uint64_t at = place->offset + row * place->pitch + x;
+
+                assert_true(at < REGION_BYTES && !(is_output && read[place->region->inode][at]));
+                read[place->region->inode][at % REGION_BYTES] |= !is_output;
+            }
+        }
+    }
+    assert_int_equal(job->planes, job->in.size ? format_infos[job->in.format].planes : 0);
+    assert_int_equal(job->place_count, job->planes + (job->out.size > 0));
+    assert_true(!job->copy_in || job->scratch[0] >= job->in.size);
+}
+
+TEST(accepted_jobs_stay_in_bounds)
+{
+    unsigned outcomes[STATUS_SYSTEM + 1] = {0};
+    uint64_t seed = 1;
+
+    for (int round = 0; round < 300000; round++) {
+        const struct ring_job entry = random_entry(&seed);
+        struct job job;
+        const enum status status = job_prepare(&job, &entry, &pipelines, &regions, &error);
+
+        outcomes[status]++;
+        if (status == STATUS_OK)
+            check_places(&job);
+    }
+    assert_true(outcomes[STATUS_OK] > 5000);
+    for (int status = STATUS_BAD_SHAPE; status <= STATUS_BAD_HANDLE; status++)
+        assert_true(outcomes[status] > 500);
+}
+
+TEST(the_short_cut_for_small_items_changes_nothing)
+{
+    struct open_pipeline *stats = required(handle_find(&pipelines, pipeline_handles[0]));
+    const uint64_t small_bytes = stats->small_bytes;
+    uint64_t seed = 2;
+    unsigned accepted = 0;
+
+    assert_true(small_bytes >= REGION_BYTES);
+    for (int round = 0; round < 300000; round++) {
+        const struct ring_job entry = random_entry(&seed);
+        struct job jobs[2];
+        enum status statuses[2];
+
+        memset(jobs, 0, sizeof jobs);
+        for (int i = 0; i < 2; i++) {
+            stats->small_bytes = i ? small_bytes : 0;
+            statuses[i] = job_prepare(&jobs[i], &entry, &pipelines, &regions, &error);
+        }
+        assert_int_equal(statuses[0], statuses[1]);
+        if (statuses[0] == STATUS_OK && entry.format == FORMAT_BYTES) {
+            assert_memory_equal(&jobs[0], &jobs[1], offsetof(struct job, copy_out) + 1);
+            assert_memory_equal(jobs[0].scratch, jobs[1].scratch, sizeof jobs[0].scratch);
+            assert_memory_equal(jobs[0].places, jobs[1].places, sizeof jobs[0].places);
+            assert_true(jobs[0].in.size == jobs[1].in.size &&
+                        jobs[0].out.format == jobs[1].out.format);
+            accepted++;
+        }
+    }
+    assert_true(accepted > 1000);
+}
+
+TEST(a_freed_or_foreign_handle_finds_nothing)
+{
+    struct handle_table tables[2] = {0};
+    uint64_t handles[3];
+    uint64_t serial = 0;
+
+    assert_int_equal(handle_add(&tables[0], &serial, &somewhere, &handles[0], &error), STATUS_OK);
+    assert_int_equal(handle_add(&tables[1], &serial, &somewhere, &handles[1], &error), STATUS_OK);
+    assert_null(handle_find(&tables[0], handles[1]));
+    assert_ptr_equal(handle_remove(&tables[0], handles[0]), &somewhere);
+    assert_null(handle_find(&tables[0], 0));
+    assert_int_equal(handle_add(&tables[0], &serial, &somewhere, &handles[2], &error), STATUS_OK);
+    assert_null(handle_find(&tables[0], handles[0]));
+    assert_true(pipeline_handles[0] < UINT64_C(1000000000000000));
+    for (int i = 0; i < 2; i++) {
+        assert_non_null(handle_remove(&tables[i], handles[2 - i]));
+        handle_table_clear(&tables[i]);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(accepted_jobs_stay_in_bounds),
+        cmocka_unit_test(the_short_cut_for_small_items_changes_nothing),
+        cmocka_unit_test(a_freed_or_foreign_handle_finds_nothing),
+    };
+
+    return cmocka_run_group_tests(tests, set_up, NULL) != 0;
+}

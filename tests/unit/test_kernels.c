@@ -1,0 +1,290 @@
+/* Every step, launched on a backend with no daemon: ragged tables, any pitch and alignment.
+ *
+ * Each plane has an allocation that ends with its last byte, so a memory checker sees any read
+ * past it. Padding is poisoned, and must come back untouched. */
+#include "kernels/backend.h"
+#include "kernels/pipeline.h"
+#include "kernels/steps/stats.h"
+#include "kernels/steps/tensor.h"
+#include "tests/support/check.h"
+#include "tests/support/daemon.h"
+#include "tests/support/random.h"
+#include "tests/support/reference.h"
+
+#include <stdio.h>
+
+#define ITEMS_MAX 48
+#define POISON 0xA5
+#define GUARD_BYTES 32U
+#define TABLE_BYTES (64 * KIB)
+
+static struct backend *backend;
+static struct error error;
+
+#define assert_backend(call) assert_string_equal((call) ? error.message : "", "")
+
+struct buffer {
+    uint8_t *host; /* what the device's copy holds, or should come to */
+    uint8_t *device;
+    uint64_t size;
+};
+
+struct item {
+    char text[128];
+    struct shape in;
+    struct buffer planes[PLANES_MAX];
+    struct buffer output;
+};
+
+static void finish_lane(void)
+{
+    backend->calls->flush(backend, 0);
+    for (bool done = false; !done;)
+        assert_backend(backend->calls->poll(backend, 0, &done, &error));
+}
+
+static void transfer(bool to_device, uint8_t *to, const uint8_t *from, uint64_t size)
+{
+    const struct copy copy = {
+        .to_device = to_device, .to = to, .from = from, .row_bytes = size, .rows = 1};
+
+    assert_backend(backend->calls->copy(backend, 0, &copy, &error));
+    finish_lane();
+}
+
+static void buffer_create(struct buffer *buffer, uint64_t size)
+{
+    buffer->size = max_u64(size, 1);
+    buffer->host = required(malloc(buffer->size));
+    memset(buffer->host, POISON, buffer->size);
+    assert_backend(backend->calls->allocate(backend, buffer->size, &buffer->device, &error));
+}
+
+static void buffer_destroy(struct buffer *buffer)
+{
+    if (buffer->host)
+        assert_backend(backend->calls->release(backend, buffer->device, &error));
+    free(buffer->host);
+}
+
+/* Scatters the packed input over the device, and leaves the expected output in its buffer. */
+static void place_item(uint64_t *seed, struct item *item, const struct step_kind *kind,
+                       uint8_t *packed, struct view *in, struct view *out)
+{
+    const struct view source = view_packed(&item->in, packed);
+
+    in->shape = item->in;
+    for (unsigned i = 0; i < format_infos[item->in.format].planes; i++) {
+        const struct plane plane = shape_plane(&item->in, i);
+        const uint64_t offset = random_below(seed, 18);
+        struct buffer *buffer = &item->planes[i];
+
+        in->pitches[i] = plane.row_bytes + (random_below(seed, 2) ? random_below(seed, 40) : 0);
+        buffer_create(buffer, offset + plane_extent(plane, in->pitches[i]));
+        copy_rows(buffer->host + offset, in->pitches[i], source.planes[i], plane.row_bytes, plane);
+        transfer(true, buffer->device, buffer->host, buffer->size);
+        in->planes[i] = buffer->device + offset;
+    }
+
+    uint8_t *expected = required(reference_run(item->text, &item->in, packed, &out->shape));
+    const uint64_t unit = kind->makes_record ? 8 : format_infos[out->shape.format].sample_bytes;
+    const uint64_t offset = GUARD_BYTES + unit * random_below(seed, 18);
+    const struct plane plane = kind->makes_record
+                                   ? (struct plane){RECORD_WORDS * sizeof(uint64_t), 1}
+                                   : shape_plane(&out->shape, 0);
+    if (kind->makes_record) {
+        const struct cubatch_stats stats = reference_stats(packed, item->in.size);
+
+        memset(expected, 0, plane.row_bytes);
+        memcpy(expected, &stats, sizeof stats);
+    }
+    out->pitches[0] = plane.row_bytes + unit * random_below(seed, 9);
+    buffer_create(&item->output, offset + plane_extent(plane, out->pitches[0]) + GUARD_BYTES);
+    transfer(true, item->output.device, item->output.host, item->output.size);
+    copy_rows(item->output.host + offset, out->pitches[0], expected, plane.row_bytes, plane);
+    out->planes[0] = item->output.device + offset;
+    free(expected);
+}
+
+static void check_item(struct item *item)
+{
+    uint8_t *made = required(malloc(item->output.size));
+
+    transfer(false, made, item->output.device, item->output.size);
+    if (memcmp(made, item->output.host, item->output.size) != 0)
+        fail_msg("%s is wrong on %s %ux%u, %zu bytes", item->text,
+                 format_infos[item->in.format].name, item->in.width, item->in.height,
+                 (size_t)item->in.size);
+    free(made);
+    buffer_destroy(&item->output);
+    for (unsigned i = 0; i < PLANES_MAX; i++)
+        buffer_destroy(&item->planes[i]);
+}
+
+/* One launch for each kind of step among the items. Returns how many of them were flat. */
+static unsigned run_items(uint64_t *seed, struct item *items, unsigned count)
+{
+    uint8_t *tables = required(aligned_alloc(TABLE_BYTES, STEP_COUNT * TABLE_BYTES));
+    struct launch launches[STEP_COUNT] = {0};
+    uint8_t *pinned = NULL;
+    unsigned flat = 0;
+
+    assert_backend(backend->calls->pin(backend, tables, STEP_COUNT * TABLE_BYTES, &pinned, &error));
+    for (struct item *item = items; item < items + count; item++) {
+        uint8_t *packed = required(malloc(item->in.size + 1));
+        struct view in = {0};
+        struct view out = {0};
+        struct pipeline pipeline;
+
+        assert_backend(pipeline_parse(&pipeline, item->text, &error));
+        const struct step *step = &pipeline.steps[0];
+        (step->kind->makes_record ? random_fill_runs : random_fill)(seed, packed, item->in.size);
+        place_item(seed, item, step->kind, packed, &in, &out);
+        launches[step->id].step = step->id;
+        launch_append(&launches[step->id], tables + step->id * TABLE_BYTES, step->parameters, &in,
+                      &out);
+        pipeline_clear(&pipeline);
+        free(packed);
+    }
+    for (unsigned id = 0; id < STEP_COUNT; id++) {
+        struct launch *launch = &launches[id];
+        struct buffer table = {0};
+
+        if (launch->op_count == 0)
+            continue;
+        flat += launch_is_flat(launch) != 0;
+        buffer_create(&table, launch->op_count * step_kinds[id]->op_size);
+        transfer(true, table.device, tables + id * TABLE_BYTES, table.size);
+        launch->ops = launch_is_flat(launch) ? pinned + id * TABLE_BYTES : table.device;
+        assert_backend(backend->calls->launch(backend, 0, launch, &error));
+        finish_lane();
+        buffer_destroy(&table);
+    }
+    for (unsigned i = 0; i < count; i++)
+        check_item(&items[i]);
+    assert_backend(backend->calls->unpin(backend, tables, &error));
+    free(tables);
+    return flat;
+}
+
+static unsigned run_stats(uint64_t *seed, const uint64_t *sizes, unsigned count)
+{
+    struct item items[ITEMS_MAX];
+
+    for (unsigned i = 0; i < count; i++)
+        items[i] = (struct item){.text = "stats", .in.size = sizes[i]};
+    return run_items(seed, items, count);
+}
+
+TEST(stats_of_every_small_size)
+{
+    uint64_t seed = 1;
+    uint64_t sizes[ITEMS_MAX];
+
+    for (uint64_t base = 0; base < 8 * (uint64_t)ITEMS_MAX; base += ITEMS_MAX) {
+        for (unsigned i = 0; i < ITEMS_MAX; i++)
+            sizes[i] = (base + i) % 100;
+        assert_int_equal(run_stats(&seed, sizes, ITEMS_MAX), 1);
+    }
+}
+
+TEST(stats_round_the_edges_of_loads_and_tiles)
+{
+    static const uint64_t edges[] = {512, 4096, STATS_TILE_BYTES, 2 * (uint64_t)STATS_TILE_BYTES,
+                                     37 * (uint64_t)STATS_TILE_BYTES};
+    uint64_t seed = 2;
+    uint64_t sizes[ITEMS_MAX];
+
+    for (size_t edge = 0; edge < COUNT(edges); edge++) {
+        for (unsigned i = 0; i < ITEMS_MAX; i++)
+            sizes[i] = i % 7 == 6 ? i % 2 : edges[edge] + i - ITEMS_MAX / 2;
+        assert_int_equal(run_stats(&seed, sizes, ITEMS_MAX), edges[edge] < STATS_TILE_BYTES);
+    }
+}
+
+static unsigned run_images(uint64_t seed, unsigned rounds, uint32_t side_max)
+{
+    unsigned flat = 0;
+
+    for (unsigned round = 0; round < rounds; round++) {
+        struct item items[ITEMS_MAX];
+        const unsigned count = 1 + random_below(&seed, ITEMS_MAX);
+
+        for (unsigned i = 0; i < count; i++) {
+            items[i] = (struct item){.in = random_image(&seed, side_max)};
+            random_step(&seed, &items[i].in, side_max, items[i].text, sizeof items[i].text);
+        }
+        flat += run_items(&seed, items, count);
+    }
+    return flat;
+}
+
+TEST(images_of_one_tile_each)
+{
+    assert_in_range(run_images(3, 12, 32), 12, 36);
+}
+
+TEST(images_of_many_tiles)
+{
+    assert_in_range(run_images(4, 24, 200), 0, 24);
+}
+
+TEST(images_at_the_extremes)
+{
+    struct item items[] = {
+        {.text = "convert=rgb", .in = shape_make(FORMAT_NV12, 1920, 1080, 3)},
+        {.text = "resize=608x342", .in = shape_make(FORMAT_RGB, 1920, 1080, 3)},
+        {.text = "resize=1x1:area", .in = shape_make(FORMAT_RGB, 301, 299, 3)},
+        {.text = "resize=3001x2", .in = shape_make(FORMAT_GRAY, 1, 1, 1)},
+        {.text = "resize=7x1", .in = shape_make(FORMAT_GRAY, DIMENSION_MAX, 1, 1)},
+        {.text = "resize=1x1048576:nearest", .in = shape_make(FORMAT_GRAY, 2, 3, 1)},
+        {.text = "tensor=f16:std=1e-5", .in = shape_make(FORMAT_GRAY, 64, 64, 1)},
+        {.text = "tensor=f16:std=1e6", .in = shape_make(FORMAT_GRAY, 64, 64, 1)},
+        {.text = "tensor:std=1e38", .in = shape_make(FORMAT_GRAY, 64, 64, 1)},
+    };
+    uint64_t seed = 5;
+
+    assert_int_equal(run_items(&seed, items, COUNT(items)), 0);
+}
+
+TEST(halves_round_to_nearest_even)
+{
+    for (int half = 0; half < 0x7C00; half++) {
+        const int exponent = half >> 10;
+        const float step = ldexpf(1, exponent ? exponent - 25 : -24);
+        const float value = step * (float)(exponent ? 1024 + half % 1024 : half);
+        const float middle = value + step / 2;
+
+        assert_int_equal(half_from_float(value), half);
+        assert_int_equal(half_from_float(-value), half | 0x8000);
+        assert_int_equal(half_from_float(nextafterf(middle, 0)), half);
+        assert_int_equal(half_from_float(middle), half + half % 2);
+        assert_int_equal(half_from_float(nextafterf(middle, INFINITY)), half + 1);
+    }
+    assert_int_equal(half_from_float(-INFINITY), 0xFC00);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(stats_of_every_small_size),
+        cmocka_unit_test(stats_round_the_edges_of_loads_and_tiles),
+        cmocka_unit_test(images_of_one_tile_each),
+        cmocka_unit_test(images_of_many_tiles),
+        cmocka_unit_test(images_at_the_extremes),
+        cmocka_unit_test(halves_round_to_nearest_even),
+    };
+    const char *name = argc > 1 ? argv[1] : "cpu";
+
+    if (backend_is_missing(name))
+        return EXIT_SKIPPED;
+    if (backend_open(strcmp(name, "cuda") == 0 ? BACKEND_CUDA : BACKEND_CPU, 0, "", &backend,
+                     &error)) {
+        print_error("%s\n", error.message);
+        return EXIT_FAILURE;
+    }
+    print_message("on %s\n", backend->device_name);
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    backend->calls->close(backend);
+    return failures != 0;
+}

@@ -1,0 +1,164 @@
+/* The pipeline's text, and the shapes that it gives. */
+#include "kernels/pipeline.h"
+#include "tests/support/check.h"
+#include "tests/support/random.h"
+
+static struct error error;
+
+static enum status shape_of(const char *text, struct shape in, struct shape *out)
+{
+    struct shape shapes[PIPELINE_STEPS_MAX + 1] = {in};
+    struct pipeline pipeline;
+    enum status status = pipeline_parse(&pipeline, text, &error);
+
+    if (!status)
+        status = pipeline_shapes(&pipeline, shapes, &error);
+    *out = shapes[pipeline.step_count];
+    pipeline_clear(&pipeline);
+    return status;
+}
+
+TEST(texts_that_are_read)
+{
+    static const struct {
+        const char *text;
+        enum format format;
+        uint64_t size;
+    } cases[] = {
+        {"stats", FORMAT_STATS, 0},
+        {"convert=gray", FORMAT_GRAY, 200},
+        {"resize=3x5:area", FORMAT_BGR, 45},
+        {" Convert = RGB ,\tresize= 224X224 : Nearest , tensor\r\n", FORMAT_TENSOR_F32, 602112},
+        {"tensor=f16:std=2:mean=.5/-1e-1/+3", FORMAT_TENSOR_F16, 1200},
+        {"tensor:mean=0.5", FORMAT_TENSOR_F32, 2400},
+        {"tensor=mean=0.5", FORMAT_TENSOR_F32, 2400},
+        {"resize=1048576x1048576,tensor", FORMAT_TENSOR_F32, UINT64_C(12) << 40},
+        {"tensor,stats", FORMAT_STATS, 0},
+    };
+    struct shape out;
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        assert_int_equal(shape_of(cases[i].text, shape_make(FORMAT_BGR, 20, 10, 3), &out),
+                         STATUS_OK);
+        assert_int_equal(out.format, cases[i].format);
+        assert_int_equal(out.size, cases[i].size);
+    }
+}
+
+TEST(texts_that_are_refused)
+{
+    static const char *const cases[][2] = {
+        {" ", "empty; the steps are stats, convert"},
+        {"stats,", "step 2 has no name"},
+        {"rezise=1x1", "unknown step \"rezise\""},
+        {"stats,stats", "must come last"},
+        {"stats=1", "\"1\" is an argument too many"},
+        {"convert", "the format is missing; write convert=rgb|bgr|gray"},
+        {"convert=", "an argument is empty"},
+        {"convert=hsv", "\"hsv\" is not one of"},
+        {"convert=rgb:bgr", "\"bgr\" is an argument too many"},
+        {"convert=rgb,resize", "step 2, resize: the size is missing"},
+        {"resize=224", "\"224\" is not a size"},
+        {"resize=0x1", "not a size"},
+        {"resize=-1x1", "not a size"},
+        {"resize=1x1x1", "not a size"},
+        {"resize=1048577x1", "1 to 1048576"},
+        {"resize=4294967297x1", "not a size"},
+        {"resize=1x1:cubic", "linear|nearest|area"},
+        {"resize=1x1:pad=3", "no option \"pad\""},
+        {"tensor=f64", "\"f64\""},
+        {"tensor:mean=1/2", "one finite number or three"},
+        {"tensor:mean=1/2/3/4", "or three"},
+        {"tensor:mean=1/", "or three"},
+        {"tensor:mean=nan", "finite"},
+        {"tensor:mean=1e39", "finite"},
+        {"tensor:std=1/0/1", "std cannot be 0"},
+        {"tensor:std=1e-60", "std cannot be 0"},
+        {"tensor:std=1:STD=2", "given twice"},
+        {"tensor:mean=1:f16", "\"f16\" is an argument too many"},
+        {"stats=1:2:3:4:5:6:7:8:9", "too many arguments"},
+    };
+    struct shape out;
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        assert_int_equal(shape_of(cases[i][0], (struct shape){0}, &out), STATUS_BAD_PIPELINE);
+        assert_contains(error.message, cases[i][1]);
+    }
+}
+
+TEST(steps_refuse_what_they_cannot_take)
+{
+    static const struct {
+        const char *text;
+        enum format format;
+        const char *cause;
+    } cases[] = {
+        {"resize=1x1", FORMAT_NV12, "does not take nv12: put convert=rgb"},
+        {"tensor", FORMAT_I444, "convert=rgb"},
+        {"convert=rgb", FORMAT_BYTES, "not plain bytes"},
+        {"tensor,resize=1x1", FORMAT_RGB, "put it before tensor"},
+        {"tensor:mean=1/2/3", FORMAT_GRAY, "the image is gray"},
+    };
+    struct shape out;
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        const struct shape in =
+            shape_make(cases[i].format, 4, 4, format_infos[cases[i].format].channels);
+
+        assert_int_equal(shape_of(cases[i].text, in, &out), STATUS_BAD_SHAPE);
+        assert_contains(error.message, cases[i].cause);
+    }
+}
+
+TEST(the_limits_are_where_they_are_said_to_be)
+{
+    static const char step[] = "convert=rgb,";
+    const struct shape in = shape_make(FORMAT_RGB, 1, 1, 3);
+    char text[PIPELINE_TEXT_MAX + 2] = {0};
+    struct shape out;
+
+    for (size_t i = 0; i < PIPELINE_STEPS_MAX * strlen(step); i++)
+        text[i] = step[i % strlen(step)];
+    assert_int_equal(shape_of(text, in, &out), STATUS_LIMIT);
+    memset(strrchr(text, ','), ' ', PIPELINE_TEXT_MAX + 1 - strlen(text));
+    assert_int_equal(shape_of(text, in, &out), STATUS_OK);
+    text[PIPELINE_TEXT_MAX] = ' ';
+    assert_int_equal(shape_of(text, in, &out), STATUS_LIMIT);
+}
+
+TEST(any_jumble_is_read_or_explained)
+{
+    static const char *const parts[] = {"stats", "convert=", "resize=", "tensor", "rgb", "7x9",
+                                        ":area", ":mean=",   "1",       "/",      ",",   ",",
+                                        ":",     "=",        " ",       "\xFF\n"};
+    uint64_t seed = 1;
+    unsigned accepted = 0;
+    struct shape out;
+
+    for (int round = 0; round < 100000; round++) {
+        char text[128] = "";
+        char *end = text;
+
+        for (uint32_t n = 1 + random_below(&seed, 7); n; n--)
+            end = stpcpy(end, parts[random_below(&seed, COUNT(parts))]);
+        error.message[0] = '\0';
+        if (shape_of(text, shape_make(FORMAT_RGB, 4, 4, 3), &out) == STATUS_OK)
+            accepted++;
+        else
+            assert_true(error.message[0] && !strpbrk(error.message, "\xFF\n"));
+    }
+    assert_in_range(accepted, 100, 50000);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(texts_that_are_read),
+        cmocka_unit_test(texts_that_are_refused),
+        cmocka_unit_test(steps_refuse_what_they_cannot_take),
+        cmocka_unit_test(the_limits_are_where_they_are_said_to_be),
+        cmocka_unit_test(any_jumble_is_read_or_explained),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL) != 0;
+}

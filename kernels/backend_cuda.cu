@@ -92,7 +92,7 @@ status cuda_pin(backend *base, uint8_t *host, uint64_t size, uint8_t **device, e
         return status;
     status = check(cudaHostGetDevicePointer(device, host, 0), "cudaHostGetDevicePointer", error);
     if (status && cuda_unpin(base, host, error))
-        return error->status;
+        return error_status(error);
     return status;
 }
 

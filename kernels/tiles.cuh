@@ -48,35 +48,48 @@ cudaError_t launch_blocks(void (*kernel)(Op *, uint64_t, uint64_t), uint64_t blo
                             stream);
 }
 
-/* A block a tile. Neighbouring threads take neighbouring pixels, in the order of the rows. */
-template <typename Op, void (*compute)(const Op *, uint32_t, uint32_t)>
-__global__ void __launch_bounds__(BLOCK_THREADS)
-    each_pixel(Op *ops, uint64_t op_count, uint64_t tile_count)
+/* Copies the block's op to shared memory, in one coalesced read, since the table may lie across
+ * the link. Returns the block's tile within the op. */
+template <typename Op>
+__device__ uint64_t load_op(Op *op, const Op *ops, uint64_t op_count, uint64_t tile_count)
 {
     constexpr unsigned words = sizeof(Op) / sizeof(uint64_t);
     static_assert(sizeof(Op) % sizeof(uint64_t) == 0 && words <= BLOCK_THREADS, "one read a word");
-    __shared__ Op op;
 
-    /* One coalesced read, since the table may lie across the link. */
     if (threadIdx.x < words) {
         const Op *found = ops + find_op(ops, op_count, tile_count, blockIdx.x);
 
-        reinterpret_cast<uint64_t *>(&op)[threadIdx.x] =
+        reinterpret_cast<uint64_t *>(op)[threadIdx.x] =
             reinterpret_cast<const uint64_t *>(found)[threadIdx.x];
     }
     __syncthreads();
+    return blockIdx.x - reinterpret_cast<const op_header *>(op)->first_tile;
+}
 
-    const uint32_t width = op.pixels.width;
-    const uint64_t first = (blockIdx.x - op.pixels.header.first_tile) * TILE_PIXELS;
-    const uint32_t first_y = static_cast<uint32_t>(first / width);
-    const uint32_t first_x = static_cast<uint32_t>(first % width);
+/* Neighbouring threads take neighbouring pixels, in the order of the rows. */
+template <typename Op, void (*compute)(const Op *, uint32_t, uint32_t)>
+__device__ void compute_tile(const Op *op, uint64_t tile)
+{
+    const uint32_t width = op->pixels.width;
+    const uint32_t first_y = static_cast<uint32_t>(tile * TILE_PIXELS / width);
+    const uint32_t first_x = static_cast<uint32_t>(tile * TILE_PIXELS % width);
 
     for (uint32_t i = first_x + threadIdx.x; i < first_x + TILE_PIXELS; i += BLOCK_THREADS) {
         const uint32_t y = first_y + i / width;
 
-        if (y < op.pixels.height)
-            compute(&op, i % width, y);
+        if (y < op->pixels.height)
+            compute(op, i % width, y);
     }
+}
+
+/* A block a tile. */
+template <typename Op, void (*compute)(const Op *, uint32_t, uint32_t)>
+__global__ void __launch_bounds__(BLOCK_THREADS)
+    each_pixel(Op *ops, uint64_t op_count, uint64_t tile_count)
+{
+    __shared__ Op op;
+
+    compute_tile<Op, compute>(&op, load_op(&op, ops, op_count, tile_count));
 }
 
 template <typename Op, void (*compute)(const Op *, uint32_t, uint32_t)>

@@ -14,9 +14,11 @@ struct list {
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
 /* The body may remove `node`, but no other. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `node` is a name being declared
 #define list_for_each(node, head)                                                                  \
     for (struct list *node = (head)->next, *node##_next = node->next; node != (head);              \
          node = node##_next, node##_next = node->next)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static inline void list_init(struct list *node)
 {

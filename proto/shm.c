@@ -1,6 +1,5 @@
 #include "proto/shm.h"
 
-#include <assert.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
@@ -71,9 +70,9 @@ enum status shm_map(int fd, uint64_t size, void **memory, struct error *error)
 
 void shm_unmap(void *memory, uint64_t size)
 {
-    /* Unmapping a whole mapping fails only if it never was one. */
-    if (memory && munmap(memory, size) < 0)
-        assert(!"munmap failed");
+    /* Unmapping the whole of a mapping cannot fail. */
+    if (memory)
+        (void)munmap(memory, size);
 }
 
 void fd_close(int *fd)

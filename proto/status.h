@@ -25,6 +25,7 @@
     X(SYSTEM, 16, "system")
 
 enum status {
+    STATUS_SIGNED = -1, /* never returned: it makes the type an int, as the public API has it */
 #define X(symbol, number, name) STATUS_##symbol = (number),
     STATUS_TABLE(X)
 #undef X
@@ -47,11 +48,17 @@ enum status status_from_name(const char *name);
 void error_format(struct error *error, enum status status, int system_error, const char *format,
                   ...) __attribute__((format(printf, 4, 5)));
 
+/* For a function that passes on a failure already in `error`: never STATUS_OK. */
+static inline enum status error_status(const struct error *error)
+{
+    return error->status ? error->status : STATUS_SYSTEM;
+}
+
 /* Macros, so that static analysis sees which status a failing path returns. */
-#define failure(error, code, ...) (error_format(error, code, 0, __VA_ARGS__), (enum status)(code))
+#define failure(error, code, ...) (error_format(error, code, 0, __VA_ARGS__), (code))
 #define failure_errno(error, ...)                                                                  \
     (error_format(error, errno == ENOMEM ? STATUS_NO_MEMORY : STATUS_SYSTEM, errno, __VA_ARGS__),  \
-     (enum status)(errno == ENOMEM ? STATUS_NO_MEMORY : STATUS_SYSTEM))
+     error_status(error))
 #define failure_memory(error) failure(error, STATUS_NO_MEMORY, "out of host memory")
 
 #endif

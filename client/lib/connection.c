@@ -39,17 +39,6 @@ const char *cubatch_status_name(int status)
     return status_name(status);
 }
 
-enum status connection_check(const cubatch *gpu, bool given, struct error *error)
-{
-    if (!gpu || !given)
-        return failure(error, STATUS_BAD_REQUEST, "%s is NULL",
-                       gpu ? "an argument" : "the connection");
-    if (gpu->forked)
-        return failure(error, STATUS_FORKED,
-                       "the connection was made before a fork: connect again in this process");
-    return STATUS_OK;
-}
-
 enum status connection_lost(struct error *error)
 {
     return failure(error, STATUS_DISCONNECTED,
@@ -117,7 +106,7 @@ static enum status dial(cubatch *gpu, const char *socket_path, struct error *err
             return STATUS_OK;
     }
     if (endpoint_from_path(&address, path ? path : ENDPOINT_SYSTEM_PATH, error))
-        return error->status;
+        return error_status(error);
     gpu->socket = endpoint_connect(&address, CONNECT_TIMEOUT_S);
     if (gpu->socket >= 0)
         return STATUS_OK;
@@ -164,7 +153,7 @@ static enum status attach(cubatch *gpu, struct error *error)
     if (gpu->nudge_fd < 0)
         return failure_errno(error, "cannot make an eventfd");
     if (set_receive_timeout(gpu, CONNECT_TIMEOUT_S, error))
-        return error->status;
+        return error_status(error);
 
     cJSON *request = control_request("attach");
     enum status status =
@@ -196,27 +185,27 @@ static cubatch *create(void)
     return gpu;
 }
 
-int cubatch_connect(const char *socket_path, cubatch **connected)
+int cubatch_connect(const char *socket_path, cubatch **gpu)
 {
     struct error *error = last_error();
 
-    if (!connected)
+    if (!gpu)
         return failure(error, STATUS_BAD_REQUEST, "an argument is NULL");
-    *connected = NULL;
+    *gpu = NULL;
     if (pthread_once(&fork_handlers_once, install_fork_handlers) || fork_handlers_error)
         return failure_memory(error);
 
-    cubatch *gpu = create();
-    if (!gpu)
+    cubatch *created = create();
+    if (!created)
         return failure_memory(error);
-    if (dial(gpu, socket_path, error) || attach(gpu, error)) {
-        cubatch_close(gpu);
-        return error->status;
+    if (dial(created, socket_path, error) || attach(created, error)) {
+        cubatch_close(created);
+        return error_status(error);
     }
     pthread_mutex_lock(&connections_lock);
-    list_append(&connections, &gpu->link);
+    list_append(&connections, &created->link);
     pthread_mutex_unlock(&connections_lock);
-    *connected = gpu;
+    *gpu = created;
     return STATUS_OK;
 }
 

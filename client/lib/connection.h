@@ -53,6 +53,7 @@ struct region {
     uint8_t *data;
     uint64_t size;
     uint64_t handle;
+    bool for_staging; /* and so not the program's to free */
 };
 
 struct cubatch_pipeline {
@@ -99,10 +100,20 @@ struct cubatch {
     struct list idle_staging;     /* likewise */
 };
 
+/* Checks the connection, and that the call's other pointers are `given`. */
+static inline enum status connection_check(const cubatch *gpu, bool given, struct error *error)
+{
+    if (!gpu || !given)
+        return failure(error, STATUS_BAD_REQUEST, "%s is NULL",
+                       gpu ? "an argument" : "the connection");
+    if (gpu->forked)
+        return failure(error, STATUS_FORKED,
+                       "the connection was made before a fork: connect again in this process");
+    return STATUS_OK;
+}
+
 /* connection.c */
 struct error *last_error(void);
-/* Checks the connection, and that the call's other pointers are `given`. */
-enum status connection_check(const cubatch *gpu, bool given, struct error *error);
 enum status connection_lost(struct error *error);
 
 /* control.c. `request` is taken, and NULL means that memory ran out. Any of `fds`, `result` and
@@ -143,13 +154,15 @@ void wait_wake_all(cubatch *gpu, enum want want);
 void wait_check(cubatch *gpu);
 
 /* regions.c */
-enum status region_create(cubatch *gpu, uint64_t size, struct region *region, struct error *error);
-enum status region_destroy(cubatch *gpu, const void *data, struct error *error);
+/* `region` comes with its size and its purpose. */
+enum status region_create(cubatch *gpu, struct region *region, struct error *error);
+/* Returns whether there was such a region. */
+bool region_destroy(cubatch *gpu, const void *data, bool for_staging);
 const struct region *region_find(const cubatch *gpu, const void *address); /* locked */
 void regions_clear(cubatch *gpu);
 
 /* pipelines.c: pipelines kept open by their text. */
-enum status pipeline_borrow(cubatch *gpu, const char *text, cubatch_pipeline **pipeline,
+enum status pipeline_borrow(cubatch *gpu, const char *text, cubatch_pipeline **borrowed,
                             struct error *error);
 void pipeline_return(cubatch_pipeline *pipeline);
 void pipelines_clear(cubatch *gpu);
@@ -159,7 +172,7 @@ struct staging {
     struct list link;
     struct region region;
 };
-enum status staging_borrow(cubatch *gpu, uint64_t size, struct staging **staging,
+enum status staging_borrow(cubatch *gpu, uint64_t size, struct staging **borrowed,
                            struct error *error);
 void staging_return(cubatch *gpu, struct staging *staging);
 void staging_clear(cubatch *gpu);

@@ -127,7 +127,7 @@ int cubatch_daemon_status(cubatch *gpu, char **json)
 
     if (connection_check(gpu, json, error) ||
         control_call(gpu, control_request("status"), NULL, &result, NULL, error))
-        return error->status;
+        return error_status(error);
     *json = json_print_line(result, &length);
     cJSON_Delete(result);
     if (!*json)

@@ -69,7 +69,7 @@ enum status job_encode(const cubatch *gpu, const cubatch_pipeline *pipeline,
     for (unsigned i = 0; i < entry->input_spans; i++)
         if (encode_span(gpu, job->input[i].data, job->input[i].size, job->input[i].pitch,
                         &entry->spans[i], error))
-            return error->status;
+            return error_status(error);
     if (entry->output_spans)
         return encode_span(gpu, job->output.data, job->output.size, job->output.pitch,
                            &entry->spans[entry->input_spans], error);

@@ -30,7 +30,7 @@ static enum status open_into(cubatch *gpu, const char *text, struct list *list,
     cJSON *result = NULL;
 
     if (check_length(text, error))
-        return error->status;
+        return error_status(error);
     cubatch_pipeline *pipeline = calloc(1, sizeof *pipeline + strlen(text) + 1);
     if (!pipeline)
         return failure_memory(error);
@@ -62,7 +62,7 @@ int cubatch_pipeline_open(cubatch *gpu, const char *text, cubatch_pipeline **pip
     if (pipeline)
         *pipeline = NULL;
     if (connection_check(gpu, text && pipeline, error))
-        return error->status;
+        return error_status(error);
     return open_into(gpu, text, &gpu->opened_pipelines, pipeline, error);
 }
 
@@ -162,12 +162,12 @@ int cubatch_describe(cubatch *gpu, const char *pipeline, const struct cubatch_jo
     struct shape in;
 
     if (connection_check(gpu, job && output && (pipeline || job->pipeline), error))
-        return error->status;
+        return error_status(error);
     pipeline = pipeline ? pipeline : job->pipeline->text;
     if (check_length(pipeline, error) ||
         shape_of_input(&in, job->format, job->width, job->height, job->matrix, job->range,
                        job->input[0].size, error))
-        return error->status;
+        return error_status(error);
 
     cJSON *request = request_for("describe", pipeline);
     bool complete = json_add_string(request, "format", format_infos[in.format].name) &&

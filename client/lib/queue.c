@@ -122,7 +122,7 @@ static enum status submit_one(cubatch *gpu, const struct cubatch_job *job, struc
     struct ring_job entry;
 
     if (job_encode(gpu, job->pipeline, job, &entry, error))
-        return error->status;
+        return error_status(error);
     for (unsigned i = 0; i < (unsigned)entry.input_spans + entry.output_spans; i++)
         if (span_is_outside(&entry.spans[i]))
             return failure(error, STATUS_BAD_RANGE,
@@ -186,7 +186,7 @@ int cubatch_reap(cubatch *gpu, struct cubatch_result *results, size_t capacity, 
     if (count)
         *count = 0;
     if (connection_check(gpu, results && count, error))
-        return error->status;
+        return error_status(error);
     if (capacity == 0)
         return failure(error, STATUS_BAD_REQUEST, "there is room for no result");
     waiter_init(&waiter, WANT_RESULT);

@@ -58,8 +58,9 @@ static void make_pages(int fd, uint64_t size)
         (void)fallocate(fd, 0, 0, (off_t)size);
 }
 
-enum status region_create(cubatch *gpu, uint64_t size, struct region *region, struct error *error)
+enum status region_create(cubatch *gpu, struct region *region, struct error *error)
 {
+    const uint64_t size = region->size;
     struct wire_fds fds = {.fds = {-1}, .count = 1};
     cJSON *result = NULL;
     void *data = NULL;
@@ -71,7 +72,6 @@ enum status region_create(cubatch *gpu, uint64_t size, struct region *region, st
         make_pages(fds.fds[0], size);
         status = control_call(gpu, control_request("map"), &fds, &result, NULL, error);
     }
-    *region = (struct region){.size = size};
     if (!status && json_get_u64(result, "handle", true, &region->handle, error))
         status = failure(error, STATUS_PROTOCOL, "the daemon gave the region no handle");
     if (!status)
@@ -88,24 +88,24 @@ enum status region_create(cubatch *gpu, uint64_t size, struct region *region, st
     return status;
 }
 
-enum status region_destroy(cubatch *gpu, const void *data, struct error *error)
+bool region_destroy(cubatch *gpu, const void *data, bool for_staging)
 {
     struct region region = {0};
 
     pthread_mutex_lock(&gpu->lock);
     size_t after = count_up_to(gpu, data);
-    if (after && gpu->regions[after - 1].data == data) {
+    if (after && gpu->regions[after - 1].data == data &&
+        gpu->regions[after - 1].for_staging == for_staging) {
         region = gpu->regions[after - 1];
         memmove(gpu->regions + after - 1, gpu->regions + after,
                 (gpu->region_count-- - after) * sizeof region);
     }
     pthread_mutex_unlock(&gpu->lock);
     if (!region.data)
-        return failure(error, STATUS_BAD_HANDLE,
-                       "the address is not the start of one of this connection's regions");
+        return false;
     control_give_back(gpu, "unmap", region.handle);
     shm_unmap(region.data, region.size);
-    return STATUS_OK;
+    return true;
 }
 
 void regions_clear(cubatch *gpu)
@@ -118,12 +118,12 @@ void regions_clear(cubatch *gpu)
 int cubatch_region_alloc(cubatch *gpu, uint64_t size, void **data)
 {
     struct error *error = last_error();
-    struct region region;
+    struct region region = {.size = size};
 
     if (data)
         *data = NULL;
-    if (connection_check(gpu, data, error) || region_create(gpu, size, &region, error))
-        return error->status;
+    if (connection_check(gpu, data, error) || region_create(gpu, &region, error))
+        return error_status(error);
     *data = region.data;
     return STATUS_OK;
 }
@@ -132,7 +132,10 @@ int cubatch_region_free(cubatch *gpu, void *data)
 {
     struct error *error = last_error();
 
-    if (connection_check(gpu, true, error) || (data && region_destroy(gpu, data, error)))
-        return error->status;
+    if (connection_check(gpu, true, error))
+        return error_status(error);
+    if (data && !region_destroy(gpu, data, false))
+        return failure(error, STATUS_BAD_HANDLE,
+                       "the address is not the start of one of this connection's regions");
     return STATUS_OK;
 }

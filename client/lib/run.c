@@ -198,7 +198,7 @@ static enum status run_all(cubatch *gpu, const char *text, const struct cubatch_
 
     if (connection_check(gpu, true, error) ||
         (text && pipeline_borrow(gpu, text, &pipeline, error)))
-        return error->status;
+        return error_status(error);
 
     struct round round = {.gpu = gpu, .pipeline = pipeline};
     round.entries = count > 1 ? malloc(min_u64(count, ROUND_JOBS) * sizeof only) : &only;
@@ -228,7 +228,7 @@ int cubatch_run_many(cubatch *gpu, const char *pipeline, const struct cubatch_jo
     if (run_all(gpu, pipeline, jobs, count, results, error)) {
         for (size_t i = 0; i < count; i++)
             result_fail(&results[i], jobs[i].tag, error);
-        return error->status;
+        return error_status(error);
     }
     for (size_t i = 0; i < count; i++) {
         const enum status status = (enum status)results[i].status;
@@ -244,7 +244,7 @@ int cubatch_run_many(cubatch *gpu, const char *pipeline, const struct cubatch_jo
 int cubatch_run(cubatch *gpu, const char *pipeline, const struct cubatch_job *job,
                 struct cubatch_result *result)
 {
-    struct cubatch_result unwanted;
+    struct cubatch_result unwanted = {0};
 
     return cubatch_run_many(gpu, pipeline, job, 1, result ? result : &unwanted);
 }

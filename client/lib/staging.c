@@ -39,7 +39,8 @@ enum status staging_borrow(cubatch *gpu, uint64_t size, struct staging **borrowe
     struct staging *staging = calloc(1, sizeof *staging);
     if (!staging)
         return failure_memory(error);
-    enum status status = region_create(gpu, max_u64(bytes, size), &staging->region, error);
+    staging->region = (struct region){.size = max_u64(bytes, size), .for_staging = true};
+    enum status status = region_create(gpu, &staging->region, error);
     if (status) {
         free(staging);
         return status;
@@ -51,10 +52,7 @@ enum status staging_borrow(cubatch *gpu, uint64_t size, struct staging **borrowe
 
 static void destroy(cubatch *gpu, struct staging *staging)
 {
-    struct error error;
-
-    if (region_destroy(gpu, staging->region.data, &error))
-        assert(!"a staging region is the library's alone");
+    region_destroy(gpu, staging->region.data, true);
     free(staging);
 }
 

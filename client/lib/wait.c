@@ -130,10 +130,6 @@ static void sleep_on_condition(cubatch *gpu, struct waiter *waiter, uint64_t dea
 
 void wait_once(cubatch *gpu, struct waiter *waiter, uint64_t deadline_ns)
 {
-    int cancellation = 0;
-
-    /* A thread cancelled here would leave its stack linked into the connection. */
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     atomic_store_explicit(&waiter->woken, false, memory_order_relaxed);
     list_append(&gpu->waiters, &waiter->link);
     if (gpu->listener)
@@ -141,7 +137,6 @@ void wait_once(cubatch *gpu, struct waiter *waiter, uint64_t deadline_ns)
     else
         listen_to_ring(gpu, waiter, deadline_ns);
     list_remove(&waiter->link);
-    pthread_setcancelstate(cancellation, &cancellation);
 }
 
 void wait_check(cubatch *gpu)
@@ -183,7 +178,7 @@ int cubatch_poll_fd(cubatch *gpu, int *fd)
     struct error *error = last_error();
 
     if (connection_check(gpu, fd, error))
-        return error->status;
+        return error_status(error);
     pthread_mutex_lock(&gpu->lock);
     enum status status = gpu->poll_fd < 0 ? make_poll_fd(gpu, error) : STATUS_OK;
     wait_leave(gpu);

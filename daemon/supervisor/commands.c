@@ -33,7 +33,7 @@ static enum status do_describe(struct connection *connection, const cJSON *reque
 
     if (json_get_u64(request, "size", false, &size, error) ||
         item_read(&item, request, size, error))
-        return error->status;
+        return error_status(error);
     connection_succeed(connection, item_shape_json(&item.out));
     return STATUS_OK;
 }
@@ -46,7 +46,7 @@ static enum status do_attach(struct connection *connection, const cJSON *request
     int doorbell = -1;
 
     if (json_get_u64(request, "version", true, &version, error))
-        return error->status;
+        return error_status(error);
     if (version < 1)
         return failure(error, STATUS_PROTOCOL, "there is no protocol version 0; this daemon has %u",
                        PROTOCOL_VERSION);
@@ -54,7 +54,7 @@ static enum status do_attach(struct connection *connection, const cJSON *request
         return failure(error, STATUS_BAD_REQUEST, "the connection has a ring already");
     if (session_create(connection->supervisor, &connection->session_owner, RING_SLOTS,
                        &connection->session, &doorbell, error))
-        return error->status;
+        return error_status(error);
 
     *fds = (struct wire_fds){
         {fcntl(connection->session->ring_fd, F_DUPFD_CLOEXEC, 0), doorbell}, 2, false};
@@ -98,7 +98,7 @@ static enum status do_open(struct connection *connection, const cJSON *request, 
 
     if (json_get_string(request, "pipeline", true, &text, error) ||
         pipeline_parse(&pipeline, text, error))
-        return error->status;
+        return error_status(error);
     bool complete =
         json_add_bool(connection->result, "record", pipeline_last_kind(&pipeline)->makes_record);
 
@@ -113,7 +113,7 @@ static enum status remove_asset(struct connection *connection, const cJSON *requ
     uint64_t handle = 0;
 
     if (json_get_u64(request, "handle", true, &handle, error))
-        return error->status;
+        return error_status(error);
     return session_remove(connection->session, kind, handle, error);
 }
 
@@ -201,14 +201,14 @@ static enum status dispatch(struct connection *connection, const cJSON *request,
     const char *name = "";
 
     if (keep_id(connection, request, error) || json_get_string(request, "cmd", true, &name, error))
-        return error->status;
+        return error_status(error);
     while (command < end && strcmp(command->name, name) != 0)
         command++;
     if (command == end)
         return failure(error, STATUS_BAD_REQUEST, "unknown command \"%.64s\"; try run or status",
                        name);
     if (check_keys(command, request, error))
-        return error->status;
+        return error_status(error);
     if (command->changes_session) {
         if (!connection->session)
             return failure(error, STATUS_BAD_REQUEST, "%s needs a ring: send attach first", name);

@@ -181,12 +181,12 @@ static enum status create(struct connection *connection, struct error *error)
         if (run->session)
             session_close(run->session);
         free_run(run);
-        return error->status;
+        return error_status(error);
     }
     if (status_from_uv(uv_poll_start(&run->poll, UV_READABLE, on_doorbell), "watch a doorbell",
                        error)) {
         inline_run_close(run);
-        return error->status;
+        return error_status(error);
     }
     connection->inline_run = run;
     return STATUS_OK;
@@ -203,7 +203,7 @@ static enum status reserve_memory(struct inline_run *run, struct error *error)
     if (shm_create("cubatch-inline", bytes, &run->memory_fd, error) ||
         shm_map(run->memory_fd, bytes, &run->memory, error)) {
         fd_close(&run->memory_fd);
-        return error->status;
+        return error_status(error);
     }
     run->memory_bytes = bytes;
     return STATUS_OK;
@@ -216,7 +216,7 @@ static enum status read_request(const cJSON *request, struct item *item, const c
 
     if (json_get_string(request, "data", true, data, error) ||
         base64_decode(*data, NULL, &size, error) || item_read(item, request, size, error))
-        return error->status;
+        return error_status(error);
     if (size != item->in.size)
         return failure(error, STATUS_BAD_SHAPE,
                        "the data is %zu bytes, but %s %" PRIu32 "x%" PRIu32 " is %" PRIu64, size,
@@ -239,7 +239,7 @@ enum status inline_run_start(struct connection *connection, const cJSON *request
 
     if (read_request(request, &item, &data, error) ||
         (!connection->inline_run && create(connection, error)))
-        return error->status;
+        return error_status(error);
 
     struct inline_run *run = connection->inline_run;
     assert(run);
@@ -253,7 +253,7 @@ enum status inline_run_start(struct connection *connection, const cJSON *request
     if (reserve_memory(run, error) || base64_decode(data, run->memory, &size, error) ||
         advance(run, error)) {
         forget_unshared_memory(run);
-        return error->status;
+        return error_status(error);
     }
     return STATUS_OK;
 }

@@ -13,7 +13,7 @@ static enum status read_either(const cJSON *request, const char *key, const char
     const char *text = first;
 
     if (json_get_string(request, key, false, &text, error))
-        return error->status;
+        return error_status(error);
     *index = strcmp(text, second) == 0;
     if (!*index && strcmp(text, first) != 0)
         return failure(error, STATUS_BAD_SHAPE, "\"%s\" must be %s or %s, not \"%.40s\"", key,
@@ -31,7 +31,7 @@ static enum status read_input(struct shape *shape, const cJSON *request, uint64_
     uint32_t range = 0;
 
     if (json_get_string(request, "format", false, &name, error))
-        return error->status;
+        return error_status(error);
     enum format format = format_from_name(name);
     if (format == FORMAT_COUNT)
         return failure(error, STATUS_BAD_SHAPE,
@@ -42,7 +42,7 @@ static enum status read_input(struct shape *shape, const cJSON *request, uint64_
         json_get_u64(request, "height", format != FORMAT_BYTES, &height, error) ||
         read_either(request, "matrix", "bt601", "bt709", &matrix, error) ||
         read_either(request, "range", "limited", "full", &range, error))
-        return error->status;
+        return error_status(error);
     return shape_of_input(shape, format, width, height, matrix, range, size, error);
 }
 
@@ -54,7 +54,7 @@ enum status item_read(struct item *item, const cJSON *request, uint64_t size, st
     item->pipeline = "";
     if (json_get_string(request, "pipeline", true, &item->pipeline, error) ||
         pipeline_parse(&pipeline, item->pipeline, error))
-        return error->status;
+        return error_status(error);
 
     enum status status = read_input(&shapes[0], request, size, error);
     if (!status)

@@ -87,7 +87,7 @@ enum status listener_open(struct listener *listener, struct error *error)
         status_from_uv(uv_poll_init(loop, &listener->poll, listener->fd), "watch the socket",
                        error)) {
         fd_close(&listener->fd);
-        return error->status;
+        return error_status(error);
     }
     listener->open = true;
     if (bind(listener->fd, (const struct sockaddr *)&listener->address, sizeof listener->address) <

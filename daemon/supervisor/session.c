@@ -129,7 +129,7 @@ static enum status add_asset(struct session *session, enum asset_kind kind,
     memcpy(asset->text, text, text_size);
     if (handle_add(&session->assets[kind], &supervisor->serial, asset, &handle, error)) {
         free(asset);
-        return error->status;
+        return error_status(error);
     }
     supervisor->region_count += kind == ASSET_REGION;
     supervisor->region_bytes += fields->size;
@@ -163,7 +163,7 @@ enum status session_add_region(struct session *session, int fd, struct error *er
         check_room(session->supervisor, fields.size, error) ||
         add_asset(session, ASSET_REGION, &fields, "", error)) {
         fd_close(&fd);
-        return error->status;
+        return error_status(error);
     }
     return STATUS_OK;
 }

@@ -51,7 +51,7 @@ struct session {
 
 /* `doorbell` receives the client's end, which the caller owns. */
 enum status session_create(struct supervisor *supervisor, struct session_owner *owner,
-                           uint32_t slots, struct session **session, int *doorbell,
+                           uint32_t slots, struct session **created, int *doorbell,
                            struct error *error);
 
 /* Ends the owner's part. The session goes when the worker has let go of it. */

@@ -86,12 +86,12 @@ static enum status start(struct supervisor *supervisor, struct error *error)
 
         if (status_from_uv(uv_signal_init(&supervisor->loop, handle), "handle signals", error) ||
             status_from_uv(uv_signal_start(handle, on_signal, numbers[i]), "handle signals", error))
-            return error->status;
+            return error_status(error);
         /* They stay until the end, so that a second signal does not cut the shutdown short. */
         uv_unref((uv_handle_t *)handle);
     }
     if (listener_prepare(&supervisor->listener, supervisor, error))
-        return error->status;
+        return error_status(error);
     return worker_link_start(&supervisor->worker, supervisor, error);
 }
 
@@ -121,7 +121,7 @@ int supervisor_main(const struct options *options)
     uv_walk(&supervisor.loop, close_handle, NULL);
     uv_run(&supervisor.loop, UV_RUN_DEFAULT);
     if (uv_loop_close(&supervisor.loop) < 0)
-        assert(!"every handle was closed");
+        assert(0 && "every handle was closed");
     worker_link_destroy(&supervisor.worker);
     assert(supervisor.region_count == 0 && supervisor.region_bytes == 0);
     handle_table_clear(&supervisor.sessions);

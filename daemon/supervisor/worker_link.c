@@ -247,14 +247,14 @@ enum status worker_link_start(struct worker_link *link, struct supervisor *super
     void *counters = NULL;
 
     if (status_from_uv(uv_timer_init(&supervisor->loop, &link->timer), "make a timer", error))
-        return error->status;
+        return error_status(error);
     link->supervisor = supervisor;
     link->channel = link->counters_fd = -1;
     link->backend = supervisor->options->backend;
     list_init(&link->senders);
     if (shm_create("cubatch-counters", sizeof(struct counters), &link->counters_fd, error) ||
         shm_map(link->counters_fd, sizeof(struct counters), &counters, error))
-        return error->status;
+        return error_status(error);
     link->counters = counters;
     return spawn(link, error);
 }

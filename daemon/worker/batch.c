@@ -89,7 +89,7 @@ static void describe_job(struct batch *batch, struct layout *layout, uint32_t in
             struct error error;
 
             if (step->kind->shape(step->parameters, &in->shape, &shape, &error))
-                assert(!"the shapes were checked when the job was taken");
+                assert(0 && "the shapes were checked when the job was taken");
             *out = view_packed(&shape, scratch_of(job, memory, i + 1));
         }
         launch_append(&layout->launches[i][step->id],

@@ -52,7 +52,7 @@ static enum status map_region(struct client *client, const struct message *messa
         return failure_memory(error);
     if (handle_put(&client->regions, message->handle, region, error)) {
         free(region);
-        return error->status;
+        return error_status(error);
     }
     *region = (struct region){.size = message->size,
                               .inode = message->inode,
@@ -127,10 +127,10 @@ static enum status open_pipeline(struct client *client, const struct message *me
     struct open_pipeline *open = NULL;
 
     if (open_pipeline_create(message->text, &open, error))
-        return error->status;
+        return error_status(error);
     if (handle_put(&client->pipelines, message->handle, open, error)) {
         open_pipeline_release(open);
-        return error->status;
+        return error_status(error);
     }
     return STATUS_OK;
 }

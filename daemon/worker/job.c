@@ -63,7 +63,7 @@ static enum status place_plane(const struct handle_table *regions, const struct 
     struct plane plane = shape_plane(shape, index);
 
     if (find_span(regions, span, role, place, error) || check_pitch(place, plane, role, error))
-        return error->status;
+        return error_status(error);
     return check_size(shape, role, span->size, plane_extent(plane, place->pitch), error);
 }
 
@@ -77,7 +77,7 @@ static enum status place_adjoining_planes(struct job *job, const struct handle_t
 
     if (find_span(regions, span, "input", first, error) ||
         check_pitch(first, plane, "input", error))
-        return error->status;
+        return error_status(error);
     /* Past this, the sums below could overflow, and no region is so large. */
     if (first->pitch > UINT64_MAX / DIMENSION_MAX / (PLANES_MAX + 1))
         return failure(error, STATUS_BAD_RANGE,
@@ -117,7 +117,7 @@ static enum status place_input(struct job *job, const struct ring_job *entry,
         return place_adjoining_planes(job, regions, &entry->spans[0], error);
     for (unsigned i = 0; i < info->planes && i < PLANES_MAX; i++)
         if (place_plane(regions, &entry->spans[i], &job->in, i, roles[i], &job->places[i], error))
-            return error->status;
+            return error_status(error);
     return STATUS_OK;
 }
 
@@ -132,7 +132,7 @@ static enum status place_output(struct job *job, const struct ring_job *entry,
                        job->out.size);
     if (place_plane(regions, &entry->spans[entry->input_spans], &job->out, 0, "output", output,
                     error))
-        return error->status;
+        return error_status(error);
 
     uint64_t extent = plane_extent(shape_plane(&job->out, 0), output->pitch);
     for (unsigned i = 0; i < job->planes; i++) {
@@ -220,12 +220,12 @@ __attribute__((noinline)) static enum status prepare_any(struct job *job,
         shape_of_input(&shapes[0], entry->format, entry->width, entry->height, entry->matrix,
                        entry->range, entry->spans[0].size, error) ||
         pipeline_shapes(pipeline, shapes, error))
-        return error->status;
+        return error_status(error);
     job->in = shapes[0];
     job->out = shapes[pipeline->step_count];
     if (place_input(job, entry, regions, error) ||
         (!pipeline_last_kind(pipeline)->makes_record && place_output(job, entry, regions, error)))
-        return error->status;
+        return error_status(error);
     plan(job, shapes);
     return STATUS_OK;
 }
@@ -277,7 +277,7 @@ enum status open_pipeline_create(const char *text, struct open_pipeline **create
         return failure_memory(error);
     if (pipeline_parse(&open->pipeline, text, error)) {
         free(open);
-        return error->status;
+        return error_status(error);
     }
     const struct step_kind *first = open->pipeline.steps[0].kind;
     if (first->makes_record && pipeline_shapes(&open->pipeline, shapes, error) == STATUS_OK) {

@@ -51,7 +51,7 @@ struct job {
 };
 
 /* Starts with one user. */
-enum status open_pipeline_create(const char *text, struct open_pipeline **pipeline,
+enum status open_pipeline_create(const char *text, struct open_pipeline **created,
                                  struct error *error);
 void open_pipeline_release(struct open_pipeline *pipeline);
 

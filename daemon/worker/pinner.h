@@ -14,15 +14,15 @@ struct region {
     uint8_t *device; /* NULL if it could not be pinned: jobs then copy all that they use */
     uint64_t size;
     uint64_t inode; /* equal for two regions that are the same memory */
-    bool usable;
-    uint32_t users; /* the handle, each span of a job, and the pinner while it maps */
     uint64_t handle;
     struct client *client;
+    uint32_t users; /* the handle, each span of a job, and the pinner while it maps */
+    bool usable;
     bool reply_when_mapped;
     bool reply_when_gone;
     /* For the pinner. */
-    int fd; /* open: to be mapped; -1: to be unmapped */
     struct list link;
+    int fd; /* open: to be mapped; -1: to be unmapped */
     struct error error;
 };
 

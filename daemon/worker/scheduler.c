@@ -224,7 +224,7 @@ enum status scheduler_collect(struct scheduler *scheduler, bool *progress, struc
 
         if (scheduler->lanes[i].busy &&
             scheduler->backend->calls->poll(scheduler->backend, i, &done, error))
-            return error->status;
+            return error_status(error);
         if (done)
             finish_batch(&scheduler->lanes[i]);
         *progress |= done;

@@ -165,7 +165,7 @@ static enum status start(struct worker *worker, struct error *error)
         watch(worker, CHANNEL_FD, worker, error) ||
         watch(worker, worker->pinner.done_fd, &worker->pinner, error) ||
         watch(worker, worker->backend->done_fd, worker->backend, error))
-        return error->status;
+        return error_status(error);
     return STATUS_OK;
 }
 

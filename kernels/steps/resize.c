@@ -3,6 +3,8 @@
 #include "kernels/step.h"
 
 #define STRIP_COLUMNS 1024U
+/* Input pixels to one output pixel from which they are enough to keep a block busy. */
+#define WIDE_AREA_PIXELS 256U
 
 struct parameters {
     uint32_t width;
@@ -56,11 +58,15 @@ static uint64_t describe(void *untyped, const void *parameters, const struct vie
 
     *op = (struct resize_op){.across = make_axis(in->shape.width, out->shape.width),
                              .down = make_axis(in->shape.height, out->shape.height),
-                             .method = ((const struct parameters *)parameters)->method,
+                             .method = (uint16_t)((const struct parameters *)parameters)->method,
                              .channels = in->shape.channels};
     if (op->method == RESIZE_AREA && (op->across.growth > 1 || op->down.growth > 1))
         op->method = RESIZE_AREA_ENLARGING;
-    return pixel_op_describe(&op->pixels, in, out);
+
+    const uint64_t tiles = pixel_op_describe(&op->pixels, in, out);
+    op->tile_a_pixel =
+        op->method == RESIZE_AREA && in->shape.size / out->shape.size >= WIDE_AREA_PIXELS;
+    return op->tile_a_pixel ? (uint64_t)out->shape.width * out->shape.height : tiles;
 }
 
 /* resize_pixel for a strip of columns, with each tap worked out once. */

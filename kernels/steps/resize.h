@@ -25,7 +25,8 @@ struct resize_op {
     struct pixel_op pixels;
     struct resize_axis across;
     struct resize_axis down;
-    uint32_t method;
+    uint16_t method;
+    uint16_t tile_a_pixel; /* for an area so large that a whole block should sum it */
     uint32_t channels;
 };
 
@@ -106,8 +107,18 @@ SHARED_CODE uint64_t resize_overlap(uint64_t at, uint64_t unit, uint64_t start, 
     return (high < end ? high : end) - (low > start ? low : start);
 }
 
-/* The exact mean. With lengths in units of 1 / (input x output), every overlap is an integer. */
-SHARED_CODE void resize_average(const struct resize_op *op, uint64_t x, uint64_t y, uint8_t *out)
+/* Which of an area's input pixels one thread sums: every `step`th from `first`, each way. */
+struct resize_share {
+    uint32_t first_row;
+    uint32_t row_step;
+    uint32_t first_column;
+    uint32_t column_step;
+};
+
+/* With lengths in units of 1 / (input x output), every overlap is an integer. So the sum is exact,
+ * and the same however it is shared out. */
+SHARED_CODE uint64_t resize_area_sum(const struct resize_op *op, uint64_t x, uint64_t y,
+                                     uint32_t channel, const struct resize_share *share)
 {
     const uint64_t unit_x = op->pixels.width;
     const uint64_t unit_y = op->pixels.height;
@@ -115,23 +126,27 @@ SHARED_CODE void resize_average(const struct resize_op *op, uint64_t x, uint64_t
     const uint64_t right = left + op->across.length;
     const uint64_t top = y * op->down.length;
     const uint64_t bottom = top + op->down.length;
-    const uint64_t area = (uint64_t)op->across.length * op->down.length;
-    const uint64_t first_column = left / unit_x;
-    const uint64_t first_row = top / unit_y;
+    const uint64_t first_column = left / unit_x + share->first_column;
+    uint64_t sum = 0;
 
-    for (uint32_t channel = 0; channel < op->channels; channel++) {
-        uint64_t sum = 0;
+    for (uint64_t row = top / unit_y + share->first_row; row * unit_y < bottom;
+         row += share->row_step) {
+        const uint8_t *in = op->pixels.in + row * op->pixels.in_pitch + channel;
+        uint64_t row_sum = 0;
 
-        for (uint64_t row = first_row; row * unit_y < bottom; row++) {
-            const uint8_t *in = op->pixels.in + row * op->pixels.in_pitch + channel;
-            uint64_t row_sum = 0;
-
-            for (uint64_t column = first_column; column * unit_x < right; column++)
-                row_sum += in[column * op->channels] * resize_overlap(column, unit_x, left, right);
-            sum += row_sum * resize_overlap(row, unit_y, top, bottom);
-        }
-        out[channel] = (uint8_t)((sum + area / 2) / area);
+        for (uint64_t column = first_column; column * unit_x < right; column += share->column_step)
+            row_sum += in[column * op->channels] * resize_overlap(column, unit_x, left, right);
+        sum += row_sum * resize_overlap(row, unit_y, top, bottom);
     }
+    return sum;
+}
+
+SHARED_CODE uint8_t resize_area_mean(const struct resize_op *op, uint64_t sum)
+{
+    const uint64_t area = (uint64_t)op->across.length * op->down.length;
+
+    // NOLINTNEXTLINE(clang-analyzer-core.*): no side is 0
+    return (uint8_t)((sum + area / 2) / area);
 }
 
 SHARED_CODE uint8_t *resize_output(const struct resize_op *op, uint32_t x, uint32_t y)
@@ -142,7 +157,11 @@ SHARED_CODE uint8_t *resize_output(const struct resize_op *op, uint32_t x, uint3
 SHARED_CODE void resize_pixel(const struct resize_op *op, uint32_t x, uint32_t y)
 {
     if (op->method == RESIZE_AREA) {
-        resize_average(op, x, y, resize_output(op, x, y));
+        const struct resize_share all = {0, 1, 0, 1};
+
+        for (uint32_t channel = 0; channel < op->channels; channel++)
+            resize_output(op, x, y)[channel] =
+                resize_area_mean(op, resize_area_sum(op, x, y, channel, &all));
         return;
     }
     const struct resize_tap column = resize_tap_at(&op->across, op->method, x);

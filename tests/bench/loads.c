@@ -85,10 +85,10 @@ bool load_small_through_cubatch(struct member *member, const void *context)
         return false;
     make_small_items(member, client.depth, client.memory, expected);
     for (size_t i = 0; i < client.depth; i++)
-        client.jobs[i] =
-            (struct cubatch_job){.pipeline = client.pipeline,
-                                 .tag = i,
-                                 .input = {{client.memory + i * SMALL_BYTES, SMALL_BYTES}}};
+        client.jobs[i] = (struct cubatch_job){
+            .pipeline = client.pipeline,
+            .tag = i,
+            .input = {{.data = client.memory + i * SMALL_BYTES, .size = SMALL_BYTES}}};
     return circulate(&client, NULL) && circulate(&client, member);
 }
 
@@ -119,13 +119,14 @@ bool load_video_through_cubatch(struct member *member, const void *context)
 
         random_fill(&seed, frame, VIDEO_IN_BYTES);
         expected[i] = reference_run(VIDEO_PIPELINE, &in, frame, &out);
-        client.jobs[i] = (struct cubatch_job){.pipeline = client.pipeline,
-                                              .tag = i,
-                                              .format = CUBATCH_NV12,
-                                              .width = VIDEO_WIDTH,
-                                              .height = VIDEO_HEIGHT,
-                                              .input = {{frame, VIDEO_IN_BYTES}},
-                                              .output = {frame + VIDEO_IN_BYTES, VIDEO_OUT_BYTES}};
+        client.jobs[i] = (struct cubatch_job){
+            .pipeline = client.pipeline,
+            .tag = i,
+            .format = CUBATCH_NV12,
+            .width = VIDEO_WIDTH,
+            .height = VIDEO_HEIGHT,
+            .input = {{.data = frame, .size = VIDEO_IN_BYTES}},
+            .output = {.data = frame + VIDEO_IN_BYTES, .size = VIDEO_OUT_BYTES}};
     }
     return circulate(&client, NULL) && check_tensors(&client, expected) &&
            circulate(&client, member) && check_tensors(&client, expected);

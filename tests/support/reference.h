@@ -12,7 +12,7 @@ bool stats_are_equal(const struct cubatch_stats *a, const struct cubatch_stats *
 
 /* Runs the steps' CPU code on one packed item, alone and in this thread. Returns the packed
  * output or the record, for free(), or NULL if the pipeline does not suit the item. */
-uint8_t *reference_run(const char *pipeline, const struct shape *in, const uint8_t *bytes,
+uint8_t *reference_run(const char *text, const struct shape *in, const uint8_t *bytes,
                        struct shape *out);
 
 /* Copies a plane's rows from one pitch to another. */

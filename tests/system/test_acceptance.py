@@ -89,7 +89,7 @@ class OnTheGpu(harness.DaemonTest):
                 children = run("pgrep", "-c", "-P", str(crowd.pid)).stdout
                 added.append((gpu_processes() - before, int(children)))
                 time.sleep(0.1)
-        print(f"\nadded GPU processes, and the test's child processes, over time: {added}")
+        print(f"\npairs seen of added GPU processes and child processes: {sorted(set(added))}")
         self.assertEqual(crowd.returncode, 0)
         self.assertEqual(max(added), (1, 65))
 

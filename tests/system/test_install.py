@@ -53,9 +53,7 @@ class Installed(harness.DaemonTest):
     def test_the_library_cannot_print_exit_or_reach_cuda(self):
         needed = set(re.findall(r" U (\w+)", self.succeed("nm", "-D", self.shared)))
         self.assertIn("sendmsg", needed)
-        forbidden = (
-            r"(__)?v?f?printf.*|f?puts|perror|stdout|stderr|_?exit|signal|sigaction|dlopen|cu.*"
-        )
+        forbidden = r"(__)?v?f?printf.*|f?puts|perror|stdout|stderr|_?exit|abort|__assert_fail|signal|sigaction|dlopen|cu.*"
         self.assertEqual([name for name in needed if re.fullmatch(forbidden, name)], [])
 
 

@@ -46,7 +46,9 @@ class Ring:
         for slot in slots:
             struct.pack_into("I", self.memory, 1024 + 4 * (self.count % self.slots), slot)
             self.count += 1
-        struct.pack_into("Q", self.memory, 128, self.count if tail is None else tail)
+        # One store. struct.pack_into writes zeros first, and the daemon could see them.
+        with memoryview(self.memory).cast("Q") as words:
+            words[128 // 8] = self.count if tail is None else tail
         os.write(self.doorbell, b"\0")
 
     def fill(self, slot, pipeline, inputs, outputs=(), image=(0, 0, 0), reserved=0):

@@ -235,6 +235,8 @@ TEST(images_at_the_extremes)
         {.text = "convert=rgb", .in = shape_make(FORMAT_NV12, 1920, 1080, 3)},
         {.text = "resize=608x342", .in = shape_make(FORMAT_RGB, 1920, 1080, 3)},
         {.text = "resize=1x1:area", .in = shape_make(FORMAT_RGB, 301, 299, 3)},
+        {.text = "resize=9x8:area", .in = shape_make(FORMAT_BGR, 641, 359, 3)},
+        {.text = "resize=700x1:area", .in = shape_make(FORMAT_GRAY, 700, 300, 1)},
         {.text = "resize=3001x2", .in = shape_make(FORMAT_GRAY, 1, 1, 1)},
         {.text = "resize=7x1", .in = shape_make(FORMAT_GRAY, DIMENSION_MAX, 1, 1)},
         {.text = "resize=1x1048576:nearest", .in = shape_make(FORMAT_GRAY, 2, 3, 1)},

@@ -18,7 +18,7 @@
 
 static inline void check_contains(const char *text, const char *part, const char *file, int line)
 {
-    if (!strstr(text, part)) {
+    if (*part && !strstr(text, part)) {
         print_error("\"%s\" lacks \"%s\"\n", text, part);
         _fail(file, line);
     }

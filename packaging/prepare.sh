@@ -20,9 +20,10 @@ need_header() { # HEADER PACKAGE
 
 # Returns 1 if the packages could not be installed.
 install_missing() {
-    local packages=("${missing[@]}") as_root=()
+    local packages as_root=()
+    ((${#missing[@]})) || return 0
+    mapfile -t packages < <(printf '%s\n' "${missing[@]}" | sort -u)
     missing=()
-    ((${#packages[@]})) || return 0
     echo "Installing ${packages[*]}"
     ((EUID == 0)) || as_root=(sudo)
     # An unrelated source that fails to update need not stop the install.

@@ -1,4 +1,4 @@
-add_library(client OBJECT lib/connection.c lib/control.c lib/job.c lib/pipelines.c lib/queue.c
+add_library(client OBJECT lib/buffers.c lib/connection.c lib/control.c lib/job.c lib/pipelines.c lib/questions.c lib/queue.c
             lib/regions.c lib/run.c lib/staging.c lib/wait.c)
 target_include_directories(client PUBLIC include)
 target_link_libraries(client PUBLIC proto)
@@ -30,7 +30,7 @@ add_executable(cubatch cli/common.c cli/input.c cli/main.c cli/npy.c cli/outputs
                cli/run.c cli/source.c cli/status.c cli/stream.c cli/y4m.c)
 target_link_libraries(cubatch PRIVATE cubatch_static)
 
-foreach(example ragged_stats video_threads)
+foreach(example ragged_stats resident_buffers video_threads)
   add_executable(${example} examples/${example}.c)
   target_link_libraries(${example} PRIVATE cubatch_shared Threads::Threads)
   set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)

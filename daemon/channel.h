@@ -4,10 +4,13 @@
 
 #include "kernels/backend.h"
 #include "proto/bounds.h"
+#include "proto/format.h"
 #include "proto/wire.h"
 
-/* The worker's end, a SOCK_SEQPACKET socket. */
+/* The worker's ends, both SOCK_SEQPACKET. On the ledger, its helper thread sends MOVED and waits
+ * for the reply. */
 #define CHANNEL_FD 3
+#define LEDGER_FD 4
 
 /* Work that has outlived this many workers is taken to be what kills them. */
 #define WORKER_DEATHS_MAX 3U
@@ -22,11 +25,33 @@ enum message_type {
     MESSAGE_UNMAP,  /* answered once no job uses the region and it is unmapped */
     MESSAGE_OPEN,   /* `text` is the pipeline */
     MESSAGE_CLOSE,
+    MESSAGE_ALLOCATE, /* a buffer; with its slab's descriptor, if the slab is anywhere */
+    MESSAGE_FREE,
+    MESSAGE_ASK,    /* how many items of `shape` fit a batch of the pipeline `handle` */
     MESSAGE_DETACH, /* answered once the worker holds nothing of the session's */
     /* To the supervisor. Where `status` is a failure, `text` explains it. */
     MESSAGE_READY, /* `text` names the device */
     MESSAGE_REPLY,
     MESSAGE_BROKEN, /* the session cannot go on */
+    MESSAGE_MOVED,  /* with the slab's new descriptor */
+};
+
+enum slab_place {
+    SLAB_UNUSED, /* all zeros, and nowhere */
+    SLAB_ON_DEVICE,
+    SLAB_ON_HOST,
+};
+
+/* In the first two, 0 is no limit. */
+struct memory_limits {
+    uint64_t device_bytes;
+    uint64_t user_device_bytes;
+    uint64_t wait_ns; /* that a job may go without the memory it needs */
+};
+
+struct capacity {
+    uint64_t items;
+    uint64_t item_bytes; /* of device memory */
 };
 
 struct message {
@@ -39,6 +64,17 @@ struct message {
     uint64_t handle;
     uint64_t size;
     uint64_t inode;
+    bool pin;
+    uint32_t uid;
+    enum slab_place place;
+    uint64_t slab;
+    uint64_t slab_size;
+    uint64_t offset;
+    struct shape shape;
+    struct capacity capacity;
+    struct memory_limits limits;
+    unsigned driver_version;
+    unsigned runtime_version;
     char text[PIPELINE_TEXT_MAX + 1];
 };
 

@@ -9,14 +9,22 @@
 #define COUNTER_TABLE(X)                                                                           \
     X(jobs, completed, TOTAL)                                                                      \
     X(jobs, failed, TOTAL)                                                                         \
+    X(jobs, streamed, TOTAL)                                                                       \
+    X(jobs, staged, TOTAL)                                                                         \
     X(batches, launched, TOTAL)                                                                    \
     X(batches, shared, TOTAL)                                                                      \
     X(batches, jobs, TOTAL)                                                                        \
     X(batches, largest, TOTAL)                                                                     \
     X(batches, kernels, TOTAL)                                                                     \
+    X(batches, cut, TOTAL)                                                                         \
+    X(memory, total, TOTAL)                                                                        \
+    X(memory, free, LEVEL)                                                                         \
     X(memory, budget, LEVEL)                                                                       \
     X(memory, used, LEVEL)                                                                         \
     X(memory, peak, TOTAL)                                                                         \
+    X(memory, failed_allocations, TOTAL)                                                           \
+    X(buffers, spills, TOTAL)                                                                      \
+    X(buffers, loads, TOTAL)                                                                       \
     X(regions, unpinned_bytes, LEVEL)
 
 enum counter_kind {

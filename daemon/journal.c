@@ -1,6 +1,48 @@
 #include "daemon/journal.h"
 
+#include "daemon/handles.h"
+
 #include <stdlib.h>
+#include <string.h>
+
+/* When the copy's writer was submitted, from 1; or 0 if it has not committed. */
+static uint64_t committed_at(const struct journal *journal, const struct journal_state *state)
+{
+    const uint64_t writer = journal_read(&state->writer);
+    const uint32_t slot = writer % RING_SLOTS;
+    const uint64_t position = journal_read(&journal->slots[slot]) >> JOURNAL_POSITION_SHIFT;
+
+    return journal_is_taken(journal, slot) && position + 1 == writer / RING_SLOTS
+               ? 0
+               : writer / RING_SLOTS;
+}
+
+static unsigned newer_copy(const struct journal *journal, const struct journal_state copies[2])
+{
+    return committed_at(journal, &copies[1]) > committed_at(journal, &copies[0]);
+}
+
+const uint64_t *journal_kept(const struct journal *journal, uint64_t pipeline)
+{
+    const struct journal_state *copies = journal->states[pipeline % HANDLE_INDEXES % HANDLES_MAX];
+    const struct journal_state *state = &copies[newer_copy(journal, copies)];
+
+    return committed_at(journal, state) && state->pipeline == pipeline ? state->partial : NULL;
+}
+
+void journal_keep(struct journal *journal, uint32_t slot, uint64_t pipeline,
+                  const uint64_t *partial, unsigned words)
+{
+    struct journal_state *copies = journal->states[pipeline % HANDLE_INDEXES % HANDLES_MAX];
+    struct journal_state *state = &copies[!newer_copy(journal, copies)];
+    const uint64_t position = journal_read(&journal->slots[slot]) >> JOURNAL_POSITION_SHIFT;
+
+    atomic_store(&state->writer, 0);
+    state->pipeline = words ? pipeline : 0;
+    if (words)
+        memcpy(state->partial, partial, words * sizeof *partial);
+    atomic_store(&state->writer, (position + 1) * RING_SLOTS + slot);
+}
 
 static int compare_positions(const void *a, const void *b)
 {

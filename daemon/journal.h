@@ -7,6 +7,10 @@
 #ifndef DAEMON_JOURNAL_H
 #define DAEMON_JOURNAL_H
 
+#include "kernels/op.h"
+#include "proto/bounds.h"
+#include "proto/ring.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -19,11 +23,20 @@
 #define JOURNAL_DEATH_MASK 63U
 #define JOURNAL_POSITION_SHIFT 8
 
-/* Zero is an empty journal. */
+/* What a pipeline keeps from one job to the next: the record of an item that comes in pieces.
+ * There are two copies. A job writes the older, which counts from the moment that job commits. */
+struct journal_state {
+    _Atomic uint64_t writer; /* its position plus 1, above its slot; 0 while it is being written */
+    uint64_t pipeline;       /* its handle, or 0 if no item is open */
+    uint64_t partial[PARTIAL_WORDS_MAX];
+};
+
+/* Zero is an empty journal. Only the pages in use take memory. */
 struct journal {
     _Atomic uint64_t taken;     /* submissions read */
     _Atomic uint64_t completed; /* completions written */
-    _Atomic uint64_t slots[];
+    _Atomic uint64_t slots[RING_SLOTS];
+    struct journal_state states[HANDLES_MAX][2];
 };
 
 struct journal_job {
@@ -31,11 +44,6 @@ struct journal_job {
     uint32_t slot;
     uint32_t deaths;
 };
-
-static inline uint64_t journal_bytes(uint32_t slots)
-{
-    return sizeof(struct journal) + slots * sizeof(uint64_t);
-}
 
 static inline uint64_t journal_read(const _Atomic uint64_t *word)
 {
@@ -68,6 +76,13 @@ static inline void journal_commit(struct journal *journal, uint32_t slot)
 {
     journal_record(journal, &journal->completed, slot, JOURNAL_DONE);
 }
+
+/* The partial record that an open pipeline has kept, or NULL. */
+const uint64_t *journal_kept(const struct journal *journal, uint64_t pipeline);
+
+/* For the job in `slot`, before its commit: keeps `words` of a partial record, or none. */
+void journal_keep(struct journal *journal, uint32_t slot, uint64_t pipeline,
+                  const uint64_t *partial, unsigned words);
 
 /* Mends the two counts, and lists the unfinished jobs in the order they came, each charged with
  * one more death. `jobs` has room for every slot. Returns their number. */

@@ -2,6 +2,7 @@
 
 #include "daemon/log.h"
 #include "proto/bounds.h"
+#include "proto/clock.h"
 
 #include <ctype.h>
 #include <getopt.h>
@@ -9,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
 
 #define DIGITS "0123456789"
 #define EXIT_USAGE 2
@@ -36,57 +39,80 @@ enum status size_parse(const char *text, uint64_t *bytes, struct error *error)
     return STATUS_OK;
 }
 
-static enum status set_socket(struct options *options, const char *text, struct error *error)
+static enum status set_text(void *field, const char *text, struct error *error)
 {
     (void)error;
-    options->socket = text;
+    *(const char **)field = text;
     return STATUS_OK;
 }
 
-static enum status set_backend(struct options *options, const char *text, struct error *error)
+static enum status set_backend(void *field, const char *text, struct error *error)
 {
     for (int choice = BACKEND_AUTO; choice <= BACKEND_CPU; choice++) {
         if (strcasecmp(text, backend_choice_names[choice]) == 0) {
-            options->backend = (enum backend_choice)choice;
+            *(enum backend_choice *)field = (enum backend_choice)choice;
             return STATUS_OK;
         }
     }
     return failure(error, STATUS_BAD_REQUEST, "\"%.40s\" is not auto, cuda or cpu", text);
 }
 
-static enum status set_device(struct options *options, const char *text, struct error *error)
+static enum status set_number(void *field, const char *text, struct error *error)
 {
     size_t length = strspn(text, DIGITS);
 
-    if (length == 0 || length > 4 || text[length])
-        return failure(error, STATUS_BAD_REQUEST, "\"%.40s\" is not a device number such as 0",
+    if (length == 0 || length > 9 || text[length])
+        return failure(error, STATUS_BAD_REQUEST, "\"%.40s\" is not a whole number below 10^9",
                        text);
-    options->device = (unsigned)strtoul(text, NULL, 10);
+    *(uint64_t *)field = strtoul(text, NULL, 10);
     return STATUS_OK;
 }
 
-static enum status set_device_memory(struct options *options, const char *text, struct error *error)
+static enum status set_size(void *field, const char *text, struct error *error)
 {
-    enum status status = size_parse(text, &options->device_memory, error);
+    return size_parse(text, field, error);
+}
 
-    if (status == STATUS_OK && options->device_memory < MIB)
+static enum status set_device_size(void *field, const char *text, struct error *error)
+{
+    enum status status = size_parse(text, field, error);
+
+    if (status == STATUS_OK && *(uint64_t *)field < MIB)
         return failure(error, STATUS_BAD_REQUEST, "\"%.40s\" is less than 1M, the least", text);
     return status;
 }
+
+#define FIELD(name) offsetof(struct options, name)
 
 static const struct {
     const char *name;
     const char *value;
     const char *help;
-    enum status (*set)(struct options *options, const char *text, struct error *error);
+    enum status (*set)(void *field, const char *text, struct error *error);
+    size_t field;
 } settings[] = {
     {"socket", "PATH", "where to listen; by default $CUBATCH_SOCKET, or this user's socket",
-     set_socket},
+     set_text, FIELD(socket)},
     {"backend", "auto|cuda|cpu", "auto, the default, takes the GPU if the machine has one",
-     set_backend},
-    {"device", "N", "which GPU, as CUDA numbers them; 0 by default", set_device},
+     set_backend, FIELD(backend)},
+    {"device", "N", "which GPU, as CUDA numbers them; 0 by default", set_number, FIELD(device)},
     {"device-memory", "SIZE",
-     "the most to allocate for jobs, such as 512M; by default what is free", set_device_memory},
+     "the most to allocate for jobs and buffers, such as 512M; by default what is free",
+     set_device_size, FIELD(limits.device_bytes)},
+    {"memory-wait-ms", "N", "how long a job may wait for memory before it fails; 30000 by default",
+     set_number, FIELD(memory_wait_ms)},
+    {"user-device-memory", "SIZE", "each user's quota of device memory; none by default",
+     set_device_size, FIELD(limits.user_device_bytes)},
+    {"user-pinned-memory", "SIZE",
+     "past this, a user's regions are not pinned; by default half of host memory", set_size,
+     FIELD(quotas[QUOTA_PINNED])},
+    {"user-spilled-memory", "SIZE",
+     "a user's buffers in all, as any may spill; by default half of host memory", set_size,
+     FIELD(quotas[QUOTA_SPILLED])},
+    {"user-connections", "N", "each user's quota; 2048 by default", set_number,
+     FIELD(quotas[QUOTA_CONNECTIONS])},
+    {"user-handles", "N", "each user's regions, pipelines and buffers; 65536 by default",
+     set_number, FIELD(quotas[QUOTA_HANDLES])},
 };
 
 enum {
@@ -105,6 +131,17 @@ static void print_help(void)
     printf("  -h, --help\n  -V, --version\n");
 }
 
+static struct options defaults(void)
+{
+    const uint64_t half = (uint64_t)get_phys_pages() * (uint64_t)sysconf(_SC_PAGESIZE) / 2;
+
+    return (struct options){.memory_wait_ms = 30000,
+                            .quotas = {[QUOTA_CONNECTIONS] = 2048,
+                                       [QUOTA_HANDLES] = 65536,
+                                       [QUOTA_PINNED] = half,
+                                       [QUOTA_SPILLED] = half}};
+}
+
 bool options_parse(struct options *options, int argc, char **argv, int *exit_code)
 {
     struct option known[SETTING_COUNT + 3] = {{"help", no_argument, NULL, OPTION_HELP},
@@ -113,7 +150,7 @@ bool options_parse(struct options *options, int argc, char **argv, int *exit_cod
 
     for (int i = 0; i < SETTING_COUNT; i++)
         known[i + 2] = (struct option){settings[i].name, required_argument, NULL, i};
-    *options = (struct options){0};
+    *options = defaults();
     *exit_code = EXIT_USAGE;
     opterr = 0;
     for (int option = 0; (option = getopt_long(argc, argv, "+:hV", known, NULL)) != -1;) {
@@ -130,11 +167,12 @@ bool options_parse(struct options *options, int argc, char **argv, int *exit_cod
                      option == ':' ? "needs a value" : "is not an option");
             return false;
         }
-        if (settings[option].set(options, optarg, &error)) {
+        if (settings[option].set((char *)options + settings[option].field, optarg, &error)) {
             log_line("--%s: %s", settings[option].name, error.message);
             return false;
         }
     }
+    options->limits.wait_ns = options->memory_wait_ms * NS_PER_MS;
     if (optind < argc)
         log_line("%s is not an option; see cubatchd --help", argv[optind]);
     return optind == argc;

@@ -2,13 +2,24 @@
 #ifndef DAEMON_OPTIONS_H
 #define DAEMON_OPTIONS_H
 
-#include "kernels/backend.h"
+#include "daemon/channel.h"
+
+/* Those that the supervisor counts. The worker counts device memory. */
+enum quota {
+    QUOTA_CONNECTIONS,
+    QUOTA_HANDLES,
+    QUOTA_PINNED,
+    QUOTA_SPILLED,
+    QUOTA_KINDS
+};
 
 struct options {
     const char *socket; /* NULL for the default */
     enum backend_choice backend;
-    unsigned device;
-    uint64_t device_memory; /* 0 for all that is free */
+    uint64_t device;
+    uint64_t memory_wait_ms;
+    struct memory_limits limits; /* the wait is filled in from the above */
+    uint64_t quotas[QUOTA_KINDS];
 };
 
 /* Returns false if the daemon should end with `exit_code`, having said why. */

@@ -5,11 +5,12 @@ string(REGEX MATCHALL "  X\\([a-z_0-9]+\\)" rows "${table}")
 list(TRANSFORM rows REPLACE "  X\\((.*)\\)" "steps/\\1.c" OUTPUT_VARIABLE cpu_steps)
 list(TRANSFORM cpu_steps APPEND u OUTPUT_VARIABLE cuda_steps)
 
-add_library(kernels STATIC backend.c backend_cpu.c gpu_probe.c pipeline.c step.c ${cpu_steps})
+add_library(kernels STATIC backend.c backend_cpu.c gpu_probe.c pipeline.c step.c
+            steps/array.c ${cpu_steps})
 target_link_libraries(kernels PUBLIC proto m)
-set_source_files_properties(${cpu_steps} PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(steps/array.c ${cpu_steps} PROPERTIES COMPILE_OPTIONS -O3)
 
 if(CUBATCH_HAVE_CUDA)
-  target_sources(kernels PRIVATE backend_cuda.cu ${cuda_steps})
+  target_sources(kernels PRIVATE backend_cuda.cu slab_cuda.cu steps/array.cu ${cuda_steps})
   target_compile_definitions(kernels PRIVATE CUBATCH_HAVE_CUDA)
 endif()

@@ -1,7 +1,7 @@
 /* The narrow table through which the worker uses a device. Policy stays above it.
  *
  * A lane is a stream: its copies and launches run in order, beside other lanes'. One thread
- * drives all lanes. Only pin and unpin may be called from another.
+ * drives all lanes. Pinning, slabs and copy_now may be called from any thread.
  */
 #ifndef KERNELS_BACKEND_H
 #define KERNELS_BACKEND_H
@@ -21,9 +21,8 @@ enum backend_choice {
 
 extern const char *const backend_choice_names[3];
 
-/* The host's side of a copy is a host address, pinned or not. */
+/* Either side is a device address, or a host address, pinned or not. */
 struct copy {
-    bool to_device;
     uint8_t *to;
     const uint8_t *from;
     uint64_t to_pitch;
@@ -31,6 +30,9 @@ struct copy {
     uint64_t row_bytes;
     uint64_t rows;
 };
+
+/* Slabs are made in multiples of this. */
+#define SLAB_GRANULE_BYTES ((uint64_t)2 << 20)
 
 struct backend;
 
@@ -40,6 +42,15 @@ struct backend_calls {
     enum status (*allocate)(struct backend *backend, uint64_t size, uint8_t **device,
                             struct error *error);
     enum status (*release)(struct backend *backend, uint8_t *device, struct error *error);
+    /* A slab is device memory that lasts as long as its descriptor is open in any process. If
+     * `*fd` is -1 this makes one, with any contents, and sets `*fd`. The caller owns `*fd`. */
+    enum status (*map_slab)(struct backend *backend, uint64_t size, int *fd, uint8_t **device,
+                            struct error *error);
+    enum status (*unmap_slab)(struct backend *backend, uint64_t size, uint8_t *device,
+                              struct error *error);
+    /* Waits for the copy, which is on no lane. A NULL `from` gives zeros. */
+    enum status (*copy_now)(struct backend *backend, uint8_t *to, const uint8_t *from,
+                            uint64_t size, struct error *error);
     /* Gives the address at which kernels reach host memory. */
     enum status (*pin)(struct backend *backend, uint8_t *host, uint64_t size, uint8_t **device,
                        struct error *error);
@@ -58,6 +69,9 @@ struct backend {
     const struct backend_calls *calls;
     enum backend_choice choice; /* never BACKEND_AUTO */
     char device_name[128];
+    uint64_t total_bytes;
+    unsigned driver_version; /* 1000 x major + 10 x minor; 0 on the CPU */
+    unsigned runtime_version;
     /* What suits the device. */
     unsigned light_lanes; /* for jobs that need no copies */
     unsigned heavy_lanes;

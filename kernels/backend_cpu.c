@@ -127,15 +127,11 @@ static enum status cpu_poll(struct backend *backend, unsigned lane, bool *done, 
     return STATUS_OK;
 }
 
-/* Half of the machine's: the clients' regions and everything else live there too. */
+/* The kernel's own figure for free memory leaves out its caches, and so says little. */
 static enum status cpu_free_memory(struct backend *backend, uint64_t *bytes, struct error *error)
 {
-    struct sysinfo info;
-
-    (void)backend;
-    if (sysinfo(&info) < 0)
-        return failure_errno(error, "cannot read the size of memory");
-    *bytes = (uint64_t)info.totalram * info.mem_unit / 2;
+    (void)error;
+    *bytes = backend->total_bytes;
     return STATUS_OK;
 }
 
@@ -153,6 +149,38 @@ static enum status cpu_release(struct backend *backend, uint8_t *device, struct 
 {
     (void)backend, (void)error;
     free(device);
+    return STATUS_OK;
+}
+
+static enum status cpu_map_slab(struct backend *backend, uint64_t size, int *fd, uint8_t **device,
+                                struct error *error)
+{
+    void *memory = NULL;
+
+    (void)backend;
+    if ((*fd < 0 && shm_create("cubatch-slab", size, fd, error)) ||
+        shm_map(*fd, size, &memory, error))
+        return error_status(error);
+    *device = memory;
+    return STATUS_OK;
+}
+
+static enum status cpu_unmap_slab(struct backend *backend, uint64_t size, uint8_t *device,
+                                  struct error *error)
+{
+    (void)backend, (void)error;
+    shm_unmap(device, size);
+    return STATUS_OK;
+}
+
+static enum status cpu_copy_now(struct backend *backend, uint8_t *to, const uint8_t *from,
+                                uint64_t size, struct error *error)
+{
+    (void)backend, (void)error;
+    if (from)
+        memcpy(to, from, size);
+    else
+        memset(to, 0, size);
     return STATUS_OK;
 }
 
@@ -193,6 +221,9 @@ static const struct backend_calls calls = {
     .free_memory = cpu_free_memory,
     .allocate = cpu_allocate,
     .release = cpu_release,
+    .map_slab = cpu_map_slab,
+    .unmap_slab = cpu_unmap_slab,
+    .copy_now = cpu_copy_now,
     .pin = cpu_pin,
     .unpin = cpu_unpin,
     .copy = cpu_copy,
@@ -213,14 +244,19 @@ static unsigned count_cores(void)
 
 enum status backend_open_cpu(struct backend **backend, struct error *error)
 {
-    struct cpu *cpu = calloc(1, sizeof *cpu);
+    struct sysinfo machine;
 
+    if (sysinfo(&machine) < 0)
+        return failure_errno(error, "cannot read the size of memory");
+    struct cpu *cpu = calloc(1, sizeof *cpu);
     if (!cpu)
         return failure_memory(error);
     cpu->backend = (struct backend){
         .calls = &calls,
         .choice = BACKEND_CPU,
         .device_name = "CPU",
+        /* The clients' regions and everything else need the other half. */
+        .total_bytes = (uint64_t)machine.totalram * machine.mem_unit / 2,
         .light_lanes = LIGHT_LANES,
         .heavy_lanes = (unsigned)min_u64(count_cores(), LANES_MAX - LIGHT_LANES),
         /* Batches are what runs side by side here, so they are kept small. */

@@ -1,8 +1,5 @@
 /* The CUDA backend: a lane is a stream. Every failure is returned; none is fatal here. */
-extern "C" {
-#include "kernels/backend.h"
-#include "proto/bounds.h"
-}
+#include "kernels/backend_cuda.cuh"
 #include "kernels/tiles.cuh"
 
 #include <cstdio>
@@ -12,34 +9,6 @@ extern "C" {
 
 namespace
 {
-
-/* Two run while the third is being refilled. */
-constexpr unsigned LIGHT_LANES = 3;
-/* One uploads while one computes and one downloads, and the fourth is being refilled. */
-constexpr unsigned HEAVY_LANES = 4;
-
-struct Cuda : backend {
-    int device;
-    uint64_t pitch_max;
-    cudaStream_t streams[LIGHT_LANES + HEAVY_LANES];
-};
-
-Cuda &cuda_of(backend *base)
-{
-    return *static_cast<Cuda *>(base);
-}
-
-status check(cudaError_t result, const char *what, error *error)
-{
-    if (result == cudaSuccess)
-        return STATUS_OK;
-    /* Clears an error that is not sticky. A sticky one comes back from the next poll. */
-    (void)cudaGetLastError();
-
-    const status status = result == cudaErrorMemoryAllocation ? STATUS_NO_MEMORY : STATUS_DEVICE;
-    return failure(error, status, "%s: %s (%s)", what, cudaGetErrorString(result),
-                   cudaGetErrorName(result));
-}
 
 status cuda_free_memory(backend *, uint64_t *bytes, error *error)
 {
@@ -63,8 +32,7 @@ status cuda_release(backend *, uint8_t *device, error *error)
 
 status cuda_unpin(backend *base, uint8_t *host, error *error)
 {
-    /* The current device is a property of the thread. */
-    const status status = check(cudaSetDevice(cuda_of(base).device), "cudaSetDevice", error);
+    const status status = enter_thread(base, error);
 
     return status ? status : check(cudaHostUnregister(host), "cudaHostUnregister", error);
 }
@@ -82,7 +50,7 @@ void fault_in(uint8_t *host, uint64_t size)
 
 status cuda_pin(backend *base, uint8_t *host, uint64_t size, uint8_t **device, error *error)
 {
-    status status = check(cudaSetDevice(cuda_of(base).device), "cudaSetDevice", error);
+    status status = enter_thread(base, error);
 
     if (status)
         return status;
@@ -99,7 +67,7 @@ status cuda_pin(backend *base, uint8_t *host, uint64_t size, uint8_t **device, e
 status cuda_copy(backend *base, unsigned lane, const copy *copy, error *error)
 {
     const Cuda &cuda = cuda_of(base);
-    const cudaMemcpyKind kind = copy->to_device ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
+    const cudaMemcpyKind kind = cudaMemcpyDefault;
     cudaError_t result = cudaSuccess;
 
     if (copy->rows > 1 && max_u64(copy->to_pitch, copy->from_pitch) <= cuda.pitch_max)
@@ -111,6 +79,18 @@ status cuda_copy(backend *base, unsigned lane, const copy *copy, error *error)
             cudaMemcpyAsync(copy->to + row * copy->to_pitch, copy->from + row * copy->from_pitch,
                             copy->row_bytes, kind, cuda.streams[lane]);
     return check(result, "cudaMemcpyAsync", error);
+}
+
+status cuda_copy_now(backend *base, uint8_t *to, const uint8_t *from, uint64_t size, error *error)
+{
+    status status = enter_thread(base, error);
+
+    if (!status)
+        status =
+            check(from ? cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, cudaStreamPerThread)
+                       : cudaMemsetAsync(to, 0, size, cudaStreamPerThread),
+                  "starting a copy", error);
+    return status ? status : check(cudaStreamSynchronize(cudaStreamPerThread), "copying", error);
 }
 
 status cuda_launch(backend *base, unsigned lane, const launch *work, error *error)
@@ -150,9 +130,10 @@ void cuda_close(backend *base)
     free(base);
 }
 
-constexpr backend_calls calls = {cuda_close, cuda_free_memory, cuda_allocate, cuda_release,
-                                 cuda_pin,   cuda_unpin,       cuda_copy,     cuda_launch,
-                                 cuda_flush, cuda_poll};
+constexpr backend_calls calls = {cuda_close,    cuda_free_memory, cuda_allocate, cuda_release,
+                                 cuda_map_slab, cuda_unmap_slab,  cuda_copy_now, cuda_pin,
+                                 cuda_unpin,    cuda_copy,        cuda_launch,   cuda_flush,
+                                 cuda_poll};
 
 /* Compiled like the steps, so it runs on exactly the GPUs that they run on. */
 __global__ void probe_kernel()
@@ -185,6 +166,7 @@ status find_device(unsigned device, bool *absent, error *error)
 status start(Cuda &cuda, error *error)
 {
     cudaDeviceProp properties;
+    int driver = 0;
     int low = 0;
     int high = 0;
     status status = check(cudaSetDevice(cuda.device), "creating the context", error);
@@ -194,6 +176,8 @@ status start(Cuda &cuda, error *error)
             check(cudaGetDeviceProperties(&properties, cuda.device), "reading the device", error);
     if (!status)
         status = check(cudaDeviceGetStreamPriorityRange(&low, &high), "reading priorities", error);
+    if (!status)
+        status = check(cudaDriverGetVersion(&driver), "reading the driver's version", error);
     for (unsigned lane = 0; lane < LIGHT_LANES + HEAVY_LANES && !status; lane++)
         status = check(cudaStreamCreateWithPriority(&cuda.streams[lane], cudaStreamNonBlocking,
                                                     lane < LIGHT_LANES ? high : low),
@@ -202,6 +186,9 @@ status start(Cuda &cuda, error *error)
         return status;
     snprintf(cuda.device_name, sizeof cuda.device_name, "%.127s", properties.name);
     cuda.pitch_max = properties.memPitch;
+    cuda.total_bytes = properties.totalGlobalMem;
+    cuda.driver_version = static_cast<unsigned>(driver);
+    cuda.runtime_version = CUDART_VERSION;
 
     probe_kernel<<<1, 1, 0, cuda.streams[0]>>>();
     const cudaError_t launched = cudaGetLastError();

@@ -19,8 +19,8 @@
 
 #define TILE_PIXELS 1024U
 
-/* A record's room in the results of a batch: one cache line, which the GPU writes whole. */
-#define RECORD_WORDS 8U
+/* A step that makes a record writes a partial one, which the host merges and finishes. */
+#define PARTIAL_WORDS_MAX 256U
 
 /* The first member of every op. */
 struct op_header {
@@ -38,6 +38,20 @@ struct launch {
 static inline int launch_is_flat(const struct launch *launch)
 {
     return launch->tile_count == launch->op_count;
+}
+
+/* The first member of an op that reads a run of bytes and writes a partial record. */
+struct reduce_op {
+    struct op_header header;
+    const uint8_t *in;
+    uint64_t size;
+    uint64_t *partial;
+};
+
+/* An empty item has one. */
+SHARED_CODE uint64_t count_tiles(uint64_t size, uint64_t tile_size)
+{
+    return size ? (size - 1) / tile_size + 1 : 1;
 }
 
 /* The first member of an op that computes each pixel of its output separately. */

@@ -75,9 +75,15 @@ static enum status parse_steps(struct pipeline *pipeline, char *text, struct err
 
         if (status)
             return status;
-        if (pipeline->step_count > 1 && step[-1].kind->makes_record)
+        if (pipeline->partial_words)
             return failure(error, STATUS_BAD_PIPELINE, "%s makes a record, so it must come last",
                            step[-1].kind->name);
+        if (pipeline->takes_second && step->kind->takes_second)
+            return failure(error, STATUS_BAD_PIPELINE,
+                           "a job has two inputs at most, so a pipeline has one add or mul");
+        pipeline->takes_second |= step->kind->takes_second;
+        pipeline->streams &= step->kind->streams;
+        pipeline->partial_words = step->kind->partial_words;
         pipeline->op_bytes += step->kind->op_size;
     }
     return STATUS_OK;
@@ -88,7 +94,7 @@ enum status pipeline_parse(struct pipeline *pipeline, const char *text, struct e
     char copy[PIPELINE_TEXT_MAX + 1];
     size_t length = strlen(text);
 
-    *pipeline = (struct pipeline){0};
+    *pipeline = (struct pipeline){.streams = true};
     if (length > PIPELINE_TEXT_MAX)
         return failure(error, STATUS_LIMIT, "the pipeline is %zu bytes long, and the limit is %u",
                        length, PIPELINE_TEXT_MAX);

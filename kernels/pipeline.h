@@ -12,7 +12,10 @@ struct step {
 
 struct pipeline {
     unsigned step_count;
-    uint64_t op_bytes; /* that one job adds to a batch's table */
+    unsigned partial_words; /* 0 unless it ends in a record */
+    bool takes_second;      /* input, for one of its steps */
+    bool streams;           /* every step does */
+    uint64_t op_bytes;      /* that one job adds to a batch's table */
     struct step steps[PIPELINE_STEPS_MAX];
 };
 

@@ -1,5 +1,6 @@
 #include "kernels/step.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
@@ -32,6 +33,13 @@ void launch_append(struct launch *launch, uint8_t *table, const void *parameters
 
     op->first_tile = launch->tile_count;
     launch->tile_count += tiles;
+}
+
+enum status step_parse_nothing(void *parameters, const struct step_arguments *arguments,
+                               struct error *error)
+{
+    (void)parameters;
+    return arguments->count ? step_refuse_argument(&arguments->items[0], error) : STATUS_OK;
 }
 
 enum status step_parse_choice(const char *text, const char *const *choices, unsigned *index,
@@ -89,6 +97,18 @@ enum status step_require_image(const char *name, const struct shape *in, bool yu
         return failure(error, STATUS_BAD_SHAPE,
                        "%s needs an image with a format, width and height, not plain bytes", name);
     return failure(error, STATUS_BAD_SHAPE, "%s needs an 8-bit image: put it before tensor", name);
+}
+
+enum status step_require_floats(const struct shape *in, struct error *error)
+{
+    if (format_infos[in->format].family != FAMILY_BYTES && in->format != FORMAT_TENSOR_F32)
+        return failure(error, STATUS_BAD_SHAPE,
+                       "add, mul, scale and sum need float32, not %s: put tensor before them",
+                       format_infos[in->format].name);
+    if (in->size % sizeof(float))
+        return failure(error, STATUS_BAD_SHAPE,
+                       "%" PRIu64 " bytes are not a whole number of floats", in->size);
+    return STATUS_OK;
 }
 
 uint64_t pixel_op_describe(struct pixel_op *op, const struct view *in, const struct view *out)

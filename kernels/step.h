@@ -23,7 +23,8 @@ struct step_arguments {
     unsigned count;
 };
 
-/* An item at device addresses. A record's RECORD_WORDS words go to planes[0]. */
+/* An item at device addresses. A partial record goes to planes[0]. A step's second input is its
+ * first's planes[1]. */
 struct view {
     struct shape shape;
     uint8_t *planes[PLANES_MAX];
@@ -33,8 +34,11 @@ struct view {
 struct step_kind {
     const char *name;
     const char *usage;
-    bool makes_record;
+    bool takes_second;       /* input, of floats, as long as the first */
     bool needs_packed_input; /* one run of bytes, without padding */
+    bool reads_floats;       /* and so needs them aligned */
+    bool streams;            /* an item can be cut anywhere between samples, and done in pieces */
+    uint32_t partial_words;  /* a multiple of 8, or 0 if it makes no record */
     uint64_t in_place_bytes; /* larger inputs and outputs are copied to and from the device */
     size_t parameters_size;
     size_t op_size; /* a multiple of 8 */
@@ -48,6 +52,12 @@ struct step_kind {
     uint64_t (*describe)(void *op, const void *parameters, const struct view *in,
                          const struct view *out);
     void (*run_on_cpu)(const void *op);
+
+    /* For records. All zeros is the partial record of no bytes. `next` follows what `total` has. */
+    void (*merge)(uint64_t *total, const uint64_t *next);
+    /* Writes a result's fields, which start as zeros. Without it, the partial record is the output.
+     */
+    void (*finish)(const uint64_t *partial, uint64_t *record);
 };
 
 #define X(name) extern const struct step_kind step_##name;
@@ -63,6 +73,13 @@ struct view view_packed(const struct shape *shape, uint8_t *memory);
 void launch_append(struct launch *launch, uint8_t *table, const void *parameters,
                    const struct view *in, const struct view *out);
 
+/* Steps that read a run of bytes once, in wide loads, are as fast in place as a copy would be. */
+#define STREAM_IN_PLACE_BYTES (256 * KIB)
+
+/* The parse of a step that takes no argument. */
+enum status step_parse_nothing(void *parameters, const struct step_arguments *arguments,
+                               struct error *error);
+
 /* For a step's parse. `choices` ends with NULL. */
 enum status step_parse_choice(const char *text, const char *const *choices, unsigned *index,
                               struct error *error);
@@ -73,6 +90,15 @@ enum status step_refuse_argument(const struct step_argument *argument, struct er
 /* For a step's shape: accepts gray, RGB and BGR, and YUV too if `yuv`. */
 enum status step_require_image(const char *name, const struct shape *in, bool yuv,
                                struct error *error);
+
+/* Accepts f32, a float32 tensor, and plain bytes that are a whole number of floats. */
+enum status step_require_floats(const struct shape *in, struct error *error);
+
+static inline struct reduce_op reduce_op_describe(const struct view *in, const struct view *out)
+{
+    return (struct reduce_op){
+        .in = in->planes[0], .size = in->shape.size, .partial = (void *)out->planes[0]};
+}
 
 /* For a step's describe. Returns the number of tiles. */
 uint64_t pixel_op_describe(struct pixel_op *op, const struct view *in, const struct view *out);

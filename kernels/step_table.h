@@ -6,7 +6,12 @@
     X(stats)                                                                                       \
     X(convert)                                                                                     \
     X(resize)                                                                                      \
-    X(tensor)
+    X(tensor)                                                                                      \
+    X(histogram)                                                                                   \
+    X(add)                                                                                         \
+    X(mul)                                                                                         \
+    X(scale)                                                                                       \
+    X(sum)
 
 enum step_id {
 #define X(name) STEP_##name,

@@ -50,20 +50,69 @@ cudaError_t launch_blocks(void (*kernel)(Op *, uint64_t, uint64_t), uint64_t blo
 
 /* Copies the block's op to shared memory, in one coalesced read, since the table may lie across
  * the link. Returns the block's tile within the op. */
-template <typename Op>
-__device__ uint64_t load_op(Op *op, const Op *ops, uint64_t op_count, uint64_t tile_count)
+template <typename Op> __device__ uint64_t load_op(Op *op, const Op *found)
 {
     constexpr unsigned words = sizeof(Op) / sizeof(uint64_t);
     static_assert(sizeof(Op) % sizeof(uint64_t) == 0 && words <= BLOCK_THREADS, "one read a word");
 
-    if (threadIdx.x < words) {
-        const Op *found = ops + find_op(ops, op_count, tile_count, blockIdx.x);
-
+    if (threadIdx.x < words)
         reinterpret_cast<uint64_t *>(op)[threadIdx.x] =
             reinterpret_cast<const uint64_t *>(found)[threadIdx.x];
-    }
     __syncthreads();
     return blockIdx.x - reinterpret_cast<const op_header *>(op)->first_tile;
+}
+
+/* The same, with only the threads that read doing the search. */
+template <typename Op>
+__device__ uint64_t load_op(Op *op, const Op *ops, uint64_t op_count, uint64_t tile_count)
+{
+    const bool reads = threadIdx.x < sizeof(Op) / sizeof(uint64_t);
+
+    return load_op(op, ops + (reads ? find_op(ops, op_count, tile_count, blockIdx.x) : 0));
+}
+
+static inline __device__ unsigned long long *atomic_word(uint64_t *word)
+{
+    return reinterpret_cast<unsigned long long *>(word);
+}
+
+/* For records whose words add up. An op has `item`, then `totals` and `tiles_done`, which start
+ * as zeros. Every thread of the block calls this, thread i with the tile's word i. */
+template <typename Op>
+__device__ void add_up_words(Op *op, const reduce_op &item, uint64_t tiles, uint64_t word)
+{
+    const bool has_word = threadIdx.x < sizeof op->totals / sizeof word;
+
+    if (tiles > 1) {
+        if (has_word && word)
+            atomicAdd(atomic_word(&op->totals[threadIdx.x]), word);
+        /* The block's words must be visible before the count says that they are. */
+        __threadfence();
+        __syncthreads();
+        if (!__syncthreads_or(threadIdx.x == 0 &&
+                              atomicAdd(atomic_word(&op->tiles_done), 1) == tiles - 1))
+            return;
+        __threadfence();
+        if (has_word)
+            word = *static_cast<volatile uint64_t *>(&op->totals[threadIdx.x]);
+    }
+    if (has_word)
+        item.partial[threadIdx.x] = word;
+}
+
+/* A block a tile, for such an op. `total` returns this thread's word for the tile's bytes. */
+template <typename Op, uint64_t tile_bytes, uint64_t (*total)(const uint8_t *, unsigned)>
+__global__ void __launch_bounds__(BLOCK_THREADS)
+    each_tile_of_words(Op *ops, uint64_t op_count, uint64_t tile_count)
+{
+    __shared__ reduce_op item;
+    Op *op = ops + find_op(ops, op_count, tile_count, blockIdx.x);
+    const uint64_t start = load_op(&item, &op->item) * tile_bytes;
+    const uint64_t left = item.size - start;
+
+    add_up_words(
+        op, item, count_tiles(item.size, tile_bytes),
+        total(item.in + start, static_cast<unsigned>(left < tile_bytes ? left : tile_bytes)));
 }
 
 /* Neighbouring threads take neighbouring pixels, in the order of the rows. */

@@ -18,7 +18,7 @@
 #define PIPELINE_STEPS_MAX 32U
 #define DIMENSION_MAX (1U << 20)
 #define CONNECTIONS_MAX 4096U
-#define HANDLES_MAX 4096U /* regions, and pipelines, of one connection */
+#define HANDLES_MAX 4096U /* of each kind, on one connection */
 
 /* `alignment` is a power of two. */
 static inline uint64_t round_up(uint64_t value, uint64_t alignment)

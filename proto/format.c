@@ -35,7 +35,10 @@ enum status shape_of_input(struct shape *shape, uint32_t format, uint64_t width,
         if (width || height)
             return failure(error, STATUS_BAD_SHAPE,
                            "plain bytes have no width or height: give the image's format too");
-        *shape = (struct shape){.size = size};
+        if (size % info->sample_bytes)
+            return failure(error, STATUS_BAD_SHAPE,
+                           "%" PRIu64 " bytes are not a whole number of floats", size);
+        *shape = (struct shape){.size = size, .format = (uint8_t)format};
         return STATUS_OK;
     }
     if (info->family != FAMILY_PIXELS && info->family != FAMILY_YUV)

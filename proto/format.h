@@ -10,7 +10,7 @@
 #define PLANES_MAX 3
 
 enum format_family {
-    FAMILY_BYTES,
+    FAMILY_BYTES,  /* one run of samples */
     FAMILY_PIXELS, /* gray, or interleaved colour */
     FAMILY_YUV,
     FAMILY_TENSOR,
@@ -30,7 +30,10 @@ enum format_family {
     X(I444, 7, "i444", YUV, 3, 3, 1, 0, 0)                                                         \
     X(TENSOR_F32, 8, "tensor_f32", TENSOR, 1, 0, 4, 0, 0)                                          \
     X(TENSOR_F16, 9, "tensor_f16", TENSOR, 1, 0, 2, 0, 0)                                          \
-    X(STATS, 10, "stats", RECORD, 0, 0, 0, 0, 0)
+    X(STATS, 10, "stats", RECORD, 0, 0, 0, 0, 0)                                                   \
+    X(F32, 11, "f32", BYTES, 1, 0, 4, 0, 0)                                                        \
+    X(SUM, 12, "sum", RECORD, 0, 0, 0, 0, 0)                                                       \
+    X(HISTOGRAM, 13, "histogram", RECORD, 1, 0, 8, 0, 0)
 
 enum format {
 #define X(symbol, number, ...) FORMAT_##symbol = (number),
@@ -64,7 +67,7 @@ struct format_info {
 extern const struct format_info format_infos[FORMAT_COUNT];
 
 struct shape {
-    uint64_t size; /* bytes without padding; 0 for a record */
+    uint64_t size; /* bytes without padding; 0 for a record that fits a result */
     uint32_t width;
     uint32_t height;
     uint8_t format;
@@ -88,10 +91,18 @@ enum {
     STATS_FIELDS
 };
 
+/* The fields of a `sum` record. The sum is a double. */
+enum {
+    SUM_COUNT,
+    SUM_VALUE
+};
+
+#define HISTOGRAM_BINS 256U
+
 /* Returns FORMAT_COUNT for an unknown name. */
 enum format format_from_name(const char *name);
 
-/* Checks a client's description of an input. `size` counts only for plain bytes. */
+/* Checks a client's description of an input. `size` counts only for bytes and f32. */
 enum status shape_of_input(struct shape *shape, uint32_t format, uint64_t width, uint64_t height,
                            uint32_t matrix, uint32_t range, uint64_t size, struct error *error);
 

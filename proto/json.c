@@ -105,8 +105,12 @@ enum status json_parse_object(const char *text, size_t length, cJSON **object, s
     if (status)
         return status;
     json_lock();
+    errno = 0;
     cJSON *value = cJSON_ParseWithLengthOpts(text, length, &end, false);
+    const bool out_of_memory = errno == ENOMEM;
     json_unlock();
+    if (!value && out_of_memory)
+        return failure_memory(error);
     if (!value)
         return malformed(error, "unexpected text or end of line", (size_t)(end - text));
     while (end < text + length && is_space(*end))

@@ -22,7 +22,16 @@
 #define RING_SPANS_MAX 7U
 #define RING_RECORD_FIELDS 7U
 
-/* Part of a region. */
+/* A job's flags. */
+#define RING_AFTER_EARLIER 1U /* starts once the ring's earlier jobs have completed */
+#define RING_MORE_FOLLOWS 2U  /* a piece: the pipeline keeps its record for the next */
+#define RING_CONTINUES 4U     /* a piece: adds to the record that was kept */
+#define RING_COPY 8U          /* no pipeline: the input's bytes go to the output */
+#define RING_PIECE_FLAGS (RING_MORE_FOLLOWS | RING_CONTINUES)
+#define RING_ORDERED_FLAGS (RING_AFTER_EARLIER | RING_PIECE_FLAGS)
+#define RING_KNOWN_FLAGS (RING_ORDERED_FLAGS | RING_COPY)
+
+/* Part of a region, or of a resident buffer. */
 struct ring_span {
     uint64_t region;
     uint64_t offset;
@@ -30,7 +39,8 @@ struct ring_span {
     uint64_t pitch; /* 0 for rows without padding */
 };
 
-/* The inputs' spans come first, then the output's. A job with one span fills one cache line. */
+/* The spans are the input's, the output's and the second input's. A job with one span fills one
+ * cache line. */
 struct ring_job {
     uint64_t pipeline;
     uint32_t width;
@@ -40,9 +50,16 @@ struct ring_job {
     uint8_t range;
     uint8_t input_spans;
     uint8_t output_spans;
-    uint8_t reserved[11]; /* zero */
+    uint8_t second_spans;
+    uint8_t flags;
+    uint8_t reserved[9]; /* zero */
     struct ring_span spans[RING_SPANS_MAX];
 };
+
+static inline unsigned ring_job_spans(const struct ring_job *job)
+{
+    return (unsigned)job->input_spans + job->output_spans + job->second_spans;
+}
 
 struct ring_result {
     uint32_t status;

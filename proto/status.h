@@ -22,7 +22,8 @@
     X(FORKED, 13, "forked")                                                                        \
     X(PROTOCOL, 14, "protocol")                                                                    \
     X(DEVICE, 15, "device")                                                                        \
-    X(SYSTEM, 16, "system")
+    X(SYSTEM, 16, "system")                                                                        \
+    X(QUOTA, 17, "quota")
 
 enum status {
     STATUS_SIGNED = -1, /* never returned: it makes the type an int, as the public API has it */

@@ -34,9 +34,9 @@ bool input_open(struct input *input, const char *path, struct problem *problem)
         !source_starts_with(source, Y4M_MAGIC, &input->is_video, problem))
         return false;
     if (!input->is_video) {
-        /* One more than a small file has, so that the first read finds its end. */
+        /* More than a small file has, so that the first read finds its end; and whole floats. */
         input->item_bytes =
-            source->is_file && source->size < PIECE_BYTES ? source->size + 1 : PIECE_BYTES;
+            source->is_file && source->size < PIECE_BYTES ? (source->size | 3) + 1 : PIECE_BYTES;
         return true;
     }
     return y4m_read_header(source, &input->job, &input->item_bytes, problem);

@@ -27,23 +27,24 @@ static bool cannot_write(const struct npy *npy, struct problem *problem)
 static bool write_header(const struct npy *npy)
 {
     const struct cubatch_shape *shape = &npy->shape;
-    const char *type = shape->format == CUBATCH_TENSOR_F32   ? ORDER "f4"
-                       : shape->format == CUBATCH_TENSOR_F16 ? ORDER "f2"
-                                                             : "|u1";
+    const bool flat = shape->format == CUBATCH_F32;
+    const char *type = flat || shape->format == CUBATCH_TENSOR_F32 ? ORDER "f4"
+                       : shape->format == CUBATCH_TENSOR_F16       ? ORDER "f2"
+                                                                   : "|u1";
     char header[HEADER_BYTES] = {
         '\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, HEADER_BYTES - PREAMBLE_BYTES, 0};
-    char axes[48];
+    char axes[48] = "";
 
-    if (type[1] == 'f')
+    if (type[1] == 'f' && !flat)
         (void)snprintf(axes, sizeof axes, "%u, %u, %u", shape->channels, shape->height,
                        shape->width);
-    else
+    else if (!flat)
         (void)snprintf(axes, sizeof axes, "%u, %u%s", shape->height, shape->width,
                        shape->channels == 3 ? ", 3" : "");
 
     int length = snprintf(header + PREAMBLE_BYTES, HEADER_BYTES - PREAMBLE_BYTES,
                           "{'descr': '%s', 'fortran_order': False, 'shape': (%" PRIu64 ", %s), }",
-                          type, npy->frames, axes);
+                          type, npy->bytes / (flat ? sizeof(float) : shape->size), axes);
     if (length < 0 || length >= HEADER_BYTES - PREAMBLE_BYTES) {
         errno = EOVERFLOW;
         return false;
@@ -80,10 +81,10 @@ bool npy_create(struct npy *npy, const char *path, const struct cubatch_shape *s
     return (npy->fd >= 0 && write_header(npy)) || cannot_write(npy, problem);
 }
 
-bool npy_append(struct npy *npy, const void *frame, struct problem *problem)
+bool npy_append(struct npy *npy, const void *data, uint64_t size, struct problem *problem)
 {
-    npy->frames++;
-    return write_all(npy->fd, frame, npy->shape.size) || cannot_write(npy, problem);
+    npy->bytes += size;
+    return write_all(npy->fd, data, size) || cannot_write(npy, problem);
 }
 
 bool npy_commit(struct npy *npy, struct problem *problem)

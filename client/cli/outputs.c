@@ -38,7 +38,7 @@ static int compare_outputs(const void *a, const void *b, void *outputs)
     return order ? order : (first > second) - (first < second);
 }
 
-static bool check_distinct(char *const *inputs, char **outputs, size_t count,
+static bool check_distinct(char *const *inputs, char **outputs, size_t count, size_t stride,
                            struct problem *problem)
 {
     size_t *order = calloc(count, sizeof *order);
@@ -51,16 +51,17 @@ static bool check_distinct(char *const *inputs, char **outputs, size_t count,
     qsort_r(order, count, sizeof *order, compare_outputs, outputs);
     for (size_t i = 1; i < count && distinct; i++)
         if (strcmp(outputs[order[i - 1]], outputs[order[i]]) == 0)
-            distinct = fail(problem,
-                            "%s and %s would both be written to %s: put " PLACEHOLDER
-                            " in -o, and give inputs different names",
-                            inputs[order[i - 1]], inputs[order[i]], outputs[order[i]]);
+            distinct =
+                fail(problem,
+                     "%s and %s would both be written to %s: put " PLACEHOLDER
+                     " in -o, and give inputs different names",
+                     inputs[order[i - 1] * stride], inputs[order[i] * stride], outputs[order[i]]);
     free(order);
     return distinct;
 }
 
-bool outputs_name(const char *pattern, char *const *inputs, size_t count, char ***outputs,
-                  struct problem *problem)
+bool outputs_name(const char *pattern, char *const *inputs, size_t count, size_t stride,
+                  char ***outputs, struct problem *problem)
 {
     if (strcasecmp(path_extension(pattern), ".npy") != 0)
         return fail(problem, "cannot write %s: the output's name must end in .npy", pattern);
@@ -68,9 +69,9 @@ bool outputs_name(const char *pattern, char *const *inputs, size_t count, char *
     if (!*outputs)
         return fail(problem, "out of memory");
     for (size_t i = 0; i < count; i++)
-        if (!((*outputs)[i] = expand(pattern, inputs[i])))
+        if (!((*outputs)[i] = expand(pattern, inputs[i * stride])))
             return fail(problem, "out of memory");
-    return check_distinct(inputs, *outputs, count, problem);
+    return check_distinct(inputs, *outputs, count, stride, problem);
 }
 
 void outputs_free(char **outputs, size_t count)

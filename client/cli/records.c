@@ -1,6 +1,7 @@
 #include "records.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,32 +52,46 @@ char *record_quote(const char *path)
     return quoted;
 }
 
-void record_print_stats(const char *quoted_input, const uint64_t *frame,
-                        const struct cubatch_stats *stats)
+static void print_stats(const struct cubatch_stats *stats)
 {
-    /* A failure to write stays on the stream, for finish_output. */
-    flockfile(stdout);
-    printf("{\"input\":%s", quoted_input);
-    if (frame)
-        printf(",\"frame\":%" PRIu64, *frame);
-    printf(",\"count\":%" PRIu64, stats->count);
+    printf("\"count\":%" PRIu64, stats->count);
     if (stats->count)
         printf(",\"min\":%" PRIu64 ",\"max\":%" PRIu64, stats->min, stats->max);
     else
         printf(",\"min\":null,\"max\":null");
-    printf(",\"sum\":%" PRIu64 ",\"runs\":%" PRIu64 "}\n", stats->sum, stats->runs);
-    funlockfile(stdout);
+    printf(",\"sum\":%" PRIu64 ",\"runs\":%" PRIu64, stats->sum, stats->runs);
 }
 
-void record_add_stats(struct cubatch_stats *total, const struct cubatch_stats *piece, bool joined)
+static void print_sum(const struct cubatch_sum *sum)
 {
-    if (total->count == 0) {
-        *total = *piece;
-        return;
-    }
-    total->count += piece->count;
-    total->min = piece->min < total->min ? piece->min : total->min;
-    total->max = piece->max > total->max ? piece->max : total->max;
-    total->sum += piece->sum;
-    total->runs += piece->runs - joined;
+    printf("\"count\":%" PRIu64, sum->count);
+    if (isfinite(sum->sum))
+        printf(",\"sum\":%.17g", sum->sum);
+    else
+        printf(",\"sum\":null");
+}
+
+static void print_bins(const uint64_t *bins, uint64_t count)
+{
+    for (uint64_t bin = 0; bin < count; bin++)
+        printf("%s%" PRIu64, bin ? "," : "\"bins\":[", bins[bin]);
+    printf("]");
+}
+
+void record_print(const char *quoted_input, const uint64_t *frame,
+                  const struct cubatch_result *result, const void *output)
+{
+    /* A failure to write stays on the stream, for finish_output. */
+    flockfile(stdout);
+    printf("{\"input\":%s,", quoted_input);
+    if (frame)
+        printf("\"frame\":%" PRIu64 ",", *frame);
+    if (result->shape.format == CUBATCH_STATS)
+        print_stats(&result->record.stats);
+    else if (result->shape.format == CUBATCH_SUM)
+        print_sum(&result->record.sum);
+    else
+        print_bins(output, result->shape.size / sizeof(uint64_t));
+    printf("}\n");
+    funlockfile(stdout);
 }

@@ -9,11 +9,9 @@
  * becomes U+FFFD. */
 char *record_quote(const char *path);
 
-/* One whole line, whatever other threads print. `frame` is NULL unless the input is a video. */
-void record_print_stats(const char *quoted_input, const uint64_t *frame,
-                        const struct cubatch_stats *stats);
-
-/* Adds the piece that follows. `joined` says that it starts with the byte that `total` ends in. */
-void record_add_stats(struct cubatch_stats *total, const struct cubatch_stats *piece, bool joined);
+/* One whole line, whatever other threads print. `frame` is NULL unless the input is a video.
+ * `output` is the job's, where a histogram's bins are. */
+void record_print(const char *quoted_input, const uint64_t *frame,
+                  const struct cubatch_result *result, const void *output);
 
 #endif

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <strings.h>
 
-/* Each thread has six descriptors at most, and a process usually may have 1024. */
+/* Each thread has seven descriptors at most, and a process usually may have 1024. */
 #define THREADS_MAX 128U
 #define WINDOWS_BYTES (UINT64_C(256) << 20)
 
@@ -21,10 +21,15 @@ static const char help[] =
     "item of plain bytes. - is standard input, which may carry either.\n\n"
     "A pipeline is steps with commas between them:\n"
     "  stats                   count, min, max, sum and runs of the bytes\n"
+    "  histogram               how often each byte occurs\n"
     "  convert=rgb|bgr|gray    needed before the other image steps, on YUV\n"
     "  resize=WxH[:linear|nearest|area]\n"
     "  tensor[=f32|f16][:mean=R/G/B][:std=R/G/B]\n"
-    "One that ends in stats prints a line of JSON for each item. Any other needs -o.\n\n"
+    "  scale=A[:B], add, mul   on a tensor, or on plain bytes read as float32; add and\n"
+    "                          mul take the inputs in pairs\n"
+    "  sum                     the exact sum of such floats\n"
+    "One that ends in stats, histogram or sum prints a line of JSON for each item. Any\n"
+    "other needs -o.\n\n"
     "  -o, --output FILE  a .npy file; {name} stands for the input's name without its\n"
     "                     extension\n"
     "  --matrix bt601|bt709   the video's colour matrix; bt601 by default\n"
@@ -51,7 +56,7 @@ static void run_inputs(struct run *run, struct streamer *streamer)
     struct problem problem;
 
     for (size_t i = 0; (i = atomic_fetch_add(&run->next, 1)) < run->count;) {
-        if (!streamer_run(streamer, &run->settings, run->inputs[i],
+        if (!streamer_run(streamer, &run->settings, &run->inputs[i * run->settings.inputs],
                           run->outputs ? run->outputs[i] : NULL, &problem)) {
             complain("%s", problem.text);
             atomic_store(&run->failed, true);
@@ -141,16 +146,34 @@ static bool take_operands(struct run *run, int count, char **operands, struct pr
     run->count = (size_t)count - 1;
     for (size_t i = 0; i < run->count; i++)
         standard += strcmp(run->inputs[i], "-") == 0;
-    if (standard > 1)
-        return fail(problem, "standard input can be read only once");
-    return !run->output_pattern ||
-           outputs_name(run->output_pattern, run->inputs, run->count, &run->outputs, problem);
+    return standard < 2 || fail(problem, "standard input can be read only once");
+}
+
+/* Fits the operands to the pipeline. */
+static bool match_operands(struct run *run, const cubatch_pipeline *pipeline,
+                           struct problem *problem)
+{
+    const bool makes_record = cubatch_pipeline_makes_record(pipeline);
+
+    run->settings.inputs = cubatch_pipeline_inputs(pipeline) == 2 ? 2 : 1;
+    if (run->count % run->settings.inputs)
+        return fail(problem, "this pipeline takes its inputs in pairs, and there are %zu",
+                    run->count);
+    run->count /= run->settings.inputs;
+    if (makes_record && run->output_pattern)
+        return fail(problem,
+                    "this pipeline prints records, so it takes no -o: redirect standard output");
+    if (!makes_record && !run->output_pattern)
+        return fail(problem, "this pipeline makes arrays, so it needs -o, as in -o {name}.npy");
+    return makes_record || outputs_name(run->output_pattern, run->inputs, run->count,
+                                        run->settings.inputs, &run->outputs, problem);
 }
 
 /* Finds what would fail for every input, once and before any is read. Returns an exit code. */
-static int check_pipeline(const struct run *run, struct streamer *streamer)
+static int check_pipeline(struct run *run, struct streamer *streamer)
 {
     int status = streamer_connect(streamer, &run->settings);
+    struct problem problem;
 
     if (status) {
         complain("%s", cubatch_last_error());
@@ -159,11 +182,9 @@ static int check_pipeline(const struct run *run, struct streamer *streamer)
                    ? EXIT_USAGE
                    : EXIT_FAILURE;
     }
-    if (cubatch_pipeline_makes_record(streamer->pipeline) == !run->outputs)
+    if (match_operands(run, streamer->pipeline, &problem))
         return EXIT_SUCCESS;
-    complain(run->outputs
-                 ? "this pipeline prints records, so it takes no -o: redirect standard output"
-                 : "this pipeline makes arrays, so it needs -o, as in -o {name}.npy");
+    complain("%s", problem.text);
     return EXIT_USAGE;
 }
 

@@ -51,15 +51,22 @@ static void print_status(const cJSON *status)
     printf("clients  %.0f, with %.0f regions of %.1f MiB in all, %.1f MiB unpinned\n",
            number(status, NULL, "clients"), number(status, "regions", "count"),
            mebibytes(status, "regions", "bytes"), mebibytes(status, "regions", "unpinned_bytes"));
-    printf("jobs     %.0f completed, %.0f failed\n", number(status, "jobs", "completed"),
-           number(status, "jobs", "failed"));
-    printf("batches  %.0f launched, %.0f shared between clients; mean size %.1f, largest %.0f\n",
-           batches, number(status, "batches", "shared"),
+    printf("buffers  %.0f of %.1f MiB in all; %.1f MiB on the device, %.1f MiB spilled\n",
+           number(status, "buffers", "count"), mebibytes(status, "buffers", "bytes"),
+           mebibytes(status, "buffers", "device_bytes"),
+           mebibytes(status, "buffers", "spilled_bytes"));
+    printf("jobs     %.0f completed, %.0f failed; %.0f went in pieces, %.0f through staging\n",
+           number(status, "jobs", "completed"), number(status, "jobs", "failed"),
+           number(status, "jobs", "streamed"), number(status, "jobs", "staged"));
+    printf("batches  %.0f launched, %.0f shared between clients, %.0f cut to fit; "
+           "mean size %.1f, largest %.0f\n",
+           batches, number(status, "batches", "shared"), number(status, "batches", "cut"),
            batches > 0 ? number(status, "batches", "jobs") / batches : 0,
            number(status, "batches", "largest"));
-    printf("memory   %.1f MiB used, %.1f MiB at the peak, of a budget of %.1f MiB\n",
+    printf("memory   %.1f MiB used, %.1f MiB at the peak, of a budget of %.1f MiB; "
+           "%.0f allocations failed\n",
            mebibytes(status, "memory", "used"), mebibytes(status, "memory", "peak"),
-           mebibytes(status, "memory", "budget"));
+           mebibytes(status, "memory", "budget"), number(status, "memory", "failed_allocations"));
 }
 
 static int show(const char *socket, bool as_json)

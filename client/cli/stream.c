@@ -14,14 +14,17 @@
 #define ALIGNMENT 256U
 #define REGION_BYTES_MIN (UINT64_C(64) << 10)
 
-/* Item n uses place n % window of the region: its input, then its output. */
+/* Item n uses place n % window of the region: its input, its output, and any second input. */
 struct stream {
     struct streamer *streamer;
     struct input input;
+    struct input second;
+    bool has_second;
     struct npy *npy; /* NULL for records */
     char *quoted_input;
     struct cubatch_shape shape;
     uint64_t output_offset;
+    uint64_t second_offset;
     uint64_t place_bytes;
     uint64_t window;
     uint64_t submitted;
@@ -29,8 +32,6 @@ struct stream {
     uint64_t delivered;
     bool finished[WINDOW_MAX];
     struct cubatch_result results[WINDOW_MAX];
-    struct cubatch_stats total; /* of plain bytes */
-    uint8_t last_byte;
 };
 
 int streamer_connect(struct streamer *streamer, const struct stream_settings *settings)
@@ -69,7 +70,10 @@ static bool reserve(struct stream *stream, uint64_t window_bytes, struct problem
     const uint64_t items = input_items_at_most(&stream->input);
 
     stream->output_offset = aligned(stream->input.item_bytes);
-    stream->place_bytes = items ? stream->output_offset + aligned(stream->shape.size) : ALIGNMENT;
+    stream->second_offset = stream->output_offset + aligned(stream->shape.size);
+    stream->place_bytes =
+        items ? stream->second_offset + (stream->has_second ? stream->output_offset : 0)
+              : ALIGNMENT;
     stream->window = smaller(smaller(WINDOW_MAX, items), window_bytes / stream->place_bytes);
     stream->window += stream->window == 0;
 
@@ -95,8 +99,7 @@ static uint8_t *place_of(const struct stream *stream, uint64_t item)
 static bool deliver(struct stream *stream, const struct cubatch_result *result,
                     struct problem *problem)
 {
-    const struct cubatch_stats *stats = &result->record.stats;
-    const uint8_t *place = place_of(stream, result->tag);
+    const uint8_t *output = place_of(stream, result->tag) + stream->output_offset;
 
     if (result->status && stream->input.is_video)
         return fail(problem, "frame %" PRIu64 " of %s: %s", result->tag, stream->input.source.name,
@@ -104,13 +107,9 @@ static bool deliver(struct stream *stream, const struct cubatch_result *result,
     if (result->status)
         return fail(problem, "%s: %s", stream->input.source.name, result->message);
     if (stream->npy)
-        return npy_append(stream->npy, place + stream->output_offset, problem);
-    if (stream->input.is_video) {
-        record_print_stats(stream->quoted_input, &result->tag, stats);
-    } else if (stats->count) {
-        record_add_stats(&stream->total, stats, place[0] == stream->last_byte);
-        stream->last_byte = place[stats->count - 1];
-    }
+        return npy_append(stream->npy, output, result->shape.size, problem);
+    if (stream->input.is_video)
+        record_print(stream->quoted_input, &result->tag, result, output);
     return true;
 }
 
@@ -138,6 +137,21 @@ static bool collect(struct stream *stream, uint64_t left, struct problem *proble
     return true;
 }
 
+/* Reads as much of the second input as the first gave, and one byte more at the end. */
+static bool read_second(struct stream *stream, uint64_t size, struct problem *problem)
+{
+    uint8_t surplus = 0;
+    uint8_t *data = size ? place_of(stream, stream->submitted) + stream->second_offset : &surplus;
+    uint64_t count = 0;
+
+    if (!stream->has_second)
+        return true;
+    if (!source_read(&stream->second.source, data, size ? size : 1, &count, problem))
+        return false;
+    return count == size || fail(problem, "%s and %s differ in length", stream->input.source.name,
+                                 stream->second.source.name);
+}
+
 static bool submit(struct stream *stream, uint64_t size, struct problem *problem)
 {
     struct cubatch_job job = stream->input.job;
@@ -147,6 +161,11 @@ static bool submit(struct stream *stream, uint64_t size, struct problem *problem
     job.input[0] = (struct cubatch_input){.data = place, .size = size};
     job.output =
         (struct cubatch_output){.data = place + stream->output_offset, .size = stream->shape.size};
+    if (stream->has_second)
+        job.second = (struct cubatch_input){.data = place + stream->second_offset, .size = size};
+    /* Where plain bytes end is not known ahead. Each piece's record covers all so far. */
+    if (!stream->input.is_video && !stream->npy)
+        job.flags = CUBATCH_MORE_FOLLOWS | (job.tag ? CUBATCH_CONTINUES : 0);
     if (cubatch_submit(stream->streamer->gpu, &job, 1, NULL, -1))
         return library_failed(stream, problem);
     stream->submitted++;
@@ -168,7 +187,8 @@ static bool pump(struct stream *stream, struct problem *problem)
             return fail(problem, "%s is abandoned, as its records cannot be written",
                         stream->input.source.name);
         readable =
-            input_read(&stream->input, place_of(stream, stream->submitted), &size, &got, problem);
+            input_read(&stream->input, place_of(stream, stream->submitted), &size, &got, problem) &&
+            read_second(stream, got ? size : 0, problem);
         if (readable && got && !submit(stream, size, problem))
             return false;
     }
@@ -176,36 +196,45 @@ static bool pump(struct stream *stream, struct problem *problem)
     return collect(stream, 0, problem) && readable;
 }
 
-static bool prepare(struct stream *stream, const struct stream_settings *settings, const char *path,
-                    struct problem *problem)
+static bool open_inputs(struct stream *stream, char *const *paths, struct problem *problem)
+{
+    if (!input_open(&stream->input, paths[0], problem) ||
+        (stream->has_second && !input_open(&stream->second, paths[1], problem)))
+        return false;
+    if (stream->has_second && (stream->input.is_video || stream->second.is_video))
+        return fail(problem, "%s and %s: a pair is two files of raw float32, not video", paths[0],
+                    paths[1]);
+    return true;
+}
+
+static bool prepare(struct stream *stream, const struct stream_settings *settings,
+                    char *const *paths, struct problem *problem)
 {
     struct cubatch_job *job = &stream->input.job;
 
-    if (!input_open(&stream->input, path, problem))
+    if (!open_inputs(stream, paths, problem))
         return false;
     if (streamer_connect(stream->streamer, settings))
         return library_failed(stream, problem);
+    job->input[0].size = stream->input.item_bytes;
     job->pipeline = stream->streamer->pipeline;
     job->matrix = settings->matrix < 0 ? job->matrix : (uint32_t)settings->matrix;
     job->range = settings->range < 0 ? job->range : (uint32_t)settings->range;
     if (cubatch_describe(stream->streamer->gpu, NULL, job, &stream->shape))
         return library_failed(stream, problem);
-    if (stream->shape.format > CUBATCH_STATS ||
-        (!stream->input.is_video && stream->shape.format != CUBATCH_STATS))
-        return fail(problem, "%s: the pipeline's result needs a later cubatch",
-                    stream->input.source.name);
-    stream->quoted_input = record_quote(path);
+    stream->quoted_input = record_quote(paths[0]);
     if (!stream->quoted_input)
         return fail(problem, "out of memory");
     return reserve(stream, settings->window_bytes, problem);
 }
 
 bool streamer_run(struct streamer *streamer, const struct stream_settings *settings,
-                  const char *path, const char *output, struct problem *problem)
+                  char *const *paths, const char *output, struct problem *problem)
 {
-    struct stream stream = {.streamer = streamer};
+    struct stream stream = {
+        .streamer = streamer, .has_second = settings->inputs == 2, .second.source.fd = -1};
     struct npy npy;
-    bool ok = prepare(&stream, settings, path, problem);
+    bool ok = prepare(&stream, settings, paths, problem);
 
     if (ok && output) {
         stream.npy = &npy;
@@ -215,12 +244,15 @@ bool streamer_run(struct streamer *streamer, const struct stream_settings *setti
     } else if (ok) {
         ok = pump(&stream, problem);
         if (ok && !stream.input.is_video)
-            record_print_stats(stream.quoted_input, NULL, &stream.total);
+            record_print(stream.quoted_input, NULL,
+                         &stream.results[(stream.submitted - 1) % stream.window],
+                         place_of(&stream, stream.submitted - 1) + stream.output_offset);
     }
     /* Jobs still in flight must not be taken for the next input's. */
     if (stream.reaped != stream.submitted)
         streamer_close(streamer);
     free(stream.quoted_input);
+    input_close(&stream.second);
     input_close(&stream.input);
     return ok;
 }

@@ -9,7 +9,8 @@
 struct stream_settings {
     const char *socket;
     const char *pipeline;
-    int matrix; /* -1 for the input's own */
+    size_t inputs; /* of the pipeline */
+    int matrix;    /* -1 for the input's own */
     int range;
     uint64_t window_bytes; /* for the items in flight; one item is always allowed */
 };
@@ -26,8 +27,9 @@ struct streamer {
 int streamer_connect(struct streamer *streamer, const struct stream_settings *settings);
 void streamer_close(struct streamer *streamer);
 
-/* `output` is NULL for a pipeline that ends in a record. */
+/* `paths` has as many as the pipeline has inputs. `output` is NULL for a pipeline that ends in a
+ * record. */
 bool streamer_run(struct streamer *streamer, const struct stream_settings *settings,
-                  const char *path, const char *output, struct problem *problem);
+                  char *const *paths, const char *output, struct problem *problem);
 
 #endif

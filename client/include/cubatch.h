@@ -35,7 +35,8 @@ enum cubatch_status {
     CUBATCH_FORKED = 13,       /* the connection is the parent process's */
     CUBATCH_PROTOCOL = 14,
     CUBATCH_DEVICE = 15,
-    CUBATCH_SYSTEM = 16
+    CUBATCH_SYSTEM = 16,
+    CUBATCH_QUOTA = 17
 };
 
 enum cubatch_format {
@@ -47,10 +48,13 @@ enum cubatch_format {
     CUBATCH_I420 = 5,
     CUBATCH_I422 = 6,
     CUBATCH_I444 = 7,
+    CUBATCH_F32 = 11,
     /* Outputs only. */
     CUBATCH_TENSOR_F32 = 8,
     CUBATCH_TENSOR_F16 = 9,
-    CUBATCH_STATS = 10
+    CUBATCH_STATS = 10,
+    CUBATCH_SUM = 12,
+    CUBATCH_HISTOGRAM = 13 /* 256 uint64_t, in the job's output */
 };
 
 enum cubatch_matrix {
@@ -63,22 +67,41 @@ enum cubatch_range {
     CUBATCH_FULL_RANGE = 1
 };
 
+enum cubatch_flag {
+    CUBATCH_AFTER_EARLIER = 1, /* starts once the connection's earlier jobs have finished */
+    /* For an item in consecutive pieces, on one open pipeline. Both imply the flag above. */
+    CUBATCH_MORE_FOLLOWS = 2, /* on every piece but the last */
+    CUBATCH_CONTINUES = 4,    /* on every piece but the first: its record covers all so far */
+    CUBATCH_COPY = 8          /* no pipeline: plain bytes, to or from a buffer */
+};
+
+enum cubatch_place {
+    CUBATCH_DEAD = 0,   /* freed, or never this connection's */
+    CUBATCH_UNUSED = 1, /* zeros that take no memory yet */
+    CUBATCH_ON_DEVICE = 2,
+    CUBATCH_SPILLED = 3
+};
+
 typedef struct cubatch cubatch;
 typedef struct cubatch_pipeline cubatch_pipeline;
+typedef uint64_t cubatch_buffer;
 
-/* `size` bytes at `data`, with `pitch` bytes from row to row, or 0 for rows without padding. */
+/* `size` bytes at `data`, or at `offset` in a `buffer`. `pitch` is the bytes from row to row, or
+ * 0 for rows without padding. */
 struct cubatch_input {
     const void *data;
     uint64_t size;
     uint64_t pitch;
-    uint64_t reserved;
+    cubatch_buffer buffer;
+    uint64_t offset;
 };
 
 struct cubatch_output {
     void *data;
     uint64_t size;
     uint64_t pitch;
-    uint64_t reserved;
+    cubatch_buffer buffer;
+    uint64_t offset;
 };
 
 struct cubatch_job {
@@ -89,13 +112,14 @@ struct cubatch_job {
     uint32_t height;
     uint32_t matrix; /* of YUV */
     uint32_t range;
-    uint32_t reserved_flags;
+    uint32_t flags;
     struct cubatch_input input[3]; /* the whole item in the first, or a plane in each */
-    struct cubatch_output output;  /* unused if the pipeline ends in a record */
-    uint64_t reserved[11];
+    struct cubatch_input second;   /* for add and mul */
+    struct cubatch_output output;  /* unused by stats and sum */
+    uint64_t reserved[10];
 };
 
-/* `size` is in bytes, without padding. All but `format` are 0 for a record. */
+/* `size` is in bytes, without padding. What does not apply is 0. */
 struct cubatch_shape {
     uint32_t format;
     uint32_t width;
@@ -113,6 +137,24 @@ struct cubatch_stats {
     uint64_t runs;
 };
 
+struct cubatch_sum {
+    uint64_t count;
+    double sum;
+};
+
+/* Sizes are bytes of device memory. Versions are 1000 x major + 10 x minor, or 0 on the CPU. */
+struct cubatch_capacity {
+    uint64_t items;      /* that one batch could take now; 0 if one would have to wait or fail */
+    uint64_t item_bytes; /* that one takes, unless it goes in pieces */
+    uint64_t free;
+    uint64_t total;
+    uint64_t budget;
+    uint64_t used;
+    uint32_t driver_version;
+    uint32_t runtime_version;
+    uint64_t reserved[9];
+};
+
 struct cubatch_result {
     uint64_t tag;
     int32_t status;
@@ -120,6 +162,7 @@ struct cubatch_result {
     struct cubatch_shape shape;
     union {
         struct cubatch_stats stats;
+        struct cubatch_sum sum;
         uint64_t reserved[11];
     } record;
     char message[256]; /* empty unless the job failed */
@@ -132,8 +175,8 @@ const char *cubatch_status_name(int status);
 /* A NULL path tries $CUBATCH_SOCKET, or else this user's socket and then the system's. */
 int cubatch_connect(const char *socket_path, cubatch **gpu);
 
-/* Also frees the connection's regions and pipelines, and abandons its jobs. No other thread may
- * be using it. Takes NULL. */
+/* Also frees the connection's regions, pipelines and buffers, and abandons its jobs. No other
+ * thread may be using it. Takes NULL. */
 void cubatch_close(cubatch *gpu);
 
 /* The daemon's status as one line of JSON. The caller frees it with free(). */
@@ -142,6 +185,11 @@ int cubatch_daemon_status(cubatch *gpu, char **json);
 /* What a pipeline would make of a job's input. Reads none of the job's data. */
 int cubatch_describe(cubatch *gpu, const char *pipeline, const struct cubatch_job *job,
                      struct cubatch_shape *output);
+
+/* The device's memory now, and how many items like the job's fit a batch. Without a `job`, only
+ * the former. */
+int cubatch_measure(cubatch *gpu, const char *pipeline, const struct cubatch_job *job,
+                    struct cubatch_capacity *capacity);
 
 /* The simple way: these block, and take any memory. What lies outside regions is copied.
  * `pipeline` is its text, or NULL to use each job's own. Every job gets a result, in its own
@@ -162,11 +210,23 @@ int cubatch_region_free(cubatch *gpu, void *data);
 int cubatch_pipeline_open(cubatch *gpu, const char *text, cubatch_pipeline **pipeline);
 void cubatch_pipeline_close(cubatch_pipeline *pipeline);
 int cubatch_pipeline_makes_record(const cubatch_pipeline *pipeline);
+int cubatch_pipeline_inputs(const cubatch_pipeline *pipeline); /* 1 or 2 */
+
+/* A buffer is zeroed memory that stays on the GPU between jobs, or on the host while the GPU is
+ * full. Jobs submitted before it is freed still run. Upload and download take any memory, and
+ * follow the connection's earlier jobs. `place` receives a cubatch_place. */
+int cubatch_buffer_alloc(cubatch *gpu, uint64_t size, cubatch_buffer *buffer);
+int cubatch_buffer_free(cubatch *gpu, cubatch_buffer buffer);
+int cubatch_buffer_upload(cubatch *gpu, cubatch_buffer buffer, uint64_t offset, const void *data,
+                          uint64_t size);
+int cubatch_buffer_download(cubatch *gpu, cubatch_buffer buffer, uint64_t offset, void *data,
+                            uint64_t size);
+int cubatch_buffer_locate(cubatch *gpu, cubatch_buffer buffer, int *place);
 
 /* Time-outs are in milliseconds: 0 never waits, and -1 waits as long as it takes.
  *
- * Submits jobs, whose memory must be in regions and be left alone until they are reaped. The
- * structs are free at once. 1024 jobs may be unreaped; past that the call waits for another
+ * Submits jobs, whose memory must be in regions or buffers and be left alone until they are reaped.
+ * The structs are free at once. 1024 jobs may be unreaped; past that the call waits for another
  * thread to reap, and then returns CUBATCH_FULL. `submitted`, unless NULL, counts the jobs that
  * went in, also after a failure. Each of those gets exactly one result. */
 int cubatch_submit(cubatch *gpu, const struct cubatch_job *jobs, size_t count, size_t *submitted,

@@ -155,10 +155,9 @@ static enum status attach(cubatch *gpu, struct error *error)
     if (set_receive_timeout(gpu, CONNECT_TIMEOUT_S, error))
         return error_status(error);
 
-    cJSON *request = control_request("attach");
     enum status status =
-        control_call(gpu, json_keep_if(request, json_add_u64(request, "version", PROTOCOL_VERSION)),
-                     NULL, &result, &fds, error);
+        control_call(gpu, control_request_about("attach", "version", PROTOCOL_VERSION), NULL,
+                     &result, &fds, error);
     if (!status)
         status = adopt_ring(gpu, result, &fds, error);
     wire_fds_close(&fds);

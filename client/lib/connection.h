@@ -60,6 +60,8 @@ struct cubatch_pipeline {
     cubatch *gpu;
     uint64_t handle;
     bool makes_record;
+    bool has_output;
+    int inputs;
     struct list link;
     size_t users; /* of a cached one */
     char text[];
@@ -121,6 +123,7 @@ enum status connection_lost(struct error *error);
 cJSON *control_request(const char *command);
 enum status control_call(cubatch *gpu, cJSON *request, const struct wire_fds *fds, cJSON **result,
                          struct wire_fds *received, struct error *error);
+cJSON *control_request_about(const char *command, const char *key, uint64_t value);
 /* Gives a handle back. It goes with the connection if this fails, so nothing is reported. */
 void control_give_back(cubatch *gpu, const char *command, uint64_t handle);
 
@@ -131,6 +134,15 @@ enum status job_encode(const cubatch *gpu, const cubatch_pipeline *pipeline,
 void result_decode(struct cubatch_result *result, const struct ring *ring, uint32_t slot,
                    uint64_t tag);
 void result_fail(struct cubatch_result *result, uint64_t tag, const struct error *error);
+
+/* What the program gave for one of the entry's spans. */
+const void *job_span_data(const struct cubatch_job *job, const struct ring_job *entry,
+                          unsigned index);
+
+static inline bool span_is_output(const struct ring_job *entry, unsigned index)
+{
+    return entry->output_spans && index == entry->input_spans;
+}
 
 static inline bool span_is_outside(const struct ring_span *span)
 {
@@ -165,6 +177,8 @@ void regions_clear(cubatch *gpu);
 enum status pipeline_borrow(cubatch *gpu, const char *text, cubatch_pipeline **borrowed,
                             struct error *error);
 void pipeline_return(cubatch_pipeline *pipeline);
+cJSON *pipeline_request(const char *command, const char *text);
+enum status pipeline_check_length(const char *text, struct error *error);
 void pipelines_clear(cubatch *gpu);
 
 /* staging.c: regions that blocking calls copy ordinary memory through, one call at a time. */

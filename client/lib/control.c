@@ -110,13 +110,19 @@ enum status control_call(cubatch *gpu, cJSON *request, const struct wire_fds *fd
     return status;
 }
 
-void control_give_back(cubatch *gpu, const char *command, uint64_t handle)
+cJSON *control_request_about(const char *command, const char *key, uint64_t value)
 {
     cJSON *request = control_request(command);
+
+    return json_keep_if(request, json_add_u64(request, key, value));
+}
+
+void control_give_back(cubatch *gpu, const char *command, uint64_t handle)
+{
     struct error unused;
 
-    (void)control_call(gpu, json_keep_if(request, json_add_u64(request, "handle", handle)), NULL,
-                       NULL, NULL, &unused);
+    (void)control_call(gpu, control_request_about(command, "handle", handle), NULL, NULL, NULL,
+                       &unused);
 }
 
 int cubatch_daemon_status(cubatch *gpu, char **json)

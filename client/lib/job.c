@@ -13,45 +13,67 @@ static_assert(CUBATCH_BT709 == (int)MATRIX_BT709 && CUBATCH_FULL_RANGE == (int)R
 static_assert(sizeof(struct cubatch_stats) == STATS_FIELDS * sizeof(uint64_t), "stats");
 static_assert(sizeof((struct cubatch_result *)0)->message == MESSAGE_BYTES, "message");
 
+static_assert(CUBATCH_AFTER_EARLIER == RING_AFTER_EARLIER &&
+                  CUBATCH_MORE_FOLLOWS == RING_MORE_FOLLOWS &&
+                  CUBATCH_CONTINUES == RING_CONTINUES && CUBATCH_COPY == RING_COPY,
+              "flags");
+
 static bool reserved_is_zero(const struct cubatch_job *job)
 {
-    uint64_t bits = job->reserved_flags | job->output.reserved;
+    uint64_t bits = job->flags & ~RING_KNOWN_FLAGS;
 
-    for (size_t i = 0; i < PLANES_MAX; i++)
-        bits |= job->input[i].reserved;
     for (size_t i = 0; i < sizeof job->reserved / sizeof job->reserved[0]; i++)
         bits |= job->reserved[i];
     return bits == 0;
 }
 
-static enum status encode_span(const cubatch *gpu, const void *data, uint64_t size, uint64_t pitch,
+static bool is_given(const struct cubatch_input *span)
+{
+    return span->data || span->buffer || span->size;
+}
+
+static enum status encode_span(const cubatch *gpu, const struct cubatch_input *given,
                                struct ring_span *span, struct error *error)
 {
-    const struct region *region = size ? region_find(gpu, data) : NULL;
+    const struct region *region = given->size && given->data ? region_find(gpu, given->data) : NULL;
 
-    *span = (struct ring_span){.size = size, .pitch = pitch};
+    *span = (struct ring_span){given->buffer, given->offset, given->size, given->pitch};
+    if (given->data && (given->buffer || given->offset))
+        return failure(error, STATUS_BAD_REQUEST,
+                       "an input or output has data, and a buffer or offset too");
     if (region) {
         span->region = region->handle;
-        span->offset = (uint64_t)((const uint8_t *)data - region->data);
-    } else if (size && !data) {
+        span->offset = (uint64_t)((const uint8_t *)given->data - region->data);
+    } else if (given->size && !given->data && !given->buffer) {
         return failure(error, STATUS_BAD_REQUEST,
-                       "an input or output has a size, and its data is NULL");
+                       "an input or output has a size, but its data is NULL and its buffer 0");
     }
     return STATUS_OK;
+}
+
+const void *job_span_data(const struct cubatch_job *job, const struct ring_job *entry,
+                          unsigned index)
+{
+    if (index < entry->input_spans)
+        return job->input[index].data;
+    return span_is_output(entry, index) ? job->output.data : job->second.data;
 }
 
 enum status job_encode(const cubatch *gpu, const cubatch_pipeline *pipeline,
                        const struct cubatch_job *job, struct ring_job *entry, struct error *error)
 {
+    static const cubatch_pipeline copy = {.has_output = true};
     struct shape unused;
 
+    if (job->flags & CUBATCH_COPY)
+        pipeline = &copy;
     if (!pipeline)
         return failure(error, STATUS_BAD_REQUEST, "the job has no pipeline");
-    if (pipeline->gpu != gpu)
+    if (pipeline->gpu != gpu && pipeline != &copy)
         return failure(error, STATUS_BAD_HANDLE, "the job's pipeline is another connection's");
     if (!reserved_is_zero(job))
         return failure(error, STATUS_BAD_REQUEST,
-                       "the job's reserved fields are set: start the struct as zeros");
+                       "the job's reserved fields or flags are set: start the struct as zeros");
     /* The ring's fields are a byte each. Whatever fits them is for the daemon to judge. */
     if ((job->format | job->matrix | job->range) > UINT8_MAX)
         return shape_of_input(&unused, job->format, job->width, job->height, job->matrix,
@@ -64,15 +86,23 @@ enum status job_encode(const cubatch *gpu, const cubatch_pipeline *pipeline,
     entry->format = (uint8_t)job->format;
     entry->matrix = (uint8_t)job->matrix;
     entry->range = (uint8_t)job->range;
-    entry->input_spans = job->input[2].data ? 3 : job->input[1].data ? 2 : 1;
-    entry->output_spans = !pipeline->makes_record && (job->output.data || job->output.size);
+    entry->flags = (uint8_t)job->flags;
+    entry->input_spans = is_given(&job->input[2]) ? 3 : is_given(&job->input[1]) ? 2 : 1;
+    entry->second_spans = is_given(&job->second);
     for (unsigned i = 0; i < entry->input_spans; i++)
-        if (encode_span(gpu, job->input[i].data, job->input[i].size, job->input[i].pitch,
-                        &entry->spans[i], error))
+        if (encode_span(gpu, &job->input[i], &entry->spans[i], error))
             return error_status(error);
-    if (entry->output_spans)
-        return encode_span(gpu, job->output.data, job->output.size, job->output.pitch,
-                           &entry->spans[entry->input_spans], error);
+    if (pipeline->has_output) {
+        const struct cubatch_output *out = &job->output;
+        const struct cubatch_input output = {out->data, out->size, out->pitch, out->buffer,
+                                             out->offset};
+
+        entry->output_spans = is_given(&output);
+        if (encode_span(gpu, &output, &entry->spans[entry->input_spans], error))
+            return error_status(error);
+    }
+    if (entry->second_spans)
+        return encode_span(gpu, &job->second, &entry->spans[ring_job_spans(entry) - 1], error);
     return STATUS_OK;
 }
 
@@ -94,7 +124,7 @@ void result_decode(struct cubatch_result *result, const struct ring *ring, uint3
         return;
     }
     result->shape.format = outcome->format;
-    if (outcome->format < FORMAT_COUNT && format_infos[outcome->format].family == FAMILY_RECORD) {
+    if (outcome->format < FORMAT_COUNT && format_infos[outcome->format].planes == 0) {
         memcpy(&result->record, outcome->record, sizeof outcome->record);
     } else {
         result->shape.width = outcome->array.width;

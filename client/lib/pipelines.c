@@ -1,14 +1,12 @@
 /* Pipelines: those that the program opens, and those kept open for calls that give a text. */
 #include "client/lib/connection.h"
 
-#include "proto/format.h"
-
 #include <stdlib.h>
 #include <string.h>
 
 #define CACHED_MAX 64U
 
-static cJSON *request_for(const char *command, const char *text)
+cJSON *pipeline_request(const char *command, const char *text)
 {
     cJSON *request = control_request(command);
 
@@ -16,7 +14,7 @@ static cJSON *request_for(const char *command, const char *text)
 }
 
 /* The daemon would refuse it too, but a line past its limit costs the connection. */
-static enum status check_length(const char *text, struct error *error)
+enum status pipeline_check_length(const char *text, struct error *error)
 {
     if (strnlen(text, PIPELINE_TEXT_MAX + 1) > PIPELINE_TEXT_MAX)
         return failure(error, STATUS_LIMIT, "the pipeline is longer than %u bytes",
@@ -29,16 +27,20 @@ static enum status open_into(cubatch *gpu, const char *text, struct list *list,
 {
     cJSON *result = NULL;
 
-    if (check_length(text, error))
+    if (pipeline_check_length(text, error))
         return error_status(error);
     cubatch_pipeline *pipeline = calloc(1, sizeof *pipeline + strlen(text) + 1);
     if (!pipeline)
         return failure_memory(error);
 
-    enum status status = control_call(gpu, request_for("open", text), NULL, &result, NULL, error);
+    enum status status =
+        control_call(gpu, pipeline_request("open", text), NULL, &result, NULL, error);
     if (!status && json_get_u64(result, "handle", true, &pipeline->handle, error))
         status = failure(error, STATUS_PROTOCOL, "the daemon gave the pipeline no handle");
     pipeline->makes_record = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(result, "record"));
+    pipeline->has_output = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(result, "output"));
+    pipeline->inputs =
+        cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(result, "inputs")) > 1 ? 2 : 1;
     cJSON_Delete(result);
     if (status) {
         free(pipeline);
@@ -83,6 +85,11 @@ void cubatch_pipeline_close(cubatch_pipeline *pipeline)
 int cubatch_pipeline_makes_record(const cubatch_pipeline *pipeline)
 {
     return pipeline && pipeline->makes_record;
+}
+
+int cubatch_pipeline_inputs(const cubatch_pipeline *pipeline)
+{
+    return pipeline ? pipeline->inputs : 0;
 }
 
 enum status pipeline_borrow(cubatch *gpu, const char *text, cubatch_pipeline **borrowed,
@@ -131,53 +138,4 @@ void pipelines_clear(cubatch *gpu)
         free(container_of(node, cubatch_pipeline, link));
     list_for_each (node, &gpu->cached_pipelines)
         free(container_of(node, cubatch_pipeline, link));
-}
-
-static enum status read_shape(const cJSON *result, struct cubatch_shape *shape, struct error *error)
-{
-    const char *format = "";
-    uint64_t width = 0;
-    uint64_t height = 0;
-    uint64_t channels = 0;
-    uint64_t size = 0;
-
-    if (json_get_string(result, "format", true, &format, error) ||
-        json_get_u64(result, "width", true, &width, error) ||
-        json_get_u64(result, "height", true, &height, error) ||
-        json_get_u64(result, "channels", true, &channels, error) ||
-        json_get_u64(result, "size", true, &size, error) ||
-        format_from_name(format) == FORMAT_COUNT)
-        return failure(error, STATUS_PROTOCOL,
-                       "the daemon describes an output that this library does not know");
-    *shape = (struct cubatch_shape){format_from_name(format), (uint32_t)width, (uint32_t)height,
-                                    (uint32_t)channels, size};
-    return STATUS_OK;
-}
-
-int cubatch_describe(cubatch *gpu, const char *pipeline, const struct cubatch_job *job,
-                     struct cubatch_shape *output)
-{
-    struct error *error = last_error();
-    cJSON *result = NULL;
-    struct shape in;
-
-    if (connection_check(gpu, job && output && (pipeline || job->pipeline), error))
-        return error_status(error);
-    pipeline = pipeline ? pipeline : job->pipeline->text;
-    if (check_length(pipeline, error) ||
-        shape_of_input(&in, job->format, job->width, job->height, job->matrix, job->range,
-                       job->input[0].size, error))
-        return error_status(error);
-
-    cJSON *request = request_for("describe", pipeline);
-    bool complete = json_add_string(request, "format", format_infos[in.format].name) &&
-                    json_add_u64(request, "width", in.width) &&
-                    json_add_u64(request, "height", in.height) &&
-                    json_add_u64(request, "size", in.size);
-    enum status status =
-        control_call(gpu, json_keep_if(request, complete), NULL, &result, NULL, error);
-    if (!status)
-        status = read_shape(result, output, error);
-    cJSON_Delete(result);
-    return status;
 }

@@ -16,7 +16,7 @@ void queue_push(cubatch *gpu, const struct ring_job *entry, struct slot slot)
     gpu->slots[index] = slot;
     /* Only the spans in use, so that a small job touches one cache line. */
     memcpy(shared, entry, offsetof(struct ring_job, spans));
-    for (unsigned i = 0; i < (unsigned)entry->input_spans + entry->output_spans; i++)
+    for (unsigned i = 0; i < ring_job_spans(entry); i++)
         shared->spans[i] = entry->spans[i];
     ring_queue_put(&gpu->ring.submitted, gpu->submitted++, index);
 }
@@ -123,12 +123,12 @@ static enum status submit_one(cubatch *gpu, const struct cubatch_job *job, struc
 
     if (job_encode(gpu, job->pipeline, job, &entry, error))
         return error_status(error);
-    for (unsigned i = 0; i < (unsigned)entry.input_spans + entry.output_spans; i++)
+    for (unsigned i = 0; i < ring_job_spans(&entry); i++)
         if (span_is_outside(&entry.spans[i]))
             return failure(error, STATUS_BAD_RANGE,
                            "the job's %s is in none of this connection's regions: get memory from "
                            "cubatch_region_alloc, or use cubatch_run",
-                           i < entry.input_spans ? "input" : "output");
+                           span_is_output(&entry, i) ? "output" : "input");
     queue_push(gpu, &entry, (struct slot){.tag = job->tag});
     return STATUS_OK;
 }

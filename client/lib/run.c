@@ -20,7 +20,7 @@ struct round {
     const cubatch_pipeline *pipeline; /* NULL for each job's own */
     const struct cubatch_job *jobs;
     struct cubatch_result *results;
-    struct ring_job *entries; /* a job that failed before the ring has no pipeline in its entry */
+    struct ring_job *entries; /* a job that failed before the ring has no spans in its entry */
     size_t count;
     uint64_t bytes; /* to stage */
     struct staging *staging;
@@ -34,16 +34,17 @@ static enum status measure(const struct cubatch_job *job, const struct ring_job 
     const struct ring_span *output = entry->output_spans ? &entry->spans[entry->input_spans] : NULL;
 
     *bytes = 0;
-    for (unsigned i = 0; i < (unsigned)entry->input_spans + entry->output_spans; i++) {
+    for (unsigned i = 0; i < ring_job_spans(entry); i++) {
         if (!span_is_outside(&entry->spans[i]))
             continue;
         if (entry->spans[i].size > SPAN_BYTES_MAX)
             return failure(error, STATUS_BAD_RANGE, "a size in the job is larger than any memory");
         *bytes += round_up(entry->spans[i].size, ALIGNMENT);
     }
-    for (unsigned i = 0; output && span_is_outside(output) && i < entry->input_spans; i++)
-        if (ranges_overlap((uintptr_t)job->output.data, job->output.size,
-                           (uintptr_t)job->input[i].data, job->input[i].size))
+    for (unsigned i = 0; output && span_is_outside(output) && i < ring_job_spans(entry); i++)
+        if (!span_is_output(entry, i) && span_is_outside(&entry->spans[i]) &&
+            ranges_overlap((uintptr_t)job->output.data, job->output.size,
+                           (uintptr_t)job_span_data(job, entry, i), entry->spans[i].size))
             return failure(error, STATUS_OVERLAP,
                            "the output overlaps the input: give it memory of its own");
     return STATUS_OK;
@@ -51,7 +52,7 @@ static enum status measure(const struct cubatch_job *job, const struct ring_job 
 
 static void fail_job(struct round *round, size_t index, const struct error *error)
 {
-    round->entries[index].pipeline = 0;
+    round->entries[index].input_spans = 0;
     result_fail(&round->results[index], round->jobs[index].tag, error);
 }
 
@@ -83,14 +84,14 @@ static uint64_t stage(const struct round *round, size_t index, uint64_t offset)
 {
     struct ring_job *entry = &round->entries[index];
 
-    for (unsigned i = 0; i < (unsigned)entry->input_spans + entry->output_spans; i++) {
+    for (unsigned i = 0; i < ring_job_spans(entry); i++) {
         struct ring_span *span = &entry->spans[i];
 
         if (!span_is_outside(span))
             continue;
-        if (i < entry->input_spans)
-            memcpy(round->staging->region.data + offset, round->jobs[index].input[i].data,
-                   span->size);
+        if (!span_is_output(entry, i))
+            memcpy(round->staging->region.data + offset,
+                   job_span_data(&round->jobs[index], entry, i), span->size);
         span->region = round->staging->region.handle;
         span->offset = offset;
         offset += round_up(span->size, ALIGNMENT);
@@ -106,7 +107,7 @@ static void send_group(struct round *round, size_t first, size_t end)
     pthread_mutex_lock(&gpu->lock);
     round->waiter.want = WANT_BLOCKING_SLOT;
     for (size_t i = first; i < end; i++) {
-        if (!round->entries[i].pipeline)
+        if (!round->entries[i].input_spans)
             continue;
         if (gpu->held[JOB_BLOCKING] == SLOTS_OF_A_KIND)
             queue_publish(gpu);
@@ -141,7 +142,7 @@ static void copy_output(const struct round *round, size_t index)
     if (round->results[index].status || !entry->output_spans)
         return;
     const struct ring_span *span = &entry->spans[entry->input_spans];
-    if (span->region != round->staging->region.handle)
+    if (!out || span->region != round->staging->region.handle)
         return;
 
     struct plane plane = {made->size, 1};
@@ -170,12 +171,12 @@ static void run_round(struct round *round)
     round->staging = NULL;
     if (round->bytes && staging_borrow(round->gpu, round->bytes, &round->staging, &error)) {
         for (size_t i = 0; i < round->count; i++)
-            if (round->entries[i].pipeline)
+            if (round->entries[i].input_spans)
                 fail_job(round, i, &error);
         return;
     }
     for (size_t i = 0; i < round->count; i++) {
-        if (round->staging && round->entries[i].pipeline)
+        if (round->staging && round->entries[i].input_spans)
             offset = stage(round, i, offset);
         if (offset - sent_offset >= GROUP_BYTES || i + 1 == round->count) {
             send_group(round, sent, i + 1);
@@ -196,6 +197,11 @@ static enum status run_all(cubatch *gpu, const char *text, const struct cubatch_
     cubatch_pipeline *pipeline = NULL;
     struct ring_job only;
 
+    /* Another thread's piece of the same text would be added to this one's item. */
+    for (size_t i = 0; text && i < count; i++)
+        if (jobs[i].flags & RING_PIECE_FLAGS)
+            return failure(error, STATUS_BAD_REQUEST,
+                           "pieces need a pipeline from cubatch_pipeline_open, not a text");
     if (connection_check(gpu, true, error) ||
         (text && pipeline_borrow(gpu, text, &pipeline, error)))
         return error_status(error);

@@ -1,5 +1,6 @@
 #include "daemon/supervisor/commands.h"
 
+#include "daemon/supervisor/assets.h"
 #include "daemon/supervisor/inline_run.h"
 #include "daemon/supervisor/items.h"
 #include "daemon/supervisor/report.h"
@@ -52,8 +53,8 @@ static enum status do_attach(struct connection *connection, const cJSON *request
                        PROTOCOL_VERSION);
     if (connection->session)
         return failure(error, STATUS_BAD_REQUEST, "the connection has a ring already");
-    if (session_create(connection->supervisor, &connection->session_owner, RING_SLOTS,
-                       &connection->session, &doorbell, error))
+    if (session_create(connection->supervisor, &connection->session_owner, connection->user,
+                       RING_SLOTS, &connection->session, &doorbell, error))
         return error_status(error);
 
     *fds = (struct wire_fds){
@@ -99,8 +100,10 @@ static enum status do_open(struct connection *connection, const cJSON *request, 
     if (json_get_string(request, "pipeline", true, &text, error) ||
         pipeline_parse(&pipeline, text, error))
         return error_status(error);
-    bool complete =
-        json_add_bool(connection->result, "record", pipeline_last_kind(&pipeline)->makes_record);
+    const struct step_kind *last = pipeline_last_kind(&pipeline);
+    bool complete = json_add_bool(connection->result, "record", last->partial_words) &&
+                    json_add_bool(connection->result, "output", !last->finish) &&
+                    json_add_u64(connection->result, "inputs", 1 + pipeline.takes_second);
 
     pipeline_clear(&pipeline);
     return complete ? session_add_pipeline(connection->session, text, error)
@@ -129,13 +132,70 @@ static enum status do_close(struct connection *connection, const cJSON *request,
     return remove_asset(connection, request, ASSET_PIPELINE, error);
 }
 
+static enum status do_allocate(struct connection *connection, const cJSON *request,
+                               struct error *error)
+{
+    uint64_t size = 0;
+
+    if (json_get_u64(request, "size", true, &size, error))
+        return error_status(error);
+    return session_add_buffer(connection->session, size, error);
+}
+
+static enum status do_free(struct connection *connection, const cJSON *request, struct error *error)
+{
+    return remove_asset(connection, request, ASSET_BUFFER, error);
+}
+
+static enum status do_locate(struct connection *connection, const cJSON *request,
+                             struct error *error)
+{
+    static const char *const places[] = {
+        [SLAB_UNUSED] = "unused", [SLAB_ON_DEVICE] = "device", [SLAB_ON_HOST] = "host"};
+    uint64_t handle = 0;
+
+    if (json_get_u64(request, "handle", true, &handle, error))
+        return error_status(error);
+    const struct slab *slab =
+        connection->session ? asset_find_slab(connection->session, handle) : NULL;
+    cJSON *result = cJSON_CreateObject();
+
+    connection_succeed(connection,
+                       json_keep_if(result, json_add_string(result, "place",
+                                                            slab ? places[slab->place] : "dead")));
+    return STATUS_OK;
+}
+
+static enum status do_capacity(struct connection *connection, const cJSON *request,
+                               struct error *error)
+{
+    struct shape shape = {0};
+    uint64_t handle = 0;
+    uint64_t size = 0;
+
+    if (json_get_u64(request, "handle", false, &handle, error) ||
+        json_get_u64(request, "size", false, &size, error) ||
+        item_read_shape(&shape, request, size, error))
+        return error_status(error);
+    if (handle && !handle_find(&connection->session->assets[ASSET_PIPELINE], handle))
+        return failure(error, STATUS_BAD_HANDLE,
+                       "pipeline %" PRIu64 " is closed or not this connection's", handle);
+    connection->asking = true;
+    session_ask(connection->session, handle, &shape);
+    return STATUS_OK;
+}
+
 void commands_on_changed(struct session_owner *owner, uint64_t handle, const struct error *error)
 {
     struct connection *connection = container_of(owner, struct connection, session_owner);
     cJSON *result = connection->result;
 
     connection->result = NULL;
-    result = json_keep_if(result, !error && json_add_u64(result, "handle", handle));
+    result = json_keep_if(result, !error && (connection->asking
+                                                 ? report_capacity(result, connection->supervisor,
+                                                                   &connection->session->capacity)
+                                                 : json_add_u64(result, "handle", handle)));
+    connection->asking = false;
     if (error)
         connection_fail(connection, error);
     else
@@ -146,16 +206,20 @@ static const struct command {
     const char *name;
     command_call *call;
     bool changes_session;
-    const char *keys[8]; /* besides "id" and "cmd" */
+    const char *keys[9]; /* besides "id" and "cmd" */
 } commands[] = {
-    {"run", inline_run_start, false, {ITEM_KEYS, "data"}},
+    {"run", inline_run_start, false, {"pipeline", SHAPE_KEYS, "data", "second"}},
     {"status", do_status, false, {NULL}},
-    {"describe", do_describe, false, {ITEM_KEYS, "size"}},
+    {"describe", do_describe, false, {"pipeline", SHAPE_KEYS, "size"}},
     {"attach", do_attach, false, {"version"}},
     {"map", do_map, true, {NULL}},
     {"unmap", do_unmap, true, {"handle"}},
     {"open", do_open, true, {"pipeline"}},
     {"close", do_close, true, {"handle"}},
+    {"allocate", do_allocate, true, {"size"}},
+    {"free", do_free, true, {"handle"}},
+    {"locate", do_locate, false, {"handle"}},
+    {"capacity", do_capacity, true, {"handle", SHAPE_KEYS, "size"}},
 };
 
 static enum status check_keys(const struct command *command, const cJSON *request,

@@ -32,6 +32,8 @@ void connection_close(struct connection *connection)
     if (connection->session)
         session_close(connection->session);
     inline_run_close(connection->inline_run);
+    user_refund(connection->user, QUOTA_CONNECTIONS, connection->charged);
+    user_put(connection->user);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
     fd_close(&connection->fd);
 }
@@ -197,24 +199,33 @@ static void on_session_broken(struct session_owner *owner)
 void connection_accept(struct supervisor *supervisor, int fd)
 {
     struct connection *connection = calloc(1, sizeof *connection);
+    struct ucred peer;
+    socklen_t peer_size = sizeof peer;
+    struct user *user = NULL;
     struct error error;
 
-    if (!connection || uv_poll_init(&supervisor->loop, &connection->poll, fd) < 0) {
-        log_line("cannot take a connection: out of memory");
+    if (!connection || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) < 0 ||
+        !(user = user_get(&supervisor->users, supervisor->options, peer.uid)) ||
+        uv_poll_init(&supervisor->loop, &connection->poll, fd) < 0) {
+        log_line("cannot take a connection: %s", strerror(errno));
+        user_put(user);
         free(connection);
         fd_close(&fd);
         return;
     }
+    connection->user = user;
     connection->supervisor = supervisor;
     connection->fd = fd;
     connection->session_owner = (struct session_owner){commands_on_changed, on_session_broken};
     list_init(&connection->link);
     list_append(&supervisor->connections, &connection->link);
-    if (++supervisor->connection_count <= CONNECTIONS_MAX) {
+    if (++supervisor->connection_count > CONNECTIONS_MAX)
+        (void)failure(&error, STATUS_LIMIT, "the daemon has %u connections, which is the limit",
+                      CONNECTIONS_MAX);
+    else
+        connection->charged = !user_charge(user, QUOTA_CONNECTIONS, 1, &error);
+    if (connection->charged)
         watch(connection, UV_READABLE);
-        return;
-    }
-    (void)failure(&error, STATUS_LIMIT, "the daemon has %u connections, which is the limit",
-                  CONNECTIONS_MAX);
-    refuse_stream(connection, &error);
+    else
+        refuse_stream(connection, &error);
 }

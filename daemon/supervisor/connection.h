@@ -11,6 +11,8 @@ struct inline_run;
 struct connection {
     struct supervisor *supervisor;
     struct list link;
+    struct user *user;
+    bool charged; /* to the user's quota */
     int fd;
     uv_poll_t poll;
     struct line_reader reader;
@@ -18,6 +20,7 @@ struct connection {
     bool last_reply; /* the stream is beyond repair: close once this is sent */
     bool answering;  /* a request has been read, and its reply not yet made */
     cJSON *id;       /* of that request, if it has one */
+    bool asking;     /* the session's change is a question */
     cJSON *result;   /* for when the session's change has been made */
     char *reply;
     size_t reply_length;

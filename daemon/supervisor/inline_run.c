@@ -29,6 +29,8 @@ struct inline_run {
     bool new_text;
     struct shape in;
     struct shape out;
+    bool has_second;
+    size_t second_size;
     /* What the session has; 0 for none. */
     uint64_t handles[ASSET_KINDS];
     enum asset_kind changing;
@@ -68,20 +70,28 @@ static uint64_t output_offset(const struct inline_run *run)
     return round_up(run->in.size, OUTPUT_ALIGNMENT);
 }
 
+static uint64_t second_offset(const struct inline_run *run)
+{
+    return output_offset(run) + round_up(run->out.size, OUTPUT_ALIGNMENT);
+}
+
 static void submit(struct inline_run *run)
 {
     const uint64_t region = run->handles[ASSET_REGION];
 
-    run->ring.jobs[0] = (struct ring_job){
-        .pipeline = run->handles[ASSET_PIPELINE],
-        .width = run->in.width,
-        .height = run->in.height,
-        .format = run->in.format,
-        .matrix = run->in.matrix,
-        .range = run->in.range,
-        .input_spans = 1,
-        .output_spans = run->out.size > 0,
-        .spans = {{region, 0, run->in.size, 0}, {region, output_offset(run), run->out.size, 0}}};
+    run->ring.jobs[0] =
+        (struct ring_job){.pipeline = run->handles[ASSET_PIPELINE],
+                          .width = run->in.width,
+                          .height = run->in.height,
+                          .format = run->in.format,
+                          .matrix = run->in.matrix,
+                          .range = run->in.range,
+                          .input_spans = 1,
+                          .output_spans = 1,
+                          .second_spans = run->has_second,
+                          .spans = {{region, 0, run->in.size, 0},
+                                    {region, output_offset(run), run->out.size, 0},
+                                    {region, second_offset(run), run->second_size, 0}}};
     run->running = true;
     /* Nothing is in flight, so the queue is empty, and the session holds the other end. */
     (void)ring_queue_arm(&run->ring.completed, run->submitted);
@@ -156,11 +166,10 @@ static void on_doorbell(uv_poll_t *poll, int result, int events)
         error.status = (enum status)outcome->status;
         ring_read_message(&run->ring, 0, error.message);
         connection_fail(run->connection, &error);
-    } else if (run->out.format == FORMAT_STATS) {
-        connection_succeed(run->connection, item_stats_json(outcome->record));
     } else {
         connection_succeed(run->connection,
-                           item_array_json(&run->out, (uint8_t *)run->memory + output_offset(run)));
+                           item_result_json(&run->out, (uint8_t *)run->memory + output_offset(run),
+                                            outcome->record));
     }
 }
 
@@ -173,8 +182,8 @@ static enum status create(struct connection *connection, struct error *error)
     run->connection = connection;
     run->owner = (struct session_owner){on_changed, on_broken};
     run->doorbell = run->memory_fd = -1;
-    if (session_create(connection->supervisor, &run->owner, 1, &run->session, &run->doorbell,
-                       error) ||
+    if (session_create(connection->supervisor, &run->owner, connection->user, 1, &run->session,
+                       &run->doorbell, error) ||
         ring_map(&run->ring, run->session->ring_fd, 1, error) ||
         status_from_uv(uv_poll_init(&connection->supervisor->loop, &run->poll, run->doorbell),
                        "watch a doorbell", error)) {
@@ -194,7 +203,7 @@ static enum status create(struct connection *connection, struct error *error)
 
 static enum status reserve_memory(struct inline_run *run, struct error *error)
 {
-    const uint64_t needed = output_offset(run) + run->out.size;
+    const uint64_t needed = second_offset(run) + run->second_size;
     const uint64_t bytes = round_up(needed + needed / 4 + 1, REGION_BYTES_MIN);
 
     if (run->memory && needed <= run->memory_bytes)
@@ -234,10 +243,13 @@ enum status inline_run_start(struct connection *connection, const cJSON *request
                              struct error *error)
 {
     const char *data = "";
+    const char *second = NULL;
     struct item item;
     size_t size = 0;
 
     if (read_request(request, &item, &data, error) ||
+        json_get_string(request, "second", false, &second, error) ||
+        (second && base64_decode(second, NULL, &size, error)) ||
         (!connection->inline_run && create(connection, error)))
         return error_status(error);
 
@@ -245,12 +257,16 @@ enum status inline_run_start(struct connection *connection, const cJSON *request
     assert(run);
     run->in = item.in;
     run->out = item.out;
+    run->has_second = second != NULL;
+    run->second_size = size;
     if (strcmp(run->text, item.pipeline) != 0) {
         /* It has been parsed, so it fits. */
         memcpy(run->text, item.pipeline, strlen(item.pipeline) + 1);
         run->new_text = true;
     }
     if (reserve_memory(run, error) || base64_decode(data, run->memory, &size, error) ||
+        (second &&
+         base64_decode(second, (uint8_t *)run->memory + second_offset(run), &size, error)) ||
         advance(run, error)) {
         forget_unshared_memory(run);
         return error_status(error);

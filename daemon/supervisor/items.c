@@ -3,6 +3,8 @@
 #include "kernels/pipeline.h"
 #include "proto/base64.h"
 
+#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,8 +23,8 @@ static enum status read_either(const cJSON *request, const char *key, const char
     return STATUS_OK;
 }
 
-static enum status read_input(struct shape *shape, const cJSON *request, uint64_t size,
-                              struct error *error)
+enum status item_read_shape(struct shape *shape, const cJSON *request, uint64_t size,
+                            struct error *error)
 {
     const char *name = "bytes";
     uint64_t width = 0;
@@ -34,12 +36,14 @@ static enum status read_input(struct shape *shape, const cJSON *request, uint64_
         return error_status(error);
     enum format format = format_from_name(name);
     if (format == FORMAT_COUNT)
-        return failure(error, STATUS_BAD_SHAPE,
-                       "unknown format \"%.40s\"; an input is bytes, gray, rgb, bgr, nv12, i420, "
-                       "i422 or i444",
-                       name);
-    if (json_get_u64(request, "width", format != FORMAT_BYTES, &width, error) ||
-        json_get_u64(request, "height", format != FORMAT_BYTES, &height, error) ||
+        return failure(
+            error, STATUS_BAD_SHAPE,
+            "unknown format \"%.40s\"; an input is bytes, f32, gray, rgb, bgr, nv12, i420, "
+            "i422 or i444",
+            name);
+    const bool is_image = format_infos[format].family != FAMILY_BYTES;
+    if (json_get_u64(request, "width", is_image, &width, error) ||
+        json_get_u64(request, "height", is_image, &height, error) ||
         read_either(request, "matrix", "bt601", "bt709", &matrix, error) ||
         read_either(request, "range", "limited", "full", &range, error))
         return error_status(error);
@@ -56,7 +60,7 @@ enum status item_read(struct item *item, const cJSON *request, uint64_t size, st
         pipeline_parse(&pipeline, item->pipeline, error))
         return error_status(error);
 
-    enum status status = read_input(&shapes[0], request, size, error);
+    enum status status = item_read_shape(&shapes[0], request, size, error);
     if (!status)
         status = pipeline_shapes(&pipeline, shapes, error);
     if (!status) {
@@ -79,7 +83,7 @@ cJSON *item_shape_json(const struct shape *shape)
                             json_add_u64(object, "size", shape->size));
 }
 
-cJSON *item_array_json(const struct shape *shape, const uint8_t *bytes)
+static cJSON *array_json(const struct shape *shape, const uint8_t *bytes)
 {
     cJSON *object = item_shape_json(shape);
     char *text = base64_encode(bytes, shape->size);
@@ -89,7 +93,7 @@ cJSON *item_array_json(const struct shape *shape, const uint8_t *bytes)
     return object;
 }
 
-cJSON *item_stats_json(const uint64_t record[STATS_FIELDS])
+static cJSON *stats_json(const uint64_t *record)
 {
     static const char *const names[STATS_FIELDS] = {"count", "min", "max", "sum", "runs"};
     cJSON *object = cJSON_CreateObject();
@@ -102,4 +106,47 @@ cJSON *item_stats_json(const uint64_t record[STATS_FIELDS])
             complete = json_add_u64(object, names[field], record[field]);
     }
     return json_keep_if(object, complete);
+}
+
+static cJSON *sum_json(const uint64_t *record)
+{
+    cJSON *object = cJSON_CreateObject();
+    char digits[32];
+    double sum = 0;
+
+    memcpy(&sum, &record[SUM_VALUE], sizeof sum);
+    /* cJSON would settle for digits that read back nearly the same. */
+    (void)snprintf(digits, sizeof digits, "%.17g", sum);
+    return json_keep_if(
+        object, json_add_u64(object, "count", record[SUM_COUNT]) &&
+                    json_add(object, "sum", cJSON_CreateRaw(isfinite(sum) ? digits : "null")));
+}
+
+static cJSON *histogram_json(const uint8_t *bytes)
+{
+    cJSON *object = cJSON_CreateObject();
+    cJSON *bins = cJSON_AddArrayToObject(object, "bins");
+    bool complete = true;
+
+    for (size_t bin = 0; bin < HISTOGRAM_BINS && complete; bin++) {
+        uint64_t count = 0;
+
+        memcpy(&count, bytes + bin * sizeof count, sizeof count);
+        complete = json_add_u64(bins, NULL, count);
+    }
+    return json_keep_if(object, complete);
+}
+
+cJSON *item_result_json(const struct shape *shape, const uint8_t *bytes, const uint64_t *record)
+{
+    switch (shape->format) {
+    case FORMAT_STATS:
+        return stats_json(record);
+    case FORMAT_SUM:
+        return sum_json(record);
+    case FORMAT_HISTOGRAM:
+        return histogram_json(bytes);
+    default:
+        return array_json(shape, bytes);
+    }
 }

@@ -5,7 +5,7 @@
 #include "proto/format.h"
 #include "proto/json.h"
 
-#define ITEM_KEYS "pipeline", "format", "width", "height", "matrix", "range"
+#define SHAPE_KEYS "format", "width", "height", "matrix", "range"
 
 struct item {
     const char *pipeline; /* in the request */
@@ -13,12 +13,16 @@ struct item {
     struct shape out;
 };
 
-/* Reads ITEM_KEYS and checks the pipeline against the input. `size` counts for plain bytes. */
+/* Reads SHAPE_KEYS. `size` counts for bytes and f32. */
+enum status item_read_shape(struct shape *shape, const cJSON *request, uint64_t size,
+                            struct error *error);
+
+/* Reads those and "pipeline", and checks the one against the other. */
 enum status item_read(struct item *item, const cJSON *request, uint64_t size, struct error *error);
 
 /* These return NULL if memory runs out. */
 cJSON *item_shape_json(const struct shape *shape);
-cJSON *item_array_json(const struct shape *shape, const uint8_t *bytes);
-cJSON *item_stats_json(const uint64_t record[STATS_FIELDS]);
+/* `bytes` are the job's output, and `record` is from its result. */
+cJSON *item_result_json(const struct shape *shape, const uint8_t *bytes, const uint64_t *record);
 
 #endif

@@ -11,6 +11,26 @@ static bool add_to_group(cJSON *status, const char *group, const char *name, uin
     return json_add_u64(object ? object : cJSON_AddObjectToObject(status, group), name, value);
 }
 
+static bool add_versions(cJSON *object, const struct worker_link *worker)
+{
+    return json_add_u64(object, "driver_version", worker->driver_version) &&
+           json_add_u64(object, "runtime_version", worker->runtime_version);
+}
+
+bool report_capacity(cJSON *result, const struct supervisor *supervisor,
+                     const struct capacity *capacity)
+{
+    const struct counters *counters = supervisor->worker.counters;
+
+    return json_add_u64(result, "items", capacity->items) &&
+           json_add_u64(result, "item_bytes", capacity->item_bytes) &&
+           json_add_u64(result, "free", counter_get(&counters->memory_free)) &&
+           json_add_u64(result, "total", counter_get(&counters->memory_total)) &&
+           json_add_u64(result, "budget", counter_get(&counters->memory_budget)) &&
+           json_add_u64(result, "used", counter_get(&counters->memory_used)) &&
+           add_versions(result, &supervisor->worker);
+}
+
 cJSON *report_status(const struct supervisor *supervisor)
 {
     const struct worker_link *worker = &supervisor->worker;
@@ -19,7 +39,7 @@ cJSON *report_status(const struct supervisor *supervisor)
         json_add_string(status, "version", CUBATCH_RELEASE) &&
         json_add_u64(status, "protocol", PROTOCOL_VERSION) &&
         json_add_string(status, "backend", backend_choice_names[worker->backend]) &&
-        json_add_string(status, "device", worker->device_name) &&
+        json_add_string(status, "device", worker->device_name) && add_versions(status, worker) &&
         json_add_bool(status, "ready", worker->ready) &&
         json_add_u64(status, "pid", (uint64_t)getpid()) &&
         json_add_u64(status, "uptime_s", (clock_now_ns() - supervisor->started_ns) / NS_PER_S) &&
@@ -36,7 +56,13 @@ cJSON *report_status(const struct supervisor *supervisor)
                                         counter_get(&worker->counters->group##_##name));
     COUNTER_TABLE(X)
 #undef X
-    return json_keep_if(
-        status, complete && add_to_group(status, "regions", "count", supervisor->region_count) &&
-                    add_to_group(status, "regions", "bytes", supervisor->region_bytes));
+    complete =
+        complete &&
+        add_to_group(status, "regions", "count", supervisor->asset_counts[ASSET_REGION]) &&
+        add_to_group(status, "regions", "bytes", supervisor->asset_bytes[ASSET_REGION]) &&
+        add_to_group(status, "buffers", "count", supervisor->asset_counts[ASSET_BUFFER]) &&
+        add_to_group(status, "buffers", "bytes", supervisor->asset_bytes[ASSET_BUFFER]) &&
+        add_to_group(status, "buffers", "device_bytes", supervisor->slab_bytes[SLAB_ON_DEVICE]) &&
+        add_to_group(status, "buffers", "spilled_bytes", supervisor->slab_bytes[SLAB_ON_HOST]);
+    return json_keep_if(status, complete);
 }

@@ -2,42 +2,18 @@
 
 #include "daemon/journal.h"
 #include "daemon/log.h"
+#include "daemon/supervisor/assets.h"
 #include "proto/ring.h"
 #include "proto/shm.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/sysinfo.h>
 
-/* A region or a pipeline. */
-struct asset {
-    int fd;
-    uint64_t size;
-    uint64_t inode;
-    char text[];
-};
-
-static const struct {
-    const char *name;
-    enum message_type add;
-    enum message_type remove;
-} kinds[ASSET_KINDS] = {
+const struct asset_kind_info asset_kinds[ASSET_KINDS] = {
     [ASSET_REGION] = {"region", MESSAGE_MAP, MESSAGE_UNMAP},
     [ASSET_PIPELINE] = {"pipeline", MESSAGE_OPEN, MESSAGE_CLOSE},
+    [ASSET_BUFFER] = {"buffer", MESSAGE_ALLOCATE, MESSAGE_FREE},
 };
-
-static void destroy_asset(struct session *session, enum asset_kind kind, uint64_t handle)
-{
-    struct asset *asset = handle_remove(&session->assets[kind], handle);
-
-    if (!asset)
-        return;
-    session->supervisor->region_count -= kind == ASSET_REGION;
-    session->supervisor->region_bytes -= asset->size;
-    fd_close(&asset->fd);
-    free(asset);
-}
 
 void session_destroy(struct session *session)
 {
@@ -45,9 +21,11 @@ void session_destroy(struct session *session)
         struct handle_table *assets = &session->assets[kind];
 
         for (uint32_t i = 0; i < assets->capacity; i++)
-            destroy_asset(session, (enum asset_kind)kind, assets->entries[i].handle);
+            asset_destroy(session, (enum asset_kind)kind, assets->entries[i].handle);
         handle_table_clear(assets);
     }
+    handle_table_clear(&session->slabs);
+    user_put(session->user);
     list_remove(&session->sending);
     handle_remove(&session->supervisor->sessions, session->id);
     fd_close(&session->doorbell);
@@ -57,8 +35,8 @@ void session_destroy(struct session *session)
 }
 
 enum status session_create(struct supervisor *supervisor, struct session_owner *owner,
-                           uint32_t slots, struct session **created, int *doorbell,
-                           struct error *error)
+                           struct user *user, uint32_t slots, struct session **created,
+                           int *doorbell, struct error *error)
 {
     int ends[2];
 
@@ -69,15 +47,17 @@ enum status session_create(struct supervisor *supervisor, struct session_owner *
         return failure_memory(error);
     *session = (struct session){.supervisor = supervisor,
                                 .owner = owner,
+                                .user = user,
                                 .slots = slots,
                                 .ring_fd = -1,
                                 .journal_fd = -1,
                                 .doorbell = -1};
+    user->holders++;
     list_init(&session->sending);
 
     enum status status = ring_create(slots, &session->ring_fd, error);
     if (!status)
-        status = shm_create("cubatch-journal", journal_bytes(slots), &session->journal_fd, error);
+        status = shm_create("cubatch-journal", sizeof(struct journal), &session->journal_fd, error);
     if (!status)
         status =
             handle_add(&supervisor->sessions, &supervisor->serial, session, &session->id, error);
@@ -111,66 +91,41 @@ void session_close(struct session *session)
         begin_change(session, MESSAGE_DETACH, 0);
 }
 
-/* Takes the descriptor only if it succeeds. */
-static enum status add_asset(struct session *session, enum asset_kind kind,
-                             const struct asset *fields, const char *text, struct error *error)
+/* Passes on the failure to make an asset, or sends it to the worker. */
+static enum status add(struct session *session, enum asset_kind kind, enum status made,
+                       const uint64_t *handle)
 {
-    struct supervisor *supervisor = session->supervisor;
-    size_t text_size = strlen(text) + 1;
-    uint64_t handle = 0;
-
-    if (session->assets[kind].count == HANDLES_MAX)
-        return failure(error, STATUS_LIMIT, "the connection has %u %ss, which is the limit",
-                       HANDLES_MAX, kinds[kind].name);
-    struct asset *asset = malloc(sizeof *asset + text_size);
-    if (!asset)
-        return failure_memory(error);
-    *asset = *fields;
-    memcpy(asset->text, text, text_size);
-    if (handle_add(&session->assets[kind], &supervisor->serial, asset, &handle, error)) {
-        free(asset);
-        return error_status(error);
-    }
-    supervisor->region_count += kind == ASSET_REGION;
-    supervisor->region_bytes += fields->size;
-    begin_change(session, kinds[kind].add, handle);
-    return STATUS_OK;
-}
-
-/* Pinning makes every page real, and the driver does not count them against any limit. */
-static enum status check_room(const struct supervisor *supervisor, uint64_t size,
-                              struct error *error)
-{
-    struct sysinfo info;
-
-    if (sysinfo(&info) < 0)
-        return failure_errno(error, "cannot read the size of memory");
-    uint64_t limit = (uint64_t)info.totalram * info.mem_unit / 4 * 3;
-
-    if (size > limit || supervisor->region_bytes > limit - size)
-        return failure(error, STATUS_LIMIT,
-                       "a region of %" PRIu64 " bytes is too large: regions may hold %" PRIu64
-                       ", three quarters of the machine's memory, and hold %" PRIu64,
-                       size, limit, supervisor->region_bytes);
-    return STATUS_OK;
+    if (!made)
+        begin_change(session, asset_kinds[kind].add, *handle);
+    return made;
 }
 
 enum status session_add_region(struct session *session, int fd, struct error *error)
 {
-    struct asset fields = {.fd = fd};
+    uint64_t handle = 0;
 
-    if (shm_inspect(fd, &fields.size, &fields.inode, error) ||
-        check_room(session->supervisor, fields.size, error) ||
-        add_asset(session, ASSET_REGION, &fields, "", error)) {
-        fd_close(&fd);
-        return error_status(error);
-    }
-    return STATUS_OK;
+    return add(session, ASSET_REGION, asset_create_region(session, fd, &handle, error), &handle);
 }
 
 enum status session_add_pipeline(struct session *session, const char *text, struct error *error)
 {
-    return add_asset(session, ASSET_PIPELINE, &(struct asset){.fd = -1}, text, error);
+    uint64_t handle = 0;
+
+    return add(session, ASSET_PIPELINE, asset_create_pipeline(session, text, &handle, error),
+               &handle);
+}
+
+enum status session_add_buffer(struct session *session, uint64_t size, struct error *error)
+{
+    uint64_t handle = 0;
+
+    return add(session, ASSET_BUFFER, asset_create_buffer(session, size, &handle, error), &handle);
+}
+
+void session_ask(struct session *session, uint64_t pipeline, const struct shape *shape)
+{
+    session->asked = *shape;
+    begin_change(session, MESSAGE_ASK, pipeline);
 }
 
 enum status session_remove(struct session *session, enum asset_kind kind, uint64_t handle,
@@ -178,17 +133,9 @@ enum status session_remove(struct session *session, enum asset_kind kind, uint64
 {
     if (!handle_find(&session->assets[kind], handle))
         return failure(error, STATUS_BAD_HANDLE, "%s %" PRIu64 " is freed or not this connection's",
-                       kinds[kind].name, handle);
-    begin_change(session, kinds[kind].remove, handle);
+                       asset_kinds[kind].name, handle);
+    begin_change(session, asset_kinds[kind].remove, handle);
     return STATUS_OK;
-}
-
-static void describe_asset(const struct asset *asset, struct message *message, struct wire_fds *fds)
-{
-    message->size = asset->size;
-    message->inode = asset->inode;
-    message_set_text(message, asset->text);
-    *fds = (struct wire_fds){.fds = {asset->fd}, .count = asset->fd >= 0};
 }
 
 /* Moves sync_index to the next asset that the worker lacks, and describes it. */
@@ -206,11 +153,11 @@ static bool next_asset(struct session *session, struct message *message, struct 
         /* What is being added comes last, as the change. What is being removed is sent, since
          * jobs submitted before may name it. */
         const struct handle_entry *entry = &assets->entries[index];
-        if (entry->object &&
-            (session->change.type != kinds[kind].add || entry->handle != session->change.handle)) {
-            message->type = kinds[kind].add;
+        if (entry->object && (session->change.type != asset_kinds[kind].add ||
+                              entry->handle != session->change.handle)) {
+            message->type = asset_kinds[kind].add;
             message->handle = entry->handle;
-            describe_asset(entry->object, message, fds);
+            asset_describe(entry->object, message, fds);
             return true;
         }
     }
@@ -224,6 +171,7 @@ bool session_next_message(struct session *session, struct message *message, stru
     if (session->sync == SYNC_ATTACH) {
         message->type = MESSAGE_ATTACH;
         message->size = session->slots;
+        message->uid = session->user->uid;
         *fds =
             (struct wire_fds){{session->ring_fd, session->journal_fd, session->doorbell}, 3, false};
         return true;
@@ -240,9 +188,10 @@ bool session_next_message(struct session *session, struct message *message, stru
     message->type = session->change.type;
     message->handle = session->change.handle;
     message->wants_reply = true;
+    message->shape = session->asked;
     for (int kind = 0; kind < ASSET_KINDS; kind++)
-        if (message->type == kinds[kind].add)
-            describe_asset(handle_find(&session->assets[kind], message->handle), message, fds);
+        if (message->type == asset_kinds[kind].add)
+            asset_describe(handle_find(&session->assets[kind], message->handle), message, fds);
     return true;
 }
 
@@ -256,7 +205,8 @@ void session_message_sent(struct session *session)
         session->sync = session->sync == SYNC_ATTACH ? SYNC_ASSETS : SYNC_DONE;
 }
 
-void session_on_reply(struct session *session, const struct error *error)
+void session_on_reply(struct session *session, const struct capacity *capacity,
+                      const struct error *error)
 {
     const enum message_type type = session->change.type;
     const uint64_t handle = session->change.handle;
@@ -266,9 +216,10 @@ void session_on_reply(struct session *session, const struct error *error)
         return;
     }
     for (int kind = 0; kind < ASSET_KINDS; kind++)
-        if (type == kinds[kind].remove || (type == kinds[kind].add && error))
-            destroy_asset(session, (enum asset_kind)kind, handle);
+        if (type == asset_kinds[kind].remove || (type == asset_kinds[kind].add && error))
+            asset_destroy(session, (enum asset_kind)kind, handle);
     session->change.type = MESSAGE_NONE;
+    session->capacity = *capacity;
     if (session->owner)
         session->owner->changed(session->owner, handle, error);
     else
@@ -300,6 +251,6 @@ void session_start_over(struct session *session)
     if (session->change.type == MESSAGE_MAP && session->change.deaths >= WORKER_DEATHS_MAX) {
         (void)failure(&error, STATUS_DEVICE, "the worker died %u times while pinning the region",
                       WORKER_DEATHS_MAX);
-        session_on_reply(session, &error);
+        session_on_reply(session, &session->capacity, &error);
     }
 }

@@ -1,4 +1,4 @@
-/* A session: a ring, with the regions and pipelines that its jobs may name.
+/* A session: a ring, with the regions, pipelines and buffers that its jobs may name.
  *
  * The session is the truth, and the worker's copy is built from it. Messages are not queued but
  * read off the session when the channel has room, so the same code builds the first worker and
@@ -8,12 +8,15 @@
 #define DAEMON_SUPERVISOR_SESSION_H
 
 #include "daemon/supervisor/supervisor.h"
+#include "daemon/supervisor/users.h"
 
-enum asset_kind {
-    ASSET_REGION,
-    ASSET_PIPELINE,
-    ASSET_KINDS
-};
+struct asset;
+
+extern const struct asset_kind_info {
+    const char *name;
+    enum message_type add;
+    enum message_type remove;
+} asset_kinds[ASSET_KINDS];
 
 /* Called from the loop, never from within a session call. */
 struct session_owner {
@@ -26,12 +29,17 @@ struct session_owner {
 struct session {
     struct supervisor *supervisor;
     struct session_owner *owner; /* NULL once it is closed */
+    struct user *user;
     uint64_t id;
     uint32_t slots;
     int ring_fd;
     int journal_fd;
     int doorbell; /* the worker's end */
     struct handle_table assets[ASSET_KINDS];
+    struct handle_table slabs;
+    struct slab *open_slab; /* the one that small buffers are being cut from */
+    struct shape asked;
+    struct capacity capacity; /* the answer */
     /* How much of it the present worker has been sent. */
     enum {
         SYNC_ATTACH,
@@ -39,7 +47,7 @@ struct session {
         SYNC_RESUME,
         SYNC_DONE
     } sync;
-    uint32_t sync_index; /* through the regions' table, then the pipelines' */
+    uint32_t sync_index; /* through each kind's table in turn */
     struct {
         enum message_type type; /* MESSAGE_NONE if nothing is outstanding */
         uint64_t handle;
@@ -51,8 +59,8 @@ struct session {
 
 /* `doorbell` receives the client's end, which the caller owns. */
 enum status session_create(struct supervisor *supervisor, struct session_owner *owner,
-                           uint32_t slots, struct session **created, int *doorbell,
-                           struct error *error);
+                           struct user *user, uint32_t slots, struct session **created,
+                           int *doorbell, struct error *error);
 
 /* Ends the owner's part. The session goes when the worker has let go of it. */
 void session_close(struct session *session);
@@ -60,13 +68,17 @@ void session_close(struct session *session);
 /* Each of these, if it succeeds, ends in a call of the owner's `changed`. `fd` is always taken. */
 enum status session_add_region(struct session *session, int fd, struct error *error);
 enum status session_add_pipeline(struct session *session, const char *text, struct error *error);
+enum status session_add_buffer(struct session *session, uint64_t size, struct error *error);
+/* With a `pipeline` of 0, only has the worker look at the device's memory. */
+void session_ask(struct session *session, uint64_t pipeline, const struct shape *shape);
 enum status session_remove(struct session *session, enum asset_kind kind, uint64_t handle,
                            struct error *error);
 
 /* For the worker link. The descriptors stay the session's. */
 bool session_next_message(struct session *session, struct message *message, struct wire_fds *fds);
 void session_message_sent(struct session *session);
-void session_on_reply(struct session *session, const struct error *error);
+void session_on_reply(struct session *session, const struct capacity *capacity,
+                      const struct error *error);
 void session_on_broken(struct session *session, const struct error *error);
 void session_start_over(struct session *session);
 void session_destroy(struct session *session);

@@ -44,7 +44,7 @@ void supervisor_begin_serving(struct supervisor *supervisor)
     if (listener_open(&supervisor->listener, &error))
         supervisor_stop(supervisor, error.message);
     else if (worker->backend == BACKEND_CUDA)
-        log_line("running on GPU %u, %s, with %" PRIu64 " MiB for jobs; listening on %s",
+        log_line("running on GPU %" PRIu64 ", %s, with %" PRIu64 " MiB for jobs; listening on %s",
                  supervisor->options->device, worker->device_name,
                  counter_get(&worker->counters->memory_budget) / MIB, path);
     else
@@ -108,6 +108,7 @@ int supervisor_main(const struct options *options)
     struct error error;
 
     list_init(&supervisor.connections);
+    list_init(&supervisor.users);
     if (prepare_process(&error) ||
         status_from_uv(uv_loop_init(&supervisor.loop), "make the event loop", &error)) {
         log_line("%s", error.message);
@@ -123,7 +124,7 @@ int supervisor_main(const struct options *options)
     if (uv_loop_close(&supervisor.loop) < 0)
         assert(0 && "every handle was closed");
     worker_link_destroy(&supervisor.worker);
-    assert(supervisor.region_count == 0 && supervisor.region_bytes == 0);
+    assert(list_is_empty(&supervisor.users));
     handle_table_clear(&supervisor.sessions);
     return supervisor.exit_code;
 }

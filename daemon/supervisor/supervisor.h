@@ -7,6 +7,13 @@
 #include "daemon/supervisor/listener.h"
 #include "daemon/supervisor/worker_link.h"
 
+enum asset_kind {
+    ASSET_REGION,
+    ASSET_PIPELINE,
+    ASSET_BUFFER,
+    ASSET_KINDS
+};
+
 struct supervisor {
     const struct options *options;
     uv_loop_t loop;
@@ -17,8 +24,10 @@ struct supervisor {
     uint32_t connection_count;
     struct handle_table sessions;
     uint64_t serial; /* of the last handle */
-    uint64_t region_count;
-    uint64_t region_bytes;
+    struct list users;
+    uint64_t asset_counts[ASSET_KINDS];
+    uint64_t asset_bytes[ASSET_KINDS];
+    uint64_t slab_bytes[SLAB_ON_HOST + 1]; /* by place */
     uint64_t started_ns;
     bool stopping;
     int exit_code;

@@ -68,6 +68,8 @@ static void on_ready(struct worker_link *link, const struct message *message)
     link->ready = true;
     link->failed_starts = 0;
     link->backend = message->backend;
+    link->driver_version = message->driver_version;
+    link->runtime_version = message->runtime_version;
     (void)snprintf(link->device_name, sizeof link->device_name, "%.127s", message->text);
     if (!link->has_served && !link->supervisor->stopping)
         supervisor_begin_serving(link->supervisor);
@@ -95,7 +97,7 @@ static bool read_messages(struct worker_link *link)
         if (message.type == MESSAGE_READY)
             on_ready(link, &message);
         else if (session && message.type == MESSAGE_REPLY)
-            session_on_reply(session, message.status ? &error : NULL);
+            session_on_reply(session, &message.capacity, message.status ? &error : NULL);
         else if (session && message.type == MESSAGE_BROKEN)
             session_on_broken(session, &error);
     }
@@ -143,6 +145,7 @@ static void close_channel(struct worker_link *link)
 {
     uv_close((uv_handle_t *)&link->poll, NULL);
     fd_close(&link->channel);
+    ledger_close(&link->ledger);
 }
 
 static void on_worker_exit(uv_process_t *process, int64_t code, int signal_number)
@@ -183,7 +186,8 @@ static void on_worker_exit(uv_process_t *process, int64_t code, int signal_numbe
     }
 }
 
-static enum status spawn_process(struct worker_link *link, int channel, struct error *error)
+static enum status spawn_process(struct worker_link *link, int channel, int ledger,
+                                 struct error *error)
 {
     char name[] = "cubatchd";
     char argument[] = WORKER_ARGUMENT;
@@ -192,13 +196,14 @@ static enum status spawn_process(struct worker_link *link, int channel, struct e
         [STDOUT_FILENO] = {.flags = UV_INHERIT_FD, .data.fd = STDOUT_FILENO},
         [STDERR_FILENO] = {.flags = UV_INHERIT_FD, .data.fd = STDERR_FILENO},
         [CHANNEL_FD] = {.flags = UV_INHERIT_FD, .data.fd = channel},
+        [LEDGER_FD] = {.flags = UV_INHERIT_FD, .data.fd = ledger},
     };
     /* This very binary, even if an upgrade has since replaced the file. */
     uv_process_options_t options = {.file = "/proc/self/exe",
                                     .args = arguments,
                                     .exit_cb = on_worker_exit,
                                     .stdio = streams,
-                                    .stdio_count = CHANNEL_FD + 1};
+                                    .stdio_count = LEDGER_FD + 1};
     int result = uv_spawn(&link->supervisor->loop, &link->process, &options);
 
     if (result < 0)
@@ -215,8 +220,9 @@ static enum status spawn(struct worker_link *link, struct error *error)
     /* link->backend, so that the choice is made once: a replacement never moves to the CPU. */
     const struct message start = {.type = MESSAGE_START,
                                   .backend = link->backend,
-                                  .device = options->device,
-                                  .size = options->device_memory};
+                                  .device = (unsigned)options->device,
+                                  .limits = options->limits};
+    int ledger = -1;
     int ends[2];
 
     link->start_failure[0] = '\0';
@@ -232,10 +238,13 @@ static enum status spawn(struct worker_link *link, struct error *error)
         fd_close(&ends[0]);
     } else {
         link->channel = ends[0];
-        status = spawn_process(link, ends[1], error);
+        status = ledger_open(&link->ledger, &link->supervisor->loop, &ledger, error);
+        if (!status)
+            status = spawn_process(link, ends[1], ledger, error);
         if (status)
             close_channel(link);
     }
+    fd_close(&ledger);
     fd_close(&ends[1]);
     flush(link);
     return status;

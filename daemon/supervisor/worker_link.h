@@ -4,6 +4,7 @@
 
 #include "daemon/channel.h"
 #include "daemon/counters.h"
+#include "daemon/supervisor/ledger.h"
 #include "proto/list.h"
 
 #include <uv.h>
@@ -18,9 +19,12 @@ struct worker_link {
     uv_timer_t timer;
     int pid;     /* 0 while there is no worker */
     int channel; /* -1 while there is none */
+    struct ledger ledger;
     bool ready;
     enum backend_choice backend; /* BACKEND_AUTO only until the first worker is ready */
     char device_name[128];
+    unsigned driver_version;
+    unsigned runtime_version;
     char start_failure[MESSAGE_BYTES];
     unsigned failed_starts; /* in a row */
     bool has_served;

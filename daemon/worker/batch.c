@@ -3,8 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define RECORD_BYTES (RECORD_WORDS * sizeof(uint64_t))
-#define RECORDS_BYTES (BATCH_JOBS_MAX * RECORD_BYTES)
+#define RECORDS_BYTES (BATCH_PARTIAL_WORDS * sizeof(uint64_t))
 /* Pinning takes whole pages, and this is the largest in use. */
 #define PAGE_BYTES (64 * KIB)
 
@@ -17,39 +16,68 @@ struct layout {
 
 enum status batch_create(struct batch *batch, struct backend *backend, struct error *error)
 {
-    batch->host = aligned_alloc(PAGE_BYTES, RECORDS_BYTES + BATCH_TABLE_BYTES);
+    const uint64_t bytes = RECORDS_BYTES + BATCH_TABLE_BYTES;
+
+    /* A worker that cannot start ends, so nothing is undone. */
+    batch->host = aligned_alloc(PAGE_BYTES, bytes);
     if (!batch->host)
         return failure_memory(error);
-
-    enum status status = backend->calls->pin(
-        backend, batch->host, RECORDS_BYTES + BATCH_TABLE_BYTES, &batch->host_on_device, error);
-    if (status) {
-        free(batch->host);
-        batch->host = NULL;
-    }
-    return status;
+    if (backend->calls->pin(backend, batch->host, bytes, &batch->host_on_device, error))
+        return error_status(error);
+    return backend->calls->allocate(backend, BATCH_TABLE_BYTES, &batch->device_table, error);
 }
 
 enum status batch_destroy(struct batch *batch, struct backend *backend, struct error *error)
 {
-    enum status status = backend->calls->unpin(backend, batch->host, error);
+    bool failed = backend->calls->unpin(backend, batch->host, error) ||
+                  backend->calls->release(backend, batch->device_table, error);
 
     free(batch->host);
-    batch->host = NULL;
-    return status;
+    return failed ? error_status(error) : STATUS_OK;
+}
+
+uint64_t batch_capacity(const struct job *job, uint64_t moved_max)
+{
+    const struct pipeline *pipeline = &job->pipeline->pipeline;
+    const uint64_t by_tables = min_u64(BATCH_TABLE_BYTES / max_u64(pipeline->op_bytes, 1),
+                                       BATCH_PARTIAL_WORDS / max_u64(pipeline->partial_words, 1));
+
+    return max_u64(
+        min_u64(min_u64(by_tables, BATCH_JOBS_MAX), moved_max / max_u64(job_moved_bytes(job), 1)),
+        1);
 }
 
 void batch_reset(struct batch *batch)
 {
     memset(batch->op_counts, 0, batch->depth * sizeof batch->op_counts[0]);
-    batch->job_count = batch->depth = 0;
-    batch->table_bytes = batch->device_bytes = batch->moved_bytes = 0;
+    batch->job_count = batch->depth = batch->partial_words = 0;
+    batch->table_bytes = batch->scratch_bytes = batch->moved_bytes = 0;
     batch->shared = false;
 }
 
 static uint8_t *scratch_of(const struct job *job, uint8_t *memory, unsigned step)
 {
     return memory + (step % 2 ? job->scratch[0] : 0);
+}
+
+/* A batch with no scratch may have no arena. */
+static uint8_t *after_scratch(const struct job *job, uint8_t *memory)
+{
+    return memory ? memory + job_scratch_bytes(job) : NULL;
+}
+
+static uint8_t *second_scratch_of(const struct job *job, uint8_t *memory)
+{
+    return memory + job->scratch[0] + job->scratch[1];
+}
+
+static uint8_t *second_input_of(const struct job *job, uint8_t *memory)
+{
+    const struct place *place = &job->places[job->planes];
+
+    if (job->scratch[SCRATCH_SECOND])
+        return second_scratch_of(job, memory);
+    return job->has_second ? place->region->device + place->offset : NULL;
 }
 
 static void view_in_place(struct view *view, const struct shape *shape, const struct place *places,
@@ -70,20 +98,25 @@ static void describe_job(struct batch *batch, struct layout *layout, uint32_t in
     const struct job *job = batch->jobs[index];
     const struct pipeline *pipeline = &job->pipeline->pipeline;
 
+    if (pipeline->step_count == 0)
+        return;
     if (job->copy_in)
         views[0] = view_packed(&job->in, memory);
     else
         view_in_place(&views[0], &job->in, job->places, job->planes);
     for (unsigned i = 0; i < pipeline->step_count; i++) {
         const struct step *step = &pipeline->steps[i];
-        const struct view *in = &views[i % 2];
+        struct view *in = &views[i % 2];
         struct view *out = &views[(i + 1) % 2];
 
-        if (step->kind->makes_record) {
+        if (step->kind->takes_second)
+            in->planes[1] = second_input_of(job, memory);
+        if (step->kind->partial_words) {
             out->shape = job->out;
-            out->planes[0] = batch->host_on_device + index * RECORD_BYTES;
+            out->planes[0] = batch->host_on_device + job->partial_at * sizeof(uint64_t);
         } else if (i + 1 == pipeline->step_count && !job->copy_out) {
-            view_in_place(out, &job->out, &job->places[job->planes], 1);
+            view_in_place(out, &job->out, job->out.size ? job_output(job) : NULL,
+                          job->out.size > 0);
         } else {
             struct shape shape;
             struct error error;
@@ -98,18 +131,17 @@ static void describe_job(struct batch *batch, struct layout *layout, uint32_t in
     }
 }
 
-/* Between a plane in a region and its packed form on the device. */
+/* Between a plane in a region or a slab and its packed form in scratch. */
 static enum status copy_plane(struct backend *backend, unsigned lane, bool to_device,
                               const struct place *place, struct plane plane, uint8_t *device,
                               struct error *error)
 {
-    uint8_t *host = place->region->host + place->offset;
+    uint8_t *host = place_address(place);
 
     if (place->pitch == plane.row_bytes)
         plane = (struct plane){plane.row_bytes * plane.rows, 1};
 
-    struct copy copy = {.to_device = to_device,
-                        .to = to_device ? device : host,
+    struct copy copy = {.to = to_device ? device : host,
                         .from = to_device ? host : device,
                         .to_pitch = to_device ? plane.row_bytes : place->pitch,
                         .from_pitch = to_device ? place->pitch : plane.row_bytes,
@@ -133,21 +165,34 @@ static enum status upload(const struct job *job, struct backend *backend, unsign
     return status;
 }
 
+/* What a job needs before its steps, which for a copy is all of it. */
+static enum status copy_before(const struct job *job, struct backend *backend, unsigned lane,
+                               uint8_t *memory, struct error *error)
+{
+    if ((job->flags & RING_COPY) && job->in.size)
+        return upload(job, backend, lane, place_address(job_output(job)), error);
+    if (job->copy_in && upload(job, backend, lane, memory, error))
+        return error_status(error);
+    if (!job->scratch[SCRATCH_SECOND])
+        return STATUS_OK;
+    return copy_plane(backend, lane, true, &job->places[job->planes],
+                      (struct plane){job->second_size, 1}, second_scratch_of(job, memory), error);
+}
+
 static enum status copy_jobs(const struct batch *batch, struct backend *backend, unsigned lane,
-                             bool to_device, uint8_t *memory, struct error *error)
+                             bool before, uint8_t *memory, struct error *error)
 {
     enum status status = STATUS_OK;
 
     for (uint32_t i = 0; i < batch->job_count && !status; i++) {
         const struct job *job = batch->jobs[i];
 
-        if (to_device && job->copy_in)
-            status = upload(job, backend, lane, memory, error);
-        if (!to_device && job->copy_out)
-            status = copy_plane(backend, lane, false, &job->places[job->planes],
-                                shape_plane(&job->out, 0),
+        if (before)
+            status = copy_before(job, backend, lane, memory, error);
+        else if (job->copy_out)
+            status = copy_plane(backend, lane, false, job_output(job), shape_plane(&job->out, 0),
                                 scratch_of(job, memory, job->pipeline->pipeline.step_count), error);
-        memory += job->scratch[0] + job->scratch[1];
+        memory = after_scratch(job, memory);
     }
     return status;
 }
@@ -168,7 +213,7 @@ static bool describe_jobs(struct batch *batch, struct layout *layout, uint8_t *m
     }
     for (uint32_t i = 0; i < batch->job_count; i++) {
         describe_job(batch, layout, i, memory);
-        memory += batch->jobs[i]->scratch[0] + batch->jobs[i]->scratch[1];
+        memory = after_scratch(batch->jobs[i], memory);
     }
     for (unsigned depth = 0; depth < batch->depth; depth++)
         for (int id = 0; id < STEP_COUNT; id++)
@@ -179,16 +224,15 @@ static bool describe_jobs(struct batch *batch, struct layout *layout, uint8_t *m
 enum status batch_enqueue(struct batch *batch, struct backend *backend, unsigned lane,
                           uint8_t *arena, uint64_t *launch_count, struct error *error)
 {
-    const bool copies = batch->device_bytes > batch->table_bytes;
+    const bool copies = batch->jobs[0]->weight == WEIGHT_HEAVY;
     uint8_t *table = batch->host_on_device + RECORDS_BYTES;
     struct layout layout;
     enum status status = STATUS_OK;
 
     if (!describe_jobs(batch, &layout, arena)) {
-        table = arena + batch->device_bytes - batch->table_bytes;
+        table = batch->device_table;
 
-        struct copy copy = {.to_device = true,
-                            .to = table,
+        struct copy copy = {.to = table,
                             .from = batch->host + RECORDS_BYTES,
                             .row_bytes = batch->table_bytes,
                             .rows = 1};

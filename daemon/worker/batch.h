@@ -10,6 +10,7 @@
 
 #define BATCH_JOBS_MAX 4096U
 #define BATCH_TABLE_BYTES (768 * KIB)
+#define BATCH_PARTIAL_WORDS (96 * KIB)
 
 struct batch {
     struct job *jobs[BATCH_JOBS_MAX];
@@ -17,12 +18,14 @@ struct batch {
     uint32_t depth; /* steps of the longest pipeline */
     bool shared;    /* between clients */
     uint64_t table_bytes;
-    uint64_t device_bytes; /* the jobs' scratch, and a copy of the table */
+    uint64_t scratch_bytes;
+    uint32_t partial_words;
     uint64_t moved_bytes;
     uint32_t op_counts[PIPELINE_STEPS_MAX][STEP_COUNT];
-    /* Pinned: a record for each job, then the table of ops. */
+    /* Pinned: the partial records, then the table of ops. */
     uint8_t *host;
     uint8_t *host_on_device;
+    uint8_t *device_table; /* outside the budget, so that a light job never waits for memory */
 };
 
 enum status batch_create(struct batch *batch, struct backend *backend, struct error *error);
@@ -30,11 +33,21 @@ enum status batch_destroy(struct batch *batch, struct backend *backend, struct e
 
 void batch_reset(struct batch *batch);
 
-static inline bool batch_has_room(const struct batch *batch, const struct job *job)
+/* An empty batch has room for any job. */
+static inline bool batch_has_room(const struct batch *batch, const struct job *job,
+                                  uint64_t moved_max)
 {
-    return batch->job_count < BATCH_JOBS_MAX &&
-           batch->table_bytes + job->pipeline->pipeline.op_bytes <= BATCH_TABLE_BYTES;
+    const struct pipeline *pipeline = &job->pipeline->pipeline;
+
+    return batch->job_count == 0 ||
+           (batch->job_count < BATCH_JOBS_MAX &&
+            batch->table_bytes + pipeline->op_bytes <= BATCH_TABLE_BYTES &&
+            batch->partial_words + pipeline->partial_words <= BATCH_PARTIAL_WORDS &&
+            batch->moved_bytes + job_moved_bytes(job) <= moved_max);
 }
+
+/* How many such jobs batch_has_room allows. */
+uint64_t batch_capacity(const struct job *job, uint64_t moved_max);
 
 static inline void batch_add(struct batch *batch, struct job *job)
 {
@@ -43,7 +56,9 @@ static inline void batch_add(struct batch *batch, struct job *job)
     batch->jobs[batch->job_count++] = job;
     batch->shared |= job->client != batch->jobs[0]->client;
     batch->table_bytes += pipeline->op_bytes;
-    batch->device_bytes += job_device_bytes(job);
+    batch->scratch_bytes += job_scratch_bytes(job);
+    job->partial_at = batch->partial_words;
+    batch->partial_words += pipeline->partial_words;
     batch->moved_bytes += job_moved_bytes(job);
     if (pipeline->step_count > batch->depth)
         batch->depth = pipeline->step_count;
@@ -51,14 +66,14 @@ static inline void batch_add(struct batch *batch, struct job *job)
         batch->op_counts[i][pipeline->steps[i].id]++;
 }
 
-/* Puts the work on a lane, and counts its launches. `arena` has `device_bytes`. After a failure
+/* Puts the work on a lane, and counts its launches. `arena` has `scratch_bytes`. After a failure
  * part of the work may be running. */
 enum status batch_enqueue(struct batch *batch, struct backend *backend, unsigned lane,
                           uint8_t *arena, uint64_t *launch_count, struct error *error);
 
-static inline const uint64_t *batch_record(const struct batch *batch, uint32_t index)
+static inline const uint64_t *batch_partial(const struct batch *batch, const struct job *job)
 {
-    return (const uint64_t *)(const void *)batch->host + (size_t)index * RECORD_WORDS;
+    return (const uint64_t *)(const void *)batch->host + job->partial_at;
 }
 
 #endif

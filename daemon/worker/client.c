@@ -18,13 +18,14 @@
 
 static void free_client(struct client *client)
 {
+    memory_close_account(client->account);
     free(client->jobs);
-    shm_unmap(client->journal, journal_bytes(client->ring.slots));
+    shm_unmap(client->journal, sizeof *client->journal);
     ring_unmap(&client->ring);
     free(client);
 }
 
-enum status client_create(struct worker *worker, uint64_t session, uint32_t slots,
+enum status client_create(struct worker *worker, uint64_t session, uint32_t uid, uint32_t slots,
                           struct wire_fds *fds, struct error *error)
 {
     if (fds->count != 3)
@@ -36,19 +37,21 @@ enum status client_create(struct worker *worker, uint64_t session, uint32_t slot
                               .session = session,
                               .doorbell = fds->fds[2],
                               .jobs = calloc(slots, sizeof(struct job)),
+                              .account = memory_open_account(&worker->scheduler.memory, uid),
                               .awaited = 1};
     list_init(&client->awake);
     list_init(&client->unpublished);
     list_init(&client->detaching);
+    list_init(&client->removing);
     for (int weight = 0; weight < WEIGHT_COUNT; weight++)
         list_init(&client->lines[weight].link);
 
     void *journal = NULL;
-    enum status status = client->jobs ? STATUS_OK : failure_memory(error);
+    enum status status = client->jobs && client->account ? STATUS_OK : failure_memory(error);
     if (!status)
         status = ring_map(&client->ring, fds->fds[0], slots, error);
     if (!status)
-        status = shm_map(fds->fds[1], journal_bytes(slots), &journal, error);
+        status = shm_map(fds->fds[1], sizeof *client->journal, &journal, error);
     client->journal = journal;
     if (!status)
         status = handle_put(&worker->clients, session, client, error);
@@ -64,9 +67,8 @@ void client_destroy(struct client *client)
     assert(client->stopped && client->job_count == 0 && client->region_count == 0);
     list_remove(&client->unpublished);
     list_remove(&client->detaching);
+    list_remove(&client->removing);
     handle_remove(&client->worker->clients, client->session);
-    handle_table_clear(&client->pipelines);
-    handle_table_clear(&client->regions);
     fd_close(&client->doorbell);
     free_client(client);
 }
@@ -79,43 +81,89 @@ static void commit(struct client *client, uint32_t slot, _Atomic uint64_t *count
     list_append(&client->worker->unpublished, &client->unpublished);
 }
 
-static void fail(struct client *client, uint32_t slot, const struct error *error)
+static bool is_piece(const struct job *job)
 {
-    client->ring.results[slot] = (struct ring_result){.status = (uint32_t)error->status};
-    memcpy(client->ring.messages[slot], error->message, MESSAGE_BYTES);
-    commit(client, slot, &client->worker->counters->jobs_failed);
+    return (job->flags & RING_PIECE_FLAGS) && job->pipeline &&
+           job->pipeline->pipeline.partial_words;
 }
 
-static void forget(struct job *job)
+static void fail(struct job *job, const struct error *error)
 {
-    job->client->job_count--;
-    job_release(job, &job->client->worker->pinner);
+    struct client *client = job->client;
+
+    /* The item has lost a piece, so none may continue it. */
+    if (is_piece(job))
+        journal_keep(client->journal, job->slot, job->pipeline->handle, NULL, 0);
+    client->ring.results[job->slot] = (struct ring_result){.status = (uint32_t)error->status};
+    memcpy(client->ring.messages[job->slot], error->message, MESSAGE_BYTES);
+    commit(client, job->slot, &client->worker->counters->jobs_failed);
 }
 
-void client_finish(struct job *job, const uint64_t *record, const struct error *error)
+/* Results are written in place. Reading back a struct built on the stack would wait for every
+ * earlier store, and those miss the cache. */
+static void succeed(struct job *job, const uint64_t *partial)
 {
+    const struct pipeline *pipeline = &job->pipeline->pipeline;
     struct client *client = job->client;
     struct ring_result *result = &client->ring.results[job->slot];
 
-    if (error) {
-        fail(client, job->slot, error);
+    result->status = STATUS_OK;
+    result->format = job->out.format;
+    memset(result->record, 0, sizeof result->record);
+    if (pipeline->partial_words && !job->out.size) {
+        pipeline_last_kind(pipeline)->finish(partial, result->record);
     } else {
-        /* Written in place. Reading back a struct built on the stack would wait for every earlier
-         * store, and those miss the cache. */
-        result->status = STATUS_OK;
-        result->format = job->out.format;
-        if (job->out.size) {
-            memset(result->record, 0, sizeof result->record);
-            result->array.size = job->out.size;
-            result->array.width = job->out.width;
-            result->array.height = job->out.height;
-            result->array.channels = job->out.channels;
-        } else {
-            memcpy(result->record, record, sizeof result->record);
-        }
-        commit(client, job->slot, &client->worker->counters->jobs_completed);
+        result->array.size = job->out.size;
+        result->array.width = job->out.width;
+        result->array.height = job->out.height;
+        result->array.channels = job->out.channels;
     }
-    forget(job);
+    commit(client, job->slot, &client->worker->counters->jobs_completed);
+}
+
+/* For a record that is a piece's, or too large for a result. */
+__attribute__((noinline)) static void finish_record(struct job *job, const uint64_t *partial)
+{
+    const struct pipeline *pipeline = &job->pipeline->pipeline;
+    const uint64_t handle = job->pipeline->handle;
+    struct backend *backend = job->client->worker->backend;
+    const uint64_t *kept =
+        job->flags & RING_CONTINUES ? journal_kept(job->client->journal, handle) : NULL;
+    uint64_t total[PARTIAL_WORDS_MAX] = {0};
+    struct error error;
+
+    if (kept)
+        memcpy(total, kept, pipeline->partial_words * sizeof *total);
+    pipeline_last_kind(pipeline)->merge(total, partial);
+    if (job->out.size && !job_output(job)->region->is_slab) {
+        memcpy(place_address(job_output(job)), total, job->out.size);
+    } else if (job->out.size &&
+               backend->calls->copy_now(backend, place_address(job_output(job)),
+                                        (const uint8_t *)total, job->out.size, &error)) {
+        fail(job, &error);
+        return;
+    }
+    if (is_piece(job))
+        journal_keep(job->client->journal, job->slot, handle, total,
+                     job->flags & RING_MORE_FOLLOWS ? pipeline->partial_words : 0);
+    succeed(job, total);
+}
+
+void client_finish(struct job *job, const uint64_t *partial, const struct error *error)
+{
+    struct client *client = job->client;
+
+    if (client->stopped) {
+        /* Nobody is left to tell. */
+    } else if (error) {
+        fail(job, error);
+    } else if (job->pipeline->pipeline.partial_words && (job->out.size || is_piece(job))) {
+        finish_record(job, partial);
+    } else {
+        succeed(job, partial);
+    }
+    client->job_count--;
+    job_release(job, &client->worker->helper);
 }
 
 static void wake(struct client *client)
@@ -148,7 +196,17 @@ static void prefetch_for_write(const struct ring_result *result)
 #endif
 }
 
-static void start_job(struct client *client, uint32_t slot)
+static enum status check_continuation(const struct job *job, struct error *error)
+{
+    if ((job->flags & RING_CONTINUES) && is_piece(job) &&
+        !journal_kept(job->client->journal, job->pipeline->handle))
+        return failure(error, STATUS_BAD_REQUEST,
+                       "the piece continues no item: the one before it failed, or was the last");
+    return STATUS_OK;
+}
+
+/* `doom` is NULL, unless the job is to fail without running. */
+static void start_job(struct client *client, uint32_t slot, const struct error *doom)
 {
     const size_t first_line = offsetof(struct ring_job, spans[1]);
     const struct ring_job *shared = &client->ring.jobs[slot];
@@ -160,16 +218,17 @@ static void start_job(struct client *client, uint32_t slot)
      * place of the copy. */
     memcpy(&entry, shared, first_line);
     atomic_signal_fence(memory_order_seq_cst);
-    if (entry.input_spans + entry.output_spans > 1)
+    if (ring_job_spans(&entry) > 1)
         memcpy(&entry.spans[1], &shared->spans[1], sizeof entry - first_line);
     atomic_signal_fence(memory_order_seq_cst);
 
     prefetch_for_write(&client->ring.results[slot]);
     job->client = client;
     job->slot = slot;
-    if (job_prepare(job, &entry, &client->pipelines, &client->regions, &error) ||
-        scheduler_admit(&client->worker->scheduler, client->lines, job, &error)) {
-        fail(client, slot, &error);
+    if (job_prepare(job, &entry, &client->holdings, &error) || doom ||
+        check_continuation(job, &error) ||
+        scheduler_admit(&client->worker->scheduler, job, &error)) {
+        fail(job, doom ? doom : &error);
         return;
     }
     job_hold(job);
@@ -184,6 +243,7 @@ static uint64_t take(struct client *client, uint64_t most)
     const uint64_t count = min_u64(waiting, most);
     struct error error;
 
+    client->blocked = false;
     if (waiting > client->ring.slots) {
         (void)failure(&error, STATUS_PROTOCOL, "its ring claims %" PRIu64 " new jobs", waiting);
         control_report_broken(client, &error);
@@ -201,8 +261,13 @@ static uint64_t take(struct client *client, uint64_t most)
             control_report_broken(client, &error);
             break;
         }
+        /* An ordered job stays in the ring until the earlier ones have committed. So the journal
+         * never holds both, and a new worker need know nothing of order. */
+        client->blocked = client->job_count && (client->ring.jobs[slot].flags & RING_ORDERED_FLAGS);
+        if (client->blocked)
+            return i;
         journal_take(client->journal, slot);
-        start_job(client, slot);
+        start_job(client, slot, NULL);
     }
     return count;
 }
@@ -226,7 +291,9 @@ void client_take_all(struct client *client)
 
 bool client_doze(struct client *client)
 {
-    bool empty = ring_queue_arm(&client->ring.submitted, journal_read(&client->journal->taken));
+    /* A blocked client is woken by the end of its jobs. */
+    bool empty = client->blocked ||
+                 ring_queue_arm(&client->ring.submitted, journal_read(&client->journal->taken));
 
     if (empty)
         list_remove(&client->awake);
@@ -260,16 +327,12 @@ enum status client_resume(struct client *client, struct error *error)
     client->running = true;
 
     uint32_t count = journal_recover(client->journal, client->ring.slots, unfinished);
-    for (uint32_t i = 0; i < count; i++) {
-        if (unfinished[i].deaths < WORKER_DEATHS_MAX) {
-            start_job(client, unfinished[i].slot);
-            continue;
-        }
-        (void)failure(&lost, STATUS_DEVICE,
-                      "the worker died %u times with this job unfinished; see the daemon's log",
-                      WORKER_DEATHS_MAX);
-        fail(client, unfinished[i].slot, &lost);
-    }
+    (void)failure(&lost, STATUS_DEVICE,
+                  "the worker died %u times with this job unfinished; see the daemon's log",
+                  WORKER_DEATHS_MAX);
+    for (uint32_t i = 0; i < count; i++)
+        start_job(client, unfinished[i].slot,
+                  unfinished[i].deaths < WORKER_DEATHS_MAX ? NULL : &lost);
     client_publish(client);
     /* The last worker may have died between clearing the client's flag and ringing. */
     if (journal_read(&client->journal->completed))
@@ -279,11 +342,13 @@ enum status client_resume(struct client *client, struct error *error)
 
 void client_stop(struct client *client)
 {
+    static const struct error gone = {.status = STATUS_DISCONNECTED};
+
     client->running = false;
     client->stopped = true;
     list_remove(&client->awake);
     ignore_doorbell(client);
     for (int weight = 0; weight < WEIGHT_COUNT; weight++)
         for (struct job *job; (job = queue_line_pop(&client->lines[weight]));)
-            forget(job);
+            scheduler_abandon(job, &gone);
 }

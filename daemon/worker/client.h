@@ -12,22 +12,27 @@ struct client {
     struct journal *journal;
     int doorbell;
     struct job *jobs; /* by slot */
-    struct handle_table pipelines;
-    struct handle_table regions;
+    struct holdings holdings;
+    struct account *account;
     struct queue_line lines[WEIGHT_COUNT];
     bool running;          /* its ring is being served */
     bool stopped;          /* for good: it is broken, or detaching */
+    bool blocked;          /* its next job must follow those that it has */
     uint32_t awaited;      /* what must arrive before it runs: RESUME, and each earlier region */
     uint32_t job_count;    /* queued or on a lane */
-    uint32_t region_count; /* with or without a handle */
+    uint32_t region_count; /* and slabs, with or without a handle */
     uint64_t active_ns;
     struct list awake;
     struct list unpublished;
     struct list detaching;
+    /* A handle that goes once the jobs submitted before `removal_position` have been taken. */
+    uint64_t removal_handle;
+    uint64_t removal_position;
+    struct list removing;
 };
 
 /* `fds` are the ring, the journal and the doorbell. Takes the doorbell if it succeeds. */
-enum status client_create(struct worker *worker, uint64_t session, uint32_t slots,
+enum status client_create(struct worker *worker, uint64_t session, uint32_t uid, uint32_t slots,
                           struct wire_fds *fds, struct error *error);
 
 /* It has no jobs or regions left. */
@@ -42,7 +47,7 @@ void client_stop(struct client *client);
 /* Returns whether there were jobs. A ring that has long been empty dozes. */
 bool client_take(struct client *client);
 
-/* Takes every job submitted so far, so that a handle can go without failing them. */
+/* Takes every job that can be taken now. */
 void client_take_all(struct client *client);
 
 /* Leaves the ring to its doorbell, unless a job has just come. Returns whether it did. */
@@ -50,7 +55,7 @@ bool client_doze(struct client *client);
 void client_answer_doorbell(struct client *client);
 
 /* Commits a job's result, which is `error` unless that is NULL. */
-void client_finish(struct job *job, const uint64_t *record, const struct error *error);
+void client_finish(struct job *job, const uint64_t *partial, const struct error *error);
 
 /* Lets the client see what has been committed. */
 void client_publish(struct client *client);

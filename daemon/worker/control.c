@@ -1,7 +1,7 @@
 #include "daemon/worker/control.h"
 
 #include "daemon/log.h"
-#include "proto/shm.h"
+#include "daemon/worker/holdings.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,20 +12,23 @@
 #define MESSAGES_A_TURN 16
 
 /* `error` is NULL for success. */
-static void tell(enum message_type type, uint64_t session, const struct error *error)
+static void send_message(struct message *message, const struct error *error)
 {
-    struct message message = {.type = type, .session = session};
-
     if (error) {
-        message.status = error->status;
-        message_set_text(&message, error->message);
+        message->status = error->status;
+        message_set_text(message, error->message);
     }
     /* A supervisor that has gone is noticed by reading. One that missed a reply would wait for
      * ever, so a new worker is the better outcome. */
-    if (channel_send(CHANNEL_FD, &message, NULL, 0) < 0 && errno != EPIPE && errno != ECONNRESET) {
+    if (channel_send(CHANNEL_FD, message, NULL, 0) < 0 && errno != EPIPE && errno != ECONNRESET) {
         log_line("the worker cannot answer the supervisor: %s", strerror(errno));
         _exit(EXIT_FAILURE);
     }
+}
+
+static void tell(enum message_type type, uint64_t session, const struct error *error)
+{
+    send_message(&(struct message){.type = type, .session = session}, error);
 }
 
 void control_report_broken(struct client *client, const struct error *error)
@@ -42,52 +45,15 @@ static void count_arrival(struct client *client)
         control_report_broken(client, &error);
 }
 
-static enum status map_region(struct client *client, const struct message *message,
-                              struct wire_fds *fds, struct error *error)
-{
-    if (fds->count != 1)
-        return failure(error, STATUS_LIMIT, "the worker has run out of descriptors");
-    struct region *region = calloc(1, sizeof *region);
-    if (!region)
-        return failure_memory(error);
-    if (handle_put(&client->regions, message->handle, region, error)) {
-        free(region);
-        return error_status(error);
-    }
-    *region = (struct region){.size = message->size,
-                              .inode = message->inode,
-                              .users = 2,
-                              .handle = message->handle,
-                              .client = client,
-                              .reply_when_mapped = message->wants_reply,
-                              .fd = wire_fds_take(fds)};
-    client->region_count++;
-    client->awaited += !message->wants_reply;
-    pinner_submit(&client->worker->pinner, region);
-    return STATUS_OK;
-}
-
-/* Returns whether there was such a region. */
-static bool drop_region(struct client *client, uint64_t handle, bool reply_when_gone)
-{
-    struct region *region = handle_remove(&client->regions, handle);
-
-    if (!region)
-        return false;
-    region->reply_when_gone = reply_when_gone;
-    region_release(&client->worker->pinner, region);
-    return true;
-}
-
 static void on_mapped(struct region *region)
 {
     struct client *client = region->client;
-    const struct error *error = region->host ? NULL : &region->error;
+    const struct error *error = region->error.status ? &region->error : NULL;
 
     region->usable = !error;
-    if (error)
-        drop_region(client, region->handle, false);
-    else if (!region->device)
+    if (error && !region->is_slab)
+        holdings_remove(client, region->handle, false);
+    if (region->host && !region->device)
         counter_add(&client->worker->counters->regions_unpinned_bytes, region->size);
 
     if (region->reply_when_mapped)
@@ -96,13 +62,13 @@ static void on_mapped(struct region *region)
         control_report_broken(client, error);
     else
         count_arrival(client);
-    region_release(&client->worker->pinner, region);
 }
 
-static void on_unmapped(struct region *region)
+static void on_dropped(struct region *region)
 {
     struct client *client = region->client;
 
+    memory_slab_dropped(&client->worker->scheduler.memory, region);
     if (region->host && !region->device)
         counter_add(&client->worker->counters->regions_unpinned_bytes, -region->size);
     if (region->reply_when_gone)
@@ -113,43 +79,53 @@ static void on_unmapped(struct region *region)
 
 void control_collect_regions(struct worker *worker)
 {
-    for (struct region *region; (region = pinner_collect(&worker->pinner));) {
-        if (region->users)
+    for (struct region *region; (region = helper_collect(&worker->helper));) {
+        if (region->task == TASK_DROP) {
+            on_dropped(region);
+            continue;
+        }
+        if (region->is_slab)
+            memory_slab_moved(&worker->scheduler.memory, region, worker->now_ns);
+        if (region->task == TASK_MAP)
             on_mapped(region);
-        else
-            on_unmapped(region);
+        region_release(&worker->helper, region);
     }
 }
 
-static enum status open_pipeline(struct client *client, const struct message *message,
-                                 struct error *error)
+void control_finish_removal(struct client *client)
 {
-    struct open_pipeline *open = NULL;
+    client_take_all(client);
+    if (!client->stopped &&
+        (!client->running ||
+         (client->blocked && journal_read(&client->journal->taken) < client->removal_position)))
+        return;
+    list_remove(&client->removing);
+    if (!holdings_remove(client, client->removal_handle, true))
+        tell(MESSAGE_REPLY, client->session, NULL);
+}
 
-    if (open_pipeline_create(message->text, &open, error))
-        return error_status(error);
-    if (handle_put(&client->pipelines, message->handle, open, error)) {
-        open_pipeline_release(open);
-        return error_status(error);
+static enum status answer_capacity(struct client *client, const struct message *message,
+                                   struct error *error)
+{
+    struct open_pipeline *pipeline = handle_find(&client->holdings.pipelines, message->handle);
+    struct scheduler *scheduler = &client->worker->scheduler;
+    struct message reply = {.type = MESSAGE_REPLY, .session = client->session};
+    struct job job;
+
+    memory_refresh(&scheduler->memory, client->worker->now_ns, true);
+    if (pipeline) {
+        if (job_imagine(&job, pipeline, &message->shape, error))
+            return error_status(error);
+        reply.capacity = scheduler_capacity(scheduler, client->account, &job);
     }
+    send_message(&reply, NULL);
     return STATUS_OK;
-}
-
-static void drop_pipeline(struct client *client, uint64_t handle)
-{
-    struct open_pipeline *open = handle_remove(&client->pipelines, handle);
-
-    if (open)
-        open_pipeline_release(open);
 }
 
 static void detach(struct client *client)
 {
     client_stop(client);
-    for (uint32_t i = 0; i < client->regions.capacity; i++)
-        drop_region(client, client->regions.entries[i].handle, false);
-    for (uint32_t i = 0; i < client->pipelines.capacity; i++)
-        drop_pipeline(client, client->pipelines.entries[i].handle);
+    holdings_remove_all(client);
     list_append(&client->worker->detaching, &client->detaching);
 }
 
@@ -163,7 +139,7 @@ void control_finish_detach(struct client *client)
     tell(MESSAGE_REPLY, session, NULL);
 }
 
-/* Sets `later` if the reply has to wait. */
+/* Sets `later` if the reply to a success is seen to elsewhere. */
 static enum status obey(struct client *client, const struct message *message, struct wire_fds *fds,
                         bool *later, struct error *error)
 {
@@ -173,16 +149,21 @@ static enum status obey(struct client *client, const struct message *message, st
         break;
     case MESSAGE_MAP:
         *later = true;
-        return map_region(client, message, fds, error);
+        return holdings_map(client, message, fds, error);
     case MESSAGE_OPEN:
-        return open_pipeline(client, message, error);
+        return holdings_open(client, message, error);
+    case MESSAGE_ALLOCATE:
+        return holdings_allocate(client, message, fds, error);
+    case MESSAGE_ASK:
+        *later = true;
+        return answer_capacity(client, message, error);
     case MESSAGE_UNMAP:
-        client_take_all(client);
-        *later = drop_region(client, message->handle, true);
-        break;
     case MESSAGE_CLOSE:
-        client_take_all(client);
-        drop_pipeline(client, message->handle);
+    case MESSAGE_FREE:
+        *later = true;
+        client->removal_handle = message->handle;
+        client->removal_position = ring_queue_tail(&client->ring.submitted);
+        list_append(&client->worker->removing, &client->removing);
         break;
     default:
         assert(message->type == MESSAGE_DETACH);
@@ -201,10 +182,11 @@ static void handle_message(struct worker *worker, const struct message *message,
     bool later = false;
 
     if (message->type == MESSAGE_ATTACH)
-        status = client_create(worker, message->session, (uint32_t)message->size, fds, &error);
+        status = client_create(worker, message->session, message->uid, (uint32_t)message->size, fds,
+                               &error);
     else if (client)
         status = obey(client, message, fds, &later, &error);
-    else if (message->type == MESSAGE_MAP || message->type == MESSAGE_OPEN)
+    else if (message->type != MESSAGE_DETACH && message->type != MESSAGE_RESUME)
         status = failure(&error, STATUS_DISCONNECTED, "the worker could not attach the ring");
 
     if (message->wants_reply && (status || !later))

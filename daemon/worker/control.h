@@ -7,8 +7,11 @@
 /* The end of the channel detaches every client and stops the worker. */
 void control_read(struct worker *worker);
 
-/* Deals with the regions that the pinner has finished. */
+/* Deals with the regions that the helper has finished. */
 void control_collect_regions(struct worker *worker);
+
+/* Removes the handle that a client waits to give up, if its time has come. */
+void control_finish_removal(struct client *client);
 
 /* Destroys a detaching client if it has nothing left. */
 void control_finish_detach(struct client *client);

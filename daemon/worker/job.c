@@ -1,160 +1,15 @@
 #include "daemon/worker/job.h"
 
+#include "daemon/worker/places.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* More than this between steps is heavy work, even with nothing to copy. */
-#define LIGHT_SCRATCH_BYTES (256 * KIB)
-
-static bool region_holds(const struct region *region, const struct ring_span *span)
-{
-    return span->offset <= region->size && span->size <= region->size - span->offset;
-}
-
-static enum status find_span(const struct handle_table *regions, const struct ring_span *span,
-                             const char *role, struct place *place, struct error *error)
-{
-    struct region *region = handle_find(regions, span->region);
-
-    *place = (struct place){region, span->offset, span->pitch};
-    if (span->region == 0 && span->size == 0)
-        return STATUS_OK;
-    if (!region || !region->usable)
-        return failure(error, STATUS_BAD_HANDLE,
-                       "the %s is in region %" PRIu64 ", which is freed or not this connection's",
-                       role, span->region);
-    if (!region_holds(region, span))
-        return failure(error, STATUS_BAD_RANGE,
-                       "the %s is outside its region: %" PRIu64 " bytes at offset %" PRIu64
-                       ", in a region of %" PRIu64,
-                       role, span->size, span->offset, region->size);
-    return STATUS_OK;
-}
-
-static enum status check_pitch(struct place *place, struct plane plane, const char *role,
-                               struct error *error)
-{
-    if (place->pitch == 0)
-        place->pitch = plane.row_bytes;
-    if (place->pitch < plane.row_bytes)
-        return failure(error, STATUS_BAD_SHAPE,
-                       "the %s's pitch is %" PRIu64 " bytes, less than a row of %" PRIu64, role,
-                       place->pitch, plane.row_bytes);
-    return STATUS_OK;
-}
-
-static enum status check_size(const struct shape *shape, const char *role, uint64_t size,
-                              uint64_t needed, struct error *error)
-{
-    if (size < needed)
-        return failure(
-            error, STATUS_BAD_SHAPE,
-            "the %s is too short for %s %" PRIu32 "x%" PRIu32 ": %" PRIu64 " of %" PRIu64 " bytes",
-            role, format_infos[shape->format].name, shape->width, shape->height, size, needed);
-    return STATUS_OK;
-}
-
-/* A span that holds exactly one plane. */
-static enum status place_plane(const struct handle_table *regions, const struct ring_span *span,
-                               const struct shape *shape, unsigned index, const char *role,
-                               struct place *place, struct error *error)
-{
-    struct plane plane = shape_plane(shape, index);
-
-    if (find_span(regions, span, role, place, error) || check_pitch(place, plane, role, error))
-        return error_status(error);
-    return check_size(shape, role, span->size, plane_extent(plane, place->pitch), error);
-}
-
-/* One span for all planes: each follows the whole of the one before, with the pitch scaled. */
-static enum status place_adjoining_planes(struct job *job, const struct handle_table *regions,
-                                          const struct ring_span *span, struct error *error)
-{
-    const struct format_info *info = &format_infos[job->in.format];
-    struct place *first = &job->places[0];
-    struct plane plane = shape_plane(&job->in, 0);
-
-    if (find_span(regions, span, "input", first, error) ||
-        check_pitch(first, plane, "input", error))
-        return error_status(error);
-    /* Past this, the sums below could overflow, and no region is so large. */
-    if (first->pitch > UINT64_MAX / DIMENSION_MAX / (PLANES_MAX + 1))
-        return failure(error, STATUS_BAD_RANGE,
-                       "the input's pitch of %" PRIu64 " is past any region", first->pitch);
-
-    uint64_t start = 0;
-    uint64_t pitch = first->pitch;
-    for (unsigned i = 1; i < info->planes; i++) {
-        bool halved = info->planes == 3 && info->chroma_shift_x;
-
-        start += pitch * plane.rows;
-        plane = shape_plane(&job->in, i);
-        pitch = max_u64(halved ? (first->pitch + 1) / 2 : first->pitch, plane.row_bytes);
-        job->places[i] = (struct place){first->region, first->offset + start, pitch};
-    }
-    return check_size(&job->in, "input", span->size, start + plane_extent(plane, pitch), error);
-}
-
-static enum status place_input(struct job *job, const struct ring_job *entry,
-                               const struct handle_table *regions, struct error *error)
-{
-    static const char *const roles[] = {"input's first plane", "input's second plane",
-                                        "input's third plane"};
-    const struct format_info *info = &format_infos[job->in.format];
-
-    job->planes = job->place_count = job->in.size ? info->planes : 0;
-    if (entry->input_spans != 1 && entry->input_spans != info->planes)
-        return failure(error, STATUS_BAD_SHAPE, "the input has %u planes, but %s has %u",
-                       entry->input_spans, info->name, info->planes);
-    if (info->family == FAMILY_BYTES) {
-        if (entry->spans[0].pitch)
-            return failure(error, STATUS_BAD_SHAPE,
-                           "plain bytes have no pitch: describe rows as a gray image");
-        return find_span(regions, &entry->spans[0], "input", &job->places[0], error);
-    }
-    if (entry->input_spans == 1)
-        return place_adjoining_planes(job, regions, &entry->spans[0], error);
-    for (unsigned i = 0; i < info->planes && i < PLANES_MAX; i++)
-        if (place_plane(regions, &entry->spans[i], &job->in, i, roles[i], &job->places[i], error))
-            return error_status(error);
-    return STATUS_OK;
-}
-
-static enum status place_output(struct job *job, const struct ring_job *entry,
-                                const struct handle_table *regions, struct error *error)
-{
-    struct place *output = &job->places[job->place_count++];
-
-    if (entry->output_spans == 0)
-        return failure(error, STATUS_BAD_SHAPE,
-                       "the job has no output, and its pipeline makes %" PRIu64 " bytes",
-                       job->out.size);
-    if (place_plane(regions, &entry->spans[entry->input_spans], &job->out, 0, "output", output,
-                    error))
-        return error_status(error);
-
-    uint64_t extent = plane_extent(shape_plane(&job->out, 0), output->pitch);
-    for (unsigned i = 0; i < job->planes; i++) {
-        const struct place *input = &job->places[i];
-
-        if (input->region->inode == output->region->inode &&
-            ranges_overlap(output->offset, extent, input->offset,
-                           plane_extent(shape_plane(&job->in, i), input->pitch)))
-            return failure(error, STATUS_OVERLAP,
-                           "the output, at offset %" PRIu64 ", overlaps the input at %" PRIu64
-                           ": give it memory of its own",
-                           output->offset, input->offset);
-    }
-    return STATUS_OK;
-}
 
 static bool input_is_packed(const struct job *job)
 {
     uint64_t offset = job->places[0].offset;
 
-    if (job->in.format == FORMAT_BYTES)
-        return true;
     for (unsigned i = 0; i < job->planes; i++) {
         const struct place *place = &job->places[i];
         struct plane plane = shape_plane(&job->in, i);
@@ -167,89 +22,144 @@ static bool input_is_packed(const struct job *job)
     return true;
 }
 
-static void plan(struct job *job, const struct shape *shapes)
+/* Whether a step can use memory where it is, with samples of that size. */
+static bool suits_in_place(const struct place *place, uint64_t size, const struct step_kind *kind,
+                           unsigned sample_bytes)
+{
+    const struct region *region = place->region;
+
+    return (place->offset | place->pitch) % sample_bytes == 0 &&
+           (region->is_slab || (region->device && size <= kind->in_place_bytes));
+}
+
+/* Returns the size of the second input, and the step that takes it. */
+static uint64_t find_second(const struct pipeline *pipeline, const struct shape *shapes,
+                            const struct step_kind **kind)
+{
+    for (unsigned i = 0; i < pipeline->step_count; i++) {
+        *kind = pipeline->steps[i].kind;
+        if ((*kind)->takes_second)
+            return shapes[i].size;
+    }
+    return 0;
+}
+
+static void plan_scratch(struct job *job, const struct shape *shapes)
 {
     const struct pipeline *pipeline = &job->pipeline->pipeline;
     const struct step_kind *first = pipeline->steps[0].kind;
-    const struct step_kind *last = pipeline_last_kind(pipeline);
-    const struct place *output = &job->places[job->planes];
+    const struct step_kind *adder = first;
+    const uint64_t second_size = find_second(pipeline, shapes, &adder);
 
-    job->packed = input_is_packed(job);
-    job->copy_in =
-        job->in.size > first->in_place_bytes || (first->needs_packed_input && !job->packed);
+    job->second_size = second_size;
+    job->copy_in = first->needs_packed_input && !job->packed;
     for (unsigned i = 0; i < job->planes; i++)
-        job->copy_in |= !job->places[i].region->device;
-    job->copy_out = !last->makes_record &&
-                    (job->out.size > last->in_place_bytes || !output->region->device ||
-                     (output->offset | output->pitch) % format_infos[job->out.format].sample_bytes);
-
-    job->scratch[0] = job->scratch[1] = 0;
+        job->copy_in |= !suits_in_place(&job->places[i], job->in.size, first,
+                                        first->reads_floats ? sizeof(float) : 1);
+    job->copy_out = job->out.size && !pipeline->partial_words &&
+                    !suits_in_place(job_output(job), job->out.size, pipeline_last_kind(pipeline),
+                                    format_infos[job->out.format].sample_bytes);
     for (unsigned i = !job->copy_in; i < pipeline->step_count + job->copy_out; i++)
         job->scratch[i % 2] =
             max_u64(job->scratch[i % 2], round_up(shapes[i].size, DEVICE_ALIGNMENT));
+    if (job->has_second &&
+        !suits_in_place(&job->places[job->planes], second_size, adder, sizeof(float)))
+        job->scratch[SCRATCH_SECOND] = round_up(second_size, DEVICE_ALIGNMENT);
+}
 
-    bool heavy =
-        job->copy_in || job->copy_out || job->scratch[0] + job->scratch[1] > LIGHT_SCRATCH_BYTES;
+static void plan(struct job *job, const struct shape *shapes)
+{
+    const struct pipeline *pipeline = &job->pipeline->pipeline;
+
+    memset(job->scratch, 0, sizeof job->scratch);
+    job->copy_in = job->copy_out = false;
+    job->packed = input_is_packed(job);
+    if (pipeline->step_count)
+        plan_scratch(job, shapes);
+
+    bool heavy = job_scratch_bytes(job) > 0;
+    for (unsigned i = 0; i < job->place_count; i++)
+        heavy |= job->places[i].region->is_slab;
     job->weight = heavy ? WEIGHT_HEAVY : WEIGHT_LIGHT;
+    job->split = NULL;
+    job->waiting_ns = 0;
+    job->piece_factor = 0;
+    for (unsigned i = 0; i < SCRATCH_PARTS; i++)
+        job->piece_factor +=
+            pipeline->streams && job->packed && job->in.size > PIECE_BYTES_MIN && job->scratch[i];
 }
 
 static enum status check_entry(const struct ring_job *entry, struct error *error)
 {
     static const uint8_t zeros[sizeof entry->reserved];
 
-    if (memcmp(entry->reserved, zeros, sizeof zeros) != 0)
+    if (memcmp(entry->reserved, zeros, sizeof zeros) != 0 || (entry->flags & ~RING_KNOWN_FLAGS))
         return failure(error, STATUS_BAD_REQUEST,
-                       "the job sets reserved fields: it may need a later daemon");
-    if (entry->input_spans < 1 || entry->input_spans > PLANES_MAX || entry->output_spans > 1)
-        return failure(error, STATUS_BAD_REQUEST,
-                       "the job has %u input and %u output spans, and may have 1 to %u and 0 to 1",
-                       entry->input_spans, entry->output_spans, PLANES_MAX);
+                       "the job sets reserved fields or flags: it may need a later daemon");
+    if (entry->input_spans < 1 || entry->input_spans > PLANES_MAX || entry->output_spans > 1 ||
+        entry->second_spans > 1)
+        return failure(
+            error, STATUS_BAD_REQUEST,
+            "the job has %u input, %u output and %u second spans; the limits are 1 to %u, 1 and 1",
+            entry->input_spans, entry->output_spans, entry->second_spans, PLANES_MAX);
+    if ((entry->flags & RING_COPY) && (entry->format != FORMAT_BYTES || entry->pipeline))
+        return failure(error, STATUS_BAD_REQUEST, "a copy is of plain bytes, and has no pipeline");
+    return STATUS_OK;
+}
+
+static enum status check_shapes(struct job *job, struct shape *shapes, struct error *error)
+{
+    const struct pipeline *pipeline = &job->pipeline->pipeline;
+
+    if (pipeline_shapes(pipeline, shapes, error))
+        return error_status(error);
+    job->in = shapes[0];
+    job->out = shapes[pipeline->step_count];
     return STATUS_OK;
 }
 
 /* Out of line, so that small jobs do not pay for its stack frame. */
 __attribute__((noinline)) static enum status prepare_any(struct job *job,
                                                          const struct ring_job *entry,
-                                                         const struct handle_table *regions,
+                                                         const struct holdings *holdings,
                                                          struct error *error)
 {
-    const struct pipeline *pipeline = &job->pipeline->pipeline;
     struct shape shapes[PIPELINE_STEPS_MAX + 1];
+    const struct step_kind *unused = NULL;
 
     if (check_entry(entry, error) ||
         shape_of_input(&shapes[0], entry->format, entry->width, entry->height, entry->matrix,
                        entry->range, entry->spans[0].size, error) ||
-        pipeline_shapes(pipeline, shapes, error))
-        return error_status(error);
-    job->in = shapes[0];
-    job->out = shapes[pipeline->step_count];
-    if (place_input(job, entry, regions, error) ||
-        (!pipeline_last_kind(pipeline)->makes_record && place_output(job, entry, regions, error)))
+        check_shapes(job, shapes, error) ||
+        places_find(job, entry, holdings, find_second(&job->pipeline->pipeline, shapes, &unused),
+                    error))
         return error_status(error);
     plan(job, shapes);
+    if ((job->flags & RING_COPY) && job->in.size && job->weight == WEIGHT_LIGHT)
+        return failure(error, STATUS_BAD_REQUEST, "a copy goes to or from a resident buffer");
     return STATUS_OK;
 }
 
 /* Small items of plain bytes come by the million, and all have the same plan. This gives what
  * prepare_any would for a right one, for less, and false for any other job. */
 static bool prepare_small(struct job *job, const struct ring_job *entry,
-                          const struct handle_table *regions)
+                          const struct holdings *holdings)
 {
     static const struct ring_job plain = {.input_spans = 1};
     const size_t start = offsetof(struct ring_job, width);
     const struct ring_span *span = &entry->spans[0];
-    struct region *region = handle_find(regions, span->region);
+    struct region *region = handle_find(&holdings->regions, span->region);
 
     if (memcmp((const char *)entry + start, (const char *)&plain + start,
                offsetof(struct ring_job, spans) - start) != 0 ||
         span->pitch || span->size == 0 || span->size > job->pipeline->small_bytes || !region ||
-        !region->usable || !region->device || !region_holds(region, span))
+        !region->usable || !region->device || !span_fits(span, region->size))
         return false;
     job->weight = WEIGHT_LIGHT;
     job->planes = job->place_count = 1;
     job->packed = true;
-    job->copy_in = job->copy_out = false;
-    job->scratch[0] = job->scratch[1] = 0;
+    job->has_second = job->copy_in = job->copy_out = false;
+    memset(job->scratch, 0, sizeof job->scratch);
     job->in = (struct shape){.size = span->size};
     job->out = job->pipeline->record;
     job->places[0] = (struct place){region, span->offset, 0};
@@ -257,17 +167,64 @@ static bool prepare_small(struct job *job, const struct ring_job *entry,
 }
 
 enum status job_prepare(struct job *job, const struct ring_job *entry,
-                        const struct handle_table *pipelines, const struct handle_table *regions,
-                        struct error *error)
+                        const struct holdings *holdings, struct error *error)
 {
-    job->pipeline = handle_find(pipelines, entry->pipeline);
+    static struct open_pipeline copy = {.users = 1};
+
+    job->flags = entry->flags;
+    job->pipeline =
+        entry->flags & RING_COPY ? &copy : handle_find(&holdings->pipelines, entry->pipeline);
     if (!job->pipeline)
         return failure(error, STATUS_BAD_HANDLE,
                        "pipeline %" PRIu64 " is closed or not this connection's", entry->pipeline);
-    return prepare_small(job, entry, regions) ? STATUS_OK : prepare_any(job, entry, regions, error);
+    return prepare_small(job, entry, holdings) ? STATUS_OK
+                                               : prepare_any(job, entry, holdings, error);
 }
 
-enum status open_pipeline_create(const char *text, struct open_pipeline **created,
+enum status job_imagine(struct job *job, struct open_pipeline *pipeline, const struct shape *in,
+                        struct error *error)
+{
+    static uint8_t somewhere;
+    static struct region pinned = {.device = &somewhere};
+    struct shape shapes[PIPELINE_STEPS_MAX + 1] = {*in};
+
+    *job = (struct job){.pipeline = pipeline, .has_second = pipeline->pipeline.takes_second};
+    if (check_shapes(job, shapes, error))
+        return error_status(error);
+    job->planes = format_infos[in->format].planes;
+    job->place_count = (uint8_t)(job->planes + job->has_second + (job->out.size > 0));
+    for (uint64_t i = 0, offset = 0; i < job->place_count; i++) {
+        const struct plane plane =
+            i < job->planes ? shape_plane(in, (unsigned)i) : (struct plane){0};
+
+        job->places[i] = (struct place){&pinned, plane.rows ? offset : 0, plane.row_bytes};
+        offset += plane.rows * plane.row_bytes;
+    }
+    plan(job, shapes);
+    return STATUS_OK;
+}
+
+struct job job_piece(const struct job *job, uint64_t offset, uint64_t size)
+{
+    const bool makes_record = job->pipeline->pipeline.partial_words;
+    struct job piece = *job;
+
+    /* Every step that streams takes any input as one run, and keeps its length or ends it. */
+    piece.in = (struct shape){.size = size};
+    piece.second_size = size;
+    piece.places[0].offset += offset;
+    if (job->has_second)
+        piece.places[job->planes].offset += offset;
+    if (!makes_record) {
+        piece.out.size = size;
+        piece.places[job->place_count - 1].offset += offset;
+    }
+    for (unsigned i = 0; i < SCRATCH_PARTS; i++)
+        piece.scratch[i] = job->scratch[i] ? round_up(size, DEVICE_ALIGNMENT) : 0;
+    return piece;
+}
+
+enum status open_pipeline_create(const char *text, uint64_t handle, struct open_pipeline **created,
                                  struct error *error)
 {
     struct open_pipeline *open = calloc(1, sizeof *open);
@@ -279,12 +236,14 @@ enum status open_pipeline_create(const char *text, struct open_pipeline **create
         free(open);
         return error_status(error);
     }
+    /* One byte stands for any size, at any address, only if the step reads bytes. */
     const struct step_kind *first = open->pipeline.steps[0].kind;
-    if (first->makes_record && pipeline_shapes(&open->pipeline, shapes, error) == STATUS_OK) {
+    if (first->finish && !first->reads_floats && !pipeline_shapes(&open->pipeline, shapes, error)) {
         open->small_bytes = first->in_place_bytes;
         open->record = shapes[1];
     }
     open->users = 1;
+    open->handle = handle;
     *created = open;
     return STATUS_OK;
 }

@@ -3,19 +3,30 @@
 #define DAEMON_WORKER_JOB_H
 
 #include "daemon/handles.h"
-#include "daemon/worker/pinner.h"
+#include "daemon/worker/helper.h"
 #include "kernels/pipeline.h"
 #include "proto/ring.h"
 
 #define DEVICE_ALIGNMENT 256U
+/* Smaller pieces would cost more in calls than they move. */
+#define PIECE_BYTES_MIN (128 * KIB)
 
 struct open_pipeline {
     uint32_t users; /* the handle, and each job */
+    uint64_t handle;
     /* Plain bytes up to this size are read in place, and make `record` with no memory between.
      * It is 0 for a pipeline that takes no such job. */
     uint64_t small_bytes;
     struct shape record;
-    struct pipeline pipeline;
+    struct pipeline pipeline; /* a copy has no steps */
+};
+
+/* What one client's jobs may name. */
+struct holdings {
+    struct handle_table pipelines;
+    struct handle_table regions;
+    struct handle_table buffers;
+    struct handle_table slabs;
 };
 
 /* Where a plane lies. */
@@ -25,41 +36,63 @@ struct place {
     uint64_t pitch;
 };
 
-/* Light jobs have lanes of their own, so they never wait behind a copy. */
+/* A light job needs no device memory. Such jobs have lanes of their own, so they never wait for
+ * memory or behind a copy. */
 enum weight {
     WEIGHT_LIGHT,
     WEIGHT_HEAVY,
     WEIGHT_COUNT
 };
 
+enum {
+    SCRATCH_SECOND = 2,
+    SCRATCH_PARTS
+};
+
+struct split;
+
 struct job {
     struct job *next;
     struct client *client;
-    struct open_pipeline *pipeline;
+    struct open_pipeline *pipeline; /* NULL only if job_prepare found none */
     uint32_t slot;
+    uint32_t partial_at; /* words into its batch's partial records */
+    uint8_t flags;
     uint8_t weight;
     uint8_t planes; /* of the input, in `places`; 0 if it is empty */
     uint8_t place_count;
+    bool has_second;
     bool packed;   /* the input is one run of bytes */
     bool copy_in;  /* the first step reads a packed copy on the device */
     bool copy_out; /* the last step writes one */
     /* The input of step i is in scratch[i % 2], unless it is used in place. */
-    uint64_t scratch[2];
+    uint64_t scratch[SCRATCH_PARTS];
     struct shape in;
     struct shape out;
-    struct place places[PLANES_MAX + 1]; /* the input's, then the output's unless it is a record */
+    struct place places[PLANES_MAX + 2]; /* the input's, the second input's, the output's */
+    /* A heavy job's. */
+    uint64_t second_size;
+    uint32_t piece_factor; /* scratch for each byte of a piece, or 0 if it cannot be cut */
+    struct split *split;   /* once it has been */
+    uint64_t waiting_ns;   /* since when it has gone without memory, or 0 */
 };
 
 /* Starts with one user. */
-enum status open_pipeline_create(const char *text, struct open_pipeline **created,
+enum status open_pipeline_create(const char *text, uint64_t handle, struct open_pipeline **created,
                                  struct error *error);
 void open_pipeline_release(struct open_pipeline *pipeline);
 
 /* Checks a private copy of a ring entry against what its client owns, and plans the job.
  * Takes no references. */
 enum status job_prepare(struct job *job, const struct ring_job *entry,
-                        const struct handle_table *pipelines, const struct handle_table *regions,
+                        const struct holdings *holdings, struct error *error);
+
+/* Plans a job that is never run: an item of this shape, packed in pinned regions. */
+enum status job_imagine(struct job *job, struct open_pipeline *pipeline, const struct shape *in,
                         struct error *error);
+
+/* The job's work on `size` bytes of its input from `offset`. */
+struct job job_piece(const struct job *job, uint64_t offset, uint64_t size);
 
 /* Keep, and give up, the job's pipeline and regions. */
 static inline void job_hold(struct job *job)
@@ -69,11 +102,23 @@ static inline void job_hold(struct job *job)
         job->places[i].region->users++;
 }
 
-static inline void job_release(struct job *job, struct pinner *pinner)
+static inline void job_release(struct job *job, struct helper *helper)
 {
     for (unsigned i = 0; i < job->place_count; i++)
-        region_release(pinner, job->places[i].region);
+        region_release(helper, job->places[i].region);
     open_pipeline_release(job->pipeline);
+}
+
+/* Of a job whose output has a size. */
+static inline const struct place *job_output(const struct job *job)
+{
+    return &job->places[job->place_count - 1];
+}
+
+/* For a copy. A slab's is good only while the job is in a batch. */
+static inline uint8_t *place_address(const struct place *place)
+{
+    return (place->region->is_slab ? place->region->device : place->region->host) + place->offset;
 }
 
 static inline uint64_t job_moved_bytes(const struct job *job)
@@ -81,10 +126,15 @@ static inline uint64_t job_moved_bytes(const struct job *job)
     return job->in.size + job->out.size;
 }
 
-/* What the job takes from its batch's device memory. */
-static inline uint64_t job_device_bytes(const struct job *job)
+static inline uint64_t job_scratch_bytes(const struct job *job)
 {
-    return job->scratch[0] + job->scratch[1] + job->pipeline->pipeline.op_bytes;
+    return job->scratch[0] + job->scratch[1] + job->scratch[SCRATCH_SECOND];
+}
+
+/* The least scratch that a heavy job can run in. */
+static inline uint64_t job_least_bytes(const struct job *job)
+{
+    return job->piece_factor ? job->piece_factor * PIECE_BYTES_MIN : job_scratch_bytes(job);
 }
 
 #endif

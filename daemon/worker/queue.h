@@ -40,7 +40,27 @@ static inline struct job *queue_peek(const struct queue *queue)
     return container_of(queue->lines.next, struct queue_line, link)->first;
 }
 
-/* Removes that job. At the end of its turn, its line goes to the back. */
+/* Undoes a pop. */
+static inline void queue_push_front(struct queue *queue, struct queue_line *line, struct job *job)
+{
+    job->next = line->first;
+    line->last = line->first ? line->last : job;
+    line->first = job;
+    list_remove(&line->link);
+    list_append(queue->lines.next, &line->link);
+}
+
+/* Ends the first line's turn, and leaves its jobs as they are. */
+static inline void queue_rotate(struct queue *queue)
+{
+    struct list *link = queue->lines.next;
+
+    queue->turn_bytes = 0;
+    list_remove(link);
+    list_append(&queue->lines, link);
+}
+
+/* Removes the job whose turn it is. At the end of its turn, its line goes to the back. */
 static inline void queue_pop(struct queue *queue)
 {
     struct queue_line *line = container_of(queue->lines.next, struct queue_line, link);

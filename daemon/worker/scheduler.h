@@ -1,52 +1,63 @@
-/* Decides which waiting jobs go on which lane, within the memory budget. It never waits for a
- * batch to fill: batches grow only because jobs arrive while the lanes are busy. */
+/* Decides which waiting jobs go on which lane. It never waits for a batch to fill: batches grow
+ * only because jobs arrive while the lanes are busy. */
 #ifndef DAEMON_WORKER_SCHEDULER_H
 #define DAEMON_WORKER_SCHEDULER_H
 
-#include "daemon/counters.h"
 #include "daemon/worker/batch.h"
+#include "daemon/worker/memory.h"
 #include "daemon/worker/queue.h"
+
+/* A job that goes in pieces. It stays first in its line until the last has started. */
+struct split {
+    uint64_t started; /* bytes of the input */
+    uint64_t finished;
+    bool queued;
+    struct error error;
+    uint64_t partial[];
+};
 
 struct lane {
     enum weight weight;
     bool busy;
     struct error error; /* if the batch could not all be started */
-    uint8_t *arena;     /* device memory, kept from batch to batch */
-    uint64_t arena_bytes;
+    struct job *whole;  /* if the batch starts with a piece of it */
+    uint64_t piece_offset;
+    struct job piece;
     struct batch batch;
 };
 
 struct scheduler {
     struct backend *backend;
     struct counters *counters;
-    uint64_t budget;
-    uint64_t used; /* by all arenas */
+    struct memory memory;
     struct queue queues[WEIGHT_COUNT];
-    enum weight first; /* the queue that is served first */
     unsigned lane_count;
     struct lane lanes[LANES_MAX];
 };
 
-/* `limit` caps the budget, unless it is 0. */
 enum status scheduler_start(struct scheduler *scheduler, struct backend *backend,
-                            struct counters *counters, uint64_t limit, struct error *error);
+                            struct counters *counters, struct helper *helper,
+                            const struct memory_limits *limits, struct error *error);
 
 /* Every lane is idle. */
 void scheduler_stop(struct scheduler *scheduler);
 
 /* Queues a job, or refuses one that can never fit. */
-enum status scheduler_admit(struct scheduler *scheduler, struct queue_line lines[WEIGHT_COUNT],
-                            struct job *job, struct error *error);
+enum status scheduler_admit(struct scheduler *scheduler, struct job *job, struct error *error);
+
+/* Fails a job that has been taken out of its line: now, or when its running pieces end. */
+void scheduler_abandon(struct job *job, const struct error *error);
 
 /* Starts a batch on every idle lane that has jobs waiting. Returns whether any job moved. */
-bool scheduler_dispatch(struct scheduler *scheduler);
+bool scheduler_dispatch(struct scheduler *scheduler, uint64_t now_ns);
 
 /* Finishes the jobs of lanes that are done. A failure means that the device is lost. */
 enum status scheduler_collect(struct scheduler *scheduler, bool *progress, struct error *error);
 
 bool scheduler_is_busy(const struct scheduler *scheduler);
 
-/* Gives back the idle lanes' device memory. */
-void scheduler_trim(struct scheduler *scheduler);
+/* How many jobs like this one, of this user, one batch could take now. */
+struct capacity scheduler_capacity(const struct scheduler *scheduler, const struct account *account,
+                                   const struct job *job);
 
 #endif

@@ -17,11 +17,13 @@
 #define EVENT_INTERVAL_NS (50 * NS_PER_US)
 #define NAP_MIN_NS (20 * NS_PER_US)
 #define NAP_MAX_NS NS_PER_MS
+/* Nothing announces that another process has freed memory. */
+#define MEMORY_POLL_NS (2 * NS_PER_MS)
 #define TIMER_SLACK_NS (5 * NS_PER_US)
 #define TRIM_AFTER_NS (2 * NS_PER_S)
 #define EVENTS_MAX 64
 
-/* An event's pointer is the worker for the channel, the pinner, the backend, or a client. */
+/* An event's pointer is the worker for the channel, the helper, the backend, or a client. */
 static enum status watch(struct worker *worker, int fd, void *owner, struct error *error)
 {
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = owner};
@@ -44,7 +46,7 @@ static enum status handle_events(struct worker *worker, bool *any, struct error 
 
         if (owner == worker)
             control_read(worker);
-        else if (owner == &worker->pinner)
+        else if (owner == &worker->helper)
             control_collect_regions(worker);
         else if (owner == worker->backend)
             event_clear(worker->backend->done_fd);
@@ -57,15 +59,19 @@ static enum status handle_events(struct worker *worker, bool *any, struct error 
 
 static uint64_t choose_sleep(struct worker *worker, uint64_t idle_ns)
 {
-    if (scheduler_is_busy(&worker->scheduler)) {
-        if (worker->backend->done_fd >= 0)
-            return NEVER_NS;
-        /* Waking late costs a long batch an eighth of its time at most. */
+    struct scheduler *scheduler = &worker->scheduler;
+    const uint64_t waiting_ns =
+        queue_peek(&scheduler->queues[WEIGHT_HEAVY]) ? MEMORY_POLL_NS : NEVER_NS;
+
+    /* Waking late costs a long batch an eighth of its time at most. */
+    if (scheduler_is_busy(scheduler) && worker->backend->done_fd < 0)
         return min_u64(max_u64(idle_ns / 8, NAP_MIN_NS), NAP_MAX_NS);
-    }
+    if (scheduler_is_busy(scheduler) || waiting_ns != NEVER_NS)
+        return waiting_ns;
     if (idle_ns >= TRIM_AFTER_NS)
-        scheduler_trim(&worker->scheduler);
-    return worker->scheduler.used ? TRIM_AFTER_NS - min_u64(idle_ns, TRIM_AFTER_NS) : NEVER_NS;
+        memory_trim(&scheduler->memory);
+    return scheduler->memory.arena_bytes ? TRIM_AFTER_NS - min_u64(idle_ns, TRIM_AFTER_NS)
+                                         : NEVER_NS;
 }
 
 static enum status sleep_until_needed(struct worker *worker, uint64_t idle_ns, struct error *error)
@@ -98,10 +104,13 @@ static enum status move_jobs(struct worker *worker, bool *progress, struct error
     publish_completions(worker);
     list_for_each (node, &worker->awake)
         *progress |= client_take(container_of(node, struct client, awake));
-    *progress |= scheduler_dispatch(&worker->scheduler);
+    list_for_each (node, &worker->removing)
+        control_finish_removal(container_of(node, struct client, removing));
+    *progress |= scheduler_dispatch(&worker->scheduler, worker->now_ns);
     publish_completions(worker);
     list_for_each (node, &worker->detaching)
         control_finish_detach(container_of(node, struct client, detaching));
+    memory_refresh(&worker->scheduler.memory, worker->now_ns, false);
     return STATUS_OK;
 }
 
@@ -159,11 +168,11 @@ static enum status start(struct worker *worker, struct error *error)
         return failure_errno(error, "cannot make an epoll descriptor");
     if (status || prepare_process(error) ||
         backend_open(message.backend, message.device, "", &worker->backend, error) ||
-        scheduler_start(&worker->scheduler, worker->backend, worker->counters, message.size,
-                        error) ||
-        pinner_start(&worker->pinner, worker->backend, error) ||
+        scheduler_start(&worker->scheduler, worker->backend, worker->counters, &worker->helper,
+                        &message.limits, error) ||
+        helper_start(&worker->helper, worker->backend, error) ||
         watch(worker, CHANNEL_FD, worker, error) ||
-        watch(worker, worker->pinner.done_fd, &worker->pinner, error) ||
+        watch(worker, worker->helper.done_fd, &worker->helper, error) ||
         watch(worker, worker->backend->done_fd, worker->backend, error))
         return error_status(error);
     return STATUS_OK;
@@ -178,8 +187,13 @@ int worker_main(void)
     list_init(&worker.awake);
     list_init(&worker.unpublished);
     list_init(&worker.detaching);
+    list_init(&worker.removing);
     ready.status = start(&worker, &error);
-    ready.backend = worker.backend ? worker.backend->choice : BACKEND_AUTO;
+    if (worker.backend) {
+        ready.backend = worker.backend->choice;
+        ready.driver_version = worker.backend->driver_version;
+        ready.runtime_version = worker.backend->runtime_version;
+    }
     message_set_text(&ready,
                      ready.status || !worker.backend ? error.message : worker.backend->device_name);
     if (channel_send(CHANNEL_FD, &ready, NULL, 0) < 0 && ready.status)
@@ -192,7 +206,7 @@ int worker_main(void)
         log_line("the worker cannot go on: %s", error.message);
         _exit(EXIT_FAILURE);
     }
-    pinner_stop(&worker.pinner);
+    helper_stop(&worker.helper);
     scheduler_stop(&worker.scheduler);
     worker.backend->calls->close(worker.backend);
     handle_table_clear(&worker.clients);

@@ -5,7 +5,7 @@
 #include "daemon/channel.h"
 #include "daemon/counters.h"
 #include "daemon/handles.h"
-#include "daemon/worker/pinner.h"
+#include "daemon/worker/helper.h"
 #include "daemon/worker/scheduler.h"
 
 /* The supervisor runs its own binary with this one argument. */
@@ -15,13 +15,14 @@ struct worker {
     struct backend *backend;
     struct counters *counters;
     struct scheduler scheduler;
-    struct pinner pinner;
+    struct helper helper;
     int epoll_fd;
     uint64_t now_ns; /* as of this turn of the loop */
     bool stopping;
     struct handle_table clients; /* by session */
     struct list awake;           /* clients whose rings are looked at on every turn */
     struct list unpublished;     /* clients with completions that they cannot see yet */
+    struct list removing;        /* clients that wait to give up a handle */
     struct list detaching;       /* clients that wait for their last jobs and regions */
 };
 

@@ -2,12 +2,7 @@
 
 #include "kernels/step.h"
 
-static enum status parse(void *parameters, const struct step_arguments *arguments,
-                         struct error *error)
-{
-    (void)parameters;
-    return arguments->count ? step_refuse_argument(&arguments->items[0], error) : STATUS_OK;
-}
+#include <string.h>
 
 static enum status shape(const void *parameters, const struct shape *in, struct shape *out,
                          struct error *error)
@@ -21,11 +16,8 @@ static uint64_t describe(void *op, const void *parameters, const struct view *in
                          const struct view *out)
 {
     (void)parameters;
-    *(struct stats_op *)op = (struct stats_op){.in = in->planes[0],
-                                               .size = in->shape.size,
-                                               .record = (void *)out->planes[0],
-                                               .totals = {.min = UINT8_MAX}};
-    return stats_tiles(in->shape.size);
+    *(struct stats_op *)op = (struct stats_op){reduce_op_describe(in, out), {.min = UINT8_MAX}, 0};
+    return count_tiles(in->shape.size, STATS_TILE_BYTES);
 }
 
 /* Narrow counters, which the compiler can vectorise. bytes[-1] is readable. */
@@ -48,26 +40,48 @@ static void add_tile(struct stats_totals *totals, const uint8_t *bytes, size_t s
 
 static void run_on_cpu(const void *untyped)
 {
-    const struct stats_op *op = untyped;
+    const struct reduce_op *op = untyped;
     uint8_t first = op->size ? op->in[0] : 0;
     struct stats_totals totals = {.sum = first, .min = first, .max = first};
 
     for (uint64_t at = 1; at < op->size; at += STATS_TILE_BYTES)
         add_tile(&totals, op->in + at, min_u64(STATS_TILE_BYTES, op->size - at));
-    for (unsigned field = 0; field < RECORD_WORDS; field++)
-        op->record[field] = stats_field(&totals, op->size, field);
+    for (unsigned word = 0; word < STATS_PARTIAL_WORDS; word++)
+        op->partial[word] =
+            stats_word(&totals, op->size, stats_end_byte(op->in, op->size, word), word);
+}
+
+static void merge(uint64_t *total, const uint64_t *next)
+{
+    if (total[STATS_COUNT] == 0) {
+        memcpy(total, next, STATS_PARTIAL_WORDS * sizeof *total);
+    } else if (next[STATS_COUNT]) {
+        total[STATS_COUNT] += next[STATS_COUNT];
+        total[STATS_MIN] = min_u64(total[STATS_MIN], next[STATS_MIN]);
+        total[STATS_MAX] = max_u64(total[STATS_MAX], next[STATS_MAX]);
+        total[STATS_SUM] += next[STATS_SUM];
+        total[STATS_RUNS] += next[STATS_RUNS] - (total[STATS_LAST_BYTE] == next[STATS_FIRST_BYTE]);
+        total[STATS_LAST_BYTE] = next[STATS_LAST_BYTE];
+    }
+}
+
+static void finish(const uint64_t *partial, uint64_t *record)
+{
+    memcpy(record, partial, STATS_FIELDS * sizeof *record);
 }
 
 const struct step_kind step_stats = {
     .name = "stats",
     .usage = "stats",
-    .makes_record = true,
     .needs_packed_input = true,
-    /* The kernel reads each byte once, in wide loads, as fast as a copy would. */
-    .in_place_bytes = 256 * KIB,
+    .streams = true,
+    .partial_words = STATS_PARTIAL_WORDS,
+    .in_place_bytes = STREAM_IN_PLACE_BYTES,
     .op_size = sizeof(struct stats_op),
-    .parse = parse,
+    .parse = step_parse_nothing,
     .shape = shape,
     .describe = describe,
     .run_on_cpu = run_on_cpu,
+    .merge = merge,
+    .finish = finish,
 };

@@ -100,11 +100,6 @@ __device__ stats_totals total_tile(const uint8_t *item, uint64_t start, unsigned
     return {share.sum, share.changes, share.min & 0xFF, share.max & 0xFF};
 }
 
-__device__ unsigned long long *atomic_word(uint64_t *word)
-{
-    return reinterpret_cast<unsigned long long *>(word);
-}
-
 /* Adds a tile to its item. The warp that adds the last one gets true, and the item's totals. */
 __device__ bool gather(stats_op *op, stats_totals &totals, uint64_t tiles, unsigned lane)
 {
@@ -145,20 +140,22 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
         return __shfl_sync(WHOLE_WARP, word, static_cast<int>(offset / sizeof word));
     };
     static_assert(offsetof(stats_op, totals) == 4 * sizeof word, "the words read above");
-    const uint64_t start = (tile - field(offsetof(stats_op, header))) * STATS_TILE_BYTES;
-    const uint64_t size = field(offsetof(stats_op, size));
-    const auto *item = reinterpret_cast<const uint8_t *>(field(offsetof(stats_op, in)));
-    auto *record = reinterpret_cast<uint64_t *>(field(offsetof(stats_op, record)));
+    const uint64_t start = (tile - field(offsetof(reduce_op, header))) * STATS_TILE_BYTES;
+    const uint64_t size = field(offsetof(reduce_op, size));
+    const auto *item = reinterpret_cast<const uint8_t *>(field(offsetof(reduce_op, in)));
+    auto *partial = reinterpret_cast<uint64_t *>(field(offsetof(reduce_op, partial)));
 
+    /* Asked for now, so that it crosses the link beside the rest. */
+    const uint8_t end_byte = stats_end_byte(item, size, lane);
     const uint64_t left = size - start;
     stats_totals totals =
         total_tile(item, start,
                    left < STATS_TILE_BYTES ? static_cast<unsigned>(left) : STATS_TILE_BYTES, lane);
 
-    if (size > STATS_TILE_BYTES && !gather(op, totals, stats_tiles(size), lane))
+    if (size > STATS_TILE_BYTES && !gather(op, totals, count_tiles(size, STATS_TILE_BYTES), lane))
         return;
-    if (lane < RECORD_WORDS)
-        record[lane] = stats_field(&totals, size, lane);
+    if (lane < STATS_PARTIAL_WORDS)
+        partial[lane] = stats_word(&totals, size, end_byte, lane);
 }
 
 } // namespace

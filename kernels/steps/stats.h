@@ -7,6 +7,14 @@
 
 #define STATS_TILE_BYTES 16384U
 
+/* The partial record is the record's fields, then the end bytes, which decide whether a run
+ * crosses a seam. It fills one cache line, which the GPU writes whole. */
+enum {
+    STATS_FIRST_BYTE = STATS_FIELDS,
+    STATS_LAST_BYTE,
+    STATS_PARTIAL_WORDS = 8
+};
+
 /* Totals of part of an item. A change is a byte that differs from the one before it. */
 struct stats_totals {
     uint64_t sum;
@@ -16,31 +24,32 @@ struct stats_totals {
 };
 
 struct stats_op {
-    struct op_header header;
-    const uint8_t *in;
-    uint64_t size;
-    uint64_t *record;
+    struct reduce_op item;
     /* Where the GPU gathers an item of several tiles. */
     struct stats_totals totals;
     uint64_t tiles_done;
 };
 
-SHARED_CODE uint64_t stats_tiles(uint64_t size)
+/* For the words that are a byte of the item; 0 for the others. */
+SHARED_CODE uint8_t stats_end_byte(const uint8_t *item, uint64_t size, unsigned word)
 {
-    return size ? (size - 1) / STATS_TILE_BYTES + 1 : 1;
+    if (size == 0 || (word != STATS_FIRST_BYTE && word != STATS_LAST_BYTE))
+        return 0;
+    return item[word == STATS_FIRST_BYTE ? 0 : size - 1];
 }
 
-/* An empty item's fields are all 0. */
-SHARED_CODE uint64_t stats_field(const struct stats_totals *totals, uint64_t size, unsigned field)
+/* An empty item's words are all 0. */
+SHARED_CODE uint64_t stats_word(const struct stats_totals *totals, uint64_t size, uint8_t end_byte,
+                                unsigned word)
 {
     if (size == 0)
         return 0;
-    return field == STATS_COUNT  ? size
-           : field == STATS_MIN  ? totals->min
-           : field == STATS_MAX  ? totals->max
-           : field == STATS_SUM  ? totals->sum
-           : field == STATS_RUNS ? totals->changes + 1
-                                 : 0;
+    return word == STATS_COUNT  ? size
+           : word == STATS_MIN  ? totals->min
+           : word == STATS_MAX  ? totals->max
+           : word == STATS_SUM  ? totals->sum
+           : word == STATS_RUNS ? totals->changes + 1
+                                : end_byte;
 }
 
 #endif

@@ -70,6 +70,18 @@ static int compare_doubles(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+/* A window starts and ends as some work finishes, so that long jobs are counted whole. */
+static double total_at_next_finish(const struct member *members, unsigned count)
+{
+    const uint64_t until_ns = clock_now_ns() + 20 * NS_PER_S;
+    const struct timespec pause = clock_timespec(20 * NS_PER_US);
+    const double before = total(members, count);
+
+    while (total(members, count) == before && clock_now_ns() < until_ns)
+        (void)nanosleep(&pause, NULL);
+    return total(members, count);
+}
+
 static struct rate sample(struct member *members, unsigned count, unsigned repeat_ms)
 {
     double rates[REPEATS];
@@ -78,11 +90,11 @@ static struct rate sample(struct member *members, unsigned count, unsigned repea
         atomic_store(&members[i].go, true);
     sleep_ms(repeat_ms / 2);
     for (int i = 0; i < REPEATS; i++) {
+        const double before = total_at_next_finish(members, count);
         const uint64_t start_ns = clock_now_ns();
-        const double before = total(members, count);
 
         sleep_ms(repeat_ms);
-        const double finished = total(members, count) - before;
+        const double finished = total_at_next_finish(members, count) - before;
         rates[i] = finished * NS_PER_S / (double)(clock_now_ns() - start_ns);
     }
     qsort(rates, REPEATS, sizeof rates[0], compare_doubles);

@@ -1,6 +1,7 @@
 /* The loads that go through cubatch, by its public API alone. */
 #include "tests/bench/loads.h"
 
+#include "proto/bounds.h"
 #include "tests/support/random.h"
 #include "tests/support/reference.h"
 
@@ -130,4 +131,104 @@ bool load_video_through_cubatch(struct member *member, const void *context)
     }
     return circulate(&client, NULL) && check_tensors(&client, expected) &&
            circulate(&client, member) && check_tensors(&client, expected);
+}
+
+/* The step's own CPU code, which the tests check against a plain loop ten times as slow. */
+static bool expect(const char *pipeline, const struct shape *in, const uint8_t *bytes,
+                   struct cubatch_stats *expected)
+{
+    struct shape out;
+    uint8_t *record = reference_run(pipeline, in, bytes, &out);
+
+    if (!record)
+        return load_failed("the reference", "out of memory");
+    memcpy(expected, record, sizeof *expected);
+    free(record);
+    return true;
+}
+
+bool load_one_huge_item(struct member *member, const void *context)
+{
+    const uint64_t size = ((const struct through_cubatch *)context)->quick ? 64 * MIB : 8 * GIB;
+    /* Not a divisor of any piece's size, so that no two pieces are alike. */
+    const uint64_t period = 5 * MIB + 3;
+    static struct cubatch_stats expected;
+    static struct client client = {.expected = &expected};
+    uint64_t seed = 1;
+
+    if (!client_open(&client, context, "stats", size))
+        return false;
+    random_fill_runs(&seed, client.memory, period);
+    for (uint64_t at = period; at < size; at += period)
+        memcpy(client.memory + at, client.memory, min_u64(period, size - at));
+    client.jobs[0] = (struct cubatch_job){.pipeline = client.pipeline,
+                                          .input = {{.data = client.memory, .size = size}}};
+
+    bool ok = expect("stats", &(struct shape){.size = size}, client.memory, &expected);
+    while (ok && (ok = circulate(&client, NULL)) && member_report(member, size / MIB))
+        continue;
+    return ok;
+}
+
+bool load_ragged_items(struct member *member, const void *context)
+{
+    enum {
+        ITEMS = 100000
+    };
+    const size_t count = ((const struct through_cubatch *)context)->quick ? ITEMS / 100 : ITEMS;
+    const uint32_t size = 64 << 20;
+    static struct cubatch_job jobs[ITEMS];
+    static struct cubatch_result results[ITEMS];
+    static struct cubatch_stats expected[ITEMS];
+    static struct client client;
+    uint64_t seed = 2;
+
+    if (!client_open(&client, context, "stats", size))
+        return false;
+    for (uint32_t at = 0; at < size; at += 1 << 16)
+        random_fill_runs(&seed, client.memory + at, 1 << 16);
+    /* From 1 byte to 2 MiB, with as many in each doubling. */
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t least = 1U << random_below(&seed, 21);
+        const struct shape in = {.size = least + random_below(&seed, least)};
+        const uint8_t *data = client.memory + random_below(&seed, size - 2 * least);
+
+        jobs[i].input[0] = (struct cubatch_input){.data = data, .size = in.size};
+        if (!expect("stats", &in, data, &expected[i]))
+            return false;
+    }
+    do {
+        if (cubatch_run_many(client.gpu, "stats", jobs, count, results))
+            return load_failed("the ragged items", cubatch_last_error());
+        for (size_t i = 0; i < count; i++)
+            if (!stats_are_equal(&results[i].record.stats, &expected[i]))
+                return load_failed("a ragged item", "its record is wrong");
+    } while (member_report(member, count));
+    return true;
+}
+
+bool load_growing_frames(struct member *member, const void *context)
+{
+    static const char pipeline[] = "convert=rgb,resize=1920x1080,tensor,stats";
+    const struct shape in = shape_make(FORMAT_NV12, 1280, 720, 3);
+    static struct cubatch_stats expected[SMALL_DEPTH_MAX];
+    static struct client client = {.expected = expected};
+    uint64_t seed = member_index(member);
+
+    if (!client_open(&client, context, pipeline, in.size))
+        return false;
+    for (size_t i = 0; i < client.depth; i++) {
+        uint8_t *frame = client.memory + i * in.size;
+
+        random_fill(&seed, frame, in.size);
+        client.jobs[i] = (struct cubatch_job){.pipeline = client.pipeline,
+                                              .tag = i,
+                                              .format = CUBATCH_NV12,
+                                              .width = in.width,
+                                              .height = in.height,
+                                              .input = {{.data = frame, .size = in.size}}};
+        if (!expect(pipeline, &in, frame, &expected[i]))
+            return false;
+    }
+    return circulate(&client, NULL) && circulate(&client, member);
 }

@@ -19,10 +19,17 @@
 struct through_cubatch {
     const char *socket;
     unsigned depth; /* jobs in flight in each process */
+    bool quick;     /* with far less data */
 };
 
 load_call load_small_through_cubatch;
 load_call load_video_through_cubatch;
+
+/* For the budget: one item of 8 GiB, counted in MiB; 100,000 ragged items; and 720p frames that
+ * grow to 1080p tensors on the device, and come back as records. */
+load_call load_one_huge_item;
+load_call load_ragged_items;
+load_call load_growing_frames;
 
 struct direct {
     bool in_place; /* the kernel reads and writes pinned host memory, with no copies */

@@ -2,6 +2,7 @@
 #include "proto/bounds.h"
 #include "proto/json.h"
 #include "tests/bench/loads.h"
+#include "tests/bench/watcher.h"
 #include "tests/support/daemon.h"
 
 #include <getopt.h>
@@ -15,13 +16,28 @@
 #define EXIT_MISSED 3
 
 static const char help[] =
-    "Usage: cubatch-bench [--backend cuda|cpu] [--quick] [--json] [small|latency|video]...\n\n"
+    "Usage: cubatch-bench [--backend cuda|cpu] [--quick] [--json] [CASE]...\n\n"
     "Starts a private daemon, checks its results, and times it beside direct CUDA.\n"
-    "With no case named, it runs them all.\n\n"
+    "The cases are small, latency, video, budget_item, budget_ragged and budget_video.\n"
+    "With none named, it runs them all.\n\n"
     "  --backend cpu  times cubatch alone: there is nothing to compare it with\n"
     "  --quick        checks that everything runs, too briefly to judge the targets\n"
     "  --json         the figures and the ratios as one object\n\n"
     "Exit status: 0 done, 1 a wrong result or an error, 2 usage, 3 a missed target, 77 no GPU.\n";
+
+#define BUDGET_BYTES (256 * MIB)
+#define BUDGET_OPTION "--device-memory 256M"
+
+struct bench;
+
+struct bench_case {
+    const char *name;
+    load_call *load;
+    unsigned members;
+    unsigned depth;
+    void (*compare)(struct bench *bench, double rate);
+    bool against_budget;
+};
 
 struct bench {
     const char *backend;
@@ -46,7 +62,7 @@ static double measure(struct bench *bench, const char *name, unsigned members, l
 
     members = bench->quick && members > 2 ? 2 : members;
     bench->failed |= !crowd_measure(members, bench->quick ? 100 : 1000, load, context, &rate);
-    (void)fprintf(bench->table, "%-34s %10.0f a second (%.0f to %.0f)\n", name, rate.median,
+    (void)fprintf(bench->table, "%-36s %10.0f a second (%.0f to %.0f)\n", name, rate.median,
                   rate.low, rate.high);
 
     cJSON *figure = cJSON_AddObjectToObject(bench->figures, name);
@@ -56,34 +72,56 @@ static double measure(struct bench *bench, const char *name, unsigned members, l
     return rate.median;
 }
 
+static void report_memory(struct bench *bench, const struct test_daemon *daemon,
+                          struct watcher *watcher, bool budgeted)
+{
+    const double peak = test_daemon_number(daemon, "memory", "peak");
+    uint64_t fall = 0;
+
+    (void)fprintf(bench->table, "%-36s %10.0f MiB at the peak, %.0f batches cut", "", peak / MIB,
+                  test_daemon_number(daemon, "batches", "cut"));
+    if (has_baselines(bench)) {
+        bench->failed |= !watcher_stop(watcher, &fall);
+        (void)fprintf(bench->table, "; another process saw %.0f MiB", (double)fall / MIB);
+    }
+    (void)fprintf(bench->table, "\n");
+    bench->missed |= budgeted && peak > BUDGET_BYTES;
+}
+
 /* Each has a daemon of its own, so that none holds a context while a baseline runs. */
-static double measure_cubatch(struct bench *bench, const char *name, unsigned members,
-                              load_call *load, unsigned depth)
+static double measure_cubatch(struct bench *bench, const struct bench_case *chosen, bool budgeted)
 {
     struct test_daemon daemon;
+    struct watcher watcher = {0};
+    char name[64];
 
-    if (!test_daemon_start(&daemon, bench->backend, NULL)) {
+    (void)snprintf(name, sizeof name, "%s_cubatch%s", chosen->name, budgeted ? "_in_256_mib" : "");
+    if (!test_daemon_start(&daemon, bench->backend, budgeted ? BUDGET_OPTION : NULL)) {
         bench->failed = !load_failed(name, "the daemon did not start");
         return 0;
     }
-    double rate =
-        measure(bench, name, members, load, &(struct through_cubatch){daemon.socket, depth});
+    bench->failed |= chosen->against_budget && has_baselines(bench) && !watcher_start(&watcher);
 
-    (void)fprintf(bench->table, "%-34s %10.1f jobs a batch\n", "",
+    const struct through_cubatch settings = {
+        daemon.socket, bench->quick ? 1 + chosen->depth / 8 : chosen->depth, bench->quick};
+    const double rate = measure(bench, name, chosen->members, chosen->load, &settings);
+
+    (void)fprintf(bench->table, "%-36s %10.1f jobs a batch\n", "",
                   test_daemon_number(&daemon, "batches", "jobs") /
                       test_daemon_number(&daemon, "batches", "launched"));
+    if (chosen->against_budget)
+        report_memory(bench, &daemon, &watcher, budgeted);
     bench->failed |= test_daemon_number(&daemon, "worker", "restarts") != 0;
     bench->failed |= !test_daemon_stop(&daemon, SIGTERM);
     return rate;
 }
 
-#ifdef CUBATCH_HAVE_CUDA
 /* A target of 0 is none. */
 static void report_ratio(struct bench *bench, const char *name, double ratio, double target)
 {
     const bool judged = target > 0 && !bench->quick;
 
-    (void)fprintf(bench->table, "%-34s %10.2f", name, ratio);
+    (void)fprintf(bench->table, "%-36s %10.2f", name, ratio);
     if (judged)
         (void)fprintf(bench->table, " %s its target of %g", ratio >= target ? "meets" : "MISSES",
                       target);
@@ -92,6 +130,7 @@ static void report_ratio(struct bench *bench, const char *name, double ratio, do
     bench->failed |= !cJSON_AddNumberToObject(bench->ratios, name, round(ratio * 1000) / 1000);
 }
 
+#ifdef CUBATCH_HAVE_CUDA
 static double best_direct(struct bench *bench, const char *name, unsigned members, unsigned depth,
                           bool batched)
 {
@@ -133,7 +172,7 @@ static void compare_video(struct bench *bench, double rate)
     const double ceiling = fmax(each_way / (double)frames.up_bytes,
                                 measure(bench, "link_frame_up_tensor_down", 1, load_link, &frames));
 
-    (void)fprintf(bench->table, "%-34s %10.1f GB/s each way\n", "", each_way / 1e9);
+    (void)fprintf(bench->table, "%-36s %10.1f GB/s each way\n", "", each_way / 1e9);
     report_ratio(bench, "video_vs_link", rate / ceiling, 0.6);
 }
 #define COMPARE(call) call
@@ -141,18 +180,13 @@ static void compare_video(struct bench *bench, double rate)
 #define COMPARE(call) NULL
 #endif
 
-static const struct {
-    const char *name;
-    const char *figure;
-    load_call *load;
-    unsigned members;
-    unsigned depth;
-    void (*compare)(struct bench *bench, double rate);
-} cases[] = {
-    {"small", "small_cubatch", load_small_through_cubatch, 12, SMALL_DEPTH_MAX,
-     COMPARE(compare_small)},
-    {"latency", "latency_cubatch", load_small_through_cubatch, 1, 1, COMPARE(compare_latency)},
-    {"video", "video_cubatch", load_video_through_cubatch, 12, VIDEO_DEPTH, COMPARE(compare_video)},
+static const struct bench_case cases[] = {
+    {"small", load_small_through_cubatch, 12, SMALL_DEPTH_MAX, COMPARE(compare_small), false},
+    {"latency", load_small_through_cubatch, 1, 1, COMPARE(compare_latency), false},
+    {"video", load_video_through_cubatch, 12, VIDEO_DEPTH, COMPARE(compare_video), false},
+    {"budget_item", load_one_huge_item, 1, 1, NULL, true},
+    {"budget_ragged", load_ragged_items, 1, 1, NULL, true},
+    {"budget_video", load_growing_frames, 12, 8, NULL, true},
 };
 
 enum {
@@ -187,10 +221,14 @@ static int run(struct bench *bench, unsigned chosen, bool as_json)
     for (unsigned i = 0; i < CASE_COUNT && !bench->failed; i++) {
         if (!(chosen >> i & 1))
             continue;
-        double rate = measure_cubatch(bench, cases[i].figure, cases[i].members, cases[i].load,
-                                      cases[i].depth);
+        const double rate = measure_cubatch(bench, &cases[i], false);
+        char name[64];
 
-        if (has_baselines(bench) && cases[i].compare)
+        (void)snprintf(name, sizeof name, "%s_vs_free", cases[i].name);
+        if (cases[i].against_budget)
+            report_ratio(bench, name, measure_cubatch(bench, &cases[i], true) / rate,
+                         has_baselines(bench) ? 0.8 : 0);
+        else if (has_baselines(bench) && cases[i].compare)
             cases[i].compare(bench, rate);
         else
             (void)fprintf(bench->table, "skipped: the baselines need the GPU\n\n");

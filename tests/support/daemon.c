@@ -18,6 +18,8 @@
 
 #define START_TIMEOUT_MS 60000
 
+const char *test_daemon_program = "../bin/cubatchd";
+
 bool backend_is_missing(const char *backend)
 {
     const char *reason = gpu_is_present("") ? NULL : "this machine has no GPU";
@@ -45,11 +47,11 @@ static bool find_daemon(char path[PATH_MAX])
 
     if (readlink("/proc/self/exe", self, sizeof self - 1) <= 0)
         return false;
-    return snprintf(path, PATH_MAX, "%.*s../bin/cubatchd", (int)(basename(self) - self), self) <
-           PATH_MAX;
+    return snprintf(path, PATH_MAX, "%.*s%s", (int)(basename(self) - self), self,
+                    test_daemon_program) < PATH_MAX;
 }
 
-bool test_daemon_start(struct test_daemon *daemon, const char *backend, const char *device_memory)
+bool test_daemon_start(struct test_daemon *daemon, const char *backend, const char *options)
 {
     char path[PATH_MAX];
 
@@ -59,9 +61,15 @@ bool test_daemon_start(struct test_daemon *daemon, const char *backend, const ch
     (void)snprintf(daemon->socket, sizeof daemon->socket, "%s/socket", daemon->directory);
     daemon->pid = fork();
     if (daemon->pid == 0) {
+        char *arguments[32] = {path, "--socket", daemon->socket, "--backend", (char *)backend};
+        char words[256];
+        char *rest = words;
+
+        (void)snprintf(words, sizeof words, "%s", options ? options : "");
+        for (int count = 5; options && rest && count < 31; count++)
+            arguments[count] = strsep(&rest, " ");
         if (prctl(PR_SET_PDEATHSIG, SIGTERM) == 0)
-            execl(path, path, "--socket", daemon->socket, "--backend", backend,
-                  device_memory ? "--device-memory" : NULL, device_memory, NULL);
+            execv(path, arguments);
         _exit(127);
     }
     for (int waited = 0; daemon->pid > 0 && waited < START_TIMEOUT_MS; waited += 5) {
@@ -87,9 +95,8 @@ bool test_daemon_stop(struct test_daemon *daemon, int signal_number)
     return ended && (signal_number == SIGKILL ? WIFSIGNALED(status) : status == 0 && !left_socket);
 }
 
-double test_daemon_number(const struct test_daemon *daemon, const char *group, const char *name)
+cJSON *test_daemon_ask(const struct test_daemon *daemon, const char *request)
 {
-    static const char request[] = "{\"cmd\":\"status\"}\n";
     struct line_reader reader = {0};
     struct sockaddr_un address;
     struct error error;
@@ -99,19 +106,26 @@ double test_daemon_number(const struct test_daemon *daemon, const char *group, c
     int fd =
         endpoint_from_path(&address, daemon->socket, &error) ? -1 : endpoint_connect(&address, 10);
 
-    if (fd >= 0 && wire_send(fd, request, sizeof request - 1, NULL, 0) > 0)
+    if (fd >= 0 && wire_send(fd, request, strlen(request), NULL, 0) > 0)
         while (!line && line_reader_fill(&reader, fd, 0) > 0)
             line = line_reader_next(&reader, false, &length);
 
-    const cJSON *item = NULL;
-    if (line && json_parse_object(line, length, &reply, &error) == STATUS_OK)
-        item = cJSON_GetObjectItemCaseSensitive(reply, "result");
+    if (line && json_parse_object(line, length, &reply, &error))
+        reply = NULL;
+    line_reader_clear(&reader);
+    fd_close(&fd);
+    return reply;
+}
+
+double test_daemon_number(const struct test_daemon *daemon, const char *group, const char *name)
+{
+    cJSON *reply = test_daemon_ask(daemon, "{\"cmd\":\"status\"}\n");
+    const cJSON *item = cJSON_GetObjectItemCaseSensitive(reply, "result");
+
     item = cJSON_GetObjectItemCaseSensitive(
         group ? cJSON_GetObjectItemCaseSensitive(item, group) : item, name);
 
     double number = cJSON_IsNumber(item) ? item->valuedouble : -1;
     cJSON_Delete(reply);
-    line_reader_clear(&reader);
-    fd_close(&fd);
     return number;
 }

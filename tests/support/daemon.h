@@ -2,6 +2,7 @@
 #ifndef TESTS_SUPPORT_DAEMON_H
 #define TESTS_SUPPORT_DAEMON_H
 
+#include <cjson/cJSON.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
@@ -17,12 +18,18 @@ struct test_daemon {
  * A GPU that is there and does not work is a failure, not a reason to skip. */
 bool backend_is_missing(const char *backend);
 
-/* Runs ../bin/cubatchd, as seen from this program, and waits for its socket. `device_memory` may
- * be NULL. The daemon ends with this thread at the latest. */
-bool test_daemon_start(struct test_daemon *daemon, const char *backend, const char *device_memory);
+/* As seen from this program's folder. */
+extern const char *test_daemon_program;
+
+/* Starts the daemon and waits for its socket. `options` has spaces between its words, or is NULL.
+ * The daemon ends with this thread at the latest. */
+bool test_daemon_start(struct test_daemon *daemon, const char *backend, const char *options);
 
 /* Returns whether it ended as the signal should end it: for SIGTERM, cleanly. */
 bool test_daemon_stop(struct test_daemon *daemon, int signal_number);
+
+/* Sends one line on a new connection. Returns the reply, or NULL. */
+cJSON *test_daemon_ask(const struct test_daemon *daemon, const char *request);
 
 /* A field of the daemon's status, or -1. A NULL group is the top level. */
 double test_daemon_number(const struct test_daemon *daemon, const char *group, const char *name);

@@ -1,5 +1,6 @@
 #include "tests/support/fixture.h"
 
+#include <dirent.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -149,6 +150,45 @@ bool run_mixed_jobs(cubatch *gpu, uint64_t seed, unsigned rounds)
         return false;
     }
     return true;
+}
+
+pid_t worker_of(const struct test_daemon *daemon)
+{
+    const pid_t worker = (pid_t)test_daemon_number(daemon, "worker", "pid");
+
+    if (worker <= 0)
+        abort();
+    return worker;
+}
+
+static int descriptors_of(pid_t process)
+{
+    char path[64];
+    int count = 0;
+
+    (void)snprintf(path, sizeof path, "/proc/%d/fd", process);
+    DIR *directory = required(opendir(path));
+    while (readdir(directory))
+        count++;
+    assert_int_equal(closedir(directory), 0);
+    return count;
+}
+
+int count_descriptors(const struct test_daemon *daemon)
+{
+    return descriptors_of(worker_of(daemon)) + descriptors_of(daemon->pid);
+}
+
+void assert_nothing_left(const struct test_daemon *daemon, int descriptors)
+{
+    assert_status_becomes(daemon, NULL, "clients", 0);
+    assert_status_becomes(daemon, "regions", "bytes", 0);
+    assert_status_becomes(daemon, "buffers", "bytes", 0);
+    assert_status_becomes(daemon, "memory", "used", 0);
+    for (int waited = 0; waited < 10000 && count_descriptors(daemon) > descriptors; waited += 10)
+        sleep_ms(10);
+    /* One more for the connection that has just asked for the worker's pid, if it is still open. */
+    assert_in_range(count_descriptors(daemon), 1, descriptors + 1);
 }
 
 bool child_succeeded(pid_t child)

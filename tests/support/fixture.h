@@ -44,6 +44,14 @@ void assert_status_becomes(const struct test_daemon *daemon, const char *group, 
  * all were right, and prints any that is not. It can be used in threads and child processes. */
 bool run_mixed_jobs(cubatch *gpu, uint64_t seed, unsigned rounds);
 
+/* Of the supervisor and its worker. */
+int count_descriptors(const struct test_daemon *daemon);
+
+/* Waits up to ten seconds for the daemon to hold nothing of any client's. */
+void assert_nothing_left(const struct test_daemon *daemon, int descriptors);
+
+pid_t worker_of(const struct test_daemon *daemon);
+
 /* Whether the child exited with 0. */
 bool child_succeeded(pid_t child);
 

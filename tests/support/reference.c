@@ -28,13 +28,15 @@ bool stats_are_equal(const struct cubatch_stats *a, const struct cubatch_stats *
 static uint8_t *run_step(const struct step *step, const struct shape shapes[2],
                          const uint8_t *bytes)
 {
-    uint8_t *made = malloc(max_u64(shapes[1].size, RECORD_WORDS * sizeof(uint64_t)));
+    uint8_t *made = malloc(max_u64(shapes[1].size, PARTIAL_WORDS_MAX * sizeof(uint64_t)));
     void *op = malloc(step->kind->op_size);
 
     if (made && op) {
-        const struct view in = view_packed(&shapes[0], (uint8_t *)bytes);
+        struct view in = view_packed(&shapes[0], (uint8_t *)bytes);
         const struct view out = view_packed(&shapes[1], made);
 
+        if (step->kind->takes_second)
+            in.planes[1] = in.planes[0];
         step->kind->describe(op, step->parameters, &in, &out);
         step->kind->run_on_cpu(op);
     } else {

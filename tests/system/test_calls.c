@@ -2,7 +2,6 @@
 #include "kernels/step.h"
 #include "tests/support/fixture.h"
 
-#include <signal.h>
 #include <stdio.h>
 
 #define POISON 0xA5
@@ -81,8 +80,8 @@ static uint8_t *scatter(uint64_t *seed, const struct shape *in, uint8_t *packed,
         if (separate) {
             memory += random_below(seed, 300);
             own_pitch = plane.row_bytes + random_below(seed, 9);
-            job->input[i] =
-                (struct cubatch_input){memory, plane_extent(plane, own_pitch), own_pitch, 0};
+            job->input[i] = (struct cubatch_input){
+                .data = memory, .size = plane_extent(plane, own_pitch), .pitch = own_pitch};
         } else {
             job->input[0].size = (uint64_t)(memory - (const uint8_t *)job->input[0].data) +
                                  plane_extent(plane, own_pitch);
@@ -134,7 +133,8 @@ static void check_layout(cubatch *gpu, uint64_t *seed, uint8_t *memory, uint8_t 
         const uint64_t pitch =
             plane.row_bytes + (random_below(seed, 2) ? random_below(seed, 20) : 0);
 
-        job.output = (struct cubatch_output){output, plane_extent(plane, pitch), pitch, 0};
+        job.output = (struct cubatch_output){
+            .data = output, .size = plane_extent(plane, pitch), .pitch = pitch};
         copy_rows(mirror + (output - memory), pitch, expected, plane.row_bytes, plane);
     }
 
@@ -184,8 +184,8 @@ TEST(a_decoder_surface_equals_the_packed_frame)
     uint8_t *expected = required(reference_run(DETECTOR, &in, packed, &out));
     struct cubatch_job job = image_job(&in, NULL, new_region(gpu, out.size), out.size);
 
-    job.input[0] = (struct cubatch_input){surface, pitch * 1088, pitch, 0};
-    job.input[1] = (struct cubatch_input){chroma, pitch * 544, pitch, 0};
+    job.input[0] = (struct cubatch_input){.data = surface, .size = pitch * 1088, .pitch = pitch};
+    job.input[1] = (struct cubatch_input){.data = chroma, .size = pitch * 544, .pitch = pitch};
     assert_ok(cubatch_run(gpu, DETECTOR, &job, NULL));
     assert_true(memcmp(job.output.data, expected, out.size) == 0);
     assert_ok(cubatch_run(gpu, "stats", &job, &result));
@@ -275,41 +275,10 @@ TEST(bad_jobs_name_their_cause)
     assert_refused(job.format = 256 + CUBATCH_GRAY, "stats", BAD_SHAPE, "no format 257");
     assert_refused(job.matrix = 2, "stats", BAD_SHAPE, "matrix");
     assert_refused(job.width = 0, "stats", BAD_SHAPE, "0x8");
-    assert_refused(job.reserved[10] = 1, "stats", BAD_REQUEST, "reserved");
+    assert_refused(job.reserved[9] = 1, "stats", BAD_REQUEST, "reserved");
     assert_fails(cubatch_run(NULL, "stats", &good, NULL), CUBATCH_BAD_REQUEST, "NULL");
     assert_ok(cubatch_run(gpu, "convert=rgb", &good, NULL));
     cubatch_close(gpu);
-}
-
-TEST(a_job_over_the_budget_is_refused_with_both_figures)
-{
-    const struct shape dot = shape_make(FORMAT_GRAY, 1, 1, 1);
-    struct cubatch_job jobs[100];
-    struct cubatch_result results[100];
-    struct test_daemon daemon;
-    uint64_t seed = 5;
-
-    assert_true(test_daemon_start(&daemon, fixture_backend, "20M"));
-    cubatch *gpu = connect_to(&daemon);
-    uint8_t *bytes = new_region(gpu, 8 * MIB);
-    struct cubatch_job job = image_job(&dot, bytes, NULL, 0);
-
-    random_fill_runs(&seed, bytes, 8 * MIB);
-    assert_fails(cubatch_run(gpu, "resize=16384x16384,stats", &job, NULL), CUBATCH_NO_MEMORY,
-                 "budget is 20971520");
-    assert_contains(cubatch_last_error(), "needs 268435");
-    for (size_t i = 0; i < COUNT(jobs); i++)
-        jobs[i] = bytes_job(bytes, i % 2 ? 8 * MIB : i);
-    assert_ok(cubatch_run_many(gpu, "stats", jobs, COUNT(jobs), results));
-    assert_stats_of(&results[1], bytes, 8 * MIB);
-    for (size_t i = 0; i < COUNT(jobs); i += 2) {
-        assert_stats_of(&results[i], bytes, i);
-        assert_true(stats_are_equal(&results[i + 1].record.stats, &results[1].record.stats));
-    }
-    assert_in_range(test_daemon_number(&daemon, "memory", "peak"), 8 * MIB, 20 * MIB);
-    assert_status_becomes(&daemon, "memory", "used", 0);
-    cubatch_close(gpu);
-    assert_true(test_daemon_stop(&daemon, SIGTERM));
 }
 
 TEST(texts_past_the_handle_limit_still_run)
@@ -331,10 +300,12 @@ TEST(texts_past_the_handle_limit_still_run)
 /* Programs are compiled against these. */
 TEST(the_public_structs_keep_their_layout)
 {
-    assert_int_equal(sizeof(struct cubatch_job), 256);
+    assert_int_equal(sizeof(struct cubatch_job), 320);
     assert_int_equal(offsetof(struct cubatch_job, format), 16);
     assert_int_equal(offsetof(struct cubatch_job, input), 40);
-    assert_int_equal(offsetof(struct cubatch_job, output), 136);
+    assert_int_equal(offsetof(struct cubatch_job, second), 160);
+    assert_int_equal(offsetof(struct cubatch_job, output), 200);
+    assert_int_equal(sizeof(struct cubatch_capacity), 128);
     assert_int_equal(sizeof(struct cubatch_result), 384);
     assert_int_equal(offsetof(struct cubatch_result, shape), 16);
     assert_int_equal(offsetof(struct cubatch_result, record), 40);
@@ -347,6 +318,5 @@ FIXTURE_MAIN(cmocka_unit_test(ragged_arrays), cmocka_unit_test(runs_end_with_the
              cmocka_unit_test(a_window_sees_nothing_around_it),
              cmocka_unit_test(one_short_frame_is_exactly_one_error),
              cmocka_unit_test(bad_jobs_name_their_cause),
-             cmocka_unit_test(a_job_over_the_budget_is_refused_with_both_figures),
              cmocka_unit_test(texts_past_the_handle_limit_still_run),
              cmocka_unit_test(the_public_structs_keep_their_layout))

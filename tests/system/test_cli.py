@@ -77,6 +77,20 @@ class Bytes(Case):
         done = self.cubatch("run", "stats", "-", self.write("big", data), input=data)
         self.assertCountEqual(records(done), [{"input": n, **expected} for n in ("-", "big")])
 
+    def test_a_long_pipe_takes_little_shared_memory(self):
+        mebibytes = 8192 if harness.BACKEND == "cuda" else 512
+        process = self.spawn("run", "stats", "-")
+        most = 0
+        for n in range(mebibytes // 16):
+            process.stdin.write(bytes([n % 2 + 1]) * (16 << 20))
+            most = max(most, self.daemon.status()["regions"]["bytes"])
+        process.stdin.close()
+        process.stdin = None
+        size = mebibytes << 20
+        totals = {"count": size, "min": 1, "max": 2, "sum": size * 3 // 2, "runs": mebibytes // 16}
+        self.assertEqual(self.next_record(process), {"input": "-", **totals})
+        self.assertTrue(0 < most < 256 << 20, most)
+
     def test_empty_standard_input(self):
         done = self.cubatch("run", "stats", "-")
         self.assertEqual(records(done), [{"input": "-", **stats_of(b"")}])
@@ -268,6 +282,14 @@ class Examples(Case):
         done = self.example("ragged_stats")
         self.assert_exit(done, 0)
         self.assertIn(b"1000 of 1000 arrays are right", done.stdout)
+
+    def test_resident_buffers(self):
+        with harness.Daemon("--device-memory", "48M") as daemon:
+            done = run(BUILD / "examples" / "resident_buffers", env=daemon.environment())
+            self.assert_exit(done, 0)
+            self.assertIn(b"4194304 of 4194304 values are right, with 48 of 48 MiB", done.stdout)
+            buffers = daemon.status()["buffers"]
+            self.assertEqual((buffers["loads"], buffers["spills"]), (4, 0))
 
     def test_video_threads(self):
         names = []

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shlex
 import signal
 import socket
 import time
@@ -63,7 +64,7 @@ class Lifecycle(harness.DaemonTest):
     def test_usage_errors(self):
         for arguments, part in [
             (["--backend", "opencl"], "auto, cuda or cpu"),
-            (["--device", "-1"], "device number"),
+            (["--device", "-1"], "whole number"),
             (["--device-memory", "lots"], "not a size"),
             (["--device-memory", "512"], "less than 1M"),
             (["--device-memory"], "needs a value"),
@@ -145,6 +146,21 @@ class Lifecycle(harness.DaemonTest):
             self.assert_exit(self.cubatch("status"), 0)
         finally:
             os.kill(worker, signal.SIGCONT)
+
+    def test_a_small_dev_shm_is_no_limit(self):
+        confine = ["unshare", "--mount", "sh", "-c"]
+        mount = "mount -t tmpfs -o size=64M tmpfs /dev/shm"
+        if run(*confine, mount).returncode != 0:
+            self.skipTest("this user cannot mount a private /dev/shm")
+        program = self.folder / "confined"
+        inner = shlex.quote(f'{mount} && exec "$0" "$@"')
+        program.write_text(f'#!/bin/sh\nexec {shlex.join(confine)} {inner} "$PROGRAM" "$@"\n')
+        program.chmod(0o700)
+        (self.folder / "v.y4m").write_bytes(harness.y4m(8192, 8192, [bytes(64 << 20)] * 3, "Cmono"))
+        with Daemon(program=program, env={**os.environ, "PROGRAM": str(CUBATCHD)}) as daemon:
+            env = {**daemon.environment(), "PROGRAM": str(CUBATCH)}
+            done = run(program, "run", "stats", self.folder / "v.y4m", env=env)
+            self.assertEqual(done.stdout.count(b'"count":67108864'), 3, done.errors)
 
     def test_running_out_of_descriptors_passes(self):
         with Daemon() as daemon:

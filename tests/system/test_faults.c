@@ -1,35 +1,12 @@
 /* When a process dies or forks: the daemon, its worker, or a client. */
 #include "tests/support/fixture.h"
 
-#include <dirent.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-static pid_t worker_of(const struct test_daemon *daemon)
-{
-    const pid_t worker = (pid_t)test_daemon_number(daemon, "worker", "pid");
-
-    if (worker <= 0)
-        abort();
-    return worker;
-}
-
-static int count_descriptors(pid_t process)
-{
-    char path[64];
-    int count = 0;
-
-    (void)snprintf(path, sizeof path, "/proc/%d/fd", process);
-    DIR *directory = required(opendir(path));
-    while (readdir(directory))
-        count++;
-    assert_int_equal(closedir(directory), 0);
-    return count;
-}
 
 TEST(no_daemon_is_a_clear_error)
 {
@@ -178,6 +155,17 @@ TEST(a_new_worker_finishes_each_job_once)
     assert_true(test_daemon_stop(&daemon, SIGTERM));
 }
 
+static bool use_buffers_for_ever(cubatch *gpu)
+{
+    static uint8_t bytes[300000];
+    cubatch_buffer buffer = 0;
+
+    while (!cubatch_buffer_alloc(gpu, sizeof bytes, &buffer) &&
+           !cubatch_buffer_upload(gpu, buffer, 0, bytes, sizeof bytes))
+        continue;
+    return false;
+}
+
 TEST(killed_clients_leave_nothing_behind)
 {
     cubatch *gpu = connect_to(&fixture_daemon);
@@ -187,9 +175,8 @@ TEST(killed_clients_leave_nothing_behind)
     assert_true(run_mixed_jobs(gpu, seed, 30));
     cubatch_close(gpu);
     assert_status_becomes(&fixture_daemon, "regions", "count", 0);
-    const pid_t worker = worker_of(&fixture_daemon);
     sleep_ms(100);
-    const int descriptors = count_descriptors(fixture_daemon.pid) + count_descriptors(worker);
+    const int descriptors = count_descriptors(&fixture_daemon);
 
     gpu = connect_to(&fixture_daemon);
     for (int i = 0; i < 100; i++) {
@@ -198,22 +185,14 @@ TEST(killed_clients_leave_nothing_behind)
 
         if (child == 0)
             _exit(cubatch_connect(fixture_daemon.socket, &own) ||
-                  !run_mixed_jobs(own, seed, UINT32_MAX));
+                  !(i % 3 ? run_mixed_jobs(own, seed, UINT32_MAX) : use_buffers_for_ever(own)));
         assert_true(child > 0 && run_mixed_jobs(gpu, seed, 1 + random_below(&seed, 6)));
         assert_int_equal(kill(child, SIGKILL), 0);
         assert_int_equal(waitpid(child, NULL, 0), child);
         random_next(&seed);
     }
     cubatch_close(gpu);
-    assert_status_becomes(&fixture_daemon, NULL, "clients", 0);
-    assert_status_becomes(&fixture_daemon, "regions", "bytes", 0);
-
-    int left = 0;
-    for (int waited = 0; waited < 10000 && (waited == 0 || left > descriptors); waited += 10) {
-        sleep_ms(10);
-        left = count_descriptors(fixture_daemon.pid) + count_descriptors(worker);
-    }
-    assert_in_range(left, 1, descriptors);
+    assert_nothing_left(&fixture_daemon, descriptors);
 }
 
 static bool child_copes(cubatch *inherited, unsigned index)

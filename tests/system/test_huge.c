@@ -26,9 +26,15 @@ TEST(past_four_gibibytes)
     assert_ok(cubatch_run(gpu, "stats", &job, &result));
     assert_memory_equal(&result.record.stats, &expected, sizeof expected);
 
+    uint64_t bins[256];
+    job.output = (struct cubatch_output){.data = bins, .size = sizeof bins};
+    assert_ok(cubatch_run(gpu, "histogram", &job, NULL));
+    assert_int_equal(bins[7], UINT64_C(4294967296));
+    assert_int_equal(bins[9], 1);
+
     /* Two rows 4 GiB apart: read in place by convert, and packed by a copy for stats. */
     job = image_job(&column, bytes, bytes + SIZE, 6);
-    job.input[0] = (struct cubatch_input){bytes, SIZE, SIZE - 1, 0};
+    job.input[0] = (struct cubatch_input){.data = bytes, .size = SIZE, .pitch = SIZE - 1};
     assert_ok(cubatch_run(gpu, "convert=rgb", &job, NULL));
     assert_memory_equal(bytes + SIZE, "\7\7\7\11\11\11", 6);
     assert_ok(cubatch_run(gpu, "stats", &job, &result));

@@ -35,6 +35,12 @@ class Installed(harness.DaemonTest):
             )
             self.assertIn("1000 of 1000", self.succeed("./example", env=self.daemon.environment()))
 
+    def test_no_fault_injection_is_installed(self):
+        self.assertIn(b"CUBATCH_FAULTS", (BUILD / "tests" / "cubatchd-faulty").read_bytes())
+        for path in self.folder.rglob("*"):
+            if path.is_file():
+                self.assertNotIn(b"CUBATCH_FAULTS", path.read_bytes(), path)
+
     def test_the_header_is_plain_c_and_cpp(self):
         for compiler, language, standard in [("cc", "c", "c99"), ("c++", "c++", "c++11")]:
             flags = ["-x", language, f"-std={standard}", "-pedantic", "-Wall", "-Werror"]
@@ -53,7 +59,8 @@ class Installed(harness.DaemonTest):
     def test_the_library_cannot_print_exit_or_reach_cuda(self):
         needed = set(re.findall(r" U (\w+)", self.succeed("nm", "-D", self.shared)))
         self.assertIn("sendmsg", needed)
-        forbidden = r"(__)?v?f?printf.*|f?puts|perror|stdout|stderr|_?exit|abort|__assert_fail|signal|sigaction|dlopen|cu.*"
+        forbidden = r"(__)?v?f?printf.*|f?puts|perror|stdout|stderr|_?exit|abort"
+        forbidden += r"|__assert_fail|signal|sigaction|dlopen|cu.*"
         self.assertEqual([name for name in needed if re.fullmatch(forbidden, name)], [])
 
 

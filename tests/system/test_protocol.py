@@ -14,7 +14,8 @@ import harness
 from harness import stats_of, wait_for
 
 BAD_REQUEST, BAD_RANGE, OVERLAP, BAD_HANDLE = 1, 4, 5, 6
-GRAY, RGB, STATS = 1, 2, 10
+GRAY, RGB, STATS, SUM = 1, 2, 10, 12
+MORE_FOLLOWS, CONTINUES, COPY = 2, 4, 8
 
 
 @contextlib.contextmanager
@@ -51,11 +52,16 @@ class Ring:
             words[128 // 8] = self.count if tail is None else tail
         os.write(self.doorbell, b"\0")
 
-    def fill(self, slot, pipeline, inputs, outputs=(), image=(0, 0, 0), reserved=0):
+    def fill(
+        self, slot, pipeline, inputs, outputs=(), second=(), image=(0, 0, 0), flags=0, reserved=0
+    ):
         kind, width, height = image
-        head = (pipeline, width, height, kind, 0, 0, len(inputs), len(outputs), reserved)
-        spans = b"".join(struct.pack("4Q", *span) for span in [*inputs, *outputs])
-        entry = struct.pack("QII6B10x", *head) + spans
+        counts = len(inputs), len(outputs), len(second)
+        spans = b"".join(struct.pack("4Q", *span) for span in [*inputs, *outputs, *second])
+        entry = (
+            struct.pack("QII8B8x", pipeline, width, height, kind, 0, 0, *counts, flags, reserved)
+            + spans
+        )
         self.memory[self.jobs + 256 * slot : self.jobs + 256 * slot + len(entry)] = entry
 
     def run(self, *job, **fields):
@@ -266,7 +272,7 @@ class Rings(harness.DaemonTest):
             ((first, 250, 7, 0), BAD_RANGE, "7 bytes at offset 250, in a region of 256"),
             ((first, 2**64 - 1, 2, 0), BAD_RANGE, "outside its region"),
             ((first, 2, 2**64 - 1, 0), BAD_RANGE, "outside its region"),
-            ((0, 0, 1, 0), BAD_HANDLE, "region 0"),
+            ((0, 0, 1, 0), BAD_HANDLE, "buffer 0"),
             ((other.regions[0], 0, 1, 0), BAD_HANDLE, "not this connection's"),
         ]:
             self.assert_fails(ring.run(ring.stats, [span]), status, part)
@@ -279,6 +285,25 @@ class Rings(harness.DaemonTest):
             self.assert_fails(outcome, OVERLAP, "overlaps the input")
         self.assert_works(ring)
         self.assert_works(other)
+
+    def test_buffers_flags_and_a_second_input(self):
+        ring = self.attach(struct.pack("4f", 1.5, 2, 10, 20))
+        region, control = ring.regions[0], ring.control
+        buffer = control.result("allocate", size=8)["handle"]
+        self.assertEqual(control.result("locate", handle=buffer), {"place": "unused"})
+        self.assertEqual(ring.run(0, [(region, 0, 8, 0)], [(buffer, 0, 8, 0)], flags=COPY)[0], 0)
+        self.assertEqual(control.result("locate", handle=buffer), {"place": "device"})
+        opened = control.result("open", pipeline="mul,sum")
+        dot = opened.pop("handle")
+        self.assertEqual(opened, {"record": True, "output": False, "inputs": 2})
+        for flags, expected in [(MORE_FOLLOWS, (2, 55.0)), (CONTINUES, (4, 110.0))]:
+            job = {"second": [(region, 8, 8, 0)], "flags": flags}
+            status, (kind, *fields) = ring.run(dot, [(buffer, 0, 8, 0)], **job)
+            record = struct.unpack("Qd", struct.pack("2Q", *fields[:2]))
+            self.assertEqual((status, kind, record), (0, SUM, expected))
+        self.assertEqual(control.result("capacity", handle=ring.stats, size=4096)["items"], 256)
+        control.result("free", handle=buffer)
+        self.assertEqual(control.result("locate", handle=buffer), {"place": "dead"})
 
     def test_handles_end_with_their_owner_only(self):
         ring, other = self.attach(), self.attach()

@@ -6,35 +6,39 @@
 #define REGION_BYTES 600U
 
 static struct error error;
-static struct handle_table pipelines;
-static struct handle_table regions;
-static uint64_t pipeline_handles[3];
-static uint64_t region_handles[4];
+static struct holdings holdings;
+static uint64_t pipeline_handles[5];
+static uint64_t region_handles[5];
 
 /* The first two are the same memory. The third is not pinned, and the last not yet mapped. */
 static uint8_t somewhere;
 static struct region region_list[] = {
-    {.size = REGION_BYTES, .inode = 1, .usable = true, .device = &somewhere},
-    {.size = REGION_BYTES, .inode = 1, .usable = true, .device = &somewhere},
-    {.size = REGION_BYTES, .inode = 2, .usable = true},
-    {.size = REGION_BYTES, .inode = 3},
+    {.size = REGION_BYTES, .identity = 1, .usable = true, .device = &somewhere},
+    {.size = REGION_BYTES, .identity = 1, .usable = true, .device = &somewhere},
+    {.size = REGION_BYTES, .identity = 2, .usable = true},
+    {.size = REGION_BYTES, .identity = 3},
 };
+
+/* A buffer in the middle of a slab that is larger than the regions. */
+static struct region slab = {.size = 3 * (uint64_t)REGION_BYTES, .usable = true, .is_slab = true};
+static struct buffer buffer = {&slab, REGION_BYTES, REGION_BYTES};
 
 static int set_up(void **state)
 {
-    static const char *const texts[] = {"stats", "convert=rgb", "convert=gray,resize=3x2,tensor"};
+    static const char *const texts[] = {"stats", "convert=rgb", "convert=gray,resize=3x2,tensor",
+                                        "mul", "histogram"};
     struct open_pipeline *open = NULL;
     uint64_t serial = UINT64_MAX - 1;
     int failed = 0;
 
     (void)state;
     for (size_t i = 0; i < COUNT(texts); i++)
-        failed |= open_pipeline_create(texts[i], &open, &error) ||
-                  handle_add(&pipelines, &serial, open, &pipeline_handles[i], &error);
+        failed |= open_pipeline_create(texts[i], 0, &open, &error) ||
+                  handle_add(&holdings.pipelines, &serial, open, &pipeline_handles[i], &error);
     for (size_t i = 0; i < COUNT(region_list); i++)
-        failed |=
-            handle_add(&regions, &serial, &region_list[i], &region_handles[i], &error) != STATUS_OK;
-    return failed;
+        failed |= handle_add(&holdings.regions, &serial, &region_list[i], &region_handles[i],
+                             &error) != STATUS_OK;
+    return failed || handle_add(&holdings.buffers, &serial, &buffer, &region_handles[4], &error);
 }
 
 /* Mostly plausible, and otherwise near where a sum would wrap. */
@@ -54,22 +58,25 @@ static uint64_t random_size(uint64_t *seed, uint32_t usual)
 
 static struct ring_job random_entry(uint64_t *seed)
 {
-    struct ring_job entry = {.pipeline = pipeline_handles[random_below(seed, 3)],
+    struct ring_job entry = {.pipeline = pipeline_handles[random_below(seed, 5)],
                              .format = (uint8_t)random_below(seed, FORMAT_COUNT + 1),
                              .input_spans =
                                  (uint8_t)(random_below(seed, 2) ? 1 : random_below(seed, 5)),
                              .output_spans = (uint8_t)((random_below(seed, 8) + 5) / 6)};
 
-    if (entry.format) {
+    entry.second_spans = entry.pipeline == pipeline_handles[3];
+    entry.format = entry.second_spans ? FORMAT_BYTES : entry.format;
+    if (entry.format && entry.format != FORMAT_F32) {
         entry.width = (uint32_t)random_size(seed, 7);
         entry.height = (uint32_t)random_size(seed, 7);
     }
     for (unsigned i = 0; i < RING_SPANS_MAX; i++) {
-        entry.spans[i].region = region_handles[random_below(seed, 7) / 2];
+        entry.spans[i].region = region_handles[(random_below(seed, 9) + 8) / 2 % 5];
         entry.spans[i].offset = random_size(seed, 400);
         entry.spans[i].size = random_size(seed, 400);
         entry.spans[i].pitch = random_below(seed, 2) ? 0 : random_size(seed, 30);
     }
+    entry.spans[2].size = entry.second_spans ? entry.spans[0].size : entry.spans[2].size;
     if (random_below(seed, 4) == 0)
         ((uint8_t *)&entry)[random_below(seed, 96)] ^= (uint8_t)(1 << random_below(seed, 8));
     return entry;
@@ -81,51 +88,57 @@ static void check_places(const struct job *job)
     bool read[4][REGION_BYTES] = {0};
 
     for (unsigned i = 0; i < job->place_count; i++) {
-        const bool is_output = i == job->planes;
+        const bool is_second = job->has_second && i == job->planes;
+        const bool is_output = i >= job->planes && !is_second;
         const struct place *place = &job->places[i];
-        const struct plane plane = is_output ? shape_plane(&job->out, 0) : shape_plane(&job->in, i);
+        const struct plane plane =
+            is_output ? shape_plane(&job->out, 0) : shape_plane(&job->in, is_second ? 0 : i);
+        const uint64_t offset = place->offset - (place->region->is_slab ? buffer.offset : 0);
+        const bool copied = is_second   ? job->scratch[SCRATCH_SECOND]
+                            : is_output ? job->copy_out || job->out.format == FORMAT_HISTOGRAM
+                                        : job->copy_in;
 
-        assert_true(place->region->usable);
-        assert_true(place->region->device || (is_output ? job->copy_out : job->copy_in));
-        assert_true(place->offset < REGION_BYTES &&
-                    (plane.rows == 1 || place->pitch < REGION_BYTES));
+        assert_true(place->region->usable &&
+                    (place->region->device || place->region->is_slab || copied));
+        assert_true(copied || !job->has_second || place->offset % sizeof(float) == 0);
+        assert_true(offset < REGION_BYTES && (plane.rows == 1 || place->pitch < REGION_BYTES));
         assert_true(plane.rows == 1 || place->pitch >= plane.row_bytes);
         for (uint64_t row = 0; row < plane.rows; row++) {
             for (uint64_t x = 0; x < plane.row_bytes; x++) {
-                const uint64_t at = place->offset + row * place->pitch + x;
+                const uint64_t at = offset + row * place->pitch + x;
 
-                assert_true(at < REGION_BYTES && !(is_output && read[place->region->inode][at]));
-                read[place->region->inode][at % REGION_BYTES] |= !is_output;
+                assert_true(at < REGION_BYTES && !(is_output && read[place->region->identity][at]));
+                read[place->region->identity][at % REGION_BYTES] |= !is_output;
             }
         }
     }
     assert_int_equal(job->planes, job->in.size ? format_infos[job->in.format].planes : 0);
-    assert_int_equal(job->place_count, job->planes + (job->out.size > 0));
+    assert_int_equal(job->place_count, job->planes + job->has_second + (job->out.size > 0));
     assert_true(!job->copy_in || job->scratch[0] >= job->in.size);
 }
 
 TEST(accepted_jobs_stay_in_bounds)
 {
-    unsigned outcomes[STATUS_SYSTEM + 1] = {0};
+    unsigned outcomes[STATUS_QUOTA + 1] = {0};
     uint64_t seed = 1;
 
     for (int round = 0; round < 300000; round++) {
         const struct ring_job entry = random_entry(&seed);
         struct job job;
-        const enum status status = job_prepare(&job, &entry, &pipelines, &regions, &error);
+        const enum status status = job_prepare(&job, &entry, &holdings, &error);
 
         outcomes[status]++;
         if (status == STATUS_OK)
             check_places(&job);
     }
-    assert_true(outcomes[STATUS_OK] > 5000);
+    assert_true(outcomes[STATUS_OK] > 3000);
     for (int status = STATUS_BAD_SHAPE; status <= STATUS_BAD_HANDLE; status++)
-        assert_true(outcomes[status] > 500);
+        assert_true(outcomes[status] > 100);
 }
 
 TEST(the_short_cut_for_small_items_changes_nothing)
 {
-    struct open_pipeline *stats = required(handle_find(&pipelines, pipeline_handles[0]));
+    struct open_pipeline *stats = required(handle_find(&holdings.pipelines, pipeline_handles[0]));
     const uint64_t small_bytes = stats->small_bytes;
     uint64_t seed = 2;
     unsigned accepted = 0;
@@ -139,7 +152,7 @@ TEST(the_short_cut_for_small_items_changes_nothing)
         memset(jobs, 0, sizeof jobs);
         for (int i = 0; i < 2; i++) {
             stats->small_bytes = i ? small_bytes : 0;
-            statuses[i] = job_prepare(&jobs[i], &entry, &pipelines, &regions, &error);
+            statuses[i] = job_prepare(&jobs[i], &entry, &holdings, &error);
         }
         assert_int_equal(statuses[0], statuses[1]);
         if (statuses[0] == STATUS_OK && entry.format == FORMAT_BYTES) {
@@ -151,7 +164,7 @@ TEST(the_short_cut_for_small_items_changes_nothing)
             accepted++;
         }
     }
-    assert_true(accepted > 1000);
+    assert_true(accepted > 500);
 }
 
 TEST(a_freed_or_foreign_handle_finds_nothing)

@@ -16,7 +16,7 @@
 #define ITEMS_MAX 48
 #define POISON 0xA5
 #define GUARD_BYTES 32U
-#define TABLE_BYTES (64 * KIB)
+#define TABLE_BYTES (128 * KIB)
 
 static struct backend *backend;
 static struct error error;
@@ -43,10 +43,9 @@ static void finish_lane(void)
         assert_backend(backend->calls->poll(backend, 0, &done, &error));
 }
 
-static void transfer(bool to_device, uint8_t *to, const uint8_t *from, uint64_t size)
+static void transfer(uint8_t *to, const uint8_t *from, uint64_t size)
 {
-    const struct copy copy = {
-        .to_device = to_device, .to = to, .from = from, .row_bytes = size, .rows = 1};
+    const struct copy copy = {.to = to, .from = from, .row_bytes = size, .rows = 1};
 
     assert_backend(backend->calls->copy(backend, 0, &copy, &error));
     finish_lane();
@@ -76,31 +75,32 @@ static void place_item(uint64_t *seed, struct item *item, const struct step_kind
     in->shape = item->in;
     for (unsigned i = 0; i < format_infos[item->in.format].planes; i++) {
         const struct plane plane = shape_plane(&item->in, i);
-        const uint64_t offset = random_below(seed, 18);
+        const uint64_t offset = random_below(seed, 18) * (kind->reads_floats ? sizeof(float) : 1);
         struct buffer *buffer = &item->planes[i];
 
         in->pitches[i] = plane.row_bytes + (random_below(seed, 2) ? random_below(seed, 40) : 0);
         buffer_create(buffer, offset + plane_extent(plane, in->pitches[i]));
         copy_rows(buffer->host + offset, in->pitches[i], source.planes[i], plane.row_bytes, plane);
-        transfer(true, buffer->device, buffer->host, buffer->size);
+        transfer(buffer->device, buffer->host, buffer->size);
         in->planes[i] = buffer->device + offset;
     }
+    if (kind->takes_second)
+        in->planes[1] = in->planes[0];
 
     uint8_t *expected = required(reference_run(item->text, &item->in, packed, &out->shape));
-    const uint64_t unit = kind->makes_record ? 8 : format_infos[out->shape.format].sample_bytes;
+    const uint64_t unit = kind->partial_words ? 8 : format_infos[out->shape.format].sample_bytes;
     const uint64_t offset = GUARD_BYTES + unit * random_below(seed, 18);
-    const struct plane plane = kind->makes_record
-                                   ? (struct plane){RECORD_WORDS * sizeof(uint64_t), 1}
+    const struct plane plane = kind->partial_words
+                                   ? (struct plane){kind->partial_words * sizeof(uint64_t), 1}
                                    : shape_plane(&out->shape, 0);
-    if (kind->makes_record) {
+    if (kind == &step_stats) {
         const struct cubatch_stats stats = reference_stats(packed, item->in.size);
 
-        memset(expected, 0, plane.row_bytes);
         memcpy(expected, &stats, sizeof stats);
     }
     out->pitches[0] = plane.row_bytes + unit * random_below(seed, 9);
     buffer_create(&item->output, offset + plane_extent(plane, out->pitches[0]) + GUARD_BYTES);
-    transfer(true, item->output.device, item->output.host, item->output.size);
+    transfer(item->output.device, item->output.host, item->output.size);
     copy_rows(item->output.host + offset, out->pitches[0], expected, plane.row_bytes, plane);
     out->planes[0] = item->output.device + offset;
     free(expected);
@@ -110,7 +110,7 @@ static void check_item(struct item *item)
 {
     uint8_t *made = required(malloc(item->output.size));
 
-    transfer(false, made, item->output.device, item->output.size);
+    transfer(made, item->output.device, item->output.size);
     if (memcmp(made, item->output.host, item->output.size) != 0)
         fail_msg("%s is wrong on %s %ux%u, %zu bytes", item->text,
                  format_infos[item->in.format].name, item->in.width, item->in.height,
@@ -138,7 +138,7 @@ static unsigned run_items(uint64_t *seed, struct item *items, unsigned count)
 
         assert_backend(pipeline_parse(&pipeline, item->text, &error));
         const struct step *step = &pipeline.steps[0];
-        (step->kind->makes_record ? random_fill_runs : random_fill)(seed, packed, item->in.size);
+        (step->kind == &step_stats ? random_fill_runs : random_fill)(seed, packed, item->in.size);
         place_item(seed, item, step->kind, packed, &in, &out);
         launches[step->id].step = step->id;
         launch_append(&launches[step->id], tables + step->id * TABLE_BYTES, step->parameters, &in,
@@ -154,7 +154,7 @@ static unsigned run_items(uint64_t *seed, struct item *items, unsigned count)
             continue;
         flat += launch_is_flat(launch) != 0;
         buffer_create(&table, launch->op_count * step_kinds[id]->op_size);
-        transfer(true, table.device, tables + id * TABLE_BYTES, table.size);
+        transfer(table.device, tables + id * TABLE_BYTES, table.size);
         launch->ops = launch_is_flat(launch) ? pinned + id * TABLE_BYTES : table.device;
         assert_backend(backend->calls->launch(backend, 0, launch, &error));
         finish_lane();
@@ -199,6 +199,27 @@ TEST(stats_round_the_edges_of_loads_and_tiles)
         for (unsigned i = 0; i < ITEMS_MAX; i++)
             sizes[i] = i % 7 == 6 ? i % 2 : edges[edge] + i - ITEMS_MAX / 2;
         assert_int_equal(run_stats(&seed, sizes, ITEMS_MAX), edges[edge] < STATS_TILE_BYTES);
+    }
+}
+
+/* Random bytes are floats of every size, with infinities and NaNs among them. */
+TEST(histograms_sums_and_arrays)
+{
+    static const char *const texts[] = {"histogram", "sum", "add", "mul", "scale=-0.3:1e-39"};
+    static const uint32_t limits[] = {40, 16000, 70000, 700000};
+    uint64_t seed = 6;
+
+    for (size_t round = 0; round < 2 * COUNT(limits); round++) {
+        struct item items[ITEMS_MAX];
+
+        for (unsigned i = 0; i < ITEMS_MAX; i++) {
+            const uint64_t size =
+                i < COUNT(texts) ? 65536 * (round % 3) : random_below(&seed, limits[round / 2]);
+
+            items[i] = (struct item){.in.size = i % COUNT(texts) ? size / 4 * 4 : size};
+            (void)snprintf(items[i].text, sizeof items[i].text, "%s", texts[i % COUNT(texts)]);
+        }
+        assert_true(run_items(&seed, items, ITEMS_MAX) == COUNT(texts) || round > 0);
     }
 }
 
@@ -271,6 +292,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stats_of_every_small_size),
         cmocka_unit_test(stats_round_the_edges_of_loads_and_tiles),
+        cmocka_unit_test(histograms_sums_and_arrays),
         cmocka_unit_test(images_of_one_tile_each),
         cmocka_unit_test(images_of_many_tiles),
         cmocka_unit_test(images_at_the_extremes),

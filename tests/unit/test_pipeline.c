@@ -76,6 +76,10 @@ TEST(texts_that_are_refused)
         {"tensor:std=1e-60", "std cannot be 0"},
         {"tensor:std=1:STD=2", "given twice"},
         {"tensor:mean=1:f16", "\"f16\" is an argument too many"},
+        {"add,mul", "one add or mul"},
+        {"scale", "the factor is missing"},
+        {"scale=2:inf", "not a finite number"},
+        {"scale=1:2:3", "too many"},
         {"stats=1:2:3:4:5:6:7:8:9", "too many arguments"},
     };
     struct shape out;
@@ -96,6 +100,8 @@ TEST(steps_refuse_what_they_cannot_take)
         {"resize=1x1", FORMAT_NV12, "does not take nv12: put convert=rgb"},
         {"tensor", FORMAT_I444, "convert=rgb"},
         {"convert=rgb", FORMAT_BYTES, "not plain bytes"},
+        {"sum", FORMAT_RGB, "put tensor before"},
+        {"tensor=f16,scale=2", FORMAT_RGB, "not tensor_f16"},
         {"tensor,resize=1x1", FORMAT_RGB, "put it before tensor"},
         {"tensor:mean=1/2/3", FORMAT_GRAY, "the image is gray"},
     };

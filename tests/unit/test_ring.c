@@ -87,7 +87,7 @@ TEST(no_job_or_wake_up_is_lost)
 /* A worker dies after any step, perhaps between a slot's word and the count that follows it. */
 TEST(the_journal_recovers_from_a_death_at_any_store)
 {
-    struct journal *journal = required(calloc(1, journal_bytes(SLOTS)));
+    struct journal *journal = required(calloc(1, sizeof *journal));
     struct journal_job model[SLOTS] = {0};
     struct journal_job found[SLOTS];
     bool unfinished[SLOTS] = {0};
@@ -123,11 +123,41 @@ TEST(the_journal_recovers_from_a_death_at_any_store)
     free(journal);
 }
 
+TEST(kept_state_counts_from_its_writers_commit)
+{
+    struct journal *journal = required(calloc(1, sizeof *journal));
+    const uint64_t pipeline = 7 << 16 | 3;
+    const uint64_t *kept = NULL;
+
+    for (uint64_t value = 1; value < 20; value++) {
+        const uint32_t slot = value / 3 % SLOTS;
+
+        journal_take(journal, slot);
+        /* As often as workers die before the commit. */
+        for (uint64_t attempt = 0; attempt <= value % 3; attempt++) {
+            journal_keep(journal, slot, pipeline, &value, 1);
+            kept = journal_kept(journal, pipeline);
+            assert_int_equal(kept ? *kept : 0, value - 1);
+        }
+        journal_commit(journal, slot);
+        assert_int_equal(*(const uint64_t *)required((void *)journal_kept(journal, pipeline)),
+                         value);
+    }
+    assert_null(journal_kept(journal, pipeline + (1 << 16)));
+    journal_take(journal, 0);
+    journal_keep(journal, 0, pipeline, NULL, 0);
+    assert_non_null(journal_kept(journal, pipeline));
+    journal_commit(journal, 0);
+    assert_null(journal_kept(journal, pipeline));
+    free(journal);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_job_or_wake_up_is_lost),
         cmocka_unit_test(the_journal_recovers_from_a_death_at_any_store),
+        cmocka_unit_test(kept_state_counts_from_its_writers_commit),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL) != 0;

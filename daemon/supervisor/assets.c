@@ -1,0 +1,205 @@
+#include "daemon/supervisor/assets.h"
+
+#include "proto/shm.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysinfo.h>
+
+#define BUFFER_ALIGNMENT 256U
+/* A larger buffer has a slab of its own, so that it is spilled and freed by itself. */
+#define SHARED_BUFFER_BYTES_MAX (SLAB_GRANULE_BYTES / 8)
+
+struct asset {
+    uint64_t size;
+    /* A region's. */
+    int fd;
+    bool pin;
+    uint64_t inode;
+    /* A buffer's. */
+    struct slab *slab;
+    uint64_t offset;
+    char text[]; /* a pipeline's */
+};
+
+static enum status add(struct session *session, enum asset_kind kind, const struct asset *fields,
+                       const char *text, uint64_t *handle, struct error *error)
+{
+    const size_t text_size = strlen(text) + 1;
+
+    if (session->assets[kind].count == HANDLES_MAX)
+        return failure(error, STATUS_LIMIT, "the connection has %u %ss, which is the limit",
+                       HANDLES_MAX, asset_kinds[kind].name);
+    if (user_charge(session->user, QUOTA_HANDLES, 1, error))
+        return error_status(error);
+
+    struct asset *asset = malloc(sizeof *asset + text_size);
+    if (asset
+            ? handle_add(&session->assets[kind], &session->supervisor->serial, asset, handle, error)
+            : failure_memory(error)) {
+        user_refund(session->user, QUOTA_HANDLES, 1);
+        free(asset);
+        return error_status(error);
+    }
+    *asset = *fields;
+    memcpy(asset->text, text, text_size);
+    session->supervisor->asset_counts[kind]++;
+    session->supervisor->asset_bytes[kind] += fields->size;
+    return STATUS_OK;
+}
+
+/* Pinning and spilling make pages real, and nothing else counts them against any limit. */
+static enum status check_room(const struct supervisor *supervisor, enum asset_kind kind,
+                              uint64_t size, struct error *error)
+{
+    uint64_t taken = supervisor->asset_bytes[ASSET_REGION];
+    struct sysinfo info;
+
+    if (sysinfo(&info) < 0)
+        return failure_errno(error, "cannot read the size of memory");
+    const uint64_t limit = (uint64_t)info.totalram * info.mem_unit / 4 * 3;
+
+    for (int place = SLAB_UNUSED; place <= SLAB_ON_HOST; place++)
+        taken += supervisor->slab_bytes[place];
+    if (size > limit || taken > limit - size)
+        return failure(error, STATUS_LIMIT,
+                       "a %s of %" PRIu64
+                       " bytes is too large: regions and buffers may hold %" PRIu64
+                       ", three quarters of the machine's memory, and hold %" PRIu64,
+                       asset_kinds[kind].name, size, limit, taken);
+    return STATUS_OK;
+}
+
+enum status asset_create_region(struct session *session, int fd, uint64_t *handle,
+                                struct error *error)
+{
+    struct asset fields = {.fd = fd};
+    enum status status = shm_inspect(fd, &fields.size, &fields.inode, error);
+
+    if (!status)
+        status = check_room(session->supervisor, ASSET_REGION, fields.size, error);
+    /* Past the quota a region is slower, not refused. */
+    fields.pin = !status && !user_charge(session->user, QUOTA_PINNED, fields.size, error);
+    if (!status)
+        status = add(session, ASSET_REGION, &fields, "", handle, error);
+    if (status) {
+        user_refund(session->user, QUOTA_PINNED, fields.pin ? fields.size : 0);
+        fd_close(&fd);
+    }
+    return status;
+}
+
+enum status asset_create_pipeline(struct session *session, const char *text, uint64_t *handle,
+                                  struct error *error)
+{
+    return add(session, ASSET_PIPELINE, &(struct asset){.fd = -1}, text, handle, error);
+}
+
+void slab_move(struct supervisor *supervisor, struct slab *slab, enum slab_place place, int fd)
+{
+    supervisor->slab_bytes[slab->place] -= slab->size;
+    supervisor->slab_bytes[place] += slab->size;
+    fd_close(&slab->fd);
+    slab->place = place;
+    slab->fd = fd;
+}
+
+static struct slab *create_slab(struct session *session, uint64_t size, struct error *error)
+{
+    if (check_room(session->supervisor, ASSET_BUFFER, size, error))
+        return NULL;
+    size = round_up(size, SLAB_GRANULE_BYTES);
+    if (user_charge(session->user, QUOTA_SPILLED, size, error))
+        return NULL;
+
+    struct slab *slab = calloc(1, sizeof *slab);
+    if (slab ? handle_add(&session->slabs, &session->supervisor->serial, slab, &slab->handle, error)
+             : failure_memory(error)) {
+        user_refund(session->user, QUOTA_SPILLED, size);
+        free(slab);
+        return NULL;
+    }
+    slab->size = size;
+    slab->fd = -1;
+    session->supervisor->slab_bytes[SLAB_UNUSED] += size;
+    return slab;
+}
+
+static void destroy_slab_if_empty(struct session *session, struct slab *slab)
+{
+    if (slab->buffer_count)
+        return;
+    session->open_slab = session->open_slab == slab ? NULL : session->open_slab;
+    session->supervisor->slab_bytes[slab->place] -= slab->size;
+    user_refund(session->user, QUOTA_SPILLED, slab->size);
+    handle_remove(&session->slabs, slab->handle);
+    fd_close(&slab->fd);
+    free(slab);
+}
+
+enum status asset_create_buffer(struct session *session, uint64_t size, uint64_t *handle,
+                                struct error *error)
+{
+    const bool shares = size <= SHARED_BUFFER_BYTES_MAX;
+    struct slab *slab = shares ? session->open_slab : NULL;
+
+    if (size == 0)
+        return failure(error, STATUS_BAD_REQUEST, "a buffer cannot be empty");
+    if (!slab || size > slab->size - slab->cut_bytes)
+        slab = create_slab(session, size, error);
+    if (!slab)
+        return error_status(error);
+
+    const struct asset fields = {.size = size, .fd = -1, .slab = slab, .offset = slab->cut_bytes};
+    const enum status status = add(session, ASSET_BUFFER, &fields, "", handle, error);
+    if (!status) {
+        slab->buffer_count++;
+        slab->cut_bytes += round_up(size, BUFFER_ALIGNMENT);
+        session->open_slab = shares ? slab : session->open_slab;
+    }
+    destroy_slab_if_empty(session, slab);
+    return status;
+}
+
+void asset_destroy(struct session *session, enum asset_kind kind, uint64_t handle)
+{
+    struct asset *asset = handle_remove(&session->assets[kind], handle);
+
+    if (!asset)
+        return;
+    session->supervisor->asset_counts[kind]--;
+    session->supervisor->asset_bytes[kind] -= asset->size;
+    user_refund(session->user, QUOTA_HANDLES, 1);
+    user_refund(session->user, QUOTA_PINNED, asset->pin ? asset->size : 0);
+    if (asset->slab) {
+        asset->slab->buffer_count--;
+        destroy_slab_if_empty(session, asset->slab);
+    }
+    fd_close(&asset->fd);
+    free(asset);
+}
+
+void asset_describe(const struct asset *asset, struct message *message, struct wire_fds *fds)
+{
+    const int fd = asset->slab ? asset->slab->fd : asset->fd;
+
+    message->size = asset->size;
+    message->inode = asset->inode;
+    message->pin = asset->pin;
+    message->offset = asset->offset;
+    if (asset->slab) {
+        message->slab = asset->slab->handle;
+        message->slab_size = asset->slab->size;
+        message->place = asset->slab->place;
+    }
+    message_set_text(message, asset->text);
+    *fds = (struct wire_fds){.fds = {fd}, .count = fd >= 0};
+}
+
+const struct slab *asset_find_slab(const struct session *session, uint64_t buffer)
+{
+    const struct asset *asset = handle_find(&session->assets[ASSET_BUFFER], buffer);
+
+    return asset ? asset->slab : NULL;
+}

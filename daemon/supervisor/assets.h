@@ -1,0 +1,38 @@
+/* What a session owns: regions, pipelines, and buffers with the slabs that they are cut from.
+ * Each holds the charges that paid for it, and its destructor refunds them. */
+#ifndef DAEMON_SUPERVISOR_ASSETS_H
+#define DAEMON_SUPERVISOR_ASSETS_H
+
+#include "daemon/supervisor/session.h"
+
+/* Buffers are cut one after another and a gap is never used again, so each starts as zeros. */
+struct slab {
+    uint64_t handle;
+    uint64_t size;
+    uint64_t cut_bytes;
+    uint32_t buffer_count;
+    enum slab_place place;
+    int fd;
+};
+
+/* Each gives the new asset's handle. `fd` is always taken. */
+enum status asset_create_region(struct session *session, int fd, uint64_t *handle,
+                                struct error *error);
+enum status asset_create_pipeline(struct session *session, const char *text, uint64_t *handle,
+                                  struct error *error);
+enum status asset_create_buffer(struct session *session, uint64_t size, uint64_t *handle,
+                                struct error *error);
+
+/* Does nothing if there is no such asset. */
+void asset_destroy(struct session *session, enum asset_kind kind, uint64_t handle);
+
+/* Fills in the message that gives the asset to a worker. */
+void asset_describe(const struct asset *asset, struct message *message, struct wire_fds *fds);
+
+/* NULL unless the handle is one of the session's buffers. */
+const struct slab *asset_find_slab(const struct session *session, uint64_t buffer);
+
+/* Takes the descriptor, and closes the one that the slab had. */
+void slab_move(struct supervisor *supervisor, struct slab *slab, enum slab_place place, int fd);
+
+#endif

@@ -1,0 +1,22 @@
+/* Gives a client its regions, pipelines and buffers, and takes them away. */
+#ifndef DAEMON_WORKER_HOLDINGS_H
+#define DAEMON_WORKER_HOLDINGS_H
+
+#include "daemon/worker/client.h"
+
+/* Each does what its message asks, and takes the descriptor that it uses. A region becomes usable
+ * when the helper has mapped it. */
+enum status holdings_map(struct client *client, const struct message *message, struct wire_fds *fds,
+                         struct error *error);
+enum status holdings_open(struct client *client, const struct message *message,
+                          struct error *error);
+enum status holdings_allocate(struct client *client, const struct message *message,
+                              struct wire_fds *fds, struct error *error);
+
+/* Forgets a handle of any kind. If that was the last handle of a region or a slab, returns true,
+ * and `reply_when_gone` is set on it. */
+bool holdings_remove(struct client *client, uint64_t handle, bool reply_when_gone);
+
+void holdings_remove_all(struct client *client);
+
+#endif

@@ -1,0 +1,57 @@
+/* Memory that jobs name: a client's shared region, or a slab that resident buffers are cut from. */
+#ifndef DAEMON_WORKER_REGION_H
+#define DAEMON_WORKER_REGION_H
+
+#include "daemon/channel.h"
+#include "proto/list.h"
+
+struct account;
+struct client;
+
+enum task {
+    TASK_MAP,   /* a region, or a slab that an earlier worker left on the device */
+    TASK_LOAD,  /* a slab, to the device */
+    TASK_SPILL, /* a slab, to the host */
+    TASK_DROP,
+};
+
+struct region {
+    uint8_t *host;   /* NULL for a slab */
+    uint8_t *device; /* NULL if a region is not pinned, or a slab is not on the device */
+    uint64_t size;
+    uint64_t identity; /* equal for two that are the same memory */
+    uint64_t handle;
+    uint64_t session;
+    struct client *client;
+    uint32_t users; /* each handle, each span of a job, and a task */
+    bool usable;
+    bool is_slab;
+    bool pin;
+    bool reply_when_mapped;
+    bool reply_when_gone;
+
+    /* A slab's. */
+    bool moving;
+    enum slab_place place;
+    uint32_t buffer_count;
+    uint32_t running; /* spans of jobs that are in batches */
+    struct account *account;
+    struct list recency;
+
+    /* While it has a task, these and the two addresses are the helper thread's. */
+    struct list link;
+    enum task task;
+    int fd; /* of what is yet to be mapped, or of a spilled slab */
+    struct error error;
+};
+
+struct buffer {
+    struct region *slab;
+    uint64_t offset;
+    uint64_t size;
+};
+
+/* Does the region's task, and leaves the outcome in its error. It may take seconds. */
+void region_do_task(struct region *region, struct backend *backend);
+
+#endif

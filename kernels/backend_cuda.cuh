@@ -1,0 +1,49 @@
+/* What the CUDA backend's files share. */
+#ifndef KERNELS_BACKEND_CUDA_CUH
+#define KERNELS_BACKEND_CUDA_CUH
+
+extern "C" {
+#include "kernels/backend.h"
+#include "proto/bounds.h"
+}
+
+#include <cuda_runtime.h>
+
+/* Two run while the third is being refilled. */
+constexpr unsigned LIGHT_LANES = 3;
+/* One uploads while one computes and one downloads, and the fourth is being refilled. */
+constexpr unsigned HEAVY_LANES = 4;
+
+struct Cuda : backend {
+    int device;
+    uint64_t pitch_max;
+    cudaStream_t streams[LIGHT_LANES + HEAVY_LANES];
+};
+
+inline Cuda &cuda_of(backend *base)
+{
+    return *static_cast<Cuda *>(base);
+}
+
+inline status check(cudaError_t result, const char *what, error *error)
+{
+    if (result == cudaSuccess)
+        return STATUS_OK;
+    /* Clears an error that is not sticky. A sticky one comes back from the next poll. */
+    (void)cudaGetLastError();
+
+    const status status = result == cudaErrorMemoryAllocation ? STATUS_NO_MEMORY : STATUS_DEVICE;
+    return failure(error, status, "%s: %s (%s)", what, cudaGetErrorString(result),
+                   cudaGetErrorName(result));
+}
+
+/* The current device is a property of the thread. */
+inline status enter_thread(backend *base, error *error)
+{
+    return check(cudaSetDevice(cuda_of(base).device), "cudaSetDevice", error);
+}
+
+status cuda_map_slab(backend *base, uint64_t size, int *fd, uint8_t **device, error *error);
+status cuda_unmap_slab(backend *base, uint64_t size, uint8_t *device, error *error);
+
+#endif

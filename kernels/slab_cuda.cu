@@ -1,0 +1,128 @@
+/* Slabs, by the driver's virtual memory calls. They are looked up through the runtime, so that
+ * the binary does not need libcuda to start. */
+#include "kernels/backend_cuda.cuh"
+
+#include <cuda.h>
+
+namespace
+{
+
+#define DRIVER_CALLS(X)                                                                            \
+    X(cuGetErrorName)                                                                              \
+    X(cuMemAddressFree)                                                                            \
+    X(cuMemAddressReserve)                                                                         \
+    X(cuMemCreate)                                                                                 \
+    X(cuMemExportToShareableHandle)                                                                \
+    X(cuMemImportFromShareableHandle)                                                              \
+    X(cuMemMap)                                                                                    \
+    X(cuMemRelease)                                                                                \
+    X(cuMemSetAccess)                                                                              \
+    X(cuMemUnmap)
+
+template <typename Call> bool look_up(const char *name, Call *call)
+{
+    void **address = reinterpret_cast<void **>(call);
+
+#if CUDART_VERSION >= 12050
+    return cudaGetDriverEntryPointByVersion(name, address, 12000, cudaEnableDefault) ==
+               cudaSuccess &&
+           *call;
+#else
+    return cudaGetDriverEntryPoint(name, address, cudaEnableDefault) == cudaSuccess && *call;
+#endif
+}
+
+struct Driver {
+#define X(name) decltype(&::name) name = nullptr;
+    DRIVER_CALLS(X)
+#undef X
+#define X(name) look_up(#name, &name) &&
+    const bool complete = DRIVER_CALLS(X) true;
+#undef X
+};
+
+const Driver &driver()
+{
+    static const Driver calls;
+
+    return calls;
+}
+
+status check_driver(CUresult result, const char *what, error *error)
+{
+    const char *name = nullptr;
+
+    if (result == CUDA_SUCCESS)
+        return STATUS_OK;
+    if (driver().cuGetErrorName(result, &name) != CUDA_SUCCESS)
+        name = "an unknown error";
+
+    const status status = result == CUDA_ERROR_OUT_OF_MEMORY ? STATUS_NO_MEMORY : STATUS_DEVICE;
+    return failure(error, status, "%s: %s", what, name);
+}
+
+#define CALL(name, ...) check_driver(driver().name(__VA_ARGS__), #name, error)
+
+constexpr CUmemAllocationHandleType BY_DESCRIPTOR = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+
+status map(CUmemGenericAllocationHandle memory, CUmemLocation location, uint64_t size,
+           CUdeviceptr *address, error *error)
+{
+    const CUmemAccessDesc access = {location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    status status = CALL(cuMemAddressReserve, address, size, SLAB_GRANULE_BYTES, 0, 0);
+
+    if (status)
+        return status;
+    status = CALL(cuMemMap, *address, size, 0, memory, 0);
+    if (!status) {
+        status = CALL(cuMemSetAccess, *address, size, &access, 1);
+        if (status && CALL(cuMemUnmap, *address, size))
+            return error_status(error);
+    }
+    return status && CALL(cuMemAddressFree, *address, size) ? error_status(error) : status;
+}
+
+} // namespace
+
+status cuda_map_slab(backend *base, uint64_t size, int *fd, uint8_t **device, error *error)
+{
+    CUmemGenericAllocationHandle memory = 0;
+    CUmemAllocationProp properties = {};
+    CUdeviceptr address = 0;
+
+    if (enter_thread(base, error))
+        return error_status(error);
+    if (!driver().complete)
+        return failure(error, STATUS_DEVICE,
+                       "the driver lacks the calls that resident buffers need");
+    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.requestedHandleTypes = BY_DESCRIPTOR;
+    properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+    properties.location.id = cuda_of(base).device;
+
+    const bool is_new = *fd < 0;
+    status status = is_new ? CALL(cuMemCreate, &memory, size, &properties, 0)
+                           : CALL(cuMemImportFromShareableHandle, &memory,
+                                  reinterpret_cast<void *>(intptr_t{*fd}), BY_DESCRIPTOR);
+    if (status)
+        return status;
+    if (is_new)
+        status = CALL(cuMemExportToShareableHandle, fd, memory, BY_DESCRIPTOR, 0);
+    if (!status)
+        status = map(memory, properties.location, size, &address, error);
+    /* The mapping and the descriptor each keep the memory without the handle. */
+    if (CALL(cuMemRelease, memory))
+        return error_status(error);
+    if (!status)
+        *device = reinterpret_cast<uint8_t *>(address);
+    return status;
+}
+
+status cuda_unmap_slab(backend *base, uint64_t size, uint8_t *device, error *error)
+{
+    const CUdeviceptr address = reinterpret_cast<CUdeviceptr>(device);
+
+    if (enter_thread(base, error) || CALL(cuMemUnmap, address, size))
+        return error_status(error);
+    return CALL(cuMemAddressFree, address, size);
+}

@@ -1,0 +1,279 @@
+#include "tests/support/world.h"
+
+#include "daemon/worker/holdings.h"
+#include "proto/clock.h"
+#include "proto/shm.h"
+
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#define HANDLE (1U << HANDLE_INDEX_BITS)
+#define WHOLE_WIDTH 1024U
+
+struct world world;
+static struct error error;
+static struct memory *const memory = &world.worker.scheduler.memory;
+
+static uint64_t reported_free(void)
+{
+    return WORLD_TOTAL_BYTES - min_u64(WORLD_TOTAL_BYTES, world.taken + world.allocated);
+}
+
+static enum status take(uint64_t size, struct error *cause)
+{
+    if (size + world.unreported > reported_free())
+        return failure(cause, STATUS_NO_MEMORY, "the card is full");
+    world.allocated += size;
+    world.allocations++;
+    return STATUS_OK;
+}
+
+static enum status fake_free_memory(struct backend *backend, uint64_t *bytes, struct error *unused)
+{
+    (void)backend, (void)unused;
+    *bytes = reported_free();
+    return STATUS_OK;
+}
+
+/* The block holds only its size. */
+static enum status fake_allocate(struct backend *backend, uint64_t size, uint8_t **device,
+                                 struct error *cause)
+{
+    (void)backend;
+    size = memory->backend ? size : 0;
+    assert_true(!size || world.allocated + size <= memory_budget(memory));
+    if (take(size, cause))
+        return error_status(cause);
+    *device = memcpy(required(malloc(sizeof size)), &size, sizeof size);
+    return STATUS_OK;
+}
+
+static enum status fake_release(struct backend *backend, uint8_t *device, struct error *unused)
+{
+    (void)backend, (void)unused;
+    world.allocated -= memory->arena_bytes ? *(uint64_t *)(void *)device : 0;
+    free(device);
+    return STATUS_OK;
+}
+
+static enum status fake_pin(struct backend *backend, uint8_t *host, uint64_t size, uint8_t **device,
+                            struct error *unused)
+{
+    (void)backend, (void)size, (void)unused;
+    *device = memset(host, 0, size);
+    return STATUS_OK;
+}
+
+static enum status fake_unpin(struct backend *backend, uint8_t *host, struct error *unused)
+{
+    (void)backend, (void)host, (void)unused;
+    return STATUS_OK;
+}
+
+static enum status fake_copy(struct backend *backend, unsigned lane, const struct copy *copy,
+                             struct error *unused)
+{
+    (void)backend, (void)lane, (void)copy, (void)unused;
+    return STATUS_OK;
+}
+
+static enum status fake_launch(struct backend *backend, unsigned lane, const struct launch *launch,
+                               struct error *cause)
+{
+    (void)backend, (void)lane, (void)launch;
+    return world.launch_fails ? failure(cause, STATUS_DEVICE, "the launch failed") : STATUS_OK;
+}
+
+static void fake_flush(struct backend *backend, unsigned lane)
+{
+    (void)backend;
+    world.done[lane] = false;
+}
+
+static enum status fake_poll(struct backend *backend, unsigned lane, bool *done,
+                             struct error *unused)
+{
+    (void)backend, (void)unused;
+    *done = world.done[lane];
+    return STATUS_OK;
+}
+
+static void add_client(unsigned index)
+{
+    static const char *const texts[] = {
+        [WORK_STATS] = "stats", [WORK_WHOLE] = "convert=gray,stats"};
+    struct wire_fds fds = {.count = 3};
+    int ends[2];
+
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    world.doorbells[index] = ends[0];
+    fds.fds[2] = ends[1];
+    assert_false(ring_create(RING_SLOTS, &fds.fds[0], &error) ||
+                 shm_create("journal", sizeof(struct journal), &fds.fds[1], &error) ||
+                 client_create(&world.worker, HANDLE + index, index / 2, RING_SLOTS, &fds, &error));
+    wire_fds_close(&fds);
+
+    struct client *client = required(handle_find(&world.worker.clients, HANDLE + index));
+    world.clients[index] = client;
+    assert_false(client_resume(client, &error) ||
+                 handle_put(&client->holdings.regions, HANDLE + 9, &world.region, &error));
+    world.region.users++;
+    for (unsigned work = 0; work < COUNT(texts); work++) {
+        struct message message = {.handle = HANDLE + work};
+
+        message_set_text(&message, texts[work]);
+        assert_int_equal(holdings_open(client, &message, &error), STATUS_OK);
+    }
+}
+
+void world_start(struct memory_limits limits)
+{
+    static const struct backend_calls calls = {.free_memory = fake_free_memory,
+                                               .allocate = fake_allocate,
+                                               .release = fake_release,
+                                               .pin = fake_pin,
+                                               .unpin = fake_unpin,
+                                               .copy = fake_copy,
+                                               .launch = fake_launch,
+                                               .flush = fake_flush,
+                                               .poll = fake_poll};
+    struct worker *worker = &world.worker;
+
+    memset(&world, 0, sizeof world);
+    world.backend = (struct backend){.calls = &calls,
+                                     .total_bytes = WORLD_TOTAL_BYTES,
+                                     .light_lanes = 2,
+                                     .heavy_lanes = 3,
+                                     .batch_bytes = 4 * MIB};
+    world.region = (struct region){.host = (uint8_t *)&world,
+                                   .device = (uint8_t *)&world,
+                                   .size = 4 * GIB,
+                                   .usable = true,
+                                   .users = 1};
+    worker->backend = &world.backend;
+    worker->counters = &world.counters;
+    worker->epoll_fd = epoll_create1(0);
+    worker->now_ns = NS_PER_S;
+    list_init(&worker->awake);
+    list_init(&worker->unpublished);
+    list_init(&worker->helper.waiting);
+    limits.wait_ns = limits.wait_ns ? limits.wait_ns : NEVER_NS;
+    assert_int_equal(scheduler_start(&worker->scheduler, &world.backend, &world.counters,
+                                     &worker->helper, &limits, &error),
+                     STATUS_OK);
+    world.allocations = 0;
+    for (unsigned i = 0; i < WORLD_CLIENTS; i++)
+        add_client(i);
+}
+
+uint64_t world_add_buffer(unsigned client, uint64_t size)
+{
+    const uint64_t handle = 2 * (uint64_t)HANDLE + ++world.serial;
+    const struct message message = {
+        .handle = handle, .size = size, .slab = handle + HANDLE, .slab_size = size};
+
+    assert_int_equal(
+        holdings_allocate(world.clients[client], &message, &(struct wire_fds){0}, &error),
+        STATUS_OK);
+    return handle;
+}
+
+void world_submit(unsigned client, unsigned count, enum work work, uint64_t size, uint64_t buffer)
+{
+    struct ring *ring = &world.clients[client]->ring;
+    struct ring_job job = {.pipeline = HANDLE + work,
+                           .input_spans = 1,
+                           .spans = {{buffer ? buffer : HANDLE + 9, 0, size, 0}}};
+
+    /* From a region, half of the scratch is the input's copy. */
+    if (work == WORK_WHOLE) {
+        job.format = FORMAT_GRAY;
+        job.width = buffer ? WHOLE_WIDTH : WHOLE_WIDTH / 2;
+        job.height = (uint32_t)(size / WHOLE_WIDTH);
+    }
+    for (uint64_t *tail = &world.submitted[client]; count; count--, (*tail)++) {
+        ring->jobs[*tail % RING_SLOTS] = job;
+        ring_queue_put(&ring->submitted, *tail, (uint32_t)(*tail % RING_SLOTS));
+    }
+    ring_queue_publish(&ring->submitted, world.submitted[client]);
+    client_take_all(world.clients[client]);
+}
+
+/* The helper's part, and what the worker does on hearing from it. */
+static void finish_task(void)
+{
+    struct region *slab = container_of(world.worker.helper.waiting.next, struct region, link);
+
+    list_remove(&slab->link);
+    assert_int_equal(slab->running, 0);
+    slab->error.status = slab->task == TASK_LOAD ? take(slab->size, &slab->error) : STATUS_OK;
+    world.allocated -= slab->task != TASK_LOAD && slab->device ? slab->size : 0;
+    slab->device = slab->task == TASK_LOAD && !slab->error.status ? (uint8_t *)&world : NULL;
+    if (slab->task == TASK_DROP) {
+        memory_slab_dropped(memory, slab);
+        slab->client->region_count--;
+        free(slab);
+    } else {
+        memory_slab_moved(memory, slab, world.worker.now_ns);
+        region_release(&world.worker.helper, slab);
+    }
+}
+
+void world_turn(uint32_t finishing)
+{
+    const uint64_t slab_bytes = memory->slab_bytes;
+    struct scheduler *scheduler = &world.worker.scheduler;
+    bool progress = false;
+
+    world.worker.now_ns += NS_PER_MS;
+    for (unsigned lane = 0; lane < LANES_MAX; lane++)
+        world.done[lane] = finishing >> lane & 1;
+    if (finishing >> 31 && !list_is_empty(&world.worker.helper.waiting))
+        finish_task();
+    assert_int_equal(scheduler_collect(scheduler, &progress, &error), STATUS_OK);
+    scheduler_dispatch(scheduler, world.worker.now_ns);
+
+    /* An arena is checked as it is allocated, and a slab here, as its load starts. */
+    assert_true(memory->slab_bytes <= slab_bytes ||
+                memory->slab_bytes + memory->arena_bytes <= memory_budget(memory));
+    assert_true(world.allocated <= world_count(memory_used) &&
+                world_count(memory_peak) <= memory->ceiling);
+    for (unsigned i = 0; i < WORLD_CLIENTS; i++)
+        assert_true(world.clients[i]->account->bytes <= memory->limits.user_device_bytes);
+    for (unsigned i = 0; i < scheduler->lane_count; i++) {
+        const struct batch *batch = &scheduler->lanes[i].batch;
+
+        assert_true(!scheduler->lanes[i].busy || batch->scratch_bytes <= memory->arenas[i].bytes);
+        for (uint32_t n = 0; scheduler->lanes[i].busy && n < batch->job_count; n++)
+            assert_non_null(batch->jobs[n]->place_count ? batch->jobs[n]->places[0].region->device
+                                                        : (uint8_t *)&world);
+    }
+}
+
+uint64_t world_completed(unsigned client)
+{
+    return journal_read(&world.clients[client]->journal->completed);
+}
+
+int world_stop(void **state)
+{
+    (void)state;
+    world.taken = world.unreported = 0;
+    for (unsigned i = 0; i < WORLD_CLIENTS; i++) {
+        for (int turns = 0; turns < 100000 && world_completed(i) < world.submitted[i]; turns++)
+            world_turn(~0U);
+        assert_int_equal(world_completed(i), world.submitted[i]);
+    }
+    for (unsigned i = 0; i < WORLD_CLIENTS; i++) {
+        client_stop(world.clients[i]);
+        holdings_remove_all(world.clients[i]);
+        while (!list_is_empty(&world.worker.helper.waiting))
+            finish_task();
+        client_destroy(world.clients[i]);
+        fd_close(&world.doorbells[i]);
+    }
+    scheduler_stop(&world.worker.scheduler);
+    handle_table_clear(&world.worker.clients);
+    fd_close(&world.worker.epoll_fd);
+    return world.region.users != 1 || world.allocated != 0;
+}

@@ -1,0 +1,53 @@
+/* The worker's scheduling on a pretend device, with no threads and no clock: the test says when
+ * lanes and moves finish, and how much memory other processes take. */
+#ifndef TESTS_SUPPORT_WORLD_H
+#define TESTS_SUPPORT_WORLD_H
+
+#include "daemon/worker/client.h"
+#include "tests/support/check.h"
+#include "tests/support/random.h"
+
+#define WORLD_CLIENTS 4U
+#define WORLD_TOTAL_BYTES (1024 * MIB)
+
+/* Client i belongs to user i / 2. */
+extern struct world {
+    struct worker worker;
+    struct backend backend;
+    struct counters counters;
+    uint64_t allocated;   /* on the device, beyond what the start took */
+    uint64_t taken;       /* by other processes */
+    uint64_t unreported;  /* reported free, and not to be had */
+    uint64_t allocations; /* that succeeded */
+    bool launch_fails;
+    bool done[LANES_MAX];
+    struct region region; /* never touched, as nothing runs */
+    struct client *clients[WORLD_CLIENTS];
+    uint64_t submitted[WORLD_CLIENTS];
+    int doorbells[WORLD_CLIENTS];
+    uint64_t serial;
+} world;
+
+/* What a job asks of memory. */
+enum work {
+    WORK_STATS, /* `size` bytes, which can go in pieces */
+    WORK_WHOLE, /* scratch of `size`, a multiple of 1024, in one piece */
+};
+
+void world_start(struct memory_limits limits);
+
+/* A cmocka teardown. Runs until every job has finished, and checks that nothing is left. */
+int world_stop(void **state);
+
+/* `buffer` is where the input is, or 0 for a region. */
+void world_submit(unsigned client, unsigned count, enum work work, uint64_t size, uint64_t buffer);
+uint64_t world_add_buffer(unsigned client, uint64_t size);
+
+/* A millisecond passes. Lanes whose bits are set finish, and with the top bit a move does. */
+void world_turn(uint32_t finishing);
+
+uint64_t world_completed(unsigned client);
+
+#define world_count(name) counter_get(&world.counters.name)
+
+#endif

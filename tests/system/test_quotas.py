@@ -1,0 +1,97 @@
+"""Quotas follow the user, whatever the number of connections."""
+
+import contextlib
+import os
+import unittest
+
+import harness
+from harness import Daemon, wait_for
+from test_protocol import memfd
+
+MIB = 1 << 20
+
+
+class Quotas(unittest.TestCase):
+    def start(self, *options):
+        self.daemon = Daemon(*options)
+        self.addCleanup(self.daemon.stop)
+
+    def attach(self):
+        control = self.daemon.connect()
+        self.addCleanup(control.close)
+        control.result("attach", version=1)
+        return control
+
+    def assert_over(self, reply, part):
+        self.assertEqual(reply["error"]["code"], "quota", reply)
+        self.assertIn(part, reply["error"]["message"])
+
+    def test_connections(self):
+        self.start("--user-connections", "3")
+        held = [self.attach() for _ in range(3)]
+        with self.daemon.connect() as surplus:
+            self.assert_over(surplus.read(), "3 of a quota of 3 connections")
+        done = harness.run(harness.CUBATCH, "status", "--socket", self.daemon.path)
+        self.assertIn("--user-connections", done.errors)
+        held.pop().close()
+        wait_for(lambda: held[0].result("status")["clients"] == 1)
+        self.attach()
+
+    def test_handles(self):
+        self.start("--user-handles", "2")
+        first, second = self.attach(), self.attach()
+        first.result("open", pipeline="stats")
+        handle = second.result("allocate", size=1)["handle"]
+        self.assert_over(self.attach().ask("open", pipeline="stats"), "--user-handles")
+        self.assert_over(first.ask("allocate", size=1), "--user-handles")
+        second.result("free", handle=handle)
+        first.result("allocate", size=1)
+
+    def test_buffers_count_as_spilled(self):
+        self.start("--user-spilled-memory", "8M")
+        first, second = self.attach(), self.attach()
+        first.result("allocate", size=5 * MIB)
+        for _ in range(8):
+            second.result("allocate", size=MIB // 4)
+        self.assert_over(second.ask("allocate", size=1), "8388608 of a quota of 8388608")
+        first.close()
+        wait_for(lambda: second.ask("allocate", size=6 * MIB)["ok"])
+
+    def test_past_the_pinned_quota_jobs_are_staged(self):
+        self.start("--user-pinned-memory", "1M")
+        for unpinned in (0, MIB):
+            with memfd(bytes(MIB)) as fd:
+                control = self.attach()
+                control.result("map", [fd])
+            self.assertEqual(control.result("status")["regions"]["unpinned_bytes"], unpinned)
+        self.assertEqual(control.run("stats", b"\1\2")["sum"], 3)
+        self.assertEqual(control.result("status")["jobs"]["staged"], 1)
+
+    def test_device_memory(self):
+        self.start("--user-device-memory", "4M")
+        control = self.attach()
+        dot = {"data": "Bw==", "format": "gray", "width": 1, "height": 1}
+        self.assert_over(control.ask("allocate", size=5 * MIB), "quota is 4194304")
+        self.assert_over(
+            control.ask("run", pipeline="resize=4096x1025,stats", **dot), "needs 4198400"
+        )
+        self.assertEqual(control.result("run", pipeline="resize=4096x1024,stats", **dot)["max"], 7)
+        self.assertEqual(control.run("stats", bytes(9 * MIB))["count"], 9 * MIB)
+
+    def test_another_user_has_a_quota_of_their_own(self):
+        if os.geteuid() != 0:
+            self.skipTest("only root can be another user")
+        self.start("--user-handles", "1")
+        self.attach().result("open", pipeline="stats")
+        self.daemon.path.parent.chmod(0o711)
+        self.daemon.path.chmod(0o666)
+        with contextlib.ExitStack() as stack:
+            os.seteuid(65534)
+            stack.callback(os.seteuid, 0)
+            other = self.attach()
+        other.result("open", pipeline="stats")
+        self.assert_over(other.ask("open", pipeline="stats"), "user 65534")
+
+
+if __name__ == "__main__":
+    harness.main()

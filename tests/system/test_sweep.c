@@ -1,0 +1,160 @@
+/* Makes the Nth allocation of a mixed workload fail, for every N: on the heap, in shared memory,
+ * on the device or in pinning. */
+#include "proto/shm.h"
+#include "tests/support/faults.h"
+#include "tests/support/fixture.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define BUFFER_BYTES 300000
+#define LARGE_BYTES (1500 * KIB)
+#define BUFFERS 3
+
+static struct test_daemon faulty;
+static uint8_t bytes[LARGE_BYTES];
+static struct cubatch_stats large_stats;
+static unsigned errors; /* of this round */
+
+/* A failure must blame memory, or the connection that was closed for the lack of it. */
+static bool succeeds(int status)
+{
+    if (status && !strstr(cubatch_last_error(), "emory"))
+        assert_fails(status, CUBATCH_DISCONNECTED, "connect again");
+    errors += status != CUBATCH_OK;
+    return !status;
+}
+
+static void use_buffers(cubatch *gpu)
+{
+    static uint8_t back[BUFFER_BYTES];
+    cubatch_buffer buffers[BUFFERS] = {0};
+    bool filled[BUFFERS];
+
+    /* The budget holds two, so they spill and come back. */
+    for (size_t i = 0; i < BUFFERS; i++)
+        filled[i] = succeeds(cubatch_buffer_alloc(gpu, BUFFER_BYTES, &buffers[i])) &&
+                    succeeds(cubatch_buffer_upload(gpu, buffers[i], 0, bytes + i, BUFFER_BYTES));
+    for (size_t i = 0; i < BUFFERS; i++)
+        if (filled[i] && succeeds(cubatch_buffer_download(gpu, buffers[i], 0, back, BUFFER_BYTES)))
+            assert_true(memcmp(back, bytes + i, BUFFER_BYTES) == 0);
+    succeeds(cubatch_buffer_free(gpu, buffers[1]));
+}
+
+static void use_jobs(cubatch *gpu)
+{
+    const struct shape in = shape_make(FORMAT_NV12, 64, 64, 3);
+    static uint8_t made[9 * 9 * 3];
+    struct cubatch_job job = image_job(&in, bytes, made, sizeof made);
+    struct cubatch_capacity capacity;
+    struct cubatch_result result;
+    cubatch_pipeline *stats = NULL;
+    struct shape out;
+
+    memset(made, 0, sizeof made);
+    if (succeeds(cubatch_run(gpu, "convert=rgb,resize=9x9", &job, NULL))) {
+        uint8_t *expected = required(reference_run("convert=rgb,resize=9x9", &in, bytes, &out));
+
+        assert_memory_equal(made, expected, sizeof made);
+        free(expected);
+    }
+    if (succeeds(cubatch_measure(gpu, "convert=rgb,resize=9x9", &job, &capacity)))
+        assert_true(capacity.item_bytes > 0);
+    if (!succeeds(cubatch_pipeline_open(gpu, "stats", &stats)))
+        return;
+    /* A small piece read in place, and a large one that the daemon cuts again. */
+    job = bytes_job(bytes, 100);
+    job.pipeline = stats;
+    job.flags = CUBATCH_MORE_FOLLOWS;
+    if (!succeeds(cubatch_run(gpu, NULL, &job, NULL)))
+        return;
+    job.input[0] = (struct cubatch_input){.data = bytes + 100, .size = LARGE_BYTES - 100};
+    job.flags = CUBATCH_CONTINUES;
+    if (succeeds(cubatch_run(gpu, NULL, &job, &result)))
+        assert_true(stats_are_equal(&result.record.stats, &large_stats));
+}
+
+static void use_inline_run(void)
+{
+    cJSON *reply = test_daemon_ask(
+        &faulty, "{\"id\":1,\"cmd\":\"run\",\"pipeline\":\"stats\",\"data\":\"AQIJ\"}\n");
+    const cJSON *refusal = cJSON_GetObjectItem(reply, "error");
+
+    if (refusal)
+        assert_string_equal(cJSON_GetStringValue(cJSON_GetObjectItem(refusal, "code")),
+                            "no_memory");
+    else if (reply)
+        assert_int_equal(
+            cJSON_GetNumberValue(cJSON_GetObjectItem(cJSON_GetObjectItem(reply, "result"), "sum")),
+            12);
+    errors += refusal || !reply;
+    cJSON_Delete(reply);
+}
+
+static void run_workload(void)
+{
+    cubatch *gpu = NULL;
+
+    errors = 0;
+    if (succeeds(cubatch_connect(faulty.socket, &gpu))) {
+        use_buffers(gpu);
+        use_jobs(gpu);
+    }
+    cubatch_close(gpu);
+    use_inline_run();
+}
+
+TEST(every_allocation_may_fail)
+{
+    char path[] = "/tmp/cubatch-test-XXXXXX";
+    int fd = mkstemp(path);
+    void *shared = NULL;
+    struct error error;
+    uint64_t seed = 1;
+    long n = 0;
+
+    assert_false(fd < 0 || ftruncate(fd, sizeof(struct faults)) ||
+                 shm_map(fd, sizeof(struct faults), &shared, &error) ||
+                 setenv("CUBATCH_FAULTS", path, 1));
+    struct faults *faults = required(shared);
+    random_fill_runs(&seed, bytes, LARGE_BYTES);
+    large_stats = reference_stats(bytes, LARGE_BYTES);
+    test_daemon_program = "cubatchd-faulty";
+    assert_true(test_daemon_start(&faulty, "cpu", "--device-memory 4M"));
+    assert_int_equal(unlink(path), 0);
+    const int descriptors = count_descriptors(&faulty);
+
+    /* Until the workload ends with the fault still to come. */
+    for (long left = 0; left <= 0;) {
+        const long survivable = atomic_load(&faults->injected[FAULT_DEVICE]) +
+                                atomic_load(&faults->injected[FAULT_PIN]);
+
+        atomic_store(&faults->countdown, ++n);
+        run_workload();
+        left = atomic_exchange(&faults->countdown, 0);
+        if (left > 0 || atomic_load(&faults->injected[FAULT_DEVICE]) +
+                                atomic_load(&faults->injected[FAULT_PIN]) >
+                            survivable)
+            assert_int_equal(errors, 0);
+    }
+    print_message("%ld rounds, with %ld host, %ld device and %ld pinning faults\n", n,
+                  atomic_load(&faults->injected[FAULT_HOST]),
+                  atomic_load(&faults->injected[FAULT_DEVICE]),
+                  atomic_load(&faults->injected[FAULT_PIN]));
+    for (int kind = 0; kind < FAULT_KINDS; kind++)
+        assert_true(atomic_load(&faults->injected[kind]) >= 2);
+    assert_nothing_left(&faulty, descriptors);
+    assert_int_equal(test_daemon_number(&faulty, "worker", "restarts"), 0);
+    assert_true(atomic_load(&faults->live) > 0);
+    assert_true(test_daemon_stop(&faulty, SIGTERM));
+    assert_int_equal(atomic_load(&faults->live), 0);
+    fd_close(&fd);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(every_allocation_may_fail)};
+
+    return cmocka_run_group_tests(tests, NULL, NULL) != 0;
+}

@@ -1,0 +1,184 @@
+/* The memory planner. Every turn of the world checks the budget and the quotas. */
+#include "proto/clock.h"
+#include "tests/support/world.h"
+
+#define BUFFERS 6U
+
+static void turns(unsigned count)
+{
+    while (count--)
+        world_turn(~0U);
+}
+
+/* Other processes come and go every few hundred turns, and sometimes the device lies. */
+static void shift_memory(uint64_t *seed)
+{
+    if (random_below(seed, 150))
+        return;
+    world.taken = random_below(seed, 2) ? 0 : WORLD_TOTAL_BYTES - random_below(seed, 128) * MIB;
+    world.taken = min_u64(world.taken, WORLD_TOTAL_BYTES - world.allocated);
+    world.unreported = world.taken && random_below(seed, 2) ? random_below(seed, 64) * MIB : 0;
+}
+
+static void submit_anything(uint64_t *seed, unsigned client, const uint64_t *buffers, uint64_t most)
+{
+    const uint64_t size = max_u64((most >> random_below(seed, 10)) / KIB * KIB, 128 * KIB);
+
+    switch (random_below(seed, 4)) {
+    case 0:
+        world_submit(client, 1, WORK_STATS, random_below(seed, 100000000) >> random_below(seed, 16),
+                     0);
+        break;
+    case 1:
+        world_submit(client, 1, WORK_WHOLE, size, 0);
+        break;
+    default:
+        world_submit(client, 1, (enum work)random_below(seed, 2), 2 * MIB,
+                     buffers[random_below(seed, BUFFERS)]);
+    }
+}
+
+static void simulate(uint64_t seed, struct memory_limits limits)
+{
+    const uint64_t most = limits.user_device_bytes ? limits.user_device_bytes : limits.device_bytes;
+    uint64_t buffers[WORLD_CLIENTS][BUFFERS];
+    uint64_t submitted_at[WORLD_CLIENTS][RING_SLOTS];
+    uint64_t seen[WORLD_CLIENTS] = {0};
+    bool waiting[WORLD_CLIENTS][RING_SLOTS] = {0};
+    uint64_t plenty_turns = 0;
+
+    world_start(limits);
+    for (unsigned i = 0; i < WORLD_CLIENTS * BUFFERS; i++)
+        buffers[i / BUFFERS][i % BUFFERS] =
+            world_add_buffer(i / BUFFERS, 2 * MIB * (1 + random_below(&seed, 8)));
+    for (unsigned turn = 0; turn < 20000; turn++) {
+        const unsigned client = turn % WORLD_CLIENTS;
+        const uint64_t slot = world.submitted[client] % RING_SLOTS;
+
+        shift_memory(&seed);
+        plenty_turns += world.taken == 0;
+        if (world.submitted[client] - world_completed(client) < 4 && !waiting[client][slot]) {
+            submitted_at[client][slot] = plenty_turns;
+            waiting[client][slot] = true;
+            submit_anything(&seed, client, buffers[client], most);
+        }
+        world_turn(random_next(&seed));
+        for (; seen[client] < world_completed(client); seen[client]++)
+            waiting[client][ring_queue_get(&world.clients[client]->ring.completed, seen[client])] =
+                false;
+        /* No job is starved: none outlasts this many turns in which the memory was there. */
+        for (unsigned i = 0; turn % 101 == 0 && i < RING_SLOTS; i++)
+            assert_true(!waiting[client][i] || plenty_turns - submitted_at[client][i] < 2500);
+    }
+    assert_int_equal(world_count(jobs_failed), 0);
+    assert_true(world_count(jobs_completed) > 300 && world_count(jobs_streamed) > 10);
+    assert_true(world_count(memory_failed_allocations) > 0 && world_count(buffers_spills) > 50 &&
+                world_count(batches_cut) > 0);
+    assert_int_equal(world_stop(NULL), 0);
+}
+
+TEST(shifting_free_memory_breaks_no_budget_and_starves_no_job)
+{
+    for (uint64_t seed = 1; seed <= 12; seed++)
+        simulate(seed, (struct memory_limits){.device_bytes = 64 * MIB,
+                                              .user_device_bytes = seed % 2 ? 0 : 40 * MIB});
+}
+
+TEST(a_job_that_needs_the_whole_budget_gets_it)
+{
+    int count = 0;
+
+    world_start((struct memory_limits){.device_bytes = 8 * MIB});
+    const uint64_t buffer = world_add_buffer(0, 2 * MIB);
+    for (; world_completed(2) == 0 && count < 200; count++) {
+        world_submit(0, 1, WORK_STATS, MIB, buffer);
+        world_submit(1, 1, WORK_STATS, MIB, 0);
+        if (count == 20)
+            world_submit(2, 1, WORK_WHOLE, 8 * MIB, 0);
+        world_turn(1U << count % 5 | 1U << 31);
+    }
+    assert_in_range(count, 21, 60);
+    assert_int_equal(world_count(jobs_failed), 0);
+}
+
+TEST(a_failed_allocation_shrinks_the_batch_and_it_grows_back)
+{
+    world_start((struct memory_limits){0});
+    world.unreported = WORLD_TOTAL_BYTES - 3 * MIB;
+    world_submit(0, 200, WORK_WHOLE, 512 * KIB, 0);
+    turns(60);
+    assert_true(world_count(memory_failed_allocations) > 0 && world_completed(0) > 20);
+    assert_in_range(world_count(batches_largest), 1, 6);
+    world.unreported = 0;
+    turns(2000);
+    world_submit(0, 200, WORK_WHOLE, 512 * KIB, 0);
+    turns(100);
+    assert_int_equal(world_count(batches_largest), 16);
+    assert_int_equal(world_count(jobs_completed), 400);
+}
+
+TEST(after_that_comes_a_spill_then_a_wait_and_then_one_failure)
+{
+    world_start((struct memory_limits){.wait_ns = 500 * NS_PER_MS});
+    world_submit(0, 1, WORK_STATS, MIB, world_add_buffer(0, 10 * MIB));
+    turns(5);
+    world.unreported = WORLD_TOTAL_BYTES - 24 * MIB;
+    world_submit(0, 1, WORK_WHOLE, 20 * MIB, 0);
+    turns(20);
+    assert_int_equal(world_count(buffers_spills), 1);
+    assert_int_equal(world_count(jobs_completed), 2);
+
+    world_submit(0, 1, WORK_WHOLE, 30 * MIB, 0);
+    for (int i = 0; i < 49; i++) {
+        world_submit(1, 1, WORK_WHOLE, MIB, 0);
+        turns(10);
+    }
+    assert_int_equal(world_completed(0), 2);
+    assert_true(world_completed(1) > 45);
+    turns(30);
+    assert_int_equal(world_count(jobs_failed), 1);
+    assert_contains(world.clients[0]->ring.messages[2], "needs 31457280 bytes");
+    assert_contains(world.clients[0]->ring.messages[2], "the card is full");
+}
+
+TEST(a_job_waits_for_another_process_and_holds_up_no_other_client)
+{
+    world_start((struct memory_limits){0});
+    world.taken = WORLD_TOTAL_BYTES - 64 * MIB;
+    world_submit(0, 1, WORK_WHOLE, 100 * MIB, 0);
+    world_submit(1, 1, WORK_STATS, 300 * MIB, 0);
+    turns(300);
+    assert_int_equal(world_count(memory_budget), 32 * MIB);
+    assert_int_equal(world_completed(0), 0);
+    assert_int_equal(world_completed(1), 1);
+    world.taken = 0;
+    turns(110);
+    assert_int_equal(world_count(jobs_completed), 2);
+    assert_int_equal(world_count(memory_failed_allocations), 0);
+}
+
+TEST(steady_work_allocates_nothing)
+{
+    world_start((struct memory_limits){.device_bytes = 48 * MIB});
+    world_submit(0, 2000, WORK_WHOLE, 3 * MIB, 0);
+    turns(300);
+    assert_true(world_completed(0) > 1000);
+    assert_int_equal(world.allocations, world.backend.heavy_lanes);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(shifting_free_memory_breaks_no_budget_and_starves_no_job),
+        cmocka_unit_test_teardown(a_job_that_needs_the_whole_budget_gets_it, world_stop),
+        cmocka_unit_test_teardown(a_failed_allocation_shrinks_the_batch_and_it_grows_back,
+                                  world_stop),
+        cmocka_unit_test_teardown(after_that_comes_a_spill_then_a_wait_and_then_one_failure,
+                                  world_stop),
+        cmocka_unit_test_teardown(a_job_waits_for_another_process_and_holds_up_no_other_client,
+                                  world_stop),
+        cmocka_unit_test_teardown(steady_work_allocates_nothing, world_stop),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL) != 0;
+}

@@ -51,7 +51,8 @@ class OnTheGpu(harness.DaemonTest):
         ]
         self.assertEqual([stream.wait(LONG_S) for stream in streams], [0] * STREAMS)
         status = self.daemon.status()
-        self.assertEqual(status["jobs"], {"completed": STREAMS * len(frames), "failed": 0})
+        self.assertEqual(status["jobs"]["completed"], STREAMS * len(frames))
+        self.assertEqual(status["jobs"]["failed"], 0)
         self.assertGreater(status["batches"]["shared"], 0)
 
         with Daemon("--backend", "cpu") as cpu:

@@ -43,7 +43,7 @@ struct Driver {
 
 const Driver &driver()
 {
-    static const Driver calls;
+    static const Driver calls{};
 
     return calls;
 }

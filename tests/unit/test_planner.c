@@ -101,6 +101,19 @@ TEST(a_job_that_needs_the_whole_budget_gets_it)
     assert_int_equal(world_count(jobs_failed), 0);
 }
 
+/* One lane finishes at a time, so the memory is never all free unless the others hold back. */
+TEST(smaller_jobs_do_not_overtake_one_that_waits_for_running_batches)
+{
+    world_start((struct memory_limits){.device_bytes = 8 * MIB});
+    world_submit(0, 500, WORK_STATS, MIB, 0);
+    world_turn(0);
+    world_submit(2, 1, WORK_WHOLE, 8 * MIB, 0);
+    for (unsigned turn = 0; turn < 30; turn++)
+        world_turn(1U << turn % 5);
+    assert_int_equal(world_completed(2), 1);
+    assert_true(world_completed(0) < 500);
+}
+
 TEST(a_failed_allocation_shrinks_the_batch_and_it_grows_back)
 {
     world_start((struct memory_limits){0});
@@ -171,6 +184,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(shifting_free_memory_breaks_no_budget_and_starves_no_job),
         cmocka_unit_test_teardown(a_job_that_needs_the_whole_budget_gets_it, world_stop),
+        cmocka_unit_test_teardown(smaller_jobs_do_not_overtake_one_that_waits_for_running_batches,
+                                  world_stop),
         cmocka_unit_test_teardown(a_failed_allocation_shrinks_the_batch_and_it_grows_back,
                                   world_stop),
         cmocka_unit_test_teardown(after_that_comes_a_spill_then_a_wait_and_then_one_failure,

@@ -32,6 +32,7 @@ if(CUBATCH_SANITIZE)
   list(APPEND c_flags -fsanitize=${CUBATCH_SANITIZE} -fno-sanitize-recover=all
        -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${CUBATCH_SANITIZE})
+  add_compile_definitions(CUBATCH_SANITIZED)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_flags}>")
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 CUBATCH_RELEASE="${PROJECT_VERSION}")

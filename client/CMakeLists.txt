@@ -1,5 +1,6 @@
-add_library(client OBJECT lib/buffers.c lib/connection.c lib/control.c lib/job.c lib/pipelines.c lib/questions.c lib/queue.c
-            lib/regions.c lib/run.c lib/staging.c lib/wait.c)
+add_library(client OBJECT lib/buffers.c lib/connection.c lib/control.c lib/job.c lib/kernels.c
+            lib/launch.c lib/pipelines.c lib/questions.c lib/queue.c lib/regions.c lib/run.c
+            lib/staging.c lib/wait.c)
 target_include_directories(client PUBLIC include)
 target_link_libraries(client PUBLIC proto)
 target_compile_options(client PRIVATE -fno-lto)
@@ -26,15 +27,16 @@ foreach(library cubatch_shared cubatch_static)
 endforeach()
 
 # Static, so that the command runs from wherever it is installed.
-add_executable(cubatch cli/common.c cli/input.c cli/main.c cli/npy.c cli/outputs.c cli/records.c
-               cli/run.c cli/source.c cli/status.c cli/stream.c cli/y4m.c)
+add_executable(cubatch cli/code.c cli/common.c cli/input.c cli/launch.c cli/main.c cli/npy.c
+               cli/operand.c cli/outfile.c cli/outputs.c cli/records.c cli/run.c cli/sink.c
+               cli/source.c cli/status.c cli/stream.c cli/y4m.c)
 target_link_libraries(cubatch PRIVATE cubatch_static)
 
-foreach(example ragged_stats resident_buffers video_threads)
+foreach(example particles ragged_stats resident_buffers video_threads)
   add_executable(${example} examples/${example}.c)
-  target_link_libraries(${example} PRIVATE cubatch_shared Threads::Threads)
+  target_link_libraries(${example} PRIVATE cubatch_shared Threads::Threads m)
   set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
 endforeach()
 
 install(TARGETS cubatch cubatch_shared cubatch_static)
-install(FILES include/cubatch.h TYPE INCLUDE)
+install(FILES include/cubatch.h ../proto/cubatch_kernel.h TYPE INCLUDE)

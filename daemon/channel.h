@@ -7,23 +7,29 @@
 #include "proto/format.h"
 #include "proto/wire.h"
 
+#include <inttypes.h>
+
 /* The worker's ends, both SOCK_SEQPACKET. On the ledger, its helper thread sends MOVED and waits
  * for the reply. */
 #define CHANNEL_FD 3
 #define LEDGER_FD 4
 
-/* Work that has outlived this many workers is taken to be what kills them. */
-#define WORKER_DEATHS_MAX 3U
+/* For a kernel's name, and the seconds that are left. */
+#define QUARANTINE_TEXT                                                                            \
+    "kernel %.64s keeps faulting, and is quarantined for %" PRIu64 " s more: load a mended one"
 
 enum message_type {
     MESSAGE_NONE,
     /* To the worker. */
-    MESSAGE_START,  /* with the counters' memfd; answered by READY */
-    MESSAGE_ATTACH, /* with the ring, the journal and the doorbell; `size` is the slots */
-    MESSAGE_RESUME, /* all that the session had has been sent: its jobs may run */
-    MESSAGE_MAP,    /* with the region's memfd */
-    MESSAGE_UNMAP,  /* answered once no job uses the region and it is unmapped */
-    MESSAGE_OPEN,   /* `text` is the pipeline */
+    MESSAGE_WARM_UP, /* to a spare */
+    MESSAGE_START,   /* with the start_fds; answered by READY */
+    MESSAGE_ATTACH,  /* with the ring, the journal and the doorbell; `size` is the slots */
+    MESSAGE_RESUME,  /* all that the session had has been sent: its jobs may run */
+    MESSAGE_MAP,     /* with the region's memfd */
+    MESSAGE_UNMAP,   /* answered once no job uses the region and it is unmapped */
+    MESSAGE_LOAD,    /* a kernel; with the compiler's answer, of `size` bytes */
+    MESSAGE_UNLOAD,
+    MESSAGE_OPEN, /* `text` is the pipeline, and `kernels` are its steps' */
     MESSAGE_CLOSE,
     MESSAGE_ALLOCATE, /* a buffer; with its slab's descriptor, if the slab is anywhere */
     MESSAGE_FREE,
@@ -34,6 +40,14 @@ enum message_type {
     MESSAGE_REPLY,
     MESSAGE_BROKEN, /* the session cannot go on */
     MESSAGE_MOVED,  /* with the slab's new descriptor */
+};
+
+enum start_fd {
+    START_COUNTERS,
+    START_DOCKET,
+    START_LEDGER,
+    START_WATCH,
+    START_FDS
 };
 
 enum slab_place {
@@ -65,14 +79,20 @@ struct message {
     uint64_t size;
     uint64_t inode;
     bool pin;
+    bool lost;
     uint32_t uid;
     enum slab_place place;
     uint64_t slab;
     uint64_t slab_size;
     uint64_t offset;
+    uint64_t program;
+    uint64_t quarantined_until_ns;
+    uint64_t kernels[PIPELINE_KERNELS_MAX];
     struct shape shape;
     struct capacity capacity;
     struct memory_limits limits;
+    uint64_t time_limit_ns;
+    unsigned architecture;
     unsigned driver_version;
     unsigned runtime_version;
     char text[PIPELINE_TEXT_MAX + 1];

@@ -61,4 +61,13 @@ static inline void counter_raise(_Atomic uint64_t *counter, uint64_t value)
         counter_set(counter, value);
 }
 
+static inline void counters_reset_levels(struct counters *counters)
+{
+#define X(group, name, kind)                                                                       \
+    if (COUNTER_##kind == COUNTER_LEVEL)                                                           \
+        counter_set(&counters->group##_##name, 0);
+    COUNTER_TABLE(X)
+#undef X
+}
+
 #endif

@@ -10,7 +10,7 @@ static uint64_t committed_at(const struct journal *journal, const struct journal
 {
     const uint64_t writer = journal_read(&state->writer);
     const uint32_t slot = writer % RING_SLOTS;
-    const uint64_t position = journal_read(&journal->slots[slot]) >> JOURNAL_POSITION_SHIFT;
+    const uint64_t position = journal_position(journal, slot);
 
     return journal_is_taken(journal, slot) && position + 1 == writer / RING_SLOTS
                ? 0
@@ -35,13 +35,22 @@ void journal_keep(struct journal *journal, uint32_t slot, uint64_t pipeline,
 {
     struct journal_state *copies = journal->states[pipeline % HANDLE_INDEXES % HANDLES_MAX];
     struct journal_state *state = &copies[!newer_copy(journal, copies)];
-    const uint64_t position = journal_read(&journal->slots[slot]) >> JOURNAL_POSITION_SHIFT;
+    const uint64_t position = journal_position(journal, slot);
 
     atomic_store(&state->writer, 0);
     state->pipeline = words ? pipeline : 0;
     if (words)
         memcpy(state->partial, partial, words * sizeof *partial);
     atomic_store(&state->writer, (position + 1) * RING_SLOTS + slot);
+}
+
+void journal_fail(struct journal *journal, struct ring *ring, uint32_t slot,
+                  const struct error *error)
+{
+    ring->results[slot] = (struct ring_result){.status = (uint32_t)error->status};
+    memcpy(ring->messages[slot], error->message, MESSAGE_BYTES);
+    ring_queue_put(&ring->completed, journal_read(&journal->completed), slot);
+    journal_commit(journal, slot);
 }
 
 static int compare_positions(const void *a, const void *b)
@@ -59,18 +68,14 @@ uint32_t journal_recover(struct journal *journal, uint32_t slots, struct journal
     for (uint32_t slot = 0; slot < slots; slot++) {
         uint64_t word = journal_read(&journal->slots[slot]);
         uint64_t position = word >> JOURNAL_POSITION_SHIFT;
-        uint32_t deaths = word >> JOURNAL_DEATH_SHIFT & JOURNAL_DEATH_MASK;
         bool taken = (word & JOURNAL_STATE_MASK) == JOURNAL_TAKEN;
         _Atomic uint64_t *recorded = taken ? &journal->taken : &journal->completed;
 
         /* The worker may have died between a slot's word and its count. */
         if (word && position >= journal_read(recorded))
             atomic_store(recorded, position + 1);
-        if (!taken)
-            continue;
-        if (deaths < JOURNAL_DEATH_MASK)
-            atomic_store(&journal->slots[slot], word + (1U << JOURNAL_DEATH_SHIFT));
-        jobs[count++] = (struct journal_job){position, slot, deaths + 1};
+        if (taken)
+            jobs[count++] = (struct journal_job){position, slot, word & JOURNAL_MARKS_MASK};
     }
     qsort(jobs, count, sizeof *jobs, compare_positions);
     return count;

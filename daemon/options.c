@@ -6,6 +6,8 @@
 
 #include <ctype.h>
 #include <getopt.h>
+#include <grp.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,6 +70,56 @@ static enum status set_number(void *field, const char *text, struct error *error
     return STATUS_OK;
 }
 
+static enum status set_positive(void *field, const char *text, struct error *error)
+{
+    enum status status = set_number(field, text, error);
+
+    return status || *(uint64_t *)field ? status
+                                        : failure(error, STATUS_BAD_REQUEST, "it cannot be 0");
+}
+
+static enum status add_id(struct id_list *list, const char *name, bool is_user, struct error *error)
+{
+    const struct passwd *user = is_user ? getpwnam(name) : NULL;
+    const struct group *group = is_user ? NULL : getgrnam(name);
+    const uint64_t id = user                                   ? user->pw_uid
+                        : group                                ? group->gr_gid
+                        : *name && !name[strspn(name, DIGITS)] ? strtoull(name, NULL, 10)
+                                                               : UINT64_MAX;
+
+    if (id >= UINT32_MAX)
+        return failure(error, STATUS_BAD_REQUEST, "there is no %s \"%.40s\"",
+                       is_user ? "user" : "group", name);
+    if (list->count == sizeof list->ids / sizeof list->ids[0])
+        return failure(error, STATUS_BAD_REQUEST, "there are more than %u", list->count);
+    list->ids[list->count++] = (uint32_t)id;
+    return STATUS_OK;
+}
+
+static enum status add_ids(struct id_list *list, const char *text, bool is_user,
+                           struct error *error)
+{
+    for (size_t length = 0; *(text += strspn(text, ", ")); text += length) {
+        char name[256];
+
+        length = strcspn(text, ", ");
+        (void)snprintf(name, sizeof name, "%.*s", (int)min_u64(length, sizeof name - 1), text);
+        if (add_id(list, name, is_user, error))
+            return error_status(error);
+    }
+    return STATUS_OK;
+}
+
+static enum status set_users(void *field, const char *text, struct error *error)
+{
+    return add_ids(field, text, true, error);
+}
+
+static enum status set_groups(void *field, const char *text, struct error *error)
+{
+    return add_ids(field, text, false, error);
+}
+
 static enum status set_size(void *field, const char *text, struct error *error)
 {
     return size_parse(text, field, error);
@@ -101,6 +153,16 @@ static const struct {
      set_device_size, FIELD(limits.device_bytes)},
     {"memory-wait-ms", "N", "how long a job may wait for memory before it fails; 30000 by default",
      set_number, FIELD(memory_wait_ms)},
+    {"kernel-users", "USER,...", "who may load kernels, besides root and the daemon's own user",
+     set_users, FIELD(kernel_users)},
+    {"kernel-groups", "GROUP,...", "groups whose members may too", set_groups,
+     FIELD(kernel_groups)},
+    {"time-limit-ms", "N", "the longest that a user's kernel may run; 10000 by default",
+     set_positive, FIELD(time_limit_ms)},
+    {"quarantine-faults", "N", "a kernel that costs this many workers is refused; 5 by default",
+     set_positive, FIELD(quarantine_faults)},
+    {"quarantine-ms", "N", "for how long, and how long a fault is remembered; 600000 by default",
+     set_number, FIELD(quarantine_ms)},
     {"user-device-memory", "SIZE", "each user's quota of device memory; none by default",
      set_device_size, FIELD(limits.user_device_bytes)},
     {"user-pinned-memory", "SIZE",
@@ -109,9 +171,11 @@ static const struct {
     {"user-spilled-memory", "SIZE",
      "a user's buffers in all, as any may spill; by default half of host memory", set_size,
      FIELD(quotas[QUOTA_SPILLED])},
+    {"user-buffered-memory", "SIZE", "a user's long lines and unread replies in all; 2G by default",
+     set_size, FIELD(quotas[QUOTA_BUFFERED])},
     {"user-connections", "N", "each user's quota; 2048 by default", set_number,
      FIELD(quotas[QUOTA_CONNECTIONS])},
-    {"user-handles", "N", "each user's regions, pipelines and buffers; 65536 by default",
+    {"user-handles", "N", "each user's regions, kernels, pipelines and buffers; 65536 by default",
      set_number, FIELD(quotas[QUOTA_HANDLES])},
 };
 
@@ -136,10 +200,14 @@ static struct options defaults(void)
     const uint64_t half = (uint64_t)get_phys_pages() * (uint64_t)sysconf(_SC_PAGESIZE) / 2;
 
     return (struct options){.memory_wait_ms = 30000,
+                            .time_limit_ms = 10000,
+                            .quarantine_faults = 5,
+                            .quarantine_ms = 600000,
                             .quotas = {[QUOTA_CONNECTIONS] = 2048,
                                        [QUOTA_HANDLES] = 65536,
                                        [QUOTA_PINNED] = half,
-                                       [QUOTA_SPILLED] = half}};
+                                       [QUOTA_SPILLED] = half,
+                                       [QUOTA_BUFFERED] = 2 * GIB}};
 }
 
 bool options_parse(struct options *options, int argc, char **argv, int *exit_code)

@@ -10,7 +10,13 @@ enum quota {
     QUOTA_HANDLES,
     QUOTA_PINNED,
     QUOTA_SPILLED,
+    QUOTA_BUFFERED,
     QUOTA_KINDS
+};
+
+struct id_list {
+    uint32_t ids[64];
+    unsigned count;
 };
 
 struct options {
@@ -19,6 +25,11 @@ struct options {
     uint64_t device;
     uint64_t memory_wait_ms;
     struct memory_limits limits; /* the wait is filled in from the above */
+    uint64_t time_limit_ms;
+    uint64_t quarantine_faults;
+    uint64_t quarantine_ms;
+    struct id_list kernel_users;
+    struct id_list kernel_groups;
     uint64_t quotas[QUOTA_KINDS];
 };
 

@@ -6,6 +6,10 @@ const char *const backend_choice_names[3] = {
     [BACKEND_AUTO] = "auto", [BACKEND_CUDA] = "cuda", [BACKEND_CPU] = "cpu"};
 
 #ifndef CUBATCH_HAVE_CUDA
+void backend_warm_up_cuda(void)
+{
+}
+
 enum status backend_open_cuda(unsigned device, struct backend **backend, bool *absent,
                               struct error *error)
 {
@@ -14,6 +18,12 @@ enum status backend_open_cuda(unsigned device, struct backend **backend, bool *a
     return failure(error, STATUS_DEVICE, "this cubatchd was built without the CUDA toolkit");
 }
 #endif
+
+void backend_warm_up(enum backend_choice choice)
+{
+    if (choice == BACKEND_CUDA)
+        backend_warm_up_cuda();
+}
 
 enum status backend_open(enum backend_choice choice, unsigned device, const char *root,
                          struct backend **backend, struct error *error)

@@ -1,17 +1,18 @@
 /* The narrow table through which the worker uses a device. Policy stays above it.
  *
  * A lane is a stream: its copies and launches run in order, beside other lanes'. One thread
- * drives all lanes. Pinning, slabs and copy_now may be called from any thread.
+ * drives all lanes. Pinning, slabs, modules and copy_now may be called from any thread.
  */
 #ifndef KERNELS_BACKEND_H
 #define KERNELS_BACKEND_H
 
 #include "kernels/op.h"
+#include "proto/launch.h"
 #include "proto/status.h"
 
 #include <stdbool.h>
 
-#define LANES_MAX 20U
+#define LANES_MAX 22U
 
 enum backend_choice {
     BACKEND_AUTO,
@@ -33,6 +34,22 @@ struct copy {
 
 /* Slabs are made in multiples of this. */
 #define SLAB_GRANULE_BYTES ((uint64_t)2 << 20)
+
+/* A user's kernel on the device, and the most that one of its blocks may have. */
+struct module {
+    void *code;
+    void *function;
+    uint32_t threads_max;
+    uint32_t shared_bytes_max;
+};
+
+/* A launch of one. The parameters are copied. */
+struct call {
+    const struct module *module;
+    struct launch_header shape;
+    const void *parameters;
+    uint32_t parameter_bytes;
+};
 
 struct backend;
 
@@ -63,6 +80,13 @@ struct backend_calls {
     void (*flush)(struct backend *backend, unsigned lane);
     /* A failure means that the device is lost to this process. */
     enum status (*poll)(struct backend *backend, unsigned lane, bool *done, struct error *error);
+    /* NULL, in a backend that cannot run users' kernels. `image` is a cubin. */
+    enum status (*load)(struct backend *backend, const void *image, const char *symbol,
+                        struct module *module, struct error *error);
+    enum status (*unload)(struct backend *backend, const struct module *module,
+                          struct error *error);
+    enum status (*call)(struct backend *backend, unsigned lane, const struct call *call,
+                        struct error *error);
 };
 
 struct backend {
@@ -72,19 +96,26 @@ struct backend {
     uint64_t total_bytes;
     unsigned driver_version; /* 1000 x major + 10 x minor; 0 on the CPU */
     unsigned runtime_version;
+    unsigned architecture; /* such as 90; 0 on the CPU */
+    bool can_hang;         /* in a built-in step, so that those need a time limit too */
     /* What suits the device. */
     unsigned light_lanes; /* for jobs that need no copies */
     unsigned heavy_lanes;
+    unsigned user_lanes;  /* for users' kernels */
     uint64_t batch_bytes; /* a heavy batch stops growing once it moves this much */
     uint64_t spin_ns;     /* how long looking for work beats sleeping */
     int done_fd;          /* an eventfd raised when a lane finishes, or -1 if there is none */
 };
+
+/* Does what backend_open can without taking any of the device, so that it is quicker later. */
+void backend_warm_up(enum backend_choice choice);
 
 /* `root` is "" outside tests: where /dev, /proc and /sys are looked for. */
 enum status backend_open(enum backend_choice choice, unsigned device, const char *root,
                          struct backend **backend, struct error *error);
 
 /* For backend_open. `absent` tells a machine with no driver or device from a fault. */
+void backend_warm_up_cuda(void);
 enum status backend_open_cpu(struct backend **backend, struct error *error);
 enum status backend_open_cuda(unsigned device, struct backend **backend, bool *absent,
                               struct error *error);

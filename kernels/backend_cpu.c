@@ -16,6 +16,7 @@
 #include <sys/sysinfo.h>
 
 #define LIGHT_LANES 2U
+#define HEAVY_LANES_MAX 18U
 
 struct command {
     bool is_copy;
@@ -258,7 +259,7 @@ enum status backend_open_cpu(struct backend **backend, struct error *error)
         /* The clients' regions and everything else need the other half. */
         .total_bytes = (uint64_t)machine.totalram * machine.mem_unit / 2,
         .light_lanes = LIGHT_LANES,
-        .heavy_lanes = (unsigned)min_u64(count_cores(), LANES_MAX - LIGHT_LANES),
+        .heavy_lanes = (unsigned)min_u64(count_cores(), HEAVY_LANES_MAX),
         /* Batches are what runs side by side here, so they are kept small. */
         .batch_bytes = 4 * MIB,
         /* A spinning scheduler would take a core from the lanes. */

@@ -133,7 +133,7 @@ void cuda_close(backend *base)
 constexpr backend_calls calls = {cuda_close,    cuda_free_memory, cuda_allocate, cuda_release,
                                  cuda_map_slab, cuda_unmap_slab,  cuda_copy_now, cuda_pin,
                                  cuda_unpin,    cuda_copy,        cuda_launch,   cuda_flush,
-                                 cuda_poll};
+                                 cuda_poll,     cuda_load,        cuda_unload,   cuda_call};
 
 /* Compiled like the steps, so it runs on exactly the GPUs that they run on. */
 __global__ void probe_kernel()
@@ -144,6 +144,12 @@ status find_device(unsigned device, bool *absent, error *error)
 {
     int count = 0;
     int driver = 0;
+
+    /* With the usual 8 queues, two streams would share one, and a step could wait for a user's
+     * kernel. This counts only before the first call. */
+    if (setenv("CUDA_DEVICE_MAX_CONNECTIONS", "16", 0) < 0)
+        return failure_memory(error);
+
     const cudaError_t result = cudaGetDeviceCount(&count);
 
     *absent = result == cudaErrorNoDevice || result == cudaErrorInsufficientDriver ||
@@ -178,13 +184,15 @@ status start(Cuda &cuda, error *error)
         status = check(cudaDeviceGetStreamPriorityRange(&low, &high), "reading priorities", error);
     if (!status)
         status = check(cudaDriverGetVersion(&driver), "reading the driver's version", error);
-    for (unsigned lane = 0; lane < LIGHT_LANES + HEAVY_LANES && !status; lane++)
+    for (unsigned lane = 0; lane < LANES && !status; lane++)
         status = check(cudaStreamCreateWithPriority(&cuda.streams[lane], cudaStreamNonBlocking,
                                                     lane < LIGHT_LANES ? high : low),
                        "creating a stream", error);
     if (status)
         return status;
     snprintf(cuda.device_name, sizeof cuda.device_name, "%.127s", properties.name);
+    cuda.architecture = static_cast<unsigned>(10 * properties.major + properties.minor);
+    cuda.shared_bytes_max = static_cast<int>(properties.sharedMemPerBlockOptin);
     cuda.pitch_max = properties.memPitch;
     cuda.total_bytes = properties.totalGlobalMem;
     cuda.driver_version = static_cast<unsigned>(driver);
@@ -202,6 +210,15 @@ status start(Cuda &cuda, error *error)
 
 } // namespace
 
+void backend_warm_up_cuda()
+{
+    bool absent = false;
+    error unused;
+
+    /* A failure comes again when the backend is opened. */
+    (void)find_device(0, &absent, &unused);
+}
+
 status backend_open_cuda(unsigned device, backend **opened, bool *absent, error *error)
 {
     status status = find_device(device, absent, error);
@@ -215,6 +232,8 @@ status backend_open_cuda(unsigned device, backend **opened, bool *absent, error 
     cuda->choice = BACKEND_CUDA;
     cuda->light_lanes = LIGHT_LANES;
     cuda->heavy_lanes = HEAVY_LANES;
+    cuda->user_lanes = USER_LANES;
+    cuda->can_hang = true;
     cuda->batch_bytes = 16 * MIB;
     cuda->spin_ns = 200000;
     cuda->done_fd = -1;

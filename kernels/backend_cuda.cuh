@@ -2,6 +2,8 @@
 #ifndef KERNELS_BACKEND_CUDA_CUH
 #define KERNELS_BACKEND_CUDA_CUH
 
+#include <cassert>
+
 extern "C" {
 #include "kernels/backend.h"
 #include "proto/bounds.h"
@@ -13,11 +15,14 @@ extern "C" {
 constexpr unsigned LIGHT_LANES = 3;
 /* One uploads while one computes and one downloads, and the fourth is being refilled. */
 constexpr unsigned HEAVY_LANES = 4;
+constexpr unsigned USER_LANES = 3;
+constexpr unsigned LANES = LIGHT_LANES + HEAVY_LANES + USER_LANES;
 
 struct Cuda : backend {
     int device;
     uint64_t pitch_max;
-    cudaStream_t streams[LIGHT_LANES + HEAVY_LANES];
+    int shared_bytes_max;
+    cudaStream_t streams[LANES];
 };
 
 inline Cuda &cuda_of(backend *base)
@@ -45,5 +50,8 @@ inline status enter_thread(backend *base, error *error)
 
 status cuda_map_slab(backend *base, uint64_t size, int *fd, uint8_t **device, error *error);
 status cuda_unmap_slab(backend *base, uint64_t size, uint8_t *device, error *error);
+status cuda_load(backend *base, const void *image, const char *symbol, module *made, error *error);
+status cuda_unload(backend *base, const module *loaded, error *error);
+status cuda_call(backend *base, unsigned lane, const call *call, error *error);
 
 #endif

@@ -7,7 +7,7 @@
 #define SPACES " \t\r\n"
 
 #define X(name) ", " #name
-static const char step_list[] = STEP_TABLE(X);
+static const char step_list[] = STEP_TABLE(X) X(kernel);
 #undef X
 
 static char *trim(char *text)
@@ -81,6 +81,12 @@ static enum status parse_steps(struct pipeline *pipeline, char *text, struct err
         if (pipeline->takes_second && step->kind->takes_second)
             return failure(error, STATUS_BAD_PIPELINE,
                            "a job has two inputs at most, so a pipeline has one add or mul");
+        pipeline->kernel_steps |= (uint32_t)(step->id == STEP_kernel) << (pipeline->step_count - 1);
+        if (__builtin_popcount(pipeline->kernel_steps) > (int)PIPELINE_KERNELS_MAX)
+            return failure(error, STATUS_LIMIT, "the pipeline has more than %u kernel steps",
+                           PIPELINE_KERNELS_MAX);
+        if (step->kind->takes_second)
+            pipeline->second_step = pipeline->step_count - 1;
         pipeline->takes_second |= step->kind->takes_second;
         pipeline->streams &= step->kind->streams;
         pipeline->partial_words = step->kind->partial_words;

@@ -14,6 +14,8 @@ struct pipeline {
     unsigned step_count;
     unsigned partial_words; /* 0 unless it ends in a record */
     bool takes_second;      /* input, for one of its steps */
+    unsigned second_step;   /* which that is */
+    uint32_t kernel_steps;  /* a bit for each that is a user's kernel */
     bool streams;           /* every step does */
     uint64_t op_bytes;      /* that one job adds to a batch's table */
     struct step steps[PIPELINE_STEPS_MAX];

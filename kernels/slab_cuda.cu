@@ -1,67 +1,8 @@
-/* Slabs, by the driver's virtual memory calls. They are looked up through the runtime, so that
- * the binary does not need libcuda to start. */
-#include "kernels/backend_cuda.cuh"
-
-#include <cuda.h>
+/* Slabs, by the driver's virtual memory calls. */
+#include "kernels/driver_cuda.cuh"
 
 namespace
 {
-
-#define DRIVER_CALLS(X)                                                                            \
-    X(cuGetErrorName)                                                                              \
-    X(cuMemAddressFree)                                                                            \
-    X(cuMemAddressReserve)                                                                         \
-    X(cuMemCreate)                                                                                 \
-    X(cuMemExportToShareableHandle)                                                                \
-    X(cuMemImportFromShareableHandle)                                                              \
-    X(cuMemMap)                                                                                    \
-    X(cuMemRelease)                                                                                \
-    X(cuMemSetAccess)                                                                              \
-    X(cuMemUnmap)
-
-template <typename Call> bool look_up(const char *name, Call *call)
-{
-    void **address = reinterpret_cast<void **>(call);
-
-#if CUDART_VERSION >= 12050
-    return cudaGetDriverEntryPointByVersion(name, address, 12000, cudaEnableDefault) ==
-               cudaSuccess &&
-           *call;
-#else
-    return cudaGetDriverEntryPoint(name, address, cudaEnableDefault) == cudaSuccess && *call;
-#endif
-}
-
-struct Driver {
-#define X(name) decltype(&::name) name = nullptr;
-    DRIVER_CALLS(X)
-#undef X
-#define X(name) look_up(#name, &name) &&
-    const bool complete = DRIVER_CALLS(X) true;
-#undef X
-};
-
-const Driver &driver()
-{
-    static const Driver calls{};
-
-    return calls;
-}
-
-status check_driver(CUresult result, const char *what, error *error)
-{
-    const char *name = nullptr;
-
-    if (result == CUDA_SUCCESS)
-        return STATUS_OK;
-    if (driver().cuGetErrorName(result, &name) != CUDA_SUCCESS)
-        name = "an unknown error";
-
-    const status status = result == CUDA_ERROR_OUT_OF_MEMORY ? STATUS_NO_MEMORY : STATUS_DEVICE;
-    return failure(error, status, "%s: %s", what, name);
-}
-
-#define CALL(name, ...) check_driver(driver().name(__VA_ARGS__), #name, error)
 
 constexpr CUmemAllocationHandleType BY_DESCRIPTOR = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 
@@ -90,11 +31,8 @@ status cuda_map_slab(backend *base, uint64_t size, int *fd, uint8_t **device, er
     CUmemAllocationProp properties = {};
     CUdeviceptr address = 0;
 
-    if (enter_thread(base, error))
+    if (enter_driver(base, error))
         return error_status(error);
-    if (!driver().complete)
-        return failure(error, STATUS_DEVICE,
-                       "the driver lacks the calls that resident buffers need");
     properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
     properties.requestedHandleTypes = BY_DESCRIPTOR;
     properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;

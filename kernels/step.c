@@ -1,5 +1,7 @@
 #include "kernels/step.h"
 
+#include "kernels/user_step.h"
+
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
@@ -8,7 +10,7 @@ const struct step_kind *const step_kinds[STEP_COUNT] = {
 #define X(name) &step_##name,
     STEP_TABLE(X)
 #undef X
-};
+    & step_kernel};
 
 struct view view_packed(const struct shape *shape, uint8_t *memory)
 {

@@ -36,9 +36,11 @@ struct step_kind {
     const char *usage;
     bool takes_second;       /* input, of floats, as long as the first */
     bool needs_packed_input; /* one run of bytes, without padding */
-    bool reads_floats;       /* and so needs them aligned */
-    bool streams;            /* an item can be cut anywhere between samples, and done in pieces */
-    uint32_t partial_words;  /* a multiple of 8, or 0 if it makes no record */
+    bool needs_packed_output;
+    bool reads_floats;
+    uint8_t alignment;      /* of its inputs and its output, where a sample's is not enough; or 0 */
+    bool streams;           /* an item can be cut anywhere between samples, and done in pieces */
+    uint32_t partial_words; /* a multiple of 8, or 0 if it makes no record */
     uint64_t in_place_bytes; /* larger inputs and outputs are copied to and from the device */
     size_t parameters_size;
     size_t op_size; /* a multiple of 8 */

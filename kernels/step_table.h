@@ -17,6 +17,7 @@ enum step_id {
 #define X(name) STEP_##name,
     STEP_TABLE(X)
 #undef X
+    STEP_kernel, /* a user's: see user_step.h */
     STEP_COUNT
 };
 

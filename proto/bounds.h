@@ -16,6 +16,17 @@
 #define JSON_VALUES_MAX 4096U
 #define PIPELINE_TEXT_MAX 4095U
 #define PIPELINE_STEPS_MAX 32U
+#define PIPELINE_KERNELS_MAX 4U
+#define ID_BYTES_MAX 1024U
+#define KERNEL_CODE_BYTES_MAX (32 * MIB) /* with its options and headers */
+#define KERNEL_IMAGE_BYTES_MAX (64 * MIB)
+#define KERNEL_NAME_MAX 255U
+#define KERNEL_OPTIONS_MAX 64U
+#define KERNEL_HEADERS_MAX 256U
+#define KERNEL_ARGUMENTS_MAX 63U
+#define KERNELS_MAX 256U /* on one connection */
+#define LAUNCH_BYTES_MAX (2 * KIB)
+#define DEADLINE_MS_MAX ((uint32_t)INT32_MAX)
 #define DIMENSION_MAX (1U << 20)
 #define CONNECTIONS_MAX 4096U
 #define HANDLES_MAX 4096U /* of each kind, on one connection */

@@ -27,9 +27,10 @@
 #define RING_MORE_FOLLOWS 2U  /* a piece: the pipeline keeps its record for the next */
 #define RING_CONTINUES 4U     /* a piece: adds to the record that was kept */
 #define RING_COPY 8U          /* no pipeline: the input's bytes go to the output */
+#define RING_LAUNCH 16U       /* `pipeline` is a kernel, and the one span a launch block */
 #define RING_PIECE_FLAGS (RING_MORE_FOLLOWS | RING_CONTINUES)
 #define RING_ORDERED_FLAGS (RING_AFTER_EARLIER | RING_PIECE_FLAGS)
-#define RING_KNOWN_FLAGS (RING_ORDERED_FLAGS | RING_COPY)
+#define RING_KNOWN_FLAGS (RING_ORDERED_FLAGS | RING_COPY | RING_LAUNCH)
 
 /* Part of a region, or of a resident buffer. */
 struct ring_span {
@@ -52,13 +53,21 @@ struct ring_job {
     uint8_t output_spans;
     uint8_t second_spans;
     uint8_t flags;
-    uint8_t reserved[9]; /* zero */
+    uint8_t cancelled;      /* the one byte that the client may set after submitting */
+    uint32_t deadline_ms;   /* by ring_clock_ms, or 0 for none */
+    uint32_t time_limit_ms; /* or 0 for the daemon's */
     struct ring_span spans[RING_SPANS_MAX];
 };
 
 static inline unsigned ring_job_spans(const struct ring_job *job)
 {
     return (unsigned)job->input_spans + job->output_spans + job->second_spans;
+}
+
+/* CLOCK_MONOTONIC, as a deadline has it. It wraps, so only differences mean anything. */
+static inline uint32_t ring_clock_ms(uint64_t ns)
+{
+    return (uint32_t)(ns / 1000000);
 }
 
 struct ring_result {
@@ -87,10 +96,13 @@ struct ring_header {
     uint32_t slots;
     struct ring_cursor submitted;
     struct ring_cursor completed;
+    _Atomic uint32_t cancellations; /* changed by the client once it has marked jobs */
 };
 
 static_assert(sizeof(struct ring_job) == 256 && offsetof(struct ring_job, spans) == 32, "layout");
-static_assert(sizeof(struct ring_result) == 64 && sizeof(struct ring_header) == 640, "layout");
+static_assert(sizeof(struct ring_result) == 64 &&
+                  offsetof(struct ring_header, cancellations) == 640,
+              "layout");
 
 struct ring_queue {
     struct ring_cursor *cursor;

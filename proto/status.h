@@ -23,7 +23,19 @@
     X(PROTOCOL, 14, "protocol")                                                                    \
     X(DEVICE, 15, "device")                                                                        \
     X(SYSTEM, 16, "system")                                                                        \
-    X(QUOTA, 17, "quota")
+    X(QUOTA, 17, "quota")                                                                          \
+    X(BAD_KERNEL, 18, "bad_kernel")                                                                \
+    X(BAD_ARGUMENT, 19, "bad_argument")                                                            \
+    X(DENIED, 20, "denied")                                                                        \
+    X(UNSUPPORTED, 21, "unsupported")                                                              \
+    X(FAULT, 22, "fault")                                                                          \
+    X(TIMEOUT, 23, "timeout")                                                                      \
+    X(INTERRUPTED, 24, "interrupted")                                                              \
+    X(QUARANTINED, 25, "quarantined")                                                              \
+    X(LOST, 26, "lost")                                                                            \
+    X(EXPIRED, 27, "expired")                                                                      \
+    X(CANCELLED, 28, "cancelled")                                                                  \
+    X(UNAVAILABLE, 29, "unavailable")
 
 enum status {
     STATUS_SIGNED = -1, /* never returned: it makes the type an int, as the public API has it */

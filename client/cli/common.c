@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <getopt.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 void problem_format(struct problem *problem, const char *format, ...)
@@ -59,6 +61,24 @@ const char *path_extension(const char *path)
     const char *dot = strrchr(name, '.');
 
     return dot ? dot : name + strlen(name);
+}
+
+static bool stat_folder(const char *path, struct stat *folder)
+{
+    char name[PATH_MAX];
+
+    return snprintf(name, sizeof name, "%.*s.", (int)(basename(path) - path), path) < PATH_MAX &&
+           stat(name, folder) == 0;
+}
+
+bool same_file_name(const char *a, const char *b)
+{
+    struct stat first;
+    struct stat second;
+
+    return strcmp(a, b) == 0 || (strcmp(basename(a), basename(b)) == 0 && stat_folder(a, &first) &&
+                                 stat_folder(b, &second) && first.st_dev == second.st_dev &&
+                                 first.st_ino == second.st_ino);
 }
 
 bool write_all(int fd, const void *data, size_t size)

@@ -30,6 +30,9 @@ int finish_output(int exit_code);
 /* The part of the path's last name from its last dot, or its end if it has none. */
 const char *path_extension(const char *path);
 
+/* Whether two paths are one name in one folder, whether or not such a file exists. */
+bool same_file_name(const char *a, const char *b);
+
 /* Writes all of it, or returns false with errno set. */
 bool write_all(int fd, const void *data, size_t size);
 
@@ -39,6 +42,7 @@ bool write_all(int fd, const void *data, size_t size);
 
 /* The commands. `socket` is one given before the command's name, or NULL. */
 int run_main(int argc, char **argv, const char *socket);
+int launch_main(int argc, char **argv, const char *socket);
 int status_main(int argc, char **argv, const char *socket);
 
 #endif

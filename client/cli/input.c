@@ -42,6 +42,16 @@ bool input_open(struct input *input, const char *path, struct problem *problem)
     return y4m_read_header(source, &input->job, &input->item_bytes, problem);
 }
 
+bool input_take_whole(struct input *input, struct problem *problem)
+{
+    if (input->is_video)
+        return true;
+    input->item_bytes = input->source.size;
+    return input->source.is_file ||
+           fail(problem, "a kernel takes plain bytes whole, so %s must be a file that has some",
+                input->source.name);
+}
+
 void input_close(struct input *input)
 {
     source_close(&input->source);

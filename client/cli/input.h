@@ -18,6 +18,9 @@ struct input {
 bool input_open(struct input *input, const char *path, struct problem *problem);
 void input_close(struct input *input);
 
+/* Makes plain bytes one item, for a step that cannot take pieces. */
+bool input_take_whole(struct input *input, struct problem *problem);
+
 /* Reads the next item into `item_bytes` at `data`. `got` is false at the end. Plain bytes give at
  * least one piece, which may be empty. */
 bool input_read(struct input *input, void *data, uint64_t *size, bool *got,

@@ -12,6 +12,7 @@ static const struct {
     int (*main)(int argc, char **argv, const char *socket);
 } commands[] = {
     {"run", "run a pipeline on videos, files or standard input", run_main},
+    {"launch", "run a kernel of your own on .npy arrays", launch_main},
     {"status", "show what the daemon is doing", status_main},
 };
 

@@ -1,28 +1,38 @@
-/* Writes an input's results as one .npy array. The file gets its name only when it is whole. */
+/* NumPy's .npy files, of versions 1 to 3. */
 #ifndef CLI_NPY_H
 #define CLI_NPY_H
 
-#include "common.h"
+#include "outfile.h"
+#include "source.h"
 
-#include <cubatch.h>
-#include <limits.h>
+#define NPY_MAGIC "\x93NUMPY"
+#define NPY_RANK_MAX 64U
 
-struct npy {
-    const char *path;
-    int fd;
-    struct cubatch_shape shape; /* of a frame; for f32, only the format counts */
-    uint64_t bytes;
-    char temporary[PATH_MAX];
-    bool has_name; /* `temporary` exists */
+struct array {
+    char kind; /* as NumPy has it: b, i, u, f or c */
+    unsigned item_bytes;
+    unsigned rank;
+    uint64_t shape[NPY_RANK_MAX];
+    /* As it lies in a file that is being read. */
+    bool swapped;
+    bool transposed;
 };
 
-/* Call npy_close whether or not this succeeds. */
-bool npy_create(struct npy *npy, const char *path, const struct cubatch_shape *shape,
-                struct problem *problem);
-bool npy_append(struct npy *npy, const void *data, uint64_t size, struct problem *problem);
-bool npy_commit(struct npy *npy, struct problem *problem);
+/* UINT64_MAX if they are more than any machine has. */
+uint64_t array_bytes(const struct array *array);
 
-/* Discards a file that was not committed. */
-void npy_close(struct npy *npy);
+/* Refuses a regular file that is too short for what its header claims. */
+bool npy_read_header(struct source *source, struct array *array, struct problem *problem);
+
+/* Reads the next `size` bytes of whole items, into this machine's byte order. */
+bool npy_read_items(struct source *source, const struct array *array, void *data, uint64_t size,
+                    struct problem *problem);
+
+/* Reads all of it, into C order too. */
+bool npy_read_array(struct source *source, const struct array *array, void *data,
+                    struct problem *problem);
+
+/* Its length does not depend on the first axis, so it can be written again once that is known. */
+bool npy_write_header(struct outfile *file, const struct array *array, struct problem *problem);
 
 #endif

@@ -28,12 +28,14 @@ static const char help[] =
     "  scale=A[:B], add, mul   on a tensor, or on plain bytes read as float32; add and\n"
     "                          mul take the inputs in pairs\n"
     "  sum                     the exact sum of such floats\n"
+    "  kernel=NAME[:NUMBER]... a batched kernel of your own, from --kernel\n"
     "One that ends in stats, histogram or sum prints a line of JSON for each item. Any\n"
     "other needs -o.\n\n"
     "  -o, --output FILE  a .npy file; {name} stands for the input's name without its\n"
     "                     extension\n"
     "  --matrix bt601|bt709   the video's colour matrix; bt601 by default\n"
-    "  --range limited|full   the video's range; by default what its header says\n" SOCKET_HELP
+    "  --range limited|full   the video's range; by default what its header says\n"
+    "  --kernel FILE      CUDA source, PTX or a cubin, for the kernel steps\n" CODE_HELP SOCKET_HELP
     "  -h, --help\n\n"
     "Examples:\n"
     "  cubatch run stats *.bin\n"
@@ -106,11 +108,13 @@ static int parse_options(struct run *run, int argc, char **argv)
     static const struct option options[] = {
         {"output", required_argument, NULL, 'o'}, {"matrix", required_argument, NULL, 'm'},
         {"range", required_argument, NULL, 'r'},  {"socket", required_argument, NULL, 's'},
+        {"kernel", required_argument, NULL, 'k'}, {"compile", required_argument, NULL, 'c'},
         {"help", no_argument, NULL, 'h'},         {0}};
+    struct problem problem;
     bool valid = true;
 
     for (int option = 0;
-         valid && (option = getopt_long(argc, argv, ":o:h", options, NULL)) != -1;) {
+         valid && (option = getopt_long(argc, argv, ":o:D:h", options, NULL)) != -1;) {
         switch (option) {
         case 'o':
             run->output_pattern = optarg;
@@ -120,6 +124,16 @@ static int parse_options(struct run *run, int argc, char **argv)
             break;
         case 'r':
             valid = parse_either("--range", "limited", "full", &run->settings.range);
+            break;
+        case 'k':
+            run->settings.code.path = optarg;
+            break;
+        case 'D':
+        case 'c':
+            valid =
+                code_add_option(&run->settings.code, option == 'D' ? "-D" : "", optarg, &problem);
+            if (!valid)
+                complain("%s", problem.text);
             break;
         case 's':
             run->settings.socket = optarg;
@@ -172,9 +186,14 @@ static bool match_operands(struct run *run, const cubatch_pipeline *pipeline,
 /* Finds what would fail for every input, once and before any is read. Returns an exit code. */
 static int check_pipeline(struct run *run, struct streamer *streamer)
 {
-    int status = streamer_connect(streamer, &run->settings);
     struct problem problem;
 
+    if (run->settings.code.path && !code_read(&run->settings.code, &problem)) {
+        complain("%s", problem.text);
+        return EXIT_FAILURE;
+    }
+
+    const int status = streamer_connect(streamer, &run->settings);
     if (status) {
         complain("%s", cubatch_last_error());
         return streamer->gpu && (status == CUBATCH_BAD_PIPELINE || status == CUBATCH_LIMIT ||
@@ -191,12 +210,14 @@ static int check_pipeline(struct run *run, struct streamer *streamer)
 int run_main(int argc, char **argv, const char *socket)
 {
     struct run run = {.settings = {.socket = socket, .matrix = -1, .range = -1}};
-    struct streamer streamer = {0};
+    struct streamer streamer = {.is_first = true};
     struct problem problem;
     int exit_code = parse_options(&run, argc, argv);
 
-    if (exit_code >= 0)
+    if (exit_code >= 0) {
+        code_clear(&run.settings.code);
         return exit_code;
+    }
     if (take_operands(&run, argc - optind, argv + optind, &problem)) {
         exit_code = check_pipeline(&run, &streamer);
     } else {
@@ -208,6 +229,7 @@ int run_main(int argc, char **argv, const char *socket)
         exit_code = atomic_load(&run.failed) ? EXIT_FAILURE : EXIT_SUCCESS;
     }
     streamer_close(&streamer);
+    code_clear(&run.settings.code);
     outputs_free(run.outputs, run.count);
     return finish_output(exit_code);
 }

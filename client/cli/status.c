@@ -45,9 +45,16 @@ static void print_status(const cJSON *status)
     printf("daemon   %s, version %s, process %.0f, up %.0f s\n",
            cJSON_IsTrue(field(status, NULL, "ready")) ? "ready" : "not ready",
            text(status, "version"), number(status, NULL, "pid"), number(status, NULL, "uptime_s"));
+    if (cJSON_IsString(field(status, NULL, "reason")))
+        printf("         %s\n", text(status, "reason"));
     printf("backend  %s (%s)\n", text(status, "backend"), text(status, "device"));
     printf("worker   process %.0f, %.0f restarts\n", number(status, "worker", "pid"),
            number(status, "worker", "restarts"));
+    if (cJSON_IsString(field(status, "worker", "last_end")))
+        printf("         last: %s\n", field(status, "worker", "last_end")->valuestring);
+    printf("kernels  %.0f loaded, %.0f cached, %.0f quarantined\n",
+           number(status, "kernels", "count"), number(status, "kernels", "cached"),
+           number(status, "kernels", "quarantined"));
     printf("clients  %.0f, with %.0f regions of %.1f MiB in all, %.1f MiB unpinned\n",
            number(status, NULL, "clients"), number(status, "regions", "count"),
            mebibytes(status, "regions", "bytes"), mebibytes(status, "regions", "unpinned_bytes"));

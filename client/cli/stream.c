@@ -1,8 +1,8 @@
 #include "stream.h"
 
 #include "input.h"
-#include "npy.h"
 #include "records.h"
+#include "sink.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -20,7 +20,7 @@ struct stream {
     struct input input;
     struct input second;
     bool has_second;
-    struct npy *npy; /* NULL for records */
+    struct sink *sink; /* NULL for records */
     char *quoted_input;
     struct cubatch_shape shape;
     uint64_t output_offset;
@@ -38,6 +38,9 @@ int streamer_connect(struct streamer *streamer, const struct stream_settings *se
 {
     int status = streamer->gpu ? CUBATCH_OK : cubatch_connect(settings->socket, &streamer->gpu);
 
+    if (!status && !streamer->pipeline && settings->code.path)
+        status = code_load_steps(&settings->code, streamer->gpu, settings->pipeline,
+                                 !streamer->is_first);
     if (!status && !streamer->pipeline)
         status = cubatch_pipeline_open(streamer->gpu, settings->pipeline, &streamer->pipeline);
     return status;
@@ -106,8 +109,8 @@ static bool deliver(struct stream *stream, const struct cubatch_result *result,
                     result->message);
     if (result->status)
         return fail(problem, "%s: %s", stream->input.source.name, result->message);
-    if (stream->npy)
-        return npy_append(stream->npy, output, result->shape.size, problem);
+    if (stream->sink)
+        return sink_append(stream->sink, output, result->shape.size, problem);
     if (stream->input.is_video)
         record_print(stream->quoted_input, &result->tag, result, output);
     return true;
@@ -164,7 +167,7 @@ static bool submit(struct stream *stream, uint64_t size, struct problem *problem
     if (stream->has_second)
         job.second = (struct cubatch_input){.data = place + stream->second_offset, .size = size};
     /* Where plain bytes end is not known ahead. Each piece's record covers all so far. */
-    if (!stream->input.is_video && !stream->npy)
+    if (!stream->input.is_video && !stream->sink)
         job.flags = CUBATCH_MORE_FOLLOWS | (job.tag ? CUBATCH_CONTINUES : 0);
     if (cubatch_submit(stream->streamer->gpu, &job, 1, NULL, -1))
         return library_failed(stream, problem);
@@ -214,6 +217,8 @@ static bool prepare(struct stream *stream, const struct stream_settings *setting
 
     if (!open_inputs(stream, paths, problem))
         return false;
+    if (settings->code.path && !input_take_whole(&stream->input, problem))
+        return false;
     if (streamer_connect(stream->streamer, settings))
         return library_failed(stream, problem);
     job->input[0].size = stream->input.item_bytes;
@@ -233,14 +238,14 @@ bool streamer_run(struct streamer *streamer, const struct stream_settings *setti
 {
     struct stream stream = {
         .streamer = streamer, .has_second = settings->inputs == 2, .second.source.fd = -1};
-    struct npy npy;
+    struct sink sink;
     bool ok = prepare(&stream, settings, paths, problem);
 
     if (ok && output) {
-        stream.npy = &npy;
-        ok = npy_create(&npy, output, &stream.shape, problem) && pump(&stream, problem) &&
-             npy_commit(&npy, problem);
-        npy_close(&npy);
+        stream.sink = &sink;
+        ok = sink_create(&sink, output, &stream.shape, stream.input.is_video, problem) &&
+             pump(&stream, problem) && sink_commit(&sink, problem);
+        sink_close(&sink);
     } else if (ok) {
         ok = pump(&stream, problem);
         if (ok && !stream.input.is_video)

@@ -2,21 +2,23 @@
 #ifndef CLI_STREAM_H
 #define CLI_STREAM_H
 
-#include "common.h"
+#include "code.h"
 
 #include <cubatch.h>
 
 struct stream_settings {
     const char *socket;
     const char *pipeline;
-    size_t inputs; /* of the pipeline */
-    int matrix;    /* -1 for the input's own */
+    struct code code; /* of its kernel steps */
+    size_t inputs;    /* of the pipeline */
+    int matrix;       /* -1 for the input's own */
     int range;
     uint64_t window_bytes; /* for the items in flight; one item is always allowed */
 };
 
 /* One thread's connection. Zero is one that has not connected. */
 struct streamer {
+    bool is_first; /* and so shows what the compiler says */
     cubatch *gpu;
     cubatch_pipeline *pipeline;
     void *region;

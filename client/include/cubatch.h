@@ -36,7 +36,19 @@ enum cubatch_status {
     CUBATCH_PROTOCOL = 14,
     CUBATCH_DEVICE = 15,
     CUBATCH_SYSTEM = 16,
-    CUBATCH_QUOTA = 17
+    CUBATCH_QUOTA = 17,
+    CUBATCH_BAD_KERNEL = 18,   /* code that does not compile or load */
+    CUBATCH_BAD_ARGUMENT = 19, /* of a launch */
+    CUBATCH_DENIED = 20,
+    CUBATCH_UNSUPPORTED = 21, /* by this daemon, as kernels are on the CPU */
+    CUBATCH_FAULT = 22,       /* the job ruined the GPU's context, which has been replaced */
+    CUBATCH_TIMEOUT = 23,     /* it ran past its time limit */
+    CUBATCH_INTERRUPTED = 24, /* it works in place, and may be part done */
+    CUBATCH_QUARANTINED = 25,
+    CUBATCH_LOST = 26,    /* a buffer that a failed job left part written */
+    CUBATCH_EXPIRED = 27, /* it had not started by its deadline */
+    CUBATCH_CANCELLED = 28,
+    CUBATCH_UNAVAILABLE = 29 /* the daemon cannot use the GPU now, and keeps trying */
 };
 
 enum cubatch_format {
@@ -79,12 +91,22 @@ enum cubatch_place {
     CUBATCH_DEAD = 0,   /* freed, or never this connection's */
     CUBATCH_UNUSED = 1, /* zeros that take no memory yet */
     CUBATCH_ON_DEVICE = 2,
-    CUBATCH_SPILLED = 3
+    CUBATCH_SPILLED = 3,
+    CUBATCH_BUFFER_LOST = 4 /* it can only be freed */
+};
+
+/* What a kernel does with memory decides whether its job can be run again after a fault. */
+enum cubatch_argument_kind {
+    CUBATCH_VALUE = 0,
+    CUBATCH_IN = 1,  /* only read */
+    CUBATCH_OUT = 2, /* what it held makes no difference to what is written */
+    CUBATCH_IN_OUT = 3
 };
 
 typedef struct cubatch cubatch;
 typedef struct cubatch_pipeline cubatch_pipeline;
 typedef uint64_t cubatch_buffer;
+typedef uint64_t cubatch_kernel;
 
 /* `size` bytes at `data`, or at `offset` in a `buffer`. `pitch` is the bytes from row to row, or
  * 0 for rows without padding. */
@@ -104,6 +126,38 @@ struct cubatch_output {
     uint64_t offset;
 };
 
+/* CUDA source, PTX or a cubin. Only `data` is needed. */
+struct cubatch_code {
+    const void *data;
+    uint64_t size;        /* 0 for a C string */
+    const char *function; /* such as "saxpy" or "scale<float>"; NULL if the code has only one */
+    const char *file;     /* its name in the compiler's messages */
+    const char *const *options; /* for the compiler, ending with NULL */
+    const char *const *headers; /* a name and its text, and so on, ending with NULL */
+    uint64_t reserved[6];
+};
+
+/* A value is `size` bytes at `data`. Memory is given as an input is, and the kernel gets a
+ * pointer, which is null if there is neither `data` nor a `buffer`. */
+struct cubatch_argument {
+    uint32_t kind;
+    uint32_t reserved;
+    const void *data;
+    uint64_t size;
+    cubatch_buffer buffer;
+    uint64_t offset;
+};
+
+struct cubatch_launch {
+    cubatch_kernel kernel;
+    uint32_t grid[3]; /* 0 stands for 1, except in the first */
+    uint32_t block[3];
+    uint32_t shared_bytes;
+    uint32_t argument_count;
+    const struct cubatch_argument *arguments;
+    uint64_t reserved[4];
+};
+
 struct cubatch_job {
     cubatch_pipeline *pipeline; /* not needed by a call that is given the pipeline's text */
     uint64_t tag;               /* comes back in the result */
@@ -113,10 +167,13 @@ struct cubatch_job {
     uint32_t matrix; /* of YUV */
     uint32_t range;
     uint32_t flags;
-    struct cubatch_input input[3]; /* the whole item in the first, or a plane in each */
-    struct cubatch_input second;   /* for add and mul */
-    struct cubatch_output output;  /* unused by stats and sum */
-    uint64_t reserved[10];
+    struct cubatch_input input[3];       /* the whole item in the first, or a plane in each */
+    struct cubatch_input second;         /* for add and mul */
+    struct cubatch_output output;        /* unused by stats and sum */
+    const struct cubatch_launch *launch; /* in place of a pipeline, its inputs and its output */
+    uint32_t deadline_ms;   /* it fails unless it starts this soon after the call; 0 for never */
+    uint32_t time_limit_ms; /* for a user's kernel, if less than the daemon's; 0 for that */
+    uint64_t reserved[8];
 };
 
 /* `size` is in bytes, without padding. What does not apply is 0. */
@@ -175,8 +232,8 @@ const char *cubatch_status_name(int status);
 /* A NULL path tries $CUBATCH_SOCKET, or else this user's socket and then the system's. */
 int cubatch_connect(const char *socket_path, cubatch **gpu);
 
-/* Also frees the connection's regions, pipelines and buffers, and abandons its jobs. No other
- * thread may be using it. Takes NULL. */
+/* Also frees the connection's regions, kernels, pipelines and buffers, and abandons its jobs.
+ * No other thread may be using it. Takes NULL. */
 void cubatch_close(cubatch *gpu);
 
 /* The daemon's status as one line of JSON. The caller frees it with free(). */
@@ -206,14 +263,14 @@ int cubatch_run_many(cubatch *gpu, const char *pipeline, const struct cubatch_jo
 int cubatch_region_alloc(cubatch *gpu, uint64_t size, void **data);
 int cubatch_region_free(cubatch *gpu, void *data);
 
-/* Closing lets jobs already submitted finish, and takes NULL. */
+/* Closing waits for the jobs already submitted, and takes NULL. */
 int cubatch_pipeline_open(cubatch *gpu, const char *text, cubatch_pipeline **pipeline);
 void cubatch_pipeline_close(cubatch_pipeline *pipeline);
 int cubatch_pipeline_makes_record(const cubatch_pipeline *pipeline);
 int cubatch_pipeline_inputs(const cubatch_pipeline *pipeline); /* 1 or 2 */
 
 /* A buffer is zeroed memory that stays on the GPU between jobs, or on the host while the GPU is
- * full. Jobs submitted before it is freed still run. Upload and download take any memory, and
+ * full. Freeing waits for the jobs that use it. Upload and download take any memory, and
  * follow the connection's earlier jobs. `place` receives a cubatch_place. */
 int cubatch_buffer_alloc(cubatch *gpu, uint64_t size, cubatch_buffer *buffer);
 int cubatch_buffer_free(cubatch *gpu, cubatch_buffer buffer);
@@ -222,6 +279,13 @@ int cubatch_buffer_upload(cubatch *gpu, cubatch_buffer buffer, uint64_t offset, 
 int cubatch_buffer_download(cubatch *gpu, cubatch_buffer buffer, uint64_t offset, void *data,
                             uint64_t size);
 int cubatch_buffer_locate(cubatch *gpu, cubatch_buffer buffer, int *place);
+
+/* A kernel is for launches or, if it takes a cubatch_batch, for the step kernel=NAME. The daemon
+ * compiles equal code once. `log`, unless NULL, receives the compiler's errors or warnings, for
+ * free(), or NULL. Unloading waits for the kernel's jobs, and fails if an open pipeline has it. */
+int cubatch_kernel_load(cubatch *gpu, const struct cubatch_code *code, cubatch_kernel *kernel,
+                        char **log);
+int cubatch_kernel_unload(cubatch *gpu, cubatch_kernel kernel);
 
 /* Time-outs are in milliseconds: 0 never waits, and -1 waits as long as it takes.
  *
@@ -236,6 +300,11 @@ int cubatch_submit(cubatch *gpu, const struct cubatch_job *jobs, size_t count, s
  * A time-out is a success with a `count` of 0. A job's own failure is in its result. */
 int cubatch_reap(cubatch *gpu, struct cubatch_result *results, size_t capacity, size_t *count,
                  int timeout_ms);
+
+/* Asks that submitted jobs with that tag, or all, do not start. Each still gets its one result,
+ * which is CUBATCH_CANCELLED unless the request came too late. */
+int cubatch_cancel(cubatch *gpu, uint64_t tag);
+int cubatch_cancel_all(cubatch *gpu);
 
 /* A descriptor that is readable while there are results to reap, once the daemon has gone, and
  * now and then for nothing. Only poll it: it is the connection's. */

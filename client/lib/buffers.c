@@ -25,18 +25,12 @@ int cubatch_buffer_alloc(cubatch *gpu, uint64_t size, cubatch_buffer *buffer)
                   : STATUS_OK;
 }
 
-/* No handle is too large for JSON, so one that is stands for nothing, as 1 does. */
-static cJSON *request_about(const char *command, cubatch_buffer buffer)
-{
-    return control_request_about(command, "handle", buffer <= JSON_INTEGER_MAX ? buffer : 1);
-}
-
 int cubatch_buffer_free(cubatch *gpu, cubatch_buffer buffer)
 {
     struct error *error = last_error();
 
     if (connection_check(gpu, true, error) ||
-        (buffer && control_call(gpu, request_about("free", buffer), NULL, NULL, NULL, error)))
+        (buffer && control_call(gpu, control_request_for("free", buffer), NULL, NULL, NULL, error)))
         return error_status(error);
     return STATUS_OK;
 }
@@ -46,13 +40,14 @@ int cubatch_buffer_locate(cubatch *gpu, cubatch_buffer buffer, int *place)
     static const char *const names[] = {[CUBATCH_DEAD] = "dead",
                                         [CUBATCH_UNUSED] = "unused",
                                         [CUBATCH_ON_DEVICE] = "device",
-                                        [CUBATCH_SPILLED] = "host"};
+                                        [CUBATCH_SPILLED] = "host",
+                                        [CUBATCH_BUFFER_LOST] = "lost"};
     struct error *error = last_error();
     cJSON *result = NULL;
-    int found = CUBATCH_SPILLED;
+    int found = CUBATCH_BUFFER_LOST;
 
     if (connection_check(gpu, place, error) ||
-        control_call(gpu, request_about("locate", buffer), NULL, &result, NULL, error))
+        control_call(gpu, control_request_for("locate", buffer), NULL, &result, NULL, error))
         return error_status(error);
 
     const char *name = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(result, "place"));

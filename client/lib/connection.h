@@ -23,6 +23,10 @@ enum job_kind {
 };
 #define SLOTS_OF_A_KIND (RING_SLOTS / JOB_KINDS)
 
+#define STAGING_ALIGNMENT 256U
+/* No machine has this much, and sums of such sizes cannot overflow. */
+#define SPAN_BYTES_MAX (UINT64_C(1) << 56)
+
 /* What a thread may wait for, besides its own jobs. */
 enum want {
     WANT_OWN_JOBS,
@@ -62,6 +66,8 @@ struct cubatch_pipeline {
     bool makes_record;
     bool has_output;
     int inputs;
+    atomic_bool lost_piece; /* of its open item, which the daemon never saw */
+    bool stale;             /* cached, but its kernel steps may now mean other kernels */
     struct list link;
     size_t users; /* of a cached one */
     char text[];
@@ -97,6 +103,7 @@ struct cubatch {
 
     struct region *regions; /* sorted by address */
     size_t region_count;
+    struct region launch_blocks; /* once a kernel is loaded */
     struct list opened_pipelines;
     struct list cached_pipelines; /* least recently used first */
     struct list idle_staging;     /* likewise */
@@ -123,13 +130,19 @@ enum status connection_lost(struct error *error);
 cJSON *control_request(const char *command);
 enum status control_call(cubatch *gpu, cJSON *request, const struct wire_fds *fds, cJSON **result,
                          struct wire_fds *received, struct error *error);
+/* The same, but `body` is the reply's error if it has no result. */
+enum status control_call_for_body(cubatch *gpu, cJSON *request, const struct wire_fds *fds,
+                                  cJSON **body, struct wire_fds *received, struct error *error);
 cJSON *control_request_about(const char *command, const char *key, uint64_t value);
+/* For a handle that the program gave, which may be anything. */
+cJSON *control_request_for(const char *command, uint64_t handle);
 /* Gives a handle back. It goes with the connection if this fails, so nothing is reported. */
 void control_give_back(cubatch *gpu, const char *command, uint64_t handle);
 
 /* job.c */
-/* Locked. Memory outside regions gives a span with a size and no region. */
-enum status job_encode(const cubatch *gpu, const cubatch_pipeline *pipeline,
+/* Locked. Memory outside regions gives a span with a size and no region. A launch gets an empty
+ * span, for launch_write. */
+enum status job_encode(const cubatch *gpu, cubatch_pipeline *pipeline,
                        const struct cubatch_job *job, struct ring_job *entry, struct error *error);
 void result_decode(struct cubatch_result *result, const struct ring *ring, uint32_t slot,
                    uint64_t tag);
@@ -149,7 +162,27 @@ static inline bool span_is_outside(const struct ring_span *span)
     return span->size && !span->region;
 }
 
+/* launch.c */
+struct launch_plan {
+    uint64_t outside; /* a bit for each argument that is in no region */
+    uint64_t bytes;   /* to stage those */
+    const struct region *staging;
+    uint64_t offset;
+};
+enum status launch_make_room(cubatch *gpu, struct error *error);
+/* To staging, or `back` from it. */
+void launch_copy(const struct cubatch_launch *launch, const struct launch_plan *plan, bool back);
+/* Both locked. The second comes just before the job is pushed. */
+enum status launch_check(const cubatch *gpu, const struct cubatch_launch *launch,
+                         struct launch_plan *plan, struct error *error);
+void launch_write(const cubatch *gpu, const struct cubatch_launch *launch,
+                  const struct launch_plan *plan, struct ring_job *entry);
+
 /* queue.c, all locked. */
+static inline uint32_t queue_next_slot(const cubatch *gpu)
+{
+    return gpu->free_slots[gpu->free_count - 1];
+}
 void queue_push(cubatch *gpu, const struct ring_job *entry, struct slot slot);
 void queue_publish(cubatch *gpu);
 void queue_drain(cubatch *gpu);
@@ -179,6 +212,8 @@ enum status pipeline_borrow(cubatch *gpu, const char *text, cubatch_pipeline **b
 void pipeline_return(cubatch_pipeline *pipeline);
 cJSON *pipeline_request(const char *command, const char *text);
 enum status pipeline_check_length(const char *text, struct error *error);
+/* Closes the cached pipelines that have a kernel step, as soon as they are unused. */
+void pipelines_forget_kernels(cubatch *gpu);
 void pipelines_clear(cubatch *gpu);
 
 /* staging.c: regions that blocking calls copy ordinary memory through, one call at a time. */

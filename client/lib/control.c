@@ -69,26 +69,24 @@ static enum status exchange(cubatch *gpu, const char *line, size_t length,
     return status;
 }
 
-static enum status open_reply(cJSON *reply, cJSON **result, struct error *error)
+static enum status open_reply(cJSON *reply, cJSON **body, struct error *error)
 {
-    const cJSON *refusal = cJSON_GetObjectItemCaseSensitive(reply, "error");
+    const bool ok = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(reply, "ok"));
+    const cJSON *refusal = *body =
+        cJSON_DetachItemFromObjectCaseSensitive(reply, ok ? "result" : "error");
     const char *code = "";
     const char *message = "";
 
-    if (cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(reply, "ok")) &&
-        cJSON_IsObject(cJSON_GetObjectItemCaseSensitive(reply, "result"))) {
-        if (result)
-            *result = cJSON_DetachItemFromObjectCaseSensitive(reply, "result");
+    if (ok && cJSON_IsObject(*body))
         return STATUS_OK;
-    }
     if (json_get_string(refusal, "code", true, &code, error) ||
         json_get_string(refusal, "message", true, &message, error) || !status_from_name(code))
         return failure(error, STATUS_PROTOCOL, "the reply has neither a result nor an error");
     return failure(error, status_from_name(code), "%s", message);
 }
 
-enum status control_call(cubatch *gpu, cJSON *request, const struct wire_fds *fds, cJSON **result,
-                         struct wire_fds *received, struct error *error)
+enum status control_call_for_body(cubatch *gpu, cJSON *request, const struct wire_fds *fds,
+                                  cJSON **body, struct wire_fds *received, struct error *error)
 {
     struct line_reader reader = {0};
     cJSON *reply = NULL;
@@ -98,7 +96,7 @@ enum status control_call(cubatch *gpu, cJSON *request, const struct wire_fds *fd
         line ? exchange(gpu, line, length, fds, &reader, &reply, error) : failure_memory(error);
 
     if (!status)
-        status = open_reply(reply, result, error);
+        status = open_reply(reply, body, error);
     if (received) {
         *received = reader.fds;
         reader.fds.count = 0;
@@ -110,11 +108,30 @@ enum status control_call(cubatch *gpu, cJSON *request, const struct wire_fds *fd
     return status;
 }
 
+enum status control_call(cubatch *gpu, cJSON *request, const struct wire_fds *fds, cJSON **result,
+                         struct wire_fds *received, struct error *error)
+{
+    cJSON *body = NULL;
+    const enum status status = control_call_for_body(gpu, request, fds, &body, received, error);
+
+    if (!status && result)
+        *result = body;
+    else
+        cJSON_Delete(body);
+    return status;
+}
+
 cJSON *control_request_about(const char *command, const char *key, uint64_t value)
 {
     cJSON *request = control_request(command);
 
     return json_keep_if(request, json_add_u64(request, key, value));
+}
+
+/* No handle is too large for JSON, so one that is stands for nothing, as 1 does. */
+cJSON *control_request_for(const char *command, uint64_t handle)
+{
+    return control_request_about(command, "handle", handle <= JSON_INTEGER_MAX ? handle : 1);
 }
 
 void control_give_back(cubatch *gpu, const char *command, uint64_t handle)

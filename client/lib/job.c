@@ -1,6 +1,7 @@
 /* Between the public structs and the ring's. */
 #include "client/lib/connection.h"
 
+#include "proto/clock.h"
 #include "proto/format.h"
 
 #include <string.h>
@@ -18,9 +19,11 @@ static_assert(CUBATCH_AFTER_EARLIER == RING_AFTER_EARLIER &&
                   CUBATCH_CONTINUES == RING_CONTINUES && CUBATCH_COPY == RING_COPY,
               "flags");
 
+static_assert(sizeof(struct cubatch_job) == 320 && sizeof(struct cubatch_result) == 384, "the ABI");
+
 static bool reserved_is_zero(const struct cubatch_job *job)
 {
-    uint64_t bits = job->flags & ~RING_KNOWN_FLAGS;
+    uint64_t bits = job->flags & ~(RING_ORDERED_FLAGS | RING_COPY);
 
     for (size_t i = 0; i < sizeof job->reserved / sizeof job->reserved[0]; i++)
         bits |= job->reserved[i];
@@ -59,34 +62,77 @@ const void *job_span_data(const struct cubatch_job *job, const struct ring_job *
     return span_is_output(entry, index) ? job->output.data : job->second.data;
 }
 
-enum status job_encode(const cubatch *gpu, const cubatch_pipeline *pipeline,
+static enum status encode_header(const struct cubatch_job *job, struct ring_job *entry,
+                                 struct error *error)
+{
+    if (!reserved_is_zero(job))
+        return failure(error, STATUS_BAD_REQUEST,
+                       "the job's reserved fields or flags are set: start the struct as zeros");
+    memset(entry, 0, offsetof(struct ring_job, spans));
+    entry->flags = (uint8_t)job->flags;
+    entry->time_limit_ms = job->time_limit_ms;
+    if (job->deadline_ms) {
+        /* Rounded up, so never early. */
+        entry->deadline_ms = ring_clock_ms(clock_now_ns()) + 1 +
+                             (uint32_t)min_u64(job->deadline_ms, DEADLINE_MS_MAX - 1);
+        entry->deadline_ms += entry->deadline_ms == 0;
+    }
+    return STATUS_OK;
+}
+
+static enum status encode_launch(const struct cubatch_job *job, struct ring_job *entry,
+                                 struct error *error)
+{
+    if (job->pipeline || is_given(job->input) || job->output.size ||
+        (job->flags & ~RING_AFTER_EARLIER))
+        return failure(error, STATUS_BAD_REQUEST,
+                       "a launch has its arguments, and no pipeline, input, output or pieces");
+    entry->pipeline = job->launch->kernel;
+    entry->flags |= RING_LAUNCH;
+    entry->input_spans = 1;
+    entry->spans[0] = (struct ring_span){0};
+    return STATUS_OK;
+}
+
+static enum status check_piece(cubatch_pipeline *pipeline, uint32_t flags, struct error *error)
+{
+    if (!(flags & RING_CONTINUES))
+        atomic_store(&pipeline->lost_piece, false);
+    if (atomic_load(&pipeline->lost_piece))
+        return failure(error, STATUS_BAD_REQUEST,
+                       "the piece continues no item: one before it failed");
+    return STATUS_OK;
+}
+
+enum status job_encode(const cubatch *gpu, cubatch_pipeline *pipeline,
                        const struct cubatch_job *job, struct ring_job *entry, struct error *error)
 {
-    static const cubatch_pipeline copy = {.has_output = true};
+    static cubatch_pipeline copy = {.has_output = true};
     struct shape unused;
 
+    if (encode_header(job, entry, error))
+        return error_status(error);
+    if (job->launch)
+        return encode_launch(job, entry, error);
     if (job->flags & CUBATCH_COPY)
         pipeline = &copy;
     if (!pipeline)
         return failure(error, STATUS_BAD_REQUEST, "the job has no pipeline");
     if (pipeline->gpu != gpu && pipeline != &copy)
         return failure(error, STATUS_BAD_HANDLE, "the job's pipeline is another connection's");
-    if (!reserved_is_zero(job))
-        return failure(error, STATUS_BAD_REQUEST,
-                       "the job's reserved fields or flags are set: start the struct as zeros");
+    if ((job->flags & RING_PIECE_FLAGS) && check_piece(pipeline, job->flags, error))
+        return error_status(error);
     /* The ring's fields are a byte each. Whatever fits them is for the daemon to judge. */
     if ((job->format | job->matrix | job->range) > UINT8_MAX)
         return shape_of_input(&unused, job->format, job->width, job->height, job->matrix,
                               job->range, 0, error);
 
-    memset(entry, 0, offsetof(struct ring_job, spans));
     entry->pipeline = pipeline->handle;
     entry->width = job->width;
     entry->height = job->height;
     entry->format = (uint8_t)job->format;
     entry->matrix = (uint8_t)job->matrix;
     entry->range = (uint8_t)job->range;
-    entry->flags = (uint8_t)job->flags;
     entry->input_spans = is_given(&job->input[2]) ? 3 : is_given(&job->input[1]) ? 2 : 1;
     entry->second_spans = is_given(&job->second);
     for (unsigned i = 0; i < entry->input_spans; i++)

@@ -106,7 +106,7 @@ enum status pipeline_borrow(cubatch *gpu, const char *text, cubatch_pipeline **b
         cubatch_pipeline *pipeline = container_of(node, cubatch_pipeline, link);
 
         count++;
-        if (strcmp(pipeline->text, text) == 0)
+        if (!pipeline->stale && strcmp(pipeline->text, text) == 0)
             *borrowed = pipeline;
         else if (pipeline->users == 0)
             unused = pipeline;
@@ -128,8 +128,33 @@ enum status pipeline_borrow(cubatch *gpu, const char *text, cubatch_pipeline **b
 void pipeline_return(cubatch_pipeline *pipeline)
 {
     pthread_mutex_lock(&pipeline->gpu->lock);
-    pipeline->users--;
+    const bool finished = --pipeline->users == 0 && pipeline->stale;
+    if (finished)
+        list_remove(&pipeline->link);
     pthread_mutex_unlock(&pipeline->gpu->lock);
+    if (finished)
+        cubatch_pipeline_close(pipeline);
+}
+
+void pipelines_forget_kernels(cubatch *gpu)
+{
+    for (cubatch_pipeline *found = NULL;; found = NULL) {
+        pthread_mutex_lock(&gpu->lock);
+        list_for_each (node, &gpu->cached_pipelines) {
+            cubatch_pipeline *pipeline = container_of(node, cubatch_pipeline, link);
+
+            if (!pipeline->stale && strcasestr(pipeline->text, "kernel"))
+                found = pipeline;
+        }
+        if (found) {
+            found->stale = true;
+            found->users++;
+        }
+        pthread_mutex_unlock(&gpu->lock);
+        if (!found)
+            return;
+        pipeline_return(found);
+    }
 }
 
 void pipelines_clear(cubatch *gpu)

@@ -8,9 +8,10 @@
 
 void queue_push(cubatch *gpu, const struct ring_job *entry, struct slot slot)
 {
-    const uint32_t index = gpu->free_slots[--gpu->free_count];
+    const uint32_t index = queue_next_slot(gpu);
     struct ring_job *shared = &gpu->ring.jobs[index];
 
+    gpu->free_count--;
     gpu->held[slot.call ? JOB_BLOCKING : JOB_SUBMITTED]++;
     slot.in_flight = true;
     gpu->slots[index] = slot;
@@ -117,18 +118,38 @@ static bool has_passed(uint64_t deadline_ns)
     return deadline_ns != NEVER_NS && clock_now_ns() >= deadline_ns;
 }
 
+static enum status refuse_outside(const char *what, struct error *error)
+{
+    return failure(error, STATUS_BAD_RANGE,
+                   "%s is in none of this connection's regions: get memory from "
+                   "cubatch_region_alloc, or use cubatch_run",
+                   what);
+}
+
+static enum status submit_launch(cubatch *gpu, const struct cubatch_launch *launch,
+                                 struct ring_job *entry, struct error *error)
+{
+    struct launch_plan plan;
+
+    if (launch_check(gpu, launch, &plan, error))
+        return error_status(error);
+    if (plan.outside)
+        return refuse_outside("an argument's memory", error);
+    launch_write(gpu, launch, &plan, entry);
+    return STATUS_OK;
+}
+
 static enum status submit_one(cubatch *gpu, const struct cubatch_job *job, struct error *error)
 {
     struct ring_job entry;
 
-    if (job_encode(gpu, job->pipeline, job, &entry, error))
+    if (job_encode(gpu, job->pipeline, job, &entry, error) ||
+        (job->launch && submit_launch(gpu, job->launch, &entry, error)))
         return error_status(error);
     for (unsigned i = 0; i < ring_job_spans(&entry); i++)
         if (span_is_outside(&entry.spans[i]))
-            return failure(error, STATUS_BAD_RANGE,
-                           "the job's %s is in none of this connection's regions: get memory from "
-                           "cubatch_region_alloc, or use cubatch_run",
-                           span_is_output(&entry, i) ? "output" : "input");
+            return refuse_outside(
+                span_is_output(&entry, i) ? "the job's output" : "the job's input", error);
     queue_push(gpu, &entry, (struct slot){.tag = job->tag});
     return STATUS_OK;
 }
@@ -209,4 +230,37 @@ int cubatch_reap(cubatch *gpu, struct cubatch_result *results, size_t capacity, 
     pthread_mutex_unlock(&gpu->lock);
     *count = taken;
     return status;
+}
+
+/* A NULL `tag` stands for all. */
+static enum status cancel(cubatch *gpu, const uint64_t *tag)
+{
+    struct error *error = last_error();
+
+    if (connection_check(gpu, true, error))
+        return error_status(error);
+    pthread_mutex_lock(&gpu->lock);
+    for (uint32_t index = 0; index < RING_SLOTS; index++) {
+        const struct slot *slot = &gpu->slots[index];
+
+        if (slot->in_flight && !slot->call && (!tag || slot->tag == *tag))
+            gpu->ring.jobs[index].cancelled = 1;
+    }
+    atomic_fetch_add(&gpu->ring.header->cancellations, 1);
+    if (!doorbell_ring(gpu->doorbell))
+        queue_mark_dead(gpu);
+
+    const enum status status = gpu->dead ? connection_lost(error) : STATUS_OK;
+    pthread_mutex_unlock(&gpu->lock);
+    return status;
+}
+
+int cubatch_cancel(cubatch *gpu, uint64_t tag)
+{
+    return cancel(gpu, &tag);
+}
+
+int cubatch_cancel_all(cubatch *gpu)
+{
+    return cancel(gpu, NULL);
 }

@@ -11,16 +11,18 @@
 #define ROUND_JOBS SLOTS_OF_A_KIND
 /* Jobs are sent once this much is staged, so the GPU works while the rest is copied. */
 #define GROUP_BYTES MIB
-#define ALIGNMENT 256U
-/* No machine has this much, and sums of such sizes cannot overflow. */
-#define SPAN_BYTES_MAX (UINT64_C(1) << 56)
+
+struct planned {
+    struct ring_job entry; /* with no spans, if the job failed before the ring */
+    struct launch_plan launch;
+};
 
 struct round {
     cubatch *gpu;
-    const cubatch_pipeline *pipeline; /* NULL for each job's own */
+    cubatch_pipeline *pipeline; /* NULL for each job's own */
     const struct cubatch_job *jobs;
     struct cubatch_result *results;
-    struct ring_job *entries; /* a job that failed before the ring has no spans in its entry */
+    struct planned *plans;
     size_t count;
     uint64_t bytes; /* to stage */
     struct staging *staging;
@@ -39,7 +41,7 @@ static enum status measure(const struct cubatch_job *job, const struct ring_job 
             continue;
         if (entry->spans[i].size > SPAN_BYTES_MAX)
             return failure(error, STATUS_BAD_RANGE, "a size in the job is larger than any memory");
-        *bytes += round_up(entry->spans[i].size, ALIGNMENT);
+        *bytes += round_up(entry->spans[i].size, STAGING_ALIGNMENT);
     }
     for (unsigned i = 0; output && span_is_outside(output) && i < ring_job_spans(entry); i++)
         if (!span_is_output(entry, i) && span_is_outside(&entry->spans[i]) &&
@@ -50,10 +52,19 @@ static enum status measure(const struct cubatch_job *job, const struct ring_job 
     return STATUS_OK;
 }
 
+/* For a job that the daemon will not see. */
+static void fail_here(const struct cubatch_job *job, struct cubatch_result *result,
+                      const struct error *error)
+{
+    if ((job->flags & RING_PIECE_FLAGS) && job->pipeline && job->pipeline->makes_record)
+        atomic_store(&job->pipeline->lost_piece, true);
+    result_fail(result, job->tag, error);
+}
+
 static void fail_job(struct round *round, size_t index, const struct error *error)
 {
-    round->entries[index].input_spans = 0;
-    result_fail(&round->results[index], round->jobs[index].tag, error);
+    round->plans[index].entry.input_spans = 0;
+    fail_here(&round->jobs[index], &round->results[index], error);
 }
 
 /* Encodes as many of the `most` jobs as one round takes. */
@@ -64,17 +75,21 @@ static void plan(struct round *round, size_t most)
     pthread_mutex_lock(&round->gpu->lock);
     for (round->count = 0, round->bytes = 0; round->count < most; round->count++) {
         const struct cubatch_job *job = &round->jobs[round->count];
-        struct ring_job *entry = &round->entries[round->count];
+        struct ring_job *entry = &round->plans[round->count].entry;
+        struct launch_plan *launch = &round->plans[round->count].launch;
         uint64_t bytes = 0;
 
         if (job_encode(round->gpu, round->pipeline ? round->pipeline : job->pipeline, job, entry,
                        &error) ||
-            measure(job, entry, &bytes, &error))
+            measure(job, entry, &bytes, &error) ||
+            (job->launch && launch_check(round->gpu, job->launch, launch, &error))) {
             fail_job(round, round->count, &error);
-        else if (round->count && round->bytes + bytes > ROUND_BYTES)
+            continue;
+        }
+        bytes += job->launch ? launch->bytes : 0;
+        if (round->count && round->bytes + bytes > ROUND_BYTES)
             break;
-        else
-            round->bytes += bytes;
+        round->bytes += bytes;
     }
     pthread_mutex_unlock(&round->gpu->lock);
 }
@@ -82,8 +97,15 @@ static void plan(struct round *round, size_t most)
 /* Returns the offset after the job's share of the staging region. */
 static uint64_t stage(const struct round *round, size_t index, uint64_t offset)
 {
-    struct ring_job *entry = &round->entries[index];
+    struct ring_job *entry = &round->plans[index].entry;
+    struct launch_plan *launch = &round->plans[index].launch;
 
+    if (round->jobs[index].launch) {
+        launch->staging = &round->staging->region;
+        launch->offset = offset;
+        launch_copy(round->jobs[index].launch, launch, false);
+        return offset + launch->bytes;
+    }
     for (unsigned i = 0; i < ring_job_spans(entry); i++) {
         struct ring_span *span = &entry->spans[i];
 
@@ -94,7 +116,7 @@ static uint64_t stage(const struct round *round, size_t index, uint64_t offset)
                    job_span_data(&round->jobs[index], entry, i), span->size);
         span->region = round->staging->region.handle;
         span->offset = offset;
-        offset += round_up(span->size, ALIGNMENT);
+        offset += round_up(span->size, STAGING_ALIGNMENT);
     }
     return offset;
 }
@@ -107,7 +129,7 @@ static void send_group(struct round *round, size_t first, size_t end)
     pthread_mutex_lock(&gpu->lock);
     round->waiter.want = WANT_BLOCKING_SLOT;
     for (size_t i = first; i < end; i++) {
-        if (!round->entries[i].input_spans)
+        if (!round->plans[i].entry.input_spans)
             continue;
         if (gpu->held[JOB_BLOCKING] == SLOTS_OF_A_KIND)
             queue_publish(gpu);
@@ -118,8 +140,11 @@ static void send_group(struct round *round, size_t first, size_t end)
             fail_job(round, i, &error);
             continue;
         }
+        if (round->jobs[i].launch)
+            launch_write(gpu, round->jobs[i].launch, &round->plans[i].launch,
+                         &round->plans[i].entry);
         round->waiter.unfinished++;
-        queue_push(gpu, &round->entries[i],
+        queue_push(gpu, &round->plans[i].entry,
                    (struct slot){.tag = round->jobs[i].tag,
                                  .call = &round->waiter,
                                  .result = &round->results[i]});
@@ -135,10 +160,12 @@ static void send_group(struct round *round, size_t first, size_t end)
 /* Row by row, so that the program's padding is left alone. */
 static void copy_output(const struct round *round, size_t index)
 {
-    const struct ring_job *entry = &round->entries[index];
+    const struct ring_job *entry = &round->plans[index].entry;
     const struct cubatch_shape *made = &round->results[index].shape;
     uint8_t *out = round->jobs[index].output.data;
 
+    if (!round->results[index].status && round->jobs[index].launch)
+        launch_copy(round->jobs[index].launch, &round->plans[index].launch, true);
     if (round->results[index].status || !entry->output_spans)
         return;
     const struct ring_span *span = &entry->spans[entry->input_spans];
@@ -171,12 +198,12 @@ static void run_round(struct round *round)
     round->staging = NULL;
     if (round->bytes && staging_borrow(round->gpu, round->bytes, &round->staging, &error)) {
         for (size_t i = 0; i < round->count; i++)
-            if (round->entries[i].input_spans)
+            if (round->plans[i].entry.input_spans)
                 fail_job(round, i, &error);
         return;
     }
     for (size_t i = 0; i < round->count; i++) {
-        if (round->staging && round->entries[i].input_spans)
+        if (round->staging && round->plans[i].entry.input_spans)
             offset = stage(round, i, offset);
         if (offset - sent_offset >= GROUP_BYTES || i + 1 == round->count) {
             send_group(round, sent, i + 1);
@@ -195,7 +222,7 @@ static enum status run_all(cubatch *gpu, const char *text, const struct cubatch_
                            size_t count, struct cubatch_result *results, struct error *error)
 {
     cubatch_pipeline *pipeline = NULL;
-    struct ring_job only;
+    struct planned only;
 
     /* Another thread's piece of the same text would be added to this one's item. */
     for (size_t i = 0; text && i < count; i++)
@@ -207,8 +234,8 @@ static enum status run_all(cubatch *gpu, const char *text, const struct cubatch_
         return error_status(error);
 
     struct round round = {.gpu = gpu, .pipeline = pipeline};
-    round.entries = count > 1 ? malloc(min_u64(count, ROUND_JOBS) * sizeof only) : &only;
-    enum status status = round.entries ? STATUS_OK : failure_memory(error);
+    round.plans = count > 1 ? malloc(min_u64(count, ROUND_JOBS) * sizeof only) : &only;
+    enum status status = round.plans ? STATUS_OK : failure_memory(error);
 
     waiter_init(&round.waiter, WANT_OWN_JOBS);
     for (size_t done = 0; done < count && !status; done += round.count) {
@@ -217,8 +244,8 @@ static enum status run_all(cubatch *gpu, const char *text, const struct cubatch_
         plan(&round, min_u64(count - done, ROUND_JOBS));
         run_round(&round);
     }
-    if (round.entries != &only)
-        free(round.entries);
+    if (round.plans != &only)
+        free(round.plans);
     if (pipeline)
         pipeline_return(pipeline);
     return status;
@@ -233,7 +260,7 @@ int cubatch_run_many(cubatch *gpu, const char *pipeline, const struct cubatch_jo
         return failure(error, STATUS_BAD_REQUEST, "an argument is NULL");
     if (run_all(gpu, pipeline, jobs, count, results, error)) {
         for (size_t i = 0; i < count; i++)
-            result_fail(&results[i], jobs[i].tag, error);
+            fail_here(&jobs[i], &results[i], error);
         return error_status(error);
     }
     for (size_t i = 0; i < count; i++) {

@@ -1,5 +1,7 @@
 #include "daemon/supervisor/assets.h"
 
+#include "kernels/pipeline.h"
+#include "kernels/user_step.h"
 #include "proto/shm.h"
 
 #include <inttypes.h>
@@ -20,17 +22,26 @@ struct asset {
     /* A buffer's. */
     struct slab *slab;
     uint64_t offset;
-    char text[]; /* a pipeline's */
+    bool lost;
+    uint64_t doubter; /* the position, from 1, of a job that left it part written */
+    /* A kernel's. */
+    struct catalog_entry *kernel;
+    uint64_t order;
+    uint32_t pipelines;
+    /* A pipeline's. */
+    uint64_t kernels[PIPELINE_KERNELS_MAX];
+    char text[];
 };
 
 static enum status add(struct session *session, enum asset_kind kind, const struct asset *fields,
                        const char *text, uint64_t *handle, struct error *error)
 {
     const size_t text_size = strlen(text) + 1;
+    const unsigned most = kind == ASSET_KERNEL ? KERNELS_MAX : HANDLES_MAX;
 
-    if (session->assets[kind].count == HANDLES_MAX)
-        return failure(error, STATUS_LIMIT, "the connection has %u %ss, which is the limit",
-                       HANDLES_MAX, asset_kinds[kind].name);
+    if (session->assets[kind].count == most)
+        return failure(error, STATUS_LIMIT, "the connection has %u %ss, which is the limit", most,
+                       asset_kinds[kind].name);
     if (user_charge(session->user, QUOTA_HANDLES, 1, error))
         return error_status(error);
 
@@ -90,10 +101,87 @@ enum status asset_create_region(struct session *session, int fd, uint64_t *handl
     return status;
 }
 
+enum status asset_create_kernel(struct session *session, struct catalog_entry *kernel,
+                                uint64_t *handle, struct error *error)
+{
+    const struct asset fields = {.size = kernel->answer_size,
+                                 .fd = -1,
+                                 .kernel = kernel,
+                                 .order = ++session->kernels_loaded};
+    const enum status status = add(session, ASSET_KERNEL, &fields, "", handle, error);
+
+    kernel->users += !status;
+    return status;
+}
+
+static enum status find_kernel(const struct session *session, const char *name, uint64_t *handle,
+                               struct error *error)
+{
+    const struct handle_table *kernels = &session->assets[ASSET_KERNEL];
+    const struct asset *found = NULL;
+
+    for (uint32_t i = 0; i < kernels->capacity; i++) {
+        const struct asset *asset = kernels->entries[i].object;
+        const char *own = asset ? asset->kernel->answer->signature.name : "";
+        const char *colon = strrchr(own, ':');
+
+        /* A step's text cannot hold a namespace. */
+        if (asset && strcmp(colon ? colon + 1 : own, name) == 0 &&
+            (!found || asset->order > found->order)) {
+            found = asset;
+            *handle = kernels->entries[i].handle;
+        }
+    }
+    if (!found)
+        return failure(error, STATUS_BAD_PIPELINE,
+                       "there is no kernel \"%.64s\" here: load it on the connection, and then "
+                       "open the pipeline",
+                       name);
+    if (!signature_is_batched(&found->kernel->answer->signature))
+        return failure(error, STATUS_BAD_PIPELINE,
+                       "kernel %.64s cannot be a step: its one parameter must be a cubatch_batch",
+                       name);
+    return STATUS_OK;
+}
+
+static void count_uses(struct session *session, const struct asset *pipeline, int change)
+{
+    for (unsigned i = 0; i < PIPELINE_KERNELS_MAX; i++) {
+        struct asset *kernel = handle_find(&session->assets[ASSET_KERNEL], pipeline->kernels[i]);
+
+        if (kernel)
+            kernel->pipelines += (uint32_t)change;
+    }
+}
+
 enum status asset_create_pipeline(struct session *session, const char *text, uint64_t *handle,
                                   struct error *error)
 {
-    return add(session, ASSET_PIPELINE, &(struct asset){.fd = -1}, text, handle, error);
+    struct asset fields = {.fd = -1};
+    struct pipeline pipeline;
+    enum status status = pipeline_parse(&pipeline, text, error);
+
+    for (unsigned i = 0, count = 0; i < pipeline.step_count && !status; i++)
+        if (pipeline.steps[i].id == STEP_kernel)
+            status = find_kernel(session, user_step_name(pipeline.steps[i].parameters),
+                                 &fields.kernels[count++], error);
+    pipeline_clear(&pipeline);
+    if (!status)
+        status = add(session, ASSET_PIPELINE, &fields, text, handle, error);
+    if (!status)
+        count_uses(session, &fields, 1);
+    return status;
+}
+
+enum status asset_check_unused(const struct session *session, uint64_t kernel, struct error *error)
+{
+    const struct asset *asset = handle_find(&session->assets[ASSET_KERNEL], kernel);
+
+    if (asset && asset->pipelines)
+        return failure(error, STATUS_BAD_REQUEST,
+                       "kernel %.64s is a step of an open pipeline: close that first",
+                       asset->kernel->answer->signature.name);
+    return STATUS_OK;
 }
 
 void slab_move(struct supervisor *supervisor, struct slab *slab, enum slab_place place, int fd)
@@ -176,18 +264,29 @@ void asset_destroy(struct session *session, enum asset_kind kind, uint64_t handl
         asset->slab->buffer_count--;
         destroy_slab_if_empty(session, asset->slab);
     }
+    count_uses(session, asset, -1);
+    if (asset->kernel)
+        catalog_release(asset->kernel);
     fd_close(&asset->fd);
     free(asset);
 }
 
 void asset_describe(const struct asset *asset, struct message *message, struct wire_fds *fds)
 {
-    const int fd = asset->slab ? asset->slab->fd : asset->fd;
+    const int fd = asset->slab     ? asset->slab->fd
+                   : asset->kernel ? asset->kernel->answer_fd
+                                   : asset->fd;
 
     message->size = asset->size;
     message->inode = asset->inode;
     message->pin = asset->pin;
     message->offset = asset->offset;
+    message->lost = asset->lost;
+    memcpy(message->kernels, asset->kernels, sizeof message->kernels);
+    if (asset->kernel) {
+        message->program = asset->kernel->id;
+        message->quarantined_until_ns = asset->kernel->quarantined_until_ns;
+    }
     if (asset->slab) {
         message->slab = asset->slab->handle;
         message->slab_size = asset->slab->size;
@@ -202,4 +301,33 @@ const struct slab *asset_find_slab(const struct session *session, uint64_t buffe
     const struct asset *asset = handle_find(&session->assets[ASSET_BUFFER], buffer);
 
     return asset ? asset->slab : NULL;
+}
+
+bool asset_is_lost(const struct session *session, uint64_t buffer)
+{
+    const struct asset *asset = handle_find(&session->assets[ASSET_BUFFER], buffer);
+
+    return asset && asset->lost;
+}
+
+void asset_doubt_buffer(struct session *session, uint64_t buffer, uint32_t slot, bool doomed)
+{
+    struct asset *asset = handle_find(&session->assets[ASSET_BUFFER], buffer);
+
+    if (asset) {
+        asset->lost |= doomed;
+        asset->doubter = journal_position(session->journal, slot) + 1;
+    }
+}
+
+void assets_lose_doubted(struct session *session, uint32_t slot)
+{
+    const struct handle_table *buffers = &session->assets[ASSET_BUFFER];
+
+    for (uint32_t i = 0; i < buffers->capacity; i++) {
+        struct asset *asset = buffers->entries[i].object;
+
+        if (asset)
+            asset->lost |= asset->doubter == journal_position(session->journal, slot) + 1;
+    }
 }

@@ -3,6 +3,7 @@
 #include "daemon/supervisor/assets.h"
 #include "daemon/supervisor/inline_run.h"
 #include "daemon/supervisor/items.h"
+#include "daemon/supervisor/load.h"
 #include "daemon/supervisor/report.h"
 #include "kernels/pipeline.h"
 #include "proto/ring.h"
@@ -126,6 +127,12 @@ static enum status do_unmap(struct connection *connection, const cJSON *request,
     return remove_asset(connection, request, ASSET_REGION, error);
 }
 
+static enum status do_unload(struct connection *connection, const cJSON *request,
+                             struct error *error)
+{
+    return remove_asset(connection, request, ASSET_KERNEL, error);
+}
+
 static enum status do_close(struct connection *connection, const cJSON *request,
                             struct error *error)
 {
@@ -158,11 +165,12 @@ static enum status do_locate(struct connection *connection, const cJSON *request
         return error_status(error);
     const struct slab *slab =
         connection->session ? asset_find_slab(connection->session, handle) : NULL;
+    const char *place = !slab                                        ? "dead"
+                        : asset_is_lost(connection->session, handle) ? "lost"
+                                                                     : places[slab->place];
     cJSON *result = cJSON_CreateObject();
 
-    connection_succeed(connection,
-                       json_keep_if(result, json_add_string(result, "place",
-                                                            slab ? places[slab->place] : "dead")));
+    connection_succeed(connection, json_keep_if(result, json_add_string(result, "place", place)));
     return STATUS_OK;
 }
 
@@ -214,6 +222,8 @@ static const struct command {
     {"attach", do_attach, false, {"version"}},
     {"map", do_map, true, {NULL}},
     {"unmap", do_unmap, true, {"handle"}},
+    {"load", load_start, true, {LOAD_KEYS}},
+    {"unload", do_unload, true, {"handle"}},
     {"open", do_open, true, {"pipeline"}},
     {"close", do_close, true, {"handle"}},
     {"allocate", do_allocate, true, {"size"}},
@@ -248,11 +258,13 @@ static enum status keep_id(struct connection *connection, const cJSON *request, 
         /* cJSON would round an integer of 16 digits. */
         (void)snprintf(digits, sizeof digits, "%.17g", id->valuedouble);
         connection->id = cJSON_CreateRaw(digits);
-    } else if (cJSON_IsString(id) || cJSON_IsNull(id)) {
+    } else if ((cJSON_IsString(id) && strlen(id->valuestring) <= ID_BYTES_MAX) ||
+               cJSON_IsNull(id)) {
         connection->id = cJSON_Duplicate(id, false);
     } else {
         return failure(error, STATUS_BAD_REQUEST,
-                       "\"id\" must be a string, or a number below 2^53");
+                       "\"id\" must be a string of up to %u bytes, or a number below 2^53",
+                       ID_BYTES_MAX);
     }
     return connection->id ? STATUS_OK : failure_memory(error);
 }

@@ -5,11 +5,14 @@
 #include "daemon/supervisor/inline_run.h"
 #include "proto/shm.h"
 
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* Lines of one connection in one turn of the loop. */
 #define LINES_A_TURN 16
+/* A line and a reply up to this size count against no quota. */
+#define FREE_BYTES (64 * KIB)
 
 static void on_closed(uv_handle_t *handle)
 {
@@ -29,13 +32,30 @@ void connection_close(struct connection *connection)
         return;
     list_remove(&connection->link);
     connection->supervisor->connection_count--;
+    catalog_cancel(&connection->catalog_waiter);
     if (connection->session)
         session_close(connection->session);
     inline_run_close(connection->inline_run);
     user_refund(connection->user, QUOTA_CONNECTIONS, connection->charged);
+    user_refund(connection->user, QUOTA_BUFFERED, connection->buffered);
     user_put(connection->user);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
     fd_close(&connection->fd);
+}
+
+/* Brings the charge up to date. It fails only if that has grown. */
+static enum status charge(struct connection *connection, struct error *error)
+{
+    const uint64_t held =
+        connection->reader.capacity + (connection->reply ? connection->reply_length : 0);
+    const uint64_t bytes = held - min_u64(held, FREE_BYTES);
+
+    if (bytes <= connection->buffered)
+        user_refund(connection->user, QUOTA_BUFFERED, connection->buffered - bytes);
+    else if (user_charge(connection->user, QUOTA_BUFFERED, bytes - connection->buffered, error))
+        return error_status(error);
+    connection->buffered = bytes;
+    return STATUS_OK;
 }
 
 static void on_socket(uv_poll_t *poll, int result, int events);
@@ -67,18 +87,38 @@ static void send_reply(struct connection *connection)
         connection_close(connection);
 }
 
-static void answer(struct connection *connection, bool ok, cJSON *body)
+cJSON *connection_describe_error(const struct error *error)
+{
+    cJSON *body = cJSON_CreateObject();
+
+    return json_keep_if(body, json_add_string(body, "code", status_name((int)error->status)) &&
+                                  json_add_string(body, "message", error->message));
+}
+
+static void print_reply(struct connection *connection, bool ok, cJSON *body)
 {
     cJSON *reply = cJSON_CreateObject();
-    bool complete = !connection->id || json_add(reply, "id", connection->id);
+    bool complete =
+        !connection->id || json_add(reply, "id", cJSON_Duplicate(connection->id, false));
 
-    connection->id = NULL;
     complete &= json_add_bool(reply, "ok", ok);
     complete &= json_add(reply, ok ? "result" : "error", body);
+    free(connection->reply);
     connection->reply = complete ? json_print_line(reply, &connection->reply_length) : NULL;
+    cJSON_Delete(reply);
+}
+
+void connection_answer(struct connection *connection, bool ok, cJSON *body)
+{
+    struct error error;
+
+    print_reply(connection, ok, body);
+    if (connection->reply && connection->reply_length > FREE_BYTES && charge(connection, &error))
+        print_reply(connection, false, connection_describe_error(&error));
+    cJSON_Delete(connection->id);
+    connection->id = NULL;
     connection->reply_sent = 0;
     connection->answering = false;
-    cJSON_Delete(reply);
     if (!connection->reply) {
         log_line("closing a connection: no memory for its reply");
         connection_close(connection);
@@ -91,12 +131,8 @@ static void answer(struct connection *connection, bool ok, cJSON *body)
 
 void connection_fail(struct connection *connection, const struct error *error)
 {
-    cJSON *body = cJSON_CreateObject();
-
     wire_fds_close(&connection->reply_fds);
-    answer(connection, false,
-           json_keep_if(body, json_add_string(body, "code", status_name((int)error->status)) &&
-                                  json_add_string(body, "message", error->message)));
+    connection_answer(connection, false, connection_describe_error(error));
 }
 
 void connection_succeed(struct connection *connection, cJSON *result)
@@ -104,7 +140,7 @@ void connection_succeed(struct connection *connection, cJSON *result)
     struct error error;
 
     if (result) {
-        answer(connection, true, result);
+        connection_answer(connection, true, result);
     } else {
         (void)failure_memory(&error);
         connection_fail(connection, &error);
@@ -114,6 +150,7 @@ void connection_succeed(struct connection *connection, cJSON *result)
 static void refuse_stream(struct connection *connection, const struct error *error)
 {
     connection->last_reply = true;
+    line_reader_clear(&connection->reader);
     connection_fail(connection, error);
 }
 
@@ -128,19 +165,24 @@ static bool receive(struct connection *connection)
         line_reader_clear(reader);
 
     ssize_t received = line_reader_fill(reader, connection->fd, MSG_DONTWAIT);
+    const int cause = errno;
+    if (charge(connection, &error)) {
+        refuse_stream(connection, &error);
+        return false;
+    }
     if (received >= 0) {
         connection->at_end = received == 0;
         return true;
     }
-    if (errno == EMSGSIZE) {
+    if (cause == EMSGSIZE) {
         (void)failure(&error, STATUS_LIMIT,
                       "the line is longer than %u MiB: pass large data in a region",
                       (unsigned)(LINE_BYTES_MAX / MIB));
         refuse_stream(connection, &error);
-    } else if (errno == ENOMEM) {
+    } else if (cause == ENOMEM) {
         (void)failure_memory(&error);
         refuse_stream(connection, &error);
-    } else if (errno != EAGAIN) {
+    } else if (cause != EAGAIN) {
         connection_close(connection);
     }
     return false;
@@ -159,13 +201,21 @@ static bool is_free(const struct connection *connection)
     return connection->fd >= 0 && !connection->answering && !connection->reply;
 }
 
+/* A client that has only finished sending still wants its replies. */
+static bool has_gone(struct connection *connection)
+{
+    struct pollfd socket = {.fd = connection->fd};
+
+    connection->half_closed = true;
+    return poll(&socket, 1, 0) > 0 && (socket.revents & POLLHUP);
+}
+
 static void on_socket(uv_poll_t *poll, int result, int events)
 {
     struct connection *connection = container_of(poll, struct connection, poll);
     bool more = true;
 
-    (void)events;
-    if (result < 0)
+    if (result < 0 || ((events & UV_DISCONNECT) && has_gone(connection)))
         connection_close(connection);
     else if (connection->reply)
         send_reply(connection);
@@ -184,7 +234,7 @@ static void on_socket(uv_poll_t *poll, int result, int events)
         }
     }
     if (connection->answering)
-        watch(connection, 0);
+        watch(connection, connection->half_closed ? 0 : UV_DISCONNECT);
     else if (connection->reply)
         watch(connection, UV_WRITABLE);
     else
@@ -214,6 +264,8 @@ void connection_accept(struct supervisor *supervisor, int fd)
         return;
     }
     connection->user = user;
+    connection->gid = peer.gid;
+    list_init(&connection->catalog_waiter.link);
     connection->supervisor = supervisor;
     connection->fd = fd;
     connection->session_owner = (struct session_owner){commands_on_changed, on_session_broken};

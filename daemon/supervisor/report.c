@@ -11,16 +11,16 @@ static bool add_to_group(cJSON *status, const char *group, const char *name, uin
     return json_add_u64(object ? object : cJSON_AddObjectToObject(status, group), name, value);
 }
 
-static bool add_versions(cJSON *object, const struct worker_link *worker)
+static bool add_versions(cJSON *object, const struct device *device)
 {
-    return json_add_u64(object, "driver_version", worker->driver_version) &&
-           json_add_u64(object, "runtime_version", worker->runtime_version);
+    return json_add_u64(object, "driver_version", device->driver_version) &&
+           json_add_u64(object, "runtime_version", device->runtime_version);
 }
 
 bool report_capacity(cJSON *result, const struct supervisor *supervisor,
                      const struct capacity *capacity)
 {
-    const struct counters *counters = supervisor->worker.counters;
+    const struct counters *counters = supervisor->keeper.counters;
 
     return json_add_u64(result, "items", capacity->items) &&
            json_add_u64(result, "item_bytes", capacity->item_bytes) &&
@@ -28,32 +28,71 @@ bool report_capacity(cJSON *result, const struct supervisor *supervisor,
            json_add_u64(result, "total", counter_get(&counters->memory_total)) &&
            json_add_u64(result, "budget", counter_get(&counters->memory_budget)) &&
            json_add_u64(result, "used", counter_get(&counters->memory_used)) &&
-           add_versions(result, &supervisor->worker);
+           add_versions(result, &supervisor->keeper.device);
+}
+
+/* Null rather than 0, which kill would take for the caller's whole group. */
+static bool add_pid(cJSON *object, const char *key, const struct child *child)
+{
+    return child ? json_add_u64(object, key, (uint64_t)child_pid(child))
+                 : json_add(object, key, cJSON_CreateNull());
+}
+
+static bool add_text_or_null(cJSON *object, const char *key, const char *text)
+{
+    return *text ? json_add_string(object, key, text) : json_add(object, key, cJSON_CreateNull());
+}
+
+static bool add_worker(cJSON *status, const struct keeper *keeper)
+{
+    struct error obstacle = {0};
+    const bool complete = json_add_bool(status, "ready", !keeper_check_ready(keeper, &obstacle)) &&
+                          add_text_or_null(status, "reason", obstacle.message);
+    cJSON *worker = cJSON_AddObjectToObject(status, "worker");
+
+    return complete && add_pid(worker, "pid", keeper->worker) &&
+           add_pid(worker, "spare_pid", keeper->spare) &&
+           json_add_u64(worker, "restarts", keeper->restarts) &&
+           add_text_or_null(worker, "last_end", keeper->last_end);
+}
+
+static bool add_kernels(cJSON *status, const struct supervisor *supervisor)
+{
+    const uint64_t now_ns = clock_now_ns();
+    uint64_t cached = 0;
+    uint64_t quarantined = 0;
+
+    list_for_each (node, &supervisor->catalog.entries) {
+        const struct catalog_entry *entry = container_of(node, struct catalog_entry, link);
+
+        cached += entry->answer != NULL;
+        quarantined += now_ns < entry->quarantined_until_ns;
+    }
+    return add_to_group(status, "kernels", "count", supervisor->asset_counts[ASSET_KERNEL]) &&
+           add_to_group(status, "kernels", "cached", cached) &&
+           add_to_group(status, "kernels", "compiling", supervisor->catalog.compiling) &&
+           add_to_group(status, "kernels", "compilations", supervisor->catalog.compilations) &&
+           add_to_group(status, "kernels", "quarantined", quarantined);
 }
 
 cJSON *report_status(const struct supervisor *supervisor)
 {
-    const struct worker_link *worker = &supervisor->worker;
+    const struct keeper *keeper = &supervisor->keeper;
     cJSON *status = cJSON_CreateObject();
     bool complete =
         json_add_string(status, "version", CUBATCH_RELEASE) &&
         json_add_u64(status, "protocol", PROTOCOL_VERSION) &&
-        json_add_string(status, "backend", backend_choice_names[worker->backend]) &&
-        json_add_string(status, "device", worker->device_name) && add_versions(status, worker) &&
-        json_add_bool(status, "ready", worker->ready) &&
-        json_add_u64(status, "pid", (uint64_t)getpid()) &&
+        json_add_string(status, "backend", backend_choice_names[keeper->device.backend]) &&
+        json_add_string(status, "device", keeper->device.name) &&
+        add_versions(status, &keeper->device) && json_add_u64(status, "pid", (uint64_t)getpid()) &&
         json_add_u64(status, "uptime_s", (clock_now_ns() - supervisor->started_ns) / NS_PER_S) &&
         /* The connection that asks is left out. */
         json_add_u64(status, "clients", supervisor->connection_count - 1) &&
-        /* Null rather than 0, which kill would take for the caller's whole group. */
-        (worker->pid
-             ? add_to_group(status, "worker", "pid", (uint64_t)worker->pid)
-             : json_add(cJSON_AddObjectToObject(status, "worker"), "pid", cJSON_CreateNull())) &&
-        add_to_group(status, "worker", "restarts", worker->restarts);
+        add_worker(status, keeper) && add_kernels(status, supervisor);
 
 #define X(group, name, kind)                                                                       \
     complete = complete && add_to_group(status, #group, #name,                                     \
-                                        counter_get(&worker->counters->group##_##name));
+                                        counter_get(&keeper->counters->group##_##name));
     COUNTER_TABLE(X)
 #undef X
     complete =

@@ -1,6 +1,5 @@
 #include "daemon/supervisor/session.h"
 
-#include "daemon/journal.h"
 #include "daemon/log.h"
 #include "daemon/supervisor/assets.h"
 #include "proto/ring.h"
@@ -11,13 +10,14 @@
 
 const struct asset_kind_info asset_kinds[ASSET_KINDS] = {
     [ASSET_REGION] = {"region", MESSAGE_MAP, MESSAGE_UNMAP},
+    [ASSET_KERNEL] = {"kernel", MESSAGE_LOAD, MESSAGE_UNLOAD},
     [ASSET_PIPELINE] = {"pipeline", MESSAGE_OPEN, MESSAGE_CLOSE},
     [ASSET_BUFFER] = {"buffer", MESSAGE_ALLOCATE, MESSAGE_FREE},
 };
 
 void session_destroy(struct session *session)
 {
-    for (int kind = 0; kind < ASSET_KINDS; kind++) {
+    for (int kind = ASSET_KINDS; kind--;) {
         struct handle_table *assets = &session->assets[kind];
 
         for (uint32_t i = 0; i < assets->capacity; i++)
@@ -29,6 +29,8 @@ void session_destroy(struct session *session)
     list_remove(&session->sending);
     handle_remove(&session->supervisor->sessions, session->id);
     fd_close(&session->doorbell);
+    shm_unmap(session->journal, sizeof *session->journal);
+    ring_unmap(&session->ring);
     fd_close(&session->journal_fd);
     fd_close(&session->ring_fd);
     free(session);
@@ -38,6 +40,7 @@ enum status session_create(struct supervisor *supervisor, struct session_owner *
                            struct user *user, uint32_t slots, struct session **created,
                            int *doorbell, struct error *error)
 {
+    void *journal = NULL;
     int ends[2];
 
     if (supervisor->sessions.count == HANDLE_INDEXES)
@@ -58,6 +61,10 @@ enum status session_create(struct supervisor *supervisor, struct session_owner *
     enum status status = ring_create(slots, &session->ring_fd, error);
     if (!status)
         status = shm_create("cubatch-journal", sizeof(struct journal), &session->journal_fd, error);
+    if (!status && (ring_map(&session->ring, session->ring_fd, slots, error) ||
+                    shm_map(session->journal_fd, sizeof(struct journal), &journal, error)))
+        status = error_status(error);
+    session->journal = journal;
     if (!status)
         status =
             handle_add(&supervisor->sessions, &supervisor->serial, session, &session->id, error);
@@ -70,7 +77,7 @@ enum status session_create(struct supervisor *supervisor, struct session_owner *
     session->doorbell = ends[0];
     *doorbell = ends[1];
     *created = session;
-    worker_link_send(&supervisor->worker, session);
+    worker_link_send(&supervisor->link, session);
     return STATUS_OK;
 }
 
@@ -80,8 +87,8 @@ static void begin_change(struct session *session, enum message_type type, uint64
     session->change.type = type;
     session->change.handle = handle;
     session->change.sent = false;
-    session->change.deaths = 0;
-    worker_link_send(&session->supervisor->worker, session);
+    session->change.blame = 0;
+    worker_link_send(&session->supervisor->link, session);
 }
 
 void session_close(struct session *session)
@@ -105,6 +112,15 @@ enum status session_add_region(struct session *session, int fd, struct error *er
     uint64_t handle = 0;
 
     return add(session, ASSET_REGION, asset_create_region(session, fd, &handle, error), &handle);
+}
+
+enum status session_add_kernel(struct session *session, struct catalog_entry *kernel,
+                               struct error *error)
+{
+    uint64_t handle = 0;
+
+    return add(session, ASSET_KERNEL, asset_create_kernel(session, kernel, &handle, error),
+               &handle);
 }
 
 enum status session_add_pipeline(struct session *session, const char *text, struct error *error)
@@ -134,6 +150,8 @@ enum status session_remove(struct session *session, enum asset_kind kind, uint64
     if (!handle_find(&session->assets[kind], handle))
         return failure(error, STATUS_BAD_HANDLE, "%s %" PRIu64 " is freed or not this connection's",
                        asset_kinds[kind].name, handle);
+    if (kind == ASSET_KERNEL && asset_check_unused(session, handle, error))
+        return error_status(error);
     begin_change(session, asset_kinds[kind].remove, handle);
     return STATUS_OK;
 }
@@ -234,23 +252,36 @@ void session_on_broken(struct session *session, const struct error *error)
     }
 }
 
-void session_start_over(struct session *session)
+bool session_start_over(struct session *session, unsigned blame)
 {
+    /* Pinning can take the last of the memory, and the driver trusts a cubin. */
+    const enum message_type type = session->change.type;
+    const bool risky = session->change.sent && (type == MESSAGE_MAP || type == MESSAGE_LOAD);
     struct error error;
 
     if (!session->owner) {
         session_destroy(session);
-        return;
+        return risky;
     }
     session->sync = SYNC_ATTACH;
     session->sync_index = 0;
-    session->change.deaths += session->change.sent;
+    session->change.blame += risky ? blame : 0;
     session->change.sent = false;
-    worker_link_send(&session->supervisor->worker, session);
-    /* Pinning is the one change that can kill a worker, by taking the last of the memory. */
-    if (session->change.type == MESSAGE_MAP && session->change.deaths >= WORKER_DEATHS_MAX) {
-        (void)failure(&error, STATUS_DEVICE, "the worker died %u times while pinning the region",
-                      WORKER_DEATHS_MAX);
+    worker_link_send(&session->supervisor->link, session);
+    if (risky && session->change.blame >= CHANGE_BLAME_MAX) {
+        (void)failure(&error, STATUS_FAULT, "the worker died again and again while %s",
+                      type == MESSAGE_MAP ? "pinning the region" : "loading the kernel");
         session_on_reply(session, &session->capacity, &error);
     }
+    return risky;
+}
+
+void session_refuse_change(struct session *session, const struct error *error)
+{
+    bool gives_back = false;
+
+    for (int kind = 0; kind < ASSET_KINDS; kind++)
+        gives_back |= session->change.type == asset_kinds[kind].remove;
+    if (session->change.type != MESSAGE_NONE)
+        session_on_reply(session, &session->capacity, gives_back ? NULL : error);
 }

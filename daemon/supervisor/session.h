@@ -1,4 +1,4 @@
-/* A session: a ring, with the regions, pipelines and buffers that its jobs may name.
+/* A session: a ring, with the regions, kernels, pipelines and buffers that its jobs may name.
  *
  * The session is the truth, and the worker's copy is built from it. Messages are not queued but
  * read off the session when the channel has room, so the same code builds the first worker and
@@ -7,8 +7,12 @@
 #ifndef DAEMON_SUPERVISOR_SESSION_H
 #define DAEMON_SUPERVISOR_SESSION_H
 
+#include "daemon/journal.h"
 #include "daemon/supervisor/supervisor.h"
 #include "daemon/supervisor/users.h"
+
+/* A change that has this much blame for workers' deaths fails. */
+#define CHANGE_BLAME_MAX 9U
 
 struct asset;
 
@@ -34,6 +38,10 @@ struct session {
     uint32_t slots;
     int ring_fd;
     int journal_fd;
+    /* Mapped from the start, so that dealing with a worker's death needs no memory. */
+    struct ring ring;
+    struct journal *journal;
+    uint64_t kernels_loaded;
     int doorbell; /* the worker's end */
     struct handle_table assets[ASSET_KINDS];
     struct handle_table slabs;
@@ -52,7 +60,7 @@ struct session {
         enum message_type type; /* MESSAGE_NONE if nothing is outstanding */
         uint64_t handle;
         bool sent;
-        unsigned deaths; /* of workers that had been sent it */
+        unsigned blame;
     } change;
     struct list sending;
 };
@@ -67,6 +75,8 @@ void session_close(struct session *session);
 
 /* Each of these, if it succeeds, ends in a call of the owner's `changed`. `fd` is always taken. */
 enum status session_add_region(struct session *session, int fd, struct error *error);
+enum status session_add_kernel(struct session *session, struct catalog_entry *kernel,
+                               struct error *error);
 enum status session_add_pipeline(struct session *session, const char *text, struct error *error);
 enum status session_add_buffer(struct session *session, uint64_t size, struct error *error);
 /* With a `pipeline` of 0, only has the worker look at the device's memory. */
@@ -80,7 +90,11 @@ void session_message_sent(struct session *session);
 void session_on_reply(struct session *session, const struct capacity *capacity,
                       const struct error *error);
 void session_on_broken(struct session *session, const struct error *error);
-void session_start_over(struct session *session);
 void session_destroy(struct session *session);
+
+/* These two may destroy the session. The first readies it for the next worker, and returns whether
+ * the last died while making a change that can kill one. The second is for when there is none. */
+bool session_start_over(struct session *session, unsigned blame);
+void session_refuse_change(struct session *session, const struct error *error);
 
 #endif

@@ -32,21 +32,21 @@ void supervisor_stop(struct supervisor *supervisor, const char *cause)
     listener_close(&supervisor->listener);
     list_for_each (node, &supervisor->connections)
         connection_close(container_of(node, struct connection, link));
-    worker_link_stop(&supervisor->worker);
+    keeper_stop(&supervisor->keeper);
 }
 
 void supervisor_begin_serving(struct supervisor *supervisor)
 {
-    const struct worker_link *worker = &supervisor->worker;
+    const struct keeper *keeper = &supervisor->keeper;
     const char *path = supervisor->listener.address.sun_path;
     struct error error;
 
     if (listener_open(&supervisor->listener, &error))
         supervisor_stop(supervisor, error.message);
-    else if (worker->backend == BACKEND_CUDA)
+    else if (keeper->device.backend == BACKEND_CUDA)
         log_line("running on GPU %" PRIu64 ", %s, with %" PRIu64 " MiB for jobs; listening on %s",
-                 supervisor->options->device, worker->device_name,
-                 counter_get(&worker->counters->memory_budget) / MIB, path);
+                 supervisor->options->device, keeper->device.name,
+                 counter_get(&keeper->counters->memory_budget) / MIB, path);
     else
         log_line("%srunning on the CPU; listening on %s",
                  supervisor->options->backend == BACKEND_AUTO ? "no GPU found, so " : "", path);
@@ -92,7 +92,7 @@ static enum status start(struct supervisor *supervisor, struct error *error)
     }
     if (listener_prepare(&supervisor->listener, supervisor, error))
         return error_status(error);
-    return worker_link_start(&supervisor->worker, supervisor, error);
+    return keeper_start(&supervisor->keeper, supervisor, error);
 }
 
 static void close_handle(uv_handle_t *handle, void *unused)
@@ -102,29 +102,52 @@ static void close_handle(uv_handle_t *handle, void *unused)
         uv_close(handle, NULL);
 }
 
+enum status supervisor_init(struct supervisor *supervisor, const struct options *options,
+                            struct error *error)
+{
+    *supervisor = (struct supervisor){.options = options,
+                                      .link.channel = -1,
+                                      .catalog.supervisor = supervisor,
+                                      .started_ns = clock_now_ns()};
+    list_init(&supervisor->connections);
+    list_init(&supervisor->users);
+    list_init(&supervisor->link.senders);
+    list_init(&supervisor->catalog.entries);
+    if (status_from_uv(uv_loop_init(&supervisor->loop), "make the event loop", error))
+        return error_status(error);
+    supervisor->loop.data = supervisor;
+    return STATUS_OK;
+}
+
+void supervisor_destroy(struct supervisor *supervisor)
+{
+    struct handle_table *sessions = &supervisor->sessions;
+
+    uv_walk(&supervisor->loop, close_handle, NULL);
+    uv_run(&supervisor->loop, UV_RUN_DEFAULT);
+    if (uv_loop_close(&supervisor->loop) < 0)
+        assert(0 && "every handle was closed");
+    for (uint32_t i = 0; i < sessions->capacity; i++)
+        if (sessions->entries[i].object)
+            session_destroy(sessions->entries[i].object);
+    handle_table_clear(sessions);
+    catalog_destroy(&supervisor->catalog);
+    keeper_destroy(&supervisor->keeper);
+    assert(list_is_empty(&supervisor->users));
+}
+
 int supervisor_main(const struct options *options)
 {
-    struct supervisor supervisor = {.options = options, .started_ns = clock_now_ns()};
+    struct supervisor supervisor;
     struct error error;
 
-    list_init(&supervisor.connections);
-    list_init(&supervisor.users);
-    if (prepare_process(&error) ||
-        status_from_uv(uv_loop_init(&supervisor.loop), "make the event loop", &error)) {
+    if (prepare_process(&error) || supervisor_init(&supervisor, options, &error)) {
         log_line("%s", error.message);
         return EXIT_FAILURE;
     }
-    supervisor.loop.data = &supervisor;
     if (start(&supervisor, &error))
         supervisor_stop(&supervisor, error.message);
     uv_run(&supervisor.loop, UV_RUN_DEFAULT);
-
-    uv_walk(&supervisor.loop, close_handle, NULL);
-    uv_run(&supervisor.loop, UV_RUN_DEFAULT);
-    if (uv_loop_close(&supervisor.loop) < 0)
-        assert(0 && "every handle was closed");
-    worker_link_destroy(&supervisor.worker);
-    assert(list_is_empty(&supervisor.users));
-    handle_table_clear(&supervisor.sessions);
+    supervisor_destroy(&supervisor);
     return supervisor.exit_code;
 }

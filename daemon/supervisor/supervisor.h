@@ -4,11 +4,15 @@
 
 #include "daemon/handles.h"
 #include "daemon/options.h"
+#include "daemon/supervisor/catalog.h"
+#include "daemon/supervisor/keeper.h"
 #include "daemon/supervisor/listener.h"
 #include "daemon/supervisor/worker_link.h"
 
+/* In the order that a new worker is sent them. */
 enum asset_kind {
     ASSET_REGION,
+    ASSET_KERNEL,
     ASSET_PIPELINE,
     ASSET_BUFFER,
     ASSET_KINDS
@@ -19,7 +23,9 @@ struct supervisor {
     uv_loop_t loop;
     uv_signal_t signals[2];
     struct listener listener;
-    struct worker_link worker;
+    struct keeper keeper;
+    struct worker_link link;
+    struct catalog catalog;
     struct list connections;
     uint32_t connection_count;
     struct handle_table sessions;
@@ -34,6 +40,11 @@ struct supervisor {
 };
 
 int supervisor_main(const struct options *options);
+
+/* The parts of that which need no socket and no worker. */
+enum status supervisor_init(struct supervisor *supervisor, const struct options *options,
+                            struct error *error);
+void supervisor_destroy(struct supervisor *supervisor);
 
 /* The first worker is ready. */
 void supervisor_begin_serving(struct supervisor *supervisor);

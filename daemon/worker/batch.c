@@ -1,5 +1,7 @@
 #include "daemon/worker/batch.h"
 
+#include "daemon/worker/launch.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -47,8 +49,9 @@ uint64_t batch_capacity(const struct job *job, uint64_t moved_max)
         1);
 }
 
-void batch_reset(struct batch *batch)
+void batch_reset(struct batch *batch, uint32_t jobs_max)
 {
+    batch->jobs_max = jobs_max;
     memset(batch->op_counts, 0, batch->depth * sizeof batch->op_counts[0]);
     batch->job_count = batch->depth = batch->partial_words = 0;
     batch->table_bytes = batch->scratch_bytes = batch->moved_bytes = 0;
@@ -221,14 +224,33 @@ static bool describe_jobs(struct batch *batch, struct layout *layout, uint8_t *m
     return flat;
 }
 
+static enum status launch_users(const struct batch *batch, struct backend *backend, unsigned lane,
+                                unsigned depth, const struct launch *launch, struct error *error)
+{
+    const struct open_pipeline *open = batch->jobs[0]->pipeline;
+    const int index = __builtin_popcount(open->pipeline.kernel_steps & ((1U << depth) - 1));
+    const struct cubatch_batch items = {launch->ops, launch->op_count, launch->tile_count, {0}};
+    const struct call call = {.module = &open->programs[index]->module,
+                              .shape = {.grid = {(uint32_t)launch->tile_count, 1, 1},
+                                        .block = {CUBATCH_BLOCK_THREADS, 1, 1}},
+                              .parameters = &items,
+                              .parameter_bytes = sizeof items};
+
+    return backend->calls->call(backend, lane, &call, error);
+}
+
 enum status batch_enqueue(struct batch *batch, struct backend *backend, unsigned lane,
                           uint8_t *arena, uint64_t *launch_count, struct error *error)
 {
-    const bool copies = batch->jobs[0]->weight == WEIGHT_HEAVY;
+    const bool copies = batch->jobs[0]->weight == WEIGHT_HEAVY || batch->scratch_bytes;
     uint8_t *table = batch->host_on_device + RECORDS_BYTES;
     struct layout layout;
     enum status status = STATUS_OK;
 
+    if (batch->jobs[0]->launch) {
+        *launch_count = 1;
+        return launch_enqueue(batch->jobs[0], backend, lane, error);
+    }
     if (!describe_jobs(batch, &layout, arena)) {
         table = batch->device_table;
 
@@ -247,7 +269,8 @@ enum status batch_enqueue(struct batch *batch, struct backend *backend, unsigned
             if (launch->op_count == 0)
                 continue;
             launch->ops = table + layout.offsets[depth][id];
-            status = backend->calls->launch(backend, lane, launch, error);
+            status = id == STEP_kernel ? launch_users(batch, backend, lane, depth, launch, error)
+                                       : backend->calls->launch(backend, lane, launch, error);
             *launch_count += !status;
         }
     }

@@ -6,15 +6,18 @@
 #ifndef DAEMON_WORKER_BATCH_H
 #define DAEMON_WORKER_BATCH_H
 
+#include "daemon/docket.h"
 #include "daemon/worker/job.h"
 
-#define BATCH_JOBS_MAX 4096U
+#include <string.h>
+
 #define BATCH_TABLE_BYTES (768 * KIB)
 #define BATCH_PARTIAL_WORDS (96 * KIB)
 
 struct batch {
     struct job *jobs[BATCH_JOBS_MAX];
     uint32_t job_count;
+    uint32_t jobs_max;
     uint32_t depth; /* steps of the longest pipeline */
     bool shared;    /* between clients */
     uint64_t table_bytes;
@@ -31,7 +34,7 @@ struct batch {
 enum status batch_create(struct batch *batch, struct backend *backend, struct error *error);
 enum status batch_destroy(struct batch *batch, struct backend *backend, struct error *error);
 
-void batch_reset(struct batch *batch);
+void batch_reset(struct batch *batch, uint32_t jobs_max);
 
 /* An empty batch has room for any job. */
 static inline bool batch_has_room(const struct batch *batch, const struct job *job,
@@ -40,10 +43,23 @@ static inline bool batch_has_room(const struct batch *batch, const struct job *j
     const struct pipeline *pipeline = &job->pipeline->pipeline;
 
     return batch->job_count == 0 ||
-           (batch->job_count < BATCH_JOBS_MAX &&
+           (batch->job_count < batch->jobs_max &&
             batch->table_bytes + pipeline->op_bytes <= BATCH_TABLE_BYTES &&
             batch->partial_words + pipeline->partial_words <= BATCH_PARTIAL_WORDS &&
             batch->moved_bytes + job_moved_bytes(job) <= moved_max);
+}
+
+/* Jobs with users' kernels share a batch only if they have the same ones at the same steps, so
+ * that a kernel that hangs holds up no other. A launch shares with none. */
+static inline bool batch_suits(const struct batch *batch, const struct job *job)
+{
+    const struct job *first = batch->job_count ? batch->jobs[0] : NULL;
+
+    return !first ||
+           (!first->launch && !job->launch &&
+            first->pipeline->pipeline.kernel_steps == job->pipeline->pipeline.kernel_steps &&
+            memcmp(first->pipeline->programs, job->pipeline->programs,
+                   sizeof job->pipeline->programs) == 0);
 }
 
 /* How many such jobs batch_has_room allows. */

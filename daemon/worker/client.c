@@ -1,6 +1,8 @@
 #include "daemon/worker/client.h"
 
 #include "daemon/worker/control.h"
+#include "daemon/worker/expiry.h"
+#include "daemon/worker/results.h"
 #include "proto/clock.h"
 #include "proto/shm.h"
 
@@ -43,6 +45,7 @@ enum status client_create(struct worker *worker, uint64_t session, uint32_t uid,
     list_init(&client->unpublished);
     list_init(&client->detaching);
     list_init(&client->removing);
+    list_init(&client->expiring);
     for (int weight = 0; weight < WEIGHT_COUNT; weight++)
         list_init(&client->lines[weight].link);
 
@@ -68,102 +71,10 @@ void client_destroy(struct client *client)
     list_remove(&client->unpublished);
     list_remove(&client->detaching);
     list_remove(&client->removing);
+    list_remove(&client->expiring);
     handle_remove(&client->worker->clients, client->session);
     fd_close(&client->doorbell);
     free_client(client);
-}
-
-static void commit(struct client *client, uint32_t slot, _Atomic uint64_t *counter)
-{
-    ring_queue_put(&client->ring.completed, journal_read(&client->journal->completed), slot);
-    journal_commit(client->journal, slot);
-    counter_add(counter, 1);
-    list_append(&client->worker->unpublished, &client->unpublished);
-}
-
-static bool is_piece(const struct job *job)
-{
-    return (job->flags & RING_PIECE_FLAGS) && job->pipeline &&
-           job->pipeline->pipeline.partial_words;
-}
-
-static void fail(struct job *job, const struct error *error)
-{
-    struct client *client = job->client;
-
-    /* The item has lost a piece, so none may continue it. */
-    if (is_piece(job))
-        journal_keep(client->journal, job->slot, job->pipeline->handle, NULL, 0);
-    client->ring.results[job->slot] = (struct ring_result){.status = (uint32_t)error->status};
-    memcpy(client->ring.messages[job->slot], error->message, MESSAGE_BYTES);
-    commit(client, job->slot, &client->worker->counters->jobs_failed);
-}
-
-/* Results are written in place. Reading back a struct built on the stack would wait for every
- * earlier store, and those miss the cache. */
-static void succeed(struct job *job, const uint64_t *partial)
-{
-    const struct pipeline *pipeline = &job->pipeline->pipeline;
-    struct client *client = job->client;
-    struct ring_result *result = &client->ring.results[job->slot];
-
-    result->status = STATUS_OK;
-    result->format = job->out.format;
-    memset(result->record, 0, sizeof result->record);
-    if (pipeline->partial_words && !job->out.size) {
-        pipeline_last_kind(pipeline)->finish(partial, result->record);
-    } else {
-        result->array.size = job->out.size;
-        result->array.width = job->out.width;
-        result->array.height = job->out.height;
-        result->array.channels = job->out.channels;
-    }
-    commit(client, job->slot, &client->worker->counters->jobs_completed);
-}
-
-/* For a record that is a piece's, or too large for a result. */
-__attribute__((noinline)) static void finish_record(struct job *job, const uint64_t *partial)
-{
-    const struct pipeline *pipeline = &job->pipeline->pipeline;
-    const uint64_t handle = job->pipeline->handle;
-    struct backend *backend = job->client->worker->backend;
-    const uint64_t *kept =
-        job->flags & RING_CONTINUES ? journal_kept(job->client->journal, handle) : NULL;
-    uint64_t total[PARTIAL_WORDS_MAX] = {0};
-    struct error error;
-
-    if (kept)
-        memcpy(total, kept, pipeline->partial_words * sizeof *total);
-    pipeline_last_kind(pipeline)->merge(total, partial);
-    if (job->out.size && !job_output(job)->region->is_slab) {
-        memcpy(place_address(job_output(job)), total, job->out.size);
-    } else if (job->out.size &&
-               backend->calls->copy_now(backend, place_address(job_output(job)),
-                                        (const uint8_t *)total, job->out.size, &error)) {
-        fail(job, &error);
-        return;
-    }
-    if (is_piece(job))
-        journal_keep(job->client->journal, job->slot, handle, total,
-                     job->flags & RING_MORE_FOLLOWS ? pipeline->partial_words : 0);
-    succeed(job, total);
-}
-
-void client_finish(struct job *job, const uint64_t *partial, const struct error *error)
-{
-    struct client *client = job->client;
-
-    if (client->stopped) {
-        /* Nobody is left to tell. */
-    } else if (error) {
-        fail(job, error);
-    } else if (job->pipeline->pipeline.partial_words && (job->out.size || is_piece(job))) {
-        finish_record(job, partial);
-    } else {
-        succeed(job, partial);
-    }
-    client->job_count--;
-    job_release(job, &client->worker->helper);
 }
 
 static void wake(struct client *client)
@@ -198,15 +109,15 @@ static void prefetch_for_write(const struct ring_result *result)
 
 static enum status check_continuation(const struct job *job, struct error *error)
 {
-    if ((job->flags & RING_CONTINUES) && is_piece(job) &&
+    if ((job->flags & RING_CONTINUES) && job_is_piece(job) &&
         !journal_kept(job->client->journal, job->pipeline->handle))
         return failure(error, STATUS_BAD_REQUEST,
                        "the piece continues no item: the one before it failed, or was the last");
     return STATUS_OK;
 }
 
-/* `doom` is NULL, unless the job is to fail without running. */
-static void start_job(struct client *client, uint32_t slot, const struct error *doom)
+/* `marks` are the journal's, for a job that an earlier worker had. */
+static void start_job(struct client *client, uint32_t slot, unsigned marks)
 {
     const size_t first_line = offsetof(struct ring_job, spans[1]);
     const struct ring_job *shared = &client->ring.jobs[slot];
@@ -225,10 +136,15 @@ static void start_job(struct client *client, uint32_t slot, const struct error *
     prefetch_for_write(&client->ring.results[slot]);
     job->client = client;
     job->slot = slot;
-    if (job_prepare(job, &entry, &client->holdings, &error) || doom ||
-        check_continuation(job, &error) ||
-        scheduler_admit(&client->worker->scheduler, job, &error)) {
-        fail(job, doom ? doom : &error);
+
+    const enum status status = job_prepare(job, &entry, &client->holdings, &error);
+    job->started = marks & JOURNAL_STARTED;
+    job->suspect = marks & JOURNAL_SUSPECT;
+    if (status || check_continuation(job, &error) ||
+        ((entry.deadline_ms || entry.cancelled) && expiry_check(job, &error)) ||
+        scheduler_admit(&client->worker->scheduler, job, client->worker->now_ns, &error)) {
+        free(job->launch);
+        result_refuse(job, &error);
         return;
     }
     job_hold(job);
@@ -239,25 +155,23 @@ static uint64_t take(struct client *client, uint64_t most)
 {
     const struct ring_queue *queue = &client->ring.submitted;
     const uint64_t head = journal_read(&client->journal->taken);
-    const uint64_t waiting = ring_queue_tail(queue) - head;
-    const uint64_t count = min_u64(waiting, most);
+    uint64_t waiting = 0;
     struct error error;
 
     client->blocked = false;
-    if (waiting > client->ring.slots) {
-        (void)failure(&error, STATUS_PROTOCOL, "its ring claims %" PRIu64 " new jobs", waiting);
+    if (journal_count_waiting(client->journal, &client->ring, &waiting, &error)) {
         control_report_broken(client, &error);
         return 0;
     }
+
+    const uint64_t count = min_u64(waiting, most);
     for (uint64_t i = 0, fetched = 0; i < count; i++) {
         uint32_t slot = ring_queue_get(queue, head + i);
 
         for (; fetched < min_u64(i + PREFETCH_JOBS, count); fetched++)
             __builtin_prefetch(
                 &client->ring.jobs[ring_queue_get(queue, head + fetched) & queue->mask]);
-        if (slot >= client->ring.slots || journal_is_taken(client->journal, slot)) {
-            (void)failure(&error, STATUS_PROTOCOL,
-                          "its ring names slot %" PRIu32 ", which is not free", slot);
+        if (journal_check_slot(client->journal, &client->ring, slot, &error)) {
             control_report_broken(client, &error);
             break;
         }
@@ -267,7 +181,7 @@ static uint64_t take(struct client *client, uint64_t most)
         if (client->blocked)
             return i;
         journal_take(client->journal, slot);
-        start_job(client, slot, NULL);
+        start_job(client, slot, 0);
     }
     return count;
 }
@@ -300,17 +214,12 @@ bool client_doze(struct client *client)
     return empty;
 }
 
-static void ignore_doorbell(struct client *client)
-{
-    /* Closing would not do it, since the supervisor holds the socket too. The call fails only if
-     * it has been made before. */
-    (void)epoll_ctl(client->worker->epoll_fd, EPOLL_CTL_DEL, client->doorbell, NULL);
-}
-
 void client_answer_doorbell(struct client *client)
 {
+    /* The supervisor may not hear that the client has gone until its last request is answered. */
     if (!doorbell_clear(client->doorbell))
-        ignore_doorbell(client);
+        client_stop(client);
+    expiry_look_for_cancellations(client);
     wake(client);
 }
 
@@ -318,7 +227,6 @@ enum status client_resume(struct client *client, struct error *error)
 {
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = client};
     struct journal_job unfinished[RING_SLOTS];
-    struct error lost;
 
     if (client->stopped)
         return STATUS_OK;
@@ -327,16 +235,9 @@ enum status client_resume(struct client *client, struct error *error)
     client->running = true;
 
     uint32_t count = journal_recover(client->journal, client->ring.slots, unfinished);
-    (void)failure(&lost, STATUS_DEVICE,
-                  "the worker died %u times with this job unfinished; see the daemon's log",
-                  WORKER_DEATHS_MAX);
     for (uint32_t i = 0; i < count; i++)
-        start_job(client, unfinished[i].slot,
-                  unfinished[i].deaths < WORKER_DEATHS_MAX ? NULL : &lost);
+        start_job(client, unfinished[i].slot, unfinished[i].marks);
     client_publish(client);
-    /* The last worker may have died between clearing the client's flag and ringing. */
-    if (journal_read(&client->journal->completed))
-        (void)doorbell_ring(client->doorbell);
     return STATUS_OK;
 }
 
@@ -347,7 +248,9 @@ void client_stop(struct client *client)
     client->running = false;
     client->stopped = true;
     list_remove(&client->awake);
-    ignore_doorbell(client);
+    /* Closing would not do it, since the supervisor holds the socket too. The call fails only if
+     * it has been made before. */
+    (void)epoll_ctl(client->worker->epoll_fd, EPOLL_CTL_DEL, client->doorbell, NULL);
     for (int weight = 0; weight < WEIGHT_COUNT; weight++)
         for (struct job *job; (job = queue_line_pop(&client->lines[weight]));)
             scheduler_abandon(job, &gone);

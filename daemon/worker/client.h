@@ -20,14 +20,19 @@ struct client {
     bool blocked;          /* its next job must follow those that it has */
     uint32_t awaited;      /* what must arrive before it runs: RESUME, and each earlier region */
     uint32_t job_count;    /* queued or on a lane */
-    uint32_t region_count; /* and slabs, with or without a handle */
+    uint32_t region_count; /* and slabs, with or without a handle, and kernels that are loading */
     uint64_t active_ns;
     struct list awake;
     struct list unpublished;
     struct list detaching;
-    /* A handle that goes once the jobs submitted before `removal_position` have been taken. */
+    uint32_t cancellations; /* as last seen in the ring */
+    uint64_t swept_ns;
+    uint64_t sweep_ns; /* while it is expiring */
+    struct list expiring;
+    /* A handle that goes once the jobs submitted before `removal_position` are done with it. */
     uint64_t removal_handle;
     uint64_t removal_position;
+    uint32_t removal_slot; /* no job in an earlier slot holds it up */
     struct list removing;
 };
 
@@ -53,9 +58,6 @@ void client_take_all(struct client *client);
 /* Leaves the ring to its doorbell, unless a job has just come. Returns whether it did. */
 bool client_doze(struct client *client);
 void client_answer_doorbell(struct client *client);
-
-/* Commits a job's result, which is `error` unless that is NULL. */
-void client_finish(struct job *job, const uint64_t *partial, const struct error *error);
 
 /* Lets the client see what has been committed. */
 void client_publish(struct client *client);

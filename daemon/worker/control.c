@@ -77,27 +77,78 @@ static void on_dropped(struct region *region)
     free(region);
 }
 
-void control_collect_regions(struct worker *worker)
+static void collect_region(struct worker *worker, struct region *region)
 {
-    for (struct region *region; (region = helper_collect(&worker->helper));) {
-        if (region->task == TASK_DROP) {
-            on_dropped(region);
-            continue;
-        }
-        if (region->is_slab)
-            memory_slab_moved(&worker->scheduler.memory, region, worker->now_ns);
-        if (region->task == TASK_MAP)
-            on_mapped(region);
-        region_release(&worker->helper, region);
+    if (region->task == TASK_DROP) {
+        on_dropped(region);
+        return;
     }
+    if (region->error.status)
+        worker_check_device(worker);
+    if (region->is_slab)
+        memory_slab_moved(&worker->scheduler.memory, region, worker->now_ns);
+    if (region->task == TASK_MAP)
+        on_mapped(region);
+    region_release(&worker->helper, region);
+}
+
+static void collect_program(struct worker *worker, struct program *program)
+{
+    if (!program_collect(program))
+        return;
+    /* Where kernels cannot run they still load, so that they and their arguments can be checked. */
+    const bool failed = program->error.status && program->error.status != STATUS_UNSUPPORTED;
+
+    if (failed)
+        worker_check_device(worker);
+    list_for_each (node, &program->waiting) {
+        struct kernel_wait *wait = container_of(node, struct kernel_wait, link);
+
+        wait->client->region_count--;
+        if (failed && wait->wants_reply)
+            holdings_remove(wait->client, wait->handle, false);
+        if (wait->wants_reply)
+            tell(MESSAGE_REPLY, wait->client->session, failed ? &program->error : NULL);
+        else
+            count_arrival(wait->client);
+        free(wait);
+    }
+    program_release(program);
+}
+
+void control_collect_chores(struct worker *worker)
+{
+    for (struct chore *chore; (chore = helper_collect(&worker->helper));) {
+        if (chore->run == region_do_task)
+            collect_region(worker, container_of(chore, struct region, chore));
+        else
+            collect_program(worker, container_of(chore, struct program, chore));
+    }
+}
+
+/* A job that is run again finds its handles afresh, so each stays until its jobs have committed. */
+static bool removal_must_wait(struct client *client)
+{
+    const struct journal *journal = client->journal;
+
+    if (!client->running ||
+        (client->blocked && journal_read(&journal->taken) < client->removal_position))
+        return true;
+    for (; client->job_count && client->removal_slot < client->ring.slots; client->removal_slot++) {
+        const uint32_t slot = client->removal_slot;
+
+        if (journal_is_taken(journal, slot) &&
+            journal_position(journal, slot) < client->removal_position &&
+            holdings_is_used(&client->holdings, client->removal_handle, &client->jobs[slot]))
+            return true;
+    }
+    return false;
 }
 
 void control_finish_removal(struct client *client)
 {
     client_take_all(client);
-    if (!client->stopped &&
-        (!client->running ||
-         (client->blocked && journal_read(&client->journal->taken) < client->removal_position)))
+    if (!client->stopped && removal_must_wait(client))
         return;
     list_remove(&client->removing);
     if (!holdings_remove(client, client->removal_handle, true))
@@ -150,6 +201,8 @@ static enum status obey(struct client *client, const struct message *message, st
     case MESSAGE_MAP:
         *later = true;
         return holdings_map(client, message, fds, error);
+    case MESSAGE_LOAD:
+        return holdings_load(client, message, fds, later, error);
     case MESSAGE_OPEN:
         return holdings_open(client, message, error);
     case MESSAGE_ALLOCATE:
@@ -158,10 +211,12 @@ static enum status obey(struct client *client, const struct message *message, st
         *later = true;
         return answer_capacity(client, message, error);
     case MESSAGE_UNMAP:
+    case MESSAGE_UNLOAD:
     case MESSAGE_CLOSE:
     case MESSAGE_FREE:
         *later = true;
         client->removal_handle = message->handle;
+        client->removal_slot = 0;
         client->removal_position = ring_queue_tail(&client->ring.submitted);
         list_append(&client->worker->removing, &client->removing);
         break;

@@ -7,8 +7,8 @@
 /* The end of the channel detaches every client and stops the worker. */
 void control_read(struct worker *worker);
 
-/* Deals with the regions that the helper has finished. */
-void control_collect_regions(struct worker *worker);
+/* Deals with the chores that the helper has finished. */
+void control_collect_chores(struct worker *worker);
 
 /* Removes the handle that a client waits to give up, if its time has come. */
 void control_finish_removal(struct client *client);

@@ -5,14 +5,14 @@
 #include <assert.h>
 #include <sys/eventfd.h>
 
-static struct region *pop(struct list *regions)
+static struct chore *pop(struct list *chores)
 {
-    if (list_is_empty(regions))
+    if (list_is_empty(chores))
         return NULL;
-    struct region *region = container_of(regions->next, struct region, link);
+    struct chore *chore = container_of(chores->next, struct chore, link);
 
-    list_remove(&region->link);
-    return region;
+    list_remove(&chore->link);
+    return chore;
 }
 
 static void *run(void *argument)
@@ -21,16 +21,16 @@ static void *run(void *argument)
 
     pthread_mutex_lock(&helper->lock);
     while (!helper->stopping) {
-        struct region *region = pop(&helper->waiting);
+        struct chore *chore = pop(&helper->waiting);
 
-        if (!region) {
+        if (!chore) {
             pthread_cond_wait(&helper->changed, &helper->lock);
             continue;
         }
         pthread_mutex_unlock(&helper->lock);
-        region_do_task(region, helper->backend);
+        chore->run(chore, helper->backend);
         pthread_mutex_lock(&helper->lock);
-        list_append(&helper->finished, &region->link);
+        list_append(&helper->finished, &chore->link);
         event_raise(helper->done_fd);
     }
     pthread_mutex_unlock(&helper->lock);
@@ -65,23 +65,21 @@ void helper_stop(struct helper *helper)
     fd_close(&helper->done_fd);
 }
 
-void helper_submit(struct helper *helper, struct region *region, enum task task)
+void helper_submit(struct helper *helper, struct chore *chore)
 {
-    region->task = task;
-    region->users += task != TASK_DROP;
-    list_init(&region->link);
+    list_init(&chore->link);
     pthread_mutex_lock(&helper->lock);
-    list_append(&helper->waiting, &region->link);
+    list_append(&helper->waiting, &chore->link);
     pthread_mutex_unlock(&helper->lock);
     pthread_cond_signal(&helper->changed);
 }
 
-struct region *helper_collect(struct helper *helper)
+struct chore *helper_collect(struct helper *helper)
 {
     pthread_mutex_lock(&helper->lock);
-    struct region *region = pop(&helper->finished);
-    if (!region)
+    struct chore *chore = pop(&helper->finished);
+    if (!chore)
         event_clear(helper->done_fd);
     pthread_mutex_unlock(&helper->lock);
-    return region;
+    return chore;
 }

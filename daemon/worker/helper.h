@@ -1,10 +1,18 @@
-/* A thread for the tasks that take far too long for the scheduler's: pinning, and moving slabs. */
+/* A thread for the chores that take far too long for the scheduler's: pinning, moving slabs, and
+ * loading kernels. */
 #ifndef DAEMON_WORKER_HELPER_H
 #define DAEMON_WORKER_HELPER_H
 
-#include "daemon/worker/region.h"
+#include "kernels/backend.h"
+#include "proto/list.h"
 
 #include <pthread.h>
+
+/* A member of what it is done to. */
+struct chore {
+    struct list link;
+    void (*run)(struct chore *chore, struct backend *backend);
+};
 
 struct helper {
     struct backend *backend;
@@ -14,23 +22,15 @@ struct helper {
     struct list waiting;
     struct list finished;
     bool stopping;
-    int done_fd; /* readable while there are finished regions */
+    int done_fd; /* readable while there are finished chores */
 };
 
 enum status helper_start(struct helper *helper, struct backend *backend, struct error *error);
 void helper_stop(struct helper *helper);
 
-/* Every task but TASK_DROP is one of the region's users, until it is collected. */
-void helper_submit(struct helper *helper, struct region *region, enum task task);
+void helper_submit(struct helper *helper, struct chore *chore);
 
-/* A finished region, or NULL. */
-struct region *helper_collect(struct helper *helper);
-
-/* Gives up one use. After the last, the region goes to be dropped. */
-static inline void region_release(struct helper *helper, struct region *region)
-{
-    if (--region->users == 0)
-        helper_submit(helper, region, TASK_DROP);
-}
+/* A finished chore, or NULL. */
+struct chore *helper_collect(struct helper *helper);
 
 #endif

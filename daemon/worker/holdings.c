@@ -41,7 +41,7 @@ enum status holdings_map(struct client *client, const struct message *message, s
     region->pin = message->pin;
     region->reply_when_mapped = message->wants_reply;
     client->awaited += !message->wants_reply;
-    helper_submit(&client->worker->helper, region, TASK_MAP);
+    region_submit(&client->worker->helper, region, TASK_MAP);
     return STATUS_OK;
 }
 
@@ -51,10 +51,52 @@ enum status holdings_open(struct client *client, const struct message *message, 
 
     if (open_pipeline_create(message->text, message->handle, &open, error))
         return error_status(error);
-    if (handle_put(&client->holdings.pipelines, message->handle, open, error)) {
+
+    enum status status = STATUS_OK;
+    for (int i = 0; i < __builtin_popcount(open->pipeline.kernel_steps) && !status; i++) {
+        const struct open_pipeline *kernel =
+            handle_find(&client->holdings.kernels, message->kernels[i]);
+
+        if (kernel)
+            (open->programs[i] = kernel->programs[0])->users++;
+        else
+            status = failure(error, STATUS_BAD_HANDLE, "the worker lacks the pipeline's kernel");
+    }
+    if (status || handle_put(&client->holdings.pipelines, message->handle, open, error)) {
         open_pipeline_release(open);
         return error_status(error);
     }
+    return STATUS_OK;
+}
+
+enum status holdings_load(struct client *client, const struct message *message,
+                          const struct wire_fds *fds, bool *later, struct error *error)
+{
+    struct kernel_wait *wait = malloc(sizeof *wait);
+    struct open_pipeline *kernel = NULL;
+    struct program *program = NULL;
+    enum status status =
+        wait ? open_pipeline_create(NULL, message->handle, &kernel, error) : failure_memory(error);
+
+    if (!status)
+        status = program_get(&client->worker->programs, message, fds, &program, error);
+    if (!status) {
+        kernel->programs[0] = program;
+        status = handle_put(&client->holdings.kernels, message->handle, kernel, error);
+    }
+    if (status && kernel)
+        open_pipeline_release(kernel);
+    *later = !status && program->loading;
+    if (!*later) {
+        free(wait);
+        return status;
+    }
+    *wait = (struct kernel_wait){
+        .client = client, .handle = message->handle, .wants_reply = message->wants_reply};
+    list_init(&wait->link);
+    list_append(&program->waiting, &wait->link);
+    client->region_count++;
+    client->awaited += !message->wants_reply;
     return STATUS_OK;
 }
 
@@ -93,7 +135,8 @@ enum status holdings_allocate(struct client *client, const struct message *messa
     struct buffer *buffer = malloc(sizeof *buffer);
     if (!buffer)
         return failure_memory(error);
-    *buffer = (struct buffer){.offset = message->offset, .size = message->size};
+    *buffer =
+        (struct buffer){.offset = message->offset, .size = message->size, .lost = message->lost};
     if (handle_put(buffers, message->handle, buffer, error) ||
         use_slab(client, message, fds, &buffer->slab, error)) {
         handle_remove(buffers, message->handle);
@@ -103,10 +146,24 @@ enum status holdings_allocate(struct client *client, const struct message *messa
     return STATUS_OK;
 }
 
+bool holdings_is_used(const struct holdings *holdings, uint64_t handle, const struct job *job)
+{
+    const struct buffer *buffer = handle_find(&holdings->buffers, handle);
+
+    for (unsigned i = 0; buffer && i < job->place_count; i++) {
+        const struct place *place = &job_places(job)[i];
+
+        if (place->region == buffer->slab && place->offset - buffer->offset <= buffer->size)
+            return true;
+    }
+    return job->pipeline->handle == handle;
+}
+
 bool holdings_remove(struct client *client, uint64_t handle, bool reply_when_gone)
 {
     struct holdings *holdings = &client->holdings;
-    struct open_pipeline *open = handle_remove(&holdings->pipelines, handle);
+    struct open_pipeline *kernel = handle_remove(&holdings->kernels, handle);
+    struct open_pipeline *open = kernel ? kernel : handle_remove(&holdings->pipelines, handle);
     struct buffer *buffer = handle_remove(&holdings->buffers, handle);
     struct region *region = buffer ? buffer->slab : handle_remove(&holdings->regions, handle);
     const bool last = region && (!buffer || --region->buffer_count == 0);
@@ -126,8 +183,8 @@ bool holdings_remove(struct client *client, uint64_t handle, bool reply_when_gon
 void holdings_remove_all(struct client *client)
 {
     struct holdings *holdings = &client->holdings;
-    struct handle_table *tables[] = {&holdings->pipelines, &holdings->regions, &holdings->buffers,
-                                     &holdings->slabs};
+    struct handle_table *tables[] = {&holdings->pipelines, &holdings->kernels, &holdings->regions,
+                                     &holdings->buffers, &holdings->slabs};
 
     for (size_t kind = 0; kind < sizeof tables / sizeof tables[0]; kind++) {
         for (uint32_t i = 0; i < tables[kind]->capacity; i++)

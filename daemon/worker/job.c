@@ -1,5 +1,6 @@
 #include "daemon/worker/job.h"
 
+#include "daemon/worker/launch.h"
 #include "daemon/worker/places.h"
 
 #include <inttypes.h>
@@ -29,42 +30,32 @@ static bool suits_in_place(const struct place *place, uint64_t size, const struc
     const struct region *region = place->region;
 
     return (place->offset | place->pitch) % sample_bytes == 0 &&
+           (!kind->alignment || place->offset % kind->alignment == 0) &&
            (region->is_slab || (region->device && size <= kind->in_place_bytes));
-}
-
-/* Returns the size of the second input, and the step that takes it. */
-static uint64_t find_second(const struct pipeline *pipeline, const struct shape *shapes,
-                            const struct step_kind **kind)
-{
-    for (unsigned i = 0; i < pipeline->step_count; i++) {
-        *kind = pipeline->steps[i].kind;
-        if ((*kind)->takes_second)
-            return shapes[i].size;
-    }
-    return 0;
 }
 
 static void plan_scratch(struct job *job, const struct shape *shapes)
 {
     const struct pipeline *pipeline = &job->pipeline->pipeline;
     const struct step_kind *first = pipeline->steps[0].kind;
-    const struct step_kind *adder = first;
-    const uint64_t second_size = find_second(pipeline, shapes, &adder);
+    const struct step_kind *last = pipeline_last_kind(pipeline);
 
-    job->second_size = second_size;
     job->copy_in = first->needs_packed_input && !job->packed;
     for (unsigned i = 0; i < job->planes; i++)
         job->copy_in |= !suits_in_place(&job->places[i], job->in.size, first,
                                         first->reads_floats ? sizeof(float) : 1);
     job->copy_out = job->out.size && !pipeline->partial_words &&
-                    !suits_in_place(job_output(job), job->out.size, pipeline_last_kind(pipeline),
-                                    format_infos[job->out.format].sample_bytes);
+                    (!suits_in_place(job_output(job), job->out.size, last,
+                                     format_infos[job->out.format].sample_bytes) ||
+                     (last->needs_packed_output &&
+                      job_output(job)->pitch != shape_plane(&job->out, 0).row_bytes));
     for (unsigned i = !job->copy_in; i < pipeline->step_count + job->copy_out; i++)
         job->scratch[i % 2] =
             max_u64(job->scratch[i % 2], round_up(shapes[i].size, DEVICE_ALIGNMENT));
     if (job->has_second &&
-        !suits_in_place(&job->places[job->planes], second_size, adder, sizeof(float)))
-        job->scratch[SCRATCH_SECOND] = round_up(second_size, DEVICE_ALIGNMENT);
+        !suits_in_place(&job->places[job->planes], job->second_size,
+                        pipeline->steps[pipeline->second_step].kind, sizeof(float)))
+        job->scratch[SCRATCH_SECOND] = round_up(job->second_size, DEVICE_ALIGNMENT);
 }
 
 static void plan(struct job *job, const struct shape *shapes)
@@ -77,10 +68,12 @@ static void plan(struct job *job, const struct shape *shapes)
     if (pipeline->step_count)
         plan_scratch(job, shapes);
 
-    bool heavy = job_scratch_bytes(job) > 0;
+    job->uses_device = job_scratch_bytes(job) > 0;
     for (unsigned i = 0; i < job->place_count; i++)
-        heavy |= job->places[i].region->is_slab;
-    job->weight = heavy ? WEIGHT_HEAVY : WEIGHT_LIGHT;
+        job->uses_device |= job->places[i].region->is_slab;
+    job->weight = pipeline->kernel_steps ? WEIGHT_USER
+                  : job->uses_device     ? WEIGHT_HEAVY
+                                         : WEIGHT_LIGHT;
     job->split = NULL;
     job->waiting_ns = 0;
     job->piece_factor = 0;
@@ -91,11 +84,9 @@ static void plan(struct job *job, const struct shape *shapes)
 
 static enum status check_entry(const struct ring_job *entry, struct error *error)
 {
-    static const uint8_t zeros[sizeof entry->reserved];
-
-    if (memcmp(entry->reserved, zeros, sizeof zeros) != 0 || (entry->flags & ~RING_KNOWN_FLAGS))
+    if (entry->flags & ~RING_KNOWN_FLAGS)
         return failure(error, STATUS_BAD_REQUEST,
-                       "the job sets reserved fields or flags: it may need a later daemon");
+                       "the job sets reserved flags: it may need a later daemon");
     if (entry->input_spans < 1 || entry->input_spans > PLANES_MAX || entry->output_spans > 1 ||
         entry->second_spans > 1)
         return failure(
@@ -115,6 +106,7 @@ static enum status check_shapes(struct job *job, struct shape *shapes, struct er
         return error_status(error);
     job->in = shapes[0];
     job->out = shapes[pipeline->step_count];
+    job->second_size = pipeline->takes_second ? shapes[pipeline->second_step].size : 0;
     return STATUS_OK;
 }
 
@@ -125,14 +117,22 @@ __attribute__((noinline)) static enum status prepare_any(struct job *job,
                                                          struct error *error)
 {
     struct shape shapes[PIPELINE_STEPS_MAX + 1];
-    const struct step_kind *unused = NULL;
 
-    if (check_entry(entry, error) ||
-        shape_of_input(&shapes[0], entry->format, entry->width, entry->height, entry->matrix,
+    if (check_entry(entry, error))
+        return error_status(error);
+    if (entry->flags & RING_LAUNCH) {
+        *job = (struct job){.client = job->client,
+                            .pipeline = job->pipeline,
+                            .slot = job->slot,
+                            .deadline_ms = job->deadline_ms,
+                            .time_limit_ms = job->time_limit_ms,
+                            .flags = job->flags,
+                            .weight = WEIGHT_USER};
+        return launch_prepare(job, entry, holdings, error);
+    }
+    if (shape_of_input(&shapes[0], entry->format, entry->width, entry->height, entry->matrix,
                        entry->range, entry->spans[0].size, error) ||
-        check_shapes(job, shapes, error) ||
-        places_find(job, entry, holdings, find_second(&job->pipeline->pipeline, shapes, &unused),
-                    error))
+        check_shapes(job, shapes, error) || places_find(job, entry, holdings, error))
         return error_status(error);
     plan(job, shapes);
     if ((job->flags & RING_COPY) && job->in.size && job->weight == WEIGHT_LIGHT)
@@ -151,14 +151,14 @@ static bool prepare_small(struct job *job, const struct ring_job *entry,
     struct region *region = handle_find(&holdings->regions, span->region);
 
     if (memcmp((const char *)entry + start, (const char *)&plain + start,
-               offsetof(struct ring_job, spans) - start) != 0 ||
+               offsetof(struct ring_job, deadline_ms) - start) != 0 ||
         span->pitch || span->size == 0 || span->size > job->pipeline->small_bytes || !region ||
         !region->usable || !region->device || !span_fits(span, region->size))
         return false;
     job->weight = WEIGHT_LIGHT;
     job->planes = job->place_count = 1;
     job->packed = true;
-    job->has_second = job->copy_in = job->copy_out = false;
+    job->uses_device = job->has_second = job->copy_in = job->copy_out = false;
     memset(job->scratch, 0, sizeof job->scratch);
     job->in = (struct shape){.size = span->size};
     job->out = job->pipeline->record;
@@ -170,13 +170,20 @@ enum status job_prepare(struct job *job, const struct ring_job *entry,
                         const struct holdings *holdings, struct error *error)
 {
     static struct open_pipeline copy = {.users = 1};
+    const bool launches = entry->flags & RING_LAUNCH;
 
     job->flags = entry->flags;
-    job->pipeline =
-        entry->flags & RING_COPY ? &copy : handle_find(&holdings->pipelines, entry->pipeline);
+    job->deadline_ms = entry->deadline_ms;
+    job->time_limit_ms = entry->time_limit_ms;
+    job->launch = NULL;
+    job->written = 0;
+    job->pipeline = launches                   ? handle_find(&holdings->kernels, entry->pipeline)
+                    : entry->flags & RING_COPY ? &copy
+                                               : handle_find(&holdings->pipelines, entry->pipeline);
     if (!job->pipeline)
         return failure(error, STATUS_BAD_HANDLE,
-                       "pipeline %" PRIu64 " is closed or not this connection's", entry->pipeline);
+                       "%s %" PRIu64 " is closed or not this connection's",
+                       launches ? "kernel" : "pipeline", entry->pipeline);
     return prepare_small(job, entry, holdings) ? STATUS_OK
                                                : prepare_any(job, entry, holdings, error);
 }
@@ -232,13 +239,14 @@ enum status open_pipeline_create(const char *text, uint64_t handle, struct open_
 
     if (!open)
         return failure_memory(error);
-    if (pipeline_parse(&open->pipeline, text, error)) {
+    if (text && pipeline_parse(&open->pipeline, text, error)) {
         free(open);
         return error_status(error);
     }
     /* One byte stands for any size, at any address, only if the step reads bytes. */
     const struct step_kind *first = open->pipeline.steps[0].kind;
-    if (first->finish && !first->reads_floats && !pipeline_shapes(&open->pipeline, shapes, error)) {
+    if (first && first->finish && !first->reads_floats &&
+        !pipeline_shapes(&open->pipeline, shapes, error)) {
         open->small_bytes = first->in_place_bytes;
         open->record = shapes[1];
     }
@@ -251,6 +259,8 @@ enum status open_pipeline_create(const char *text, uint64_t handle, struct open_
 void open_pipeline_release(struct open_pipeline *pipeline)
 {
     if (--pipeline->users == 0) {
+        for (unsigned i = 0; i < PIPELINE_KERNELS_MAX && pipeline->programs[i]; i++)
+            program_release(pipeline->programs[i]);
         pipeline_clear(&pipeline->pipeline);
         free(pipeline);
     }

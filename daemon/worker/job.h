@@ -3,14 +3,18 @@
 #define DAEMON_WORKER_JOB_H
 
 #include "daemon/handles.h"
-#include "daemon/worker/helper.h"
+#include "daemon/worker/program.h"
+#include "daemon/worker/region.h"
 #include "kernels/pipeline.h"
 #include "proto/ring.h"
+
+#include <stdlib.h>
 
 #define DEVICE_ALIGNMENT 256U
 /* Smaller pieces would cost more in calls than they move. */
 #define PIECE_BYTES_MIN (128 * KIB)
 
+/* A kernel's handle stands for one too: no steps, and one program. */
 struct open_pipeline {
     uint32_t users; /* the handle, and each job */
     uint64_t handle;
@@ -18,12 +22,14 @@ struct open_pipeline {
      * It is 0 for a pipeline that takes no such job. */
     uint64_t small_bytes;
     struct shape record;
-    struct pipeline pipeline; /* a copy has no steps */
+    struct program *programs[PIPELINE_KERNELS_MAX]; /* of its kernel steps, in order */
+    struct pipeline pipeline;                       /* a copy has no steps */
 };
 
 /* What one client's jobs may name. */
 struct holdings {
     struct handle_table pipelines;
+    struct handle_table kernels;
     struct handle_table regions;
     struct handle_table buffers;
     struct handle_table slabs;
@@ -37,10 +43,11 @@ struct place {
 };
 
 /* A light job needs no device memory. Such jobs have lanes of their own, so they never wait for
- * memory or behind a copy. */
+ * memory or behind a copy. So have jobs with a user's kernel, which may run for seconds. */
 enum weight {
     WEIGHT_LIGHT,
     WEIGHT_HEAVY,
+    WEIGHT_USER,
     WEIGHT_COUNT
 };
 
@@ -51,16 +58,33 @@ enum {
 
 struct split;
 
+/* What a launch has in place of shapes and steps. The arrays go by place. */
+struct launch_job {
+    struct launch_header shape;
+    bool in_place; /* it changes what it reads, and so is never run again */
+    struct place places[KERNEL_ARGUMENTS_MAX];
+    uint64_t written[KERNEL_ARGUMENTS_MAX]; /* a buffer's handle, or 0 */
+    uint16_t offsets[KERNEL_ARGUMENTS_MAX]; /* of its pointer in the parameters */
+    uint8_t parameters[];
+};
+
 struct job {
     struct job *next;
     struct client *client;
     struct open_pipeline *pipeline; /* NULL only if job_prepare found none */
     uint32_t slot;
-    uint32_t partial_at; /* words into its batch's partial records */
+    uint32_t partial_at;  /* words into its batch's partial records */
+    uint32_t deadline_ms; /* as in the ring */
+    uint32_t time_limit_ms;
+    struct launch_job *launch; /* owned, if it is one */
+    uint64_t written;          /* the handle of its output's buffer, or 0 */
     uint8_t flags;
     uint8_t weight;
     uint8_t planes; /* of the input, in `places`; 0 if it is empty */
     uint8_t place_count;
+    bool uses_device; /* memory: scratch or slabs */
+    bool started;     /* in part, or in an earlier worker */
+    bool suspect;
     bool has_second;
     bool packed;   /* the input is one run of bytes */
     bool copy_in;  /* the first step reads a packed copy on the device */
@@ -70,20 +94,20 @@ struct job {
     struct shape in;
     struct shape out;
     struct place places[PLANES_MAX + 2]; /* the input's, the second input's, the output's */
-    /* A heavy job's. */
+    /* Not a light job's. */
     uint64_t second_size;
     uint32_t piece_factor; /* scratch for each byte of a piece, or 0 if it cannot be cut */
     struct split *split;   /* once it has been */
     uint64_t waiting_ns;   /* since when it has gone without memory, or 0 */
 };
 
-/* Starts with one user. */
+/* Starts with one user, and no programs. A NULL `text` is for a kernel's handle. */
 enum status open_pipeline_create(const char *text, uint64_t handle, struct open_pipeline **created,
                                  struct error *error);
 void open_pipeline_release(struct open_pipeline *pipeline);
 
 /* Checks a private copy of a ring entry against what its client owns, and plans the job.
- * Takes no references. */
+ * Takes no references. The caller frees the job's `launch`, also after a failure. */
 enum status job_prepare(struct job *job, const struct ring_job *entry,
                         const struct holdings *holdings, struct error *error);
 
@@ -94,19 +118,35 @@ enum status job_imagine(struct job *job, struct open_pipeline *pipeline, const s
 /* The job's work on `size` bytes of its input from `offset`. */
 struct job job_piece(const struct job *job, uint64_t offset, uint64_t size);
 
+static inline const struct place *job_places(const struct job *job)
+{
+    return job->launch ? job->launch->places : job->places;
+}
+
+static inline bool job_is_in_place(const struct job *job)
+{
+    return job->launch && job->launch->in_place;
+}
+
 /* Keep, and give up, the job's pipeline and regions. */
 static inline void job_hold(struct job *job)
 {
+    const struct place *places = job_places(job);
+
     job->pipeline->users++;
     for (unsigned i = 0; i < job->place_count; i++)
-        job->places[i].region->users++;
+        places[i].region->users++;
 }
 
 static inline void job_release(struct job *job, struct helper *helper)
 {
+    const struct place *places = job_places(job);
+
     for (unsigned i = 0; i < job->place_count; i++)
-        region_release(helper, job->places[i].region);
+        region_release(helper, places[i].region);
     open_pipeline_release(job->pipeline);
+    if (job->launch)
+        free(job->launch);
 }
 
 /* Of a job whose output has a size. */
@@ -131,7 +171,7 @@ static inline uint64_t job_scratch_bytes(const struct job *job)
     return job->scratch[0] + job->scratch[1] + job->scratch[SCRATCH_SECOND];
 }
 
-/* The least scratch that a heavy job can run in. */
+/* The least scratch that a job can run in, unless it is light. */
 static inline uint64_t job_least_bytes(const struct job *job)
 {
     return job->piece_factor ? job->piece_factor * PIECE_BYTES_MIN : job_scratch_bytes(job);

@@ -160,7 +160,7 @@ enum status memory_check_size(const struct memory *memory, const char *what, uin
 static bool uses(const struct job *job, unsigned places, const struct region *slab)
 {
     for (unsigned i = 0; i < places; i++)
-        if (job->places[i].region == slab)
+        if (job_places(job)[i].region == slab)
             return true;
     return false;
 }
@@ -178,7 +178,7 @@ static struct survey survey_slabs(const struct job *job)
     struct survey survey = {0};
 
     for (unsigned i = 0; i < job->place_count; i++) {
-        struct region *slab = job->places[i].region;
+        struct region *slab = job_places(job)[i].region;
 
         if (!slab->is_slab || uses(job, i, slab))
             continue;
@@ -231,7 +231,7 @@ static void start_move(struct memory *memory, struct region *slab, enum task tas
         count_slab(memory, slab);
     slab->moving = true;
     memory->moves++;
-    helper_submit(memory->helper, slab, task);
+    region_submit(memory->helper, slab, task);
 }
 
 /* Starts to spill the least recently used slab that can go, of one account unless that is NULL. */
@@ -292,7 +292,7 @@ enum verdict memory_prepare(struct memory *memory, struct account *account, cons
     if (slabs.moving)
         return account->first ? VERDICT_STUCK : VERDICT_SOON;
     if (wanted && slabs.bytes + job_least_bytes(job) > budget) {
-        account->first = account->first == job ? NULL : account->first;
+        account_stop_waiting(account, job);
         return VERDICT_STUCK;
     }
     if (!fits_quota(memory, account, job, wanted, now_ns))
@@ -335,7 +335,7 @@ void memory_claim(struct memory *memory, struct account *account, const struct j
 {
     account->bytes += job_scratch_bytes(job);
     for (unsigned i = 0; i < job->place_count; i++) {
-        struct region *slab = job->places[i].region;
+        struct region *slab = job_places(job)[i].region;
 
         if (slab->is_slab) {
             slab->running++;
@@ -349,7 +349,7 @@ void memory_unclaim(struct account *account, const struct job *job)
 {
     account->bytes -= job_scratch_bytes(job);
     for (unsigned i = 0; i < job->place_count; i++)
-        job->places[i].region->running -= job->places[i].region->is_slab;
+        job_places(job)[i].region->running -= job_places(job)[i].region->is_slab;
 }
 
 static void note_failure(struct memory *memory, const struct error *error, uint64_t now_ns)

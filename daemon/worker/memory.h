@@ -15,6 +15,12 @@ struct account {
     const struct job *first; /* waits for the quota, and the user's other jobs wait for it */
 };
 
+static inline void account_stop_waiting(struct account *account, const struct job *job)
+{
+    if (account->first == job)
+        account->first = NULL;
+}
+
 /* A lane's scratch, kept from batch to batch. */
 struct arena {
     uint8_t *base;

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-static enum status find_span(const struct holdings *holdings, const struct ring_span *span,
+enum status places_find_span(const struct holdings *holdings, const struct ring_span *span,
                              const char *role, struct place *place, struct error *error)
 {
     const struct buffer *buffer = handle_find(&holdings->buffers, span->region);
@@ -16,6 +16,12 @@ static enum status find_span(const struct holdings *holdings, const struct ring_
                        "the %s is in region or buffer %" PRIu64
                        ", which is freed or not this connection's",
                        role, span->region);
+    if (buffer && buffer->lost)
+        return failure(
+            error, STATUS_LOST,
+            "the %s is in buffer %" PRIu64
+            ", which was lost when a job that wrote it failed: free it, and make another",
+            role, span->region);
 
     const uint64_t size = buffer ? buffer->size : region->size;
     const char *kind = buffer ? "buffer" : "region";
@@ -60,7 +66,8 @@ static enum status place_plane(const struct holdings *holdings, const struct rin
 {
     struct plane plane = shape_plane(shape, index);
 
-    if (find_span(holdings, span, role, place, error) || check_pitch(place, plane, role, error))
+    if (places_find_span(holdings, span, role, place, error) ||
+        check_pitch(place, plane, role, error))
         return error_status(error);
     return check_size(shape, role, span->size, plane_extent(plane, place->pitch), error);
 }
@@ -73,7 +80,7 @@ static enum status place_adjoining_planes(struct job *job, const struct holdings
     struct place *first = &job->places[0];
     struct plane plane = shape_plane(&job->in, 0);
 
-    if (find_span(holdings, span, "input", first, error) ||
+    if (places_find_span(holdings, span, "input", first, error) ||
         check_pitch(first, plane, "input", error))
         return error_status(error);
     /* Past this, the sums below could overflow, and no region is so large. */
@@ -109,7 +116,7 @@ static enum status place_input(struct job *job, const struct ring_job *entry,
         if (entry->spans[0].pitch)
             return failure(error, STATUS_BAD_SHAPE,
                            "plain bytes have no pitch: describe rows as a gray image");
-        return find_span(holdings, &entry->spans[0], "input", &job->places[0], error);
+        return places_find_span(holdings, &entry->spans[0], "input", &job->places[0], error);
     }
     if (entry->input_spans == 1)
         return place_adjoining_planes(job, holdings, &entry->spans[0], error);
@@ -120,8 +127,9 @@ static enum status place_input(struct job *job, const struct ring_job *entry,
 }
 
 static enum status place_second(struct job *job, const struct ring_job *entry,
-                                const struct holdings *holdings, uint64_t size, struct error *error)
+                                const struct holdings *holdings, struct error *error)
 {
+    const uint64_t size = job->second_size;
     const struct ring_span *span = &entry->spans[entry->input_spans + entry->output_spans];
     const uint64_t given = entry->second_spans ? span->size : 0;
 
@@ -134,13 +142,13 @@ static enum status place_second(struct job *job, const struct ring_job *entry,
                        " bytes, as the first is, with no pitch; it is %" PRIu64,
                        size, given);
     job->has_second = size > 0;
-    return size ? find_span(holdings, span, "second input", &job->places[job->place_count++], error)
+    return size ? places_find_span(holdings, span, "second input", &job->places[job->place_count++],
+                                   error)
                 : STATUS_OK;
 }
 
 static enum status place_output(struct job *job, const struct ring_job *entry,
-                                const struct holdings *holdings, uint64_t second_size,
-                                struct error *error)
+                                const struct holdings *holdings, struct error *error)
 {
     const unsigned inputs = job->place_count++;
     struct place *output = &job->places[inputs];
@@ -153,15 +161,16 @@ static enum status place_output(struct job *job, const struct ring_job *entry,
                     error))
         return error_status(error);
 
+    if (output->region->is_slab)
+        job->written = entry->spans[entry->input_spans].region;
+
     const uint64_t extent = plane_extent(shape_plane(&job->out, 0), output->pitch);
     for (unsigned i = 0; i < inputs; i++) {
         const struct place *input = &job->places[i];
 
-        if (input->region->identity == output->region->identity &&
-            input->region->is_slab == output->region->is_slab &&
-            ranges_overlap(output->offset, extent, input->offset,
+        if (places_overlap(output, extent, input,
                            i < job->planes ? plane_extent(shape_plane(&job->in, i), input->pitch)
-                                           : second_size))
+                                           : job->second_size))
             return failure(error, STATUS_OVERLAP,
                            "the output overlaps the input: give it memory of its own");
     }
@@ -169,11 +178,10 @@ static enum status place_output(struct job *job, const struct ring_job *entry,
 }
 
 enum status places_find(struct job *job, const struct ring_job *entry,
-                        const struct holdings *holdings, uint64_t second_size, struct error *error)
+                        const struct holdings *holdings, struct error *error)
 {
-    if (place_input(job, entry, holdings, error) ||
-        place_second(job, entry, holdings, second_size, error) ||
-        (job->out.size && place_output(job, entry, holdings, second_size, error)))
+    if (place_input(job, entry, holdings, error) || place_second(job, entry, holdings, error) ||
+        (job->out.size && place_output(job, entry, holdings, error)))
         return error_status(error);
     return STATUS_OK;
 }

@@ -75,15 +75,23 @@ static inline void queue_pop(struct queue *queue)
         list_append(&queue->lines, &line->link);
 }
 
+/* `before` is the job in front of it, or NULL. */
+static inline void queue_line_remove(struct queue_line *line, struct job *before, struct job *job)
+{
+    *(before ? &before->next : &line->first) = job->next;
+    if (line->last == job)
+        line->last = before;
+    if (!line->first)
+        list_remove(&line->link);
+}
+
 /* Removes a line's oldest job and returns it, or NULL. */
 static inline struct job *queue_line_pop(struct queue_line *line)
 {
     struct job *job = line->first;
 
     if (job)
-        line->first = job->next;
-    if (!line->first)
-        list_remove(&line->link);
+        queue_line_remove(line, NULL, job);
     return job;
 }
 

@@ -114,8 +114,17 @@ static void drop_slab(struct region *slab, struct backend *backend)
     unmap_slab(slab, backend, &slab->device);
 }
 
-void region_do_task(struct region *region, struct backend *backend)
+void region_submit(struct helper *helper, struct region *region, enum task task)
 {
+    region->task = task;
+    region->users += task != TASK_DROP;
+    region->chore.run = region_do_task;
+    helper_submit(helper, &region->chore);
+}
+
+void region_do_task(struct chore *chore, struct backend *backend)
+{
+    struct region *region = container_of(chore, struct region, chore);
     struct error *error = &region->error;
 
     switch (region->task) {

@@ -3,7 +3,7 @@
 #define DAEMON_WORKER_REGION_H
 
 #include "daemon/channel.h"
-#include "proto/list.h"
+#include "daemon/worker/helper.h"
 
 struct account;
 struct client;
@@ -39,7 +39,7 @@ struct region {
     struct list recency;
 
     /* While it has a task, these and the two addresses are the helper thread's. */
-    struct list link;
+    struct chore chore;
     enum task task;
     int fd; /* of what is yet to be mapped, or of a spilled slab */
     struct error error;
@@ -49,9 +49,20 @@ struct buffer {
     struct region *slab;
     uint64_t offset;
     uint64_t size;
+    bool lost;
 };
 
-/* Does the region's task, and leaves the outcome in its error. It may take seconds. */
-void region_do_task(struct region *region, struct backend *backend);
+/* The chore's `run`: does the task, and leaves the outcome in the region's error. */
+void region_do_task(struct chore *chore, struct backend *backend);
+
+/* Every task but TASK_DROP is one of the region's users, until it is collected. */
+void region_submit(struct helper *helper, struct region *region, enum task task);
+
+/* Gives up one use. After the last, the region goes to be dropped. */
+static inline void region_release(struct helper *helper, struct region *region)
+{
+    if (--region->users == 0)
+        region_submit(helper, region, TASK_DROP);
+}
 
 #endif

@@ -1,17 +1,12 @@
 #include "daemon/worker/scheduler.h"
 
 #include "daemon/log.h"
-#include "daemon/worker/client.h"
-#include "proto/clock.h"
+#include "daemon/worker/fill.h"
+#include "daemon/worker/launch.h"
+#include "daemon/worker/results.h"
+#include "daemon/worker/watch.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-
-/* About 20 microseconds of the link. Longer batches travel as one convoy, and the worker and the
- * GPU then wait for each other in turn. */
-#define LIGHT_BATCH_BYTES MIB
-/* Scratch for each byte that a batch may move. It keeps a batch short when memory is plenty. */
-#define SCRATCH_FACTOR 32U
 
 enum status scheduler_start(struct scheduler *scheduler, struct backend *backend,
                             struct counters *counters, struct helper *helper,
@@ -21,13 +16,16 @@ enum status scheduler_start(struct scheduler *scheduler, struct backend *backend
     scheduler->counters = counters;
     for (int weight = 0; weight < WEIGHT_COUNT; weight++)
         list_init(&scheduler->queues[weight].lines);
-    for (; scheduler->lane_count < backend->light_lanes + backend->heavy_lanes;
-         scheduler->lane_count++) {
-        struct lane *lane = &scheduler->lanes[scheduler->lane_count];
+    for (int weight = 0; weight < WEIGHT_COUNT; weight++) {
+        const unsigned counts[] = {backend->light_lanes, backend->heavy_lanes, backend->user_lanes};
 
-        lane->weight = scheduler->lane_count < backend->light_lanes ? WEIGHT_LIGHT : WEIGHT_HEAVY;
-        if (batch_create(&lane->batch, backend, error))
-            return error_status(error);
+        for (unsigned i = 0; i < counts[weight]; i++, scheduler->lane_count++) {
+            struct lane *lane = &scheduler->lanes[scheduler->lane_count];
+
+            lane->weight = (enum weight)weight;
+            if (batch_create(&lane->batch, backend, error))
+                return error_status(error);
+        }
     }
     return memory_start(&scheduler->memory, backend, counters, helper, limits, error);
 }
@@ -44,17 +42,34 @@ void scheduler_stop(struct scheduler *scheduler)
             log_line("%s", error.message);
 }
 
-enum status scheduler_admit(struct scheduler *scheduler, struct job *job, struct error *error)
+static enum status check_job(struct scheduler *scheduler, const struct job *job, uint64_t now_ns,
+                             struct error *error)
 {
-    if (job->weight == WEIGHT_HEAVY) {
-        bool staged = false;
+    struct program *const *programs = job->pipeline->programs;
+    bool staged = false;
 
-        if (memory_check_size(&scheduler->memory, "job", memory_needed(job), error))
+    for (unsigned i = 0; i < PIPELINE_KERNELS_MAX && programs[i]; i++)
+        if (program_check(programs[i], now_ns, error))
             return error_status(error);
-        for (unsigned i = 0; i < job->place_count; i++)
-            staged |= !job->places[i].region->is_slab && !job->places[i].region->device;
-        counter_add(&scheduler->counters->jobs_staged, staged);
-    }
+    if (job->launch && launch_check_shape(job, error))
+        return error_status(error);
+    if (!job->uses_device)
+        return STATUS_OK;
+    if (memory_check_size(&scheduler->memory, "job", memory_needed(job), error))
+        return error_status(error);
+    for (unsigned i = 0; i < job->place_count; i++)
+        staged |= !job_places(job)[i].region->is_slab && !job_places(job)[i].region->device;
+    counter_add(&scheduler->counters->jobs_staged, staged);
+    return STATUS_OK;
+}
+
+enum status scheduler_admit(struct scheduler *scheduler, struct job *job, uint64_t now_ns,
+                            struct error *error)
+{
+    if (job->weight != WEIGHT_LIGHT && check_job(scheduler, job, now_ns, error))
+        return error_status(error);
+    if (job->suspect)
+        scheduler->suspects[job->weight]++;
     queue_push(&scheduler->queues[job->weight], &job->client->lines[job->weight], job);
     return STATUS_OK;
 }
@@ -65,22 +80,15 @@ static void finish_if_whole(struct job *job)
 
     if (split->queued || split->finished != split->started)
         return;
-    client_finish(job, split->partial, split->error.status ? &split->error : NULL);
+    result_commit(job, split->partial, split->error.status ? &split->error : NULL);
     free(split);
-}
-
-static void stop_waiting(struct job *job)
-{
-    struct account *account = job->client->account;
-
-    account->first = account->first == job ? NULL : account->first;
 }
 
 void scheduler_abandon(struct job *job, const struct error *error)
 {
-    stop_waiting(job);
+    account_stop_waiting(job->client->account, job);
     if (job->weight == WEIGHT_LIGHT || !job->split) {
-        client_finish(job, NULL, error);
+        result_commit(job, NULL, error);
         return;
     }
     job->split->error = *error;
@@ -88,211 +96,22 @@ void scheduler_abandon(struct job *job, const struct error *error)
     finish_if_whole(job);
 }
 
-static void fill_light(struct queue *queue, struct batch *batch)
-{
-    for (struct job *job;
-         (job = queue_peek(queue)) && batch_has_room(batch, job, LIGHT_BATCH_BYTES);) {
-        queue_pop(queue);
-        batch_add(batch, job);
-    }
-}
-
-/* Sends a job that cannot run to the back, or fails it if that has gone on too long. */
-static bool pass_over(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
-{
-    const struct memory *memory = &scheduler->memory;
-    struct queue *queue = &scheduler->queues[WEIGHT_HEAVY];
-    const uint64_t needed = memory_needed(job);
-    struct error error;
-
-    job->waiting_ns = job->waiting_ns ? job->waiting_ns : now_ns;
-    /* A wait for the user's own jobs ends by itself. */
-    if (now_ns - job->waiting_ns <= memory->limits.wait_ns ||
-        (job->client->account->first && now_ns >= memory->retry_ns &&
-         needed <= memory_budget(memory))) {
-        queue_rotate(queue);
-        return false;
-    }
-    (void)failure(&error, STATUS_NO_MEMORY,
-                  "the job needs %" PRIu64 " bytes of device memory, and after %" PRIu64
-                  " ms there are %" PRIu64 "%s%s",
-                  needed, memory->limits.wait_ns / NS_PER_MS, memory_budget(memory),
-                  now_ns < memory->retry_ns ? ": " : "",
-                  now_ns < memory->retry_ns ? memory->last_failure : "");
-    queue_pop(queue);
-    scheduler_abandon(job, &error);
-    return true;
-}
-
-/* Leaves a job that can start at the head of the heavy queue, or returns NULL. */
-static struct job *find_ready(struct scheduler *scheduler, uint64_t now_ns, bool *progress)
-{
-    struct queue *queue = &scheduler->queues[WEIGHT_HEAVY];
-    const struct job *first_passed = NULL;
-
-    for (struct job *job; (job = queue_peek(queue)) && job != first_passed;) {
-        const enum verdict verdict =
-            memory_prepare(&scheduler->memory, job->client->account, job, now_ns);
-
-        if (verdict != VERDICT_STUCK)
-            return verdict == VERDICT_READY ? job : NULL;
-        if (pass_over(scheduler, job, now_ns))
-            *progress = true;
-        else if (!first_passed)
-            first_passed = job;
-    }
-    return NULL;
-}
-
-static uint64_t scratch_room(const struct scheduler *scheduler, const struct account *account,
-                             const struct job *first)
-{
-    const uint64_t room = min_u64(memory_batch_room(&scheduler->memory, 0),
-                                  SCRATCH_FACTOR * scheduler->backend->batch_bytes);
-
-    return max_u64(job_least_bytes(first),
-                   min_u64(room, memory_quota_left(&scheduler->memory, account)));
-}
-
-/* Returns the size of the job's next piece, or 0 if it goes whole. */
-static uint64_t choose_piece(const struct scheduler *scheduler, const struct job *job,
-                             uint64_t room)
-{
-    if (!job->piece_factor)
-        return 0;
-    const uint64_t most = min_u64(room / job->piece_factor / DEVICE_ALIGNMENT * DEVICE_ALIGNMENT,
-                                  scheduler->backend->batch_bytes);
-
-    if (job->split)
-        return min_u64(most, job->in.size - job->split->started);
-    return job->in.size > most ? most : 0;
-}
-
-static void add_claimed(struct scheduler *scheduler, struct batch *batch, struct job *job)
-{
-    memory_claim(&scheduler->memory, job->client->account, job);
-    batch_add(batch, job);
-}
-
-/* Returns false if the job has failed instead. */
-static bool add_piece(struct scheduler *scheduler, struct lane *lane, struct job *job,
-                      uint64_t size)
-{
-    struct queue *queue = &scheduler->queues[WEIGHT_HEAVY];
-    struct error error;
-
-    if (!job->split) {
-        job->split = calloc(1, sizeof *job->split +
-                                   job->pipeline->pipeline.partial_words * sizeof(uint64_t));
-        counter_add(&scheduler->counters->jobs_streamed, 1);
-    }
-    if (!job->split) {
-        (void)failure_memory(&error);
-        queue_pop(queue);
-        scheduler_abandon(job, &error);
-        return false;
-    }
-    lane->whole = job;
-    lane->piece_offset = job->split->started;
-    lane->piece = job_piece(job, lane->piece_offset, size);
-    job->split->started += size;
-    job->split->queued = job->split->started < job->in.size;
-    if (job->split->queued)
-        queue_rotate(queue);
-    else
-        queue_pop(queue);
-    add_claimed(scheduler, &lane->batch, &lane->piece);
-    return true;
-}
-
-/* `job` is first in the queue, and ready. Returns whether memory is what ended the batch. */
-static bool fill_heavy(struct scheduler *scheduler, struct lane *lane, struct job *job)
-{
-    const uint64_t moved_max = scheduler->backend->batch_bytes;
-    const uint64_t room = scratch_room(scheduler, job->client->account, job);
-    const uint64_t piece = choose_piece(scheduler, job, room);
-    struct queue *queue = &scheduler->queues[WEIGHT_HEAVY];
-    struct batch *batch = &lane->batch;
-
-    stop_waiting(job);
-    if (piece && (!add_piece(scheduler, lane, job, piece) || job->split->queued))
-        return piece < moved_max;
-    while ((job = queue_peek(queue)) && batch_has_room(batch, job, moved_max) && !job->split) {
-        const struct account *account = job->client->account;
-
-        if (account->first || !memory_has_slabs(job))
-            break;
-        if (batch->scratch_bytes + job_scratch_bytes(job) > room ||
-            job_scratch_bytes(job) > memory_quota_left(&scheduler->memory, account))
-            return room < SCRATCH_FACTOR * moved_max;
-        queue_pop(queue);
-        add_claimed(scheduler, batch, job);
-    }
-    return false;
-}
-
-/* Puts a heavy batch's jobs back as they were, the first of them first in the queue. */
-static void undo_batch(struct scheduler *scheduler, struct lane *lane)
-{
-    struct queue *queue = &scheduler->queues[WEIGHT_HEAVY];
-
-    for (uint32_t i = lane->batch.job_count; i--;) {
-        struct job *job = lane->batch.jobs[i];
-        struct queue_line *line = &job->client->lines[WEIGHT_HEAVY];
-
-        memory_unclaim(job->client->account, job);
-        if (job == &lane->piece) {
-            job = lane->whole;
-            if (job->split->queued)
-                queue_line_pop(line);
-            job->split->started = lane->piece_offset;
-            job->split->queued = true;
-        }
-        queue_push_front(queue, line, job);
-    }
-    batch_reset(&lane->batch);
-}
-
-/* Leaves the batch empty if no job can have its memory now. */
-static void prepare_heavy(struct scheduler *scheduler, unsigned index, uint64_t now_ns,
-                          bool *progress)
-{
-    struct lane *lane = &scheduler->lanes[index];
-    struct batch *batch = &lane->batch;
-    struct job *first = find_ready(scheduler, now_ns, progress);
-
-    if (!first)
-        return;
-    const uint64_t least = job_least_bytes(first);
-    const uint64_t needed = memory_needed(first);
-    const bool cut = fill_heavy(scheduler, lane, first);
-
-    *progress |= batch->job_count == 0;
-    if (batch->job_count == 0)
-        return;
-    if (memory_take_arena(&scheduler->memory, index, batch->scratch_bytes,
-                          batch->scratch_bytes / 2 < least ? needed : 0, now_ns)) {
-        first->waiting_ns = 0;
-        counter_add(&scheduler->counters->batches_cut, cut);
-        return;
-    }
-    undo_batch(scheduler, lane);
-    *progress |= pass_over(scheduler, first, now_ns);
-}
-
-static void start_batch(struct scheduler *scheduler, unsigned index)
+static void start_batch(struct scheduler *scheduler, unsigned index, uint64_t now_ns)
 {
     struct counters *counters = scheduler->counters;
     struct lane *lane = &scheduler->lanes[index];
     struct batch *batch = &lane->batch;
     uint64_t launches = 0;
 
+    watch_begin(scheduler, index, now_ns);
     /* Even a batch that fails goes through poll, which tells a lost device from a failed call. */
     lane->error.status =
         batch_enqueue(batch, scheduler->backend, index, scheduler->memory.arenas[index].base,
                       &launches, &lane->error);
     scheduler->backend->calls->flush(scheduler->backend, index);
     lane->busy = true;
+    scheduler->busy[lane->weight]++;
+    scheduler->in_place |= job_is_in_place(batch->jobs[0]);
     if (lane->error.status)
         return;
     counter_add(&counters->batches_launched, 1);
@@ -302,29 +121,64 @@ static void start_batch(struct scheduler *scheduler, unsigned index)
     counter_raise(&counters->batches_largest, batch->job_count);
 }
 
-bool scheduler_dispatch(struct scheduler *scheduler, uint64_t now_ns)
+static bool suspects_a_step(const struct scheduler *scheduler)
 {
-    bool progress = false;
+    return scheduler->suspects[WEIGHT_LIGHT] || scheduler->suspects[WEIGHT_HEAVY];
+}
 
-    for (unsigned i = 0; i < scheduler->lane_count; i++) {
+/* How many jobs a batch of that weight may start with now. */
+static uint32_t jobs_allowed(const struct scheduler *scheduler, enum weight weight)
+{
+    if (suspects_a_step(scheduler))
+        return !scheduler_is_busy(scheduler);
+    if (weight == WEIGHT_USER && (scheduler->suspects[WEIGHT_USER] || scheduler->in_place))
+        return !scheduler->busy[WEIGHT_USER];
+    return BATCH_JOBS_MAX;
+}
+
+/* Returns whether a batch started. */
+static bool dispatch_weight(struct scheduler *scheduler, enum weight weight, struct pass *pass)
+{
+    struct queue *queue = &scheduler->queues[weight];
+    bool started = false;
+
+    for (unsigned i = 0; i < scheduler->lane_count && queue_peek(queue); i++) {
         struct lane *lane = &scheduler->lanes[i];
 
-        if (lane->busy || !queue_peek(&scheduler->queues[lane->weight]))
+        if (lane->weight != weight || lane->busy)
             continue;
-        batch_reset(&lane->batch);
-        if (lane->weight == WEIGHT_LIGHT) {
-            fill_light(&scheduler->queues[WEIGHT_LIGHT], &lane->batch);
-        } else {
-            memory_refresh(&scheduler->memory, now_ns, false);
-            prepare_heavy(scheduler, i, now_ns, &progress);
-        }
-        /* The heavy lanes come last, and what holds for one holds for the rest. */
+        batch_reset(&lane->batch, jobs_allowed(scheduler, weight));
+        if (lane->batch.jobs_max && weight == WEIGHT_LIGHT)
+            fill_light(queue, &lane->batch);
+        else if (lane->batch.jobs_max)
+            fill_planned(scheduler, i, pass);
+        /* What holds for one lane holds for the rest. */
         if (lane->batch.job_count == 0)
             break;
-        start_batch(scheduler, i);
-        progress = true;
+        start_batch(scheduler, i, pass->now_ns);
+        started = pass->progress = true;
     }
-    return progress;
+    return started;
+}
+
+bool scheduler_dispatch(struct scheduler *scheduler, uint64_t now_ns)
+{
+    const bool one_at_a_time = suspects_a_step(scheduler);
+    const unsigned first = scheduler->first;
+    struct pass pass = {.now_ns = now_ns};
+
+    if (!one_at_a_time)
+        scheduler->first = WEIGHT_LIGHT;
+    for (unsigned i = 0; i < WEIGHT_COUNT; i++) {
+        const enum weight weight = (enum weight)((first + i) % WEIGHT_COUNT);
+        const bool was_promised = pass.memory_is_promised;
+
+        if (dispatch_weight(scheduler, weight, &pass) && one_at_a_time)
+            scheduler->first = (enum weight)((weight + 1) % WEIGHT_COUNT);
+        else if (pass.memory_is_promised && !was_promised && !one_at_a_time)
+            scheduler->first = weight;
+    }
+    return pass.progress;
 }
 
 static void finish_piece(struct lane *lane)
@@ -350,17 +204,21 @@ static void finish_batch(struct scheduler *scheduler, unsigned index)
     for (uint32_t i = 0; i < batch->job_count; i++) {
         struct job *job = batch->jobs[i];
 
-        if (lane->weight == WEIGHT_HEAVY)
+        if (job->uses_device)
             memory_unclaim(job->client->account, job);
         if (job == &lane->piece)
             finish_piece(lane);
         else
-            client_finish(job, batch_partial(batch, job), error);
+            result_commit(job, batch_partial(batch, job), error);
     }
+    watch_end(scheduler, index);
     lane->busy = scheduler->memory.arenas[index].busy = false;
+    scheduler->busy[lane->weight]--;
+    scheduler->in_place &= lane->weight != WEIGHT_USER;
 }
 
-enum status scheduler_collect(struct scheduler *scheduler, bool *progress, struct error *error)
+enum status scheduler_collect(struct scheduler *scheduler, uint64_t now_ns, bool *progress,
+                              struct error *error)
 {
     for (unsigned i = 0; i < scheduler->lane_count; i++) {
         const struct lane *lane = &scheduler->lanes[i];
@@ -370,36 +228,12 @@ enum status scheduler_collect(struct scheduler *scheduler, bool *progress, struc
         if (!lane->busy || (lane->batch.jobs[0] == &lane->piece &&
                             lane->whole->split->finished != lane->piece_offset))
             continue;
-        if (scheduler->backend->calls->poll(scheduler->backend, i, &done, error))
+        if (scheduler->backend->calls->poll(scheduler->backend, i, &done, error) ||
+            (!done && watch_check(scheduler, i, now_ns, error)))
             return error_status(error);
         if (done)
             finish_batch(scheduler, i);
         *progress |= done;
     }
     return STATUS_OK;
-}
-
-bool scheduler_is_busy(const struct scheduler *scheduler)
-{
-    for (unsigned i = 0; i < scheduler->lane_count; i++)
-        if (scheduler->lanes[i].busy)
-            return true;
-    return false;
-}
-
-struct capacity scheduler_capacity(const struct scheduler *scheduler, const struct account *account,
-                                   const struct job *job)
-{
-    const struct memory *memory = &scheduler->memory;
-    struct capacity capacity = {.item_bytes = job_scratch_bytes(job)};
-
-    if (job_least_bytes(job) > min_u64(memory_budget(memory), memory->limits.user_device_bytes))
-        return capacity;
-    capacity.items = batch_capacity(
-        job, job->weight == WEIGHT_LIGHT ? LIGHT_BATCH_BYTES : scheduler->backend->batch_bytes);
-    if (capacity.item_bytes)
-        capacity.items =
-            min_u64(capacity.items,
-                    max_u64(scratch_room(scheduler, account, job) / capacity.item_bytes, 1));
-    return capacity;
 }

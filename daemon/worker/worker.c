@@ -3,9 +3,12 @@
 #include "daemon/log.h"
 #include "daemon/worker/client.h"
 #include "daemon/worker/control.h"
+#include "daemon/worker/expiry.h"
+#include "daemon/worker/watch.h"
 #include "proto/clock.h"
 #include "proto/shm.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -47,7 +50,7 @@ static enum status handle_events(struct worker *worker, bool *any, struct error 
         if (owner == worker)
             control_read(worker);
         else if (owner == &worker->helper)
-            control_collect_regions(worker);
+            control_collect_chores(worker);
         else if (owner == worker->backend)
             event_clear(worker->backend->done_fd);
         else
@@ -61,7 +64,9 @@ static uint64_t choose_sleep(struct worker *worker, uint64_t idle_ns)
 {
     struct scheduler *scheduler = &worker->scheduler;
     const uint64_t waiting_ns =
-        queue_peek(&scheduler->queues[WEIGHT_HEAVY]) ? MEMORY_POLL_NS : NEVER_NS;
+        queue_peek(&scheduler->queues[WEIGHT_HEAVY]) || queue_peek(&scheduler->queues[WEIGHT_USER])
+            ? MEMORY_POLL_NS
+            : NEVER_NS;
 
     /* Waking late costs a long batch an eighth of its time at most. */
     if (scheduler_is_busy(scheduler) && worker->backend->done_fd < 0)
@@ -82,7 +87,10 @@ static enum status sleep_until_needed(struct worker *worker, uint64_t idle_ns, s
         if (!client_doze(container_of(node, struct client, awake)))
             return STATUS_OK;
 
-    uint64_t sleep_ns = choose_sleep(worker, idle_ns);
+    const uint64_t due_ns = min_u64(worker->sweep_ns, watch_next_ns(&worker->scheduler));
+    const uint64_t sleep_ns =
+        min_u64(choose_sleep(worker, idle_ns),
+                due_ns == NEVER_NS ? NEVER_NS : due_ns - min_u64(due_ns, worker->now_ns));
     struct timespec timeout = clock_timespec(sleep_ns);
     if (ppoll(&events, 1, sleep_ns == NEVER_NS ? NULL : &timeout, NULL) < 0 && errno != EINTR)
         return failure_errno(error, "cannot wait for events");
@@ -95,12 +103,38 @@ static void publish_completions(struct worker *worker)
         client_publish(container_of(node, struct client, unpublished));
 }
 
+/* After a failure the device may not answer, so nothing is given back piece by piece. */
+static _Noreturn void give_up(struct worker *worker, const struct error *error)
+{
+    struct docket *docket = worker->scheduler.docket;
+
+    publish_completions(worker);
+    if (error->status == STATUS_DEVICE || error->status == STATUS_TIMEOUT) {
+        memcpy(docket->cause, error->message, sizeof docket->cause);
+        atomic_store(&docket->fault, error->status);
+    } else {
+        log_line("the worker cannot go on: %s", error->message);
+    }
+    _exit(EXIT_FAILURE);
+}
+
+void worker_check_device(struct worker *worker)
+{
+    struct error error;
+    bool done = false;
+
+    if (worker->backend->calls->poll(worker->backend, 0, &done, &error))
+        give_up(worker, &error);
+}
+
 static enum status move_jobs(struct worker *worker, bool *progress, struct error *error)
 {
-    enum status status = scheduler_collect(&worker->scheduler, progress, error);
+    enum status status = scheduler_collect(&worker->scheduler, worker->now_ns, progress, error);
 
     if (status)
         return status;
+    if (worker->now_ns >= worker->sweep_ns)
+        expiry_sweep(worker);
     publish_completions(worker);
     list_for_each (node, &worker->awake)
         *progress |= client_take(container_of(node, struct client, awake));
@@ -120,7 +154,8 @@ static enum status serve(struct worker *worker, struct error *error)
     uint64_t events_due_ns = 0;
     enum status status = STATUS_OK;
 
-    while (!status && !(worker->stopping && worker->clients.count == 0)) {
+    while (!status &&
+           !(worker->stopping && worker->clients.count == 0 && worker->programs.count == 0)) {
         bool progress = false;
 
         worker->now_ns = clock_now_ns();
@@ -145,29 +180,49 @@ static enum status prepare_process(struct error *error)
     /* The terminal signals the whole group; when to stop is the supervisor's decision. */
     if (signal(SIGINT, SIG_IGN) == SIG_ERR || signal(SIGHUP, SIG_IGN) == SIG_ERR ||
         signal(SIGPIPE, SIG_IGN) == SIG_ERR || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
-        prctl(PR_SET_NAME, "cubatchd-worker") < 0 || prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS) < 0)
+        prctl(PR_SET_NAME, "cubatchd-spare") < 0 || prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS) < 0)
         return failure_errno(error, "cannot set up the worker process");
+    return STATUS_OK;
+}
+
+/* A spare waits here, for as long as the daemon has no need of it. */
+static enum status await_start(struct worker *worker, struct message *message, struct error *error)
+{
+    struct wire_fds fds = {0};
+    void *counters = NULL;
+    void *docket = NULL;
+
+    while (channel_receive(CHANNEL_FD, message, &fds, 0) > 0 && message->type == MESSAGE_WARM_UP)
+        backend_warm_up(message->backend);
+    if (message->type != MESSAGE_START)
+        return failure(error, STATUS_BAD_REQUEST, WORKER_ARGUMENT " is for cubatchd's own use");
+    if (fds.count != START_FDS)
+        return failure(error, STATUS_LIMIT, "the worker has run out of descriptors");
+    if (shm_map(fds.fds[START_COUNTERS], sizeof(struct counters), &counters, error) ||
+        shm_map(fds.fds[START_DOCKET], sizeof(struct docket), &docket, error))
+        return error_status(error);
+    if (dup3(fds.fds[START_LEDGER], LEDGER_FD, O_CLOEXEC) < 0 ||
+        prctl(PR_SET_NAME, "cubatchd-worker") < 0)
+        return failure_errno(error, "cannot set up the worker process");
+    worker->counters = counters;
+    worker->scheduler.docket = docket;
+    worker->scheduler.time_limit_ns = message->time_limit_ns;
+    worker->scheduler.watch_fd = fds.fds[START_WATCH];
+    fds.fds[START_WATCH] = -1;
+    wire_fds_close(&fds);
     return STATUS_OK;
 }
 
 static enum status start(struct worker *worker, struct error *error)
 {
     struct message message;
-    struct wire_fds fds;
-    void *counters = NULL;
 
-    if (channel_receive(CHANNEL_FD, &message, &fds, 0) <= 0 || message.type != MESSAGE_START)
-        return failure(error, STATUS_BAD_REQUEST, WORKER_ARGUMENT " is for cubatchd's own use");
-    enum status status =
-        shm_map(fds.count ? fds.fds[0] : -1, sizeof(struct counters), &counters, error);
-    wire_fds_close(&fds);
-    worker->counters = counters;
-
+    if (prepare_process(error) || await_start(worker, &message, error))
+        return error_status(error);
     worker->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     if (worker->epoll_fd < 0)
         return failure_errno(error, "cannot make an epoll descriptor");
-    if (status || prepare_process(error) ||
-        backend_open(message.backend, message.device, "", &worker->backend, error) ||
+    if (backend_open(message.backend, message.device, "", &worker->backend, error) ||
         scheduler_start(&worker->scheduler, worker->backend, worker->counters, &worker->helper,
                         &message.limits, error) ||
         helper_start(&worker->helper, worker->backend, error) ||
@@ -188,9 +243,14 @@ int worker_main(void)
     list_init(&worker.unpublished);
     list_init(&worker.detaching);
     list_init(&worker.removing);
+    list_init(&worker.expiring);
+    list_init(&worker.programs.usable);
+    worker.programs.helper = &worker.helper;
+    worker.sweep_ns = NEVER_NS;
     ready.status = start(&worker, &error);
     if (worker.backend) {
         ready.backend = worker.backend->choice;
+        ready.architecture = worker.backend->architecture;
         ready.driver_version = worker.backend->driver_version;
         ready.runtime_version = worker.backend->runtime_version;
     }
@@ -199,13 +259,10 @@ int worker_main(void)
     if (channel_send(CHANNEL_FD, &ready, NULL, 0) < 0 && ready.status)
         log_line("%s", error.message);
 
-    /* After a failure the device may not answer, so nothing is given back piece by piece. */
     if (ready.status || !worker.backend)
         _exit(EXIT_FAILURE);
-    if (serve(&worker, &error)) {
-        log_line("the worker cannot go on: %s", error.message);
-        _exit(EXIT_FAILURE);
-    }
+    if (serve(&worker, &error))
+        give_up(&worker, &error);
     helper_stop(&worker.helper);
     scheduler_stop(&worker.scheduler);
     worker.backend->calls->close(worker.backend);

@@ -1,4 +1,4 @@
-add_executable(cubatch-bench crowd.c loads.c main.c watcher.c)
+add_executable(cubatch-bench crowd.c loads.c main.c stalls.c watcher.c)
 target_link_libraries(cubatch-bench PRIVATE support cubatch_static)
 if(CUBATCH_HAVE_CUDA)
   target_sources(cubatch-bench PRIVATE direct.cu link.cu)

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define RECORD_STRIDE 64U
+
 struct client {
     cubatch *gpu;
     cubatch_pipeline *pipeline;
@@ -16,6 +18,7 @@ struct client {
     unsigned depth;
     struct cubatch_job jobs[SMALL_DEPTH_MAX];
     const struct cubatch_stats *expected; /* NULL if the results are arrays */
+    const char *kernel; /* its source; each record is then four words in the output */
 };
 
 bool load_failed(const char *what, const char *cause)
@@ -38,15 +41,34 @@ void make_small_items(const struct member *member, unsigned depth, uint8_t *item
 static bool client_open(struct client *client, const struct through_cubatch *settings,
                         const char *pipeline, uint64_t job_bytes)
 {
+    cubatch_kernel kernel = 0;
     void *memory = NULL;
 
     client->depth = settings->depth;
     if (cubatch_connect(settings->socket, &client->gpu) ||
+        (client->kernel &&
+         cubatch_kernel_load(client->gpu, &(struct cubatch_code){.data = client->kernel}, &kernel,
+                             NULL)) ||
         cubatch_pipeline_open(client->gpu, pipeline, &client->pipeline) ||
         cubatch_region_alloc(client->gpu, client->depth * job_bytes, &memory))
         return load_failed("setting up", cubatch_last_error());
     client->memory = memory;
     return true;
+}
+
+static bool check_record(const struct client *client, const struct cubatch_result *result)
+{
+    const struct cubatch_stats *expected = &client->expected[result->tag];
+    uint32_t *words = client->jobs[result->tag].output.data;
+
+    if (!client->kernel)
+        return stats_are_equal(&result->record.stats, expected);
+
+    const bool right = words[0] == expected->count && words[1] == expected->min &&
+                       words[2] == expected->max && words[3] == expected->sum;
+    /* So that the next round cannot pass on this one's answer. */
+    words[0] = 0;
+    return right;
 }
 
 /* Keeps every job in flight until the time is up, or runs each once if `member` is NULL. */
@@ -64,8 +86,7 @@ static bool circulate(const struct client *client, struct member *member)
         for (size_t i = 0; i < count; i++) {
             if (results[i].status)
                 return load_failed("a job", results[i].message);
-            if (client->expected &&
-                !stats_are_equal(&results[i].record.stats, &client->expected[results[i].tag]))
+            if (client->expected && !check_record(client, &results[i]))
                 return load_failed("a job", "its record is wrong");
             again[i] = client->jobs[results[i].tag];
         }
@@ -77,20 +98,58 @@ static bool circulate(const struct client *client, struct member *member)
     return true;
 }
 
-bool load_small_through_cubatch(struct member *member, const void *context)
+static bool load_small(struct member *member, const void *context, const char *pipeline,
+                       const char *kernel)
 {
     static struct cubatch_stats expected[SMALL_DEPTH_MAX];
     static struct client client = {.expected = expected};
 
-    if (!client_open(&client, context, "stats", SMALL_BYTES))
+    client.kernel = kernel;
+    if (!client_open(&client, context, pipeline, SMALL_BYTES + RECORD_STRIDE))
         return false;
     make_small_items(member, client.depth, client.memory, expected);
+
+    uint8_t *records = client.memory + (size_t)client.depth * SMALL_BYTES;
     for (size_t i = 0; i < client.depth; i++)
         client.jobs[i] = (struct cubatch_job){
             .pipeline = client.pipeline,
             .tag = i,
-            .input = {{.data = client.memory + i * SMALL_BYTES, .size = SMALL_BYTES}}};
+            .input = {{.data = client.memory + i * SMALL_BYTES, .size = SMALL_BYTES}},
+            .output = {.data = records + i * RECORD_STRIDE, .size = RECORD_STRIDE}};
     return circulate(&client, NULL) && circulate(&client, member);
+}
+
+bool load_small_through_cubatch(struct member *member, const void *context)
+{
+    return load_small(member, context, "stats", NULL);
+}
+
+bool load_small_through_kernel(struct member *member, const void *context)
+{
+    static const char source[] =
+        "#include <cubatch_kernel.h>\n"
+        "__global__ void survey(cubatch_batch batch)\n"
+        "{\n"
+        "    __shared__ uint4 all;\n"
+        "    if (threadIdx.x == 0)\n"
+        "        all = {0, 255, 0, 0};\n"
+        "    const cubatch_item &item = cubatch_find_item(batch);\n"
+        "    unsigned low = 255, high = 0, sum = 0;\n"
+        "    for (auto i = cubatch_index(item); i < item.in.size / 16; i += cubatch_stride(item)) "
+        "{\n"
+        "        const uint4 bytes = ((const uint4 *)item.in.data)[i];\n"
+        "        for (int n = 0; n < 16; n++) {\n"
+        "            const unsigned byte = ((const unsigned char *)&bytes)[n];\n"
+        "            low = min(low, byte), high = max(high, byte), sum += byte;\n"
+        "        }\n"
+        "    }\n"
+        "    atomicMin(&all.y, low), atomicMax(&all.z, high), atomicAdd(&all.w, sum);\n"
+        "    __syncthreads();\n"
+        "    if (threadIdx.x == 0)\n"
+        "        *(uint4 *)item.out.data = {(unsigned)item.in.size, all.y, all.z, all.w};\n"
+        "}\n";
+
+    return load_small(member, context, "kernel=survey:out=16:blocks=1", source);
 }
 
 /* Compares every tensor with the CPU's, then wipes it. */

@@ -2,6 +2,7 @@
 #include "proto/bounds.h"
 #include "proto/json.h"
 #include "tests/bench/loads.h"
+#include "tests/bench/stalls.h"
 #include "tests/bench/watcher.h"
 #include "tests/support/daemon.h"
 
@@ -18,13 +19,15 @@
 static const char help[] =
     "Usage: cubatch-bench [--backend cuda|cpu] [--quick] [--json] [CASE]...\n\n"
     "Starts a private daemon, checks its results, and times it beside direct CUDA.\n"
-    "The cases are small, latency, video, budget_item, budget_ragged and budget_video.\n"
-    "With none named, it runs them all.\n\n"
+    "The cases are small, latency, video, kernel, budget_item, budget_ragged,\n"
+    "budget_video and recovery, which makes 15 faults on the GPU. With none named, it\n"
+    "runs them all.\n\n"
     "  --backend cpu  times cubatch alone: there is nothing to compare it with\n"
     "  --quick        checks that everything runs, too briefly to judge the targets\n"
     "  --json         the figures and the ratios as one object\n\n"
     "Exit status: 0 done, 1 a wrong result or an error, 2 usage, 3 a missed target, 77 no GPU.\n";
 
+#define STALL_ALLOWANCE_MS 1500
 #define BUDGET_BYTES (256 * MIB)
 #define BUDGET_OPTION "--device-memory 256M"
 
@@ -37,6 +40,7 @@ struct bench_case {
     unsigned depth;
     void (*compare)(struct bench *bench, double rate);
     bool against_budget;
+    bool needs_gpu;
 };
 
 struct bench {
@@ -180,13 +184,55 @@ static void compare_video(struct bench *bench, double rate)
 #define COMPARE(call) NULL
 #endif
 
+static const struct bench_case stats_beside_kernel = {
+    "kernel_stats", load_small_through_cubatch, 12, SMALL_DEPTH_MAX, NULL, false, true};
+
+static void compare_kernel(struct bench *bench, double rate)
+{
+    report_ratio(bench, "kernel_vs_stats",
+                 rate / measure_cubatch(bench, &stats_beside_kernel, false), 0.5);
+}
+
+static void measure_recovery(struct bench *bench)
+{
+    const unsigned repeats = bench->quick ? 1 : STALL_REPEATS;
+    double stalls_ms[STALL_KINDS][STALL_REPEATS] = {0};
+    struct test_daemon daemon;
+    double worst_ms = 0;
+
+    if (!test_daemon_start(&daemon, bench->backend, NULL)) {
+        bench->failed = !load_failed("recovery", "the daemon did not start");
+        return;
+    }
+    bench->failed |= !stalls_measure(&daemon, repeats, stalls_ms);
+    bench->failed |= !test_daemon_stop(&daemon, SIGTERM);
+    for (int kind = 0; kind < STALL_KINDS; kind++) {
+        char name[64];
+
+        (void)snprintf(name, sizeof name, "stall_ms_%s", stall_names[kind]);
+        (void)fprintf(bench->table, "%-36s", name);
+        for (unsigned i = 0; i < repeats; i++) {
+            stalls_ms[kind][i] = round(stalls_ms[kind][i]);
+            worst_ms = fmax(worst_ms, stalls_ms[kind][i]);
+            (void)fprintf(bench->table, " %6.0f", stalls_ms[kind][i]);
+        }
+        (void)fprintf(bench->table, "\n");
+        bench->failed |=
+            !json_add(bench->figures, name, cJSON_CreateDoubleArray(stalls_ms[kind], (int)repeats));
+    }
+    report_ratio(bench, "allowance_vs_worst_stall", STALL_ALLOWANCE_MS / worst_ms, 1);
+}
+
 static const struct bench_case cases[] = {
-    {"small", load_small_through_cubatch, 12, SMALL_DEPTH_MAX, COMPARE(compare_small), false},
-    {"latency", load_small_through_cubatch, 1, 1, COMPARE(compare_latency), false},
-    {"video", load_video_through_cubatch, 12, VIDEO_DEPTH, COMPARE(compare_video), false},
-    {"budget_item", load_one_huge_item, 1, 1, NULL, true},
-    {"budget_ragged", load_ragged_items, 1, 1, NULL, true},
-    {"budget_video", load_growing_frames, 12, 8, NULL, true},
+    {"small", load_small_through_cubatch, 12, SMALL_DEPTH_MAX, COMPARE(compare_small), false,
+     false},
+    {"latency", load_small_through_cubatch, 1, 1, COMPARE(compare_latency), false, false},
+    {"video", load_video_through_cubatch, 12, VIDEO_DEPTH, COMPARE(compare_video), false, false},
+    {"kernel", load_small_through_kernel, 12, SMALL_DEPTH_MAX, compare_kernel, false, true},
+    {"budget_item", load_one_huge_item, 1, 1, NULL, true, false},
+    {"budget_ragged", load_ragged_items, 1, 1, NULL, true, false},
+    {"budget_video", load_growing_frames, 12, 8, NULL, true, false},
+    {"recovery", NULL, 0, 0, NULL, false, true},
 };
 
 enum {
@@ -221,6 +267,14 @@ static int run(struct bench *bench, unsigned chosen, bool as_json)
     for (unsigned i = 0; i < CASE_COUNT && !bench->failed; i++) {
         if (!(chosen >> i & 1))
             continue;
+        if (cases[i].needs_gpu && !has_baselines(bench)) {
+            (void)fprintf(bench->table, "skipped: %s needs the GPU\n\n", cases[i].name);
+            continue;
+        }
+        if (!cases[i].load) {
+            measure_recovery(bench);
+            continue;
+        }
         const double rate = measure_cubatch(bench, &cases[i], false);
         char name[64];
 

@@ -125,7 +125,9 @@ double test_daemon_number(const struct test_daemon *daemon, const char *group, c
     item = cJSON_GetObjectItemCaseSensitive(
         group ? cJSON_GetObjectItemCaseSensitive(item, group) : item, name);
 
-    double number = cJSON_IsNumber(item) ? item->valuedouble : -1;
+    double number = cJSON_IsNumber(item) ? item->valuedouble
+                    : cJSON_IsBool(item) ? cJSON_IsTrue(item)
+                                         : -1;
     cJSON_Delete(reply);
     return number;
 }

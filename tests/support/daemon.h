@@ -31,7 +31,7 @@ bool test_daemon_stop(struct test_daemon *daemon, int signal_number);
 /* Sends one line on a new connection. Returns the reply, or NULL. */
 cJSON *test_daemon_ask(const struct test_daemon *daemon, const char *request);
 
-/* A field of the daemon's status, or -1. A NULL group is the top level. */
+/* A field of the daemon's status, or -1. True is 1. A NULL group is the top level. */
 double test_daemon_number(const struct test_daemon *daemon, const char *group, const char *name);
 
 void sleep_ms(unsigned ms);

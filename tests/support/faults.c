@@ -2,17 +2,13 @@
 #include "tests/support/faults.h"
 
 #include "kernels/backend.h"
+#include "tests/support/wrap.h"
 
 #include <cjson/cJSON.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-#define WRAPPED(type, name, ...)                                                                   \
-    type __real_##name(__VA_ARGS__);                                                               \
-    type __wrap_##name(__VA_ARGS__);                                                               \
-    type __wrap_##name(__VA_ARGS__)
 
 /* The CUDA runtime allocates before main and frees after it, and is not what is being tested. */
 static struct faults outside_main;

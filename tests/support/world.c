@@ -11,6 +11,7 @@
 #define WHOLE_WIDTH 1024U
 
 struct world world;
+static struct docket docket;
 static struct error error;
 static struct memory *const memory = &world.worker.scheduler.memory;
 
@@ -154,6 +155,8 @@ void world_start(struct memory_limits limits)
     worker->counters = &world.counters;
     worker->epoll_fd = epoll_create1(0);
     worker->now_ns = NS_PER_S;
+    worker->scheduler.docket = &docket;
+    list_init(&worker->expiring);
     list_init(&worker->awake);
     list_init(&worker->unpublished);
     list_init(&worker->helper.waiting);
@@ -202,9 +205,9 @@ void world_submit(unsigned client, unsigned count, enum work work, uint64_t size
 /* The helper's part, and what the worker does on hearing from it. */
 static void finish_task(void)
 {
-    struct region *slab = container_of(world.worker.helper.waiting.next, struct region, link);
+    struct region *slab = container_of(world.worker.helper.waiting.next, struct region, chore.link);
 
-    list_remove(&slab->link);
+    list_remove(&slab->chore.link);
     assert_int_equal(slab->running, 0);
     slab->error.status = slab->task == TASK_LOAD ? take(slab->size, &slab->error) : STATUS_OK;
     world.allocated -= slab->task != TASK_LOAD && slab->device ? slab->size : 0;
@@ -230,7 +233,8 @@ void world_turn(uint32_t finishing)
         world.done[lane] = finishing >> lane & 1;
     if (finishing >> 31 && !list_is_empty(&world.worker.helper.waiting))
         finish_task();
-    assert_int_equal(scheduler_collect(scheduler, &progress, &error), STATUS_OK);
+    assert_int_equal(scheduler_collect(scheduler, world.worker.now_ns, &progress, &error),
+                     STATUS_OK);
     scheduler_dispatch(scheduler, world.worker.now_ns);
 
     /* An arena is checked as it is allocated, and a slab here, as its load starts. */

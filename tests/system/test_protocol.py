@@ -53,13 +53,24 @@ class Ring:
         os.write(self.doorbell, b"\0")
 
     def fill(
-        self, slot, pipeline, inputs, outputs=(), second=(), image=(0, 0, 0), flags=0, reserved=0
+        self,
+        slot,
+        pipeline,
+        inputs,
+        outputs=(),
+        second=(),
+        image=(0, 0, 0),
+        flags=0,
+        cancelled=0,
+        deadline=0,
     ):
         kind, width, height = image
         counts = len(inputs), len(outputs), len(second)
         spans = b"".join(struct.pack("4Q", *span) for span in [*inputs, *outputs, *second])
         entry = (
-            struct.pack("QII8B8x", pipeline, width, height, kind, 0, 0, *counts, flags, reserved)
+            struct.pack(
+                "QII8BI4x", pipeline, width, height, kind, 0, 0, *counts, flags, cancelled, deadline
+            )
             + spans
         )
         self.memory[self.jobs + 256 * slot : self.jobs + 256 * slot + len(entry)] = entry
@@ -278,7 +289,7 @@ class Rings(harness.DaemonTest):
             self.assert_fails(ring.run(ring.stats, [span]), status, part)
         good = [(first, 0, 4, 0)]
         self.assert_fails(ring.run(other.stats, good), BAD_HANDLE, "pipeline")
-        self.assert_fails(ring.run(ring.stats, good, reserved=1), BAD_REQUEST, "reserved")
+        self.assert_fails(ring.run(ring.stats, good, flags=128), BAD_REQUEST, "reserved")
         self.assert_fails(ring.run(ring.stats, good * 7), BAD_REQUEST, "7 input")
         for region in (first, alias):
             outcome = ring.run(ring.convert, good, [(region, 3, 12, 0)], image=(GRAY, 2, 2))

@@ -115,9 +115,10 @@ TEST(the_journal_recovers_from_a_death_at_any_store)
         for (uint32_t i = 0; i < count; i++) {
             struct journal_job *job = &model[found[i].slot];
 
-            job->deaths++;
             assert_true(unfinished[job->slot] && (i == 0 || found[i - 1].position < job->position));
             assert_memory_equal(&found[i], job, sizeof *job);
+            job->marks = random_next(&seed) & JOURNAL_MARKS_MASK;
+            journal_set_marks(journal, job->slot, job->marks);
         }
     }
     free(journal);

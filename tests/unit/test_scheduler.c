@@ -63,20 +63,27 @@ TEST(a_failed_launch_fails_its_batch_and_nothing_after)
     assert_contains(world.clients[0]->ring.messages[1], "the launch failed");
 }
 
-TEST(a_job_that_outlives_three_workers_fails)
+TEST(while_a_job_is_suspected_all_run_one_at_a_time)
 {
+    struct client *client = NULL;
     struct error error;
 
     world_start((struct memory_limits){0});
-    world_submit(0, 1, WORK_STATS, MIB, 0);
-    for (unsigned deaths = 1; deaths <= WORKER_DEATHS_MAX; deaths++) {
-        assert_int_equal(world_completed(0), 0);
-        client_stop(world.clients[0]);
-        world.clients[0]->stopped = false;
-        assert_int_equal(client_resume(world.clients[0], &error), STATUS_OK);
+    client = world.clients[0];
+    world_submit(0, 3, WORK_STATS, MIB, 0);
+    client_stop(client);
+    client->stopped = false;
+    journal_set_marks(client->journal, 2, JOURNAL_SUSPECT);
+    assert_int_equal(client_resume(client, &error), STATUS_OK);
+    world_submit(1, 500, WORK_STATS, 100, 0);
+    /* The light jobs take turns with the heavy ones, so they cannot put the trial off. */
+    for (int turn = 0; turn < 6; turn++) {
+        world_turn(~0U);
+        assert_int_equal(world_count(batches_jobs), turn + 1);
     }
-    assert_int_equal(world_completed(0), 1);
-    assert_contains(world.clients[0]->ring.messages[0], "died 3 times");
+    world_turn(~0U);
+    assert_int_equal(world_completed(0), 3);
+    assert_int_equal(world_count(batches_jobs), 503);
 }
 
 int main(void)
@@ -87,7 +94,7 @@ int main(void)
         cmocka_unit_test_teardown(a_light_job_does_not_wait_for_heavy_ones, world_stop),
         cmocka_unit_test_teardown(neither_a_deep_queue_nor_a_long_item_gains_anything, world_stop),
         cmocka_unit_test_teardown(a_failed_launch_fails_its_batch_and_nothing_after, world_stop),
-        cmocka_unit_test_teardown(a_job_that_outlives_three_workers_fails, world_stop),
+        cmocka_unit_test_teardown(while_a_job_is_suspected_all_run_one_at_a_time, world_stop),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL) != 0;

@@ -1,0 +1,25 @@
+/* A file that gets its name only when it is whole. */
+#ifndef CLI_OUTFILE_H
+#define CLI_OUTFILE_H
+
+#include "common.h"
+
+#include <limits.h>
+
+struct outfile {
+    const char *path;
+    int fd;
+    char temporary[PATH_MAX];
+    bool has_name; /* `temporary` exists */
+};
+
+/* Call outfile_close whether or not this succeeds. */
+bool outfile_create(struct outfile *file, const char *path, struct problem *problem);
+bool outfile_write(struct outfile *file, const void *data, size_t size, struct problem *problem);
+bool outfile_rewind(struct outfile *file, struct problem *problem);
+bool outfile_commit(struct outfile *file, struct problem *problem);
+
+/* Discards a file that was not committed. */
+void outfile_close(struct outfile *file);
+
+#endif

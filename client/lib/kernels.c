@@ -1,0 +1,127 @@
+/* Loading users' kernels. */
+#include "client/lib/connection.h"
+
+#include "proto/base64.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* What the daemon calls the source, so that equal ones with different names are one kernel. */
+#define SOURCE_NAME "<source>"
+
+static bool add_lists(cJSON *request, const struct cubatch_code *code)
+{
+    cJSON *options = cJSON_AddArrayToObject(request, "options");
+    cJSON *headers = cJSON_AddObjectToObject(request, "headers");
+    bool complete = options && headers;
+
+    for (const char *const *option = code->options; option && *option && complete; option++)
+        complete = json_add_string(options, NULL, *option);
+    for (const char *const *pair = code->headers; pair && pair[0] && pair[1] && complete; pair += 2)
+        complete = json_add_string(headers, pair[0], pair[1]);
+    return complete;
+}
+
+static enum status make_request(const struct cubatch_code *code, cJSON **request,
+                                struct error *error)
+{
+    static const uint64_t zeros[sizeof code->reserved / sizeof code->reserved[0]];
+    const uint64_t size = code->size ? code->size : strlen(code->data);
+    uint64_t total = min_u64(size, KERNEL_CODE_BYTES_MAX + 1);
+
+    if (memcmp(code->reserved, zeros, sizeof zeros) != 0)
+        return failure(error, STATUS_BAD_REQUEST,
+                       "the code's reserved fields are set: start the struct as zeros");
+    for (const char *const *text = code->headers; text && *text; text++)
+        total += strlen(*text);
+    /* The daemon would refuse it too, but a line past its limit costs the connection. */
+    if (total > KERNEL_CODE_BYTES_MAX)
+        return failure(error, STATUS_LIMIT, "the kernel's code is larger than %u MiB",
+                       (unsigned)(KERNEL_CODE_BYTES_MAX / MIB));
+
+    char *data = base64_encode(code->data, size);
+    *request = control_request("load");
+    *request = json_keep_if(
+        *request, data && json_add_string(*request, "data", data) &&
+                      json_add_string(*request, "function", code->function ? code->function : "") &&
+                      add_lists(*request, code));
+    free(data);
+    return STATUS_OK;
+}
+
+/* For free(), or NULL if memory runs out. */
+static char *with_file_name(const char *text, const struct cubatch_code *code)
+{
+    char *named = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&named, &size);
+    bool written = stream;
+
+    for (const char *found; written && code->file && (found = strstr(text, SOURCE_NAME));
+         text = found + strlen(SOURCE_NAME))
+        written = fwrite(text, 1, (size_t)(found - text), stream) == (size_t)(found - text) &&
+                  fwrite(code->file, 1, strlen(code->file), stream) == strlen(code->file);
+    written = written && fwrite(text, 1, strlen(text), stream) == strlen(text);
+    if (stream && fclose(stream) == 0 && written)
+        return named;
+    free(named);
+    return NULL;
+}
+
+static void report(const cJSON *body, const struct cubatch_code *code, enum status status,
+                   char **log, struct error *error)
+{
+    const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(body, "log"));
+    char *message = status ? with_file_name(error->message, code) : NULL;
+
+    if (message)
+        error_format(error, status, 0, "%s", message);
+    free(message);
+    if (log && text && *text)
+        *log = with_file_name(text, code);
+}
+
+int cubatch_kernel_load(cubatch *gpu, const struct cubatch_code *code, cubatch_kernel *kernel,
+                        char **log)
+{
+    struct error *error = last_error();
+    cJSON *request = NULL;
+    cJSON *body = NULL;
+    uint64_t handle = 0;
+
+    if (kernel)
+        *kernel = 0;
+    if (log)
+        *log = NULL;
+    if (connection_check(gpu, code && code->data && kernel, error) ||
+        make_request(code, &request, error))
+        return error_status(error);
+
+    enum status status = control_call_for_body(gpu, request, NULL, &body, NULL, error);
+    if (!status && json_get_u64(body, "handle", true, &handle, error))
+        status = failure(error, STATUS_PROTOCOL, "the daemon gave the kernel no handle");
+    if (!status && !cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(body, "batched")))
+        status = launch_make_room(gpu, error);
+    if (status && handle)
+        control_give_back(gpu, "unload", handle);
+    report(body, code, status, log, error);
+    cJSON_Delete(body);
+    if (status)
+        return status;
+    pipelines_forget_kernels(gpu);
+    *kernel = handle;
+    return STATUS_OK;
+}
+
+int cubatch_kernel_unload(cubatch *gpu, cubatch_kernel kernel)
+{
+    struct error *error = last_error();
+
+    if (connection_check(gpu, true, error))
+        return error_status(error);
+    if (!kernel)
+        return STATUS_OK;
+    pipelines_forget_kernels(gpu);
+    return control_call(gpu, control_request_for("unload", kernel), NULL, NULL, NULL, error);
+}

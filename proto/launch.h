@@ -1,0 +1,44 @@
+/* The block that describes a launch of a user's kernel. It lies in a region, and is the one span
+ * of its job. docs/protocol.md gives the same layout in bytes. */
+#ifndef PROTO_LAUNCH_H
+#define PROTO_LAUNCH_H
+
+#include "proto/bounds.h"
+
+#include <assert.h>
+
+enum launch_kind {
+    LAUNCH_VALUE,
+    LAUNCH_IN,
+    LAUNCH_OUT,
+    LAUNCH_IN_OUT,
+};
+
+/* The arguments follow. */
+struct launch_header {
+    uint32_t grid[3];
+    uint32_t block[3];
+    uint32_t shared_bytes;
+    uint32_t argument_count;
+};
+
+/* `size` bytes follow, padded to 8: the value, or else a launch_memory. */
+struct launch_argument {
+    uint32_t kind;
+    uint32_t size;
+};
+
+/* Part of a region or a buffer. All zeros is a null pointer. */
+struct launch_memory {
+    uint64_t region;
+    uint64_t offset;
+    uint64_t size;
+};
+
+static_assert(sizeof(struct launch_header) +
+                      KERNEL_ARGUMENTS_MAX *
+                          (sizeof(struct launch_argument) + sizeof(struct launch_memory)) <=
+                  LAUNCH_BYTES_MAX,
+              "every argument may be memory");
+
+#endif

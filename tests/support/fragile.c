@@ -1,0 +1,204 @@
+/* Linked into cubatchd-fragile alone. It makes the CPU backend fail as a GPU can:
+ *
+ * - The step `fault=crash|error|hang|kill` takes the place of `mul`. It adds 1 to each byte, and
+ *   does as it says if the item starts with MISCHIEF_TRIGGER.
+ * - The kernels of mischief.h load and run.
+ * - No worker starts while the file $CUBATCH_OBSTACLE exists. */
+#include "kernels/backend.h"
+#include "kernels/user_step.h"
+#include "proto/clock.h"
+#include "tests/support/mischief.h"
+#include "tests/support/wrap.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#define LANES_OF_A_KIND 3U
+#define HANG_MS 30000U
+
+enum deed {
+    DEED_CRASH,
+    DEED_ERROR,
+    DEED_HANG,
+    DEED_KILL,
+    DEED_ACT,
+    DEED_SHIFT,
+};
+
+struct act_parameters {
+    const uint8_t *in;
+    uint8_t *out;
+    uint64_t size;
+    uint32_t mischief;
+    uint32_t ms;
+};
+
+struct fault_op {
+    struct op_header header;
+    uint64_t deed;
+    union {
+        struct act_parameters act;
+        struct cubatch_batch batch;
+    };
+};
+
+static struct backend_calls real;
+static _Atomic(const char *) ruin;
+
+static void misbehave(uint32_t mischief, uint32_t ms)
+{
+    const struct timespec pause = clock_timespec(ms * NS_PER_MS);
+
+    if (mischief == MISCHIEF_LINGER)
+        nanosleep(&pause, NULL);
+    else if (mischief)
+        atomic_store(&ruin, mischief == MISCHIEF_TRAP ? "cudaErrorLaunchFailure"
+                                                      : "cudaErrorIllegalAddress");
+}
+
+static void add(const uint8_t *in, uint8_t *out, uint64_t size, int amount)
+{
+    for (uint64_t i = 0; i < size; i++)
+        out[i] = (uint8_t)(in[i] + amount);
+}
+
+static void run_on_cpu(const void *untyped)
+{
+    const struct fault_op *op = untyped;
+
+    for (uint64_t i = 0; op->deed == DEED_SHIFT && i < op->batch.item_count; i++) {
+        const struct cubatch_item *item = &op->batch.items[i];
+
+        if (((uintptr_t)item->in.data | (uintptr_t)item->out.data) % 16)
+            misbehave(MISCHIEF_BAD_ADDRESS, 0);
+        add(item->in.data, item->out.data, item->in.size, (int)item->arguments[0]);
+        if (item->in.size && item->in.data[0] == MISCHIEF_TRIGGER)
+            misbehave((uint32_t)item->arguments[1], (uint32_t)item->arguments[2]);
+    }
+    if (op->deed == DEED_SHIFT)
+        return;
+    add(op->act.in, op->act.out, op->act.size, 1);
+    if (op->deed == DEED_ACT)
+        misbehave(op->act.mischief, op->act.ms);
+    else if (!op->act.size || op->act.in[0] != MISCHIEF_TRIGGER)
+        return;
+    else if (op->deed == DEED_ERROR || op->deed == DEED_HANG)
+        misbehave(op->deed == DEED_ERROR ? MISCHIEF_TRAP : MISCHIEF_LINGER, HANG_MS);
+    else if (prctl(PR_SET_DUMPABLE, 0) < 0 || raise(op->deed == DEED_CRASH ? SIGABRT : SIGKILL))
+        abort();
+}
+
+static enum status parse(void *parameters, const struct step_arguments *arguments,
+                         struct error *error)
+{
+    static const char *const deeds[] = {"crash", "error", "hang", "kill", NULL};
+
+    return step_parse_choice(arguments->count ? arguments->items[0].value : "", deeds, parameters,
+                             error);
+}
+
+static enum status shape(const void *parameters, const struct shape *in, struct shape *out,
+                         struct error *error)
+{
+    (void)parameters, (void)error;
+    *out = (struct shape){.size = in->size};
+    return STATUS_OK;
+}
+
+static uint64_t describe(void *op, const void *parameters, const struct view *in,
+                         const struct view *out)
+{
+    *(struct fault_op *)op =
+        (struct fault_op){.deed = *(const unsigned *)parameters,
+                          .act = {in->planes[0], out->planes[0], in->shape.size, 0, 0}};
+    return 1;
+}
+
+/* The linker then has no need of the real one. */
+const struct step_kind step_mul = {
+    .name = "fault",
+    .usage = "fault=crash|error|hang|kill",
+    .needs_packed_input = true,
+    .in_place_bytes = STREAM_IN_PLACE_BYTES,
+    .parameters_size = sizeof(unsigned),
+    .op_size = sizeof(struct fault_op),
+    .parse = parse,
+    .shape = shape,
+    .describe = describe,
+    .run_on_cpu = run_on_cpu,
+};
+
+static enum status load(struct backend *backend, const void *image, const char *symbol,
+                        struct module *module, struct error *error)
+{
+    static enum deed deeds[] = {DEED_ACT, DEED_SHIFT};
+
+    (void)backend, (void)image;
+    if (strstr(symbol, "fatal"))
+        _exit(EXIT_FAILURE);
+    if (!strstr(symbol, "act") && !strstr(symbol, "shift"))
+        return failure(error, STATUS_BAD_KERNEL, "the driver refuses the kernel");
+    *module = (struct module){NULL, &deeds[strstr(symbol, "shift") != NULL], 1024, 48 * KIB};
+    return STATUS_OK;
+}
+
+static enum status unload(struct backend *backend, const struct module *module, struct error *error)
+{
+    (void)backend, (void)module, (void)error;
+    return STATUS_OK;
+}
+
+static enum status call(struct backend *backend, unsigned lane, const struct call *call,
+                        struct error *error)
+{
+    static struct fault_op ops[LANES_MAX][PIPELINE_KERNELS_MAX];
+    static unsigned counts[LANES_MAX];
+    struct fault_op *op = &ops[lane][counts[lane]++ % PIPELINE_KERNELS_MAX];
+
+    op->deed = *(enum deed *)call->module->function;
+    memcpy(&op->batch, call->parameters, min_u64(call->parameter_bytes, sizeof op->batch));
+    return real.launch(backend, lane, &(struct launch){STEP_mul, op, 1, 1}, error);
+}
+
+static enum status poll(struct backend *backend, unsigned lane, bool *done, struct error *error)
+{
+    const enum status status = real.poll(backend, lane, done, error);
+    const char *name = atomic_load(&ruin);
+
+    return name ? failure(error, STATUS_DEVICE, "running a batch (%s)", name) : status;
+}
+
+/* The backend makes a thread for each core. */
+WRAPPED(int, sched_getaffinity, pid_t process, size_t size, cpu_set_t *cores)
+{
+    (void)process;
+    memset(cores, 0, size);
+    for (size_t core = 0; core < (size_t)2 * LANES_OF_A_KIND; core++)
+        CPU_SET(core, cores);
+    return 0;
+}
+
+WRAPPED(enum status, backend_open_cpu, struct backend **backend, struct error *error)
+{
+    static struct backend_calls calls;
+    const char *obstacle = getenv("CUBATCH_OBSTACLE");
+
+    if (obstacle && access(obstacle, F_OK) == 0)
+        return failure(error, STATUS_DEVICE, "the GPU has fallen off the bus");
+    if (__real_backend_open_cpu(backend, error))
+        return error_status(error);
+    calls = real = *(*backend)->calls;
+    calls.load = load;
+    calls.unload = unload;
+    calls.call = call;
+    calls.poll = poll;
+    (*backend)->calls = &calls;
+    (*backend)->heavy_lanes = (*backend)->user_lanes = LANES_OF_A_KIND;
+    (*backend)->can_hang = true;
+    return STATUS_OK;
+}

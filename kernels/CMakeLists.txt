@@ -22,7 +22,7 @@ target_include_directories(kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 set_source_files_properties(steps/array.c ${cpu_steps} PROPERTIES COMPILE_OPTIONS -O3)
 
 if(CUBATCH_HAVE_CUDA)
-  target_sources(kernels PRIVATE backend_cuda.cu module_cuda.cu slab_cuda.cu steps/array.cu
+  target_sources(kernels PRIVATE backend_cuda.cu memory_cuda.cu module_cuda.cu steps/array.cu
                  ${cuda_steps})
   target_compile_definitions(kernels PRIVATE CUBATCH_HAVE_CUDA)
   string(REGEX MATCH "^[0-9]+" major ${CMAKE_CUDA_COMPILER_VERSION})

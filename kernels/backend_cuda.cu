@@ -20,16 +20,6 @@ status cuda_free_memory(backend *, uint64_t *bytes, error *error)
     return status;
 }
 
-status cuda_allocate(backend *, uint64_t size, uint8_t **device, error *error)
-{
-    return check(cudaMalloc(device, size), "cudaMalloc", error);
-}
-
-status cuda_release(backend *, uint8_t *device, error *error)
-{
-    return check(cudaFree(device), "cudaFree", error);
-}
-
 status cuda_unpin(backend *base, uint8_t *host, error *error)
 {
     const status status = enter_thread(base, error);
@@ -145,9 +135,12 @@ status find_device(unsigned device, bool *absent, error *error)
     int count = 0;
     int driver = 0;
 
-    /* With the usual 8 queues, two streams would share one, and a step could wait for a user's
-     * kernel. This counts only before the first call. */
-    if (setenv("CUDA_DEVICE_MAX_CONNECTIONS", "16", 0) < 0)
+    /* Both count only before the first call. A step would wait for a user's kernel if their streams
+     * shared one of the usual 8 queues, or if its code were loaded at its first launch. More queues
+     * make a fault slower: 16 take twice as long as 10. */
+    static_assert(LANES == 10, "a queue for each");
+    if (setenv("CUDA_DEVICE_MAX_CONNECTIONS", "10", 0) < 0 ||
+        setenv("CUDA_MODULE_LOADING", "EAGER", 1) < 0)
         return failure_memory(error);
 
     const cudaError_t result = cudaGetDeviceCount(&count);

@@ -48,6 +48,8 @@ inline status enter_thread(backend *base, error *error)
     return check(cudaSetDevice(cuda_of(base).device), "cudaSetDevice", error);
 }
 
+status cuda_allocate(backend *base, uint64_t size, uint8_t **device, error *error);
+status cuda_release(backend *base, uint8_t *device, error *error);
 status cuda_map_slab(backend *base, uint64_t size, int *fd, uint8_t **device, error *error);
 status cuda_unmap_slab(backend *base, uint64_t size, uint8_t *device, error *error);
 status cuda_load(backend *base, const void *image, const char *symbol, module *made, error *error);

@@ -8,6 +8,7 @@
 #include <cuda.h>
 
 #define DRIVER_CALLS(X)                                                                            \
+    X(cuDeviceGetAttribute)                                                                        \
     X(cuFuncGetAttribute)                                                                          \
     X(cuFuncSetAttribute)                                                                          \
     X(cuGetErrorName)                                                                              \
@@ -16,6 +17,7 @@
     X(cuMemAddressReserve)                                                                         \
     X(cuMemCreate)                                                                                 \
     X(cuMemExportToShareableHandle)                                                                \
+    X(cuMemGetAddressRange)                                                                        \
     X(cuMemImportFromShareableHandle)                                                              \
     X(cuMemMap)                                                                                    \
     X(cuMemRelease)                                                                                \

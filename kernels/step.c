@@ -21,7 +21,8 @@ struct view view_packed(const struct shape *shape, uint8_t *memory)
 
         view.planes[i] = memory;
         view.pitches[i] = plane.row_bytes;
-        memory += plane.row_bytes * plane.rows;
+        if (shape->size)
+            memory += plane.row_bytes * plane.rows;
     }
     return view;
 }

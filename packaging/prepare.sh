@@ -67,6 +67,7 @@ one_architecture() {
     echo "${found:-80}"
 }
 
+# Builds $only_target, if that is set.
 build_in() { # DIRECTORY [CMAKE_OPTION]...
     local directory=$1 log
     shift
@@ -75,7 +76,7 @@ build_in() { # DIRECTORY [CMAKE_OPTION]...
     log=$directory/build.log
     {
         cmake -S "$root" -B "$directory" --no-warn-unused-cli "$@" &&
-            cmake --build "$directory" --parallel "$(nproc)"
+            cmake --build "$directory" --parallel "$(nproc)" --target "${only_target:-all}"
     } >"$log" 2>&1 || {
         cat "$log" >&2
         die "the build failed"

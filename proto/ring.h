@@ -90,13 +90,14 @@ struct ring_cursor {
     alignas(128) _Atomic uint32_t asleep; /* set by the consumer, cleared by whoever wakes it */
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the protocol fixes the layout
 struct ring_header {
     uint32_t magic;
     uint32_t version;
     uint32_t slots;
     struct ring_cursor submitted;
     struct ring_cursor completed;
-    _Atomic uint32_t cancellations; /* changed by the client once it has marked jobs */
+    alignas(128) _Atomic uint32_t cancellations; /* changed by the client once it has marked jobs */
 };
 
 static_assert(sizeof(struct ring_job) == 256 && offsetof(struct ring_job, spans) == 32, "layout");

@@ -12,7 +12,7 @@ add_dependencies(support cubatchd)
 add_subdirectory(bench)
 
 function(register name label)
-  add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/system)
+  add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests/system)
   set(environment CUBATCH_BUILD=${PROJECT_BINARY_DIR} CUBATCH_HAVE_CUDA=${CUBATCH_HAVE_CUDA}
       PYTHONDONTWRITEBYTECODE=1)
   set_tests_properties(${name} PROPERTIES LABELS "${label}" SKIP_RETURN_CODE ${skipped} TIMEOUT 600
@@ -96,3 +96,5 @@ register(install packaging ${CUBATCH_PYTHON} test_install.py cpu)
 register(demo packaging ${PROJECT_SOURCE_DIR}/packaging/demo.sh --build ${PROJECT_BINARY_DIR})
 register(acceptance.cuda gpu ${CUBATCH_PYTHON} test_acceptance.py cuda)
 set_tests_properties(acceptance.cuda PROPERTIES RUN_SERIAL TRUE)
+
+add_subdirectory(fuzz)

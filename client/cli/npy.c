@@ -141,8 +141,8 @@ static bool read_header_text(struct source *source, char **text, struct problem 
     if (start[6] > 1 && !source_read(source, start + PREAMBLE_BYTES, 2, &more, problem))
         return false;
 
-    const uint32_t length =
-        start[8] | start[9] << 8U | (uint32_t)start[10] << 16U | (uint32_t)start[11] << 24U;
+    const uint32_t length = start[8] | (uint32_t)start[9] << 8U | (uint32_t)start[10] << 16U |
+                            (uint32_t)start[11] << 24U;
     if (length > HEADER_BYTES_MAX)
         return fail(problem,
                     "the header of %s claims %" PRIu32 " bytes, which no array of numbers needs",

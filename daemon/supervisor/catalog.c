@@ -34,6 +34,20 @@ static bool is_idle(const struct catalog_entry *entry)
 }
 
 /* Those with faults go last, so that loading others does not lift a quarantine. */
+static struct catalog_entry *choose_victim(const struct catalog *catalog)
+{
+    struct catalog_entry *victim = NULL;
+
+    list_for_each (node, &catalog->entries) {
+        struct catalog_entry *entry = container_of(node, struct catalog_entry, link);
+
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a destroyed entry has left the list
+        if (is_idle(entry) && (!victim || entry->last_fault_ns < victim->last_fault_ns))
+            victim = entry;
+    }
+    return victim;
+}
+
 static void trim(struct catalog *catalog)
 {
     uint64_t bytes = 0;
@@ -45,18 +59,13 @@ static void trim(struct catalog *catalog)
         count += is_idle(entry);
         bytes += is_idle(entry) ? entry->recipe_size + entry->answer_size : 0;
     }
-    for (int any = 0; any < 2; any++) {
-        list_for_each (node, &catalog->entries) {
-            struct catalog_entry *entry = container_of(node, struct catalog_entry, link);
+    while (count > IDLE_ENTRIES_MAX || bytes > IDLE_BYTES_MAX) {
+        struct catalog_entry *victim = choose_victim(catalog);
 
-            if (count <= IDLE_ENTRIES_MAX && bytes <= IDLE_BYTES_MAX)
-                return;
-            if (is_idle(entry) && (any || !entry->last_fault_ns)) {
-                count--;
-                bytes -= entry->recipe_size + entry->answer_size;
-                destroy(entry);
-            }
-        }
+        assert(victim);
+        count--;
+        bytes -= victim->recipe_size + victim->answer_size;
+        destroy(victim);
     }
 }
 

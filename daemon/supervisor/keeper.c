@@ -254,7 +254,7 @@ static void on_worker_ended(struct keeper *keeper, int code, int signal_number)
 
     const bool was_ready = keeper->was_ready;
     const bool explained = (was_ready && inquest_hold(supervisor, &death)) ||
-                           (death.kind == DEATH_KILLED && !keeper->in_outage);
+                           (death.kind == DEATH_KILLED && !keeper->condemned && !keeper->in_outage);
     const bool settled = was_ready && clock_now_ns() - keeper->started_ns > SETTLED_NS;
 
     if (was_ready)

@@ -58,12 +58,12 @@ void batch_reset(struct batch *batch, uint32_t jobs_max)
     batch->shared = false;
 }
 
+/* A batch with no scratch may have no arena. */
 static uint8_t *scratch_of(const struct job *job, uint8_t *memory, unsigned step)
 {
-    return memory + (step % 2 ? job->scratch[0] : 0);
+    return memory && step % 2 ? memory + job->scratch[0] : memory;
 }
 
-/* A batch with no scratch may have no arena. */
 static uint8_t *after_scratch(const struct job *job, uint8_t *memory)
 {
     return memory ? memory + job_scratch_bytes(job) : NULL;

@@ -45,6 +45,7 @@ enum status helper_start(struct helper *helper, struct backend *backend, struct 
                               .done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     list_init(&helper->waiting);
     list_init(&helper->finished);
+    list_init(&helper->held);
 
     int failed = helper->done_fd < 0 ? errno : pthread_create(&helper->thread, NULL, run, helper);
     if (!failed)
@@ -65,13 +66,30 @@ void helper_stop(struct helper *helper)
     fd_close(&helper->done_fd);
 }
 
-void helper_submit(struct helper *helper, struct chore *chore)
+static void start(struct helper *helper, struct chore *chore)
 {
-    list_init(&chore->link);
     pthread_mutex_lock(&helper->lock);
     list_append(&helper->waiting, &chore->link);
     pthread_mutex_unlock(&helper->lock);
     pthread_cond_signal(&helper->changed);
+}
+
+void helper_submit(struct helper *helper, struct chore *chore)
+{
+    list_init(&chore->link);
+    if (chore->needs_quiet)
+        list_append(&helper->held, &chore->link);
+    else
+        start(helper, chore);
+}
+
+void helper_let_go(struct helper *helper, bool kernels_run)
+{
+    helper->kernels_turn = false;
+    if (kernels_run || helper->let_go)
+        return;
+    for (struct chore *chore; (chore = pop(&helper->held)); helper->let_go++)
+        start(helper, chore);
 }
 
 struct chore *helper_collect(struct helper *helper)
@@ -81,5 +99,7 @@ struct chore *helper_collect(struct helper *helper)
     if (!chore)
         event_clear(helper->done_fd);
     pthread_mutex_unlock(&helper->lock);
+    if (chore && chore->needs_quiet && --helper->let_go == 0)
+        helper->kernels_turn = true;
     return chore;
 }

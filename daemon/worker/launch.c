@@ -141,13 +141,9 @@ enum status launch_prepare(struct job *job, const struct ring_job *entry,
                            const struct holdings *holdings, struct error *error)
 {
     const struct signature *signature = &job->pipeline->programs[0]->compiled->signature;
-    struct reading reading;
+    struct reading reading = {.job = job, .holdings = holdings, .signature = signature};
     struct launch_header shape;
 
-    reading.job = job;
-    reading.holdings = holdings;
-    reading.signature = signature;
-    reading.at = 0;
     if (copy_block(&reading, entry, error) || take(&reading, &shape, sizeof shape, error))
         return error_status(error);
     if (shape.argument_count != signature->count)

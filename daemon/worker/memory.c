@@ -397,7 +397,7 @@ bool memory_take_arena(struct memory *memory, unsigned lane, uint64_t bytes, uin
     uint64_t ample = GRANULE_BYTES;
 
     if (bytes > arena->bytes) {
-        /* Freeing device memory waits for every stream, so arenas grow seldom, by doubling. */
+        /* Mapping device memory holds up every job, so arenas grow seldom, by doubling. */
         while (ample < bytes)
             ample *= 2;
         ample = min_u64(ample, memory_batch_room(memory, bytes));

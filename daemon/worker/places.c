@@ -161,6 +161,7 @@ static enum status place_output(struct job *job, const struct ring_job *entry,
                     error))
         return error_status(error);
 
+    assert(output->region && "it has a size, so it has a region");
     if (output->region->is_slab)
         job->written = entry->spans[entry->input_spans].region;
 

@@ -53,7 +53,7 @@ enum status program_get(struct programs *all, const struct message *message,
                                 .quarantined_until_ns = message->quarantined_until_ns,
                                 .compiled = compiled,
                                 .size = message->size,
-                                .chore.run = program_do_chore};
+                                .chore = {.needs_quiet = true, .run = program_do_chore}};
     list_init(&program->link);
     list_init(&program->waiting);
     list_append(&all->usable, &program->link);

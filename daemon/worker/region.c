@@ -118,6 +118,7 @@ void region_submit(struct helper *helper, struct region *region, enum task task)
 {
     region->task = task;
     region->users += task != TASK_DROP;
+    region->chore.needs_quiet = task == TASK_DROP && !region->is_slab && region->device;
     region->chore.run = region_do_task;
     helper_submit(helper, &region->chore);
 }

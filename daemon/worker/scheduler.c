@@ -129,6 +129,8 @@ static bool suspects_a_step(const struct scheduler *scheduler)
 /* How many jobs a batch of that weight may start with now. */
 static uint32_t jobs_allowed(const struct scheduler *scheduler, enum weight weight)
 {
+    if (weight == WEIGHT_USER && !helper_allows_kernels(scheduler->memory.helper))
+        return 0;
     if (suspects_a_step(scheduler))
         return !scheduler_is_busy(scheduler);
     if (weight == WEIGHT_USER && (scheduler->suspects[WEIGHT_USER] || scheduler->in_place))

@@ -141,6 +141,7 @@ static enum status move_jobs(struct worker *worker, bool *progress, struct error
     list_for_each (node, &worker->removing)
         control_finish_removal(container_of(node, struct client, removing));
     *progress |= scheduler_dispatch(&worker->scheduler, worker->now_ns);
+    helper_let_go(&worker->helper, worker->scheduler.busy[WEIGHT_USER]);
     publish_completions(worker);
     list_for_each (node, &worker->detaching)
         control_finish_detach(container_of(node, struct client, detaching));

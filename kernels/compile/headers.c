@@ -160,6 +160,7 @@ static enum status add_included(struct headers *headers, const char *text, const
             free(found);
             return error_status(error);
         }
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the set has the name, which it lacked
         if (add_included(headers, found, path, error))
             return error_status(error);
     }

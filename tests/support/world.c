@@ -160,6 +160,7 @@ void world_start(struct memory_limits limits)
     list_init(&worker->awake);
     list_init(&worker->unpublished);
     list_init(&worker->helper.waiting);
+    list_init(&worker->helper.held);
     limits.wait_ns = limits.wait_ns ? limits.wait_ns : NEVER_NS;
     assert_int_equal(scheduler_start(&worker->scheduler, &world.backend, &world.counters,
                                      &worker->helper, &limits, &error),

@@ -138,9 +138,8 @@ class OnTheGpu(Base):
             self.assert_array("b.npy", array)
 
     def test_grids_shared_memory_and_values(self):
-        (
-            self.folder / "k.cu"
-        ).write_text("""__global__ void f(double *out, char a, unsigned long b, double c, bool d, int *none) {
+        (self.folder / "k.cu").write_text("""__global__ void f(double *out, char a, unsigned long b,
+            double c, bool d, int *none) {
             extern __shared__ double shared[];
             shared[12000] = a + (double)b + c + d + !none;
             out[(blockIdx.y * blockDim.y + threadIdx.y) * 3 + blockIdx.x] = shared[12000]; }""")

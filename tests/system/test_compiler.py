@@ -19,7 +19,8 @@ SAXPY = """__global__ void saxpy(int n, float a, const float *x, float *y)
 }
 """
 # Takes the compiler minutes, and little memory.
-SLOW = """constexpr long spin(int n) { long s = 0; for (int i = 0; i < 99999; i++) s += i ^ n; return s; }
+SLOW = """constexpr long spin(int n)
+{ long s = 0; for (int i = 0; i < 99999; i++) s += i ^ n; return s; }
 template <int N> struct A { static constexpr long v = spin(N) + A<2 * N>::v + A<2 * N + 1>::v; };
 template <int N> requires (N > 60000) struct A<N> { static constexpr long v = 0; };
 __global__ void slow(long *out) { *out = A<1>::v; }
@@ -97,16 +98,20 @@ class Loading(WithCompiler):
         self.assertIn(
             "<source>(2): warning", self.loaded("__global__ void f() {\nint idle; }")["log"]
         )
-        self.assert_refused(self.load(b"__global__ void f() { no; } // \xe9\x1b"), "bad_kernel", "(1)")
+        self.assert_refused(
+            self.load(b"__global__ void f() { no; } // \xe9\x1b"), "bad_kernel", "(1)"
+        )
         broken = self.nvcc("ptx").replace(b"fma.rn", b"fmo.rn")
         line = broken[: broken.index(b"fmo")].count(b"\n") + 1
         self.assert_refused(self.load(broken), "bad_kernel", f"line {line}")
 
     def test_standard_and_toolkit_headers_work(self):
-        names = "stdint.h cstdint stddef.h limits.h float.h math.h cmath stdio.h assert.h cuda_runtime.h"
+        names = "stdint.h cstdint stddef.h limits.h float.h math.h cmath stdio.h assert.h"
+        names += " cuda_runtime.h"
         body = """__global__ void f(uint8_t a, std::int64_t b, uintptr_t c, size_t d, float *out) {
             static_assert(sizeof(uint16_t) == 2 && INT32_MIN < 0 && UINT64_C(1) << 63, "");
-            *out = FLT_MAX + INT_MAX + M_PI + std::sqrt(*out) + INFINITY; assert(a); printf("x"); }"""
+            *out = FLT_MAX + INT_MAX + M_PI + std::sqrt(*out) + INFINITY;
+            assert(a); printf("x"); }"""
         source = "".join(f"#include <{name}>\n" for name in names.split()) + body
         self.assertEqual(self.loaded(source)["parameters"], [1, 8, 8, 8, 8])
         for name, use in [

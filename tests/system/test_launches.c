@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #define SIZE 1000U
 
@@ -252,6 +253,38 @@ TEST(queued_jobs_expire_and_are_cancelled_while_they_wait)
                                 : is_shifted(actor->in, actor->out + i * 1024, SIZE, 1));
 }
 
+/* Unpinning, loading and cudaFree would each make the driver wait for the kernel, and every launch
+ * with it. */
+TEST(a_long_kernel_holds_up_no_step_whatever_else_goes_on)
+{
+    struct cubatch_result result;
+    size_t count = 0;
+
+    stage_start(NULL);
+    struct actor *hog = actor_join();
+    const struct actor *actor = actor_join();
+    cubatch *leaver = connect_to(&stage);
+
+    new_region(leaver, MIB);
+    occupy(hog, 3000);
+    cubatch_close(leaver);
+
+    const pid_t loader = fork();
+    if (loader == 0)
+        _exit(cubatch_connect(stage.socket, &leaver) ||
+              cubatch_kernel_load(leaver,
+                                  &(struct cubatch_code){.data = "__global__ void act() {}"},
+                                  &hog->act, NULL));
+    assert_status_becomes(&stage, "kernels", "count", 5);
+    for (uint64_t size = 1; size <= 2 * ACTOR_BYTES; size *= 2)
+        assert_ok(cubatch_run(actor->gpu, "stats",
+                              (struct cubatch_job[]){bytes_job(actor->in, size)}, NULL));
+    assert_ok(cubatch_reap(hog->gpu, &result, 1, &count, 0));
+    assert_int_equal(count, 0);
+    assert_true(child_succeeded(loader));
+    assert_ok(reap_one(hog->gpu).status);
+}
+
 TEST(deadlines_and_cancellation_outlive_the_worker)
 {
     struct cubatch_job jobs[3];
@@ -321,5 +354,6 @@ STAGE_MAIN(ON_STAGE(a_launch_takes_regions_buffers_and_ordinary_memory),
            ON_STAGE(clients_with_one_kernel_share_its_compilation_and_its_launches),
            ON_STAGE(a_kernel_is_a_step_among_others), ON_STAGE(a_step_names_the_last_kernel_loaded),
            ON_STAGE(queued_jobs_expire_and_are_cancelled_while_they_wait),
+           ON_STAGE(a_long_kernel_holds_up_no_step_whatever_else_goes_on),
            ON_STAGE(deadlines_and_cancellation_outlive_the_worker),
            ON_STAGE(racing_cancellation_gives_each_job_one_result))

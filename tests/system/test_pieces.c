@@ -235,7 +235,27 @@ TEST(measure_says_how_many_fit_a_batch)
     stop_small(gpu, 72 * MIB);
 }
 
-FIXTURE_MAIN(cmocka_unit_test(an_indivisible_job_is_refused_with_both_figures),
+TEST(a_piece_that_the_library_refuses_ends_its_item)
+{
+    cubatch *gpu = connect_to(&fixture_daemon);
+    cubatch_pipeline *stats = open_pipeline(gpu, "stats");
+    struct cubatch_result results[5];
+    struct cubatch_job jobs[5];
+
+    for (int i = 0; i < 5; i++) {
+        jobs[i] = bytes_job("abc", 3);
+        jobs[i].pipeline = stats;
+        jobs[i].flags = CUBATCH_MORE_FOLLOWS | (i % 3 ? CUBATCH_CONTINUES : 0);
+    }
+    jobs[1].input[0].data = NULL;
+    assert_fails(cubatch_run_many(gpu, NULL, jobs, 5, results), CUBATCH_BAD_REQUEST, "job 1");
+    assert_contains(results[2].message, "continues no item");
+    assert_stats_of(&results[4], (const uint8_t *)"abcabc", 6);
+    cubatch_close(gpu);
+}
+
+FIXTURE_MAIN(cmocka_unit_test(a_piece_that_the_library_refuses_ends_its_item),
+             cmocka_unit_test(an_indivisible_job_is_refused_with_both_figures),
              cmocka_unit_test(items_larger_than_the_budget_are_exact),
              cmocka_unit_test(an_item_in_pieces_is_counted_once_across_a_dead_worker),
              cmocka_unit_test(an_item_that_has_lost_a_piece_gives_no_result),

@@ -73,7 +73,7 @@ TEST(a_lone_kernel_is_blamed_at_its_first_fault)
     const struct actor *other = actor_join();
     const cubatch_buffer kept[] = {filled_buffer(culprit), filled_buffer(other)};
 
-    for (int mischief = MISCHIEF_TRAP; mischief <= MISCHIEF_BAD_ADDRESS; mischief++) {
+    for (enum mischief mischief = MISCHIEF_TRAP; mischief <= MISCHIEF_BAD_ADDRESS; mischief++) {
         const cubatch_buffer output = filled_buffer(culprit);
 
         while (test_daemon_number(&stage, "worker", "spare_pid") < 0)

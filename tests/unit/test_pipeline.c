@@ -156,9 +156,57 @@ TEST(any_jumble_is_read_or_explained)
     assert_in_range(accepted, 100, 50000);
 }
 
+TEST(a_kernel_step_says_what_it_makes)
+{
+    const struct shape nv12 = shape_make(FORMAT_NV12, 6, 4, 3);
+    const struct shape bgr = shape_make(FORMAT_BGR, 6, 4, 3);
+    const struct shape bytes = {.size = 20};
+    const struct {
+        const char *text;
+        const struct shape *in;
+        enum format format;
+        uint64_t size;
+        const char *refusal;
+    } cases[] = {
+        {"kernel=k", &bgr, FORMAT_BGR, 72, NULL},
+        {"kernel=k:1:-2:3e9:4:size=2x2", &bgr, FORMAT_BGR, 12, NULL},
+        {"kernel=k:out=f32", &bgr, FORMAT_TENSOR_F32, 288, NULL},
+        {"kernel=k:out=gray,resize=2x1", &nv12, FORMAT_GRAY, 2, NULL},
+        {"kernel=k:out=8:blocks=1", &nv12, FORMAT_BYTES, 8, NULL},
+        {"kernel=k", &bytes, FORMAT_BYTES, 20, NULL},
+        {"kernel=k:out=f32", &bytes, FORMAT_F32, 20, NULL},
+        {"kernel=k:out=rgb:size=3x1", &bytes, FORMAT_RGB, 9, NULL},
+        {"kernel=k", &nv12, 0, 0, "out="},
+        {"kernel=k:out=gray", &bytes, 0, 0, "size=WxH"},
+        {"kernel=k:size=2x2", &bytes, 0, 0, "out="},
+        {"kernel", &bytes, 0, 0, "name is missing"},
+        {"kernel=k:1:2:3:4:5", &bytes, 0, 0, "too many"},
+        {"kernel=k:nan", &bytes, 0, 0, "finite"},
+        {"kernel=k:blocks=0", &bytes, 0, 0, "1 to 65536"},
+        {"kernel=k:out=4:size=1x1", &bytes, 0, 0, "no size="},
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        struct shape shapes[PIPELINE_STEPS_MAX + 1] = {*cases[i].in};
+        struct pipeline parsed;
+        struct error cause = {0};
+
+        if (pipeline_parse(&parsed, cases[i].text, &cause) ||
+            pipeline_shapes(&parsed, shapes, &cause)) {
+            assert_contains(cause.message, cases[i].refusal ? cases[i].refusal : "no refusal");
+        } else {
+            assert_null(cases[i].refusal);
+            assert_int_equal(shapes[parsed.step_count].format, cases[i].format);
+            assert_int_equal(shapes[parsed.step_count].size, cases[i].size);
+        }
+        pipeline_clear(&parsed);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_kernel_step_says_what_it_makes),
         cmocka_unit_test(texts_that_are_read),
         cmocka_unit_test(texts_that_are_refused),
         cmocka_unit_test(steps_refuse_what_they_cannot_take),

@@ -38,10 +38,10 @@ static struct catalog_entry *choose_victim(const struct catalog *catalog)
 {
     struct catalog_entry *victim = NULL;
 
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a destroyed entry has left the list
     list_for_each (node, &catalog->entries) {
         struct catalog_entry *entry = container_of(node, struct catalog_entry, link);
 
-        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a destroyed entry has left the list
         if (is_idle(entry) && (!victim || entry->last_fault_ns < victim->last_fault_ns))
             victim = entry;
     }

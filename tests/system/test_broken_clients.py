@@ -203,7 +203,9 @@ class WithADaemonOfTheirOwn(harness.DaemonTest):
         self.start()
         control = self.connect()
         control.run("stats", b"\1")
-        for pid in (self.daemon.process.pid, control.result("status")["worker"]["pid"]):
+        pids = self.daemon.process.pid, control.result("status")["worker"]["pid"]
+        # The driver needs some at any time. The supervisor holds more, and so runs out first.
+        for pid in pids if harness.BACKEND == "cpu" else pids[:1]:
             limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
             resource.prlimit(pid, resource.RLIMIT_NOFILE, (3, limits[1]))
             crowd = [self.connect() for _ in range(20)]

@@ -26,13 +26,16 @@ foreach(library cubatch_shared cubatch_static)
   target_include_directories(${library} INTERFACE include)
 endforeach()
 
+add_library(cli STATIC cli/code.c cli/common.c cli/decoder.c cli/frame.c cli/input.c
+            cli/input_array.c cli/launch.c cli/npy.c cli/operand.c cli/outfile.c cli/outputs.c
+            cli/pnm.c cli/progress.c cli/records.c cli/run.c cli/run_options.c cli/sink.c
+            cli/source.c cli/status.c cli/steps.c cli/stream.c cli/y4m.c)
 # Static, so that the command runs from wherever it is installed.
-add_executable(cubatch cli/code.c cli/common.c cli/input.c cli/launch.c cli/main.c cli/npy.c
-               cli/operand.c cli/outfile.c cli/outputs.c cli/records.c cli/run.c cli/sink.c
-               cli/source.c cli/status.c cli/stream.c cli/y4m.c)
-target_link_libraries(cubatch PRIVATE cubatch_static)
+target_link_libraries(cli PUBLIC cubatch_static)
+add_executable(cubatch cli/main.c)
+target_link_libraries(cubatch PRIVATE cli)
 
-foreach(example particles ragged_stats resident_buffers video_threads)
+foreach(example cameras particles ragged_stats resident_buffers video_threads)
   add_executable(${example} examples/${example}.c)
   target_link_libraries(${example} PRIVATE cubatch_shared Threads::Threads m)
   set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)

@@ -29,7 +29,7 @@ enum message_type {
     MESSAGE_UNMAP,   /* answered once no job uses the region and it is unmapped */
     MESSAGE_LOAD,    /* a kernel; with the compiler's answer, of `size` bytes */
     MESSAGE_UNLOAD,
-    MESSAGE_OPEN, /* `text` is the pipeline, and `kernels` are its steps' */
+    MESSAGE_OPEN, /* `text` is the pipeline, and `kernels` its steps'; with any state's slab */
     MESSAGE_CLOSE,
     MESSAGE_ALLOCATE, /* a buffer; with its slab's descriptor, if the slab is anywhere */
     MESSAGE_FREE,
@@ -80,6 +80,7 @@ struct message {
     uint64_t inode;
     bool pin;
     bool lost;
+    bool is_state; /* the slab is a pipeline's, and goes by its handle */
     uint32_t uid;
     enum slab_place place;
     uint64_t slab;

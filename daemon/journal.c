@@ -44,6 +44,16 @@ void journal_keep(struct journal *journal, uint32_t slot, uint64_t pipeline,
     atomic_store(&state->writer, (position + 1) * RING_SLOTS + slot);
 }
 
+void journal_forget(struct journal *journal, uint64_t pipeline)
+{
+    struct journal_state *copies = journal->states[pipeline % HANDLE_INDEXES % HANDLES_MAX];
+    const unsigned newer = newer_copy(journal, copies);
+
+    /* The older goes first, or it would count for a moment. */
+    atomic_store(&copies[!newer].writer, 0);
+    atomic_store(&copies[newer].writer, 0);
+}
+
 void journal_fail(struct journal *journal, struct ring *ring, uint32_t slot,
                   const struct error *error)
 {

@@ -27,8 +27,9 @@
 #define JOURNAL_MARKS_MASK 0xFCU
 #define JOURNAL_POSITION_SHIFT 8
 
-/* What a pipeline keeps from one job to the next: the record of an item that comes in pieces.
- * There are two copies. A job writes the older, which counts from the moment that job commits. */
+/* What a pipeline keeps from one job to the next: the record of an item that comes in pieces, or
+ * which of its states counts. There are two copies. A job writes the older, which counts from the
+ * moment that job commits. */
 struct journal_state {
     _Atomic uint64_t writer; /* its position plus 1, above its slot; 0 while it is being written */
     uint64_t pipeline;       /* its handle, or 0 if no item is open */
@@ -124,6 +125,9 @@ const uint64_t *journal_kept(const struct journal *journal, uint64_t pipeline);
 /* For the job in `slot`, before its commit: keeps `words` of a partial record, or none. */
 void journal_keep(struct journal *journal, uint32_t slot, uint64_t pipeline,
                   const uint64_t *partial, unsigned words);
+
+/* Drops what a pipeline has kept, at once. It has no job that is running. */
+void journal_forget(struct journal *journal, uint64_t pipeline);
 
 /* Writes a taken job's failure to the ring, and commits it. */
 void journal_fail(struct journal *journal, struct ring *ring, uint32_t slot,

@@ -89,7 +89,7 @@ status cuda_launch(backend *base, unsigned lane, const launch *work, error *erro
         cudaError_t (*start)(const launch &, cudaStream_t);
         const char *what;
     } launchers[] = {
-#define X(name) {name##_launch, "launching " #name},
+#define X(name, ...) {name##_launch, "launching " #name},
         STEP_TABLE(X)
 #undef X
     };

@@ -70,7 +70,8 @@ bool has_virtual_memory(backend *base)
 
 status cuda_allocate(backend *base, uint64_t size, uint8_t **device, error *error)
 {
-    if (!has_virtual_memory(base))
+    /* A small block would waste most of a granule, and hide a stray read from a memory checker. */
+    if (size <= SLAB_GRANULE_BYTES / 2 || !has_virtual_memory(base))
         return check(cudaMalloc(device, size), "cudaMalloc", error);
     return create_and_map(base, round_up(max_u64(size, 1), SLAB_GRANULE_BYTES), nullptr, device,
                           error);
@@ -81,10 +82,11 @@ status cuda_release(backend *base, uint8_t *device, error *error)
     CUdeviceptr start = 0;
     size_t size = 0;
 
-    if (!has_virtual_memory(base))
-        return check(cudaFree(device), "cudaFree", error);
-    if (CALL(cuMemGetAddressRange, &start, &size, reinterpret_cast<CUdeviceptr>(device)))
+    if (has_virtual_memory(base) &&
+        CALL(cuMemGetAddressRange, &start, &size, reinterpret_cast<CUdeviceptr>(device)))
         return error_status(error);
+    if (size < SLAB_GRANULE_BYTES)
+        return check(cudaFree(device), "cudaFree", error);
     return cuda_unmap_slab(base, size, device, error);
 }
 

@@ -6,7 +6,7 @@
 #ifndef KERNELS_OP_H
 #define KERNELS_OP_H
 
-#include "kernels/step_table.h"
+#include "proto/step_table.h"
 
 #include <stdint.h>
 
@@ -64,5 +64,21 @@ struct pixel_op {
     uint32_t width; /* of the output */
     uint32_t height;
 };
+
+/* For a step that treats every channel alike, and so takes a row as a run of samples. */
+SHARED_CODE uint8_t sample_in(const struct pixel_op *op, uint32_t x, uint32_t y)
+{
+    return op->in[y * op->in_pitch + x];
+}
+
+SHARED_CODE uint8_t *sample_out(const struct pixel_op *op, uint32_t x, uint32_t y)
+{
+    return op->out + y * op->out_pitch + x;
+}
+
+SHARED_CODE uint8_t sample_distance(uint8_t a, uint8_t b)
+{
+    return (uint8_t)(a > b ? a - b : b - a);
+}
 
 #endif

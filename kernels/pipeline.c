@@ -1,13 +1,17 @@
 #include "kernels/pipeline.h"
 
+#include "kernels/spelling.h"
+#include "proto/steps.h"
+
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #define SPACES " \t\r\n"
 
-#define X(name) ", " #name
-static const char step_list[] = STEP_TABLE(X) X(kernel);
+#define X(name, ...) ", " #name
+static const char step_list[] = ALL_STEPS(X);
 #undef X
 
 static char *trim(char *text)
@@ -38,20 +42,55 @@ static enum status split_arguments(char *text, struct step_arguments *arguments,
     return STATUS_OK;
 }
 
-static enum status parse_step(struct step *step, char *text, unsigned number, struct error *error)
+static enum status refuse_name(const char *name, size_t column, struct error *error)
+{
+    char suggestion[SUGGESTION_BYTES];
+
+    spelling_suggest(name, strlen(name), step_list, suggestion);
+    if (!*name)
+        return failure(error, STATUS_BAD_PIPELINE,
+                       "the step at column %zu has no name; the steps are %s", column,
+                       step_list + 2);
+    return failure(error, STATUS_BAD_PIPELINE, "unknown step \"%.40s\" at column %zu%s%s", name,
+                   column, *suggestion ? suggestion : "; the steps are ",
+                   *suggestion ? "" : step_list + 2);
+}
+
+/* A step's own message quotes the argument at fault, if there is one. */
+static enum status refuse_arguments(const char *start, const struct step *step, const char *name,
+                                    const struct step_arguments *arguments, struct error *error)
+{
+    const char *usage = step_texts[step->id].usage;
+    char suggestion[SUGGESTION_BYTES] = "";
+    const char *place = name;
+
+    for (unsigned i = 0; i < 2 * arguments->count && place == name; i++) {
+        const char *part = i % 2 ? arguments->items[i / 2].value : arguments->items[i / 2].key;
+        char quoted[48];
+
+        (void)snprintf(quoted, sizeof quoted, "\"%.40s\"", part ? part : "");
+        if (part && strstr(error->message, quoted)) {
+            place = part;
+            spelling_suggest(part, strlen(part), usage + strlen(step_texts[step->id].name),
+                             suggestion);
+        }
+    }
+    return failure(error, STATUS_BAD_PIPELINE, "%s, at column %zu: %s%s%s %s", step->kind->name,
+                   (size_t)(place - start) + 1, error->message, suggestion,
+                   *suggestion ? " Write" : "; write", usage);
+}
+
+/* `start` is that of the whole pipeline. */
+static enum status parse_step(const char *start, struct step *step, char *text, struct error *error)
 {
     const char *name = trim(strsep(&text, "=:"));
     struct step_arguments arguments = {0};
     int id = 0;
 
-    if (!*name)
-        return failure(error, STATUS_BAD_PIPELINE, "step %u has no name; the steps are %s", number,
-                       step_list + 2);
     while (id < STEP_COUNT && strcasecmp(step_kinds[id]->name, name) != 0)
         id++;
     if (id == STEP_COUNT)
-        return failure(error, STATUS_BAD_PIPELINE, "unknown step \"%.40s\"; the steps are %s", name,
-                       step_list + 2);
+        return refuse_name(name, (size_t)(name - start) + 1, error);
     step->id = (enum step_id)id;
     step->kind = step_kinds[id];
     step->parameters = calloc(1, max_u64(step->kind->parameters_size, 1));
@@ -59,19 +98,18 @@ static enum status parse_step(struct step *step, char *text, unsigned number, st
         return failure_memory(error);
     if (split_arguments(text, &arguments, error) ||
         step->kind->parse(step->parameters, &arguments, error))
-        return failure(error, STATUS_BAD_PIPELINE, "step %u, %s: %s; write %s", number,
-                       step->kind->name, error->message, step->kind->usage);
+        return refuse_arguments(start, step, name, &arguments, error);
     return STATUS_OK;
 }
 
 static enum status parse_steps(struct pipeline *pipeline, char *text, struct error *error)
 {
-    while (text) {
+    for (const char *start = text; text;) {
         if (pipeline->step_count == PIPELINE_STEPS_MAX)
             return failure(error, STATUS_LIMIT, "the pipeline has more than %u steps",
                            PIPELINE_STEPS_MAX);
         struct step *step = &pipeline->steps[pipeline->step_count++];
-        enum status status = parse_step(step, strsep(&text, ","), pipeline->step_count, error);
+        enum status status = parse_step(start, step, strsep(&text, ","), error);
 
         if (status)
             return status;
@@ -88,6 +126,7 @@ static enum status parse_steps(struct pipeline *pipeline, char *text, struct err
         if (step->kind->takes_second)
             pipeline->second_step = pipeline->step_count - 1;
         pipeline->takes_second |= step->kind->takes_second;
+        pipeline->keeps_state |= step->kind->state_bytes > 0;
         pipeline->streams &= step->kind->streams;
         pipeline->partial_words = step->kind->partial_words;
         pipeline->op_bytes += step->kind->op_size;

@@ -16,6 +16,7 @@ struct pipeline {
     bool takes_second;      /* input, for one of its steps */
     unsigned second_step;   /* which that is */
     uint32_t kernel_steps;  /* a bit for each that is a user's kernel */
+    bool keeps_state;       /* one of its steps does */
     bool streams;           /* every step does */
     uint64_t op_bytes;      /* that one job adds to a batch's table */
     struct step steps[PIPELINE_STEPS_MAX];
@@ -29,6 +30,12 @@ void pipeline_clear(struct pipeline *pipeline);
 /* Checks the steps against an input. shapes[0] is given; shapes[i + 1] is step i's output. */
 enum status pipeline_shapes(const struct pipeline *pipeline,
                             struct shape shapes[PIPELINE_STEPS_MAX + 1], struct error *error);
+
+/* What a step keeps for such an input. The steps' states lie one after another. */
+static inline uint64_t step_state_bytes(const struct step *step, const struct shape *in)
+{
+    return round_up(step->kind->state_bytes * in->size, 256);
+}
 
 static inline const struct step_kind *pipeline_last_kind(const struct pipeline *pipeline)
 {

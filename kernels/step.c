@@ -1,16 +1,16 @@
 #include "kernels/step.h"
 
-#include "kernels/user_step.h"
-
 #include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 const struct step_kind *const step_kinds[STEP_COUNT] = {
-#define X(name) &step_##name,
-    STEP_TABLE(X)
+#define X(name, ...) &step_##name,
+    ALL_STEPS(X)
 #undef X
-    & step_kernel};
+};
 
 struct view view_packed(const struct shape *shape, uint8_t *memory)
 {
@@ -76,6 +76,34 @@ enum status step_parse_size(const char *text, uint32_t *width, uint32_t *height,
     return STATUS_OK;
 }
 
+enum status step_parse_number(const char *text, double least, double most, bool whole,
+                              double *number, struct error *error)
+{
+    char *end = NULL;
+
+    *number = strtod(text, &end);
+    if (*end || !(*number >= least && *number <= most) || (whole && *number != floor(*number)))
+        return failure(error, STATUS_BAD_PIPELINE, "\"%.40s\" is not a %snumber from %.0f to %.0f",
+                       text, whole ? "whole " : "", least, most);
+    return STATUS_OK;
+}
+
+enum status step_check_arguments(const struct step_arguments *arguments, const char *what,
+                                 const char *option, struct error *error)
+{
+    for (unsigned i = 0; i < arguments->count; i++) {
+        const char *key = arguments->items[i].key;
+        const bool is_option = key && option && strcasecmp(key, option) == 0;
+
+        if (i == 0 && is_option)
+            return failure(error, STATUS_BAD_PIPELINE, "the %s must come first", what);
+        if (i == 0 ? key != NULL : !is_option)
+            return step_refuse_argument(&arguments->items[i], error);
+    }
+    return arguments->count ? STATUS_OK
+                            : failure(error, STATUS_BAD_PIPELINE, "the %s is missing", what);
+}
+
 enum status step_refuse_argument(const struct step_argument *argument, struct error *error)
 {
     if (argument->key)
@@ -102,6 +130,13 @@ enum status step_require_image(const char *name, const struct shape *in, bool yu
     return failure(error, STATUS_BAD_SHAPE, "%s needs an 8-bit image: put it before tensor", name);
 }
 
+enum status step_keep_image(const char *name, const struct shape *in, struct shape *out,
+                            struct error *error)
+{
+    *out = *in;
+    return step_require_image(name, in, false, error);
+}
+
 enum status step_require_floats(const struct shape *in, struct error *error)
 {
     if (format_infos[in->format].family != FAMILY_BYTES && in->format != FORMAT_TENSOR_F32)
@@ -123,4 +158,11 @@ uint64_t pixel_op_describe(struct pixel_op *op, const struct view *in, const str
                             .width = out->shape.width,
                             .height = out->shape.height};
     return ((uint64_t)op->width * op->height + TILE_PIXELS - 1) / TILE_PIXELS;
+}
+
+uint64_t sample_op_describe(struct pixel_op *op, const struct view *in, const struct view *out)
+{
+    pixel_op_describe(op, in, out);
+    op->width *= out->shape.channels;
+    return count_tiles(out->shape.size, TILE_PIXELS);
 }

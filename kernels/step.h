@@ -29,17 +29,19 @@ struct view {
     struct shape shape;
     uint8_t *planes[PLANES_MAX];
     uint64_t pitches[PLANES_MAX];
+    void *state; /* a stateful step reads its input's, which is NULL at first, and writes its
+                    output's */
 };
 
 struct step_kind {
     const char *name;
-    const char *usage;
     bool takes_second;       /* input, of floats, as long as the first */
     bool needs_packed_input; /* one run of bytes, without padding */
     bool needs_packed_output;
     bool reads_floats;
     uint8_t alignment;      /* of its inputs and its output, where a sample's is not enough; or 0 */
     bool streams;           /* an item can be cut anywhere between samples, and done in pieces */
+    uint8_t state_bytes;    /* that it keeps from frame to frame, for each sample */
     uint32_t partial_words; /* a multiple of 8, or 0 if it makes no record */
     uint64_t in_place_bytes; /* larger inputs and outputs are copied to and from the device */
     size_t parameters_size;
@@ -50,6 +52,8 @@ struct step_kind {
                          struct error *error);
     enum status (*shape)(const void *parameters, const struct shape *in, struct shape *out,
                          struct error *error);
+    /* May be NULL. Whether, of YUV, it reads only the luma, and does with it as with gray. */
+    bool (*reads_only_luma)(const void *parameters);
     /* Writes all of `op` but its header, and returns its number of tiles: at least 1. */
     uint64_t (*describe)(void *op, const void *parameters, const struct view *in,
                          const struct view *out);
@@ -62,8 +66,8 @@ struct step_kind {
     void (*finish)(const uint64_t *partial, uint64_t *record);
 };
 
-#define X(name) extern const struct step_kind step_##name;
-STEP_TABLE(X)
+#define X(name, ...) extern const struct step_kind step_##name;
+ALL_STEPS(X)
 #undef X
 
 extern const struct step_kind *const step_kinds[STEP_COUNT];
@@ -87,11 +91,20 @@ enum status step_parse_choice(const char *text, const char *const *choices, unsi
                               struct error *error);
 enum status step_parse_size(const char *text, uint32_t *width, uint32_t *height,
                             struct error *error);
+enum status step_parse_number(const char *text, double least, double most, bool whole,
+                              double *number, struct error *error);
+/* Accepts a bare value, which `what` describes, and after it `option` unless that is NULL. */
+enum status step_check_arguments(const struct step_arguments *arguments, const char *what,
+                                 const char *option, struct error *error);
 enum status step_refuse_argument(const struct step_argument *argument, struct error *error);
 
 /* For a step's shape: accepts gray, RGB and BGR, and YUV too if `yuv`. */
 enum status step_require_image(const char *name, const struct shape *in, bool yuv,
                                struct error *error);
+
+/* The same without YUV, for a step whose output is shaped as its input. */
+enum status step_keep_image(const char *name, const struct shape *in, struct shape *out,
+                            struct error *error);
 
 /* Accepts f32, a float32 tensor, and plain bytes that are a whole number of floats. */
 enum status step_require_floats(const struct shape *in, struct error *error);
@@ -102,7 +115,25 @@ static inline struct reduce_op reduce_op_describe(const struct view *in, const s
         .in = in->planes[0], .size = in->shape.size, .partial = (void *)out->planes[0]};
 }
 
-/* For a step's describe. Returns the number of tiles. */
+/* For a step's describe. They return the number of tiles. The second counts width in samples. */
 uint64_t pixel_op_describe(struct pixel_op *op, const struct view *in, const struct view *out);
+uint64_t sample_op_describe(struct pixel_op *op, const struct view *in, const struct view *out);
+
+/* The rest of an image step's step_kind, where its calls have their fields' names. */
+#define IMAGE_STEP_FIELDS(name)                                                                    \
+    .in_place_bytes = IMAGE_IN_PLACE_BYTES, .op_size = sizeof(struct name##_op), .parse = parse,   \
+    .shape = shape, .describe = describe, .run_on_cpu = run_on_cpu
+
+/* Defines run_on_cpu from NAME_sample. The op is copied, so that the compiler knows that writing
+ * samples does not change it. */
+#define EACH_SAMPLE_ON_CPU(name)                                                                   \
+    static void run_on_cpu(const void *untyped)                                                    \
+    {                                                                                              \
+        const struct name##_op op = *(const struct name##_op *)untyped;                            \
+                                                                                                   \
+        for (uint32_t y = 0; y < op.pixels.height; y++)                                            \
+            for (uint32_t x = 0; x < op.pixels.width; x++)                                         \
+                name##_sample(&op, x, y);                                                          \
+    }
 
 #endif

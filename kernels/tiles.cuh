@@ -10,7 +10,7 @@ constexpr unsigned BLOCK_THREADS = 256;
 constexpr unsigned WARP_THREADS = 32;
 constexpr unsigned WHOLE_WARP = 0xFFFFFFFF;
 
-#define X(name) cudaError_t name##_launch(const launch &work, cudaStream_t stream);
+#define X(name, ...) cudaError_t name##_launch(const launch &work, cudaStream_t stream);
 STEP_TABLE(X)
 #undef X
 
@@ -76,6 +76,20 @@ static inline __device__ unsigned long long *atomic_word(uint64_t *word)
     return reinterpret_cast<unsigned long long *>(word);
 }
 
+/* Every thread of the block calls this once it has added to the item's totals. In the block for
+ * which it is true, the totals are complete. */
+static inline __device__ bool is_last_tile(uint64_t *tiles_done, uint64_t tiles)
+{
+    /* The block's words must be visible before the count says that they are. */
+    __threadfence();
+    __syncthreads();
+
+    const bool last =
+        __syncthreads_or(threadIdx.x == 0 && atomicAdd(atomic_word(tiles_done), 1) == tiles - 1);
+    __threadfence();
+    return last;
+}
+
 /* For records whose words add up. An op has `item`, then `totals` and `tiles_done`, which start
  * as zeros. Every thread of the block calls this, thread i with the tile's word i. */
 template <typename Op>
@@ -86,13 +100,8 @@ __device__ void add_up_words(Op *op, const reduce_op &item, uint64_t tiles, uint
     if (tiles > 1) {
         if (has_word && word)
             atomicAdd(atomic_word(&op->totals[threadIdx.x]), word);
-        /* The block's words must be visible before the count says that they are. */
-        __threadfence();
-        __syncthreads();
-        if (!__syncthreads_or(threadIdx.x == 0 &&
-                              atomicAdd(atomic_word(&op->tiles_done), 1) == tiles - 1))
+        if (!is_last_tile(&op->tiles_done, tiles))
             return;
-        __threadfence();
         if (has_word)
             word = *static_cast<volatile uint64_t *>(&op->totals[threadIdx.x]);
     }

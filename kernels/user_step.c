@@ -158,7 +158,6 @@ static uint64_t describe(void *op, const void *untyped, const struct view *in,
 
 const struct step_kind step_kernel = {
     .name = "kernel",
-    .usage = "kernel=NAME[:NUMBER]...[:out=BYTES|gray|rgb|bgr|f32][:size=WxH][:blocks=N]",
     .needs_packed_input = true,
     .needs_packed_output = true,
     .alignment = 16,

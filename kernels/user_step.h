@@ -6,8 +6,6 @@
 #include "kernels/step.h"
 #include "proto/cubatch_kernel.h"
 
-extern const struct step_kind step_kernel;
-
 /* The kernel that such a step names. */
 const char *user_step_name(const void *parameters);
 

@@ -33,7 +33,8 @@ enum format_family {
     X(STATS, 10, "stats", RECORD, 0, 0, 0, 0, 0)                                                   \
     X(F32, 11, "f32", BYTES, 1, 0, 4, 0, 0)                                                        \
     X(SUM, 12, "sum", RECORD, 0, 0, 0, 0, 0)                                                       \
-    X(HISTOGRAM, 13, "histogram", RECORD, 1, 0, 8, 0, 0)
+    X(HISTOGRAM, 13, "histogram", RECORD, 1, 0, 8, 0, 0)                                           \
+    X(BBOX, 14, "bbox", RECORD, 0, 0, 0, 0, 0)
 
 enum format {
 #define X(symbol, number, ...) FORMAT_##symbol = (number),
@@ -95,6 +96,16 @@ enum {
 enum {
     SUM_COUNT,
     SUM_VALUE
+};
+
+/* The fields of a `bbox` record. */
+enum {
+    BBOX_NONZERO,
+    BBOX_X,
+    BBOX_Y,
+    BBOX_WIDTH,
+    BBOX_HEIGHT,
+    BBOX_FIELDS
 };
 
 #define HISTOGRAM_BINS 256U

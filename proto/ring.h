@@ -28,9 +28,10 @@
 #define RING_CONTINUES 4U     /* a piece: adds to the record that was kept */
 #define RING_COPY 8U          /* no pipeline: the input's bytes go to the output */
 #define RING_LAUNCH 16U       /* `pipeline` is a kernel, and the one span a launch block */
+#define RING_FIRST_FRAME 32U  /* the pipeline forgets the frames before */
 #define RING_PIECE_FLAGS (RING_MORE_FOLLOWS | RING_CONTINUES)
 #define RING_ORDERED_FLAGS (RING_AFTER_EARLIER | RING_PIECE_FLAGS)
-#define RING_KNOWN_FLAGS (RING_ORDERED_FLAGS | RING_COPY | RING_LAUNCH)
+#define RING_KNOWN_FLAGS (RING_ORDERED_FLAGS | RING_COPY | RING_LAUNCH | RING_FIRST_FRAME)
 
 /* Part of a region, or of a resident buffer. */
 struct ring_span {

@@ -1,7 +1,8 @@
 # A test that exits with 77 has skipped, and has printed why.
 set(skipped 77)
 
-add_library(support STATIC support/daemon.c support/mischief.c support/reference.c)
+add_library(support STATIC support/camera.c support/daemon.c support/mischief.c
+            support/reference.c)
 target_link_libraries(support PUBLIC kernels)
 target_include_directories(support PUBLIC ../client/include)
 if(CUBATCH_HAVE_CUDA)
@@ -9,6 +10,7 @@ if(CUBATCH_HAVE_CUDA)
 endif()
 add_dependencies(support cubatchd)
 
+find_program(CUBATCH_PYTHON python3 DOC "The Python for the tests, with NumPy and OpenCV")
 add_subdirectory(bench)
 
 function(register name label)
@@ -44,12 +46,13 @@ register_on_both(kernels unit test_kernels)
 
 add_library(fixture STATIC support/fixture.c support/stage.c)
 target_link_libraries(fixture PUBLIC support dep::cmocka cubatch_shared)
-foreach(name buffers calls faults pieces queue threads)
+foreach(name buffers calls faults pieces queue state threads)
   build_test(${name} system fixture)
   register_on_both(${name} "system;threads" test_${name})
 endforeach()
 build_test(huge system fixture)
 register_on_both(huge huge test_huge)
+set_tests_properties(huge.cpu huge.cuda PROPERTIES RUN_SERIAL TRUE)
 
 build_test(pressure system fixture)
 register(pressure.cuda gpu test_pressure cuda)
@@ -88,8 +91,7 @@ set_tests_properties(launches.cpu PROPERTIES LABELS "system;threads")
 
 register_on_both(bench system cubatch-bench --quick --backend)
 
-find_program(CUBATCH_PYTHON python3 DOC "The Python for the tests, with NumPy and OpenCV")
-foreach(name arrays broken_clients cli cli_kernels compiler daemon pixels protocol quotas)
+foreach(name arrays broken_clients cli cli_kernels combinations compiler daemon files pixels protocol quotas)
   register_on_both(${name} system ${CUBATCH_PYTHON} test_${name}.py)
 endforeach()
 register(install packaging ${CUBATCH_PYTHON} test_install.py cpu)

@@ -19,6 +19,7 @@ find_python() {
 need_build_tools
 need_header cmocka.h libcmocka-dev
 need_program pgrep procps
+has_gpu || need_program ffmpeg ffmpeg # without it, its tests skip
 find_python >/dev/null || missing+=(python3-opencv python3-numpy)
 install_missing || exit 1
 if has_gpu; then install_toolkit; fi

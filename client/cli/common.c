@@ -3,12 +3,16 @@
 #include <errno.h>
 #include <getopt.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+bool complaints_erase_line;
 
 void problem_format(struct problem *problem, const char *format, ...)
 {
@@ -31,7 +35,7 @@ void complain(const char *format, ...)
         if ((unsigned char)*c < 0x20 || *c == 0x7F)
             *c = '?';
     /* There is nowhere to report a failure to complain. */
-    (void)fprintf(stderr, "cubatch: %s\n", text);
+    (void)fprintf(stderr, "%scubatch: %s\n", complaints_erase_line ? ERASE_LINE : "", text);
 }
 
 int complain_of_option(const char *command, int option, char **argv)
@@ -45,6 +49,33 @@ int complain_of_option(const char *command, int option, char **argv)
     complain("%s %s; see %s --help", given, option == ':' ? "needs a value" : "is not an option",
              command);
     return EXIT_USAGE;
+}
+
+int parse_report_options(const char *command, const char *help, int argc, char **argv,
+                         const char **socket, bool *as_json)
+{
+    static const struct option options[] = {{"json", no_argument, NULL, 'j'},
+                                            {"socket", required_argument, NULL, 's'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+
+    for (int option = 0; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        if (option == 'j') {
+            *as_json = true;
+        } else if (option == 's') {
+            *socket = optarg;
+        } else if (option == 'h') {
+            printf("%s", help);
+            return finish_output(EXIT_SUCCESS);
+        } else {
+            return complain_of_option(command, option, argv);
+        }
+    }
+    if (optind < argc) {
+        complain("%s takes no argument, and got %s", command, argv[optind]);
+        return EXIT_USAGE;
+    }
+    return -1;
 }
 
 int finish_output(int exit_code)
@@ -63,7 +94,19 @@ const char *path_extension(const char *path)
     return dot ? dot : name + strlen(name);
 }
 
-static bool stat_folder(const char *path, struct stat *folder)
+bool has_extension(const char *path, const char *extensions)
+{
+    const char *own = path_extension(path);
+
+    for (size_t length = 0; *(extensions += strspn(extensions, " ")); extensions += length) {
+        length = strcspn(extensions, " ");
+        if (strlen(own) == length && strncasecmp(own, extensions, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool stat_folder(const char *path, struct stat *folder)
 {
     char name[PATH_MAX];
 
@@ -86,7 +129,10 @@ bool write_all(int fd, const void *data, size_t size)
     for (size_t at = 0; at < size;) {
         ssize_t written = write(fd, (const char *)data + at, size - at);
 
-        if (written < 0 && errno != EINTR)
+        /* Standard output may have been left non-blocking by another program. */
+        if (written < 0 && errno != EINTR &&
+            (errno != EAGAIN ||
+             (poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1) < 0 && errno != EINTR)))
             return false;
         at += written < 0 ? 0 : (size_t)written;
     }

@@ -2,8 +2,10 @@
 #ifndef CLI_COMMON_H
 #define CLI_COMMON_H
 
+#include <cubatch.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/stat.h>
 
 #define EXIT_USAGE 2
 
@@ -18,17 +20,31 @@ void problem_format(struct problem *problem, const char *format, ...)
 /* Describes the failure, and is false. A macro, so that static analysis sees as much. */
 #define fail(problem, ...) (problem_format(problem, __VA_ARGS__), false)
 
+/* Set while a terminal shows a line that is not finished. */
+extern bool complaints_erase_line;
+#define ERASE_LINE "\r\033[K"
+
 /* One line on standard error. Control characters, as in a file's name, become '?'. */
 void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Complains of getopt_long's ':' or '?'. Returns EXIT_USAGE. */
 int complain_of_option(const char *command, int option, char **argv);
 
+/* For a command with only --json and --socket. Returns an exit code, or -1 to go on. */
+int parse_report_options(const char *command, const char *help, int argc, char **argv,
+                         const char **socket, bool *as_json);
+
 /* Flushes standard output. Returns `exit_code`, or 1 if anything could not be written. */
 int finish_output(int exit_code);
 
 /* The part of the path's last name from its last dot, or its end if it has none. */
 const char *path_extension(const char *path);
+
+/* `extensions` are as in ".a .b". Letter case does not matter. */
+bool has_extension(const char *path, const char *extensions);
+
+/* Of the folder that a path is in. */
+bool stat_folder(const char *path, struct stat *folder);
 
 /* Whether two paths are one name in one folder, whether or not such a file exists. */
 bool same_file_name(const char *a, const char *b);
@@ -43,6 +59,10 @@ bool write_all(int fd, const void *data, size_t size);
 /* The commands. `socket` is one given before the command's name, or NULL. */
 int run_main(int argc, char **argv, const char *socket);
 int launch_main(int argc, char **argv, const char *socket);
+int steps_main(int argc, char **argv, const char *socket);
 int status_main(int argc, char **argv, const char *socket);
+
+/* Prints the steps of the daemon, or of this release if `gpu` is NULL. Returns an exit code. */
+int steps_show(cubatch *gpu, bool as_json);
 
 #endif

@@ -123,7 +123,8 @@ static bool open_inputs(struct launcher *launcher, const struct array **first,
 
         source->fd = -1;
         if (*operand->input && (!source_open(source, operand->input, problem) ||
-                                !npy_read_header(source, &operand->array, problem)))
+                                !npy_read_header(source, &operand->array, problem) ||
+                                !npy_expect(source, array_bytes(&operand->array), problem)))
             return false;
         if (*operand->input && !*first)
             *first = &operand->array;
@@ -169,7 +170,7 @@ static bool give_array(struct launcher *launcher, unsigned index, struct problem
     struct operand *operand = &launcher->operands[index];
     const uint64_t size = array_bytes(&operand->array);
 
-    if (operand->output && !outfile_create(&operand->file, operand->output, problem))
+    if (operand->output && !outfile_create(&operand->file, operand->output, false, problem))
         return false;
     if (size == 0)
         return true;

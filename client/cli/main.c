@@ -11,8 +11,9 @@ static const struct {
     const char *summary;
     int (*main)(int argc, char **argv, const char *socket);
 } commands[] = {
-    {"run", "run a pipeline on videos, files or standard input", run_main},
+    {"run", "run a pipeline on videos, images, arrays or any files", run_main},
     {"launch", "run a kernel of your own on .npy arrays", launch_main},
+    {"steps", "list the steps that a pipeline can have", steps_main},
     {"status", "show what the daemon is doing", status_main},
 };
 

@@ -181,8 +181,16 @@ bool npy_read_header(struct source *source, struct array *array, struct problem 
     return true;
 }
 
+bool npy_expect(struct source *source, uint64_t size, struct problem *problem)
+{
+    uint64_t available = 0;
+
+    return source_expect(source, size, &available, problem) &&
+           (available == size || cut_short(source, available, size, problem));
+}
+
 bool npy_read_items(struct source *source, const struct array *array, void *data, uint64_t size,
-                    struct problem *problem)
+                    uint64_t done, struct problem *problem)
 {
     const unsigned width = array->kind == 'c' ? array->item_bytes / 2 : array->item_bytes;
     uint8_t *bytes = data;
@@ -191,7 +199,7 @@ bool npy_read_items(struct source *source, const struct array *array, void *data
     if (!source_read(source, data, size, &count, problem))
         return false;
     if (count < size)
-        return cut_short(source, count, size, problem);
+        return cut_short(source, done + count, array_bytes(array), problem);
     for (uint64_t at = 0; array->swapped && at < size; at += width) {
         for (unsigned low = 0, high = width - 1; low < high; low++, high--) {
             const uint8_t byte = bytes[at + low];
@@ -212,14 +220,14 @@ bool npy_read_array(struct source *source, const struct array *array, void *data
     uint8_t chunk[4096];
 
     if (!array->transposed)
-        return npy_read_items(source, array, data, array_bytes(array), problem);
+        return npy_read_items(source, array, data, array_bytes(array), 0, problem);
     for (uint64_t axis = array->rank, stride = array->item_bytes; axis--;
          stride *= array->shape[axis])
         strides[axis] = stride;
     /* The file's first axis changes fastest. */
     for (uint64_t left = array_bytes(array), size = 0; left; left -= size) {
         size = left < sizeof chunk ? left : sizeof chunk;
-        if (!npy_read_items(source, array, chunk, size, problem))
+        if (!npy_read_items(source, array, chunk, size, array_bytes(array) - left, problem))
             return false;
         for (uint64_t at = 0; at < size; at += array->item_bytes) {
             memcpy((uint8_t *)data + place, chunk + at, array->item_bytes);

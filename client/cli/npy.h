@@ -24,9 +24,12 @@ uint64_t array_bytes(const struct array *array);
 /* Refuses a regular file that is too short for what its header claims. */
 bool npy_read_header(struct source *source, struct array *array, struct problem *problem);
 
-/* Reads the next `size` bytes of whole items, into this machine's byte order. */
+/* Fails unless source_expect believes that size. */
+bool npy_expect(struct source *source, uint64_t size, struct problem *problem);
+
+/* Reads the `size` bytes of whole items after the first `done`, into this machine's byte order. */
 bool npy_read_items(struct source *source, const struct array *array, void *data, uint64_t size,
-                    struct problem *problem);
+                    uint64_t done, struct problem *problem);
 
 /* Reads all of it, into C order too. */
 bool npy_read_array(struct source *source, const struct array *array, void *data,

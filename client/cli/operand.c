@@ -44,11 +44,6 @@ static bool parse_shape(const char *text, size_t length, struct array *array)
     return false;
 }
 
-static bool is_npy(const char *path)
-{
-    return strcasecmp(path_extension(path), ".npy") == 0;
-}
-
 /* `text` is what follows "out". */
 static bool parse_output(struct operand *operand, const char *text, struct problem *problem)
 {
@@ -65,7 +60,7 @@ static bool parse_output(struct operand *operand, const char *text, struct probl
         text += length;
     }
     operand->output = text + 1;
-    return (*text == '=' && is_npy(operand->output)) ||
+    return (*text == '=' && has_extension(operand->output, ".npy")) ||
            fail(problem, "%s names no .npy file to write, as out=y.npy does", operand->text);
 }
 
@@ -84,7 +79,7 @@ bool operand_parse(struct operand *operand, const char *text, struct problem *pr
         operand->number = text + head + 1;
         return true;
     }
-    if (!is_npy(text))
+    if (!has_extension(text, ".npy"))
         return fail(problem,
                     "%s is not an argument: give a .npy file, out=FILE.npy, or a number with "
                     "its type, such as f32=2.5 or i32=len",

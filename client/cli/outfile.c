@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,13 +14,46 @@ static bool cannot_write(const struct outfile *file, struct problem *problem)
     return fail(problem, "cannot write %s: %s", file->path, strerror(errno));
 }
 
-bool outfile_create(struct outfile *file, const char *path, struct problem *problem)
+static bool create_standard(struct outfile *file, bool will_rewind, struct problem *problem)
+{
+    *file = (struct outfile){
+        .path = "standard output", .fd = -1, .is_standard = true, .is_spooled = will_rewind};
+    if (!will_rewind) {
+        file->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+        return file->fd >= 0 || cannot_write(file, problem);
+    }
+
+    const char *folder = getenv("TMPDIR");
+    (void)snprintf(file->temporary, sizeof file->temporary, "%s/cubatch-XXXXXX",
+                   folder && *folder ? folder : "/tmp");
+    file->fd = mkostemp(file->temporary, O_CLOEXEC);
+    if (file->fd < 0 || unlink(file->temporary) < 0)
+        return fail(problem, "cannot make %s, to gather the output in: %s", file->temporary,
+                    strerror(errno));
+    return true;
+}
+
+static bool send_spool(struct outfile *file, struct problem *problem)
+{
+    char chunk[1 << 16];
+    ssize_t count = 0;
+
+    for (off_t at = 0; (count = pread(file->fd, chunk, sizeof chunk, at)) > 0; at += count)
+        if (!write_all(STDOUT_FILENO, chunk, (size_t)count))
+            return cannot_write(file, problem);
+    return count == 0 || cannot_write(file, problem);
+}
+
+bool outfile_create(struct outfile *file, const char *path, bool will_rewind,
+                    struct problem *problem)
 {
     static atomic_uint serial;
     const int directory_length = (int)(basename(path) - path);
     char directory[PATH_MAX];
     struct stat existing;
 
+    if (strcmp(path, "-") == 0)
+        return create_standard(file, will_rewind, problem);
     *file = (struct outfile){.path = path, .fd = -1};
     if (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode))
         return fail(problem, "cannot write %s: it exists, and is not a regular file", path);
@@ -53,6 +87,8 @@ bool outfile_commit(struct outfile *file, struct problem *problem)
 {
     char self[32];
 
+    if (file->is_standard)
+        return !file->is_spooled || send_spool(file, problem);
     (void)snprintf(self, sizeof self, "/proc/self/fd/%d", file->fd);
     if (!file->has_name && linkat(AT_FDCWD, self, AT_FDCWD, file->temporary, AT_SYMLINK_FOLLOW) < 0)
         return cannot_write(file, problem);

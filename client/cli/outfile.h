@@ -1,4 +1,4 @@
-/* A file that gets its name only when it is whole. */
+/* A file that gets its name only when it is whole, or standard output. */
 #ifndef CLI_OUTFILE_H
 #define CLI_OUTFILE_H
 
@@ -10,11 +10,14 @@ struct outfile {
     const char *path;
     int fd;
     char temporary[PATH_MAX];
-    bool has_name; /* `temporary` exists */
+    bool is_standard;
+    bool is_spooled; /* to a file with no name, until it is committed to standard output */
+    bool has_name;   /* `temporary` exists */
 };
 
-/* Call outfile_close whether or not this succeeds. */
-bool outfile_create(struct outfile *file, const char *path, struct problem *problem);
+/* "-" is standard output. Call outfile_close whether or not this succeeds. */
+bool outfile_create(struct outfile *file, const char *path, bool will_rewind,
+                    struct problem *problem);
 bool outfile_write(struct outfile *file, const void *data, size_t size, struct problem *problem);
 bool outfile_rewind(struct outfile *file, struct problem *problem);
 bool outfile_commit(struct outfile *file, struct problem *problem);

@@ -5,8 +5,8 @@
 #include "common.h"
 
 /* Gives each input its output, from a pattern in which {name} is the input's name without its
- * extension. Refuses a pattern that would send two inputs to one file. With a `stride` of 2
- * the inputs are `count` pairs, each named after its first. */
+ * extension. Refuses a pattern that would send two inputs to one file, or write over an input.
+ * With a `stride` of 2 the inputs are `count` pairs, each named after its first. */
 bool outputs_name(const char *pattern, char *const *inputs, size_t count, size_t stride,
                   char ***outputs, struct problem *problem);
 

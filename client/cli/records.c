@@ -71,6 +71,13 @@ static void print_sum(const struct cubatch_sum *sum)
         printf(",\"sum\":null");
 }
 
+static void print_bbox(const struct cubatch_bbox *box)
+{
+    printf("\"nonzero\":%" PRIu64 ",\"x\":%" PRIu64 ",\"y\":%" PRIu64 ",\"width\":%" PRIu64
+           ",\"height\":%" PRIu64,
+           box->nonzero, box->x, box->y, box->width, box->height);
+}
+
 static void print_bins(const uint64_t *bins, uint64_t count)
 {
     for (uint64_t bin = 0; bin < count; bin++)
@@ -90,6 +97,8 @@ void record_print(const char *quoted_input, const uint64_t *frame,
         print_stats(&result->record.stats);
     else if (result->shape.format == CUBATCH_SUM)
         print_sum(&result->record.sum);
+    else if (result->shape.format == CUBATCH_BBOX)
+        print_bbox(&result->record.bbox);
     else
         print_bins(output, result->shape.size / sizeof(uint64_t));
     printf("}\n");

@@ -1,6 +1,7 @@
-/* cubatch run: its options, and the threads that share out the inputs. */
+/* cubatch run: checks the operands, and shares the inputs out among threads. */
 #include "outputs.h"
-#include "stream.h"
+#include "progress.h"
+#include "run_options.h"
 
 #include <getopt.h>
 #include <pthread.h>
@@ -8,40 +9,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
-/* Each thread has seven descriptors at most, and a process usually may have 1024. */
 #define THREADS_MAX 128U
+#define THREAD_DESCRIPTORS 12U
 #define WINDOWS_BYTES (UINT64_C(256) << 20)
-
-static const char help[] =
-    "Usage: cubatch run PIPELINE INPUT... [-o OUTPUT]\n\n"
-    "Streams all the inputs through the pipeline at once.\n\n"
-    "An input is a .y4m video, whose items are its frames, or any other file as one\n"
-    "item of plain bytes. - is standard input, which may carry either.\n\n"
-    "A pipeline is steps with commas between them:\n"
-    "  stats                   count, min, max, sum and runs of the bytes\n"
-    "  histogram               how often each byte occurs\n"
-    "  convert=rgb|bgr|gray    needed before the other image steps, on YUV\n"
-    "  resize=WxH[:linear|nearest|area]\n"
-    "  tensor[=f32|f16][:mean=R/G/B][:std=R/G/B]\n"
-    "  scale=A[:B], add, mul   on a tensor, or on plain bytes read as float32; add and\n"
-    "                          mul take the inputs in pairs\n"
-    "  sum                     the exact sum of such floats\n"
-    "  kernel=NAME[:NUMBER]... a batched kernel of your own, from --kernel\n"
-    "One that ends in stats, histogram or sum prints a line of JSON for each item. Any\n"
-    "other needs -o.\n\n"
-    "  -o, --output FILE  a .npy file; {name} stands for the input's name without its\n"
-    "                     extension\n"
-    "  --matrix bt601|bt709   the video's colour matrix; bt601 by default\n"
-    "  --range limited|full   the video's range; by default what its header says\n"
-    "  --kernel FILE      CUDA source, PTX or a cubin, for the kernel steps\n" CODE_HELP SOCKET_HELP
-    "  -h, --help\n\n"
-    "Examples:\n"
-    "  cubatch run stats *.bin\n"
-    "  cubatch run convert=rgb,resize=224x224,tensor cam*.y4m -o {name}.npy\n"
-    "  ffmpeg -i film.mp4 -f yuv4mpegpipe - | cubatch run convert=gray,stats -\n\n"
-    "Exit status: 0 done, 1 a job or an input failed, 2 usage.\n";
 
 struct run {
     struct stream_settings settings;
@@ -63,6 +36,7 @@ static void run_inputs(struct run *run, struct streamer *streamer)
             complain("%s", problem.text);
             atomic_store(&run->failed, true);
         }
+        progress_count_input();
         /* So that another input's stall holds back none of this one's lines. */
         if (fflush(stdout) != 0)
             atomic_store(&run->failed, true);
@@ -78,74 +52,35 @@ static void *run_thread(void *run)
     return NULL;
 }
 
+/* As many as there are descriptors for. */
+static size_t count_threads(void)
+{
+    struct rlimit files = {1024, 1024};
+
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 &&
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) == 0)
+        files.rlim_cur = files.rlim_max;
+
+    const rlim_t most = files.rlim_cur / THREAD_DESCRIPTORS;
+    return most < 1 ? 1 : most < THREADS_MAX ? most : THREADS_MAX;
+}
+
 static void run_all(struct run *run, struct streamer *first)
 {
-    const size_t wanted = run->count < THREADS_MAX ? run->count : THREADS_MAX;
+    const size_t most = count_threads();
+    const size_t wanted = run->count < most ? run->count : most;
     pthread_t threads[THREADS_MAX];
     size_t started = 0;
 
     run->settings.window_bytes = WINDOWS_BYTES / wanted;
+    progress_start(run->count, !run->outputs);
     /* With fewer threads than wanted, the inputs only take turns. */
     while (started + 1 < wanted && pthread_create(&threads[started], NULL, run_thread, run) == 0)
         started++;
     run_inputs(run, first);
     while (started)
         pthread_join(threads[--started], NULL);
-}
-
-static bool parse_either(const char *option, const char *first, const char *second, int *choice)
-{
-    *choice = strcasecmp(optarg, second) == 0;
-    if (*choice || strcasecmp(optarg, first) == 0)
-        return true;
-    complain("%s is %s or %s, not %s", option, first, second, optarg);
-    return false;
-}
-
-/* Returns an exit code, or -1 to go on. */
-static int parse_options(struct run *run, int argc, char **argv)
-{
-    static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'}, {"matrix", required_argument, NULL, 'm'},
-        {"range", required_argument, NULL, 'r'},  {"socket", required_argument, NULL, 's'},
-        {"kernel", required_argument, NULL, 'k'}, {"compile", required_argument, NULL, 'c'},
-        {"help", no_argument, NULL, 'h'},         {0}};
-    struct problem problem;
-    bool valid = true;
-
-    for (int option = 0;
-         valid && (option = getopt_long(argc, argv, ":o:D:h", options, NULL)) != -1;) {
-        switch (option) {
-        case 'o':
-            run->output_pattern = optarg;
-            break;
-        case 'm':
-            valid = parse_either("--matrix", "bt601", "bt709", &run->settings.matrix);
-            break;
-        case 'r':
-            valid = parse_either("--range", "limited", "full", &run->settings.range);
-            break;
-        case 'k':
-            run->settings.code.path = optarg;
-            break;
-        case 'D':
-        case 'c':
-            valid =
-                code_add_option(&run->settings.code, option == 'D' ? "-D" : "", optarg, &problem);
-            if (!valid)
-                complain("%s", problem.text);
-            break;
-        case 's':
-            run->settings.socket = optarg;
-            break;
-        case 'h':
-            printf("%s", help);
-            return finish_output(EXIT_SUCCESS);
-        default:
-            return complain_of_option("cubatch run", option, argv);
-        }
-    }
-    return valid ? -1 : EXIT_USAGE;
+    progress_stop();
 }
 
 static bool take_operands(struct run *run, int count, char **operands, struct problem *problem)
@@ -161,6 +96,48 @@ static bool take_operands(struct run *run, int count, char **operands, struct pr
     for (size_t i = 0; i < run->count; i++)
         standard += strcmp(run->inputs[i], "-") == 0;
     return standard < 2 || fail(problem, "standard input can be read only once");
+}
+
+static bool choose_output_kind(struct run *run, struct problem *problem)
+{
+    const char *extension = path_extension(run->output_pattern);
+    const bool is_standard = strcmp(run->output_pattern, "-") == 0;
+    enum sink_kind *kind = &run->settings.output_kind;
+
+    if (is_standard && isatty(STDOUT_FILENO))
+        return fail(problem, "the output is not text, and standard output is a terminal");
+    if (!*kind)
+        *kind = is_standard ? SINK_RAW : sink_kind_named(extension + (*extension != '\0'));
+    return *kind || fail(problem,
+                         "cannot write %s: its name must end in .npy, .y4m, .pgm, .ppm, .pnm or "
+                         ".raw, unless --output-format says which it is",
+                         run->output_pattern);
+}
+
+/* Finds out what the pipeline does with plain data, by asking about some. */
+static void probe(struct run *run, const struct streamer *streamer)
+{
+    struct input_settings *input = &run->settings.input;
+    struct cubatch_job job = {.pipeline = streamer->pipeline, .input = {{.size = sizeof(float)}}};
+    struct cubatch_shape shape;
+
+    input->takes_bytes = cubatch_describe(streamer->gpu, NULL, &job, &shape) != CUBATCH_BAD_SHAPE;
+    job.input[0].size = 1;
+    input->needs_floats = input->takes_bytes &&
+                          cubatch_describe(streamer->gpu, NULL, &job, &shape) == CUBATCH_BAD_SHAPE;
+    input->needs_whole = run->settings.code.path;
+}
+
+/* Shows the place that the daemon's message names. */
+static void point_at(const char *pipeline, const char *message)
+{
+    const char *mention = strstr(message, " column ");
+    const unsigned long column = mention ? strtoul(mention + strlen(" column "), NULL, 10) : 0;
+
+    if (column && column <= strlen(pipeline) + 1) {
+        complain("  %s", pipeline);
+        complain("  %*s", (int)column, "^");
+    }
 }
 
 /* Fits the operands to the pipeline. */
@@ -179,8 +156,9 @@ static bool match_operands(struct run *run, const cubatch_pipeline *pipeline,
                     "this pipeline prints records, so it takes no -o: redirect standard output");
     if (!makes_record && !run->output_pattern)
         return fail(problem, "this pipeline makes arrays, so it needs -o, as in -o {name}.npy");
-    return makes_record || outputs_name(run->output_pattern, run->inputs, run->count,
-                                        run->settings.inputs, &run->outputs, problem);
+    return makes_record || (choose_output_kind(run, problem) &&
+                            outputs_name(run->output_pattern, run->inputs, run->count,
+                                         run->settings.inputs, &run->outputs, problem));
 }
 
 /* Finds what would fail for every input, once and before any is read. Returns an exit code. */
@@ -196,11 +174,14 @@ static int check_pipeline(struct run *run, struct streamer *streamer)
     const int status = streamer_connect(streamer, &run->settings);
     if (status) {
         complain("%s", cubatch_last_error());
+        if (status == CUBATCH_BAD_PIPELINE)
+            point_at(run->settings.pipeline, cubatch_last_error());
         return streamer->gpu && (status == CUBATCH_BAD_PIPELINE || status == CUBATCH_LIMIT ||
                                  status == CUBATCH_BAD_REQUEST)
                    ? EXIT_USAGE
                    : EXIT_FAILURE;
     }
+    probe(run, streamer);
     if (match_operands(run, streamer->pipeline, &problem))
         return EXIT_SUCCESS;
     complain("%s", problem.text);
@@ -212,7 +193,7 @@ int run_main(int argc, char **argv, const char *socket)
     struct run run = {.settings = {.socket = socket, .matrix = -1, .range = -1}};
     struct streamer streamer = {.is_first = true};
     struct problem problem;
-    int exit_code = parse_options(&run, argc, argv);
+    int exit_code = run_parse_options(&run.settings, &run.output_pattern, argc, argv);
 
     if (exit_code >= 0) {
         code_clear(&run.settings.code);

@@ -3,7 +3,6 @@
 
 #include <cjson/cJSON.h>
 #include <cubatch.h>
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -102,27 +101,9 @@ static int show(const char *socket, bool as_json)
 
 int status_main(int argc, char **argv, const char *socket)
 {
-    static const struct option options[] = {{"json", no_argument, NULL, 'j'},
-                                            {"socket", required_argument, NULL, 's'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
     bool as_json = false;
+    const int exit_code =
+        parse_report_options("cubatch status", help, argc, argv, &socket, &as_json);
 
-    for (int option = 0; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        if (option == 'j') {
-            as_json = true;
-        } else if (option == 's') {
-            socket = optarg;
-        } else if (option == 'h') {
-            printf("%s", help);
-            return finish_output(EXIT_SUCCESS);
-        } else {
-            return complain_of_option("cubatch status", option, argv);
-        }
-    }
-    if (optind < argc) {
-        complain("status takes no argument, and got %s", argv[optind]);
-        return EXIT_USAGE;
-    }
-    return show(socket, as_json);
+    return exit_code >= 0 ? exit_code : show(socket, as_json);
 }

@@ -1,8 +1,7 @@
 #include "stream.h"
 
-#include "input.h"
+#include "progress.h"
 #include "records.h"
-#include "sink.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -20,6 +19,7 @@ struct stream {
     struct input input;
     struct input second;
     bool has_second;
+    bool abandoned;    /* a result has failed, so later ones are not wanted */
     struct sink *sink; /* NULL for records */
     char *quoted_input;
     struct cubatch_shape shape;
@@ -70,13 +70,13 @@ static uint64_t smaller(uint64_t a, uint64_t b)
 static bool reserve(struct stream *stream, uint64_t window_bytes, struct problem *problem)
 {
     struct streamer *streamer = stream->streamer;
-    const uint64_t items = input_items_at_most(&stream->input);
+    const uint64_t items = stream->input.items_max;
 
     stream->output_offset = aligned(stream->input.item_bytes);
     stream->second_offset = stream->output_offset + aligned(stream->shape.size);
     stream->place_bytes =
-        items ? stream->second_offset + (stream->has_second ? stream->output_offset : 0)
-              : ALIGNMENT;
+        items ? stream->second_offset + (stream->has_second ? stream->output_offset : 0) : 0;
+    stream->place_bytes += ALIGNMENT;
     stream->window = smaller(smaller(WINDOW_MAX, items), window_bytes / stream->place_bytes);
     stream->window += stream->window == 0;
 
@@ -111,8 +111,9 @@ static bool deliver(struct stream *stream, const struct cubatch_result *result,
         return fail(problem, "%s: %s", stream->input.source.name, result->message);
     if (stream->sink)
         return sink_append(stream->sink, output, result->shape.size, problem);
-    if (stream->input.is_video)
-        record_print(stream->quoted_input, &result->tag, result, output);
+    if (!stream->input.in_pieces)
+        record_print(stream->quoted_input, stream->input.is_video ? &result->tag : NULL, result,
+                     output);
     return true;
 }
 
@@ -140,19 +141,32 @@ static bool collect(struct stream *stream, uint64_t left, struct problem *proble
     return true;
 }
 
-/* Reads as much of the second input as the first gave, and one byte more at the end. */
-static bool read_second(struct stream *stream, uint64_t size, struct problem *problem)
+/* A live source gets its answers while it has nothing more. */
+static bool on_stall(void *listener, struct problem *problem)
 {
-    uint8_t surplus = 0;
-    uint8_t *data = size ? place_of(stream, stream->submitted) + stream->second_offset : &surplus;
-    uint64_t count = 0;
+    struct stream *stream = listener;
 
+    stream->abandoned = !collect(stream, 0, problem);
+    /* A failure stays on the stream, for the next item to find. */
+    (void)fflush(stdout);
+    return !stream->abandoned;
+}
+
+static bool read_item(struct stream *stream, uint64_t *size, bool *got, struct problem *problem)
+{
+    uint8_t *place = place_of(stream, stream->submitted);
+    uint64_t second_size = 0;
+    bool got_second = false;
+
+    if (!input_read(&stream->input, place, size, got, problem))
+        return false;
     if (!stream->has_second)
         return true;
-    if (!source_read(&stream->second.source, data, size ? size : 1, &count, problem))
+    if (!input_read(&stream->second, place + stream->second_offset, &second_size, &got_second,
+                    problem))
         return false;
-    return count == size || fail(problem, "%s and %s differ in length", stream->input.source.name,
-                                 stream->second.source.name);
+    return second_size == *size || fail(problem, "%s and %s differ in length",
+                                        stream->input.source.name, stream->second.source.name);
 }
 
 static bool submit(struct stream *stream, uint64_t size, struct problem *problem)
@@ -167,8 +181,12 @@ static bool submit(struct stream *stream, uint64_t size, struct problem *problem
     if (stream->has_second)
         job.second = (struct cubatch_input){.data = place + stream->second_offset, .size = size};
     /* Where plain bytes end is not known ahead. Each piece's record covers all so far. */
-    if (!stream->input.is_video && !stream->sink)
+    if (stream->input.in_pieces && !stream->sink)
         job.flags = CUBATCH_MORE_FOLLOWS | (job.tag ? CUBATCH_CONTINUES : 0);
+    /* The pipeline may have had another input before. */
+    if (job.tag == 0)
+        job.flags |= CUBATCH_FIRST_FRAME;
+    progress_count_item(stream->input.is_video, size);
     if (cubatch_submit(stream->streamer->gpu, &job, 1, NULL, -1))
         return library_failed(stream, problem);
     stream->submitted++;
@@ -179,34 +197,47 @@ static bool pump(struct stream *stream, struct problem *problem)
 {
     bool readable = true;
 
+    stream->input.source.on_stall = on_stall;
+    stream->input.source.listener = stream;
     for (bool got = true; got && readable;) {
-        /* A live source gets its answers before its next frame. */
-        const bool stalled = source_is_stalled(&stream->input.source);
         uint64_t size = 0;
 
-        if (!collect(stream, stalled ? 0 : stream->window - 1, problem))
+        if (!collect(stream, stream->window - 1, problem))
             return false;
-        if ((stalled && fflush(stdout) != 0) || ferror(stdout))
+        if (ferror(stdout))
             return fail(problem, "%s is abandoned, as its records cannot be written",
                         stream->input.source.name);
-        readable =
-            input_read(&stream->input, place_of(stream, stream->submitted), &size, &got, problem) &&
-            read_second(stream, got ? size : 0, problem);
+        readable = read_item(stream, &size, &got, problem);
         if (readable && got && !submit(stream, size, problem))
             return false;
     }
     /* What came before a fault in the input is still answered. */
-    return collect(stream, 0, problem) && readable;
+    return !stream->abandoned && collect(stream, 0, problem) && readable;
 }
 
-static bool open_inputs(struct stream *stream, char *const *paths, struct problem *problem)
+static bool open_inputs(struct stream *stream, char *const *paths,
+                        const struct input_settings *settings, struct problem *problem)
 {
-    if (!input_open(&stream->input, paths[0], problem) ||
-        (stream->has_second && !input_open(&stream->second, paths[1], problem)))
+    const struct input *first = &stream->input;
+    struct input *second = &stream->second;
+
+    if (!input_open(&stream->input, paths[0], settings, problem))
         return false;
-    if (stream->has_second && (stream->input.is_video || stream->second.is_video))
-        return fail(problem, "%s and %s: a pair is two files of raw float32, not video", paths[0],
-                    paths[1]);
+    if (!stream->has_second)
+        return true;
+    if (!input_open(second, paths[1], settings, problem))
+        return false;
+    if (first->job.width || second->job.width || first->is_video != second->is_video)
+        return fail(problem,
+                    "%s and %s: a pair is two arrays or files of float32, not video or images",
+                    paths[0], paths[1]);
+    if (first->kind == INPUT_NPY && second->kind == INPUT_NPY &&
+        (first->array.rank != second->array.rank ||
+         memcmp(first->array.shape, second->array.shape, sizeof first->array.shape) != 0))
+        return fail(problem, "%s and %s differ in shape", paths[0], paths[1]);
+    /* An empty first must still notice a second that is not. */
+    stream->input.item_bytes += first->item_bytes || second->kind == INPUT_NPY ? 0 : sizeof(float);
+    second->item_bytes = first->item_bytes;
     return true;
 }
 
@@ -215,9 +246,7 @@ static bool prepare(struct stream *stream, const struct stream_settings *setting
 {
     struct cubatch_job *job = &stream->input.job;
 
-    if (!open_inputs(stream, paths, problem))
-        return false;
-    if (settings->code.path && !input_take_whole(&stream->input, problem))
+    if (!open_inputs(stream, paths, &settings->input, problem))
         return false;
     if (streamer_connect(stream->streamer, settings))
         return library_failed(stream, problem);
@@ -243,12 +272,13 @@ bool streamer_run(struct streamer *streamer, const struct stream_settings *setti
 
     if (ok && output) {
         stream.sink = &sink;
-        ok = sink_create(&sink, output, &stream.shape, stream.input.is_video, problem) &&
+        ok = sink_create(&sink, output, settings->output_kind, &stream.input, &stream.shape,
+                         problem) &&
              pump(&stream, problem) && sink_commit(&sink, problem);
         sink_close(&sink);
     } else if (ok) {
         ok = pump(&stream, problem);
-        if (ok && !stream.input.is_video)
+        if (ok && stream.input.in_pieces)
             record_print(stream.quoted_input, NULL,
                          &stream.results[(stream.submitted - 1) % stream.window],
                          place_of(&stream, stream.submitted - 1) + stream.output_offset);

@@ -3,6 +3,7 @@
 #define CLI_STREAM_H
 
 #include "code.h"
+#include "sink.h"
 
 #include <cubatch.h>
 
@@ -10,8 +11,10 @@ struct stream_settings {
     const char *socket;
     const char *pipeline;
     struct code code; /* of its kernel steps */
-    size_t inputs;    /* of the pipeline */
-    int matrix;       /* -1 for the input's own */
+    struct input_settings input;
+    enum sink_kind output_kind;
+    size_t inputs; /* of the pipeline */
+    int matrix;    /* -1 for the input's own */
     int range;
     uint64_t window_bytes; /* for the items in flight; one item is always allowed */
 };

@@ -1,4 +1,4 @@
-/* YUV4MPEG2: a line of tags, then for each frame a FRAME line and the planes. */
+/* YUV4MPEG2 video, of 8 bits. */
 #ifndef CLI_Y4M_H
 #define CLI_Y4M_H
 
@@ -7,13 +7,13 @@
 #include <cubatch.h>
 
 #define Y4M_MAGIC "YUV4MPEG2 "
+#define Y4M_RATE_BYTES 24U
 
-/* Fills in the job's format, size and range. */
-bool y4m_read_header(struct source *source, struct cubatch_job *job, uint64_t *frame_bytes,
+/* Fills in the job's format, size and range, and `rate` if the header has one, such as "25:1". */
+bool y4m_read_header(struct source *source, struct cubatch_job *job, char rate[Y4M_RATE_BYTES],
                      struct problem *problem);
 
-/* `got` is false at a clean end. `data` is not used if the whole file is smaller than a frame. */
-bool y4m_read_frame(struct source *source, uint64_t number, void *data, uint64_t frame_bytes,
-                    bool *got, struct problem *problem);
+/* Reads the line before frame `number`. `got` is false at the end. */
+bool y4m_read_marker(struct source *source, uint64_t number, bool *got, struct problem *problem);
 
 #endif

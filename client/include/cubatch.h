@@ -66,7 +66,8 @@ enum cubatch_format {
     CUBATCH_TENSOR_F16 = 9,
     CUBATCH_STATS = 10,
     CUBATCH_SUM = 12,
-    CUBATCH_HISTOGRAM = 13 /* 256 uint64_t, in the job's output */
+    CUBATCH_HISTOGRAM = 13, /* 256 uint64_t, in the job's output */
+    CUBATCH_BBOX = 14
 };
 
 enum cubatch_matrix {
@@ -84,7 +85,8 @@ enum cubatch_flag {
     /* For an item in consecutive pieces, on one open pipeline. Both imply the flag above. */
     CUBATCH_MORE_FOLLOWS = 2, /* on every piece but the last */
     CUBATCH_CONTINUES = 4,    /* on every piece but the first: its record covers all so far */
-    CUBATCH_COPY = 8          /* no pipeline: plain bytes, to or from a buffer */
+    CUBATCH_COPY = 8,         /* no pipeline: plain bytes, to or from a buffer */
+    CUBATCH_FIRST_FRAME = 32  /* diff and background forget the frames before */
 };
 
 enum cubatch_place {
@@ -169,7 +171,7 @@ struct cubatch_job {
     uint32_t flags;
     struct cubatch_input input[3];       /* the whole item in the first, or a plane in each */
     struct cubatch_input second;         /* for add and mul */
-    struct cubatch_output output;        /* unused by stats and sum */
+    struct cubatch_output output;        /* unused by stats, sum and bbox */
     const struct cubatch_launch *launch; /* in place of a pipeline, its inputs and its output */
     uint32_t deadline_ms;   /* it fails unless it starts this soon after the call; 0 for never */
     uint32_t time_limit_ms; /* for a user's kernel, if less than the daemon's; 0 for that */
@@ -199,6 +201,15 @@ struct cubatch_sum {
     double sum;
 };
 
+/* All 0 if no pixel is set. */
+struct cubatch_bbox {
+    uint64_t nonzero;
+    uint64_t x;
+    uint64_t y;
+    uint64_t width;
+    uint64_t height;
+};
+
 /* Sizes are bytes of device memory. Versions are 1000 x major + 10 x minor, or 0 on the CPU. */
 struct cubatch_capacity {
     uint64_t items;      /* that one batch could take now; 0 if one would have to wait or fail */
@@ -220,6 +231,7 @@ struct cubatch_result {
     union {
         struct cubatch_stats stats;
         struct cubatch_sum sum;
+        struct cubatch_bbox bbox;
         uint64_t reserved[11];
     } record;
     char message[256]; /* empty unless the job failed */
@@ -238,6 +250,9 @@ void cubatch_close(cubatch *gpu);
 
 /* The daemon's status as one line of JSON. The caller frees it with free(). */
 int cubatch_daemon_status(cubatch *gpu, char **json);
+
+/* The same for the steps that it has. With a NULL `gpu`, those of this release. */
+int cubatch_list_steps(cubatch *gpu, char **json);
 
 /* What a pipeline would make of a job's input. Reads none of the job's data. */
 int cubatch_describe(cubatch *gpu, const char *pipeline, const struct cubatch_job *job,

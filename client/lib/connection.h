@@ -65,6 +65,7 @@ struct cubatch_pipeline {
     uint64_t handle;
     bool makes_record;
     bool has_output;
+    bool keeps_state; /* and so is never evicted from the cache */
     int inputs;
     atomic_bool lost_piece; /* of its open item, which the daemon never saw */
     bool stale;             /* cached, but its kernel steps may now mean other kernels */

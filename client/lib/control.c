@@ -1,6 +1,8 @@
 /* Requests on the socket. */
 #include "client/lib/connection.h"
 
+#include "proto/steps.h"
+
 #include <stdlib.h>
 
 cJSON *control_request(const char *command)
@@ -142,19 +144,38 @@ void control_give_back(cubatch *gpu, const char *command, uint64_t handle)
                        &unused);
 }
 
-int cubatch_daemon_status(cubatch *gpu, char **json)
+/* Takes the result, which is NULL if memory ran out. */
+static enum status hand_over(cJSON *result, char **json, struct error *error)
 {
-    struct error *error = last_error();
-    cJSON *result = NULL;
     size_t length = 0;
 
-    if (connection_check(gpu, json, error) ||
-        control_call(gpu, control_request("status"), NULL, &result, NULL, error))
-        return error_status(error);
-    *json = json_print_line(result, &length);
+    *json = result ? json_print_line(result, &length) : NULL;
     cJSON_Delete(result);
     if (!*json)
         return failure_memory(error);
     (*json)[length - 1] = '\0';
     return STATUS_OK;
+}
+
+static enum status ask_for_json(cubatch *gpu, const char *command, char **json, struct error *error)
+{
+    cJSON *result = NULL;
+
+    if (connection_check(gpu, json, error) ||
+        control_call(gpu, control_request(command), NULL, &result, NULL, error))
+        return error_status(error);
+    return hand_over(result, json, error);
+}
+
+int cubatch_daemon_status(cubatch *gpu, char **json)
+{
+    return ask_for_json(gpu, "status", json, last_error());
+}
+
+int cubatch_list_steps(cubatch *gpu, char **json)
+{
+    if (!json)
+        return failure(last_error(), STATUS_BAD_REQUEST, "an argument is NULL");
+    return gpu ? ask_for_json(gpu, "steps", json, last_error())
+               : hand_over(steps_json(), json, last_error());
 }

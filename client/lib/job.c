@@ -16,14 +16,15 @@ static_assert(sizeof((struct cubatch_result *)0)->message == MESSAGE_BYTES, "mes
 
 static_assert(CUBATCH_AFTER_EARLIER == RING_AFTER_EARLIER &&
                   CUBATCH_MORE_FOLLOWS == RING_MORE_FOLLOWS &&
-                  CUBATCH_CONTINUES == RING_CONTINUES && CUBATCH_COPY == RING_COPY,
+                  CUBATCH_CONTINUES == RING_CONTINUES && CUBATCH_COPY == RING_COPY &&
+                  CUBATCH_FIRST_FRAME == RING_FIRST_FRAME,
               "flags");
 
 static_assert(sizeof(struct cubatch_job) == 320 && sizeof(struct cubatch_result) == 384, "the ABI");
 
 static bool reserved_is_zero(const struct cubatch_job *job)
 {
-    uint64_t bits = job->flags & ~(RING_ORDERED_FLAGS | RING_COPY);
+    uint64_t bits = job->flags & ~(RING_KNOWN_FLAGS & ~RING_LAUNCH);
 
     for (size_t i = 0; i < sizeof job->reserved / sizeof job->reserved[0]; i++)
         bits |= job->reserved[i];

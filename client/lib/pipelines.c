@@ -39,6 +39,7 @@ static enum status open_into(cubatch *gpu, const char *text, struct list *list,
         status = failure(error, STATUS_PROTOCOL, "the daemon gave the pipeline no handle");
     pipeline->makes_record = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(result, "record"));
     pipeline->has_output = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(result, "output"));
+    pipeline->keeps_state = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(result, "stateful"));
     pipeline->inputs =
         cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(result, "inputs")) > 1 ? 2 : 1;
     cJSON_Delete(result);
@@ -108,7 +109,7 @@ enum status pipeline_borrow(cubatch *gpu, const char *text, cubatch_pipeline **b
         count++;
         if (!pipeline->stale && strcmp(pipeline->text, text) == 0)
             *borrowed = pipeline;
-        else if (pipeline->users == 0)
+        else if (pipeline->users == 0 && !pipeline->keeps_state)
             unused = pipeline;
     }
     if (*borrowed) {

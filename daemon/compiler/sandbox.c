@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #if defined(__x86_64__)
 #define ARCHITECTURE AUDIT_ARCH_X86_64
@@ -58,6 +59,9 @@ enum status sandbox_enter(struct error *error)
         ALLOW(gettimeofday),
         ALLOW(times),
         ALLOW(getrusage),
+        /* NVRTC does not check these two, and would go on with what its buffers held. */
+        ALLOW(getcwd),
+        ALLOW(prlimit64),
         ALLOW(getrandom),
         ALLOW(sysinfo),
         ALLOW(exit),
@@ -66,7 +70,7 @@ enum status sandbox_enter(struct error *error)
     };
     const struct sock_fprog filter = {sizeof rules / sizeof rules[0], rules};
 
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+    if (chdir("/") < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) < 0)
         return failure_errno(error, "the daemon cannot confine its compiler with seccomp");
     return STATUS_OK;

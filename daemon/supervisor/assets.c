@@ -19,7 +19,7 @@ struct asset {
     int fd;
     bool pin;
     uint64_t inode;
-    /* A buffer's. */
+    /* A buffer's. A pipeline may have a slab too, for its state. */
     struct slab *slab;
     uint64_t offset;
     bool lost;
@@ -250,6 +250,34 @@ enum status asset_create_buffer(struct session *session, uint64_t size, uint64_t
     return status;
 }
 
+static void leave_slab(struct session *session, struct asset *asset)
+{
+    if (asset->slab) {
+        asset->slab->buffer_count--;
+        destroy_slab_if_empty(session, asset->slab);
+    }
+    asset->slab = NULL;
+}
+
+enum status asset_find_state(struct session *session, uint64_t pipeline, uint64_t size, bool wanted,
+                             struct slab **slab, struct error *error)
+{
+    struct asset *asset = handle_find(&session->assets[ASSET_PIPELINE], pipeline);
+
+    *slab = asset && asset->slab && asset->slab->size == size ? asset->slab : NULL;
+    if (*slab || !asset || !wanted)
+        return STATUS_OK;
+    leave_slab(session, asset);
+    *slab = asset->slab = create_slab(session, size, error);
+    if (!*slab)
+        return error->status == STATUS_NO_MEMORY
+                   ? STATUS_NO_MEMORY
+                   : failure(error, STATUS_QUOTA, "there is no room for the pipeline's state: %s",
+                             error->message);
+    asset->slab->buffer_count = 1;
+    return STATUS_OK;
+}
+
 void asset_destroy(struct session *session, enum asset_kind kind, uint64_t handle)
 {
     struct asset *asset = handle_remove(&session->assets[kind], handle);
@@ -260,10 +288,7 @@ void asset_destroy(struct session *session, enum asset_kind kind, uint64_t handl
     session->supervisor->asset_bytes[kind] -= asset->size;
     user_refund(session->user, QUOTA_HANDLES, 1);
     user_refund(session->user, QUOTA_PINNED, asset->pin ? asset->size : 0);
-    if (asset->slab) {
-        asset->slab->buffer_count--;
-        destroy_slab_if_empty(session, asset->slab);
-    }
+    leave_slab(session, asset);
     count_uses(session, asset, -1);
     if (asset->kernel)
         catalog_release(asset->kernel);

@@ -45,6 +45,11 @@ bool asset_is_lost(const struct session *session, uint64_t buffer);
 void asset_doubt_buffer(struct session *session, uint64_t buffer, uint32_t slot, bool doomed);
 void assets_lose_doubted(struct session *session, uint32_t slot);
 
+/* The worker makes a pipeline's state, since frames decide its size. This finds the record of it,
+ * which it replaces if `size` is new and the state is `wanted`. */
+enum status asset_find_state(struct session *session, uint64_t pipeline, uint64_t size, bool wanted,
+                             struct slab **slab, struct error *error);
+
 /* Takes the descriptor, and closes the one that the slab had. */
 void slab_move(struct supervisor *supervisor, struct slab *slab, enum slab_place place, int fd);
 

@@ -8,6 +8,7 @@
 #include "kernels/pipeline.h"
 #include "proto/ring.h"
 #include "proto/shm.h"
+#include "proto/steps.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -24,6 +25,14 @@ static enum status do_status(struct connection *connection, const cJSON *request
 {
     (void)request, (void)error;
     connection_succeed(connection, report_status(connection->supervisor));
+    return STATUS_OK;
+}
+
+static enum status do_steps(struct connection *connection, const cJSON *request,
+                            struct error *error)
+{
+    (void)request, (void)error;
+    connection_succeed(connection, steps_json());
     return STATUS_OK;
 }
 
@@ -104,6 +113,7 @@ static enum status do_open(struct connection *connection, const cJSON *request, 
     const struct step_kind *last = pipeline_last_kind(&pipeline);
     bool complete = json_add_bool(connection->result, "record", last->partial_words) &&
                     json_add_bool(connection->result, "output", !last->finish) &&
+                    json_add_bool(connection->result, "stateful", pipeline.keeps_state) &&
                     json_add_u64(connection->result, "inputs", 1 + pipeline.takes_second);
 
     pipeline_clear(&pipeline);
@@ -218,6 +228,7 @@ static const struct command {
 } commands[] = {
     {"run", inline_run_start, false, {"pipeline", SHAPE_KEYS, "data", "second"}},
     {"status", do_status, false, {NULL}},
+    {"steps", do_steps, false, {NULL}},
     {"describe", do_describe, false, {"pipeline", SHAPE_KEYS, "size"}},
     {"attach", do_attach, false, {"version"}},
     {"map", do_map, true, {NULL}},

@@ -108,6 +108,17 @@ static cJSON *stats_json(const uint64_t *record)
     return json_keep_if(object, complete);
 }
 
+static cJSON *bbox_json(const uint64_t *record)
+{
+    static const char *const names[BBOX_FIELDS] = {"nonzero", "x", "y", "width", "height"};
+    cJSON *object = cJSON_CreateObject();
+    bool complete = true;
+
+    for (int field = 0; field < BBOX_FIELDS && complete; field++)
+        complete = json_add_u64(object, names[field], record[field]);
+    return json_keep_if(object, complete);
+}
+
 static cJSON *sum_json(const uint64_t *record)
 {
     cJSON *object = cJSON_CreateObject();
@@ -142,6 +153,8 @@ cJSON *item_result_json(const struct shape *shape, const uint8_t *bytes, const u
     switch (shape->format) {
     case FORMAT_STATS:
         return stats_json(record);
+    case FORMAT_BBOX:
+        return bbox_json(record);
     case FORMAT_SUM:
         return sum_json(record);
     case FORMAT_HISTOGRAM:

@@ -6,9 +6,14 @@
 static enum status record(struct supervisor *supervisor, const struct message *move,
                           struct wire_fds *fds, struct error *error)
 {
-    const struct session *session = handle_find(&supervisor->sessions, move->session);
-    struct slab *slab = session ? handle_find(&session->slabs, move->slab) : NULL;
+    struct session *session = handle_find(&supervisor->sessions, move->session);
+    struct slab *slab =
+        session && !move->is_state ? handle_find(&session->slabs, move->slab) : NULL;
 
+    if (session && move->is_state &&
+        asset_find_state(session, move->slab, move->slab_size, move->place != SLAB_UNUSED, &slab,
+                         error))
+        return error_status(error);
     if (!slab)
         return failure(error, STATUS_BAD_HANDLE, "the slab has been freed");
     if (move->place != SLAB_UNUSED && fds->count == 0)

@@ -94,12 +94,25 @@ static void view_in_place(struct view *view, const struct shape *shape, const st
     }
 }
 
+/* Gives the step its share of both copies. Returns the offset of the next step's. */
+static uint64_t view_state(const struct job *job, const struct step *step, uint64_t offset,
+                           struct view *in, struct view *out)
+{
+    const struct region *slab = job->places[job->planes + job->has_second].region;
+    uint8_t *copies[] = {slab->device + offset, slab->device + slab->size / 2 + offset};
+
+    in->state = job->follows ? copies[!job->state_copy] : NULL;
+    out->state = copies[job->state_copy];
+    return offset + step_state_bytes(step, &in->shape);
+}
+
 static void describe_job(struct batch *batch, struct layout *layout, uint32_t index,
                          uint8_t *memory)
 {
     struct view *views = layout->views;
     const struct job *job = batch->jobs[index];
     const struct pipeline *pipeline = &job->pipeline->pipeline;
+    uint64_t state_offset = 0;
 
     if (pipeline->step_count == 0)
         return;
@@ -128,6 +141,8 @@ static void describe_job(struct batch *batch, struct layout *layout, uint32_t in
                 assert(0 && "the shapes were checked when the job was taken");
             *out = view_packed(&shape, scratch_of(job, memory, i + 1));
         }
+        if (step->kind->state_bytes)
+            state_offset = view_state(job, step, state_offset, in, out);
         launch_append(&layout->launches[i][step->id],
                       batch->host + RECORDS_BYTES + layout->offsets[i][step->id], step->parameters,
                       in, out);

@@ -3,6 +3,7 @@
 #include "daemon/worker/control.h"
 #include "daemon/worker/expiry.h"
 #include "daemon/worker/results.h"
+#include "daemon/worker/state.h"
 #include "proto/clock.h"
 #include "proto/shm.h"
 
@@ -142,6 +143,7 @@ static void start_job(struct client *client, uint32_t slot, unsigned marks)
     job->suspect = marks & JOURNAL_SUSPECT;
     if (status || check_continuation(job, &error) ||
         ((entry.deadline_ms || entry.cancelled) && expiry_check(job, &error)) ||
+        (job->pipeline->pipeline.keeps_state && state_attach(job, &error)) ||
         scheduler_admit(&client->worker->scheduler, job, client->worker->now_ns, &error)) {
         free(job->launch);
         result_refuse(job, &error);
@@ -149,6 +151,18 @@ static void start_job(struct client *client, uint32_t slot, unsigned marks)
     }
     job_hold(job);
     client->job_count++;
+    if (job->pipeline->pipeline.keeps_state) {
+        job->pipeline->has_job = true;
+        client->frame_count++;
+    }
+}
+
+static bool must_wait(const struct client *client, const struct ring_job *shared)
+{
+    const struct open_pipeline *open =
+        client->frame_count ? handle_find(&client->holdings.pipelines, shared->pipeline) : NULL;
+
+    return (client->job_count && (shared->flags & RING_ORDERED_FLAGS)) || (open && open->has_job);
 }
 
 static uint64_t take(struct client *client, uint64_t most)
@@ -175,9 +189,9 @@ static uint64_t take(struct client *client, uint64_t most)
             control_report_broken(client, &error);
             break;
         }
-        /* An ordered job stays in the ring until the earlier ones have committed. So the journal
-         * never holds both, and a new worker need know nothing of order. */
-        client->blocked = client->job_count && (client->ring.jobs[slot].flags & RING_ORDERED_FLAGS);
+        /* A job stays in the ring until those that it follows have committed. So the journal never
+         * holds both, and a new worker need know nothing of order. */
+        client->blocked = must_wait(client, &client->ring.jobs[slot]);
         if (client->blocked)
             return i;
         journal_take(client->journal, slot);

@@ -20,6 +20,7 @@ struct client {
     bool blocked;          /* its next job must follow those that it has */
     uint32_t awaited;      /* what must arrive before it runs: RESUME, and each earlier region */
     uint32_t job_count;    /* queued or on a lane */
+    uint32_t frame_count;  /* of those, on pipelines that keep state */
     uint32_t region_count; /* and slabs, with or without a handle, and kernels that are loading */
     uint64_t active_ns;
     struct list awake;

@@ -204,7 +204,7 @@ static enum status obey(struct client *client, const struct message *message, st
     case MESSAGE_LOAD:
         return holdings_load(client, message, fds, later, error);
     case MESSAGE_OPEN:
-        return holdings_open(client, message, error);
+        return holdings_open(client, message, fds, error);
     case MESSAGE_ALLOCATE:
         return holdings_allocate(client, message, fds, error);
     case MESSAGE_ASK:

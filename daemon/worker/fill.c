@@ -1,6 +1,6 @@
 #include "daemon/worker/fill.h"
 
-#include "daemon/worker/client.h"
+#include "daemon/worker/state.h"
 #include "proto/clock.h"
 
 #include <inttypes.h>
@@ -57,10 +57,17 @@ static bool pass_over(struct scheduler *scheduler, struct job *job, uint64_t now
 static struct job *find_ready(struct scheduler *scheduler, struct queue *queue, struct pass *pass)
 {
     const struct job *first_passed = NULL;
+    struct error error;
 
     for (struct job *job; (job = queue_peek(queue)) && job != first_passed;) {
         if (!job->uses_device)
             return job;
+        if (state_check_granted(job, &error)) {
+            queue_pop(queue);
+            scheduler_abandon(job, &error);
+            pass->progress = true;
+            continue;
+        }
         if (pass->memory_is_promised)
             return NULL;
 

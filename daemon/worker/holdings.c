@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-/* With one user: the handle of the region, or of the slab's first buffer. */
+/* With one user: the handle of the region or of the slab's first buffer, or the state's pipeline.
+ */
 static enum status create_region(struct client *client, struct handle_table *table, uint64_t handle,
                                  bool has_descriptor, struct wire_fds *fds, struct region **created,
                                  struct error *error)
@@ -12,7 +13,7 @@ static enum status create_region(struct client *client, struct handle_table *tab
     struct region *region = calloc(1, sizeof *region);
     if (!region)
         return failure_memory(error);
-    if (handle_put(table, handle, region, error)) {
+    if (table && handle_put(table, handle, region, error)) {
         free(region);
         return error_status(error);
     }
@@ -45,14 +46,47 @@ enum status holdings_map(struct client *client, const struct message *message, s
     return STATUS_OK;
 }
 
-enum status holdings_open(struct client *client, const struct message *message, struct error *error)
+static enum status create_slab(struct client *client, struct handle_table *table, uint64_t handle,
+                               const struct message *message, struct wire_fds *fds,
+                               struct region **created, struct error *error)
+{
+    if (create_region(client, table, handle, message->place != SLAB_UNUSED, fds, created, error))
+        return error_status(error);
+
+    struct region *slab = *created;
+    slab->size = message->slab_size;
+    slab->identity = handle;
+    slab->is_slab = slab->usable = true;
+    slab->is_state = !table;
+    slab->place = message->place;
+    if (slab->place == SLAB_ON_DEVICE) {
+        client->awaited++;
+        memory_adopt_slab(&client->worker->scheduler.memory, slab);
+    }
+    return STATUS_OK;
+}
+
+enum status holdings_give_state(struct client *client, struct open_pipeline *open,
+                                const struct message *message, struct wire_fds *fds,
+                                struct error *error)
+{
+    open->helper = &client->worker->helper;
+    if (open->state)
+        region_release(open->helper, open->state);
+    open->state = NULL;
+    return create_slab(client, NULL, open->handle, message, fds, &open->state, error);
+}
+
+enum status holdings_open(struct client *client, const struct message *message,
+                          struct wire_fds *fds, struct error *error)
 {
     struct open_pipeline *open = NULL;
 
     if (open_pipeline_create(message->text, message->handle, &open, error))
         return error_status(error);
 
-    enum status status = STATUS_OK;
+    enum status status =
+        message->slab_size ? holdings_give_state(client, open, message, fds, error) : STATUS_OK;
     for (int i = 0; i < __builtin_popcount(open->pipeline.kernel_steps) && !status; i++) {
         const struct open_pipeline *kernel =
             handle_find(&client->holdings.kernels, message->kernels[i]);
@@ -105,21 +139,11 @@ static enum status use_slab(struct client *client, const struct message *message
 {
     struct region *slab = handle_find(&client->holdings.slabs, message->slab);
 
-    if (slab) {
+    if (slab)
         slab->users++;
-    } else {
-        if (create_region(client, &client->holdings.slabs, message->slab,
-                          message->place != SLAB_UNUSED, fds, &slab, error))
-            return error_status(error);
-        slab->size = message->slab_size;
-        slab->identity = message->slab;
-        slab->is_slab = slab->usable = true;
-        slab->place = message->place;
-        if (slab->place == SLAB_ON_DEVICE) {
-            client->awaited++;
-            memory_adopt_slab(&client->worker->scheduler.memory, slab);
-        }
-    }
+    else if (create_slab(client, &client->holdings.slabs, message->slab, message, fds, &slab,
+                         error))
+        return error_status(error);
     slab->buffer_count++;
     *used = slab;
     return STATUS_OK;

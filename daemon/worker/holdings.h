@@ -17,9 +17,14 @@ struct kernel_wait {
 enum status holdings_map(struct client *client, const struct message *message, struct wire_fds *fds,
                          struct error *error);
 enum status holdings_open(struct client *client, const struct message *message,
-                          struct error *error);
+                          struct wire_fds *fds, struct error *error);
 enum status holdings_allocate(struct client *client, const struct message *message,
                               struct wire_fds *fds, struct error *error);
+
+/* Replaces a pipeline's state with the message's slab. */
+enum status holdings_give_state(struct client *client, struct open_pipeline *open,
+                                const struct message *message, struct wire_fds *fds,
+                                struct error *error);
 
 /* If the program is still loading, sets `later`, and adds to those waiting for it. */
 enum status holdings_load(struct client *client, const struct message *message,

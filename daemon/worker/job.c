@@ -58,17 +58,37 @@ static void plan_scratch(struct job *job, const struct shape *shapes)
         job->scratch[SCRATCH_SECOND] = round_up(job->second_size, DEVICE_ALIGNMENT);
 }
 
-static void plan(struct job *job, const struct shape *shapes)
+/* A third of a frame need not cross the link. */
+static void drop_chroma(struct job *job, struct shape *in)
+{
+    const unsigned dropped = job->planes - 1U;
+
+    job->in = *in = shape_make(FORMAT_GRAY, in->width, in->height, 1);
+    job->planes = 1;
+    job->place_count = (uint8_t)(job->place_count - dropped);
+    memmove(job->places + 1, job->places + 1 + dropped,
+            (job->place_count - 1U) * sizeof *job->places);
+}
+
+static void plan(struct job *job, struct shape *shapes)
 {
     const struct pipeline *pipeline = &job->pipeline->pipeline;
+    const struct step *first = pipeline->steps;
 
+    if (job->planes > 1 && first->kind->reads_only_luma &&
+        first->kind->reads_only_luma(first->parameters))
+        drop_chroma(job, shapes);
+    job->frame = (uint64_t)job->in.format << 56 | (uint64_t)job->in.width << 28 | job->in.height;
+    job->state_bytes = 0;
+    for (unsigned i = 0; pipeline->keeps_state && i < pipeline->step_count; i++)
+        job->state_bytes += step_state_bytes(&pipeline->steps[i], &shapes[i]);
     memset(job->scratch, 0, sizeof job->scratch);
     job->copy_in = job->copy_out = false;
     job->packed = input_is_packed(job);
     if (pipeline->step_count)
         plan_scratch(job, shapes);
 
-    job->uses_device = job_scratch_bytes(job) > 0;
+    job->uses_device = job_scratch_bytes(job) || job->state_bytes;
     for (unsigned i = 0; i < job->place_count; i++)
         job->uses_device |= job->places[i].region->is_slab;
     job->weight = pipeline->kernel_steps ? WEIGHT_USER
@@ -261,6 +281,8 @@ void open_pipeline_release(struct open_pipeline *pipeline)
     if (--pipeline->users == 0) {
         for (unsigned i = 0; i < PIPELINE_KERNELS_MAX && pipeline->programs[i]; i++)
             program_release(pipeline->programs[i]);
+        if (pipeline->state)
+            region_release(pipeline->helper, pipeline->state);
         pipeline_clear(&pipeline->pipeline);
         free(pipeline);
     }

@@ -22,6 +22,9 @@ struct open_pipeline {
      * It is 0 for a pipeline that takes no such job. */
     uint64_t small_bytes;
     struct shape record;
+    struct region *state;                           /* once it has had a frame, if it keeps any */
+    struct helper *helper;                          /* for that */
+    bool has_job;                                   /* likewise */
     struct program *programs[PIPELINE_KERNELS_MAX]; /* of its kernel steps, in order */
     struct pipeline pipeline;                       /* a copy has no steps */
 };
@@ -93,9 +96,13 @@ struct job {
     uint64_t scratch[SCRATCH_PARTS];
     struct shape in;
     struct shape out;
-    struct place places[PLANES_MAX + 2]; /* the input's, the second input's, the output's */
+    struct place places[PLANES_MAX + 3]; /* the input's, second input's, state's, output's */
     /* Not a light job's. */
     uint64_t second_size;
+    uint64_t state_bytes;  /* of one copy */
+    uint64_t frame;        /* its input's size and format, which a state must share */
+    uint8_t state_copy;    /* that it writes */
+    bool follows;          /* it reads the other */
     uint32_t piece_factor; /* scratch for each byte of a piece, or 0 if it cannot be cut */
     struct split *split;   /* once it has been */
     uint64_t waiting_ns;   /* since when it has gone without memory, or 0 */

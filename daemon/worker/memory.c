@@ -425,9 +425,11 @@ void memory_slab_moved(struct memory *memory, struct region *slab, uint64_t now_
 
     slab->moving = false;
     memory->moves--;
-    if (failed)
+    /* That says nothing of the device, and is not worth trying again. */
+    slab->refused = slab->is_state && slab->task == TASK_LOAD && slab->error.status == STATUS_QUOTA;
+    if (failed && !slab->refused)
         note_failure(memory, &slab->error, now_ns);
-    else if (slab->task != TASK_MAP)
+    if (!failed && slab->task != TASK_MAP)
         counter_add(slab->task == TASK_SPILL ? &memory->counters->buffers_spills
                                              : &memory->counters->buffers_loads,
                     1);
@@ -435,7 +437,7 @@ void memory_slab_moved(struct memory *memory, struct region *slab, uint64_t now_
         slab->place = slab->task == TASK_SPILL ? SLAB_ON_HOST : SLAB_ON_DEVICE;
     if (slab->task == TASK_SPILL ? !failed : failed)
         uncount_slab(memory, slab);
-    if (failed && slab->task == TASK_LOAD)
+    if (failed && slab->task == TASK_LOAD && !slab->refused)
         distrust(memory, slab->size, slab->size, now_ns);
 }
 

@@ -37,8 +37,12 @@ static void unmap_region(struct region *region, struct backend *backend)
 static enum status record_move(const struct region *slab, enum slab_place place, int fd,
                                struct error *error)
 {
-    struct message message = {
-        .type = MESSAGE_MOVED, .session = slab->session, .slab = slab->handle, .place = place};
+    struct message message = {.type = MESSAGE_MOVED,
+                              .session = slab->session,
+                              .slab = slab->handle,
+                              .slab_size = slab->size,
+                              .is_state = slab->is_state,
+                              .place = place};
     struct wire_fds fds = {.fds = {fd}, .count = fd >= 0};
 
     if (channel_send(LEDGER_FD, &message, &fds, 0) < 0)

@@ -32,6 +32,8 @@ struct region {
 
     /* A slab's. */
     bool moving;
+    bool is_state; /* of the pipeline whose handle it has */
+    bool refused;  /* a state, by the supervisor: `error` says why */
     enum slab_place place;
     uint32_t buffer_count;
     uint32_t running; /* spans of jobs that are in batches */

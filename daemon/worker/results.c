@@ -1,5 +1,7 @@
 #include "daemon/worker/results.h"
 
+#include "daemon/worker/state.h"
+
 #include <string.h>
 
 static void count(struct client *client, _Atomic uint64_t *counter)
@@ -27,6 +29,8 @@ static void succeed(struct job *job, const uint64_t *partial)
     struct client *client = job->client;
     struct ring_result *result = &client->ring.results[job->slot];
 
+    if (pipeline->keeps_state)
+        state_keep(job);
     result->status = STATUS_OK;
     result->format = job->out.format;
     memset(result->record, 0, sizeof result->record);
@@ -87,6 +91,10 @@ void result_commit(struct job *job, const uint64_t *partial, const struct error 
     }
     if (job->suspect)
         client->worker->scheduler.suspects[job->weight]--;
+    if (job->pipeline->has_job) {
+        job->pipeline->has_job = false;
+        client->frame_count--;
+    }
     client->job_count--;
     job_release(job, &client->worker->helper);
 }

@@ -7,7 +7,7 @@
 static inline bool job_is_piece(const struct job *job)
 {
     return (job->flags & RING_PIECE_FLAGS) && job->pipeline &&
-           job->pipeline->pipeline.partial_words;
+           job->pipeline->pipeline.partial_words && !job->pipeline->pipeline.keeps_state;
 }
 
 /* For a job that was taken and not admitted. */

@@ -9,6 +9,7 @@
 #include "proto/shm.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -178,6 +179,10 @@ static enum status serve(struct worker *worker, struct error *error)
 
 static enum status prepare_process(struct error *error)
 {
+#ifdef M_MMAP_THRESHOLD
+    /* Left to itself, the C library raises this, and then keeps what departed clients had. */
+    (void)mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+#endif
     /* The terminal signals the whole group; when to stop is the supervisor's decision. */
     if (signal(SIGINT, SIG_IGN) == SIG_ERR || signal(SIGHUP, SIG_IGN) == SIG_ERR ||
         signal(SIGPIPE, SIG_IGN) == SIG_ERR || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||

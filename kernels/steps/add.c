@@ -8,4 +8,4 @@ static enum status parse(void *parameters, const struct step_arguments *argument
 }
 
 const struct step_kind step_add = {
-    .name = "add", .usage = "add", .takes_second = true, .parse = parse, ARRAY_STEP_FIELDS};
+    .name = "add", .takes_second = true, .parse = parse, ARRAY_STEP_FIELDS};

@@ -30,11 +30,8 @@ static enum status parse(void *parameters, const struct step_arguments *argument
     static const enum format targets[] = {FORMAT_RGB, FORMAT_BGR, FORMAT_GRAY};
     unsigned index = 0;
 
-    if (arguments->count == 0)
-        return failure(error, STATUS_BAD_PIPELINE, "the format is missing");
-    for (unsigned i = 0; i < arguments->count; i++)
-        if (i > 0 || arguments->items[i].key)
-            return step_refuse_argument(&arguments->items[i], error);
+    if (step_check_arguments(arguments, "format", NULL, error))
+        return error_status(error);
 
     enum status status = step_parse_choice(arguments->items[0].value, names, &index, error);
     if (status == STATUS_OK)
@@ -49,6 +46,11 @@ static enum status shape(const void *parameters, const struct shape *in, struct 
 
     *out = shape_make(target, in->width, in->height, format_infos[target].channels);
     return step_require_image("convert", in, true, error);
+}
+
+static bool reads_only_luma(const void *parameters)
+{
+    return *(const enum format *)parameters == FORMAT_GRAY;
 }
 
 static enum convert_route choose_route(const struct shape *in, const struct shape *out)
@@ -102,14 +104,7 @@ static void run_on_cpu(const void *untyped)
     }
 }
 
-const struct step_kind step_convert = {
-    .name = "convert",
-    .usage = "convert=rgb|bgr|gray",
-    .in_place_bytes = IMAGE_IN_PLACE_BYTES,
-    .parameters_size = sizeof(enum format),
-    .op_size = sizeof(struct convert_op),
-    .parse = parse,
-    .shape = shape,
-    .describe = describe,
-    .run_on_cpu = run_on_cpu,
-};
+const struct step_kind step_convert = {.name = "convert",
+                                       .parameters_size = sizeof(enum format),
+                                       .reads_only_luma = reads_only_luma,
+                                       IMAGE_STEP_FIELDS(convert)};

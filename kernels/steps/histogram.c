@@ -38,7 +38,6 @@ static void merge(uint64_t *total, const uint64_t *next)
 
 const struct step_kind step_histogram = {
     .name = "histogram",
-    .usage = "histogram",
     .needs_packed_input = true,
     .streams = true,
     .partial_words = HISTOGRAM_BINS,

@@ -8,4 +8,4 @@ static enum status parse(void *parameters, const struct step_arguments *argument
 }
 
 const struct step_kind step_mul = {
-    .name = "mul", .usage = "mul", .takes_second = true, .parse = parse, ARRAY_STEP_FIELDS};
+    .name = "mul", .takes_second = true, .parse = parse, ARRAY_STEP_FIELDS};

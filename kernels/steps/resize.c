@@ -51,14 +51,13 @@ static struct resize_axis make_axis(uint32_t in, uint32_t out)
     return (struct resize_axis){.growth = growth, .stride = 1 / growth, .length = in};
 }
 
-static uint64_t describe(void *untyped, const void *parameters, const struct view *in,
+uint64_t resize_describe(struct resize_op *op, unsigned method, const struct view *in,
                          const struct view *out)
 {
-    struct resize_op *op = untyped;
 
     *op = (struct resize_op){.across = make_axis(in->shape.width, out->shape.width),
                              .down = make_axis(in->shape.height, out->shape.height),
-                             .method = (uint16_t)((const struct parameters *)parameters)->method,
+                             .method = (uint16_t)method,
                              .channels = in->shape.channels};
     if (op->method == RESIZE_AREA && (op->across.growth > 1 || op->down.growth > 1))
         op->method = RESIZE_AREA_ENLARGING;
@@ -67,6 +66,12 @@ static uint64_t describe(void *untyped, const void *parameters, const struct vie
     op->tile_a_pixel =
         op->method == RESIZE_AREA && in->shape.size / out->shape.size >= WIDE_AREA_PIXELS;
     return op->tile_a_pixel ? (uint64_t)out->shape.width * out->shape.height : tiles;
+}
+
+static uint64_t describe(void *op, const void *parameters, const struct view *in,
+                         const struct view *out)
+{
+    return resize_describe(op, ((const struct parameters *)parameters)->method, in, out);
 }
 
 /* resize_pixel for a strip of columns, with each tap worked out once. */
@@ -99,13 +104,4 @@ static void run_on_cpu(const void *untyped)
 }
 
 const struct step_kind step_resize = {
-    .name = "resize",
-    .usage = "resize=WxH[:linear|nearest|area]",
-    .in_place_bytes = IMAGE_IN_PLACE_BYTES,
-    .parameters_size = sizeof(struct parameters),
-    .op_size = sizeof(struct resize_op),
-    .parse = parse,
-    .shape = shape,
-    .describe = describe,
-    .run_on_cpu = run_on_cpu,
-};
+    .name = "resize", .parameters_size = sizeof(struct parameters), IMAGE_STEP_FIELDS(resize)};

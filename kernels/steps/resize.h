@@ -30,6 +30,10 @@ struct resize_op {
     uint32_t channels;
 };
 
+struct view;
+uint64_t resize_describe(struct resize_op *op, unsigned method, const struct view *in,
+                         const struct view *out);
+
 /* The two input positions that make one output position, and their weights. */
 struct resize_tap {
     uint32_t first;
@@ -144,9 +148,13 @@ SHARED_CODE uint64_t resize_area_sum(const struct resize_op *op, uint64_t x, uin
 SHARED_CODE uint8_t resize_area_mean(const struct resize_op *op, uint64_t sum)
 {
     const uint64_t area = (uint64_t)op->across.length * op->down.length;
-
     // NOLINTNEXTLINE(clang-analyzer-core.*): no side is 0
-    return (uint8_t)((sum + area / 2) / area);
+    const uint64_t mean = (2 * sum + area) / (2 * area);
+    const int halves =
+        op->across.length == 2 * op->pixels.width && op->down.length == 2 * op->pixels.height;
+
+    /* A tie goes to the even number, but up where the size is halved, as in OpenCV. */
+    return (uint8_t)(mean - (!halves && mean * 2 * area == 2 * sum + area ? mean % 2 : 0));
 }
 
 SHARED_CODE uint8_t *resize_output(const struct resize_op *op, uint32_t x, uint32_t y)

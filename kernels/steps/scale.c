@@ -25,5 +25,4 @@ static enum status parse(void *untyped, const struct step_arguments *arguments, 
     return STATUS_OK;
 }
 
-const struct step_kind step_scale = {
-    .name = "scale", .usage = "scale=A[:B]", .parse = parse, ARRAY_STEP_FIELDS};
+const struct step_kind step_scale = {.name = "scale", .parse = parse, ARRAY_STEP_FIELDS};

@@ -72,7 +72,6 @@ static void finish(const uint64_t *partial, uint64_t *record)
 
 const struct step_kind step_stats = {
     .name = "stats",
-    .usage = "stats",
     .needs_packed_input = true,
     .streams = true,
     .partial_words = STATS_PARTIAL_WORDS,

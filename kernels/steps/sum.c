@@ -101,7 +101,6 @@ static void finish(const uint64_t *partial, uint64_t *record)
 
 const struct step_kind step_sum = {
     .name = "sum",
-    .usage = "sum",
     .needs_packed_input = true,
     .reads_floats = true,
     .streams = true,

@@ -131,13 +131,4 @@ static void run_on_cpu(const void *untyped)
 }
 
 const struct step_kind step_tensor = {
-    .name = "tensor",
-    .usage = "tensor[=f32|f16][:mean=R/G/B][:std=R/G/B]",
-    .in_place_bytes = IMAGE_IN_PLACE_BYTES,
-    .parameters_size = sizeof(struct parameters),
-    .op_size = sizeof(struct tensor_op),
-    .parse = parse,
-    .shape = shape,
-    .describe = describe,
-    .run_on_cpu = run_on_cpu,
-};
+    .name = "tensor", .parameters_size = sizeof(struct parameters), IMAGE_STEP_FIELDS(tensor)};

@@ -3,11 +3,13 @@
 #include "proto/clock.h"
 #include "tests/support/daemon.h"
 
+#include <math.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -82,6 +84,20 @@ static double total_at_next_finish(const struct member *members, unsigned count)
     return total(members, count);
 }
 
+/* Seconds that all cores have spent on anything, or NaN. */
+static double busy_seconds(void)
+{
+    FILE *file = fopen("/proc/stat", "re");
+    char line[256] = "";
+    char *text = line + strlen("cpu");
+    double ticks = file && fgets(line, sizeof line, file) ? 0 : NAN;
+
+    /* The fourth and fifth are idle time. */
+    for (int field = 0; field < 7; field++)
+        ticks += strtod(text, &text) * (field != 3 && field != 4);
+    return file && fclose(file) == 0 ? ticks / (double)sysconf(_SC_CLK_TCK) : NAN;
+}
+
 static struct rate sample(struct member *members, unsigned count, unsigned repeat_ms)
 {
     double rates[REPEATS];
@@ -89,6 +105,9 @@ static struct rate sample(struct member *members, unsigned count, unsigned repea
     for (unsigned i = 0; i < count; i++)
         atomic_store(&members[i].go, true);
     sleep_ms(repeat_ms / 2);
+
+    const double first_busy = busy_seconds();
+    const double first_total = total(members, count);
     for (int i = 0; i < REPEATS; i++) {
         const double before = total_at_next_finish(members, count);
         const uint64_t start_ns = clock_now_ns();
@@ -98,7 +117,9 @@ static struct rate sample(struct member *members, unsigned count, unsigned repea
         rates[i] = finished * NS_PER_S / (double)(clock_now_ns() - start_ns);
     }
     qsort(rates, REPEATS, sizeof rates[0], compare_doubles);
-    return (struct rate){rates[0], rates[REPEATS / 2], rates[REPEATS - 1]};
+    return (struct rate){rates[0], rates[REPEATS / 2], rates[REPEATS - 1],
+                         (busy_seconds() - first_busy) * 1e6 /
+                             (total(members, count) - first_total)};
 }
 
 bool crowd_measure(unsigned count, unsigned repeat_ms, load_call *load, const void *context,

@@ -24,6 +24,7 @@ struct rate {
     double low;
     double median;
     double high;
+    double processor_us; /* of the whole machine, for each unit of work */
 };
 
 bool crowd_measure(unsigned members, unsigned repeat_ms, load_call *load, const void *context,

@@ -21,8 +21,8 @@ struct Direction {
 
     bool create()
     {
-        TRY(cudaHostAlloc(&host, DEPTH * bytes, cudaHostAllocDefault));
-        TRY(cudaMalloc(&device, DEPTH * bytes));
+        TRY(cudaHostAlloc(&host, DEPTH * bytes + 1, cudaHostAllocDefault));
+        TRY(cudaMalloc(&device, DEPTH * bytes + 1));
         TRY(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
         for (cudaEvent_t &event : done)
             TRY(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
@@ -33,6 +33,8 @@ struct Direction {
     {
         const bool up = kind == cudaMemcpyHostToDevice;
 
+        if (bytes == 0)
+            return true;
         TRY(cudaEventSynchronize(done[index]));
         TRY(cudaMemcpyAsync((up ? device : host) + index * bytes,
                             (up ? host : device) + index * bytes, bytes, kind, stream));

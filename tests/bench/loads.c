@@ -2,6 +2,7 @@
 #include "tests/bench/loads.h"
 
 #include "proto/bounds.h"
+#include "tests/support/camera.h"
 #include "tests/support/random.h"
 #include "tests/support/reference.h"
 
@@ -150,6 +151,18 @@ bool load_small_through_kernel(struct member *member, const void *context)
         "}\n";
 
     return load_small(member, context, "kernel=survey:out=16:blocks=1", source);
+}
+
+bool load_motion(struct member *member, const void *context)
+{
+    const struct shape frame = shape_make(FORMAT_NV12, VIDEO_WIDTH, VIDEO_HEIGHT, 3);
+    const struct through_cubatch *settings = context;
+    static struct camera camera;
+    bool right = camera_open(&camera, settings->socket, &frame, member_index(member));
+
+    while (right && (right = camera_step(&camera, settings->depth)) && member_report(member, 1))
+        continue;
+    return right;
 }
 
 /* Compares every tensor with the CPU's, then wipes it. */

@@ -2,6 +2,7 @@
 #include "proto/bounds.h"
 #include "proto/json.h"
 #include "tests/bench/loads.h"
+#include "tests/bench/opencv.h"
 #include "tests/bench/stalls.h"
 #include "tests/bench/watcher.h"
 #include "tests/support/daemon.h"
@@ -19,7 +20,7 @@
 static const char help[] =
     "Usage: cubatch-bench [--backend cuda|cpu] [--quick] [--json] [CASE]...\n\n"
     "Starts a private daemon, checks its results, and times it beside direct CUDA.\n"
-    "The cases are small, latency, video, kernel, budget_item, budget_ragged,\n"
+    "The cases are small, latency, video, motion, kernel, budget_item, budget_ragged,\n"
     "budget_video and recovery, which makes 15 faults on the GPU. With none named, it\n"
     "runs them all.\n\n"
     "  --backend cpu  times cubatch alone: there is nothing to compare it with\n"
@@ -58,6 +59,19 @@ static bool has_baselines(const struct bench *bench)
     return strcmp(bench->backend, "cuda") == 0;
 }
 
+static void report_rate(struct bench *bench, const char *name, const struct rate *rate)
+{
+    cJSON *figure = cJSON_AddObjectToObject(bench->figures, name);
+
+    (void)fprintf(bench->table, "%-36s %10.0f a second (%.0f to %.0f), %.1f us of CPU each\n", name,
+                  rate->median, rate->low, rate->high, rate->processor_us);
+    bench->failed |=
+        !cJSON_AddNumberToObject(figure, "low", round(rate->low)) ||
+        !cJSON_AddNumberToObject(figure, "median", round(rate->median)) ||
+        !cJSON_AddNumberToObject(figure, "high", round(rate->high)) ||
+        !cJSON_AddNumberToObject(figure, "cpu_us", round(rate->processor_us * 10) / 10);
+}
+
 /* Returns the median rate. */
 static double measure(struct bench *bench, const char *name, unsigned members, load_call *load,
                       const void *context)
@@ -66,13 +80,7 @@ static double measure(struct bench *bench, const char *name, unsigned members, l
 
     members = bench->quick && members > 2 ? 2 : members;
     bench->failed |= !crowd_measure(members, bench->quick ? 100 : 1000, load, context, &rate);
-    (void)fprintf(bench->table, "%-36s %10.0f a second (%.0f to %.0f)\n", name, rate.median,
-                  rate.low, rate.high);
-
-    cJSON *figure = cJSON_AddObjectToObject(bench->figures, name);
-    bench->failed |= !cJSON_AddNumberToObject(figure, "low", round(rate.low)) ||
-                     !cJSON_AddNumberToObject(figure, "median", round(rate.median)) ||
-                     !cJSON_AddNumberToObject(figure, "high", round(rate.high));
+    report_rate(bench, name, &rate);
     return rate.median;
 }
 
@@ -179,6 +187,24 @@ static void compare_video(struct bench *bench, double rate)
     (void)fprintf(bench->table, "%-36s %10.1f GB/s each way\n", "", each_way / 1e9);
     report_ratio(bench, "video_vs_link", rate / ceiling, 0.6);
 }
+
+/* The ceiling is the higher of long copies and copies of one frame's luma, with none coming back.
+ */
+static void compare_motion(struct bench *bench, double rate)
+{
+    const struct link_copies longest = {16 * MIB, 0};
+    const struct link_copies luma = {(uint64_t)VIDEO_WIDTH * VIDEO_HEIGHT, 0};
+    const double ceiling = fmax(measure(bench, "link_16_mib_up", 1, load_link, &longest) * 16 *
+                                    MIB / (double)luma.up_bytes,
+                                measure(bench, "link_luma_up", 1, load_link, &luma));
+    struct rate opencv = {0};
+
+    if (!opencv_measure_motion(bench->quick, &opencv))
+        bench->failed = !load_failed("motion_opencv.py", "it needs a Python with OpenCV");
+    report_rate(bench, "motion_opencv", &opencv);
+    report_ratio(bench, "motion_vs_opencv", rate / opencv.median, 0);
+    report_ratio(bench, "motion_vs_link", rate / ceiling, 0.75);
+}
 #define COMPARE(call) call
 #else
 #define COMPARE(call) NULL
@@ -228,6 +254,7 @@ static const struct bench_case cases[] = {
      false},
     {"latency", load_small_through_cubatch, 1, 1, COMPARE(compare_latency), false, false},
     {"video", load_video_through_cubatch, 12, VIDEO_DEPTH, COMPARE(compare_video), false, false},
+    {"motion", load_motion, 32, 3, COMPARE(compare_motion), false, false},
     {"kernel", load_small_through_kernel, 12, SMALL_DEPTH_MAX, compare_kernel, false, true},
     {"budget_item", load_one_huge_item, 1, 1, NULL, true, false},
     {"budget_ragged", load_ragged_items, 1, 1, NULL, true, false},

@@ -1,9 +1,10 @@
 # The targets always compile. They link and run with CUBATCH_FUZZ, which needs clang.
 set(runs_control 8000)
 set(runs_cubin 50000)
+set(runs_files 60000)
 set(runs_pipeline 40000)
 set(runs_ring 100000)
-set(targets control cubin pipeline ring)
+set(targets control cubin files pipeline ring)
 
 foreach(name ${targets})
   if(NOT CUBATCH_FUZZ)
@@ -16,7 +17,7 @@ foreach(name ${targets})
              ${PROJECT_BINARY_DIR}/seeds/${name})
     set_tests_properties(fuzz_${name} PROPERTIES FIXTURES_REQUIRED seeds)
   endif()
-  target_link_libraries(fuzz_${name} PRIVATE daemon support)
+  target_link_libraries(fuzz_${name} PRIVATE $<IF:$<STREQUAL:${name},files>,cli,daemon> support)
 endforeach()
 
 if(CUBATCH_FUZZ)

@@ -40,7 +40,7 @@ static void set_up(void)
                                         "mul,sum",
                                         "resize=2x9,tensor,add",
                                         "kernel=k:out=gray,stats",
-                                        "scale=2"};
+                                        "crop=3x2+1+1,blur=3,dilate=2,letterbox=5x5"};
     static struct compiled compiled = {.signature = {"k", 3, 24, {8, 4, 8}, {0, 8, 16}}};
     static struct program program = {.compiled = &compiled};
     static struct buffer buffers[] = {{&regions[2], 512, 512, false}, {&regions[2], 0, 256, true}};

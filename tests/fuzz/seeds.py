@@ -14,6 +14,8 @@ PIPELINES = [
     "convert=gray,resize=9x9:nearest,tensor,scale=2:-1,mul,sum",
     "kernel=k:1:2:out=gray:size=4x4:blocks=2,convert=bgr",
     "add",
+    "crop=5x3+1+2,letterbox=9x4:pad=7,blur=5:sigma=2,diff,background=0.5",
+    "convert=gray,threshold=9,dilate=2,erode=3,bbox",
 ]
 IMAGE = {"format": "nv12", "width": 2, "height": 2, "matrix": "bt709", "range": "full"}
 
@@ -69,6 +71,7 @@ def ring():
         entry(5, [(10, 0, 64, 0), (12, 4, 64, 0)], (1, 0, 1), flags=2),
         entry(6, [(10, 0, 27, 0), (12, 0, 500, 12), (11, 1, 216, 0)], (1, 1, 1), (2, 3, 3)),
         entry(7, [(12, 0, 27, 0)], (1, 0, 0), (3, 3, 3)),
+        entry(8, [(10, 0, 99, 9), (11, 0, 99, 7)], (1, 1, 0), (1, 6, 4)),
         entry(0, [(10, 0, 64, 0), (12, 0, 64, 0)], (1, 1, 0), flags=8),
         entry(9, [(10, 0, len(block), 0)], (1, 0, 0), flags=16) + block,
     ]
@@ -87,11 +90,29 @@ def cubin():
         return [Path(folder, "k.cubin").read_bytes()]
 
 
+def files():
+    def npy(kind, order, shape):
+        header = f"{{'descr': '{kind}', 'fortran_order': {order}, 'shape': {shape}, }}"
+        return b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header.encode() + bytes(48)
+
+    seeds = [
+        (0, b"YUV4MPEG2 W3 H1 F25:1 C420jpeg XCOLORRANGE=FULL\nFRAME\n1234567FRAME Ip\n1234567"),
+        (1, npy("|u1", True, (2, 2, 2, 3))),
+        (9, npy(">f4", False, (3, 4))),
+        (13, npy("<c8", True, (2, 3))),
+        (2, b"P3 #c\n1 2 65535 1 2 3 4 5 6"),
+        (6, b"P5 2 1 15 \1\2P4 2 1 \x80P1 2 1 01"),
+        (2, b"P7\nWIDTH 1\nHEIGHT 1\nDEPTH 3\nMAXVAL 256\nENDHDR\n\0\1\0\2\0\3"),
+        (3, bytes(20)),
+    ]
+    return [bytes([choice + piped]) + content for choice, content in seeds for piped in (0, 32)]
+
+
 def pipeline():
     return [text.encode() for text in PIPELINES]
 
 
-for target in (control, cubin, pipeline, ring):
+for target in (control, cubin, files, pipeline, ring):
     folder = Path(sys.argv[1], target.__name__)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)

@@ -122,7 +122,6 @@ static uint64_t describe(void *op, const void *parameters, const struct view *in
 /* The linker then has no need of the real one. */
 const struct step_kind step_mul = {
     .name = "fault",
-    .usage = "fault=crash|error|hang|kill",
     .needs_packed_input = true,
     .in_place_bytes = STREAM_IN_PLACE_BYTES,
     .parameters_size = sizeof(unsigned),

@@ -26,15 +26,18 @@ bool stats_are_equal(const struct cubatch_stats *a, const struct cubatch_stats *
 }
 
 static uint8_t *run_step(const struct step *step, const struct shape shapes[2],
-                         const uint8_t *bytes)
+                         const uint8_t *bytes, void **state)
 {
+    void *next_state = malloc(step_state_bytes(step, shapes) + 1);
     uint8_t *made = malloc(max_u64(shapes[1].size, PARTIAL_WORDS_MAX * sizeof(uint64_t)));
     void *op = malloc(step->kind->op_size);
 
-    if (made && op) {
+    if (made && op && next_state) {
         struct view in = view_packed(&shapes[0], (uint8_t *)bytes);
-        const struct view out = view_packed(&shapes[1], made);
+        struct view out = view_packed(&shapes[1], made);
 
+        in.state = *state;
+        out.state = next_state;
         if (step->kind->takes_second)
             in.planes[1] = in.planes[0];
         step->kind->describe(op, step->parameters, &in, &out);
@@ -43,12 +46,30 @@ static uint8_t *run_step(const struct step *step, const struct shape shapes[2],
         free(made);
         made = NULL;
     }
+    free(*state);
+    *state = next_state;
     free(op);
     return made;
 }
 
+void reference_forget(struct reference_memory *memory)
+{
+    for (unsigned i = 0; i < PIPELINE_STEPS_MAX; i++)
+        free(memory->states[i]);
+}
+
 uint8_t *reference_run(const char *text, const struct shape *in, const uint8_t *bytes,
                        struct shape *out)
+{
+    struct reference_memory memory = {0};
+    uint8_t *made = reference_run_next(text, in, bytes, out, &memory);
+
+    reference_forget(&memory);
+    return made;
+}
+
+uint8_t *reference_run_next(const char *text, const struct shape *in, const uint8_t *bytes,
+                            struct shape *out, struct reference_memory *memory)
 {
     struct shape shapes[PIPELINE_STEPS_MAX + 1] = {*in};
     struct pipeline pipeline;
@@ -58,7 +79,8 @@ uint8_t *reference_run(const char *text, const struct shape *in, const uint8_t *
         !pipeline_parse(&pipeline, text, &error) && !pipeline_shapes(&pipeline, shapes, &error);
 
     for (unsigned i = 0; ok && i < pipeline.step_count; i++) {
-        uint8_t *next = run_step(&pipeline.steps[i], &shapes[i], i ? made : bytes);
+        uint8_t *next =
+            run_step(&pipeline.steps[i], &shapes[i], i ? made : bytes, &memory->states[i]);
 
         free(made);
         made = next;
@@ -97,7 +119,7 @@ void random_step(uint64_t *seed, const struct shape *in, uint32_t side_max, char
 {
     static const char *const targets[] = {"rgb", "bgr", "gray"};
     static const char *const methods[] = {"linear", "nearest", "area"};
-    const uint32_t kind = format_infos[in->format].family == FAMILY_YUV ? 0 : random_below(seed, 4);
+    const uint32_t kind = format_infos[in->format].family == FAMILY_YUV ? 0 : random_below(seed, 9);
     const uint32_t choice = random_below(seed, 3);
     const uint32_t width = random_side(seed, side_max);
 
@@ -106,6 +128,19 @@ void random_step(uint64_t *seed, const struct shape *in, uint32_t side_max, char
     else if (kind == 1)
         (void)snprintf(text, size, "tensor=f%s:mean=0.%u%s:std=0.%u", choice ? "32" : "16", width,
                        in->channels == 3 ? "/0.456/-1" : "", 1 + random_below(seed, 999));
+    else if (kind == 2)
+        (void)snprintf(text, size, "crop=%ux%u+%u+%u", (in->width + 1) / 2,
+                       (in->height + choice) / (choice + 1), in->width / 2,
+                       choice ? in->height / 3 : 0);
+    else if (kind == 3)
+        (void)snprintf(text, size, "letterbox=%ux%u:pad=%u", width, random_side(seed, side_max),
+                       choice);
+    else if (kind == 4)
+        (void)snprintf(text, size, "blur=%u:sigma=%u", width % 20 | 1, choice);
+    else if (kind == 5)
+        (void)snprintf(text, size, "%s=%u",
+                       (const char *[]){"threshold", "dilate", "erode"}[choice],
+                       choice ? 1 + width % 9 : width % 256);
     else
         (void)snprintf(text, size, "resize=%ux%u:%s", width, random_side(seed, side_max),
                        methods[choice]);

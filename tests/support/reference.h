@@ -3,6 +3,7 @@
 #define TESTS_SUPPORT_REFERENCE_H
 
 #include "cubatch.h"
+#include "proto/bounds.h"
 #include "proto/format.h"
 
 /* By a plain loop that shares nothing with the step. */
@@ -16,6 +17,14 @@ bool stats_are_equal(const struct cubatch_stats *a, const struct cubatch_stats *
 uint8_t *reference_run(const char *text, const struct shape *in, const uint8_t *bytes,
                        struct shape *out);
 
+/* The same, for a frame that follows those that `memory` has seen. It starts as zeros. */
+struct reference_memory {
+    void *states[PIPELINE_STEPS_MAX];
+};
+uint8_t *reference_run_next(const char *text, const struct shape *in, const uint8_t *bytes,
+                            struct shape *out, struct reference_memory *memory);
+void reference_forget(struct reference_memory *memory);
+
 /* Copies a plane's rows from one pitch to another. */
 void copy_rows(uint8_t *to, uint64_t to_pitch, const uint8_t *from, uint64_t from_pitch,
                struct plane plane);
@@ -23,7 +32,8 @@ void copy_rows(uint8_t *to, uint64_t to_pitch, const uint8_t *from, uint64_t fro
 /* Any input image from 1x1 up, mostly small, with any matrix and range. */
 struct shape random_image(uint64_t *seed, uint32_t side_max);
 
-/* One image step that suits the shape, with random arguments. */
+/* One image step that makes an image or a tensor, keeps no state, and suits the shape, with random
+ * arguments. */
 void random_step(uint64_t *seed, const struct shape *in, uint32_t side_max, char *text,
                  size_t size);
 

@@ -123,7 +123,7 @@ static void add_client(unsigned index)
         struct message message = {.handle = HANDLE + work};
 
         message_set_text(&message, texts[work]);
-        assert_int_equal(holdings_open(client, &message, &error), STATUS_OK);
+        assert_int_equal(holdings_open(client, &message, &fds, &error), STATUS_OK);
     }
 }
 

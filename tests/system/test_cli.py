@@ -104,9 +104,11 @@ class Bytes(Case):
         self.assertCountEqual([record["input"] for record in records(done)], expected)
 
     def test_one_bad_input_does_not_stop_the_others(self):
-        self.write("image.PPM", b"P6 1 1 255 abc")
+        self.write("image.PPM", b"P6 1 1 255 ab")
         done = self.cubatch("run", "stats", "no\nsuch", ".", "image.PPM", self.write("ok", b"x"))
-        self.assert_exit(done, 1, "no?such: No such file", ". is a directory", "not .PPM")
+        self.assert_exit(
+            done, 1, "no?such: No such file", ". is a directory", "image.PPM is cut short"
+        )
         self.assertEqual([record["input"] for record in records(done)], ["ok"])
 
     def test_a_full_disk_is_a_failure(self):
@@ -264,6 +266,30 @@ class Usage(Case):
             self.assertIn(part, done.stdout)
         self.assert_exit(self.cubatch("--socket", "none", "run", "stats", "-"), 1, "start cubatchd")
 
+    def test_steps_are_listed_with_or_without_a_daemon(self):
+        (listed,) = records(self.cubatch("steps", "--json"))
+        names = [step["name"] for step in listed["steps"]]
+        self.assertIn(", ".join(names), self.cubatch("run", "zzz", "-").errors)
+        for arguments in (["steps"], ["--socket", "none", "steps"]):
+            text = self.cubatch(*arguments).stdout.decode()
+            self.assertTrue(
+                all(s["usage"] in text and s["summary"] in text for s in listed["steps"])
+            )
+
+    def test_a_mistyped_pipeline_is_pointed_at(self):
+        for pipeline, wrong, meant in [
+            ("convert=gray, treshold=9", "treshold", "threshold"),
+            ("convert=grey", "grey", "gray"),
+            ("resize=9x9:linaer", "linaer", "linear"),
+            ("diff,blur=5:sgima=2", "sgima", "sigma"),
+            ("Hist", "Hist", "histogram"),
+            ("stats,blur=4", "4", None),
+        ]:
+            done = self.cubatch("run", pipeline, "-")
+            self.assert_exit(done, 2, f"did you mean {meant}?" if meant else "odd")
+            text, caret = done.errors.splitlines()[1:]
+            self.assertEqual(caret.index("^"), text.index(wrong))
+
     def test_status_both_ways(self):
         self.cubatch("run", "stats", "-")
         (status,) = records(self.cubatch("status", "--json"))
@@ -290,6 +316,14 @@ class Examples(Case):
             self.assertIn(b"4194304 of 4194304 values are right, with 48 of 48 MiB", done.stdout)
             buffers = daemon.status()["buffers"]
             self.assertEqual((buffers["loads"], buffers["spills"]), (4, 0))
+
+    def test_cameras(self):
+        count = 32 if harness.BACKEND == "cuda" else 2
+        done = self.example("cameras", str(count), "4")
+        self.assert_exit(done, 0)
+        for number, line in enumerate(done.stdout.decode().splitlines()):
+            self.assertIn(f"camera {number}: motion in {0 if number % 2 else 2} of 4 frames", line)
+        self.assertEqual(number, count - 1)
 
     def test_video_threads(self):
         names = []

@@ -109,6 +109,29 @@ class Pixels(harness.DaemonTest):
         made = self.apply("resize=4x1", np.array([[0, 100]], np.uint8))
         self.assertEqual(made.tolist(), [[0, 25, 75, 100]])
 
+    def test_an_image_smaller_than_the_blur(self):
+        self.assertEqual(self.apply("blur=31", np.uint8([[77]])).tolist(), [[77]])
+
+    def test_area_rounds_as_opencv_at_whole_factors(self):
+        data = self.image(120, 240)
+        for factor in (2, 3, 4):
+            size = 240 // factor, 120 // factor
+            made = self.apply(f"resize={size[0]}x{size[1]}:area", data)
+            self.assert_within(
+                made, cv2.resize(data, size, interpolation=cv2.INTER_AREA), 0, factor
+            )
+
+    def test_an_inline_run_keeps_state_while_its_pipeline_stays(self):
+        for text, value, expected in [
+            ("diff", 9, 0),
+            ("diff", 4, 5),
+            ("erode=1", 1, 1),
+            ("diff", 7, 0),
+        ]:
+            self.assertEqual(self.apply(text, np.uint8([[value]])).item(), expected)
+        record = self.control.run("bbox", b"\0\0\0\0\1\1", format="gray", width=3, height=2)
+        self.assertEqual(record, {"nonzero": 2, "x": 1, "y": 1, "width": 2, "height": 1})
+
     def test_tensor_equals_numpy_to_the_bit(self):
         data = self.image(33, 47, 3)
         mean, std = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])

@@ -306,7 +306,7 @@ class Rings(harness.DaemonTest):
         self.assertEqual(control.result("locate", handle=buffer), {"place": "device"})
         opened = control.result("open", pipeline="mul,sum")
         dot = opened.pop("handle")
-        self.assertEqual(opened, {"record": True, "output": False, "inputs": 2})
+        self.assertEqual(opened, {"record": True, "output": False, "stateful": False, "inputs": 2})
         for flags, expected in [(MORE_FOLLOWS, (2, 55.0)), (CONTINUES, (4, 110.0))]:
             job = {"second": [(region, 8, 8, 0)], "flags": flags}
             status, (kind, *fields) = ring.run(dot, [(buffer, 0, 8, 0)], **job)

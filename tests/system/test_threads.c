@@ -185,6 +185,53 @@ TEST(every_kind_of_call_on_one_connection)
     cubatch_close(gpu);
 }
 
-FIXTURE_MAIN(cmocka_unit_test(threads_and_processes_at_once),
+struct blurrer {
+    pthread_t thread;
+    cubatch *gpu;
+    uint32_t number;
+    bool right;
+};
+
+static void *blur_often(void *argument)
+{
+    struct blurrer *own = argument;
+    const struct shape in = shape_make(FORMAT_RGB, 3 + 7 * own->number, 90 - 2 * own->number, 3);
+    uint8_t *bytes = required(malloc(2 * in.size));
+    uint64_t seed = own->number;
+    struct shape out;
+    char text[32];
+
+    (void)snprintf(text, sizeof text, "blur=%u", 2 * own->number + 1);
+    random_fill(&seed, bytes, in.size);
+    uint8_t *alone = required(reference_run(text, &in, bytes, &out));
+    const struct cubatch_job job = image_job(&in, bytes, bytes + in.size, in.size);
+
+    own->right = true;
+    for (int round = 0; round < 4; round++) {
+        memset(bytes + in.size, 0, in.size);
+        own->right &= !cubatch_run(own->gpu, text, &job, NULL) &&
+                      memcmp(bytes + in.size, alone, in.size) == 0;
+    }
+    free(alone);
+    free(bytes);
+    return NULL;
+}
+
+TEST(each_thread_has_its_own_blur_and_size)
+{
+    cubatch *gpu = connect_to(&fixture_daemon);
+    struct blurrer all[32];
+
+    for (uint32_t i = 0; i < COUNT(all); i++) {
+        all[i] = (struct blurrer){.gpu = gpu, .number = i};
+        assert_int_equal(pthread_create(&all[i].thread, NULL, blur_often, &all[i]), 0);
+    }
+    for (size_t i = 0; i < COUNT(all); i++)
+        assert_true(pthread_join(all[i].thread, NULL) == 0 && all[i].right);
+    cubatch_close(gpu);
+}
+
+FIXTURE_MAIN(cmocka_unit_test(each_thread_has_its_own_blur_and_size),
+             cmocka_unit_test(threads_and_processes_at_once),
              cmocka_unit_test(threads_that_each_connect),
              cmocka_unit_test(every_kind_of_call_on_one_connection))

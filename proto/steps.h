@@ -1,0 +1,17 @@
+/* The step table, for people. */
+#ifndef PROTO_STEPS_H
+#define PROTO_STEPS_H
+
+#include "proto/json.h"
+#include "proto/step_table.h"
+
+extern const struct step_text {
+    const char *name;
+    const char *usage;
+    const char *summary;
+} step_texts[STEP_COUNT];
+
+/* The result of `steps`, or NULL if memory runs out. */
+cJSON *steps_json(void);
+
+#endif

@@ -14,7 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 Image = NDArray[np.uint8]
-MOTION = "convert=gray resize=480x270:area blur=5 background=0.05 threshold=25 dilate=3".split()
+MOTION = [
+    "convert=gray",
+    "resize=480x270:area",
+    "blur=5",
+    "background=0.05",
+    "threshold=25",
+    "dilate=3",
+]
 WIDTH, HEIGHT, CAPTION = 320, 180, 26
 
 

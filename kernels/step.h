@@ -121,8 +121,8 @@ uint64_t sample_op_describe(struct pixel_op *op, const struct view *in, const st
 
 /* The rest of an image step's step_kind, where its calls have their fields' names. */
 #define IMAGE_STEP_FIELDS(name)                                                                    \
-    .in_place_bytes = IMAGE_IN_PLACE_BYTES, .op_size = sizeof(struct name##_op), .parse = parse,   \
-    .shape = shape, .describe = describe, .run_on_cpu = run_on_cpu
+    .in_place_bytes = IMAGE_IN_PLACE_BYTES, .op_size = sizeof(struct name##_op), .shape = shape,   \
+    .describe = describe, .run_on_cpu = run_on_cpu
 
 /* Defines run_on_cpu from NAME_sample. The op is copied, so that the compiler knows that writing
  * samples does not change it. */

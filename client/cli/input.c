@@ -14,8 +14,7 @@ static bool choose_kind(struct input *input, const char *path,
     bool is_y4m = has_extension(path, ".y4m");
     bool is_npy = has_extension(path, ".npy");
     bool is_pnm = has_extension(path, ".pgm .ppm .pnm .pbm .pam");
-    /* A pipe's name says nothing of what it carries. Two bytes say too little of what may be data.
-     */
+    /* A pipe's name says nothing. PNM's two bytes say too little of what may be plain data. */
     const bool looks = !settings->kind && !is_y4m && !is_npy && !is_pnm && !settings->raw.width &&
                        (strcmp(path, "-") == 0 || !source->is_file || !settings->takes_bytes);
 

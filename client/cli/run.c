@@ -72,7 +72,7 @@ static void run_all(struct run *run, struct streamer *first)
     pthread_t threads[THREADS_MAX];
     size_t started = 0;
 
-    run->settings.window_bytes = WINDOWS_BYTES / wanted;
+    run->settings.window_bytes = WINDOWS_BYTES / (wanted ? wanted : 1);
     progress_start(run->count, !run->outputs);
     /* With fewer threads than wanted, the inputs only take turns. */
     while (started + 1 < wanted && pthread_create(&threads[started], NULL, run_thread, run) == 0)

@@ -24,8 +24,8 @@ struct camera {
     unsigned number;
     unsigned frames;
     unsigned tensors;
-    struct cubatch_bbox last; /* in the 480x270 image */
     int status;
+    struct cubatch_bbox last; /* in the 480x270 image */
 };
 
 /* A sky, a chequered floor and some grain. The ball comes in with the third frame. */

@@ -2,8 +2,7 @@
 
 #include <stdlib.h>
 
-/* With one user: the handle of the region or of the slab's first buffer, or the state's pipeline.
- */
+/* With one user: the region's handle, the slab's first buffer, or the state's pipeline. */
 static enum status create_region(struct client *client, struct handle_table *table, uint64_t handle,
                                  bool has_descriptor, struct wire_fds *fds, struct region **created,
                                  struct error *error)
@@ -13,16 +12,16 @@ static enum status create_region(struct client *client, struct handle_table *tab
     struct region *region = calloc(1, sizeof *region);
     if (!region)
         return failure_memory(error);
-    if (table && handle_put(table, handle, region, error)) {
-        free(region);
-        return error_status(error);
-    }
     *region = (struct region){.handle = handle,
                               .session = client->session,
                               .client = client,
                               .account = client->account,
-                              .users = 1,
-                              .fd = wire_fds_take(fds)};
+                              .users = 1};
+    if (table && handle_put(table, handle, region, error)) {
+        free(region);
+        return error_status(error);
+    }
+    region->fd = wire_fds_take(fds);
     list_init(&region->recency);
     client->region_count++;
     *created = region;

@@ -32,4 +32,5 @@ EACH_SAMPLE_ON_CPU(background)
 const struct step_kind step_background = {.name = "background",
                                           .state_bytes = sizeof(float),
                                           .parameters_size = sizeof(double),
+                                          .parse = parse,
                                           IMAGE_STEP_FIELDS(background)};

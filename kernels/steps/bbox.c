@@ -4,12 +4,6 @@
 
 #include <string.h>
 
-static enum status parse(void *parameters, const struct step_arguments *arguments,
-                         struct error *error)
-{
-    return step_parse_nothing(parameters, arguments, error);
-}
-
 static enum status shape(const void *parameters, const struct shape *in, struct shape *out,
                          struct error *error)
 {
@@ -68,4 +62,5 @@ const struct step_kind step_bbox = {.name = "bbox",
                                     .partial_words = BBOX_PARTIAL_WORDS,
                                     .merge = merge,
                                     .finish = finish,
+                                    .parse = step_parse_nothing,
                                     IMAGE_STEP_FIELDS(bbox)};

@@ -107,4 +107,5 @@ static void run_on_cpu(const void *untyped)
 const struct step_kind step_convert = {.name = "convert",
                                        .parameters_size = sizeof(enum format),
                                        .reads_only_luma = reads_only_luma,
+                                       .parse = parse,
                                        IMAGE_STEP_FIELDS(convert)};

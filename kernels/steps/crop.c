@@ -72,5 +72,7 @@ static void run_on_cpu(const void *untyped)
         memcpy(sample_out(op, 0, y), op->in + y * op->in_pitch, op->width);
 }
 
-const struct step_kind step_crop = {
-    .name = "crop", .parameters_size = sizeof(struct parameters), IMAGE_STEP_FIELDS(crop)};
+const struct step_kind step_crop = {.name = "crop",
+                                    .parameters_size = sizeof(struct parameters),
+                                    .parse = parse,
+                                    IMAGE_STEP_FIELDS(crop)};

@@ -2,12 +2,6 @@
 
 #include "kernels/step.h"
 
-static enum status parse(void *parameters, const struct step_arguments *arguments,
-                         struct error *error)
-{
-    return step_parse_nothing(parameters, arguments, error);
-}
-
 static enum status shape(const void *parameters, const struct shape *in, struct shape *out,
                          struct error *error)
 {
@@ -28,4 +22,5 @@ static uint64_t describe(void *untyped, const void *parameters, const struct vie
 
 EACH_SAMPLE_ON_CPU(diff)
 
-const struct step_kind step_diff = {.name = "diff", .state_bytes = 1, IMAGE_STEP_FIELDS(diff)};
+const struct step_kind step_diff = {
+    .name = "diff", .state_bytes = 1, .parse = step_parse_nothing, IMAGE_STEP_FIELDS(diff)};

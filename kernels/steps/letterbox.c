@@ -61,4 +61,5 @@ static void run_on_cpu(const void *untyped)
 
 const struct step_kind step_letterbox = {.name = "letterbox",
                                          .parameters_size = sizeof(struct parameters),
+                                         .parse = parse,
                                          IMAGE_STEP_FIELDS(letterbox)};

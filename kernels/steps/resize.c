@@ -103,5 +103,7 @@ static void run_on_cpu(const void *untyped)
         blend_strip(&op, x, (uint32_t)min_u64(STRIP_COLUMNS, op.pixels.width - x));
 }
 
-const struct step_kind step_resize = {
-    .name = "resize", .parameters_size = sizeof(struct parameters), IMAGE_STEP_FIELDS(resize)};
+const struct step_kind step_resize = {.name = "resize",
+                                      .parameters_size = sizeof(struct parameters),
+                                      .parse = parse,
+                                      IMAGE_STEP_FIELDS(resize)};

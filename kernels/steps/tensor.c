@@ -130,5 +130,7 @@ static void run_on_cpu(const void *untyped)
         fill_channel(&op, channel);
 }
 
-const struct step_kind step_tensor = {
-    .name = "tensor", .parameters_size = sizeof(struct parameters), IMAGE_STEP_FIELDS(tensor)};
+const struct step_kind step_tensor = {.name = "tensor",
+                                      .parameters_size = sizeof(struct parameters),
+                                      .parse = parse,
+                                      IMAGE_STEP_FIELDS(tensor)};

@@ -27,5 +27,7 @@ static uint64_t describe(void *untyped, const void *level, const struct view *in
 
 EACH_SAMPLE_ON_CPU(threshold)
 
-const struct step_kind step_threshold = {
-    .name = "threshold", .parameters_size = sizeof(double), IMAGE_STEP_FIELDS(threshold)};
+const struct step_kind step_threshold = {.name = "threshold",
+                                         .parameters_size = sizeof(double),
+                                         .parse = parse,
+                                         IMAGE_STEP_FIELDS(threshold)};

@@ -79,7 +79,7 @@ enum status window_parse(struct window_parameters *window, enum window_operation
                          struct error *error);
 enum status window_shape(const void *parameters, const struct shape *in, struct shape *out,
                          struct error *error);
-uint64_t window_describe(void *op, const void *parameters, const struct view *in,
+uint64_t window_describe(void *untyped, const void *parameters, const struct view *in,
                          const struct view *out);
 void window_run_on_cpu(const void *untyped);
 

@@ -130,7 +130,8 @@ static void start_job(struct client *client, uint32_t slot, unsigned marks)
      * place of the copy. */
     memcpy(&entry, shared, first_line);
     atomic_signal_fence(memory_order_seq_cst);
-    if (ring_job_spans(&entry) > 1)
+    client->has_long_entries = ring_job_spans(&entry) > 1;
+    if (client->has_long_entries)
         memcpy(&entry.spans[1], &shared->spans[1], sizeof entry - first_line);
     atomic_signal_fence(memory_order_seq_cst);
 
@@ -165,6 +166,13 @@ static bool must_wait(const struct client *client, const struct ring_job *shared
     return (client->job_count && (shared->flags & RING_ORDERED_FLAGS)) || (open && open->has_job);
 }
 
+static void prefetch_entry(const struct client *client, uint32_t slot)
+{
+    __builtin_prefetch(&client->ring.jobs[slot]);
+    if (client->has_long_entries)
+        __builtin_prefetch(&client->ring.jobs[slot].spans[1]);
+}
+
 static uint64_t take(struct client *client, uint64_t most)
 {
     const struct ring_queue *queue = &client->ring.submitted;
@@ -183,8 +191,7 @@ static uint64_t take(struct client *client, uint64_t most)
         uint32_t slot = ring_queue_get(queue, head + i);
 
         for (; fetched < min_u64(i + PREFETCH_JOBS, count); fetched++)
-            __builtin_prefetch(
-                &client->ring.jobs[ring_queue_get(queue, head + fetched) & queue->mask]);
+            prefetch_entry(client, ring_queue_get(queue, head + fetched) & queue->mask);
         if (journal_check_slot(client->journal, &client->ring, slot, &error)) {
             control_report_broken(client, &error);
             break;

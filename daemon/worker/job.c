@@ -160,30 +160,59 @@ __attribute__((noinline)) static enum status prepare_any(struct job *job,
     return STATUS_OK;
 }
 
+/* Whether a span is a small run of bytes in a pinned region. */
+static inline bool place_small(const struct job *job, const struct ring_span *span,
+                               const struct holdings *holdings, struct place *place)
+{
+    struct region *region = handle_find(&holdings->regions, span->region);
+
+    *place = (struct place){region, span->offset, 0};
+    return !span->pitch && span->size && span->size <= job->pipeline->small_bytes && region &&
+           region->usable && region->device && span_fits(span, region->size);
+}
+
+/* The rest of prepare_small, for a user's kernel that turns plain bytes into plain bytes. */
+static bool place_small_output(struct job *job, const struct ring_span *span,
+                               const struct holdings *holdings)
+{
+    struct place *output = &job->places[1];
+
+    job->out.size = job->pipeline->keeps_size ? job->in.size : job->out.size;
+    if (!place_small(job, span, holdings, output) || span->size < job->out.size ||
+        ((job->places[0].offset | output->offset) & (step_kernel.alignment - 1U)) ||
+        places_overlap(output, job->out.size, job->places, job->in.size))
+        return false;
+    output->pitch = job->out.size;
+    job->place_count = 2;
+    job->weight = WEIGHT_USER;
+    job->piece_factor = 0;
+    job->split = NULL;
+    job->waiting_ns = 0;
+    return true;
+}
+
 /* Small items of plain bytes come by the million, and all have the same plan. This gives what
  * prepare_any would for a right one, for less, and false for any other job. */
 static bool prepare_small(struct job *job, const struct ring_job *entry,
                           const struct holdings *holdings)
 {
-    static const struct ring_job plain = {.input_spans = 1};
+    static const struct ring_job plain[] = {{.input_spans = 1},
+                                            {.input_spans = 1, .output_spans = 1}};
     const size_t start = offsetof(struct ring_job, width);
-    const struct ring_span *span = &entry->spans[0];
-    struct region *region = handle_find(&holdings->regions, span->region);
+    const bool has_output = job->pipeline->small_result.size;
 
-    if (memcmp((const char *)entry + start, (const char *)&plain + start,
+    if (memcmp((const char *)entry + start, (const char *)&plain[has_output] + start,
                offsetof(struct ring_job, deadline_ms) - start) != 0 ||
-        span->pitch || span->size == 0 || span->size > job->pipeline->small_bytes || !region ||
-        !region->usable || !region->device || !span_fits(span, region->size))
+        !place_small(job, &entry->spans[0], holdings, &job->places[0]))
         return false;
     job->weight = WEIGHT_LIGHT;
     job->planes = job->place_count = 1;
     job->packed = true;
     job->uses_device = job->has_second = job->copy_in = job->copy_out = false;
     memset(job->scratch, 0, sizeof job->scratch);
-    job->in = (struct shape){.size = span->size};
-    job->out = job->pipeline->record;
-    job->places[0] = (struct place){region, span->offset, 0};
-    return true;
+    job->in = (struct shape){.size = entry->spans[0].size};
+    job->out = job->pipeline->small_result;
+    return !has_output || place_small_output(job, &entry->spans[1], holdings);
 }
 
 enum status job_prepare(struct job *job, const struct ring_job *entry,
@@ -251,11 +280,30 @@ struct job job_piece(const struct job *job, uint64_t offset, uint64_t size)
     return piece;
 }
 
+/* Two sizes stand for any, at any address, only if a lone step reads bytes. */
+static void plan_small(struct open_pipeline *open)
+{
+    const struct step *step = open->pipeline.steps;
+    struct shape results[2];
+    struct error unused;
+
+    if (open->pipeline.step_count != 1 || step->kind->reads_floats ||
+        (!step->kind->finish && step->id != STEP_kernel))
+        return;
+    for (unsigned i = 0; i < 2; i++)
+        if (step->kind->shape(step->parameters, &(struct shape){.size = i + 1}, &results[i],
+                              &unused) ||
+            results[i].width)
+            return;
+    open->small_bytes = step->kind->in_place_bytes;
+    open->small_result = results[0];
+    open->keeps_size = results[0].size != results[1].size;
+}
+
 enum status open_pipeline_create(const char *text, uint64_t handle, struct open_pipeline **created,
                                  struct error *error)
 {
     struct open_pipeline *open = calloc(1, sizeof *open);
-    struct shape shapes[PIPELINE_STEPS_MAX + 1] = {{.size = 1}};
 
     if (!open)
         return failure_memory(error);
@@ -263,13 +311,7 @@ enum status open_pipeline_create(const char *text, uint64_t handle, struct open_
         free(open);
         return error_status(error);
     }
-    /* One byte stands for any size, at any address, only if the step reads bytes. */
-    const struct step_kind *first = open->pipeline.steps[0].kind;
-    if (first && first->finish && !first->reads_floats &&
-        !pipeline_shapes(&open->pipeline, shapes, error)) {
-        open->small_bytes = first->in_place_bytes;
-        open->record = shapes[1];
-    }
+    plan_small(open);
     open->users = 1;
     open->handle = handle;
     *created = open;

@@ -18,10 +18,11 @@
 struct open_pipeline {
     uint32_t users; /* the handle, and each job */
     uint64_t handle;
-    /* Plain bytes up to this size are read in place, and make `record` with no memory between.
-     * It is 0 for a pipeline that takes no such job. */
+    /* Plain bytes up to this size are read in place, and make `small_result` with no memory
+     * between. It is 0 for a pipeline that takes no such job. */
     uint64_t small_bytes;
-    struct shape record;
+    struct shape small_result;
+    bool keeps_size;                                /* that result is as long as the input */
     struct region *state;                           /* once it has had a frame, if it keeps any */
     struct helper *helper;                          /* for that */
     bool has_job;                                   /* likewise */

@@ -7,7 +7,7 @@
 
 static struct error error;
 static struct holdings holdings;
-static uint64_t pipeline_handles[5];
+static uint64_t pipeline_handles[7];
 static uint64_t region_handles[5];
 
 /* The first two are the same memory. The third is not pinned, and the last not yet mapped. */
@@ -25,8 +25,9 @@ static struct buffer buffer = {&slab, REGION_BYTES, REGION_BYTES, false};
 
 static int set_up(void **state)
 {
-    static const char *const texts[] = {"stats", "convert=rgb", "convert=gray,resize=3x2,tensor",
-                                        "mul", "histogram"};
+    static const char *const texts[] = {
+        "stats",    "convert=rgb",    "convert=gray,resize=3x2,tensor", "mul", "histogram",
+        "kernel=k", "kernel=k:out=16"};
     struct open_pipeline *open = NULL;
     uint64_t serial = UINT64_MAX - 1;
     int failed = 0;
@@ -58,11 +59,11 @@ static uint64_t random_size(uint64_t *seed, uint32_t usual)
 
 static struct ring_job random_entry(uint64_t *seed)
 {
-    struct ring_job entry = {.pipeline = pipeline_handles[random_below(seed, 5)],
-                             .format = (uint8_t)random_below(seed, FORMAT_COUNT + 1),
-                             .input_spans =
-                                 (uint8_t)(random_below(seed, 2) ? 1 : random_below(seed, 5)),
-                             .output_spans = (uint8_t)((random_below(seed, 8) + 5) / 6)};
+    struct ring_job entry = {
+        .pipeline = pipeline_handles[random_below(seed, COUNT(pipeline_handles))],
+        .format = (uint8_t)random_below(seed, FORMAT_COUNT + 1),
+        .input_spans = (uint8_t)(random_below(seed, 2) ? 1 : random_below(seed, 5)),
+        .output_spans = (uint8_t)((random_below(seed, 8) + 5) / 6)};
 
     entry.second_spans = entry.pipeline == pipeline_handles[3];
     entry.format = entry.second_spans ? FORMAT_BYTES : entry.format;
@@ -136,35 +137,61 @@ TEST(accepted_jobs_stay_in_bounds)
         assert_true(outcomes[status] > 100);
 }
 
-TEST(the_short_cut_for_small_items_changes_nothing)
+/* Plain bytes, mostly as the short cut wants them. */
+static struct ring_job likely_entry(uint64_t *seed, uint64_t pipeline)
 {
-    struct open_pipeline *stats = required(handle_find(&holdings.pipelines, pipeline_handles[0]));
-    const uint64_t small_bytes = stats->small_bytes;
+    struct ring_job entry = random_entry(seed);
+
+    entry.pipeline = pipeline;
+    if (random_below(seed, 4) == 0)
+        return entry;
+    entry.width = entry.height = entry.format = entry.second_spans = 0;
+    entry.input_spans = 1;
+    for (unsigned i = 0; i < 2; i++) {
+        entry.spans[i].offset &= random_below(seed, 8) ? ~UINT64_C(15) : UINT64_MAX;
+        entry.spans[i].pitch *= random_below(seed, 8) == 0;
+    }
+    return entry;
+}
+
+static void compare_with_the_short_cut(uint64_t pipeline)
+{
+    struct open_pipeline *open = required(handle_find(&holdings.pipelines, pipeline));
+    const uint64_t small_bytes = open->small_bytes;
     uint64_t seed = 2;
-    unsigned accepted = 0;
+    unsigned in_place = 0;
 
     assert_true(small_bytes >= REGION_BYTES);
-    for (int round = 0; round < 300000; round++) {
-        const struct ring_job entry = random_entry(&seed);
+    for (int round = 0; round < 100000; round++) {
+        const struct ring_job entry = likely_entry(&seed, pipeline);
         struct job jobs[2];
         enum status statuses[2];
 
         memset(jobs, 0, sizeof jobs);
         for (int i = 0; i < 2; i++) {
-            stats->small_bytes = i ? small_bytes : 0;
+            open->small_bytes = i ? small_bytes : 0;
             statuses[i] = job_prepare(&jobs[i], &entry, &holdings, &error);
         }
         assert_int_equal(statuses[0], statuses[1]);
         if (statuses[0] == STATUS_OK && entry.format == FORMAT_BYTES) {
             assert_memory_equal(&jobs[0], &jobs[1], offsetof(struct job, copy_out) + 1);
             assert_memory_equal(jobs[0].scratch, jobs[1].scratch, sizeof jobs[0].scratch);
-            assert_memory_equal(jobs[0].places, jobs[1].places, sizeof jobs[0].places);
+            assert_memory_equal(jobs[0].places, jobs[1].places,
+                                jobs[0].place_count * sizeof *jobs[0].places);
             assert_true(jobs[0].in.size == jobs[1].in.size &&
+                        jobs[0].out.size == jobs[1].out.size &&
                         jobs[0].out.format == jobs[1].out.format);
-            accepted++;
+            in_place += !jobs[0].uses_device;
         }
     }
-    assert_true(accepted > 500);
+    assert_true(in_place > 200);
+}
+
+TEST(the_short_cut_for_small_items_changes_nothing)
+{
+    compare_with_the_short_cut(pipeline_handles[0]);
+    compare_with_the_short_cut(pipeline_handles[5]);
+    compare_with_the_short_cut(pipeline_handles[6]);
 }
 
 TEST(a_freed_or_foreign_handle_finds_nothing)

@@ -181,9 +181,9 @@ bool pnm_read_pixels(struct source *source, const struct pnm *pnm, uint8_t *pixe
                         "sample %" PRIu64 " of %s is not a number from 0 to its maxval, %" PRIu32,
                         at, source->name, pnm->maxval);
         /* In a bitmap, 1 is black. */
-        pixels[at] = pnm->kind == TEXT_BITS || pnm->kind == BINARY_BITS
-                         ? (uint8_t)(value - 1)
-                         : (uint8_t)((2 * value * UINT8_MAX + pnm->maxval) / (2 * pnm->maxval));
+        pixels[at] = (uint8_t)(pnm->kind == TEXT_BITS || pnm->kind == BINARY_BITS
+                                   ? value - 1
+                                   : (2 * value * UINT8_MAX + pnm->maxval) / (2 * pnm->maxval));
     }
     return true;
 }

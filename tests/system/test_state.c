@@ -107,11 +107,11 @@ struct crowd {
     _Atomic uint64_t frames[CAMERAS_MAX];
 };
 
-/* Waits until each camera from `first` on has had two more films' records checked. */
-static void let_them_run(struct crowd *crowd, unsigned first, unsigned count)
+/* Waits until each camera from `first` on has had that many more records checked. */
+static void let_them_run(struct crowd *crowd, unsigned first, unsigned count, unsigned frames)
 {
     for (unsigned i = first; i < count; i++) {
-        const uint64_t wanted = atomic_load(&crowd->frames[i]) + (uint64_t)2 * CAMERA_FRAMES;
+        const uint64_t wanted = atomic_load(&crowd->frames[i]) + frames;
 
         for (int waited = 0; waited < 60000 && atomic_load(&crowd->frames[i]) < wanted; waited++)
             sleep_ms(1);
@@ -144,18 +144,21 @@ TEST(cameras_stay_right_while_others_and_the_worker_are_killed)
         }
         _exit(EXIT_SUCCESS);
     }
-    let_them_run(crowd, 0, count);
+    let_them_run(crowd, 0, count, 2 * CAMERA_FRAMES);
     assert_false(kill(children[0], SIGKILL) || kill(children[1], SIGSTOP));
-    let_them_run(crowd, 2, count);
+    let_them_run(crowd, 2, count, 2 * CAMERA_FRAMES);
     for (int kills = 1; kills <= (is_on_gpu() ? 3 : 15); kills++) {
         sleep_ms(random_below(&seed, 40));
         assert_int_equal(kill(worker_of(&daemon), SIGKILL), 0);
         assert_status_becomes(&daemon, "worker", "restarts", kills);
         assert_status_becomes(&daemon, NULL, "ready", 1);
         sleep_ms(is_on_gpu() ? 500 : 0);
+        /* A job that is running at eight kills fails, and on a slow machine one could be. */
+        if (kills % 3 == 0)
+            let_them_run(crowd, 2, count, 1);
     }
     assert_int_equal(kill(children[1], SIGCONT), 0);
-    let_them_run(crowd, 1, count);
+    let_them_run(crowd, 1, count, 2 * CAMERA_FRAMES);
     atomic_store(&crowd->stop, true);
     for (unsigned i = 0; i < count; i++)
         assert_int_equal(child_succeeded(children[i]), i > 0);

@@ -11,6 +11,7 @@ target_link_libraries(cubatch_shared PRIVATE dep::cjson Threads::Threads)
 target_link_options(cubatch_shared PRIVATE
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/lib/exports.map)
 set_target_properties(cubatch_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+                      EXPORT_NAME cubatch
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/lib/exports.map)
 
 # One object whose inner symbols are local, so that none can clash with a program's own.
@@ -23,13 +24,15 @@ target_link_libraries(cubatch_static INTERFACE dep::cjson Threads::Threads)
 
 foreach(library cubatch_shared cubatch_static)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME cubatch LINKER_LANGUAGE C)
-  target_include_directories(${library} INTERFACE include)
+  target_include_directories(${library} INTERFACE
+                             $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 endforeach()
 
-add_library(cli STATIC cli/code.c cli/common.c cli/decoder.c cli/frame.c cli/input.c
-            cli/input_array.c cli/launch.c cli/npy.c cli/operand.c cli/outfile.c cli/outputs.c
-            cli/pnm.c cli/progress.c cli/records.c cli/run.c cli/run_options.c cli/sink.c
-            cli/source.c cli/status.c cli/steps.c cli/stream.c cli/y4m.c)
+add_library(cli STATIC cli/code.c cli/common.c cli/decoder.c cli/doctor.c cli/fields.c cli/frame.c
+            cli/input.c cli/input_array.c cli/launch.c cli/npy.c cli/operand.c cli/outfile.c
+            cli/outputs.c cli/pnm.c cli/progress.c cli/prometheus.c cli/records.c cli/run.c
+            cli/run_options.c cli/sink.c cli/source.c cli/status.c cli/steps.c cli/stream.c
+            cli/top.c cli/y4m.c)
 # Static, so that the command runs from wherever it is installed.
 target_link_libraries(cli PUBLIC cubatch_static)
 add_executable(cubatch cli/main.c)
@@ -41,5 +44,6 @@ foreach(example cameras particles ragged_stats resident_buffers video_threads)
   set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
 endforeach()
 
-install(TARGETS cubatch cubatch_shared cubatch_static)
+install(TARGETS cubatch cubatch_static)
+install(TARGETS cubatch_shared EXPORT cubatch INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES include/cubatch.h ../proto/cubatch_kernel.h TYPE INCLUDE)

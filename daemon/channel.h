@@ -60,6 +60,8 @@ enum slab_place {
 struct memory_limits {
     uint64_t device_bytes;
     uint64_t user_device_bytes;
+    double device_share; /* these two are of the whole device, in place of the bytes */
+    double user_device_share;
     uint64_t wait_ns; /* that a job may go without the memory it needs */
 };
 

@@ -11,6 +11,8 @@
     X(jobs, failed, TOTAL)                                                                         \
     X(jobs, streamed, TOTAL)                                                                       \
     X(jobs, staged, TOTAL)                                                                         \
+    X(jobs, queued_us, TOTAL)                                                                      \
+    X(jobs, running_us, TOTAL)                                                                     \
     X(batches, launched, TOTAL)                                                                    \
     X(batches, shared, TOTAL)                                                                      \
     X(batches, jobs, TOTAL)                                                                        \

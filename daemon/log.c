@@ -3,9 +3,28 @@
 #include "proto/utf8.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-void log_line(const char *format, ...)
+/* The variable is inherited, so it may describe a stream that is not this one. */
+static bool goes_to_the_journal(void)
+{
+    const char *named = getenv("JOURNAL_STREAM");
+    struct stat stream;
+    char own[48];
+
+    if (!named || fstat(STDERR_FILENO, &stream) < 0)
+        return false;
+    (void)snprintf(own, sizeof own, "%llu:%llu", (unsigned long long)stream.st_dev,
+                   (unsigned long long)stream.st_ino);
+    return strcmp(own, named) == 0;
+}
+
+void log_at(int priority, const char *format, ...)
 {
     char text[768] = "";
     va_list arguments;
@@ -15,5 +34,8 @@ void log_line(const char *format, ...)
     va_end(arguments);
     utf8_make_printable(text);
     /* There is nowhere to report a failure to log. */
-    (void)fprintf(stderr, "cubatchd: %s\n", text);
+    if (goes_to_the_journal())
+        (void)fprintf(stderr, "<%d>%s\n", priority, text);
+    else
+        (void)fprintf(stderr, "cubatchd: %s\n", text);
 }

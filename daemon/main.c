@@ -1,3 +1,4 @@
+#include "daemon/diagnose.h"
 #include "daemon/options.h"
 #include "daemon/recipe.h"
 #include "daemon/supervisor/supervisor.h"
@@ -7,6 +8,7 @@
 
 int main(int argc, char **argv)
 {
+    struct settings settings;
     struct options options;
     int exit_code = 0;
 
@@ -14,7 +16,9 @@ int main(int argc, char **argv)
         return worker_main();
     if (argc == 3 && strcmp(argv[1], COMPILER_ARGUMENT) == 0)
         return compiler_main(argv[2]);
-    if (!options_parse(&options, argc, argv, &exit_code))
+    if (argc > 1 && strcmp(argv[1], DIAGNOSE_ARGUMENT) == 0)
+        return diagnose_main(argc - 2, argv + 2);
+    if (!options_parse(&options, &settings, argc, argv, &exit_code))
         return exit_code;
-    return supervisor_main(&options);
+    return supervisor_main(&options, &settings);
 }

@@ -7,8 +7,8 @@ list(REMOVE_ITEM cpu_steps steps/kernel.c)
 list(APPEND cpu_steps steps/array.c steps/window.c)
 list(TRANSFORM cpu_steps APPEND u OUTPUT_VARIABLE cuda_steps)
 
-add_library(kernels STATIC backend.c backend_cpu.c gpu_probe.c pipeline.c spelling.c step.c
-            user_step.c
+add_library(kernels STATIC backend.c backend_cpu.c diagnosis.c diagnosis_device.c gpu_probe.c
+            pipeline.c spelling.c step.c user_step.c
             compile/compile.c compile/cubin.c compile/headers.c compile/nvrtc.c compile/ptx.c
             compile/toolkit.c ${cpu_steps})
 target_link_libraries(kernels PUBLIC proto m ${CMAKE_DL_LIBS})

@@ -1,6 +1,9 @@
 #include "kernels/backend.h"
 
+#include "kernels/diagnosis.h"
 #include "kernels/gpu_probe.h"
+
+#include <stddef.h>
 
 const char *const backend_choice_names[3] = {
     [BACKEND_AUTO] = "auto", [BACKEND_CUDA] = "cuda", [BACKEND_CPU] = "cpu"};
@@ -28,7 +31,7 @@ void backend_warm_up(enum backend_choice choice)
 enum status backend_open(enum backend_choice choice, unsigned device, const char *root,
                          struct backend **backend, struct error *error)
 {
-    struct error obstacle;
+    struct findings findings = {0};
     bool absent = false;
 
     if (choice == BACKEND_CPU)
@@ -40,8 +43,13 @@ enum status backend_open(enum backend_choice choice, unsigned device, const char
             return backend_open_cpu(backend, error);
         return failure(error, STATUS_DEVICE, "this machine has no NVIDIA GPU: %s", error->message);
     }
-    if (gpu_check_access(root, &obstacle))
-        return failure(error, STATUS_DEVICE, "the GPU is present but unusable: %s; %s",
-                       obstacle.message, error->message);
-    return failure(error, STATUS_DEVICE, "the GPU is present but unusable: %s", error->message);
+    diagnose_files(root, NULL, &findings);
+    diagnose_start_failure(error, &findings);
+
+    /* The first cause is the deepest, and CUDA's own word for it is often "unknown error". */
+    const struct finding *first = findings_first_failure(&findings);
+    const bool is_cudas = first == &findings.items[findings.count - 1];
+    return failure(error, STATUS_DEVICE, "the GPU is present but unusable: %s; try: %s%s%s",
+                   first->detail, first->remedy, is_cudas ? "" : "; ",
+                   is_cudas ? "" : error->message);
 }

@@ -3,9 +3,7 @@
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 typedef bool path_test(const char *path);
 
@@ -44,36 +42,9 @@ static bool is_nvidia_gpu(const char *pci_device)
            file_starts_with(pci_device, "class", "0x03");
 }
 
-static bool is_accessible(const char *path)
-{
-    return access(path, R_OK | W_OK) == 0;
-}
-
 bool gpu_is_present(const char *root)
 {
     return any_path(root, "/dev/nvidia[0-9]*", NULL) ||
            any_path(root, "/proc/driver/nvidia/gpus/*", NULL) ||
            any_path(root, "/sys/bus/pci/devices/*", is_nvidia_gpu);
-}
-
-enum status gpu_check_access(const char *root, struct error *error)
-{
-    static const struct {
-        const char *pattern;
-        const char *name;
-    } nodes[] = {{"/dev/nvidiactl", "/dev/nvidiactl"},
-                 {"/dev/nvidia[0-9]*", "/dev/nvidia0"},
-                 {"/dev/nvidia-uvm", "/dev/nvidia-uvm"}};
-    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
-
-    for (size_t i = 0; i < sizeof nodes / sizeof nodes[0]; i++) {
-        if (!any_path(root, nodes[i].pattern, NULL))
-            return failure(error, STATUS_DEVICE, "%s is missing", nodes[i].name);
-        if (!any_path(root, nodes[i].pattern, is_accessible))
-            return failure(error, STATUS_DEVICE, "this user cannot read and write %s",
-                           nodes[i].name);
-    }
-    if (visible)
-        return failure(error, STATUS_DEVICE, "CUDA_VISIBLE_DEVICES is \"%.40s\"", visible);
-    return STATUS_OK;
 }

@@ -39,7 +39,7 @@ void spelling_suggest(const char *typed, size_t length, const char *words,
     *suggestion = '\0';
     length = min_u64(length, WORD_MAX);
     for (size_t count = 0; *(words += strcspn(words, LETTERS)); words += count) {
-        count = strspn(words, LETTERS "0123456789");
+        count = strspn(words, LETTERS "0123456789-");
         if (count < 3 || count > WORD_MAX)
             continue;
         const uint64_t edits = count_edits(typed, length, words, count);

@@ -18,17 +18,20 @@ need_header() { # HEADER PACKAGE
     printf '#include <%s>\n' "$1" | "${CC:-cc}" -E - >/dev/null 2>&1 || missing+=("$2")
 }
 
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
 # Returns 1 if the packages could not be installed.
 install_missing() {
-    local packages as_root=()
+    local packages
     ((${#missing[@]})) || return 0
     mapfile -t packages < <(printf '%s\n' "${missing[@]}" | sort -u)
     missing=()
     echo "Installing ${packages[*]}"
-    ((EUID == 0)) || as_root=(sudo)
     # An unrelated source that fails to update need not stop the install.
-    "${as_root[@]}" apt-get update -qq || true
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    as_root apt-get update -qq || true
+    as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${packages[@]}" >/dev/null && return 0
     echo "${0##*/}: could not install ${packages[*]}" >&2
     return 1
@@ -49,6 +52,7 @@ need_build_tools() {
     need_program cmake cmake
     need_header uv.h libuv1-dev
     need_header cjson/cJSON.h libcjson-dev
+    need_header systemd/sd-daemon.h libsystemd-dev
 }
 
 # On its own, since it is in Debian's non-free and Ubuntu's multiverse, which may not be enabled.

@@ -22,9 +22,28 @@ void json_unlock(void)
     pthread_mutex_unlock(&lock);
 }
 
-static enum status malformed(struct error *error, const char *cause, size_t at)
+struct text {
+    const char *bytes;
+    size_t length;
+    bool is_file; /* and so has lines */
+};
+
+static enum status malformed(struct error *error, const struct text *source, const char *cause,
+                             size_t at)
 {
-    return failure(error, STATUS_BAD_REQUEST, "malformed JSON: %s at byte %zu", cause, at + 1);
+    size_t line = 1;
+    size_t start = 0;
+
+    if (!source->is_file)
+        return failure(error, STATUS_BAD_REQUEST, "malformed JSON: %s at byte %zu", cause, at + 1);
+    for (size_t i = 0; i < at && i < source->length; i++) {
+        line += source->bytes[i] == '\n';
+        start = source->bytes[i] == '\n' ? i + 1 : start;
+    }
+    return failure(error, STATUS_BAD_REQUEST,
+                   "malformed JSON: %s at line %zu, column %zu; JSON has no comments, and no comma "
+                   "after the last item",
+                   cause, line, at - start + 1);
 }
 
 static bool is_space(char c)
@@ -33,9 +52,10 @@ static bool is_space(char c)
 }
 
 /* Moves `*position` from a string's opening quote to its closing one. */
-static enum status scan_string(const char *text, size_t length, size_t *position,
-                               struct error *error)
+static enum status scan_string(const struct text *source, size_t *position, struct error *error)
 {
+    const char *text = source->bytes;
+    const size_t length = source->length;
     size_t at = *position + 1;
 
     while (at < length && text[at] != '"') {
@@ -43,40 +63,40 @@ static enum status scan_string(const char *text, size_t length, size_t *position
             (unsigned char)text[at] < 0x80 ? 1 : utf8_sequence_length(text + at, length - at);
 
         if (step == 0)
-            return malformed(error, "a byte that is not UTF-8", at);
+            return malformed(error, source, "a byte that is not UTF-8", at);
         if ((unsigned char)text[at] < 0x20)
-            return malformed(error, "a control character in a string", at);
+            return malformed(error, source, "a control character in a string", at);
         if (text[at] == '\\') {
             /* cJSON reads any \u without four hex digits as \u0000, and ends the string there. */
             if (length - at >= 6 && text[at + 1] == 'u') {
                 char digits[5] = {text[at + 2], text[at + 3], text[at + 4], text[at + 5]};
 
                 if (strspn(digits, "0123456789abcdefABCDEF") < 4 || strcmp(digits, "0000") == 0)
-                    return malformed(error, "\\u0000 or a broken \\u escape", at);
+                    return malformed(error, source, "\\u0000 or a broken \\u escape", at);
             }
             step = 2;
         }
         at += step;
     }
     if (at >= length)
-        return malformed(error, "a string without its closing quote", *position);
+        return malformed(error, source, "a string without its closing quote", *position);
     *position = at;
     return STATUS_OK;
 }
 
 /* Bounds the work and the memory of the parse that follows. */
-static enum status scan(const char *text, size_t length, struct error *error)
+static enum status scan(const struct text *source, struct error *error)
 {
     size_t depth = 0;
     size_t values = 0;
 
-    for (size_t at = 0; at < length; at++) {
-        char c = text[at];
+    for (size_t at = 0; at < source->length; at++) {
+        char c = source->bytes[at];
 
-        if (c == '"' && scan_string(text, length, &at, error))
+        if (c == '"' && scan_string(source, &at, error))
             return STATUS_BAD_REQUEST;
         if ((unsigned char)c < 0x20 && !is_space(c))
-            return malformed(error, "a control character", at);
+            return malformed(error, source, "a control character", at);
         if ((c == '{' || c == '[') && ++depth > JSON_DEPTH_MAX)
             return failure(error, STATUS_LIMIT, "the JSON nests more than %u deep", JSON_DEPTH_MAX);
         if ((c == '}' || c == ']') && depth)
@@ -97,10 +117,12 @@ static const char *find_repeated_key(const cJSON *object)
     return NULL;
 }
 
-enum status json_parse_object(const char *text, size_t length, cJSON **object, struct error *error)
+static enum status parse(const struct text *source, cJSON **object, struct error *error)
 {
+    const char *text = source->bytes;
+    const size_t length = source->length;
     const char *end = text;
-    enum status status = scan(text, length, error);
+    enum status status = scan(source, error);
 
     if (status)
         return status;
@@ -112,19 +134,33 @@ enum status json_parse_object(const char *text, size_t length, cJSON **object, s
     if (!value && out_of_memory)
         return failure_memory(error);
     if (!value)
-        return malformed(error, "unexpected text or end of line", (size_t)(end - text));
+        return malformed(error, source,
+                         source->is_file ? "unexpected text or end"
+                                         : "unexpected text or end of line",
+                         (size_t)(end - text));
     while (end < text + length && is_space(*end))
         end++;
 
     const char *repeated = cJSON_IsObject(value) ? find_repeated_key(value) : NULL;
     if (end < text + length)
-        status = malformed(error, "text after the value", (size_t)(end - text));
+        status = malformed(error, source, "text after the value", (size_t)(end - text));
     else if (!cJSON_IsObject(value))
-        status = failure(error, STATUS_BAD_REQUEST, "a line must be a JSON object");
+        status = failure(error, STATUS_BAD_REQUEST, "%s must be a JSON object",
+                         source->is_file ? "it" : "a line");
     else if (repeated)
         status = failure(error, STATUS_BAD_REQUEST, "the key \"%.64s\" appears twice", repeated);
     *object = json_keep_if(value, status == STATUS_OK);
     return status;
+}
+
+enum status json_parse_object(const char *text, size_t length, cJSON **object, struct error *error)
+{
+    return parse(&(struct text){text, length, false}, object, error);
+}
+
+enum status json_parse_file(const char *text, size_t length, cJSON **object, struct error *error)
+{
+    return parse(&(struct text){text, length, true}, object, error);
 }
 
 char *json_print_line(const cJSON *value, size_t *length)

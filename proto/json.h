@@ -16,6 +16,9 @@
  * strings, repeated keys and trailing text. */
 enum status json_parse_object(const char *text, size_t length, cJSON **object, struct error *error);
 
+/* The same, with a line and a column in place of a byte in its errors. */
+enum status json_parse_file(const char *text, size_t length, cJSON **object, struct error *error);
+
 /* One line with its newline, for free(), or NULL if memory runs out. */
 char *json_print_line(const cJSON *value, size_t *length);
 

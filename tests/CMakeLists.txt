@@ -46,10 +46,12 @@ register_on_both(kernels unit test_kernels)
 
 add_library(fixture STATIC support/fixture.c support/stage.c)
 target_link_libraries(fixture PUBLIC support dep::cmocka cubatch_shared)
-foreach(name buffers calls faults pieces queue state threads)
+foreach(name buffers calls faults pieces queue threads)
   build_test(${name} system fixture)
   register_on_both(${name} "system;threads" test_${name})
 endforeach()
+build_test(state system fixture)
+register_on_both(state system test_state)
 build_test(huge system fixture)
 register_on_both(huge huge test_huge)
 set_tests_properties(huge.cpu huge.cuda PROPERTIES RUN_SERIAL TRUE)
@@ -91,7 +93,8 @@ set_tests_properties(launches.cpu PROPERTIES LABELS "system;threads")
 
 register_on_both(bench system cubatch-bench --quick --backend)
 
-foreach(name arrays broken_clients cli cli_kernels combinations compiler daemon files pixels protocol quotas)
+foreach(name arrays broken_clients cli cli_kernels combinations compiler config daemon files
+             operator pixels protocol quotas service)
   register_on_both(${name} system ${CUBATCH_PYTHON} test_${name}.py)
 endforeach()
 register(install packaging ${CUBATCH_PYTHON} test_install.py cpu)

@@ -19,7 +19,8 @@ find_python() {
 need_build_tools
 need_header cmocka.h libcmocka-dev
 need_program pgrep procps
-has_gpu || need_program ffmpeg ffmpeg # without it, its tests skip
+has_gpu || need_program ffmpeg ffmpeg # without these two, their tests skip
+has_gpu || need_program systemd-socket-activate systemd
 find_python >/dev/null || missing+=(python3-opencv python3-numpy)
 install_missing || exit 1
 if has_gpu; then install_toolkit; fi

@@ -51,31 +51,24 @@ int complain_of_option(const char *command, int option, char **argv)
     return EXIT_USAGE;
 }
 
-int parse_report_options(const char *command, const char *help, int argc, char **argv,
-                         const char **socket, bool *as_json)
+int take_common_option(const char *command, const char *help, int option, char **argv,
+                       const char **socket)
 {
-    static const struct option options[] = {{"json", no_argument, NULL, 'j'},
-                                            {"socket", required_argument, NULL, 's'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
-
-    for (int option = 0; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        if (option == 'j') {
-            *as_json = true;
-        } else if (option == 's') {
-            *socket = optarg;
-        } else if (option == 'h') {
-            printf("%s", help);
-            return finish_output(EXIT_SUCCESS);
-        } else {
-            return complain_of_option(command, option, argv);
-        }
+    if (option == 'h') {
+        printf("%s", help);
+        return finish_output(EXIT_SUCCESS);
     }
-    if (optind < argc) {
-        complain("%s takes no argument, and got %s", command, argv[optind]);
-        return EXIT_USAGE;
-    }
+    if (option != 's')
+        return complain_of_option(command, option, argv);
+    *socket = optarg;
     return -1;
+}
+
+bool refuse_operands(const char *command, int argc, char **argv)
+{
+    if (optind < argc)
+        complain("%s takes no argument, and got %s", command, argv[optind]);
+    return optind < argc;
 }
 
 int finish_output(int exit_code)

@@ -30,9 +30,12 @@ void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Complains of getopt_long's ':' or '?'. Returns EXIT_USAGE. */
 int complain_of_option(const char *command, int option, char **argv);
 
-/* For a command with only --json and --socket. Returns an exit code, or -1 to go on. */
-int parse_report_options(const char *command, const char *help, int argc, char **argv,
-                         const char **socket, bool *as_json);
+/* For 's', 'h', or one that is wrong. Returns an exit code, or -1 to go on. */
+int take_common_option(const char *command, const char *help, int option, char **argv,
+                       const char **socket);
+
+/* Complains, and is true, if anything follows the options. */
+bool refuse_operands(const char *command, int argc, char **argv);
 
 /* Flushes standard output. Returns `exit_code`, or 1 if anything could not be written. */
 int finish_output(int exit_code);
@@ -61,6 +64,8 @@ int run_main(int argc, char **argv, const char *socket);
 int launch_main(int argc, char **argv, const char *socket);
 int steps_main(int argc, char **argv, const char *socket);
 int status_main(int argc, char **argv, const char *socket);
+int top_main(int argc, char **argv, const char *socket);
+int doctor_main(int argc, char **argv, const char *socket);
 
 /* Prints the steps of the daemon, or of this release if `gpu` is NULL. Returns an exit code. */
 int steps_show(cubatch *gpu, bool as_json);

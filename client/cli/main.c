@@ -15,6 +15,8 @@ static const struct {
     {"launch", "run a kernel of your own on .npy arrays", launch_main},
     {"steps", "list the steps that a pipeline can have", steps_main},
     {"status", "show what the daemon is doing", status_main},
+    {"top", "watch its clients, rates and latency", top_main},
+    {"doctor", "find why the GPU or the daemon cannot be used", doctor_main},
 };
 
 enum {

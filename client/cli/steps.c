@@ -3,6 +3,7 @@
 
 #include <cjson/cJSON.h>
 #include <cubatch.h>
+#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -54,12 +55,22 @@ int steps_show(cubatch *gpu, bool as_json)
 
 int steps_main(int argc, char **argv, const char *socket)
 {
+    static const struct option options[] = {{"json", no_argument, NULL, 'j'},
+                                            {"socket", required_argument, NULL, 's'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     bool as_json = false;
     cubatch *gpu = NULL;
-    int exit_code = parse_report_options("cubatch steps", help, argc, argv, &socket, &as_json);
+    int exit_code = -1;
 
-    if (exit_code >= 0)
-        return exit_code;
+    for (int option = 0;
+         exit_code < 0 && (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;)
+        if (option == 'j')
+            as_json = true;
+        else
+            exit_code = take_common_option("cubatch steps", help, option, argv, &socket);
+    if (exit_code >= 0 || refuse_operands("cubatch steps", argc, argv))
+        return exit_code >= 0 ? exit_code : EXIT_USAGE;
     /* A failure leaves it NULL. */
     (void)cubatch_connect(socket, &gpu);
     exit_code = steps_show(gpu, as_json);

@@ -251,6 +251,9 @@ void cubatch_close(cubatch *gpu);
 /* The daemon's status as one line of JSON. The caller frees it with free(). */
 int cubatch_daemon_status(cubatch *gpu, char **json);
 
+/* The same for the clients that this user may see. */
+int cubatch_list_clients(cubatch *gpu, char **json);
+
 /* The same for the steps that it has. With a NULL `gpu`, those of this release. */
 int cubatch_list_steps(cubatch *gpu, char **json);
 

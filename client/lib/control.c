@@ -172,6 +172,11 @@ int cubatch_daemon_status(cubatch *gpu, char **json)
     return ask_for_json(gpu, "status", json, last_error());
 }
 
+int cubatch_list_clients(cubatch *gpu, char **json)
+{
+    return ask_for_json(gpu, "clients", json, last_error());
+}
+
 int cubatch_list_steps(cubatch *gpu, char **json)
 {
     if (!json)

@@ -57,6 +57,7 @@ static enum status add(struct session *session, enum asset_kind kind, const stru
     memcpy(asset->text, text, text_size);
     session->supervisor->asset_counts[kind]++;
     session->supervisor->asset_bytes[kind] += fields->size;
+    session->asset_bytes[kind] += fields->size;
     return STATUS_OK;
 }
 
@@ -286,6 +287,7 @@ void asset_destroy(struct session *session, enum asset_kind kind, uint64_t handl
         return;
     session->supervisor->asset_counts[kind]--;
     session->supervisor->asset_bytes[kind] -= asset->size;
+    session->asset_bytes[kind] -= asset->size;
     user_refund(session->user, QUOTA_HANDLES, 1);
     user_refund(session->user, QUOTA_PINNED, asset->pin ? asset->size : 0);
     leave_slab(session, asset);

@@ -267,8 +267,8 @@ struct catalog_entry *catalog_find(const struct catalog *catalog, uint64_t id)
 void catalog_count_fault(struct catalog *catalog, const uint64_t ids[PIPELINE_KERNELS_MAX],
                          uint64_t now_ns)
 {
-    const struct options *options = catalog->supervisor->options;
-    const uint64_t period_ns = options->quarantine_ms * NS_PER_MS;
+    const struct settings *settings = &catalog->supervisor->settings;
+    const uint64_t period_ns = settings->quarantine_ms * NS_PER_MS;
 
     for (unsigned i = 0; i < PIPELINE_KERNELS_MAX; i++) {
         struct catalog_entry *entry = catalog_find(catalog, ids[i]);
@@ -278,7 +278,7 @@ void catalog_count_fault(struct catalog *catalog, const uint64_t ids[PIPELINE_KE
             continue;
         entry->faults = now_ns - entry->last_fault_ns < period_ns ? entry->faults + 1 : 1;
         entry->last_fault_ns = now_ns;
-        if (entry->faults >= options->quarantine_faults) {
+        if (entry->faults >= settings->quarantine_faults) {
             entry->quarantined_until_ns = now_ns + period_ns;
             log_line("kernel %.64s has cost %u workers, and is quarantined for %" PRIu64 " s",
                      entry->answer->signature.name, entry->faults, period_ns / NS_PER_S);

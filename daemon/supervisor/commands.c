@@ -5,6 +5,7 @@
 #include "daemon/supervisor/items.h"
 #include "daemon/supervisor/load.h"
 #include "daemon/supervisor/report.h"
+#include "daemon/supervisor/roster.h"
 #include "kernels/pipeline.h"
 #include "proto/ring.h"
 #include "proto/shm.h"
@@ -25,6 +26,14 @@ static enum status do_status(struct connection *connection, const cJSON *request
 {
     (void)request, (void)error;
     connection_succeed(connection, report_status(connection->supervisor));
+    return STATUS_OK;
+}
+
+static enum status do_clients(struct connection *connection, const cJSON *request,
+                              struct error *error)
+{
+    (void)request, (void)error;
+    connection_succeed(connection, roster_list(connection));
     return STATUS_OK;
 }
 
@@ -228,6 +237,7 @@ static const struct command {
 } commands[] = {
     {"run", inline_run_start, false, {"pipeline", SHAPE_KEYS, "data", "second"}},
     {"status", do_status, false, {NULL}},
+    {"clients", do_clients, false, {NULL}},
     {"steps", do_steps, false, {NULL}},
     {"describe", do_describe, false, {"pipeline", SHAPE_KEYS, "size"}},
     {"attach", do_attach, false, {"version"}},
@@ -296,6 +306,8 @@ static enum status dispatch(struct connection *connection, const cJSON *request,
                        name);
     if (check_keys(command, request, error))
         return error_status(error);
+    if (connection->supervisor->drain.active && command->call != do_status)
+        return failure(error, STATUS_DISCONNECTED, "the daemon is stopping");
     if (command->changes_session) {
         if (!connection->session)
             return failure(error, STATUS_BAD_REQUEST, "%s needs a ring: send attach first", name);
@@ -312,6 +324,8 @@ void commands_handle(struct connection *connection, const char *line, size_t len
     cJSON *request = NULL;
     struct error error;
 
+    /* A drain waits for no request that comes after its start. */
+    connection->is_owed_reply = false;
     if (json_parse_object(line, length, &request, &error) || dispatch(connection, request, &error))
         connection_fail(connection, &error);
     cJSON_Delete(request);

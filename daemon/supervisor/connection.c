@@ -255,7 +255,7 @@ void connection_accept(struct supervisor *supervisor, int fd)
     struct error error;
 
     if (!connection || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) < 0 ||
-        !(user = user_get(&supervisor->users, supervisor->options, peer.uid)) ||
+        !(user = user_get(&supervisor->users, &supervisor->settings, peer.uid)) ||
         uv_poll_init(&supervisor->loop, &connection->poll, fd) < 0) {
         log_line("cannot take a connection: %s", strerror(errno));
         user_put(user);
@@ -264,6 +264,8 @@ void connection_accept(struct supervisor *supervisor, int fd)
         return;
     }
     connection->user = user;
+    connection->number = ++supervisor->connections_made;
+    connection->pid = (uint32_t)peer.pid;
     connection->gid = peer.gid;
     list_init(&connection->catalog_waiter.link);
     connection->supervisor = supervisor;

@@ -12,6 +12,8 @@ struct connection {
     struct supervisor *supervisor;
     struct list link;
     struct user *user;
+    uint64_t number;
+    uint32_t pid;
     uint32_t gid;
     bool charged;      /* to the user's quota */
     uint64_t buffered; /* likewise: bytes of a long line and a long reply */
@@ -33,6 +35,9 @@ struct connection {
     struct session_owner session_owner;
     struct catalog_waiter catalog_waiter;
     struct inline_run *inline_run;
+    /* In a drain. */
+    uint64_t owed_jobs; /* those before this position in its ring */
+    bool is_owed_reply;
 };
 
 /* Takes the socket. */

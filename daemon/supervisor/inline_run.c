@@ -57,6 +57,11 @@ static void on_closed(uv_handle_t *handle)
     free_run(container_of((uv_poll_t *)handle, struct inline_run, poll));
 }
 
+const struct session *inline_run_session(const struct inline_run *run)
+{
+    return run ? run->session : NULL;
+}
+
 void inline_run_close(struct inline_run *run)
 {
     if (run) {

@@ -9,7 +9,8 @@
 enum status inline_run_start(struct connection *connection, const cJSON *request,
                              struct error *error);
 
-/* Takes NULL. */
+/* These take NULL. */
+const struct session *inline_run_session(const struct inline_run *run);
 void inline_run_close(struct inline_run *run);
 
 #endif

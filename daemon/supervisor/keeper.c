@@ -85,13 +85,18 @@ static void on_spare_due(uv_timer_t *timer)
 static enum status start_worker(struct keeper *keeper, struct error *error)
 {
     struct supervisor *supervisor = keeper->supervisor;
-    const struct options *options = supervisor->options;
+    const struct settings *settings = &supervisor->settings;
     /* The choice of backend is made once: a replacement never moves to the CPU. */
-    const struct message start = {.type = MESSAGE_START,
-                                  .backend = keeper->device.backend,
-                                  .device = (unsigned)options->device,
-                                  .limits = options->limits,
-                                  .time_limit_ns = options->time_limit_ms * NS_PER_MS};
+    const struct message start = {
+        .type = MESSAGE_START,
+        .backend = keeper->device.backend,
+        .device = (unsigned)settings->device,
+        .limits = {.device_bytes = settings->device_memory.bytes,
+                   .device_share = settings->device_memory.share,
+                   .user_device_bytes = settings->user_device_memory.bytes,
+                   .user_device_share = settings->user_device_memory.share,
+                   .wait_ns = settings->memory_wait_ms * NS_PER_MS},
+        .time_limit_ns = settings->time_limit_ms * NS_PER_MS};
     const struct wire_fds fds = {.fds = {[START_COUNTERS] = keeper->counters_fd,
                                          [START_DOCKET] = keeper->watchdog.docket_fd,
                                          [START_WATCH] = keeper->watchdog.event_fd},
@@ -140,7 +145,7 @@ static void on_outage_tick(uv_timer_t *timer)
     struct error error;
 
     if (!keeper->in_outage)
-        log_line("there is no worker, so jobs fail until there is");
+        log_error("there is no worker, so jobs fail until there is");
     keeper->in_outage = true;
     if (clock_now_ns() - keeper->started_ns > START_NS_MAX)
         keeper_kill(keeper, "it has taken a minute to start");
@@ -193,7 +198,7 @@ void keeper_on_ready(struct keeper *keeper, const struct message *ready)
                               ready->runtime_version};
     (void)snprintf(device->name, sizeof device->name, "%.127s", ready->text);
     if (keeper->in_outage)
-        log_line("a worker has started, and jobs run again");
+        log_info("a worker has started, and jobs run again");
     keeper->was_ready = true;
     keeper->in_outage = false;
     uv_timer_stop(&keeper->outage_timer);
@@ -276,7 +281,7 @@ enum status keeper_start(struct keeper *keeper, struct supervisor *supervisor, s
             return error_status(error);
     keeper->supervisor = supervisor;
     keeper->spare_channel = keeper->counters_fd = -1;
-    keeper->device.backend = supervisor->options->backend;
+    keeper->device.backend = supervisor->settings.backend;
     if (watchdog_start(&keeper->watchdog, &supervisor->loop, error) ||
         shm_create("cubatch-counters", sizeof(struct counters), &keeper->counters_fd, error) ||
         shm_map(keeper->counters_fd, sizeof(struct counters), &counters, error))

@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #define ACCEPTS_A_TURN 32
@@ -33,14 +34,34 @@ static enum status clear_path(const struct sockaddr_un *address, struct error *e
     return STATUS_OK;
 }
 
+/* The service manager's socket. It outlives the daemon, so it is never removed. */
+static enum status inherit(struct listener *listener, int count, struct error *error)
+{
+    socklen_t size = sizeof listener->address - 1;
+
+    if (count != 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, 1, NULL, 0) <= 0)
+        return failure(error, STATUS_SYSTEM,
+                       "the service manager must pass one listening Unix stream socket: give the "
+                       "socket unit one ListenStream= path, and no Accept=");
+    listener->fd = SD_LISTEN_FDS_START;
+    if (getsockname(listener->fd, (struct sockaddr *)&listener->address, &size) < 0)
+        return failure_errno(error, "cannot read the socket's name");
+    return STATUS_OK;
+}
+
 enum status listener_prepare(struct listener *listener, struct supervisor *supervisor,
                              struct error *error)
 {
-    const char *path = endpoint_chosen_path(supervisor->options->socket);
-    enum status status = path ? endpoint_from_path(&listener->address, path, error)
-                              : endpoint_of_user(&listener->address, true, error);
+    const char *named = supervisor->settings.socket;
+    const char *path = endpoint_chosen_path(*named ? named : NULL);
+    const int passed = sd_listen_fds(1);
 
     listener->supervisor = supervisor;
+    if (passed)
+        return inherit(listener, passed, error);
+
+    enum status status = path ? endpoint_from_path(&listener->address, path, error)
+                              : endpoint_of_user(&listener->address, true, error);
     return status ? status : clear_path(&listener->address, error);
 }
 
@@ -79,10 +100,11 @@ enum status listener_open(struct listener *listener, struct error *error)
 {
     uv_loop_t *loop = &listener->supervisor->loop;
     const char *path = listener->address.sun_path;
+    const bool inherited = listener->fd >= 0;
 
-    listener->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (listener->fd < 0)
+    if (!inherited && (listener->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) < 0)
         return failure_errno(error, "cannot make a socket");
+    /* uv_poll_init also makes it non-blocking. */
     if (status_from_uv(uv_timer_init(loop, &listener->pause), "make a timer", error) ||
         status_from_uv(uv_poll_init(loop, &listener->poll, listener->fd), "watch the socket",
                        error)) {
@@ -90,9 +112,9 @@ enum status listener_open(struct listener *listener, struct error *error)
         return error_status(error);
     }
     listener->open = true;
-    if (bind(listener->fd, (const struct sockaddr *)&listener->address, sizeof listener->address) <
-            0 ||
-        listen(listener->fd, SOMAXCONN) < 0 || lstat(path, &listener->file) < 0)
+    if (!inherited && (bind(listener->fd, (const struct sockaddr *)&listener->address,
+                            sizeof listener->address) < 0 ||
+                       listen(listener->fd, SOMAXCONN) < 0 || lstat(path, &listener->file) < 0))
         return failure_errno(error, "cannot listen on %s", path);
     return status_from_uv(uv_poll_start(&listener->poll, UV_READABLE, on_readable),
                           "watch the socket", error);

@@ -23,7 +23,8 @@ struct listener {
 enum status listener_prepare(struct listener *listener, struct supervisor *supervisor,
                              struct error *error);
 
-/* The socket appears only now, so its presence means that the daemon can run jobs. */
+/* Unless it was inherited, the socket appears only now, so its presence means that the daemon can
+ * run jobs. */
 enum status listener_open(struct listener *listener, struct error *error);
 
 void listener_close(struct listener *listener);

@@ -46,11 +46,11 @@ static enum status is_in_group(const struct connection *connection, const struct
 
 static enum status check_permission(const struct connection *connection, struct error *error)
 {
-    const struct options *options = connection->supervisor->options;
+    const struct settings *settings = &connection->supervisor->settings;
     const uint32_t uid = connection->user->uid;
-    bool allowed = uid == 0 || uid == geteuid() || is_listed(&options->kernel_users, uid);
+    bool allowed = uid == 0 || uid == geteuid() || is_listed(&settings->kernel_users, uid);
 
-    if (!allowed && is_in_group(connection, &options->kernel_groups, &allowed, error))
+    if (!allowed && is_in_group(connection, &settings->kernel_groups, &allowed, error))
         return error_status(error);
     if (!allowed)
         return failure(error, STATUS_DENIED,

@@ -1,7 +1,9 @@
 #include "daemon/supervisor/report.h"
 
 #include "proto/clock.h"
+#include "proto/utf8.h"
 
+#include <string.h>
 #include <unistd.h>
 
 static bool add_to_group(cJSON *status, const char *group, const char *name, uint64_t value)
@@ -46,7 +48,11 @@ static bool add_text_or_null(cJSON *object, const char *key, const char *text)
 static bool add_worker(cJSON *status, const struct keeper *keeper)
 {
     struct error obstacle = {0};
-    const bool complete = json_add_bool(status, "ready", !keeper_check_ready(keeper, &obstacle)) &&
+    const enum status unready =
+        keeper->supervisor->drain.active
+            ? failure(&obstacle, STATUS_UNAVAILABLE, "the daemon is stopping")
+            : keeper_check_ready(keeper, &obstacle);
+    const bool complete = json_add_bool(status, "ready", !unready) &&
                           add_text_or_null(status, "reason", obstacle.message);
     cJSON *worker = cJSON_AddObjectToObject(status, "worker");
 
@@ -79,12 +85,18 @@ cJSON *report_status(const struct supervisor *supervisor)
 {
     const struct keeper *keeper = &supervisor->keeper;
     cJSON *status = cJSON_CreateObject();
+    char socket[sizeof supervisor->listener.address.sun_path];
+
+    memcpy(socket, supervisor->listener.address.sun_path, sizeof socket);
+    utf8_make_printable(socket);
+
     bool complete =
         json_add_string(status, "version", CUBATCH_RELEASE) &&
         json_add_u64(status, "protocol", PROTOCOL_VERSION) &&
         json_add_string(status, "backend", backend_choice_names[keeper->device.backend]) &&
         json_add_string(status, "device", keeper->device.name) &&
         add_versions(status, &keeper->device) && json_add_u64(status, "pid", (uint64_t)getpid()) &&
+        json_add_string(status, "socket", socket) && json_add_u64(status, "uid", geteuid()) &&
         json_add_u64(status, "uptime_s", (clock_now_ns() - supervisor->started_ns) / NS_PER_S) &&
         /* The connection that asks is left out. */
         json_add_u64(status, "clients", supervisor->connection_count - 1) &&

@@ -44,6 +44,7 @@ struct session {
     uint64_t kernels_loaded;
     int doorbell; /* the worker's end */
     struct handle_table assets[ASSET_KINDS];
+    uint64_t asset_bytes[ASSET_KINDS];
     struct handle_table slabs;
     struct slab *open_slab; /* the one that small buffers are being cut from */
     struct shape asked;

@@ -26,9 +26,10 @@ void supervisor_stop(struct supervisor *supervisor, const char *cause)
         return;
     supervisor->stopping = true;
     if (cause) {
-        log_line("%s", cause);
+        log_error("%s", cause);
         supervisor->exit_code = EXIT_FAILURE;
     }
+    service_stop(&supervisor->service, cause);
     listener_close(&supervisor->listener);
     list_for_each (node, &supervisor->connections)
         connection_close(container_of(node, struct connection, link));
@@ -41,21 +42,40 @@ void supervisor_begin_serving(struct supervisor *supervisor)
     const char *path = supervisor->listener.address.sun_path;
     struct error error;
 
-    if (listener_open(&supervisor->listener, &error))
+    if (listener_open(&supervisor->listener, &error) || service_begin(supervisor, &error))
         supervisor_stop(supervisor, error.message);
     else if (keeper->device.backend == BACKEND_CUDA)
-        log_line("running on GPU %" PRIu64 ", %s, with %" PRIu64 " MiB for jobs; listening on %s",
-                 supervisor->options->device, keeper->device.name,
+        log_info("running on GPU %" PRIu64 ", %s, with %" PRIu64 " MiB for jobs; listening on %s",
+                 supervisor->settings.device, keeper->device.name,
                  counter_get(&keeper->counters->memory_budget) / MIB, path);
     else
-        log_line("%srunning on the CPU; listening on %s",
-                 supervisor->options->backend == BACKEND_AUTO ? "no GPU found, so " : "", path);
+        log_info("%srunning on the CPU; listening on %s",
+                 supervisor->settings.backend == BACKEND_AUTO ? "no GPU found, so " : "", path);
+}
+
+static void reload(struct supervisor *supervisor)
+{
+    struct settings next;
+    struct error error;
+
+    if (options_read_settings(supervisor->options, &next, &error)) {
+        log_error("the settings stay as they were: %s", error.message);
+        return;
+    }
+    settings_reload(&supervisor->settings, &next);
+    log_info("the settings are reloaded");
 }
 
 static void on_signal(uv_signal_t *handle, int number)
 {
-    (void)number;
-    supervisor_stop(handle->loop->data, NULL);
+    struct supervisor *supervisor = handle->loop->data;
+
+    if (number == SIGHUP)
+        reload(supervisor);
+    else if (number == SIGTERM)
+        drain_begin(supervisor);
+    else
+        supervisor_stop(supervisor, NULL);
 }
 
 static enum status prepare_process(struct error *error)
@@ -76,7 +96,7 @@ static enum status prepare_process(struct error *error)
 
 static enum status start(struct supervisor *supervisor, struct error *error)
 {
-    static const int numbers[] = {SIGTERM, SIGINT};
+    static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
 
     /* So that a handle from an earlier daemon means nothing to this one. */
     if (getrandom(&supervisor->serial, sizeof supervisor->serial, 0) < 0)
@@ -103,9 +123,12 @@ static void close_handle(uv_handle_t *handle, void *unused)
 }
 
 enum status supervisor_init(struct supervisor *supervisor, const struct options *options,
-                            struct error *error)
+                            const struct settings *settings, struct error *error)
 {
     *supervisor = (struct supervisor){.options = options,
+                                      .settings = *settings,
+                                      .service.trial_fd = -1,
+                                      .listener.fd = -1,
                                       .link.channel = -1,
                                       .catalog.supervisor = supervisor,
                                       .started_ns = clock_now_ns()};
@@ -136,13 +159,13 @@ void supervisor_destroy(struct supervisor *supervisor)
     assert(list_is_empty(&supervisor->users));
 }
 
-int supervisor_main(const struct options *options)
+int supervisor_main(const struct options *options, const struct settings *settings)
 {
     struct supervisor supervisor;
     struct error error;
 
-    if (prepare_process(&error) || supervisor_init(&supervisor, options, &error)) {
-        log_line("%s", error.message);
+    if (prepare_process(&error) || supervisor_init(&supervisor, options, settings, &error)) {
+        log_error("%s", error.message);
         return EXIT_FAILURE;
     }
     if (start(&supervisor, &error))

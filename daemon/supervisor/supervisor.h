@@ -5,8 +5,10 @@
 #include "daemon/handles.h"
 #include "daemon/options.h"
 #include "daemon/supervisor/catalog.h"
+#include "daemon/supervisor/drain.h"
 #include "daemon/supervisor/keeper.h"
 #include "daemon/supervisor/listener.h"
+#include "daemon/supervisor/service.h"
 #include "daemon/supervisor/worker_link.h"
 
 /* In the order that a new worker is sent them. */
@@ -20,14 +22,18 @@ enum asset_kind {
 
 struct supervisor {
     const struct options *options;
+    struct settings settings;
     uv_loop_t loop;
-    uv_signal_t signals[2];
+    uv_signal_t signals[3];
+    struct service service;
+    struct drain drain;
     struct listener listener;
     struct keeper keeper;
     struct worker_link link;
     struct catalog catalog;
     struct list connections;
     uint32_t connection_count;
+    uint64_t connections_made;
     struct handle_table sessions;
     uint64_t serial; /* of the last handle */
     struct list users;
@@ -39,11 +45,11 @@ struct supervisor {
     int exit_code;
 };
 
-int supervisor_main(const struct options *options);
+int supervisor_main(const struct options *options, const struct settings *settings);
 
 /* The parts of that which need no socket and no worker. */
 enum status supervisor_init(struct supervisor *supervisor, const struct options *options,
-                            struct error *error);
+                            const struct settings *settings, struct error *error);
 void supervisor_destroy(struct supervisor *supervisor);
 
 /* The first worker is ready. */

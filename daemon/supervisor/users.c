@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-struct user *user_get(struct list *users, const struct options *options, uint32_t uid)
+struct user *user_get(struct list *users, const struct settings *settings, uint32_t uid)
 {
     struct user *user = NULL;
 
@@ -12,7 +12,7 @@ struct user *user_get(struct list *users, const struct options *options, uint32_
         if (container_of(node, struct user, link)->uid == uid)
             user = container_of(node, struct user, link);
     if (!user && (user = calloc(1, sizeof *user))) {
-        *user = (struct user){.uid = uid, .quotas = options->quotas};
+        *user = (struct user){.uid = uid, .quotas = settings->quotas};
         list_init(&user->link);
         list_append(users, &user->link);
     }
@@ -41,7 +41,8 @@ enum status user_charge(struct user *user, enum quota quota, uint64_t amount, st
         [QUOTA_SPILLED] = "bytes of buffers, any of which may spill (--user-spilled-memory)",
     };
 
-    if (amount > user->quotas[quota] - user->used[quota])
+    /* A reload may have lowered the quota below what is used. */
+    if (amount > user->quotas[quota] - min_u64(user->used[quota], user->quotas[quota]))
         return failure(error, STATUS_QUOTA,
                        "user %" PRIu32 " has %" PRIu64 " of a quota of %" PRIu64
                        " %s, and asks for %" PRIu64 " more",

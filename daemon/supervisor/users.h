@@ -2,7 +2,7 @@
 #ifndef DAEMON_SUPERVISOR_USERS_H
 #define DAEMON_SUPERVISOR_USERS_H
 
-#include "daemon/options.h"
+#include "daemon/settings.h"
 #include "proto/list.h"
 
 struct user {
@@ -14,7 +14,7 @@ struct user {
 };
 
 /* Finds or makes the user, with one more holder. NULL if memory runs out. */
-struct user *user_get(struct list *users, const struct options *options, uint32_t uid);
+struct user *user_get(struct list *users, const struct settings *settings, uint32_t uid);
 
 /* Takes NULL. */
 void user_put(struct user *user);

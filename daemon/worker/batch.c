@@ -54,7 +54,7 @@ void batch_reset(struct batch *batch, uint32_t jobs_max)
     batch->jobs_max = jobs_max;
     memset(batch->op_counts, 0, batch->depth * sizeof batch->op_counts[0]);
     batch->job_count = batch->depth = batch->partial_words = 0;
-    batch->table_bytes = batch->scratch_bytes = batch->moved_bytes = 0;
+    batch->table_bytes = batch->scratch_bytes = batch->moved_bytes = batch->queued_ns = 0;
     batch->shared = false;
 }
 

@@ -24,6 +24,7 @@ struct batch {
     uint64_t scratch_bytes;
     uint32_t partial_words;
     uint64_t moved_bytes;
+    uint64_t queued_ns; /* of its jobs, added up; it may wrap */
     uint32_t op_counts[PIPELINE_STEPS_MAX][STEP_COUNT];
     /* Pinned: the partial records, then the table of ops. */
     uint8_t *host;
@@ -76,6 +77,7 @@ static inline void batch_add(struct batch *batch, struct job *job)
     job->partial_at = batch->partial_words;
     batch->partial_words += pipeline->partial_words;
     batch->moved_bytes += job_moved_bytes(job);
+    batch->queued_ns += job->queued_ns;
     if (pipeline->step_count > batch->depth)
         batch->depth = pipeline->step_count;
     for (unsigned i = 0; i < pipeline->step_count; i++)

@@ -80,6 +80,7 @@ struct job {
     uint32_t partial_at;  /* words into its batch's partial records */
     uint32_t deadline_ms; /* as in the ring */
     uint32_t time_limit_ms;
+    uint64_t queued_ns;
     struct launch_job *launch; /* owned, if it is one */
     uint64_t written;          /* the handle of its output's buffer, or 0 */
     uint8_t flags;

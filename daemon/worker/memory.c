@@ -58,6 +58,13 @@ static enum status measure(struct memory *memory, struct error *error)
     return STATUS_OK;
 }
 
+static uint64_t resolve(const struct backend *backend, uint64_t bytes, double share)
+{
+    if (share > 0)
+        return max_u64((uint64_t)(share * (double)backend->total_bytes), MIB);
+    return bytes ? bytes : UINT64_MAX;
+}
+
 enum status memory_start(struct memory *memory, struct backend *backend, struct counters *counters,
                          struct helper *helper, const struct memory_limits *limits,
                          struct error *error)
@@ -65,10 +72,10 @@ enum status memory_start(struct memory *memory, struct backend *backend, struct 
     *memory = (struct memory){
         .backend = backend, .counters = counters, .helper = helper, .limits = *limits};
     memory->ceiling = min_u64(less_reserve(backend->total_bytes),
-                              limits->device_bytes ? limits->device_bytes : UINT64_MAX);
+                              resolve(backend, limits->device_bytes, limits->device_share));
     memory->trusted = memory->ceiling;
-    if (!limits->user_device_bytes)
-        memory->limits.user_device_bytes = UINT64_MAX;
+    memory->limits.user_device_bytes =
+        resolve(backend, limits->user_device_bytes, limits->user_device_share);
     list_init(&memory->slabs);
     list_init(&memory->accounts);
     counter_set(&counters->memory_total, backend->total_bytes);

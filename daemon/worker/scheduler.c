@@ -5,6 +5,7 @@
 #include "daemon/worker/launch.h"
 #include "daemon/worker/results.h"
 #include "daemon/worker/watch.h"
+#include "proto/clock.h"
 
 #include <stdlib.h>
 
@@ -68,6 +69,7 @@ enum status scheduler_admit(struct scheduler *scheduler, struct job *job, uint64
 {
     if (job->weight != WEIGHT_LIGHT && check_job(scheduler, job, now_ns, error))
         return error_status(error);
+    job->queued_ns = now_ns;
     if (job->suspect)
         scheduler->suspects[job->weight]++;
     queue_push(&scheduler->queues[job->weight], &job->client->lines[job->weight], job);
@@ -109,12 +111,18 @@ static void start_batch(struct scheduler *scheduler, unsigned index, uint64_t no
         batch_enqueue(batch, scheduler->backend, index, scheduler->memory.arenas[index].base,
                       &launches, &lane->error);
     scheduler->backend->calls->flush(scheduler->backend, index);
+    lane->started_ns = now_ns;
     lane->busy = true;
     scheduler->busy[lane->weight]++;
     scheduler->in_place |= job_is_in_place(batch->jobs[0]);
     if (lane->error.status)
         return;
     counter_add(&counters->batches_launched, 1);
+    counter_add(&counters->jobs_queued_us,
+                (now_ns * batch->job_count - batch->queued_ns) / NS_PER_US);
+    /* The next piece waits from now. */
+    if (batch->jobs[0] == &lane->piece)
+        lane->whole->queued_ns = now_ns;
     counter_add(&counters->batches_shared, batch->shared);
     counter_add(&counters->batches_jobs, batch->job_count);
     counter_add(&counters->batches_kernels, launches);
@@ -197,12 +205,14 @@ static void finish_piece(struct lane *lane)
     finish_if_whole(lane->whole);
 }
 
-static void finish_batch(struct scheduler *scheduler, unsigned index)
+static void finish_batch(struct scheduler *scheduler, unsigned index, uint64_t now_ns)
 {
     struct lane *lane = &scheduler->lanes[index];
     const struct batch *batch = &lane->batch;
     const struct error *error = lane->error.status ? &lane->error : NULL;
 
+    counter_add(&scheduler->counters->jobs_running_us,
+                (now_ns - lane->started_ns) * batch->job_count / NS_PER_US);
     for (uint32_t i = 0; i < batch->job_count; i++) {
         struct job *job = batch->jobs[i];
 
@@ -234,7 +244,7 @@ enum status scheduler_collect(struct scheduler *scheduler, uint64_t now_ns, bool
             (!done && watch_check(scheduler, i, now_ns, error)))
             return error_status(error);
         if (done)
-            finish_batch(scheduler, i);
+            finish_batch(scheduler, i, now_ns);
         *progress |= done;
     }
     return STATUS_OK;

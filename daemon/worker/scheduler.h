@@ -22,7 +22,8 @@ struct lane {
     struct error error; /* if the batch could not all be started */
     struct job *whole;  /* if the batch starts with a piece of it */
     uint64_t piece_offset;
-    uint64_t number;   /* of the batch, in the order that they started */
+    uint64_t number; /* of the batch, in the order that they started */
+    uint64_t started_ns;
     uint64_t limit_ns; /* 0 for none */
     uint64_t due_ns;
     struct job piece;

@@ -25,13 +25,14 @@ static void set_up(void)
 {
     static char name[] = "cubatchd";
     static struct options options;
+    static struct settings settings;
     static struct counters counters;
     static struct docket docket;
     struct error error;
     int exit_code = 0;
 
-    require(options_parse(&options, 1, (char *[]){name, NULL}, &exit_code) &&
-            !supervisor_init(&supervisor, &options, &error) &&
+    require(options_parse(&options, &settings, 1, (char *[]){name, NULL}, &exit_code) &&
+            !supervisor_init(&supervisor, &options, &settings, &error) &&
             !shm_create("region", 4096, region.fds, &error));
     supervisor.keeper.supervisor = &supervisor;
     supervisor.keeper.counters = &counters;

@@ -83,25 +83,38 @@ TEST(a_dead_daemon_ends_every_wait)
     cubatch_close(gpu);
 }
 
-TEST(the_daemon_stops_cleanly_under_load)
+/* Returns how many of 100 jobs succeed. The rest must be disconnected. */
+static int stop_under_load(const char *options)
 {
     struct test_daemon daemon;
     struct cubatch_result result;
     size_t count = 0;
     int reaped = 0;
+    int right = 0;
 
-    assert_true(test_daemon_start(&daemon, fixture_backend, NULL));
+    assert_true(test_daemon_start(&daemon, fixture_backend, options));
     cubatch *gpu = connect_to(&daemon);
-    struct cubatch_job job = bytes_job(new_region(gpu, 8 * MIB), 8 * MIB);
+    struct cubatch_job job = bytes_job(new_region(gpu, 4 * MIB), 4 * MIB);
 
     job.pipeline = open_pipeline(gpu, "stats");
-    for (int i = 0; i < 500; i++)
+    for (int i = 0; i < 100; i++) {
+        job.flags = i % 10 ? 0 : CUBATCH_AFTER_EARLIER;
         assert_ok(cubatch_submit(gpu, &job, 1, NULL, 0));
+    }
     assert_true(test_daemon_stop(&daemon, SIGTERM));
-    for (; cubatch_reap(gpu, &result, 1, &count, -1) == CUBATCH_OK; reaped++)
-        assert_true(result.status == CUBATCH_DISCONNECTED || result.record.stats.count == 8 * MIB);
-    assert_int_equal(reaped, 500);
+    for (; cubatch_reap(gpu, &result, 1, &count, -1) == CUBATCH_OK; reaped++) {
+        assert_true(result.status == CUBATCH_DISCONNECTED || result.record.stats.count == 4 * MIB);
+        right += result.status == CUBATCH_OK;
+    }
+    assert_int_equal(reaped, 100);
     cubatch_close(gpu);
+    return right;
+}
+
+TEST(the_daemon_stops_cleanly_under_load)
+{
+    assert_int_equal(stop_under_load("--drain-ms 60000"), 100);
+    stop_under_load("--drain-ms 0");
 }
 
 TEST(a_new_worker_finishes_each_job_once)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 
 import harness
 from harness import BUILD, ROOT, Daemon, run
@@ -34,6 +35,45 @@ class Installed(harness.DaemonTest):
                 os.environ.get("CC", "cc"), "-Iinclude", source, *libraries, "-o", "example"
             )
             self.assertIn("1000 of 1000", self.succeed("./example", env=self.daemon.environment()))
+
+    def test_the_units_are_sound_and_hardened(self):
+        if not shutil.which("systemd-analyze"):
+            self.skipTest("systemd is not installed")
+        units = self.folder / "lib" / "systemd" / "system"
+        service = units / "cubatch@0.service"
+        environment = {**os.environ, "SYSTEMD_UNIT_PATH": f"{units}:"}
+        verify = ["systemd-analyze", "verify", "--recursive-errors=no", "--man=no"]
+        self.succeed(*verify, service, service.with_suffix(".socket"), env=environment)
+        security = ["systemd-analyze", "security", "--offline=true", "--threshold=25", service]
+        print(self.succeed(*security, env=environment).splitlines()[-1])
+        with (units / "cubatch@.service").open("a") as unit:
+            unit.write("[Service]\nProtectSistem=yes\n")
+        self.assert_exit(run(*verify, service, env=environment), 1, "ProtectSistem")
+
+    def test_a_second_install_keeps_the_config(self):
+        config = self.folder / "etc" / "cubatch" / "cubatch.json"
+        self.succeed("bin/cubatchd", "--config", config, "--check-config")
+        config.write_text("{}")
+        self.succeed("cmake", "--install", BUILD, "--prefix", self.folder)
+        self.assertEqual(config.read_text(), "{}")
+
+    def test_completion(self):
+        script = """source share/bash-completion/completions/cubatch
+            COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+            _cubatch "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}" """
+        for line, expected in [
+            ("cubatch st", "steps status"),
+            ("cubatch status --p", "--prometheus"),
+            ("cubatch run blur=3,th", "blur=3,threshold"),
+            ("cubatchd --dr", "--drain-ms"),
+        ]:
+            words = f"bin/{line}".split()
+            self.assertEqual(self.succeed("bash", "-c", script, "-", *words).strip(), expected)
+
+    def test_the_man_page_has_every_command(self):
+        page = (self.folder / "share" / "man" / "man1" / "cubatch.1").read_text()
+        commands = re.findall(r"^  ([a-z]+)  ", self.succeed("bin/cubatch", "--help"), re.MULTILINE)
+        self.assertEqual(re.findall(r"^\.TP\n\.B[IR]? ([a-z]+)", page, re.MULTILINE), commands)
 
     def test_no_fault_injection_is_installed(self):
         self.assertIn(b"CUBATCH_FAULTS", (BUILD / "tests" / "cubatchd-faulty").read_bytes())

@@ -1,5 +1,5 @@
 /* Sizes as people type them. */
-#include "daemon/options.h"
+#include "daemon/settings.h"
 #include "proto/bounds.h"
 #include "tests/support/check.h"
 
@@ -12,23 +12,26 @@ TEST(sizes_that_are_read)
                  {"4k", 4 * KIB},    {"512M", 512 * MIB},      {"512mb", 512 * MIB},
                  {"2 GiB", 2 * GIB}, {"1.5G", 1536 * MIB},     {"3T", 3072 * GIB}};
     struct error error;
-    uint64_t bytes = 1;
+    struct amount amount;
 
     for (size_t i = 0; i < COUNT(cases); i++) {
-        assert_int_equal(size_parse(cases[i].text, &bytes, &error), STATUS_OK);
-        assert_int_equal(bytes, cases[i].bytes);
+        assert_int_equal(amount_parse(cases[i].text, &amount, &error), STATUS_OK);
+        assert_int_equal(amount.bytes, cases[i].bytes);
+        assert_true(amount.share == 0);
     }
+    assert_int_equal(amount_parse("12.5 %", &amount, &error), STATUS_OK);
+    assert_true(amount.share == 0.125 && amount.bytes == 0);
 }
 
 TEST(sizes_that_are_refused)
 {
-    static const char *const texts[] = {"",     "M",   "-1M", "1.5", "1,5G",    "1e9",
-                                        "0x10", "2GG", "2iB", "80%", "9999999T"};
+    static const char *const texts[] = {"",    "M",   "-1M",  "1.5", "1,5G", "1e9", "0x10",
+                                        "2GG", "2iB", "101%", "0%",  "%",    "5M%", "9999999T"};
     struct error error;
-    uint64_t bytes = 0;
+    struct amount amount;
 
     for (size_t i = 0; i < COUNT(texts); i++) {
-        assert_int_equal(size_parse(texts[i], &bytes, &error), STATUS_BAD_REQUEST);
+        assert_int_equal(amount_parse(texts[i], &amount, &error), STATUS_BAD_REQUEST);
         assert_contains(error.message, texts[i]);
     }
 }

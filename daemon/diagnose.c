@@ -1,0 +1,91 @@
+#include "daemon/diagnose.h"
+
+#include "daemon/log.h"
+#include "kernels/diagnosis.h"
+#include "proto/json.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#define GROUPS_MAX 1024
+
+static bool print(const struct findings *findings)
+{
+    static const char *const outcomes[] = {
+        [OUTCOME_OK] = "ok", [OUTCOME_SKIPPED] = "skipped", [OUTCOME_FAILED] = "failed"};
+    cJSON *checks = cJSON_CreateArray();
+    bool complete = true;
+    size_t length = 0;
+
+    for (unsigned i = 0; i < findings->count && complete; i++) {
+        const struct finding *finding = &findings->items[i];
+        cJSON *check = cJSON_CreateObject();
+
+        complete = json_add(
+            checks, NULL,
+            json_keep_if(check, json_add_string(check, "check", finding->check) &&
+                                    json_add_string(check, "outcome", outcomes[finding->outcome]) &&
+                                    json_add_string(check, "detail", finding->detail) &&
+                                    (!*finding->remedy ||
+                                     json_add_string(check, "remedy", finding->remedy))));
+    }
+
+    char *line = complete ? json_print_line(checks, &length) : NULL;
+    complete = line && fputs(line, stdout) >= 0 && fflush(stdout) == 0;
+    free(line);
+    cJSON_Delete(checks);
+    return complete;
+}
+
+static void try_cuda(unsigned device, struct findings *findings)
+{
+    /* Kept until the process ends. */
+    static struct backend *backend;
+    struct error error;
+    bool absent = false;
+
+    if (backend_open_cuda(device, &backend, &absent, &error))
+        diagnose_start_failure(&error, findings);
+    else
+        diagnose_device(backend, findings);
+}
+
+/* As the service has it: with no new privileges, CUDA cannot make the nodes that are missing. */
+static bool become(const struct identity *who)
+{
+    return setgroups((size_t)who->group_count, who->groups) == 0 && setgid(who->groups[0]) == 0 &&
+           setuid(who->uid) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
+}
+
+int diagnose_main(int argc, char **argv)
+{
+    static struct findings findings;
+    static gid_t groups[GROUPS_MAX];
+    char name[64];
+
+    if (argc != 2) {
+        log_error(DIAGNOSE_ARGUMENT " is for cubatch doctor's own use");
+        return EXIT_FAILURE;
+    }
+
+    struct identity who = {(uid_t)strtoul(argv[0], NULL, 10), name, groups, GROUPS_MAX};
+    const struct passwd *user = getpwuid(who.uid);
+    (void)snprintf(name, sizeof name, "%s", user ? user->pw_name : argv[0]);
+    if (getgrouplist(name, user ? user->pw_gid : who.uid, groups, &who.group_count) < 0)
+        who.group_count = GROUPS_MAX;
+    if (geteuid() == 0 && who.uid != 0 && !become(&who)) {
+        log_error("cannot become %s: %s", name, strerror(errno));
+        return EXIT_FAILURE;
+    }
+    diagnose_files("", geteuid() == who.uid ? NULL : &who, &findings);
+    if (findings_first_failure(&findings))
+        findings_add(&findings, "context", OUTCOME_SKIPPED, NULL, "CUDA would not start");
+    else if (strcmp(argv[1], "-") != 0)
+        try_cuda((unsigned)strtoul(argv[1], NULL, 10), &findings);
+    return print(&findings) ? EXIT_SUCCESS : EXIT_FAILURE;
+}

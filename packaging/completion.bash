@@ -1,0 +1,27 @@
+# shellcheck shell=bash
+# Completion for cubatch and cubatchd. Commands and options come from their --help.
+_cubatch() {
+    local program=$1 word=$2 words='' commands typed command=()
+
+    commands=$("$program" --help 2>/dev/null | sed -n 's/^  \([a-z][a-z]*\)  .*/\1/p')
+    for typed in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
+        if ((!${#command[@]})) && [[ -n $typed ]] && grep -qxF -- "$typed" <<<"$commands"; then
+            command=("$typed")
+        fi
+    done
+    if [[ $word == -* ]]; then
+        words=$("$program" "${command[@]}" --help 2>/dev/null | sed -n 's/^  \(-., \)\?\(--[a-z-]*\).*/\2/p')
+    elif [[ $3 == --backend ]]; then
+        words='auto cuda cpu'
+    elif [[ $3 == run ]]; then
+        # The last step of the pipeline so far.
+        typed=${word%"${word##*,}"}
+        words=$("$program" run --help 2>/dev/null | sed -n 's/^  \([a-z][a-z]*\).*/\1/p' | grep -vx cubatch)
+        mapfile -t COMPREPLY < <(compgen -P "$typed" -W "$words" -- "${word##*,}")
+        return
+    elif ((!${#command[@]})) && [[ $3 != --socket ]]; then
+        words=$commands
+    fi
+    mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word")
+}
+complete -o default -F _cubatch cubatch cubatchd

@@ -41,5 +41,5 @@ timeout 900 qemu-system-x86_64 -machine accel=kvm:tcg -m 1G -display none -no-re
     -drive "file=$work/disk,format=raw,if=none,id=disk" -device nvme,drive=disk,serial=disk \
     -append 'root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=1 systemd.run=/root/guest.sh
              systemd.run_success_action=reboot-force systemd.run_failure_action=reboot-force'
-grep -a 'guest: ' "$work/console.log" || true
+grep -ao 'guest: .*' "$work/console.log" || true
 grep -aq 'guest: passed' "$work/console.log" || die "failed; see $work/console.log"

@@ -4,13 +4,31 @@
 #include "daemon/supervisor/connection.h"
 #include "proto/shm.h"
 
+#include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #define ACCEPTS_A_TURN 32
 #define PAUSE_MS 100
+#define LOCK_WAIT_MS 2000
+
+/* Between another daemon's bind and listen, or its look at a stale socket and its removal of it, a
+ * live socket could be taken for stale. So daemons take turns. Anyone may lock a folder such as
+ * /tmp, so a lock that cannot be had does not stop a start. Returns a descriptor, or -1. */
+static int lock_folder(struct sockaddr_un address)
+{
+    const int fd = open(dirname(address.sun_path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    for (int waited = 0; fd >= 0 && waited < LOCK_WAIT_MS && flock(fd, LOCK_EX | LOCK_NB) < 0 &&
+                         errno == EWOULDBLOCK;
+         waited++)
+        uv_sleep(1);
+    return fd;
+}
 
 /* Removes a socket that nobody listens on, and nothing else. */
 static enum status clear_path(const struct sockaddr_un *address, struct error *error)
@@ -62,7 +80,13 @@ enum status listener_prepare(struct listener *listener, struct supervisor *super
 
     enum status status = path ? endpoint_from_path(&listener->address, path, error)
                               : endpoint_of_user(&listener->address, true, error);
-    return status ? status : clear_path(&listener->address, error);
+    if (status)
+        return status;
+
+    int lock = lock_folder(listener->address);
+    status = clear_path(&listener->address, error);
+    fd_close(&lock);
+    return status;
 }
 
 static void on_pause_over(uv_timer_t *timer);
@@ -96,10 +120,24 @@ static void on_pause_over(uv_timer_t *timer)
         supervisor_stop(listener->supervisor, "cannot watch the listening socket");
 }
 
+static enum status take_path(struct listener *listener, struct error *error)
+{
+    const struct sockaddr_un *address = &listener->address;
+    int lock = lock_folder(*address);
+    /* Again, because another daemon may have come, or come and died, while the device started. */
+    enum status status = clear_path(address, error);
+
+    if (!status &&
+        (bind(listener->fd, (const struct sockaddr *)address, sizeof *address) < 0 ||
+         listen(listener->fd, SOMAXCONN) < 0 || lstat(address->sun_path, &listener->file) < 0))
+        status = failure_errno(error, "cannot listen on %s", address->sun_path);
+    fd_close(&lock);
+    return status;
+}
+
 enum status listener_open(struct listener *listener, struct error *error)
 {
     uv_loop_t *loop = &listener->supervisor->loop;
-    const char *path = listener->address.sun_path;
     const bool inherited = listener->fd >= 0;
 
     if (!inherited && (listener->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) < 0)
@@ -112,10 +150,8 @@ enum status listener_open(struct listener *listener, struct error *error)
         return error_status(error);
     }
     listener->open = true;
-    if (!inherited && (bind(listener->fd, (const struct sockaddr *)&listener->address,
-                            sizeof listener->address) < 0 ||
-                       listen(listener->fd, SOMAXCONN) < 0 || lstat(path, &listener->file) < 0))
-        return failure_errno(error, "cannot listen on %s", path);
+    if (!inherited && take_path(listener, error))
+        return error_status(error);
     return status_from_uv(uv_poll_start(&listener->poll, UV_READABLE, on_readable),
                           "watch the socket", error);
 }

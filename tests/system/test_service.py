@@ -78,6 +78,19 @@ class Managed(harness.DaemonTest):
         with Control(self.path) as control:
             self.assertEqual(control.result("status")["jobs"]["completed"], 1)
 
+    def test_of_daemons_that_start_together_on_a_stale_socket_one_serves(self):
+        del self.environment["NOTIFY_SOCKET"]
+        for _ in range(5):
+            command = [CUBATCHD, "--backend=cpu", "--socket", self.path]
+            daemons = [self.start(*command, stderr=subprocess.PIPE) for _ in range(6)]
+            words = [daemon.stderr.readline().decode() for daemon in daemons]
+            winners = [d.pid for d, said in zip(daemons, words) if "another daemon" not in said]
+            with Control(self.path) as control:
+                self.assertEqual(winners, [control.result("status")["pid"]], words)
+            for daemon in daemons:
+                daemon.kill()
+                daemon.communicate()
+
     def test_no_fallback(self):
         if harness.has_gpu():
             self.skipTest("this machine has a GPU")

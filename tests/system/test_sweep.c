@@ -105,6 +105,35 @@ static void run_workload(void)
     use_inline_run();
 }
 
+/* Returns its rounds. */
+static long sweep(struct faults *faults)
+{
+    long n = 0;
+
+    /* Until the workload ends with the fault still to come. */
+    for (long left = 0; left <= 0;) {
+        const long survivable = atomic_load(&faults->injected[FAULT_DEVICE]) +
+                                atomic_load(&faults->injected[FAULT_PIN]);
+
+        atomic_store(&faults->countdown, ++n);
+        run_workload();
+        left = atomic_exchange(&faults->countdown, 0);
+        if (left > 0 || atomic_load(&faults->injected[FAULT_DEVICE]) +
+                                atomic_load(&faults->injected[FAULT_PIN]) >
+                            survivable)
+            assert_int_equal(errors, 0);
+    }
+    return n;
+}
+
+static bool has_hit_each_kind(struct faults *faults)
+{
+    for (int kind = 0; kind < FAULT_KINDS; kind++)
+        if (atomic_load(&faults->injected[kind]) < 2)
+            return false;
+    return true;
+}
+
 TEST(every_allocation_may_fail)
 {
     char path[] = "/tmp/cubatch-test-XXXXXX";
@@ -125,25 +154,14 @@ TEST(every_allocation_may_fail)
     assert_int_equal(unlink(path), 0);
     const int descriptors = count_descriptors(&faulty);
 
-    /* Until the workload ends with the fault still to come. */
-    for (long left = 0; left <= 0;) {
-        const long survivable = atomic_load(&faults->injected[FAULT_DEVICE]) +
-                                atomic_load(&faults->injected[FAULT_PIN]);
-
-        atomic_store(&faults->countdown, ++n);
-        run_workload();
-        left = atomic_exchange(&faults->countdown, 0);
-        if (left > 0 || atomic_load(&faults->injected[FAULT_DEVICE]) +
-                                atomic_load(&faults->injected[FAULT_PIN]) >
-                            survivable)
-            assert_int_equal(errors, 0);
-    }
+    /* Timing changes the order of allocations, so one sweep can step over a rare kind. */
+    for (int sweeps = 0; sweeps < 4 && !has_hit_each_kind(faults); sweeps++)
+        n += sweep(faults);
     print_message("%ld rounds, with %ld host, %ld device and %ld pinning faults\n", n,
                   atomic_load(&faults->injected[FAULT_HOST]),
                   atomic_load(&faults->injected[FAULT_DEVICE]),
                   atomic_load(&faults->injected[FAULT_PIN]));
-    for (int kind = 0; kind < FAULT_KINDS; kind++)
-        assert_true(atomic_load(&faults->injected[kind]) >= 2);
+    assert_true(has_hit_each_kind(faults));
     assert_nothing_left(&faulty, descriptors);
     assert_int_equal(test_daemon_number(&faulty, "worker", "restarts"), 0);
     assert_true(atomic_load(&faults->live) > 0);

@@ -1,8 +1,7 @@
 /* cubatch steps */
 #include "common.h"
+#include "fields.h"
 
-#include <cjson/cJSON.h>
-#include <cubatch.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,11 +19,10 @@ static bool print_steps(const cJSON *list)
 {
     const cJSON *step = NULL;
 
-    cJSON_ArrayForEach(step, cJSON_GetObjectItemCaseSensitive(list, "steps"))
+    cJSON_ArrayForEach(step, field(list, NULL, "steps"))
     {
-        const char *usage = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(step, "usage"));
-        const char *summary =
-            cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(step, "summary"));
+        const char *usage = cJSON_GetStringValue(field(step, NULL, "usage"));
+        const char *summary = cJSON_GetStringValue(field(step, NULL, "summary"));
 
         if (!usage || !summary)
             return false;

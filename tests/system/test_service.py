@@ -151,6 +151,18 @@ class Draining(harness.DaemonTest):
             self.assertEqual(control.read()["result"]["sum"], 2)
             self.assertIsNone(control.read())
 
+    def test_after_a_restart_old_handles_mean_nothing(self):
+        path = self.folder / "socket"
+        handles = []
+        for _ in range(2):
+            with Daemon("--socket", path, path=path) as daemon, daemon.connect() as control:
+                control.result("attach", version=1)
+                handle = control.result("allocate", size=1)["handle"]
+                self.assertEqual(control.result("locate", handle=handle)["place"], "unused")
+                for old in handles:
+                    self.assertEqual(control.ask("free", handle=old)["error"]["code"], "bad_handle")
+                handles.append(handle)
+
     def test_the_wait_has_a_limit(self):
         with Daemon("--drain-ms=50") as daemon:
             control, _, worker = self.hold_a_request(daemon)

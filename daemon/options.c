@@ -13,10 +13,11 @@
 enum {
     OPTION_CHECK = 'C',
     OPTION_NO_FALLBACK = 'N',
+    OPTION_WITH_PARENT = 'P',
     OPTION_VERSION = 'V',
     OPTION_CONFIG = 'c',
     OPTION_HELP = 'h',
-    OTHER_OPTIONS = 5
+    OTHER_OPTIONS = 6
 };
 
 static int next_option(const struct options *options)
@@ -24,6 +25,7 @@ static int next_option(const struct options *options)
     struct option known[OTHER_OPTIONS + SETTING_COUNT + 1] = {
         {"check-config", no_argument, NULL, OPTION_CHECK},
         {"no-fallback", no_argument, NULL, OPTION_NO_FALLBACK},
+        {"stop-with-parent", no_argument, NULL, OPTION_WITH_PARENT},
         {"version", no_argument, NULL, OPTION_VERSION},
         {"config", required_argument, NULL, OPTION_CONFIG},
         {"help", no_argument, NULL, OPTION_HELP}};
@@ -44,6 +46,7 @@ static void print_help(void)
            "  --config FILE\n      a JSON object of the settings below; their flags go over it\n"
            "  --check-config\n      reads the settings, and ends\n"
            "  --no-fallback\n      takes the backend auto as cuda\n"
+           "  --stop-with-parent\n      stops when the process that started it has ended\n"
            "  -h, --help\n  -V, --version\n\nSettings:\n");
     for (const struct setting *row = setting_table; row < setting_table + SETTING_COUNT; row++)
         printf("  --%s %s\n      %s\n", row->name, row->value, row->help);
@@ -93,6 +96,7 @@ bool options_parse(struct options *options, struct settings *settings, int argc,
         }
         options->config = option == OPTION_CONFIG ? optarg : options->config;
         options->no_fallback |= option == OPTION_NO_FALLBACK;
+        options->stops_with_parent |= option == OPTION_WITH_PARENT;
         only_checks |= option == OPTION_CHECK;
     }
     if (optind < argc) {

@@ -9,6 +9,7 @@ struct options {
     char **argv;
     const char *config; /* NULL if there is none */
     bool no_fallback;
+    bool stops_with_parent;
 };
 
 /* Returns false if the daemon should end with `exit_code`, having said why. */

@@ -248,6 +248,10 @@ int cubatch_connect(const char *socket_path, cubatch **gpu);
  * No other thread may be using it. Takes NULL. */
 void cubatch_close(cubatch *gpu);
 
+/* Ends the connection as the daemon's death would, and so every other thread's wait. Its regions
+ * stay mapped, and it must still be closed. Takes NULL. */
+void cubatch_disconnect(cubatch *gpu);
+
 /* The daemon's status as one line of JSON. The caller frees it with free(). */
 int cubatch_daemon_status(cubatch *gpu, char **json);
 
@@ -285,6 +289,7 @@ int cubatch_region_free(cubatch *gpu, void *data);
 int cubatch_pipeline_open(cubatch *gpu, const char *text, cubatch_pipeline **pipeline);
 void cubatch_pipeline_close(cubatch_pipeline *pipeline);
 int cubatch_pipeline_makes_record(const cubatch_pipeline *pipeline);
+int cubatch_pipeline_keeps_state(const cubatch_pipeline *pipeline);
 int cubatch_pipeline_inputs(const cubatch_pipeline *pipeline); /* 1 or 2 */
 
 /* A buffer is zeroed memory that stays on the GPU between jobs, or on the host while the GPU is

@@ -208,6 +208,15 @@ int cubatch_connect(const char *socket_path, cubatch **gpu)
     return STATUS_OK;
 }
 
+void cubatch_disconnect(cubatch *gpu)
+{
+    if (!gpu || gpu->forked)
+        return;
+    pthread_mutex_lock(&gpu->lock);
+    queue_mark_dead(gpu);
+    pthread_mutex_unlock(&gpu->lock);
+}
+
 void cubatch_close(cubatch *gpu)
 {
     if (!gpu)

@@ -88,6 +88,11 @@ int cubatch_pipeline_makes_record(const cubatch_pipeline *pipeline)
     return pipeline && pipeline->makes_record;
 }
 
+int cubatch_pipeline_keeps_state(const cubatch_pipeline *pipeline)
+{
+    return pipeline && pipeline->keeps_state;
+}
+
 int cubatch_pipeline_inputs(const cubatch_pipeline *pipeline)
 {
     return pipeline ? pipeline->inputs : 0;

@@ -19,7 +19,7 @@
     "\"width\":1,\"height\":1,\"data\":\"Bw==\"}\n"
 #define TRIAL_SUM (UINT64_C(7) * 3 * 64 * 64)
 
-void service_tell(const char *format, ...)
+__attribute__((format(printf, 1, 2))) static void service_tell(const char *format, ...)
 {
     char text[2 * MESSAGE_BYTES] = "";
     va_list arguments;

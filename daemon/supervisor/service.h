@@ -23,8 +23,6 @@ struct service {
 /* Runs a job as a client would, and says that the daemon is ready once its result is right. */
 enum status service_begin(struct supervisor *supervisor, struct error *error);
 
-void service_tell(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
 void service_stop(struct service *service, const char *cause);
 
 #endif

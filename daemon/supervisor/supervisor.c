@@ -11,6 +11,9 @@
 #include <string.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <unistd.h>
+
+#define PARENT_CHECK_MS 250U
 
 enum status status_from_uv(int result, const char *what, struct error *error)
 {
@@ -78,6 +81,27 @@ static void on_signal(uv_signal_t *handle, int number)
         supervisor_stop(supervisor, NULL);
 }
 
+static void check_parent(uv_timer_t *timer)
+{
+    struct supervisor *supervisor = timer->loop->data;
+
+    if (getppid() != supervisor->parent)
+        supervisor_stop(supervisor, NULL);
+}
+
+/* PR_SET_PDEATHSIG would fire when the parent's one thread ended, while the process lived on. */
+static enum status watch_parent(struct supervisor *supervisor, struct error *error)
+{
+    uv_timer_t *timer = &supervisor->parent_timer;
+
+    supervisor->parent = getppid();
+    if (status_from_uv(uv_timer_init(&supervisor->loop, timer), "make a timer", error))
+        return error_status(error);
+    uv_unref((uv_handle_t *)timer);
+    return status_from_uv(uv_timer_start(timer, check_parent, PARENT_CHECK_MS, PARENT_CHECK_MS),
+                          "start a timer", error);
+}
+
 static enum status prepare_process(struct error *error)
 {
     struct rlimit files;
@@ -110,7 +134,8 @@ static enum status start(struct supervisor *supervisor, struct error *error)
         /* They stay until the end, so that a second signal does not cut the shutdown short. */
         uv_unref((uv_handle_t *)handle);
     }
-    if (listener_prepare(&supervisor->listener, supervisor, error))
+    if ((supervisor->options->stops_with_parent && watch_parent(supervisor, error)) ||
+        listener_prepare(&supervisor->listener, supervisor, error))
         return error_status(error);
     return keeper_start(&supervisor->keeper, supervisor, error);
 }

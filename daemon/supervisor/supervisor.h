@@ -25,6 +25,8 @@ struct supervisor {
     struct settings settings;
     uv_loop_t loop;
     uv_signal_t signals[3];
+    uv_timer_t parent_timer;
+    pid_t parent;
     struct service service;
     struct drain drain;
     struct listener listener;

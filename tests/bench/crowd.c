@@ -1,8 +1,11 @@
 #include "tests/bench/crowd.h"
 
 #include "proto/clock.h"
+#include "proto/shm.h"
 #include "tests/support/daemon.h"
 
+#include <assert.h>
+#include <limits.h>
 #include <math.h>
 #include <signal.h>
 #include <stdalign.h>
@@ -17,7 +20,7 @@
 
 #define READY_TIMEOUT_MS 120000
 
-/* In memory shared with the parent, on cache lines of its own. */
+/* In memory shared with the parent, on cache lines of its own. member.py has the same layout. */
 struct member {
     alignas(128) _Atomic uint64_t finished;
     atomic_bool ready;
@@ -26,6 +29,25 @@ struct member {
     unsigned index;
     pid_t pid;
 };
+
+static_assert(sizeof(struct member) == 128 && offsetof(struct member, ready) == 8, "member.py");
+
+static int members_fd = -1;
+
+bool load_script(struct member *member, const void *context)
+{
+    const struct script *script = context;
+    const char *python = access(PYTHON, X_OK) == 0 ? PYTHON : "python3";
+    char path[PATH_MAX];
+    char place[32];
+
+    (void)snprintf(path, sizeof path, "%s/%s", SCRIPTS, script->name);
+    (void)snprintf(place, sizeof place, "%d:%u", members_fd, member->index);
+    execlp(python, python, "-B", path, place, script->arguments[0], script->arguments[1],
+           script->arguments[2], (char *)NULL);
+    perror(python);
+    return false;
+}
 
 unsigned member_index(const struct member *member)
 {
@@ -122,15 +144,11 @@ static struct rate sample(struct member *members, unsigned count, unsigned repea
                              (total(members, count) - first_total)};
 }
 
-bool crowd_measure(unsigned count, unsigned repeat_ms, load_call *load, const void *context,
-                   struct rate *rate)
+static bool run(struct member *members, unsigned count, unsigned repeat_ms, load_call *load,
+                const void *context, struct rate *rate)
 {
-    struct member *members = mmap(NULL, CROWD_MAX * sizeof *members, PROT_READ | PROT_WRITE,
-                                  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     unsigned started = 0;
 
-    if (members == MAP_FAILED || fflush(NULL) != 0)
-        return false;
     for (; started < count && started < CROWD_MAX; started++) {
         members[started].index = started;
 
@@ -154,5 +172,23 @@ bool crowd_measure(unsigned count, unsigned repeat_ms, load_call *load, const vo
 
         ok &= waitpid(members[i].pid, &status, 0) > 0 && status == 0;
     }
-    return munmap(members, CROWD_MAX * sizeof *members) == 0 && ok;
+    return ok;
+}
+
+bool crowd_measure(unsigned count, unsigned repeat_ms, load_call *load, const void *context,
+                   struct rate *rate)
+{
+    const size_t size = CROWD_MAX * sizeof(struct member);
+    struct member *members = MAP_FAILED;
+
+    /* Scripts inherit it. */
+    members_fd = memfd_create("cubatch-bench", 0);
+    if (members_fd >= 0 && ftruncate(members_fd, (off_t)size) == 0)
+        members = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, members_fd, 0);
+
+    bool ok = members != MAP_FAILED && fflush(NULL) == 0 &&
+              run(members, count, repeat_ms, load, context, rate);
+    ok &= members == MAP_FAILED || munmap(members, size) == 0;
+    fd_close(&members_fd);
+    return ok;
 }

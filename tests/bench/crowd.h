@@ -14,6 +14,13 @@ struct member;
  * that returns false. Returns false, having said why, if anything failed or was wrong. */
 typedef bool load_call(struct member *member, const void *context);
 
+/* A load that is a Python script beside this file. Its unused arguments are NULL. */
+struct script {
+    const char *name;
+    const char *arguments[3];
+};
+load_call load_script;
+
 unsigned member_index(const struct member *member);
 
 /* Counts finished work. The clock starts only when every member has reported. */

@@ -6,9 +6,11 @@
 #include "tests/support/random.h"
 #include "tests/support/reference.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define RECORD_STRIDE 64U
 
@@ -203,6 +205,27 @@ bool load_video_through_cubatch(struct member *member, const void *context)
     }
     return circulate(&client, NULL) && check_tensors(&client, expected) &&
            circulate(&client, member) && check_tensors(&client, expected);
+}
+
+static bool load_python(struct member *member, const struct through_cubatch *settings,
+                        const char *memory)
+{
+    char program[PATH_MAX] = "";
+
+    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
+        return load_failed("/proc/self/exe", strerror(errno));
+    return load_script(member,
+                       &(struct script){"video_python.py", {program, settings->socket, memory}});
+}
+
+bool load_video_through_python(struct member *member, const void *context)
+{
+    return load_python(member, context, "shared");
+}
+
+bool load_video_through_python_copied(struct member *member, const void *context)
+{
+    return load_python(member, context, "copied");
 }
 
 /* The step's own CPU code, which the tests check against a plain loop ten times as slow. */

@@ -26,6 +26,9 @@ load_call load_small_through_cubatch;
 /* The same items, through a batched kernel of the user's that finds their min, max and sum. */
 load_call load_small_through_kernel;
 load_call load_video_through_cubatch;
+/* The same from Python, with shared arrays, and with ordinary ones. */
+load_call load_video_through_python;
+load_call load_video_through_python_copied;
 load_call load_motion;
 
 /* For the budget: one item of 8 GiB, counted in MiB; 100,000 ragged items; and 720p frames that

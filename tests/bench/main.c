@@ -2,7 +2,6 @@
 #include "proto/bounds.h"
 #include "proto/json.h"
 #include "tests/bench/loads.h"
-#include "tests/bench/opencv.h"
 #include "tests/bench/stalls.h"
 #include "tests/bench/watcher.h"
 #include "tests/support/daemon.h"
@@ -13,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define EXIT_USAGE 2
 #define EXIT_MISSED 3
@@ -20,7 +20,7 @@
 static const char help[] =
     "Usage: cubatch-bench [--backend cuda|cpu] [--quick] [--json] [CASE]...\n\n"
     "Starts a private daemon, checks its results, and times it beside direct CUDA.\n"
-    "The cases are small, latency, video, motion, kernel, budget_item, budget_ragged,\n"
+    "The cases are small, latency, video, python, motion, kernel, budget_item, budget_ragged,\n"
     "budget_video and recovery, which makes 15 faults on the GPU. With none named, it\n"
     "runs them all.\n\n"
     "  --backend cpu  times cubatch alone: there is nothing to compare it with\n"
@@ -197,12 +197,10 @@ static void compare_motion(struct bench *bench, double rate)
     const double ceiling = fmax(measure(bench, "link_16_mib_up", 1, load_link, &longest) * 16 *
                                     MIB / (double)luma.up_bytes,
                                 measure(bench, "link_luma_up", 1, load_link, &luma));
-    struct rate opencv = {0};
+    const double opencv = measure(bench, "motion_opencv", (unsigned)sysconf(_SC_NPROCESSORS_ONLN),
+                                  load_script, &(struct script){"opencv.py", {"motion"}});
 
-    if (!opencv_measure_motion(bench->quick, &opencv))
-        bench->failed = !load_failed("motion_opencv.py", "it needs a Python with OpenCV");
-    report_rate(bench, "motion_opencv", &opencv);
-    report_ratio(bench, "motion_vs_opencv", rate / opencv.median, 0);
+    report_ratio(bench, "motion_vs_opencv", rate / opencv, 0);
     report_ratio(bench, "motion_vs_link", rate / ceiling, 0.75);
 }
 #define COMPARE(call) call
@@ -217,6 +215,17 @@ static void compare_kernel(struct bench *bench, double rate)
 {
     report_ratio(bench, "kernel_vs_stats",
                  rate / measure_cubatch(bench, &stats_beside_kernel, false), 0.5);
+}
+
+static void compare_python(struct bench *bench, double rate)
+{
+    static const struct bench_case shared = {
+        "python_shared", load_video_through_python, 12, VIDEO_DEPTH, NULL, false, true};
+    static const struct bench_case copied = {
+        "python_copied", load_video_through_python_copied, 12, VIDEO_DEPTH, NULL, false, true};
+
+    report_ratio(bench, "python_vs_c", measure_cubatch(bench, &shared, false) / rate, 0.8);
+    report_ratio(bench, "python_copied_vs_c", measure_cubatch(bench, &copied, false) / rate, 0);
 }
 
 static void measure_recovery(struct bench *bench)
@@ -254,6 +263,7 @@ static const struct bench_case cases[] = {
      false},
     {"latency", load_small_through_cubatch, 1, 1, COMPARE(compare_latency), false, false},
     {"video", load_video_through_cubatch, 12, VIDEO_DEPTH, COMPARE(compare_video), false, false},
+    {"python", load_video_through_cubatch, 12, VIDEO_DEPTH, compare_python, false, true},
     {"motion", load_motion, 32, 3, COMPARE(compare_motion), false, false},
     {"kernel", load_small_through_kernel, 12, SMALL_DEPTH_MAX, compare_kernel, false, true},
     {"budget_item", load_one_huge_item, 1, 1, NULL, true, false},

@@ -1,22 +1,17 @@
-"""The benchmark's motion pipeline in OpenCV, with a process on each core.
+"""The benchmark's pipelines in OpenCV, on one core. Argument: motion|video."""
 
-Usage: motion_opencv.py SECONDS. Prints frames a second, and microseconds of processor time a frame.
-"""
-
-import multiprocessing
-import os
-import sys
-import time
+import itertools
 
 import cv2
+import member
 import numpy as np
 
 SQUARE = np.ones((3, 3), np.uint8)
 
 
-def film(seed):
-    """The luma of six frames, which is all that the pipeline reads."""
-    draw = np.random.default_rng(seed)
+def film():
+    """The luma of six frames, which is all that the motion pipeline reads."""
+    draw = np.random.default_rng(member.INDEX)
     frames = draw.integers(60, 92, (6, 1080, 1920), np.uint8)
     for frame in frames:
         top, left = draw.integers(0, (810, 1440))
@@ -24,34 +19,31 @@ def film(seed):
     return frames
 
 
-def watch(seed, seconds, start, results):
-    cv2.setNumThreads(1)
-    frames = film(seed)
+def motion():
     average = np.full((270, 480), 76, np.float32)
-    start.wait()
-    count, moved, began, used = 0, 0, time.monotonic(), time.process_time()
-    while time.monotonic() < began + seconds:
-        small = cv2.resize(frames[count % len(frames)], (480, 270), interpolation=cv2.INTER_AREA)
+    for frame in itertools.cycle(film()):
+        small = cv2.resize(frame, (480, 270), interpolation=cv2.INTER_AREA)
         small = cv2.GaussianBlur(small, (5, 5), 0)
         cv2.accumulateWeighted(small, average, 0.05)
         change = cv2.absdiff(small, cv2.convertScaleAbs(average))
         mask = cv2.dilate(cv2.threshold(change, 25, 255, cv2.THRESH_BINARY)[1], SQUARE)
-        moved += cv2.countNonZero(mask) > 0 and cv2.boundingRect(mask)[2] > 0
-        count += 1
-    results.put((count / (time.monotonic() - began), time.process_time() - used, count, moved))
+        assert cv2.countNonZero(mask) and cv2.boundingRect(mask)[2], "every frame has motion"
+        if not member.report(1):
+            return
 
 
-def main():
-    cores = len(os.sched_getaffinity(0))
-    start, results = multiprocessing.Barrier(cores), multiprocessing.Queue()
-    for seed in range(cores):
-        multiprocessing.Process(
-            target=watch, args=(seed, float(sys.argv[1]), start, results)
-        ).start()
-    rate, used, count, moved = np.sum([results.get(timeout=120) for _ in range(cores)], axis=0)
-    assert moved == count, "every frame has motion"
-    print(rate, used / count * 1e6)
+def video():
+    rgb, small = np.empty((1080, 1920, 3), np.uint8), np.empty((342, 608, 3), np.uint8)
+    planes, tensor = np.empty((3, 342, 608), np.uint8), np.empty((3, 342, 608), np.float32)
+    for frame in itertools.cycle(member.random_frames(4)):
+        cv2.cvtColor(frame, cv2.COLOR_YUV2RGB_NV12, rgb)
+        cv2.resize(rgb, (608, 342), small)
+        cv2.split(small, list(planes))
+        np.multiply(planes, np.float32(1 / 255), tensor)
+        if not member.report(1):
+            member.check_tensor(tensor, frame, 0)
+            return
 
 
-if __name__ == "__main__":
-    main()
+cv2.setNumThreads(1)
+{"motion": motion, "video": video}[member.ARGUMENTS[0]]()

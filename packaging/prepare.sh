@@ -62,6 +62,16 @@ install_toolkit() {
     install_missing || die "install the CUDA toolkit, from your distribution or from NVIDIA"
 }
 
+# Into build/tools. Returns 1 if they cannot be had, as on a machine with no network.
+install_python_tools() {
+    local tools=$root/build/tools list=$root/tests/requirements.txt
+    cmp -s "$list" "$tools/requirements.txt" && return 0
+    echo "Installing the Python tools in $tools"
+    python3 -m venv "$tools" &&
+        "$tools/bin/pip" install --quiet --disable-pip-version-check --retries 2 -r "$list" &&
+        cp "$list" "$tools/requirements.txt"
+}
+
 # The one architecture that this machine needs, or any one if it has no GPU: all of them would
 # take many times as long.
 one_architecture() {

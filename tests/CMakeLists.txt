@@ -11,12 +11,13 @@ endif()
 add_dependencies(support cubatchd)
 
 find_program(CUBATCH_PYTHON python3 DOC "The Python for the tests, with NumPy and OpenCV")
+set(CUBATCH_TOOLS_PYTHON ${CUBATCH_PYTHON} CACHE FILEPATH "A Python with tests/requirements.txt")
 add_subdirectory(bench)
 
 function(register name label)
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests/system)
   set(environment CUBATCH_BUILD=${PROJECT_BINARY_DIR} CUBATCH_HAVE_CUDA=${CUBATCH_HAVE_CUDA}
-      PYTHONDONTWRITEBYTECODE=1)
+      CUBATCH_PYTHON=${CUBATCH_PYTHON} PYTHONDONTWRITEBYTECODE=1)
   set_tests_properties(${name} PROPERTIES LABELS "${label}" SKIP_RETURN_CODE ${skipped} TIMEOUT 600
                        ENVIRONMENT "${environment}")
 endfunction()
@@ -101,5 +102,15 @@ register(install packaging ${CUBATCH_PYTHON} test_install.py cpu)
 register(demo packaging ${PROJECT_SOURCE_DIR}/packaging/demo.sh --build ${PROJECT_BINARY_DIR})
 register(acceptance.cuda gpu ${CUBATCH_PYTHON} test_acceptance.py cuda)
 set_tests_properties(acceptance.cuda PROPERTIES RUN_SERIAL TRUE)
+
+# Python cannot load a library that is built with a sanitizer.
+if(NOT CUBATCH_SANITIZE)
+  set(check ${CUBATCH_TOOLS_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/python/check.py)
+  register(ruff python ${check} ruff)
+  register(mypy python ${check} mypy)
+  register_on_both(python python ${check} package)
+  register_on_both(dask python ${check} dask)
+  register(wheel "python;packaging" ${check} wheel)
+endif()
 
 add_subdirectory(fuzz)

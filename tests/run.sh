@@ -19,6 +19,8 @@ find_python() {
 need_build_tools
 need_header cmocka.h libcmocka-dev
 need_program pgrep procps
+need_program git git
+python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 has_gpu || need_program ffmpeg ffmpeg # without these two, their tests skip
 has_gpu || need_program systemd-socket-activate systemd
 find_python >/dev/null || missing+=(python3-opencv python3-numpy)
@@ -26,12 +28,19 @@ install_missing || exit 1
 if has_gpu; then install_toolkit; fi
 python=$(find_python) || die "no Python can import OpenCV"
 
+tools=$root/build/tools/bin/python
+if ! install_python_tools; then
+    echo "${0##*/}: the Python package's tests will use what $python has" >&2
+    tools=$python
+fi
+
 build=$root/build/test
 build_in "$build" -DCUBATCH_TESTS=ON -DCUBATCH_WERROR="${CUBATCH_WERROR:-OFF}" \
-    -DCUBATCH_PYTHON="$python" -DCMAKE_CUDA_ARCHITECTURES="$(one_architecture)"
+    -DCUBATCH_PYTHON="$python" -DCUBATCH_TOOLS_PYTHON="$tools" \
+    -DCMAKE_CUDA_ARCHITECTURES="$(one_architecture)"
 cd "$build"
 status=0
 ctest --output-on-failure "$@" || status=$?
 # CTest knows only of whole programs that skipped.
-grep -h '\.\.\. skipped' Testing/Temporary/LastTest.log | sed 's/^/Within a program: /' || true
+grep -hE '\.\.\. skipped|^SKIPPED' Testing/Temporary/LastTest.log | sed 's/^/Within a program: /' || true
 exit "$status"

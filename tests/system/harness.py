@@ -36,11 +36,15 @@ def skip_all(reason):
     sys.exit(SKIPPED)
 
 
-def main():
-    if BACKEND == "cuda" and not has_gpu():
+def skip_without_backend(backend):
+    if backend == "cuda" and not has_gpu():
         skip_all("this machine has no GPU")
-    if BACKEND == "cuda" and os.environ.get("CUBATCH_HAVE_CUDA") == "FALSE":
+    if backend == "cuda" and os.environ.get("CUBATCH_HAVE_CUDA") == "FALSE":
         skip_all("this build has no CUDA")
+
+
+def main():
+    skip_without_backend(BACKEND)
     unittest.main(argv=[sys.argv[0], "-v", *sys.argv[2:]])
 
 

@@ -1,0 +1,89 @@
+"""NumPy in and out of a GPU that many processes share, with no CUDA in any of them.
+
+with cubatch.connect() as gpu:
+    small = gpu.run("resize=64x64", image)
+"""
+
+from ._buffer import Buffer
+from ._connection import Connection, connect
+from ._errors import (
+    BadArgumentError,
+    BadDescriptorError,
+    BadHandleError,
+    BadKernelError,
+    BadPipelineError,
+    BadRangeError,
+    BadRequestError,
+    BadShapeError,
+    DeniedError,
+    DeviceError,
+    DisconnectedError,
+    Error,
+    ExpiredError,
+    FaultError,
+    ForkedError,
+    FullError,
+    JobCancelledError,
+    JobInterruptedError,
+    LimitError,
+    LostError,
+    NoDaemonError,
+    NoMemoryError,
+    OverlapError,
+    ProtocolError,
+    QuarantinedError,
+    QuotaError,
+    SystemCallError,
+    TimeLimitError,
+    UnavailableError,
+    UnsupportedError,
+)
+from ._items import Options
+from ._kernel import Code, InOut, Kernel, Out
+from ._pipeline import Pipeline
+from ._private import start
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BadArgumentError",
+    "BadDescriptorError",
+    "BadHandleError",
+    "BadKernelError",
+    "BadPipelineError",
+    "BadRangeError",
+    "BadRequestError",
+    "BadShapeError",
+    "Buffer",
+    "Code",
+    "Connection",
+    "DeniedError",
+    "DeviceError",
+    "DisconnectedError",
+    "Error",
+    "ExpiredError",
+    "FaultError",
+    "ForkedError",
+    "FullError",
+    "InOut",
+    "JobCancelledError",
+    "JobInterruptedError",
+    "Kernel",
+    "LimitError",
+    "LostError",
+    "NoDaemonError",
+    "NoMemoryError",
+    "Options",
+    "Out",
+    "OverlapError",
+    "Pipeline",
+    "ProtocolError",
+    "QuarantinedError",
+    "QuotaError",
+    "SystemCallError",
+    "TimeLimitError",
+    "UnavailableError",
+    "UnsupportedError",
+    "connect",
+    "start",
+]

@@ -1,0 +1,99 @@
+"""Futures and asyncio. Their threads run only while there is work for them."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import threading
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Callable
+
+from ._errors import DisconnectedError
+from ._queue import Job, Queue
+
+# Past this much staging, a submit waits for earlier futures.
+STAGED_BYTES_MAX = 256 << 20
+
+
+class Futures:
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
+        self._finished: deque[Job] = deque()
+        self._lock = threading.Lock()
+        self._progress = threading.Condition(self._lock)
+        self._pending: dict[Job, tuple[Future[Any], int]] = {}
+        self._staged_bytes = 0
+        self._thread: threading.Thread | None = None
+        # One thread, so that jobs go in in the order in which they were awaited.
+        self._feeder = ThreadPoolExecutor(1, "cubatch-feeder")
+
+    def submit(self, start: Callable[[], Job]) -> Future[Any]:
+        self._queue.link.require_open()
+        with self._lock:
+            # A callback that waited here would wait for itself.
+            while (
+                self._staged_bytes > STAGED_BYTES_MAX
+                and threading.current_thread() is not self._thread
+            ):
+                self._progress.wait(0.1)
+        job = start()
+        future: Future[Any] = Future()
+        future.add_done_callback(lambda _: self._queue.cancel(job))
+        with self._lock:
+            self._pending[job] = future, job.staged_bytes
+            self._staged_bytes += job.staged_bytes
+            job.notify = self._finished
+            if not self._thread:
+                thread = threading.Thread(target=self._resolve_all, name="cubatch", daemon=True)
+                thread.start()
+                self._thread = thread
+        if job.result is not None:  # perhaps too soon to be announced
+            self._resolve(job)
+        return future
+
+    async def run(self, start: Callable[[], Job]) -> Any:
+        """Starting a job may copy or wait, so it is kept off the event loop."""
+        self._queue.link.require_open()
+        submitted = self._feeder.submit(self.submit, start)
+        try:
+            future = await asyncio.wrap_future(submitted)
+        except asyncio.CancelledError:
+            submitted.add_done_callback(_cancel_inner)
+            raise
+        return await asyncio.wrap_future(future)
+
+    def _resolve_all(self) -> None:
+        while True:
+            while self._finished:
+                self._resolve(self._finished.popleft())
+            with contextlib.suppress(DisconnectedError):  # every job then has its result
+                self._queue.wait_once(lambda: bool(self._finished))
+            with self._lock:
+                if not self._pending and not self._finished:
+                    self._thread = None
+                    return
+
+    def _resolve(self, job: Job) -> None:
+        with self._lock:
+            future, size = self._pending.pop(job, (None, 0))
+            self._staged_bytes -= size
+            self._progress.notify_all()
+        if not future:  # another thread has it
+            return
+        if not future.set_running_or_notify_cancel():
+            self._queue.abandon(job)
+        else:
+            try:
+                value = self._queue.collect(job)
+            except Exception as failure:
+                future.set_exception(failure)
+            else:
+                future.set_result(value)
+        # The future keeps the job, through its callback.
+        job.held, job.copies = None, []
+
+
+def _cancel_inner(submitted: Future[Future[Any]]) -> None:
+    if not submitted.cancelled() and not submitted.exception():
+        submitted.result().cancel()

@@ -1,0 +1,182 @@
+"""cubatch.h, as ctypes. Every call releases the GIL."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any
+
+from ._errors import BY_CODE, BadRequestError, Error
+
+FULL, DISCONNECTED = 10, 12
+BYTES, GRAY, RGB, BGR, NV12, I420, I422, I444 = range(8)
+TENSOR_F32, TENSOR_F16, STATS, F32, SUM, HISTOGRAM, BBOX = range(8, 15)
+AFTER_EARLIER, COPY, FIRST_FRAME = 1, 8, 32
+VALUE, IN, OUT, IN_OUT = range(4)
+PLACES = ("dead", "unused", "device", "host", "lost")
+
+
+def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+class Span(ctypes.Structure):
+    """Both cubatch_input and cubatch_output."""
+
+    _fields_ = (("data", c_void_p), *_fields(c_uint64, "size pitch buffer offset"))
+
+
+class Code(ctypes.Structure):
+    _fields_ = (
+        ("data", c_char_p),
+        ("size", c_uint64),
+        *_fields(c_char_p, "function file"),
+        *_fields(POINTER(c_char_p), "options headers"),
+        ("reserved", c_uint64 * 6),
+    )
+
+
+class Argument(ctypes.Structure):
+    _fields_ = (
+        *_fields(c_uint32, "kind reserved"),
+        ("data", c_void_p),
+        *_fields(c_uint64, "size buffer offset"),
+    )
+
+
+class Launch(ctypes.Structure):
+    _fields_ = (
+        ("kernel", c_uint64),
+        *_fields(c_uint32 * 3, "grid block"),
+        *_fields(c_uint32, "shared_bytes argument_count"),
+        ("arguments", POINTER(Argument)),
+        ("reserved", c_uint64 * 4),
+    )
+
+
+class Job(ctypes.Structure):
+    _fields_ = (
+        ("pipeline", c_void_p),
+        ("tag", c_uint64),
+        *_fields(c_uint32, "format width height matrix range flags"),
+        ("input", Span * 3),
+        *_fields(Span, "second output"),
+        ("launch", POINTER(Launch)),
+        *_fields(c_uint32, "deadline_ms time_limit_ms"),
+        ("reserved", c_uint64 * 8),
+    )
+
+
+class Shape(ctypes.Structure):
+    _fields_ = (*_fields(c_uint32, "format width height channels"), ("size", c_uint64))
+
+
+class Result(ctypes.Structure):
+    _fields_ = (
+        ("tag", c_uint64),
+        ("status", ctypes.c_int32),
+        ("reserved_flags", c_uint32),
+        ("shape", Shape),
+        ("record", c_uint64 * 11),
+        ("message", ctypes.c_char * 256),
+    )
+
+
+CAPACITY_SIZES = "items item_bytes free total budget used"
+CAPACITY_VERSIONS = "driver_version runtime_version"
+
+
+class Capacity(ctypes.Structure):
+    _fields_ = (
+        *_fields(c_uint64, CAPACITY_SIZES),
+        *_fields(c_uint32, CAPACITY_VERSIONS),
+        ("reserved", c_uint64 * 9),
+    )
+
+
+_P = c_void_p
+_CALLS: dict[str, tuple[Any, ...]] = {
+    "last_error": (c_char_p,),
+    "status_name": (c_char_p, c_int),
+    "connect": (c_int, c_char_p, _P),
+    "disconnect": (None, _P),
+    "close": (None, _P),
+    "daemon_status": (c_int, _P, _P),
+    "list_clients": (c_int, _P, _P),
+    "list_steps": (c_int, _P, _P),
+    "describe": (c_int, _P, c_char_p, _P, _P),
+    "measure": (c_int, _P, c_char_p, _P, _P),
+    "region_alloc": (c_int, _P, c_uint64, _P),
+    "region_free": (c_int, _P, _P),
+    "pipeline_open": (c_int, _P, c_char_p, _P),
+    "pipeline_close": (None, _P),
+    "pipeline_makes_record": (c_int, _P),
+    "pipeline_keeps_state": (c_int, _P),
+    "pipeline_inputs": (c_int, _P),
+    "buffer_alloc": (c_int, _P, c_uint64, _P),
+    "buffer_free": (c_int, _P, c_uint64),
+    "buffer_locate": (c_int, _P, c_uint64, _P),
+    "kernel_load": (c_int, _P, _P, _P, _P),
+    "kernel_unload": (c_int, _P, c_uint64),
+    "submit": (c_int, _P, _P, c_size_t, _P, c_int),
+    "reap": (c_int, _P, _P, c_size_t, _P, c_int),
+    "cancel": (c_int, _P, c_uint64),
+}
+
+
+def _load() -> ctypes.CDLL:
+    path = os.environ.get("CUBATCH_LIBRARY") or str(Path(__file__).parent / "lib/libcubatch.so")
+    try:
+        library = ctypes.CDLL(path)
+        for name, (result, *arguments) in _CALLS.items():
+            call = getattr(library, f"cubatch_{name}")
+            call.restype, call.argtypes = result, arguments
+    except (OSError, AttributeError) as cause:
+        raise ImportError(
+            f"cannot load the C library: {cause}. Install the package with pip, or name a "
+            "libcubatch.so in CUBATCH_LIBRARY"
+        ) from None
+    return library
+
+
+lib = _load()
+_free = ctypes.CDLL(None).free
+_free.restype, _free.argtypes = None, [c_void_p]
+
+
+def error_for(status: int, message: bytes) -> Error:
+    kind = BY_CODE.get(lib.cubatch_status_name(status).decode(), Error)
+    return kind(message.decode(errors="replace"))
+
+
+def check(status: int) -> None:
+    """Must run in the thread that made the call, whose message it reads."""
+    if status:
+        raise error_for(status, lib.cubatch_last_error())
+
+
+def take_text(pointer: c_void_p) -> str:
+    """Frees a string that the library has handed over."""
+    text = ctypes.string_at(pointer).decode(errors="replace") if pointer else ""
+    _free(pointer)
+    return text
+
+
+def c_text(text: str, what: str) -> bytes:
+    """C would silently drop what follows a NUL."""
+    if not isinstance(text, str):
+        raise TypeError(f"{what} is a str, not {type(text).__name__}")
+    if "\0" in text:
+        raise BadRequestError(f"{what} has a NUL character")
+    return text.encode(errors="surrogateescape")
+
+
+def c_number(value: Any, what: str, bits: int = 32) -> int:
+    """ctypes would silently wrap a number that does not fit."""
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{what} is an integer, not {type(value).__name__}")
+    if not 0 <= value < 1 << bits:
+        raise BadRequestError(f"{what} must be from 0 to 2**{bits} - 1, not {value}")
+    return int(value)

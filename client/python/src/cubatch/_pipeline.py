@@ -1,0 +1,209 @@
+"""A pipeline that finds a daemon for itself, in whichever process and machine it lands."""
+
+from __future__ import annotations
+
+import os
+import platform
+import threading
+from collections.abc import Generator, Iterable, Mapping
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any, Callable, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ._connection import DEPTH, Connection
+from ._errors import DisconnectedError, NoDaemonError
+from ._items import Options, fields_for
+from ._kernel import Code
+from ._memory import Array, ShapeLike
+from ._native import c_text
+from ._opened import Opened
+from ._results import Layout
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+T = TypeVar("T")
+
+
+class _Process:
+    """The connections that this process's pipelines share, by socket."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.connections: dict[str | None, Connection] = {}
+
+    def forget(self) -> None:
+        self.lock = threading.RLock()
+        self.connections = {}
+
+    def connection(self, socket: str | None) -> Connection:
+        key = socket or os.environ.get("CUBATCH_SOCKET") or None
+        with self.lock:
+            if key not in self.connections or not self.connections[key]._queue.is_alive():
+                self.connections[key] = Connection(key)
+            return self.connections[key]
+
+
+_process = _Process()
+os.register_at_fork(after_in_child=_process.forget)
+
+
+class Pipeline:
+    """A pipeline's text, with defaults for its jobs' options and the code of its kernel steps.
+
+    It connects when it is first used, and again after a fork, a pickle or a daemon's restart.
+    Each of those starts the state of `diff` and `background` afresh.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        *,
+        socket: str | os.PathLike[str] | None = None,
+        kernels: Iterable[str | bytes | Code] = (),
+        **options: Unpack[Options],
+    ) -> None:
+        c_text(text, "the pipeline")
+        fields_for(options)
+        if isinstance(kernels, (str, bytes, Code)):
+            raise TypeError("kernels is a list")
+        self.text = text
+        self.socket = None if socket is None else os.path.abspath(os.fsdecode(socket))
+        self.kernels = tuple(code if isinstance(code, Code) else Code(code) for code in kernels)
+        self.options = options
+        self._machine = platform.node()
+        self._bound: tuple[Connection, Opened] | None = None
+
+    def __repr__(self) -> str:
+        return f"cubatch.Pipeline({self.text!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_bound": None}
+
+    def _find_socket(self) -> str | None:
+        """A path that was named on another machine counts only if this one has it too."""
+        is_foreign = self._machine != platform.node()
+        return (
+            None if self.socket and is_foreign and not os.path.exists(self.socket) else self.socket
+        )
+
+    def _bind(self, connection: Connection) -> tuple[Connection, Opened]:
+        connection._link.require_open()
+        with connection._opening:
+            for code in self.kernels:
+                connection.load_kernel(code)
+            opened = connection._open(self.text)
+            if opened.keeps_state:
+                opened = connection._open_anew(self.text)
+        self._bound = connection, opened
+        return self._bound
+
+    def _attach(self) -> tuple[Connection, Opened]:
+        bound = self._bound
+        if bound and not bound[0]._link.is_inherited:
+            connection, opened = bound
+            if not connection._link.has_ended:
+                return bound
+            # A state must not start afresh unnoticed.
+            if opened.keeps_state and not connection._link.is_closed:
+                self._bound = None
+                raise DisconnectedError(
+                    "the daemon has stopped, and the pipeline's state is lost: its next frame "
+                    "counts as a first"
+                )
+        with _process.lock:
+            if self._bound is not bound and self._bound:
+                return self._bound
+            return self._bind(_process.connection(self._find_socket()))
+
+    def _attach_alive(self) -> tuple[Connection, Opened]:
+        """For the calls that cannot simply be made again."""
+        bound = self._bound
+        if bound and not bound[0]._link.is_inherited:
+            bound[0]._queue.is_alive()
+        return self._attach()
+
+    def _try_twice(self, action: Callable[[Opened], T]) -> T:
+        opened = self._attach()[1]
+        try:
+            return action(opened)
+        except DisconnectedError as loss:
+            if opened.keeps_state:
+                self._bound = None
+                raise
+            try:
+                opened = self._attach()[1]
+            except NoDaemonError as absence:
+                raise absence from loss
+        return action(opened)
+
+    def _with_defaults(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {**self.options, **options} if options else self.options
+
+    @property
+    def connection(self) -> Connection:
+        """The one that it uses in this process, now."""
+        return self._attach_alive()[0]
+
+    @property
+    def keeps_state(self) -> bool:
+        return self._attach()[1].keeps_state
+
+    @property
+    def makes_record(self) -> bool:
+        return self._attach()[1].makes_record
+
+    def run(
+        self,
+        data: Any,
+        second: Any = None,
+        *,
+        out: Any = None,
+        return_exceptions: bool = False,
+        **options: Unpack[Options],
+    ) -> Any:
+        """As Connection.run. Calling the pipeline does the same."""
+        merged = self._with_defaults(options)
+        if return_exceptions:
+            return self._attach_alive()[1].run(data, second, out, True, merged)
+        return self._try_twice(lambda opened: opened.run(data, second, out, False, merged))
+
+    __call__ = run
+
+    def map(
+        self,
+        items: Iterable[Any],
+        seconds: Iterable[Any] | None = None,
+        *,
+        out: Iterable[Any] | None = None,
+        depth: int = DEPTH,
+        return_exceptions: bool = False,
+        **options: Unpack[Options],
+    ) -> Generator[Any, None, None]:
+        """As Connection.map."""
+        merged = self._with_defaults(options)
+        return self._attach_alive()[1].map(items, seconds, out, depth, return_exceptions, merged)
+
+    def submit(
+        self, data: Any, second: Any = None, *, out: Any = None, **options: Unpack[Options]
+    ) -> Future[Any]:
+        """As Connection.submit."""
+        return self._attach_alive()[1].submit(data, second, out, self._with_defaults(options))
+
+    async def run_async(
+        self, data: Any, second: Any = None, *, out: Any = None, **options: Unpack[Options]
+    ) -> Any:
+        """As Connection.run_async, except that connecting holds up the event loop."""
+        connection, opened = self._attach_alive()
+        merged = self._with_defaults(options)
+        return await connection._futures.run(lambda: opened.start(data, second, out, merged))
+
+    def describe(self, data: Any, **options: Unpack[Options]) -> Layout:
+        """As Connection.describe."""
+        return self._try_twice(lambda opened: opened.describe(data, self._with_defaults(options)))
+
+    def zeros(self, shape: ShapeLike, dtype: DTypeLike = np.uint8) -> Array:
+        """As Connection.zeros. On any later connection the array is copied, as any other is."""
+        return self.connection.zeros(shape, dtype)

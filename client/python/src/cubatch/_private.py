@@ -1,0 +1,115 @@
+"""A private daemon, for scripts and notebooks."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import weakref
+from pathlib import Path
+from typing import Any
+
+from ._connection import Connection
+from ._errors import NoDaemonError
+
+START_PATIENCE_S = 120
+STOP_PATIENCE_S = 30
+SOCKET_PATH_MAX = 107
+
+
+def find_program(name: str) -> str:
+    """A service's or a notebook's PATH may lack the usual folders."""
+    folders = [*os.get_exec_path(), os.path.dirname(sys.executable), "/usr/local/bin", "/usr/bin"]
+    program = shutil.which(name, path=os.pathsep.join(folders))
+    if not program:
+        raise NoDaemonError(f"{name} is not on the PATH: install cubatch's programs")
+    return program
+
+
+def _flags(settings: dict[str, Any]) -> list[str]:
+    flags = []
+    for name, value in settings.items():
+        text = ",".join(map(str, value)) if isinstance(value, (list, tuple)) else value
+        if value is not None:
+            flags.append(f"--{name.replace('_', '-')}={text}")
+    return flags
+
+
+class Daemon:
+    """It stops when nothing refers to it, at exit, or by itself if this process is killed."""
+
+    def __init__(self, program: str, settings: dict[str, Any]) -> None:
+        is_short = len(os.fsencode(tempfile.gettempdir())) + 32 < SOCKET_PATH_MAX
+        folder = Path(tempfile.mkdtemp(prefix="cubatch-", dir=None if is_short else "/tmp"))
+        self.socket = os.path.abspath(settings.pop("socket", None) or folder / "socket")
+        self._log = folder / "log"
+        try:
+            with self._log.open("wb") as log:
+                # In a session of its own, so that Ctrl-C reaches only this process.
+                self._process = subprocess.Popen(
+                    [program, "--stop-with-parent", *_flags({"socket": self.socket, **settings})],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
+        except OSError as cause:
+            shutil.rmtree(folder)
+            raise NoDaemonError(f"cannot start {program}: {cause.strerror}") from None
+        self.stop = weakref.finalize(self, _stop, self._process, folder, os.getpid())
+
+    def wait_until_ready(self) -> None:
+        deadline = time.monotonic() + START_PATIENCE_S
+        while self._process.poll() is None and time.monotonic() < deadline:
+            try:
+                with Connection(self.socket) as gpu:
+                    # Another daemon may have the path, and this one will then say so and end.
+                    if gpu.status()["pid"] == self._process.pid:
+                        return
+            except NoDaemonError:
+                pass
+            time.sleep(0.01)
+        log = self._log.read_text(errors="replace").strip()
+        raise NoDaemonError(f"the private daemon did not start: {log or 'it gave no reason'}")
+
+
+def _stop(process: subprocess.Popen[bytes], folder: Path, owner: int) -> None:
+    if owner != os.getpid():
+        return
+    process.send_signal(signal.SIGINT)
+    try:
+        process.wait(STOP_PATIENCE_S)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class PrivateConnection(Connection):
+    def __init__(self, daemon: Daemon) -> None:
+        super().__init__(daemon.socket)
+        # All that was made on the connection refers to its link.
+        self._link.daemon = self._daemon = daemon
+
+    def close(self) -> None:
+        super().close()
+        self._daemon.stop()
+
+
+def start(*, program: str | os.PathLike[str] | None = None, **settings: Any) -> Connection:
+    """Starts a private cubatchd, and connects to it. Closing the connection stops it.
+
+    The keywords are the daemon's settings, as in start(backend="cpu", device_memory="2G").
+    """
+    daemon = Daemon(os.fspath(program) if program else find_program("cubatchd"), settings)
+    try:
+        daemon.wait_until_ready()
+        return PrivateConnection(daemon)
+    except BaseException:
+        daemon.stop()
+        raise

@@ -1,0 +1,75 @@
+"""Many jobs at once, with their results in order."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Generator, Iterable
+from typing import Any, Callable, TypeVar, Union
+
+from ._errors import Error
+from ._queue import Job, Queue
+
+T = TypeVar("T")
+Started = Union[Job, Exception]
+
+STAGED_BYTES_MAX = 128 << 20
+
+
+def in_order(
+    queue: Queue,
+    start: Callable[[T], Job],
+    items: Iterable[T],
+    depth: int,
+    return_exceptions: bool = False,
+) -> Generator[Any, None, None]:
+    """An item's error, or the iterable's own, comes in its turn: after the results before it."""
+    window: deque[Started] = deque()
+    staged_bytes = 0
+
+    def take() -> Any:
+        nonlocal staged_bytes
+        first = window.popleft()
+        try:
+            if isinstance(first, Exception):
+                raise first
+            queue.link.require_ours()
+            staged_bytes -= first.staged_bytes
+            return queue.collect(first)
+        except Error as failure:
+            if not return_exceptions:
+                raise
+            return failure
+
+    def is_due() -> bool:
+        first = window[0]
+        is_full = len(window) >= depth or staged_bytes >= STAGED_BYTES_MAX
+        return is_full or isinstance(first, Exception) or first.result is not None
+
+    source = iter(items)
+    ending: Exception | None = None
+    try:
+        while not ending:
+            try:
+                item = next(source)
+            except Exception as failure:
+                ending = failure
+                break
+            try:
+                job = start(item)
+                window.append(job)
+                staged_bytes += job.staged_bytes
+            except Exception as failure:
+                if return_exceptions and isinstance(failure, Error):
+                    window.append(failure)
+                else:
+                    ending = failure
+            while window and is_due():
+                yield take()
+        while window:
+            yield take()
+        if not isinstance(ending, StopIteration):
+            raise ending
+    finally:
+        for left in window:
+            if isinstance(left, Job) and not queue.link.is_inherited:
+                queue.abandon(left)

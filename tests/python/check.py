@@ -1,0 +1,44 @@
+"""Runs one check of the Python code for CTest: check.py ruff|mypy|package|dask|wheel [BACKEND]."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+sys.path.insert(0, str(HERE.parent / "system"))
+
+from harness import skip_all, skip_without_backend  # noqa: E402
+
+PYTEST = ["pytest", "-q", "-rs", "-p", "no:cacheprovider"]
+APART = [HERE / "test_dask.py", HERE / "test_wheel.py"]
+COMMANDS = {
+    "ruff": [["ruff", "check", "--no-cache"], ["ruff", "format", "--no-cache", "--check"]],
+    "mypy": [
+        [
+            *("mypy", "--strict", "--cache-dir=/dev/null", "--untyped-calls-exclude=dask"),
+            *(ROOT / "client/python/src/cubatch", *ROOT.glob("docs/*.py")),
+        ]
+    ],
+    "package": [[*PYTEST, HERE, *(f"--ignore={path}" for path in APART)]],
+    "dask": [[*PYTEST, APART[0]]],
+    "wheel": [[*PYTEST, APART[1]]],
+}
+
+
+def main(check, backend="cpu"):
+    skip_without_backend(backend)
+    for module in [COMMANDS[check][0][0], *(["distributed"] if check == "dask" else [])]:
+        if not importlib.util.find_spec(module):
+            skip_all(f"{sys.executable} has no {module}")
+    environment = {**os.environ, "CUBATCH_TEST_BACKEND": backend}
+    return any(
+        subprocess.call([sys.executable, "-m", *command], cwd=ROOT, env=environment)
+        for command in COMMANDS[check]
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

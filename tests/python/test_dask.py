@@ -1,0 +1,205 @@
+"""A cluster of two workers on loopback, each with a daemon of its own, against one daemon."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from typing import NamedTuple
+
+import dask.array as da
+import distributed
+import numpy as np
+import pytest
+from common import (
+    BACKEND,
+    PATIENCE_S,
+    assert_same,
+    differences,
+    kill_daemon,
+    noise,
+    paused,
+    wait_for,
+)
+
+import cubatch
+from cubatch.dask import map_frames, map_videos
+
+PREPARE = "convert=rgb,resize=40x30,tensor"
+MOTION = "convert=gray,diff,threshold=100,bbox"
+FRAMES = noise(96, 72, 64)  # 64x48 in NV12 or I420
+
+
+class Node(NamedTuple):
+    gpu: cubatch.Connection
+    worker: subprocess.Popen
+
+    def jobs(self):
+        return self.gpu.status()["jobs"]["completed"]
+
+
+@contextlib.contextmanager
+def make_cluster():
+    """This process cannot find a daemon, as a laptop that drives a cluster cannot."""
+    with contextlib.ExitStack() as stack:
+        scheduler = stack.enter_context(
+            distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None)
+        )
+        nodes = []
+        for _ in range(2):
+            gpu = stack.enter_context(cubatch.start(backend=BACKEND))
+            worker = subprocess.Popen(
+                [
+                    *(sys.executable, "-m", "dask", "worker", scheduler.scheduler_address),
+                    *("--host=127.0.0.1", "--nthreads=2", "--no-nanny", "--no-dashboard"),
+                ],
+                env={**os.environ, "CUBATCH_SOCKET": gpu.socket},
+            )
+            stack.callback(worker.wait)
+            stack.callback(worker.kill)
+            nodes.append(Node(gpu, worker))
+        client = stack.enter_context(distributed.Client(scheduler))
+        client.wait_for_workers(2, PATIENCE_S)
+        yield client, nodes
+
+
+@pytest.fixture(scope="module")
+def videos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("videos")
+    paths = [folder / f"cam {index};$x.y4m" for index in range(12)]
+    for path, frames in zip(paths, np.split(FRAMES, 12)):
+        body = b"".join(b"FRAME\n" + frame.tobytes() for frame in frames)
+        path.write_bytes(b"YUV4MPEG2 W64 H48 F25:1 C420jpeg\n" + body)
+    return paths
+
+
+def motion_on_one_daemon(gpu, videos):
+    return [
+        [
+            {"input": str(path), "frame": index, **record}
+            for index, record in enumerate(gpu.pipeline(MOTION, format="i420").map(frames))
+        ]
+        for path, frames in zip(videos, np.split(FRAMES, 12))
+    ]
+
+
+class TestAWholeCluster:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def cluster():
+        with make_cluster() as made:
+            yield made
+
+    def test_frames(self, cluster, gpu):
+        before = [node.jobs() for node in cluster[1]]
+        lazy = map_frames(
+            cubatch.Pipeline(PREPARE, format="nv12"), da.from_array(FRAMES, (4, 50, 50))
+        )
+        assert lazy.chunks == ((4,) * 24, (3,), (30,), (40,))
+        assert_same(lazy.compute(), np.stack(gpu.run(PREPARE, list(FRAMES), format="nv12")))
+        done = [node.jobs() - jobs for node, jobs in zip(cluster[1], before)]
+        assert sum(done) == len(FRAMES)
+        assert min(done) > 0
+
+    @pytest.mark.parametrize("text", ["stats", "histogram", "threshold=250,bbox", "tensor,sum"])
+    def test_records(self, cluster, gpu, text):
+        table = map_frames(text, da.from_array(FRAMES, (40, -1, -1))).compute()
+        rows = [{name: row[name].tolist() for name in table.dtype.names} for row in table]
+        assert rows == gpu.run(text, list(FRAMES))
+
+    def test_state_is_never_split(self, cluster):
+        lazy = map_frames("diff", da.from_array(FRAMES, (7, -1, -1)))
+        assert lazy.numblocks == (1, 1, 1)
+        for _ in range(2):
+            assert_same(lazy.compute(), differences(FRAMES))
+        assert_same(lazy[50:60].compute(), differences(FRAMES)[50:60])
+
+    def test_odd_arrays(self, cluster):
+        floats = np.arange(5, dtype="f4")
+        assert_same(map_frames("scale=2", da.from_array(floats, 2)).compute(), 2 * floats)
+        assert map_frames("resize=4x3", FRAMES[:0]).compute().shape == (0, 3, 4)
+        with pytest.raises(cubatch.BadPipelineError, match="did you mean"):
+            map_frames("resiz=4x3", FRAMES)
+        lazy = da.from_array(FRAMES)
+        with pytest.raises(cubatch.BadShapeError, match="known chunks"):
+            map_frames("stats", lazy[lazy[:, 0, 0] > 9])
+
+    def test_videos(self, cluster, gpu, videos, tmp_path):
+        def compute(tasks):
+            return cluster[0].gather(cluster[0].compute(tasks))
+
+        assert compute(map_videos(MOTION, videos)) == motion_on_one_daemon(gpu, videos)
+        pipeline = cubatch.Pipeline(PREPARE, matrix="bt709")
+        expected = np.stack(gpu.run(PREPARE, list(FRAMES), format="i420", matrix="bt709"))
+        assert_same(np.concatenate(compute(map_videos(pipeline, videos))), expected)
+        written = compute(map_videos(pipeline, videos, output=tmp_path / "{name}.npy"))
+        assert_same(np.concatenate([np.load(path) for path in written]), expected)
+
+    def test_bad_videos(self, cluster, videos, tmp_path):
+        cut = tmp_path / "cut.y4m"
+        cut.write_bytes(videos[0].read_bytes()[:-9])
+        bad, good = cluster[0].compute(map_videos(MOTION, [cut, videos[1]]))
+        with pytest.raises(cubatch.Error, match=r"cut\.y4m is cut short"):
+            bad.result()
+        assert len(good.result()) == 8
+        with pytest.raises(cubatch.BadRequestError, match="is also that of"):
+            map_videos(PREPARE, ["a/x.y4m", "b/x.y4m"], output="{name}.npy")
+        with pytest.raises(cubatch.BadRequestError, match="is an input"):
+            map_videos("convert=gray", ["x.y4m"], output="./{name}.y4m")
+
+
+@pytest.mark.parametrize("work", ["frames", "videos"])
+def test_a_worker_and_its_daemon_are_killed_mid_run(gpu, videos, work):
+    with make_cluster() as (client, (victim, survivor)):
+        if work == "frames":
+            lazy = [
+                map_frames(
+                    cubatch.Pipeline(PREPARE, format="nv12"), da.from_array(FRAMES, (4, -1, -1))
+                )
+            ]
+            expected = [np.stack(gpu.run(PREPARE, list(FRAMES), format="nv12"))]
+        else:
+            lazy, expected = map_videos(MOTION, videos), motion_on_one_daemon(gpu, videos)
+        # The victim holds finished tasks and running ones when it dies. Its daemon dies first, so
+        # the running ones fail, and must be retried.
+        with paused(survivor.gpu.status()["worker"]["pid"]):
+            futures = client.compute(lazy)
+            wait_for(lambda: victim.jobs() >= 8)
+        with paused(victim.gpu.status()["worker"]["pid"]):
+            kill_daemon(victim.gpu)
+        with contextlib.suppress(TimeoutError):
+            distributed.wait(futures, 1.5)
+        victim.worker.send_signal(signal.SIGKILL)
+        np.testing.assert_equal(client.gather(futures), expected)
+        assert survivor.jobs() > 0
+
+
+def test_a_task_that_loses_its_daemon_is_retried(gpu):
+    with make_cluster() as (client, nodes):
+        lazy = map_frames("diff", da.from_array(FRAMES, (7, -1, -1)))
+        with contextlib.ExitStack() as stack:
+            for node in nodes:
+                stack.enter_context(paused(node.gpu.status()["worker"]["pid"]))
+            future = client.compute(lazy)
+            wait_for(
+                lambda: any("run_frames" in str(keys) for keys in client.call_stack().values())
+            )
+            for node in nodes:
+                kill_daemon(node.gpu)
+        with contextlib.ExitStack() as stack:
+            for node in nodes:
+                stack.enter_context(cubatch.start(backend=BACKEND, socket=node.gpu.socket))
+            assert_same(future.result(PATIENCE_S), differences(FRAMES))
+
+
+def test_a_task_gives_up_on_a_daemon_that_stays_away(videos):
+    with make_cluster() as (client, nodes):
+        for node in nodes:
+            kill_daemon(node.gpu)
+        (future,) = client.compute(map_videos(MOTION, videos[:1], retries=1))
+        assert isinstance(future.exception(PATIENCE_S), cubatch.NoDaemonError)
+
+
+def test_without_a_cluster(service):
+    lazy = map_frames("diff", da.from_array(FRAMES, (7, -1, -1)))
+    assert_same(lazy.compute(scheduler="threads"), differences(FRAMES))

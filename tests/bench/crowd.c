@@ -5,8 +5,8 @@
 #include "tests/support/daemon.h"
 
 #include <assert.h>
-#include <limits.h>
 #include <math.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
@@ -18,36 +18,36 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define READY_TIMEOUT_MS 120000
+#define PATIENCE_NS (120 * NS_PER_S)
+#define TIMES_MAX (1U << 20)
 
-/* In memory shared with the parent, on cache lines of its own. member.py has the same layout. */
+/* On cache lines of its own. member.py has the same layout. */
 struct member {
     alignas(128) _Atomic uint64_t finished;
     atomic_bool ready;
     atomic_bool go;
     atomic_bool stop;
     unsigned index;
-    pid_t pid;
 };
 
 static_assert(sizeof(struct member) == 128 && offsetof(struct member, ready) == 8, "member.py");
 
-static int members_fd = -1;
+/* What the parent and the members share. */
+static struct board {
+    struct member members[TRIALS_MAX][CROWD_MAX];
+    _Atomic size_t time_count;
+    float times_us[TIMES_MAX];
+} * board;
+static int board_fd = -1;
 
-bool load_script(struct member *member, const void *context)
-{
-    const struct script *script = context;
-    const char *python = access(PYTHON, X_OK) == 0 ? PYTHON : "python3";
-    char path[PATH_MAX];
-    char place[32];
-
-    (void)snprintf(path, sizeof path, "%s/%s", SCRIPTS, script->name);
-    (void)snprintf(place, sizeof place, "%d:%u", members_fd, member->index);
-    execlp(python, python, "-B", path, place, script->arguments[0], script->arguments[1],
-           script->arguments[2], (char *)NULL);
-    perror(python);
-    return false;
-}
+struct run {
+    const struct crowd *crowd;
+    const struct trial *trials;
+    unsigned trial_count;
+    pid_t pids[CROWD_MAX];
+    unsigned started;
+    _Atomic unsigned threads;
+};
 
 unsigned member_index(const struct member *member)
 {
@@ -65,28 +65,19 @@ bool member_report(struct member *member, uint64_t finished)
     return !atomic_load(&member->stop);
 }
 
-static bool wait_until_ready(const struct member *member)
+void member_time(struct member *member, uint64_t ns)
 {
-    for (int waited = 0; waited < READY_TIMEOUT_MS; waited += 5) {
-        siginfo_t ended = {0};
+    const size_t count = member->index ? TIMES_MAX : atomic_load(&board->time_count);
 
-        if (atomic_load(&member->ready))
-            return true;
-        if (waitid(P_PID, (id_t)member->pid, &ended, WEXITED | WNOHANG | WNOWAIT) < 0 ||
-            ended.si_pid)
-            return false;
-        sleep_ms(5);
+    if (count < TIMES_MAX) {
+        board->times_us[count] = (float)ns / NS_PER_US;
+        atomic_store_explicit(&board->time_count, count + 1, memory_order_release);
     }
-    return false;
 }
 
-static double total(const struct member *members, unsigned count)
+void member_place(const struct member *member, char *text, size_t size)
 {
-    uint64_t sum = 0;
-
-    for (unsigned i = 0; i < count; i++)
-        sum += atomic_load(&members[i].finished);
-    return (double)sum;
+    (void)snprintf(text, size, "%d:%td", board_fd, (const char *)member - (const char *)board);
 }
 
 static int compare_doubles(const void *a, const void *b)
@@ -94,16 +85,52 @@ static int compare_doubles(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-/* A window starts and ends as some work finishes, so that long jobs are counted whole. */
-static double total_at_next_finish(const struct member *members, unsigned count)
+static int compare_floats(const void *a, const void *b)
 {
-    const uint64_t until_ns = clock_now_ns() + 20 * NS_PER_S;
-    const struct timespec pause = clock_timespec(20 * NS_PER_US);
-    const double before = total(members, count);
+    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+}
 
-    while (total(members, count) == before && clock_now_ns() < until_ns)
-        (void)nanosleep(&pause, NULL);
-    return total(members, count);
+struct figure figure_of(double repeats[REPEATS])
+{
+    qsort(repeats, REPEATS, sizeof *repeats, compare_doubles);
+    return (struct figure){repeats[0], repeats[REPEATS / 2], repeats[REPEATS - 1]};
+}
+
+/* Returns false once a member has ended, or it is too late. */
+static bool pause_briefly(const struct run *run, uint64_t since_ns)
+{
+    const struct timespec pause = clock_timespec(20 * NS_PER_US);
+
+    for (unsigned i = 0; i < run->started; i++) {
+        siginfo_t ended = {0};
+
+        if (waitid(P_PID, (id_t)run->pids[i], &ended, WEXITED | WNOHANG | WNOWAIT) < 0 ||
+            ended.si_pid)
+            return false;
+    }
+    (void)nanosleep(&pause, NULL);
+    return clock_now_ns() - since_ns < PATIENCE_NS;
+}
+
+static double tally(const struct run *run, const struct member *members, double each[CROWD_MAX])
+{
+    double sum = 0;
+
+    for (unsigned i = 0; i < run->crowd->members; i++)
+        sum += each[i] = (double)atomic_load(&members[i].finished);
+    return sum;
+}
+
+/* A window starts and ends as some work finishes, so that long jobs are counted whole. */
+static double tally_at_next_finish(const struct run *run, const struct member *members,
+                                   double each[CROWD_MAX])
+{
+    const uint64_t since_ns = clock_now_ns();
+    const double before = tally(run, members, each);
+
+    while (tally(run, members, each) == before && pause_briefly(run, since_ns))
+        continue;
+    return tally(run, members, each);
 }
 
 /* Seconds that all cores have spent on anything, or NaN. */
@@ -120,75 +147,140 @@ static double busy_seconds(void)
     return file && fclose(file) == 0 ? ticks / (double)sysconf(_SC_CLK_TCK) : NAN;
 }
 
-static struct rate sample(struct member *members, unsigned count, unsigned repeat_ms)
+/* `ends` are the counts of times as each window began, and as the last ended. */
+static void rank_times(const size_t ends[REPEATS + 1], struct outcome *outcome)
 {
-    double rates[REPEATS];
+    double medians[REPEATS] = {0};
+    double highs[REPEATS] = {0};
 
-    for (unsigned i = 0; i < count; i++)
-        atomic_store(&members[i].go, true);
-    sleep_ms(repeat_ms / 2);
-
-    const double first_busy = busy_seconds();
-    const double first_total = total(members, count);
     for (int i = 0; i < REPEATS; i++) {
-        const double before = total_at_next_finish(members, count);
-        const uint64_t start_ns = clock_now_ns();
+        float *times = board->times_us + ends[i];
+        const size_t count = ends[i + 1] - ends[i];
 
-        sleep_ms(repeat_ms);
-        const double finished = total_at_next_finish(members, count) - before;
-        rates[i] = finished * NS_PER_S / (double)(clock_now_ns() - start_ns);
+        if (count == 0)
+            return;
+        qsort(times, count, sizeof *times, compare_floats);
+        medians[i] = times[count / 2];
+        highs[i] = times[count * 99 / 100];
+        outcome->worst_us = fmax(outcome->worst_us, times[count - 1]);
     }
-    qsort(rates, REPEATS, sizeof rates[0], compare_doubles);
-    return (struct rate){rates[0], rates[REPEATS / 2], rates[REPEATS - 1],
-                         (busy_seconds() - first_busy) * 1e6 /
-                             (total(members, count) - first_total)};
+    outcome->is_timed = true;
+    outcome->median_us = figure_of(medians);
+    outcome->p99_us = figure_of(highs);
 }
 
-static bool run(struct member *members, unsigned count, unsigned repeat_ms, load_call *load,
-                const void *context, struct rate *rate)
+static void sample(const struct run *run, struct member *members, struct outcome *outcome)
 {
-    unsigned started = 0;
+    double rates[REPEATS];
+    double before[CROWD_MAX];
+    size_t ends[REPEATS + 1];
 
-    for (; started < count && started < CROWD_MAX; started++) {
-        members[started].index = started;
+    atomic_store(&board->time_count, 0);
+    for (unsigned i = 0; i < run->crowd->members; i++)
+        atomic_store(&members[i].go, true);
+    sleep_ms(run->crowd->repeat_ms / 2);
 
-        pid_t pid = fork();
-        if (pid == 0)
-            _exit(prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || !load(&members[started], context));
-        if (pid < 0)
-            break;
-        members[started].pid = pid;
+    const double first_busy = busy_seconds();
+    const double first_total = tally(run, members, before);
+    ends[0] = atomic_load(&board->time_count);
+    for (int i = 0; i < REPEATS; i++) {
+        const double total = tally_at_next_finish(run, members, before);
+        const uint64_t start_ns = clock_now_ns();
+
+        sleep_ms(run->crowd->repeat_ms);
+        const double finished = tally_at_next_finish(run, members, outcome->work[i]) - total;
+        rates[i] = finished * NS_PER_S / (double)(clock_now_ns() - start_ns);
+        ends[i + 1] = atomic_load(&board->time_count);
+        for (unsigned member = 0; member < run->crowd->members; member++)
+            outcome->work[i][member] -= before[member];
     }
+    outcome->rate = figure_of(rates);
+    outcome->processor_us =
+        (busy_seconds() - first_busy) * 1e6 / (tally(run, members, before) - first_total);
+    rank_times(ends, outcome);
+}
 
-    bool ok = started == count;
-    for (unsigned i = 0; i < started && ok; i++)
-        ok = wait_until_ready(&members[i]);
-    if (ok)
-        *rate = sample(members, count, repeat_ms);
-    for (unsigned i = 0; i < started; i++)
-        atomic_store(&members[i].stop, true);
-    for (unsigned i = 0; i < started; i++) {
+/* Ends the process if a trial fails. */
+static void take_part(const struct run *run, unsigned index)
+{
+    for (unsigned i = 0; i < run->trial_count; i++)
+        if (!run->trials[i].load(&board->members[i][index], run->trials[i].context))
+            _exit(EXIT_FAILURE);
+}
+
+static void *take_part_as_thread(void *argument)
+{
+    struct run *run = argument;
+
+    take_part(run, atomic_fetch_add(&run->threads, 1));
+    return NULL;
+}
+
+static _Noreturn void be_member(struct run *run)
+{
+    const unsigned count = run->crowd->are_threads ? run->crowd->members : 0;
+    pthread_t threads[CROWD_MAX];
+    bool failed = prctl(PR_SET_PDEATHSIG, SIGKILL) < 0;
+
+    if (count == 0)
+        take_part(run, run->started);
+    for (unsigned i = 0; i < count && !failed; i++)
+        failed = pthread_create(&threads[i], NULL, take_part_as_thread, run);
+    for (unsigned i = 0; i < count && !failed; i++)
+        failed = pthread_join(threads[i], NULL);
+    _exit(failed);
+}
+
+static bool run_trials(struct run *run, struct outcome *outcomes)
+{
+    const unsigned members = run->crowd->members;
+    bool ok = true;
+
+    for (unsigned i = 0; i < run->trial_count * members; i++)
+        board->members[i / members][i % members].index = i % members;
+    while (ok && run->started < (run->crowd->are_threads ? 1 : members)) {
+        const pid_t pid = fork();
+
+        if (pid == 0)
+            be_member(run);
+        ok = pid > 0;
+        run->pids[run->started] = pid;
+        run->started += ok;
+    }
+    for (unsigned trial = 0; trial < run->trial_count; trial++) {
+        const uint64_t since_ns = clock_now_ns();
+
+        for (unsigned i = 0; i < members; i++)
+            while (ok && !atomic_load(&board->members[trial][i].ready))
+                ok = pause_briefly(run, since_ns);
+        if (ok)
+            sample(run, board->members[trial], &outcomes[trial]);
+        for (unsigned i = 0; i < members; i++)
+            atomic_store(&board->members[trial][i].stop, true);
+    }
+    for (unsigned i = 0; i < run->started; i++) {
         int status = -1;
 
-        ok &= waitpid(members[i].pid, &status, 0) > 0 && status == 0;
+        ok &= waitpid(run->pids[i], &status, 0) > 0 && status == 0;
     }
     return ok;
 }
 
-bool crowd_measure(unsigned count, unsigned repeat_ms, load_call *load, const void *context,
-                   struct rate *rate)
+bool crowd_measure(const struct crowd *crowd, const struct trial *trials, unsigned count,
+                   struct outcome *outcomes)
 {
-    const size_t size = CROWD_MAX * sizeof(struct member);
-    struct member *members = MAP_FAILED;
+    struct run run = {.crowd = crowd, .trials = trials, .trial_count = count};
 
+    assert(crowd->members <= CROWD_MAX && count <= TRIALS_MAX);
+    memset(outcomes, 0, count * sizeof *outcomes);
+    board = MAP_FAILED;
     /* Scripts inherit it. */
-    members_fd = memfd_create("cubatch-bench", 0);
-    if (members_fd >= 0 && ftruncate(members_fd, (off_t)size) == 0)
-        members = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, members_fd, 0);
+    board_fd = memfd_create("cubatch-bench", 0);
+    if (board_fd >= 0 && ftruncate(board_fd, sizeof *board) == 0)
+        board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED, board_fd, 0);
 
-    bool ok = members != MAP_FAILED && fflush(NULL) == 0 &&
-              run(members, count, repeat_ms, load, context, rate);
-    ok &= members == MAP_FAILED || munmap(members, size) == 0;
-    fd_close(&members_fd);
+    bool ok = board != MAP_FAILED && fflush(NULL) == 0 && run_trials(&run, outcomes);
+    ok &= board == MAP_FAILED || munmap(board, sizeof *board) == 0;
+    fd_close(&board_fd);
     return ok;
 }

@@ -1,4 +1,4 @@
-/* The baseline for small jobs: a process with a context of its own. */
+/* The baseline for small jobs: CUDA used directly, by a thread or a process. */
 #include "tests/bench/cuda_check.cuh"
 
 #include <cstring>
@@ -7,7 +7,6 @@ namespace
 {
 
 constexpr unsigned THREADS = SMALL_BYTES / sizeof(uint4);
-constexpr unsigned STREAMS = 8;
 
 /* A block an item, one 16-byte load a thread. */
 __global__ void __launch_bounds__(THREADS) item_stats(const uint4 *items, cubatch_stats *records)
@@ -65,6 +64,20 @@ bool start_jobs(const direct &settings, Memory host, Memory device, unsigned fir
     return true;
 }
 
+/* Each word of a record says by itself that it has come, so the kernel needs no fence. */
+bool await_records(const cubatch_stats *records, unsigned count, cudaStream_t stream)
+{
+    const auto *words = reinterpret_cast<const volatile uint64_t *>(records);
+
+    for (size_t i = 0, spins = 1; i < count * sizeof *records / sizeof *words; spins++) {
+        if (words[i] != UINT64_MAX)
+            i++;
+        else if (spins % (1 << 24) == 0 && cudaStreamQuery(stream) != cudaErrorNotReady)
+            TRY(cudaGetLastError());
+    }
+    return true;
+}
+
 } // namespace
 
 bool load_small_direct(member *member, const void *context)
@@ -73,9 +86,9 @@ bool load_small_direct(member *member, const void *context)
     const size_t item_bytes = size_t{settings.depth} * SMALL_BYTES;
     const size_t record_bytes = settings.depth * sizeof(cubatch_stats);
     const unsigned per_launch = settings.batched ? settings.depth : 1;
-    const unsigned stream_count = min(STREAMS, settings.depth / per_launch);
-    cubatch_stats expected[SMALL_DEPTH_MAX];
-    cudaStream_t streams[STREAMS];
+    const unsigned stream_count = min(settings.streams, settings.depth / per_launch);
+    cubatch_stats expected[SMALL_DEPTH];
+    cudaStream_t streams[DIRECT_STREAMS];
     Memory host{};
     Memory device{};
 
@@ -93,14 +106,22 @@ bool load_small_direct(member *member, const void *context)
     make_small_items(member, settings.depth, reinterpret_cast<uint8_t *>(host.items), expected);
     do {
         memset(host.records, 0xFF, record_bytes);
+
+        const uint64_t since_ns = clock_now_ns();
         for (unsigned first = 0; first < settings.depth; first += per_launch)
             if (!start_jobs(settings, host, device, first, per_launch,
                             streams[first % stream_count]))
                 return false;
-        for (unsigned i = 0; i < stream_count; i++)
+        if (settings.spins && !await_records(host.records, settings.depth, streams[0]))
+            return false;
+        for (unsigned i = 0; i < stream_count && !settings.spins; i++)
             TRY(cudaStreamSynchronize(streams[i]));
+        if (settings.depth == 1)
+            member_time(member, clock_now_ns() - since_ns);
         if (memcmp(host.records, expected, record_bytes) != 0)
             return load_failed("direct CUDA", "a record is wrong");
     } while (member_report(member, settings.depth));
+    for (unsigned i = 0; i < stream_count; i++)
+        TRY(cudaStreamDestroy(streams[i]));
     return true;
 }

@@ -7,12 +7,13 @@ import time
 import numpy as np
 
 BYTES = 128
+CROWD_MAX = 64
 READY, GO, STOP = 8, 9, 10
 
-_fd, INDEX = map(int, sys.argv[1].split(":"))
+_fd, _offset = map(int, sys.argv[1].split(":"))
+INDEX = _offset // BYTES
 ARGUMENTS = sys.argv[2:]
-_own = memoryview(mmap.mmap(_fd, 0))[INDEX * BYTES : (INDEX + 1) * BYTES]
-_finished = _own[:8].cast("Q")
+_own = memoryview(mmap.mmap(_fd, 0))[_offset:]
 
 
 def report(finished):
@@ -20,8 +21,14 @@ def report(finished):
     while not _own[GO] and not _own[STOP]:
         _own[READY] = 1
         time.sleep(0.001)
-    _finished[0] += finished
+    _own[:8].cast("Q")[0] += finished
     return not _own[STOP]
+
+
+def next_trial():
+    """A script takes the process's place, so it goes through all of the crowd's trials itself."""
+    global _own
+    _own = _own[CROWD_MAX * BYTES :]
 
 
 def random_frames(count):

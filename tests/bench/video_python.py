@@ -1,4 +1,4 @@
-"""The video load through the Python package. Arguments: the benchmark, a socket, shared|copied."""
+"""The video load through the Python package. Arguments: the benchmark, and a socket."""
 
 import itertools
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 import member
 import numpy as np
 
-PROGRAM, SOCKET, MEMORY = member.ARGUMENTS
+PROGRAM, SOCKET = member.ARGUMENTS
 os.environ["CUBATCH_LIBRARY"] = str(Path(PROGRAM).parents[1] / "lib/libcubatch.so")
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "client/python/src"))
 
@@ -17,13 +17,7 @@ import cubatch  # noqa: E402
 DEPTH = 4
 
 
-def main():
-    gpu = cubatch.connect(SOCKET)
-    pipeline = gpu.pipeline("convert=rgb,resize=608x342,tensor", format="nv12")
-    frames, outs = member.random_frames(DEPTH), None
-    if MEMORY == "shared":
-        frames, outs = gpu.zeros(frames.shape), gpu.zeros((DEPTH, 3, 342, 608), np.float32)
-        frames[...] = member.random_frames(DEPTH)
+def circulate(pipeline, frames, outs):
     for frame in frames:
         member.check_tensor(pipeline(frame), frame, 1)
 
@@ -34,6 +28,17 @@ def main():
             member.check_tensor(tensor, frame, 1)
             return
         tensor[0, 0, 0] = -1  # so that no later round can pass on this one's answer
+
+
+def main():
+    gpu = cubatch.connect(SOCKET)
+    pipeline = gpu.pipeline("convert=rgb,resize=608x342,tensor", format="nv12")
+    ordinary = member.random_frames(DEPTH)
+    shared = gpu.zeros(ordinary.shape)
+    shared[...] = ordinary
+    circulate(pipeline, shared, gpu.zeros((DEPTH, 3, 342, 608), np.float32))
+    member.next_trial()
+    circulate(pipeline, ordinary, None)
 
 
 main()

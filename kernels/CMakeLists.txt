@@ -4,7 +4,7 @@ file(READ ../proto/step_table.h table)
 string(REGEX MATCHALL "  X\\([a-z_0-9]+" rows "${table}")
 list(TRANSFORM rows REPLACE "  X\\((.*)" "steps/\\1.c" OUTPUT_VARIABLE cpu_steps)
 list(REMOVE_ITEM cpu_steps steps/kernel.c)
-list(APPEND cpu_steps steps/array.c steps/window.c)
+list(APPEND cpu_steps steps/array.c steps/fused.c steps/window.c)
 list(TRANSFORM cpu_steps APPEND u OUTPUT_VARIABLE cuda_steps)
 
 add_library(kernels STATIC backend.c backend_cpu.c diagnosis.c diagnosis_device.c gpu_probe.c
@@ -25,7 +25,8 @@ target_include_directories(kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 set_source_files_properties(${cpu_steps} PROPERTIES COMPILE_OPTIONS -O3)
 
 if(CUBATCH_HAVE_CUDA)
-  target_sources(kernels PRIVATE backend_cuda.cu memory_cuda.cu module_cuda.cu ${cuda_steps})
+  target_sources(kernels PRIVATE backend_cuda.cu express_cuda.cu memory_cuda.cu module_cuda.cu
+                 rows_cuda.cu ${cuda_steps})
   target_compile_definitions(kernels PRIVATE CUBATCH_HAVE_CUDA)
   string(REGEX MATCH "^[0-9]+" major ${CMAKE_CUDA_COMPILER_VERSION})
   get_filename_component(root ${CMAKE_CUDA_COMPILER}/../.. ABSOLUTE)

@@ -7,6 +7,7 @@
 #define KERNELS_BACKEND_H
 
 #include "kernels/op.h"
+#include "kernels/rows.h"
 #include "proto/launch.h"
 #include "proto/status.h"
 
@@ -31,6 +32,9 @@ struct copy {
     uint64_t row_bytes;
     uint64_t rows;
 };
+
+/* The driver pins this in about a millisecond. */
+#define PIN_BYTES ((uint64_t)16 << 20)
 
 /* Slabs are made in multiples of this. */
 #define SLAB_GRANULE_BYTES ((uint64_t)2 << 20)
@@ -74,6 +78,9 @@ struct backend_calls {
     enum status (*unpin)(struct backend *backend, uint8_t *host, struct error *error);
     enum status (*copy)(struct backend *backend, unsigned lane, const struct copy *copy,
                         struct error *error);
+    /* The same for only some rows, from where kernels reach pinned memory. See rows.h. */
+    enum status (*copy_rows)(struct backend *backend, unsigned lane, const struct copy *copy,
+                             const struct row_choice *choice, struct error *error);
     enum status (*launch)(struct backend *backend, unsigned lane, const struct launch *launch,
                           struct error *error);
     /* Ends a batch. Nothing more goes on the lane until poll says that it is done. */
@@ -101,8 +108,11 @@ struct backend {
     /* What suits the device. */
     unsigned light_lanes; /* for jobs that need no copies */
     unsigned heavy_lanes;
-    unsigned user_lanes;  /* for users' kernels */
-    uint64_t batch_bytes; /* a heavy batch stops growing once it moves this much */
+    unsigned user_lanes;     /* for users' kernels */
+    uint64_t batch_bytes;    /* a heavy batch stops growing once it moves this much */
+    unsigned resident_shift; /* log2 of how much less a resident byte counts towards that */
+    uint64_t pin_bytes;   /* the most to pin at once, or 0 if pieces would not lie side by side */
+    uint64_t patience_ns; /* that lanes may idle for a client's next large job, or 0 */
     uint64_t spin_ns;     /* how long looking for work beats sleeping */
     int done_fd;          /* an eventfd raised when a lane finishes, or -1 if there is none */
 };

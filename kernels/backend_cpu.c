@@ -20,6 +20,7 @@
 
 struct command {
     bool is_copy;
+    struct row_choice choice; /* of a copy's rows, if it has a count */
     union {
         struct copy copy;
         struct launch launch;
@@ -53,10 +54,15 @@ static void run_command(const struct command *command)
 {
     if (command->is_copy) {
         const struct copy *copy = &command->copy;
+        const struct row_choice *choice = &command->choice;
 
-        for (uint64_t row = 0; row < copy->rows; row++)
-            memcpy(copy->to + row * copy->to_pitch, copy->from + row * copy->from_pitch,
-                   copy->row_bytes);
+        for (uint64_t i = 0; i < (choice->count ? 2 * (uint64_t)choice->count : copy->rows); i++) {
+            const uint64_t row = choice->count ? row_choice_pick(choice, (uint32_t)i) : i;
+
+            if (row != NO_ROW)
+                memcpy(copy->to + row * copy->to_pitch, copy->from + row * copy->from_pitch,
+                       copy->row_bytes);
+        }
         return;
     }
     const struct step_kind *kind = step_kinds[command->launch.step];
@@ -103,6 +109,13 @@ static enum status cpu_copy(struct backend *backend, unsigned lane, const struct
                             struct error *error)
 {
     return append(lane_of(backend, lane), (struct command){.is_copy = true, .copy = *copy}, error);
+}
+
+static enum status cpu_copy_rows(struct backend *backend, unsigned lane, const struct copy *copy,
+                                 const struct row_choice *choice, struct error *error)
+{
+    return append(lane_of(backend, lane),
+                  (struct command){.is_copy = true, .choice = *choice, .copy = *copy}, error);
 }
 
 static enum status cpu_launch(struct backend *backend, unsigned lane, const struct launch *launch,
@@ -228,6 +241,7 @@ static const struct backend_calls calls = {
     .pin = cpu_pin,
     .unpin = cpu_unpin,
     .copy = cpu_copy,
+    .copy_rows = cpu_copy_rows,
     .launch = cpu_launch,
     .flush = cpu_flush,
     .poll = cpu_poll,
@@ -262,6 +276,7 @@ enum status backend_open_cpu(struct backend **backend, struct error *error)
         .heavy_lanes = (unsigned)min_u64(count_cores(), HEAVY_LANES_MAX),
         /* Batches are what runs side by side here, so they are kept small. */
         .batch_bytes = 4 * MIB,
+        .pin_bytes = PIN_BYTES,
         /* A spinning scheduler would take a core from the lanes. */
         .spin_ns = 0,
         .done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),

@@ -57,17 +57,18 @@ status cuda_pin(backend *base, uint8_t *host, uint64_t size, uint8_t **device, e
 status cuda_copy(backend *base, unsigned lane, const copy *copy, error *error)
 {
     const Cuda &cuda = cuda_of(base);
+    const cudaStream_t stream = take_stream(base, lane);
     const cudaMemcpyKind kind = cudaMemcpyDefault;
     cudaError_t result = cudaSuccess;
 
     if (copy->rows > 1 && max_u64(copy->to_pitch, copy->from_pitch) <= cuda.pitch_max)
         return check(cudaMemcpy2DAsync(copy->to, copy->to_pitch, copy->from, copy->from_pitch,
-                                       copy->row_bytes, copy->rows, kind, cuda.streams[lane]),
+                                       copy->row_bytes, copy->rows, kind, stream),
                      "cudaMemcpy2DAsync", error);
     for (uint64_t row = 0; row < copy->rows && result == cudaSuccess; row++)
         result =
             cudaMemcpyAsync(copy->to + row * copy->to_pitch, copy->from + row * copy->from_pitch,
-                            copy->row_bytes, kind, cuda.streams[lane]);
+                            copy->row_bytes, kind, stream);
     return check(result, "cudaMemcpyAsync", error);
 }
 
@@ -92,10 +93,17 @@ status cuda_launch(backend *base, unsigned lane, const launch *work, error *erro
 #define X(name, ...) {name##_launch, "launching " #name},
         STEP_TABLE(X)
 #undef X
+            {nullptr, "launching a user's kernel"},
+        {fused_launch, "launching convert with resize"},
     };
+    static_assert(sizeof launchers / sizeof launchers[0] == STEP_COUNT, "one for each");
     const auto &launcher = launchers[work->step];
+    Express &express = cuda_of(base).express[lane];
 
-    return check(launcher.start(*work, cuda_of(base).streams[lane]), launcher.what, error);
+    return check(work->is_alone && express.suits(*work)
+                     ? express.start(*work)
+                     : launcher.start(*work, take_stream(base, lane)),
+                 launcher.what, error);
 }
 
 /* A stream starts its work as it is given. */
@@ -105,7 +113,9 @@ void cuda_flush(backend *, unsigned)
 
 status cuda_poll(backend *base, unsigned lane, bool *done, error *error)
 {
-    const cudaError_t result = cudaStreamQuery(cuda_of(base).streams[lane]);
+    Express &express = cuda_of(base).express[lane];
+    const cudaError_t result =
+        express.is_busy() ? express.poll() : cudaStreamQuery(cuda_of(base).streams[lane]);
 
     *done = result == cudaSuccess;
     return result == cudaErrorNotReady ? STATUS_OK : check(result, "running a batch", error);
@@ -113,17 +123,20 @@ status cuda_poll(backend *base, unsigned lane, bool *done, error *error)
 
 void cuda_close(backend *base)
 {
-    /* A stream that cannot be destroyed belongs to a lost context, which ends with the process. */
-    for (cudaStream_t stream : cuda_of(base).streams)
-        if (stream && cudaStreamDestroy(stream) != cudaSuccess)
+    Cuda &cuda = cuda_of(base);
+
+    /* What cannot be destroyed belongs to a lost context, which ends with the process. */
+    for (unsigned lane = 0; lane < LANES && cuda.streams[lane]; lane++)
+        if (cuda.express[lane].close() != cudaSuccess ||
+            cudaStreamDestroy(cuda.streams[lane]) != cudaSuccess)
             break;
     free(base);
 }
 
-constexpr backend_calls calls = {cuda_close,    cuda_free_memory, cuda_allocate, cuda_release,
-                                 cuda_map_slab, cuda_unmap_slab,  cuda_copy_now, cuda_pin,
-                                 cuda_unpin,    cuda_copy,        cuda_launch,   cuda_flush,
-                                 cuda_poll,     cuda_load,        cuda_unload,   cuda_call};
+constexpr backend_calls calls = {
+    cuda_close,    cuda_free_memory, cuda_allocate, cuda_release, cuda_map_slab,  cuda_unmap_slab,
+    cuda_copy_now, cuda_pin,         cuda_unpin,    cuda_copy,    cuda_copy_rows, cuda_launch,
+    cuda_flush,    cuda_poll,        cuda_load,     cuda_unload,  cuda_call};
 
 /* Compiled like the steps, so it runs on exactly the GPUs that they run on. */
 __global__ void probe_kernel()
@@ -181,11 +194,15 @@ status start(Cuda &cuda, error *error)
         status = check(cudaStreamCreateWithPriority(&cuda.streams[lane], cudaStreamNonBlocking,
                                                     lane < LIGHT_LANES ? high : low),
                        "creating a stream", error);
+    for (unsigned lane = 0; lane < LIGHT_LANES && !status; lane++)
+        if (properties.canUseHostPointerForRegisteredMem)
+            status = check(cuda.express[lane].open(cuda.streams[lane]), "making a mailbox", error);
     if (status)
         return status;
     snprintf(cuda.device_name, sizeof cuda.device_name, "%.127s", properties.name);
     cuda.architecture = static_cast<unsigned>(10 * properties.major + properties.minor);
     cuda.shared_bytes_max = static_cast<int>(properties.sharedMemPerBlockOptin);
+    cuda.pin_bytes = properties.canUseHostPointerForRegisteredMem ? PIN_BYTES : 0;
     cuda.pitch_max = properties.memPitch;
     cuda.total_bytes = properties.totalGlobalMem;
     cuda.driver_version = static_cast<unsigned>(driver);
@@ -227,7 +244,9 @@ status backend_open_cuda(unsigned device, backend **opened, bool *absent, error 
     cuda->heavy_lanes = HEAVY_LANES;
     cuda->user_lanes = USER_LANES;
     cuda->can_hang = true;
-    cuda->batch_bytes = 16 * MIB;
+    cuda->batch_bytes = 8 * MIB;
+    cuda->resident_shift = 6;
+    cuda->patience_ns = 150000;
     cuda->spin_ns = 200000;
     cuda->done_fd = -1;
     cuda->device = static_cast<int>(device);

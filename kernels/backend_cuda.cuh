@@ -9,6 +9,8 @@ extern "C" {
 #include "proto/bounds.h"
 }
 
+#include "kernels/express_cuda.cuh"
+
 #include <cuda_runtime.h>
 
 /* Two run while the third is being refilled. */
@@ -23,11 +25,19 @@ struct Cuda : backend {
     uint64_t pitch_max;
     int shared_bytes_max;
     cudaStream_t streams[LANES];
+    Express express[LANES]; /* open on the light ones */
 };
 
 inline Cuda &cuda_of(backend *base)
 {
     return *static_cast<Cuda *>(base);
+}
+
+/* For anything that is to go on a lane in the ordinary way. */
+inline cudaStream_t take_stream(backend *base, unsigned lane)
+{
+    cuda_of(base).express[lane].dismiss();
+    return cuda_of(base).streams[lane];
 }
 
 inline status check(cudaError_t result, const char *what, error *error)
@@ -52,6 +62,8 @@ status cuda_allocate(backend *base, uint64_t size, uint8_t **device, error *erro
 status cuda_release(backend *base, uint8_t *device, error *error);
 status cuda_map_slab(backend *base, uint64_t size, int *fd, uint8_t **device, error *error);
 status cuda_unmap_slab(backend *base, uint64_t size, uint8_t *device, error *error);
+status cuda_copy_rows(backend *base, unsigned lane, const copy *plane, const row_choice *choice,
+                      error *error);
 status cuda_load(backend *base, const void *image, const char *symbol, module *made, error *error);
 status cuda_unload(backend *base, const module *loaded, error *error);
 status cuda_call(backend *base, unsigned lane, const call *call, error *error);

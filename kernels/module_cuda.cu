@@ -62,5 +62,5 @@ status cuda_call(backend *base, unsigned lane, const call *call, error *error)
 
     return CALL(cuLaunchKernel, static_cast<CUfunction>(call->module->function), shape.grid[0],
                 shape.grid[1], shape.grid[2], shape.block[0], shape.block[1], shape.block[2],
-                shape.shared_bytes, cuda_of(base).streams[lane], nullptr, size ? extra : nullptr);
+                shape.shared_bytes, take_stream(base, lane), nullptr, size ? extra : nullptr);
 }

@@ -1,6 +1,7 @@
 #include "kernels/pipeline.h"
 
 #include "kernels/spelling.h"
+#include "kernels/steps/fused.h"
 #include "proto/steps.h"
 
 #include <stdio.h>
@@ -87,9 +88,9 @@ static enum status parse_step(const char *start, struct step *step, char *text, 
     struct step_arguments arguments = {0};
     int id = 0;
 
-    while (id < STEP_COUNT && strcasecmp(step_kinds[id]->name, name) != 0)
+    while (id < NAMED_STEP_COUNT && strcasecmp(step_kinds[id]->name, name) != 0)
         id++;
-    if (id == STEP_COUNT)
+    if (id == NAMED_STEP_COUNT)
         return refuse_name(name, (size_t)(name - start) + 1, error);
     step->id = (enum step_id)id;
     step->kind = step_kinds[id];
@@ -100,6 +101,21 @@ static enum status parse_step(const char *start, struct step *step, char *text, 
         step->kind->parse(step->parameters, &arguments, error))
         return refuse_arguments(start, step, name, &arguments, error);
     return STATUS_OK;
+}
+
+/* Adds a step to what the pipeline says of them all. */
+static void note_step(struct pipeline *pipeline, unsigned index)
+{
+    const struct step *step = &pipeline->steps[index];
+
+    pipeline->kernel_steps |= (uint32_t)(step->id == STEP_kernel) << index;
+    if (step->kind->takes_second)
+        pipeline->second_step = index;
+    pipeline->takes_second |= step->kind->takes_second;
+    pipeline->keeps_state |= step->kind->state_bytes > 0;
+    pipeline->streams &= step->kind->streams;
+    pipeline->partial_words = step->kind->partial_words;
+    pipeline->op_bytes += step->kind->op_size;
 }
 
 static enum status parse_steps(struct pipeline *pipeline, char *text, struct error *error)
@@ -119,17 +135,10 @@ static enum status parse_steps(struct pipeline *pipeline, char *text, struct err
         if (pipeline->takes_second && step->kind->takes_second)
             return failure(error, STATUS_BAD_PIPELINE,
                            "a job has two inputs at most, so a pipeline has one add or mul");
-        pipeline->kernel_steps |= (uint32_t)(step->id == STEP_kernel) << (pipeline->step_count - 1);
+        note_step(pipeline, pipeline->step_count - 1);
         if (__builtin_popcount(pipeline->kernel_steps) > (int)PIPELINE_KERNELS_MAX)
             return failure(error, STATUS_LIMIT, "the pipeline has more than %u kernel steps",
                            PIPELINE_KERNELS_MAX);
-        if (step->kind->takes_second)
-            pipeline->second_step = pipeline->step_count - 1;
-        pipeline->takes_second |= step->kind->takes_second;
-        pipeline->keeps_state |= step->kind->state_bytes > 0;
-        pipeline->streams &= step->kind->streams;
-        pipeline->partial_words = step->kind->partial_words;
-        pipeline->op_bytes += step->kind->op_size;
     }
     return STATUS_OK;
 }
@@ -152,6 +161,29 @@ enum status pipeline_parse(struct pipeline *pipeline, const char *text, struct e
     if (status)
         pipeline_clear(pipeline);
     return status;
+}
+
+enum status pipeline_fuse(struct pipeline *pipeline, struct error *error)
+{
+    pipeline->kernel_steps = 0;
+    pipeline->op_bytes = 0;
+    for (unsigned i = 0; i < pipeline->step_count; note_step(pipeline, i++)) {
+        struct step *steps = &pipeline->steps[i];
+        const unsigned length = fused_length(steps, pipeline->step_count - i);
+
+        if (length == 0)
+            continue;
+        void *parameters = calloc(1, step_fused.parameters_size);
+        if (!parameters)
+            return failure_memory(error);
+        fused_gather(parameters, steps, length);
+        for (unsigned part = 0; part < length; part++)
+            free(steps[part].parameters);
+        steps[0] = (struct step){STEP_fused, &step_fused, parameters};
+        memmove(steps + 1, steps + length, (pipeline->step_count - i - length) * sizeof *steps);
+        pipeline->step_count -= length - 1;
+    }
+    return STATUS_OK;
 }
 
 void pipeline_clear(struct pipeline *pipeline)

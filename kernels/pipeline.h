@@ -24,6 +24,9 @@ struct pipeline {
 
 enum status pipeline_parse(struct pipeline *pipeline, const char *text, struct error *error);
 
+/* Puts one step in place of each run that it can stand for. After a failure, only clear it. */
+enum status pipeline_fuse(struct pipeline *pipeline, struct error *error);
+
 /* Takes a zeroed pipeline, and one whose parse failed. */
 void pipeline_clear(struct pipeline *pipeline);
 

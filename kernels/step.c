@@ -10,6 +10,7 @@ const struct step_kind *const step_kinds[STEP_COUNT] = {
 #define X(name, ...) &step_##name,
     ALL_STEPS(X)
 #undef X
+        & step_fused,
 };
 
 struct view view_packed(const struct shape *shape, uint8_t *memory)

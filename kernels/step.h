@@ -33,6 +33,8 @@ struct view {
                     output's */
 };
 
+struct row_choice;
+
 struct step_kind {
     const char *name;
     bool takes_second;       /* input, of floats, as long as the first */
@@ -54,6 +56,8 @@ struct step_kind {
                          struct error *error);
     /* May be NULL. Whether, of YUV, it reads only the luma, and does with it as with gray. */
     bool (*reads_only_luma)(const void *parameters);
+    /* May be NULL. Whether it reads only some rows of its input; if so, which. */
+    bool (*chooses_rows)(const void *parameters, const struct shape *in, struct row_choice *choice);
     /* Writes all of `op` but its header, and returns its number of tiles: at least 1. */
     uint64_t (*describe)(void *op, const void *parameters, const struct view *in,
                          const struct view *out);
@@ -68,6 +72,7 @@ struct step_kind {
 
 #define X(name, ...) extern const struct step_kind step_##name;
 ALL_STEPS(X)
+X(fused, )
 #undef X
 
 extern const struct step_kind *const step_kinds[STEP_COUNT];

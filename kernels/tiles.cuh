@@ -12,6 +12,7 @@ constexpr unsigned WHOLE_WARP = 0xFFFFFFFF;
 
 #define X(name, ...) cudaError_t name##_launch(const launch &work, cudaStream_t stream);
 STEP_TABLE(X)
+X(fused, )
 #undef X
 
 /* The index of the last op whose first tile is at most `tile`. */

@@ -11,7 +11,7 @@
 
 static inline uint64_t clock_now_ns(void)
 {
-    struct timespec now = {0};
+    struct timespec now = {0, 0};
 
     /* Fails only for an unknown clock or a bad address. */
     (void)clock_gettime(CLOCK_MONOTONIC, &now);

@@ -33,6 +33,10 @@
 #define RING_ORDERED_FLAGS (RING_AFTER_EARLIER | RING_PIECE_FLAGS)
 #define RING_KNOWN_FLAGS (RING_ORDERED_FLAGS | RING_COPY | RING_LAUNCH | RING_FIRST_FRAME)
 
+/* Any other priority is the normal one. */
+#define RING_LOW_PRIORITY 1U
+#define RING_HIGH_PRIORITY 2U
+
 /* Part of a region, or of a resident buffer. */
 struct ring_span {
     uint64_t region;
@@ -99,6 +103,7 @@ struct ring_header {
     struct ring_cursor submitted;
     struct ring_cursor completed;
     alignas(128) _Atomic uint32_t cancellations; /* changed by the client once it has marked jobs */
+    _Atomic uint32_t priority;                   /* the client's */
 };
 
 static_assert(sizeof(struct ring_job) == 256 && offsetof(struct ring_job, spans) == 32, "layout");

@@ -35,6 +35,8 @@ enum step_id {
 #define X(name, ...) STEP_##name,
     ALL_STEPS(X)
 #undef X
+    NAMED_STEP_COUNT,
+    STEP_fused = NAMED_STEP_COUNT, /* no text names it: see kernels/steps/fused.h */
     STEP_COUNT
 };
 

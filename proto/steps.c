@@ -1,6 +1,6 @@
 #include "proto/steps.h"
 
-const struct step_text step_texts[STEP_COUNT] = {
+const struct step_text step_texts[NAMED_STEP_COUNT] = {
 #define X(name, usage, summary) {#name, usage, summary},
     ALL_STEPS(X)
 #undef X
@@ -12,7 +12,7 @@ cJSON *steps_json(void)
     cJSON *steps = cJSON_AddArrayToObject(result, "steps");
     bool complete = true;
 
-    for (int id = 0; id < STEP_COUNT && complete; id++) {
+    for (int id = 0; id < NAMED_STEP_COUNT && complete; id++) {
         cJSON *step = cJSON_CreateObject();
 
         complete = json_add(

@@ -9,7 +9,7 @@ extern const struct step_text {
     const char *name;
     const char *usage;
     const char *summary;
-} step_texts[STEP_COUNT];
+} step_texts[NAMED_STEP_COUNT];
 
 /* The result of `steps`, or NULL if memory runs out. */
 cJSON *steps_json(void);

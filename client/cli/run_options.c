@@ -28,6 +28,7 @@ static const char details[] =
     "  --decode           every input goes through ffmpeg\n"
     "  --matrix bt601|bt709   the video's colour matrix; bt601 by default\n"
     "  --range limited|full   the video's range; by default what its header says\n"
+    "  --priority low|normal|high   the share of a busy GPU; normal by default\n"
     "  --kernel FILE      CUDA source, PTX or a cubin, for the kernel steps\n" CODE_HELP SOCKET_HELP
     "  -h, --help\n\n"
     "Examples:\n"
@@ -42,6 +43,18 @@ static bool parse_either(const char *option, const char *first, const char *seco
     *choice = strcasecmp(optarg, second) == 0;
     return *choice || strcasecmp(optarg, first) == 0 ||
            fail(problem, "%s is %s or %s, not %s", option, first, second, optarg);
+}
+
+static bool parse_priority(int *priority, struct problem *problem)
+{
+    static const char *const names[] = {[CUBATCH_NORMAL_PRIORITY] = "normal",
+                                        [CUBATCH_LOW_PRIORITY] = "low",
+                                        [CUBATCH_HIGH_PRIORITY] = "high"};
+
+    for (*priority = 0; *priority <= CUBATCH_HIGH_PRIORITY; ++*priority)
+        if (strcasecmp(optarg, names[*priority]) == 0)
+            return true;
+    return fail(problem, "--priority is low, normal or high, not %s", optarg);
 }
 
 static bool parse_size(struct cubatch_job *job, struct problem *problem)
@@ -85,6 +98,8 @@ static bool apply(struct stream_settings *settings, int option, struct problem *
         return parse_either("--matrix", "bt601", "bt709", &settings->matrix, problem);
     case 'r':
         return parse_either("--range", "limited", "full", &settings->range, problem);
+    case 'p':
+        return parse_priority(&settings->priority, problem);
     case 'k':
         return (settings->code.path = optarg);
     case 's':
@@ -97,14 +112,21 @@ static bool apply(struct stream_settings *settings, int option, struct problem *
 int run_parse_options(struct stream_settings *settings, const char **output_pattern, int argc,
                       char **argv)
 {
-    static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'},  {"output-format", required_argument, NULL, 'O'},
-        {"size", required_argument, NULL, 'z'},    {"format", required_argument, NULL, 'f'},
-        {"frames", no_argument, NULL, 'F'},        {"bytes", no_argument, NULL, 'b'},
-        {"decode", no_argument, NULL, 'd'},        {"matrix", required_argument, NULL, 'm'},
-        {"range", required_argument, NULL, 'r'},   {"kernel", required_argument, NULL, 'k'},
-        {"compile", required_argument, NULL, 'c'}, {"socket", required_argument, NULL, 's'},
-        {"help", no_argument, NULL, 'h'},          {0}};
+    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
+                                            {"output-format", required_argument, NULL, 'O'},
+                                            {"size", required_argument, NULL, 'z'},
+                                            {"format", required_argument, NULL, 'f'},
+                                            {"frames", no_argument, NULL, 'F'},
+                                            {"bytes", no_argument, NULL, 'b'},
+                                            {"decode", no_argument, NULL, 'd'},
+                                            {"matrix", required_argument, NULL, 'm'},
+                                            {"range", required_argument, NULL, 'r'},
+                                            {"kernel", required_argument, NULL, 'k'},
+                                            {"compile", required_argument, NULL, 'c'},
+                                            {"socket", required_argument, NULL, 's'},
+                                            {"priority", required_argument, NULL, 'p'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     const struct input_settings *input = &settings->input;
     struct problem problem = {""};
     bool valid = true;

@@ -38,6 +38,8 @@ int streamer_connect(struct streamer *streamer, const struct stream_settings *se
 {
     int status = streamer->gpu ? CUBATCH_OK : cubatch_connect(settings->socket, &streamer->gpu);
 
+    if (!status)
+        status = cubatch_set_priority(streamer->gpu, settings->priority);
     if (!status && !streamer->pipeline && settings->code.path)
         status = code_load_steps(&settings->code, streamer->gpu, settings->pipeline,
                                  !streamer->is_first);

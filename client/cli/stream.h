@@ -16,6 +16,7 @@ struct stream_settings {
     size_t inputs; /* of the pipeline */
     int matrix;    /* -1 for the input's own */
     int range;
+    int priority;
     uint64_t window_bytes; /* for the items in flight; one item is always allowed */
 };
 

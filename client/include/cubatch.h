@@ -89,6 +89,13 @@ enum cubatch_flag {
     CUBATCH_FIRST_FRAME = 32  /* diff and background forget the frames before */
 };
 
+/* When the GPU is busy, each class gets four times the share of the one below. */
+enum cubatch_priority {
+    CUBATCH_NORMAL_PRIORITY = 0,
+    CUBATCH_LOW_PRIORITY = 1,
+    CUBATCH_HIGH_PRIORITY = 2
+};
+
 enum cubatch_place {
     CUBATCH_DEAD = 0,   /* freed, or never this connection's */
     CUBATCH_UNUSED = 1, /* zeros that take no memory yet */
@@ -251,6 +258,9 @@ void cubatch_close(cubatch *gpu);
 /* Ends the connection as the daemon's death would, and so every other thread's wait. Its regions
  * stay mapped, and it must still be closed. Takes NULL. */
 void cubatch_disconnect(cubatch *gpu);
+
+/* For the connection's later jobs. */
+int cubatch_set_priority(cubatch *gpu, int priority);
 
 /* The daemon's status as one line of JSON. The caller frees it with free(). */
 int cubatch_daemon_status(cubatch *gpu, char **json);

@@ -232,6 +232,21 @@ int cubatch_reap(cubatch *gpu, struct cubatch_result *results, size_t capacity, 
     return status;
 }
 
+int cubatch_set_priority(cubatch *gpu, int priority)
+{
+    struct error *error = last_error();
+
+    static_assert(CUBATCH_LOW_PRIORITY == RING_LOW_PRIORITY &&
+                      CUBATCH_HIGH_PRIORITY == RING_HIGH_PRIORITY,
+                  "priorities");
+    if (connection_check(gpu, true, error))
+        return error_status(error);
+    if (priority < 0 || priority > CUBATCH_HIGH_PRIORITY)
+        return failure(error, STATUS_BAD_REQUEST, "%d is not a cubatch_priority", priority);
+    atomic_store(&gpu->ring.header->priority, (uint32_t)priority);
+    return STATUS_OK;
+}
+
 /* A NULL `tag` stands for all. */
 static enum status cancel(cubatch *gpu, const uint64_t *tag)
 {

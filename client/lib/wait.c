@@ -63,8 +63,10 @@ static void spin(cubatch *gpu, const struct waiter *waiter, uint64_t until_ns)
     const uint64_t head = gpu->completed;
 
     pthread_mutex_unlock(&gpu->lock);
-    while (ring_queue_tail(&gpu->ring.completed) == head && !is_woken(waiter) &&
-           clock_now_ns() < until_ns)
+    /* The clock is read seldom, because the worker may be on this core's other thread. */
+    for (unsigned turn = 0; ring_queue_tail(&gpu->ring.completed) == head && !is_woken(waiter) &&
+                            (turn % 32 || clock_now_ns() < until_ns);
+         turn++)
         clock_relax();
     pthread_mutex_lock(&gpu->lock);
 }

@@ -1,6 +1,7 @@
 #include "daemon/worker/batch.h"
 
 #include "daemon/worker/launch.h"
+#include "daemon/worker/pins.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,8 @@
 #define RECORDS_BYTES (BATCH_PARTIAL_WORDS * sizeof(uint64_t))
 /* Pinning takes whole pages, and this is the largest in use. */
 #define PAGE_BYTES (64 * KIB)
+/* One load of a whole warp. */
+#define ROW_BYTES_MIN 512U
 
 /* The batch's launches while they are being written. */
 struct layout {
@@ -165,21 +168,50 @@ static enum status copy_plane(struct backend *backend, unsigned lane, bool to_de
                         .from_pitch = to_device ? place->pitch : plane.row_bytes,
                         .row_bytes = plane.row_bytes,
                         .rows = plane.rows};
-    return backend->calls->copy(backend, lane, &copy, error);
+    return pins_copy(place->region, backend, lane, &copy, error);
+}
+
+/* Whether only some of an input plane's rows are worth uploading. */
+static bool choose_rows(const struct job *job, unsigned index, const struct view *packed,
+                        struct row_choice *choice)
+{
+    const struct step *first = job->pipeline->pipeline.steps;
+    const struct place *place = &job->places[index];
+    const uint64_t row_bytes = packed->pitches[index];
+
+    if (!first->kind->chooses_rows || !place->region->device || row_bytes < ROW_BYTES_MIN ||
+        (place->offset | place->pitch | row_bytes | (uintptr_t)packed->planes[index]) %
+            ROWS_ALIGNMENT ||
+        !first->kind->chooses_rows(first->parameters, &job->in, choice))
+        return false;
+    choice->shift = index ? format_infos[job->in.format].chroma_shift_y : 0;
+    return row_choice_pays(choice);
 }
 
 static enum status upload(const struct job *job, struct backend *backend, unsigned lane,
                           uint8_t *memory, struct error *error)
 {
-    if (job->packed)
+    const struct view view = view_packed(&job->in, memory);
+    struct row_choice choice;
+    enum status status = STATUS_OK;
+
+    if (job->packed && !choose_rows(job, 0, &view, &choice))
         return copy_plane(backend, lane, true, job->places, (struct plane){job->in.size, 1}, memory,
                           error);
+    for (unsigned i = 0; i < job->planes && !status; i++) {
+        const struct place *place = &job->places[i];
+        const struct plane plane = shape_plane(&job->in, i);
 
-    struct view view = view_packed(&job->in, memory);
-    enum status status = STATUS_OK;
-    for (unsigned i = 0; i < job->planes && !status; i++)
-        status = copy_plane(backend, lane, true, &job->places[i], shape_plane(&job->in, i),
-                            view.planes[i], error);
+        if (choose_rows(job, i, &view, &choice)) {
+            const struct copy copy = {view.planes[i],  place->region->device + place->offset,
+                                      plane.row_bytes, place->pitch,
+                                      plane.row_bytes, plane.rows};
+
+            status = backend->calls->copy_rows(backend, lane, &copy, &choice, error);
+        } else {
+            status = copy_plane(backend, lane, true, place, plane, view.planes[i], error);
+        }
+    }
     return status;
 }
 
@@ -187,8 +219,15 @@ static enum status upload(const struct job *job, struct backend *backend, unsign
 static enum status copy_before(const struct job *job, struct backend *backend, unsigned lane,
                                uint8_t *memory, struct error *error)
 {
-    if ((job->flags & RING_COPY) && job->in.size)
-        return upload(job, backend, lane, place_address(job_output(job)), error);
+    if ((job->flags & RING_COPY) && job->in.size) {
+        const bool downloads = job->places[0].region->is_slab;
+        const struct place *far = downloads ? job_output(job) : job->places;
+        const struct place *resident = downloads ? job->places : job_output(job);
+        const struct place run = {far->region, far->offset, job->in.size};
+
+        return copy_plane(backend, lane, !downloads, &run, (struct plane){job->in.size, 1},
+                          place_address(resident), error);
+    }
     if (job->copy_in && upload(job, backend, lane, memory, error))
         return error_status(error);
     if (!job->scratch[SCRATCH_SECOND])
@@ -284,6 +323,7 @@ enum status batch_enqueue(struct batch *batch, struct backend *backend, unsigned
             if (launch->op_count == 0)
                 continue;
             launch->ops = table + layout.offsets[depth][id];
+            launch->is_alone = !copies && batch->depth == 1 && launch->op_count == batch->job_count;
             status = id == STEP_kernel ? launch_users(batch, backend, lane, depth, launch, error)
                                        : backend->calls->launch(backend, lane, launch, error);
             *launch_count += !status;

@@ -47,11 +47,11 @@ enum status client_create(struct worker *worker, uint64_t session, uint32_t uid,
     list_init(&client->detaching);
     list_init(&client->removing);
     list_init(&client->expiring);
-    for (int weight = 0; weight < WEIGHT_COUNT; weight++)
-        list_init(&client->lines[weight].link);
 
     void *journal = NULL;
     enum status status = client->jobs && client->account ? STATUS_OK : failure_memory(error);
+    if (!status)
+        status = scheduler_reserve(&worker->scheduler, worker->clients.count + 1, error);
     if (!status)
         status = ring_map(&client->ring, fds->fds[0], slots, error);
     if (!status)
@@ -117,6 +117,15 @@ static enum status check_continuation(const struct job *job, struct error *error
     return STATUS_OK;
 }
 
+/* Under load, each class gets four times the share of the one below. */
+static uint8_t price_of(const struct client *client)
+{
+    const uint32_t priority =
+        atomic_load_explicit(&client->ring.header->priority, memory_order_relaxed);
+
+    return priority == RING_HIGH_PRIORITY ? 1 : priority == RING_LOW_PRIORITY ? 16 : 4;
+}
+
 /* `marks` are the journal's, for a job that an earlier worker had. */
 static void start_job(struct client *client, uint32_t slot, unsigned marks)
 {
@@ -140,6 +149,7 @@ static void start_job(struct client *client, uint32_t slot, unsigned marks)
     job->slot = slot;
 
     const enum status status = job_prepare(job, &entry, &client->holdings, &error);
+    job->price = price_of(client);
     job->started = marks & JOURNAL_STARTED;
     job->suspect = marks & JOURNAL_SUSPECT;
     if (status || check_continuation(job, &error) ||
@@ -272,7 +282,12 @@ void client_stop(struct client *client)
     /* Closing would not do it, since the supervisor holds the socket too. The call fails only if
      * it has been made before. */
     (void)epoll_ctl(client->worker->epoll_fd, EPOLL_CTL_DEL, client->doorbell, NULL);
-    for (int weight = 0; weight < WEIGHT_COUNT; weight++)
-        for (struct job *job; (job = queue_line_pop(&client->lines[weight]));)
-            scheduler_abandon(job, &gone);
+    for (int weight = 0; weight < WEIGHT_COUNT; weight++) {
+        struct queue *queue = &client->worker->scheduler.queues[weight];
+        struct queue_line *line = &client->lines[weight];
+
+        for (struct job *job; (job = line->first); scheduler_abandon(job, &gone))
+            queue_remove(queue, line, NULL, job);
+        queue_stop_awaiting(queue, line, 0);
+    }
 }

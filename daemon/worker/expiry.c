@@ -40,7 +40,7 @@ void expiry_look_for_cancellations(struct client *client)
     client->cancellations = cancellations;
 }
 
-static void sweep_line(struct queue_line *line)
+static void sweep_line(struct queue *queue, struct queue_line *line)
 {
     struct job *before = NULL;
     struct error error;
@@ -48,7 +48,7 @@ static void sweep_line(struct queue_line *line)
     for (struct job *job = line->first, *next = NULL; job; job = next) {
         next = job->next;
         if (expiry_check(job, &error)) {
-            queue_line_remove(line, before, job);
+            queue_remove(queue, line, before, job);
             scheduler_abandon(job, &error);
         } else {
             before = job;
@@ -77,6 +77,6 @@ void expiry_sweep(struct worker *worker)
         }
         client->swept_ns = worker->now_ns;
         for (int weight = 0; weight < WEIGHT_COUNT; weight++)
-            sweep_line(&client->lines[weight]);
+            sweep_line(&worker->scheduler.queues[weight], &client->lines[weight]);
     }
 }

@@ -9,8 +9,6 @@
 /* About 20 microseconds of the link. Longer batches travel as one convoy, and the worker and the
  * GPU then wait for each other in turn. */
 #define LIGHT_BATCH_BYTES MIB
-/* Scratch for each byte that a batch may move. It keeps a batch short when memory is plenty. */
-#define SCRATCH_FACTOR 32U
 
 static uint64_t moved_max_for(const struct scheduler *scheduler, const struct job *job)
 {
@@ -19,9 +17,15 @@ static uint64_t moved_max_for(const struct scheduler *scheduler, const struct jo
 
 void fill_light(struct queue *queue, struct batch *batch)
 {
-    for (struct job *job;
-         (job = queue_peek(queue)) && batch_has_room(batch, job, LIGHT_BATCH_BYTES);) {
+    uint64_t moved_max = LIGHT_BATCH_BYTES;
+
+    for (struct job *job; (job = queue_peek(queue)) && batch_has_room(batch, job, moved_max);) {
+        queue_charge(queue, job);
         queue_pop(queue);
+        /* A client has more than a turn's worth, and others wait. With long batches in flight,
+         * those with less would not be back in time for their next turns. */
+        if (!queue->current && job->next && queue->count > 1)
+            moved_max = LIGHT_BATCH_BYTES / 2;
         batch_add(batch, job);
     }
 }
@@ -39,7 +43,7 @@ static bool pass_over(struct scheduler *scheduler, struct job *job, uint64_t now
     if (now_ns - job->waiting_ns <= memory->limits.wait_ns ||
         (job->client->account->first && now_ns >= memory->retry_ns &&
          needed <= memory_budget(memory))) {
-        queue_rotate(queue);
+        queue_pass_over(queue);
         return false;
     }
     (void)failure(&error, STATUS_NO_MEMORY,
@@ -141,8 +145,9 @@ static bool add_piece(struct scheduler *scheduler, struct lane *lane, struct job
     lane->piece = job_piece(job, lane->piece_offset, size);
     job->split->started += size;
     job->split->queued = job->split->started < job->in.size;
+    queue_charge(queue, &lane->piece);
     if (job->split->queued)
-        queue_rotate(queue);
+        queue_end_turn(queue);
     else
         queue_pop(queue);
     add_claimed(scheduler, &lane->batch, &lane->piece);
@@ -172,6 +177,7 @@ static bool fill(struct scheduler *scheduler, struct lane *lane, struct job *job
             (batch->scratch_bytes + job_scratch_bytes(job) > room ||
              job_scratch_bytes(job) > memory_quota_left(&scheduler->memory, account)))
             return room < SCRATCH_FACTOR * moved_max;
+        queue_charge(queue, job);
         queue_pop(queue);
         add_claimed(scheduler, batch, job);
     }
@@ -188,10 +194,11 @@ static void undo_batch(struct scheduler *scheduler, struct lane *lane)
         struct queue_line *line = &job->client->lines[lane->weight];
 
         memory_unclaim(job->client->account, job);
+        queue_refund(line, job);
         if (job == &lane->piece) {
             job = lane->whole;
             if (job->split->queued)
-                queue_line_pop(line);
+                queue_remove(queue, line, NULL, job);
             job->split->started = lane->piece_offset;
             job->split->queued = true;
         }
@@ -204,12 +211,13 @@ void fill_planned(struct scheduler *scheduler, unsigned index, struct pass *pass
 {
     const uint64_t now_ns = pass->now_ns;
     struct lane *lane = &scheduler->lanes[index];
+    struct queue *queue = &scheduler->queues[lane->weight];
     struct batch *batch = &lane->batch;
 
     memory_refresh(&scheduler->memory, now_ns, false);
 
     /* Alone, a job that cannot be run again is never interrupted by another user's fault. */
-    struct job *first = find_ready(scheduler, &scheduler->queues[lane->weight], pass);
+    struct job *first = queue_must_wait(queue, now_ns) ? NULL : find_ready(scheduler, queue, pass);
     if (!first || (job_is_in_place(first) && scheduler->busy[WEIGHT_USER]))
         return;
     const uint64_t least = job_least_bytes(first);
@@ -222,6 +230,11 @@ void fill_planned(struct scheduler *scheduler, unsigned index, struct pass *pass
         return;
     if (memory_take_arena(&scheduler->memory, index, batch->scratch_bytes,
                           batch->scratch_bytes / 2 < least ? needed : 0, now_ns)) {
+        /* The next turn is not promised until there is a lane for it. */
+        if (queue->turn_kib == 0)
+            queue_end_turn(queue);
+        if (batch->jobs[0] == first && !first->client->lines[lane->weight].first)
+            queue_await(queue, &first->client->lines[lane->weight], first, now_ns);
         first->waiting_ns = 0;
         counter_add(&scheduler->counters->batches_cut, cut);
         return;

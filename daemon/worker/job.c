@@ -225,7 +225,7 @@ enum status job_prepare(struct job *job, const struct ring_job *entry,
     job->deadline_ms = entry->deadline_ms;
     job->time_limit_ms = entry->time_limit_ms;
     job->launch = NULL;
-    job->written = 0;
+    job->written = job->discount = 0;
     job->pipeline = launches                   ? handle_find(&holdings->kernels, entry->pipeline)
                     : entry->flags & RING_COPY ? &copy
                                                : handle_find(&holdings->pipelines, entry->pipeline);
@@ -268,6 +268,7 @@ struct job job_piece(const struct job *job, uint64_t offset, uint64_t size)
     /* Every step that streams takes any input as one run, and keeps its length or ends it. */
     piece.in = (struct shape){.size = size};
     piece.second_size = size;
+    piece.discount = 0;
     piece.places[0].offset += offset;
     if (job->has_second)
         piece.places[job->planes].offset += offset;
@@ -307,7 +308,9 @@ enum status open_pipeline_create(const char *text, uint64_t handle, struct open_
 
     if (!open)
         return failure_memory(error);
-    if (text && pipeline_parse(&open->pipeline, text, error)) {
+    if (text &&
+        (pipeline_parse(&open->pipeline, text, error) || pipeline_fuse(&open->pipeline, error))) {
+        pipeline_clear(&open->pipeline);
         free(open);
         return error_status(error);
     }

@@ -14,6 +14,10 @@
 /* Smaller pieces would cost more in calls than they move. */
 #define PIECE_BYTES_MIN (128 * KIB)
 
+/* A batch may have this much scratch for each byte that it may move, and a byte of scratch counts
+ * for this much less. It keeps a batch short when memory is plenty. */
+#define SCRATCH_FACTOR 32U
+
 /* A kernel's handle stands for one too: no steps, and one program. */
 struct open_pipeline {
     uint32_t users; /* the handle, and each job */
@@ -83,6 +87,8 @@ struct job {
     uint64_t queued_ns;
     struct launch_job *launch; /* owned, if it is one */
     uint64_t written;          /* the handle of its output's buffer, or 0 */
+    uint64_t discount;         /* of its bytes, for those that are resident */
+    uint8_t price;             /* of each KiB of its work, by its client's priority */
     uint8_t flags;
     uint8_t weight;
     uint8_t planes; /* of the input, in `places`; 0 if it is empty */
@@ -170,9 +176,10 @@ static inline uint8_t *place_address(const struct place *place)
     return (place->region->is_slab ? place->region->device : place->region->host) + place->offset;
 }
 
+/* As bytes over the link, or as many as would take as long. */
 static inline uint64_t job_moved_bytes(const struct job *job)
 {
-    return job->in.size + job->out.size;
+    return job->in.size + job->out.size - job->discount;
 }
 
 static inline uint64_t job_scratch_bytes(const struct job *job)

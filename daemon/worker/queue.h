@@ -1,4 +1,5 @@
-/* Jobs that wait for a lane. Clients take turns, so a deep queue gains nothing. */
+/* Jobs that wait for a lane. Each client has a line, and the line that has been served least goes
+ * next. So a deep queue gains nothing, and a shallow one does not wait for a round of the rest. */
 #ifndef DAEMON_WORKER_QUEUE_H
 #define DAEMON_WORKER_QUEUE_H
 
@@ -6,93 +7,123 @@
 
 /* A turn is this much work, or one job that is more. Small jobs go in runs because a client whose
  * jobs finish together costs one completion, where mixed ones cost one from every batch. */
-#define TURN_BYTES (256 * KIB)
-#define TURN_JOB_BYTES_MIN (4 * KIB)
+#define TURN_KIB 256U
+#define JOB_KIB_MIN 4U
 
-/* One client's jobs, oldest first. */
+/* One client's jobs, oldest first. It starts as zeros. */
 struct queue_line {
-    struct list link; /* in the queue while there are jobs */
     struct job *first;
     struct job *last;
+    uint64_t served;      /* KiB of work, each times its job's price */
+    uint64_t ticket;      /* the earlier of two equal lines goes first */
+    uint64_t finished_ns; /* when its client's last job did */
+    bool is_prompt;       /* its last job came soon after that */
+    uint32_t place;       /* in the heap, while it has jobs and it is not its turn */
 };
 
+/* It starts as zeros. */
 struct queue {
-    struct list lines;
-    uint64_t turn_bytes; /* that the first line has had */
+    struct queue_line *current; /* whose turn it is, if that is settled */
+    uint64_t turn_kib;          /* that it has had */
+    uint64_t clock;             /* the most that a line had been served as its turn began */
+    uint64_t most_served;
+    uint64_t tickets;
+    /* An empty line that should soon have another job: see queue_must_wait. */
+    struct queue_line *awaited;
+    uint64_t awaited_until_ns;
+    uint64_t awaited_lead;
+    uint8_t awaited_price;
+    struct queue_line **heap;
+    uint32_t count;
+    uint32_t capacity;
 };
+
+/* Makes room for that many lines, so that nothing else can fail. */
+enum status queue_reserve(struct queue *queue, uint32_t lines, struct error *error);
+void queue_clear(struct queue *queue);
+
+/* For the inline calls below. */
+void queue_join(struct queue *queue, struct queue_line *line);
+void queue_begin_turn(struct queue *queue);
+
+/* The current line goes back among the others, if it still has jobs. */
+void queue_end_turn(struct queue *queue);
+
+/* Sends the current line behind all the others, with its jobs as they are. */
+void queue_pass_over(struct queue *queue);
+
+/* Undoes a pop, and makes it that line's turn. */
+void queue_push_front(struct queue *queue, struct queue_line *line, struct job *job);
+
+/* `before` is the job in front of it, or NULL. */
+void queue_remove(struct queue *queue, struct queue_line *line, struct job *before,
+                  struct job *job);
+
+/* A client with one large job in flight would get only one lane's share of the device. So once its
+ * line has emptied, clients of its priority may get only a few jobs ahead of it, for as long as it
+ * comes straight back. Small jobs are not awaited: the device would be idle nearly all the time. */
+#define AWAITED_KIB_MIN 2048U
+
+/* `job` was the last in its line, and has just been given to a lane. */
+void queue_await(struct queue *queue, struct queue_line *line, const struct job *job,
+                 uint64_t now_ns);
+/* From `after_ns`, or with 0 at once, so that the line may be freed. */
+void queue_stop_awaiting(struct queue *queue, const struct queue_line *line, uint64_t after_ns);
+bool queue_must_wait(struct queue *queue, uint64_t now_ns);
+
+static inline bool queue_is_empty(const struct queue *queue)
+{
+    return !queue->current && queue->count == 0;
+}
 
 static inline void queue_push(struct queue *queue, struct queue_line *line, struct job *job)
 {
+    struct job *last = line->first ? line->last : NULL;
+
     job->next = NULL;
-    if (line->first)
-        line->last->next = job;
-    else
-        line->first = job;
+    *(last ? &last->next : &line->first) = job;
     line->last = job;
-    list_append(&queue->lines, &line->link);
+    if (!last)
+        queue_join(queue, line);
 }
 
-/* The job whose turn it is, or NULL. */
-static inline struct job *queue_peek(const struct queue *queue)
+/* The job whose turn it is, or NULL. No later arrival takes that turn away. */
+static inline struct job *queue_peek(struct queue *queue)
 {
-    if (list_is_empty(&queue->lines))
-        return NULL;
-    return container_of(queue->lines.next, struct queue_line, link)->first;
+    if (!queue->current && queue->count)
+        queue_begin_turn(queue);
+    return queue->current ? queue->current->first : NULL;
 }
 
-/* Undoes a pop. */
-static inline void queue_push_front(struct queue *queue, struct queue_line *line, struct job *job)
+/* What lies between a job's steps is work too, though far less for each byte. */
+static inline uint64_t queue_work_kib(const struct job *job)
 {
-    job->next = line->first;
-    line->last = line->first ? line->last : job;
-    line->first = job;
-    list_remove(&line->link);
-    list_append(queue->lines.next, &line->link);
+    return max_u64((job_moved_bytes(job) + job_scratch_bytes(job) / SCRATCH_FACTOR) / KIB,
+                   JOB_KIB_MIN);
 }
 
-/* Ends the first line's turn, and leaves its jobs as they are. */
-static inline void queue_rotate(struct queue *queue)
+/* Counts a job, or a piece of one, against the current line. */
+static inline void queue_charge(struct queue *queue, const struct job *job)
 {
-    struct list *link = queue->lines.next;
+    const uint64_t kib = queue_work_kib(job);
 
-    queue->turn_bytes = 0;
-    list_remove(link);
-    list_append(&queue->lines, link);
+    queue->turn_kib += kib;
+    queue->current->served += kib * job->price;
 }
 
-/* Removes the job whose turn it is. At the end of its turn, its line goes to the back. */
+static inline void queue_refund(struct queue_line *line, const struct job *job)
+{
+    line->served -= queue_work_kib(job) * job->price;
+}
+
+/* Removes the job whose turn it is. */
 static inline void queue_pop(struct queue *queue)
 {
-    struct queue_line *line = container_of(queue->lines.next, struct queue_line, link);
+    struct queue_line *line = queue->current;
 
-    queue->turn_bytes += max_u64(job_moved_bytes(line->first), TURN_JOB_BYTES_MIN);
     line->first = line->first->next;
-    if (line->first && queue->turn_bytes < TURN_BYTES)
-        return;
-    queue->turn_bytes = 0;
-    list_remove(&line->link);
-    if (line->first)
-        list_append(&queue->lines, &line->link);
-}
-
-/* `before` is the job in front of it, or NULL. */
-static inline void queue_line_remove(struct queue_line *line, struct job *before, struct job *job)
-{
-    *(before ? &before->next : &line->first) = job->next;
-    if (line->last == job)
-        line->last = before;
-    if (!line->first)
-        list_remove(&line->link);
-}
-
-/* Removes a line's oldest job and returns it, or NULL. */
-static inline struct job *queue_line_pop(struct queue_line *line)
-{
-    struct job *job = line->first;
-
-    if (job)
-        queue_line_remove(line, NULL, job);
-    return job;
+    if (!line->first || queue->turn_kib >= TURN_KIB)
+        queue_end_turn(queue);
 }
 
 #endif

@@ -1,6 +1,7 @@
 #include "daemon/worker/region.h"
 
 #include "daemon/log.h"
+#include "daemon/worker/pins.h"
 #include "proto/shm.h"
 
 #include <fcntl.h>
@@ -14,10 +15,8 @@ static enum status map_region(struct region *region, struct backend *backend, st
     if (shm_map(region->fd, region->size, &host, error))
         return error_status(error);
     region->host = host;
-    if (region->pin && backend->calls->pin(backend, host, region->size, &region->device, &cause)) {
+    if (region->pin && pins_make(region, backend, &cause))
         log_line("a region of %" PRIu64 " bytes stays unpinned: %s", region->size, cause.message);
-        region->device = NULL;
-    }
     return STATUS_OK;
 }
 
@@ -26,7 +25,7 @@ static void unmap_region(struct region *region, struct backend *backend)
     struct error error;
 
     /* If CUDA still knew these addresses, it would take the next mapping there for this one. */
-    if (region->device && backend->calls->unpin(backend, region->host, &error))
+    if (region->device && pins_undo(region, backend, &error))
         log_line("a region of %" PRIu64 " bytes stays mapped: %s", region->size, error.message);
     else
         shm_unmap(region->host, region->size);

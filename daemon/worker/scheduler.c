@@ -15,8 +15,6 @@ enum status scheduler_start(struct scheduler *scheduler, struct backend *backend
 {
     scheduler->backend = backend;
     scheduler->counters = counters;
-    for (int weight = 0; weight < WEIGHT_COUNT; weight++)
-        list_init(&scheduler->queues[weight].lines);
     for (int weight = 0; weight < WEIGHT_COUNT; weight++) {
         const unsigned counts[] = {backend->light_lanes, backend->heavy_lanes, backend->user_lanes};
 
@@ -37,6 +35,8 @@ void scheduler_stop(struct scheduler *scheduler)
 
     memory_trim(&scheduler->memory);
     assert(scheduler->memory.arena_bytes == 0 && scheduler->memory.slab_bytes == 0);
+    for (int weight = 0; weight < WEIGHT_COUNT; weight++)
+        queue_clear(&scheduler->queues[weight]);
     while (scheduler->lane_count)
         if (batch_destroy(&scheduler->lanes[--scheduler->lane_count].batch, scheduler->backend,
                           &error))
@@ -64,11 +64,34 @@ static enum status check_job(struct scheduler *scheduler, const struct job *job,
     return STATUS_OK;
 }
 
+enum status scheduler_reserve(struct scheduler *scheduler, uint32_t clients, struct error *error)
+{
+    for (int weight = 0; weight < WEIGHT_COUNT; weight++)
+        if (queue_reserve(&scheduler->queues[weight], clients, error))
+            return error_status(error);
+    return STATUS_OK;
+}
+
+static void discount_resident(struct job *job, unsigned shift)
+{
+    const uint64_t bytes = (job->planes && job->places[0].region->is_slab ? job->in.size : 0) +
+                           (job->out.size && job_output(job)->region->is_slab ? job->out.size : 0);
+
+    job->discount = bytes - (bytes >> shift);
+}
+
 enum status scheduler_admit(struct scheduler *scheduler, struct job *job, uint64_t now_ns,
                             struct error *error)
 {
     if (job->weight != WEIGHT_LIGHT && check_job(scheduler, job, now_ns, error))
         return error_status(error);
+    if (job->weight == WEIGHT_HEAVY) {
+        const struct backend *backend = scheduler->backend;
+        struct queue_line *line = &job->client->lines[WEIGHT_HEAVY];
+
+        discount_resident(job, backend->resident_shift);
+        line->is_prompt = now_ns - line->finished_ns < backend->patience_ns;
+    }
     job->queued_ns = now_ns;
     if (job->suspect)
         scheduler->suspects[job->weight]++;
@@ -152,7 +175,7 @@ static bool dispatch_weight(struct scheduler *scheduler, enum weight weight, str
     struct queue *queue = &scheduler->queues[weight];
     bool started = false;
 
-    for (unsigned i = 0; i < scheduler->lane_count && queue_peek(queue); i++) {
+    for (unsigned i = 0; i < scheduler->lane_count && !queue_is_empty(queue); i++) {
         struct lane *lane = &scheduler->lanes[i];
 
         if (lane->weight != weight || lane->busy)
@@ -216,8 +239,14 @@ static void finish_batch(struct scheduler *scheduler, unsigned index, uint64_t n
     for (uint32_t i = 0; i < batch->job_count; i++) {
         struct job *job = batch->jobs[i];
 
-        if (job->uses_device)
+        if (job->uses_device) {
+            struct queue_line *line = &job->client->lines[lane->weight];
+
             memory_unclaim(job->client->account, job);
+            line->finished_ns = now_ns;
+            queue_stop_awaiting(&scheduler->queues[lane->weight], line,
+                                now_ns + scheduler->backend->patience_ns);
+        }
         if (job == &lane->piece)
             finish_piece(lane);
         else

@@ -57,6 +57,9 @@ enum status scheduler_start(struct scheduler *scheduler, struct backend *backend
 /* Every lane is idle. */
 void scheduler_stop(struct scheduler *scheduler);
 
+/* Makes room for that many clients' jobs. */
+enum status scheduler_reserve(struct scheduler *scheduler, uint32_t clients, struct error *error);
+
 /* Queues a job, or refuses one that can never fit or whose kernel cannot run. */
 enum status scheduler_admit(struct scheduler *scheduler, struct job *job, uint64_t now_ns,
                             struct error *error);

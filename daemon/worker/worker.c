@@ -64,10 +64,10 @@ static enum status handle_events(struct worker *worker, bool *any, struct error 
 static uint64_t choose_sleep(struct worker *worker, uint64_t idle_ns)
 {
     struct scheduler *scheduler = &worker->scheduler;
-    const uint64_t waiting_ns =
-        queue_peek(&scheduler->queues[WEIGHT_HEAVY]) || queue_peek(&scheduler->queues[WEIGHT_USER])
-            ? MEMORY_POLL_NS
-            : NEVER_NS;
+    const uint64_t waiting_ns = queue_is_empty(&scheduler->queues[WEIGHT_HEAVY]) &&
+                                        queue_is_empty(&scheduler->queues[WEIGHT_USER])
+                                    ? NEVER_NS
+                                    : MEMORY_POLL_NS;
 
     /* Waking late costs a long batch an eighth of its time at most. */
     if (scheduler_is_busy(scheduler) && worker->backend->done_fd < 0)
@@ -124,7 +124,8 @@ void worker_check_device(struct worker *worker)
     struct error error;
     bool done = false;
 
-    if (worker->backend->calls->poll(worker->backend, 0, &done, &error))
+    /* A light lane may answer without asking the device. */
+    if (worker->backend->calls->poll(worker->backend, worker->backend->light_lanes, &done, &error))
         give_up(worker, &error);
 }
 

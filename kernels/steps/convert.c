@@ -97,7 +97,7 @@ static void run_on_cpu(const void *untyped)
                    op.pixels.width);
         else if (op.route == CONVERT_YUV_TO_COLOUR)
             for (uint32_t x = 0; x < op.pixels.width; x++)
-                convert_yuv_pixel(&op, x, y);
+                convert_store(&op, x, y, convert_from_yuv(&op, x, y));
         else
             for (uint32_t x = 0; x < op.pixels.width; x++)
                 convert_pixel(&op, x, y);

@@ -39,15 +39,19 @@ struct convert_op {
     uint8_t chroma_shift_y;
 };
 
-SHARED_CODE uint8_t yuv_round(int32_t value)
+/* Red, green and blue. */
+struct colour {
+    int32_t of[3];
+};
+
+SHARED_CODE int32_t yuv_round(int32_t value)
 {
     value = (value + (1 << (YUV_FRACTION_BITS - 1))) >> YUV_FRACTION_BITS;
     value = value < 0 ? 0 : value;
-    value = value > UINT8_MAX ? UINT8_MAX : value;
-    return (uint8_t)value;
+    return value > UINT8_MAX ? UINT8_MAX : value;
 }
 
-SHARED_CODE void convert_yuv_pixel(const struct convert_op *op, uint32_t x, uint32_t y)
+SHARED_CODE struct colour convert_from_yuv(const struct convert_op *op, uint32_t x, uint32_t y)
 {
     const struct yuv_matrix *matrix = &op->matrix;
     const uint64_t chroma_x = (uint64_t)(x >> op->chroma_shift_x) * op->chroma_step;
@@ -56,11 +60,32 @@ SHARED_CODE void convert_yuv_pixel(const struct convert_op *op, uint32_t x, uint
     const int32_t v = op->v[chroma_y * op->v_pitch + chroma_x] - 128;
     const int32_t above_black = op->pixels.in[y * op->pixels.in_pitch + x] - matrix->black;
     const int32_t luma = (above_black > 0 ? above_black : 0) * matrix->luma;
+    const struct colour colour = {
+        {yuv_round(luma + matrix->v_to_red * v),
+         yuv_round(luma + matrix->u_to_green * u + matrix->v_to_green * v),
+         yuv_round(luma + matrix->u_to_blue * u)}};
+
+    return colour;
+}
+
+/* Of gray, RGB or BGR, on a route to colour. */
+SHARED_CODE struct colour convert_from_pixel(const struct convert_op *op, uint32_t x, uint32_t y)
+{
+    const uint64_t step = op->route == CONVERT_COLOUR_TO_COLOUR;
+    const uint8_t *in = op->pixels.in + y * op->pixels.in_pitch + x * (1 + 2 * step);
+    const struct colour colour = {{in[step * op->in_red], in[step], in[step * (2U - op->in_red)]}};
+
+    return colour;
+}
+
+SHARED_CODE void convert_store(const struct convert_op *op, uint32_t x, uint32_t y,
+                               struct colour colour)
+{
     uint8_t *out = op->pixels.out + y * op->pixels.out_pitch + (uint64_t)x * 3;
 
-    out[op->out_red] = yuv_round(luma + matrix->v_to_red * v);
-    out[1] = yuv_round(luma + matrix->u_to_green * u + matrix->v_to_green * v);
-    out[2 - op->out_red] = yuv_round(luma + matrix->u_to_blue * u);
+    out[op->out_red] = (uint8_t)colour.of[0];
+    out[1] = (uint8_t)colour.of[1];
+    out[2 - op->out_red] = (uint8_t)colour.of[2];
 }
 
 SHARED_CODE void convert_pixel(const struct convert_op *op, uint32_t x, uint32_t y)
@@ -71,21 +96,17 @@ SHARED_CODE void convert_pixel(const struct convert_op *op, uint32_t x, uint32_t
 
     switch (op->route) {
     case CONVERT_YUV_TO_COLOUR:
-        convert_yuv_pixel(op, x, y);
+        convert_store(op, x, y, convert_from_yuv(op, x, y));
         break;
     case CONVERT_COLOUR_TO_COLOUR:
-        out[at + op->out_red] = in[at + op->in_red];
-        out[at + 1] = in[at + 1];
-        out[at + 2 - op->out_red] = in[at + 2 - op->in_red];
+    case CONVERT_GRAY_TO_COLOUR:
+        convert_store(op, x, y, convert_from_pixel(op, x, y));
         break;
     case CONVERT_COLOUR_TO_GRAY:
         /* 0.299, 0.587 and 0.114 in 15 bits. */
         out[x] = (uint8_t)((9798 * in[at + op->in_red] + 19235 * in[at + 1] +
                             3735 * in[at + 2 - op->in_red] + (1 << 14)) >>
                            15);
-        break;
-    case CONVERT_GRAY_TO_COLOUR:
-        out[at] = out[at + 1] = out[at + 2] = in[x];
         break;
     default:
         out[x] = in[x];

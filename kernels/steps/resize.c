@@ -1,5 +1,6 @@
 #include "kernels/steps/resize.h"
 
+#include "kernels/rows.h"
 #include "kernels/step.h"
 
 #define STRIP_COLUMNS 1024U
@@ -44,11 +45,25 @@ static enum status shape(const void *untyped, const struct shape *in, struct sha
     return step_require_image("resize", in, false, error);
 }
 
+int resize_is_by_area(const void *parameters)
+{
+    return ((const struct parameters *)parameters)->method == RESIZE_AREA;
+}
+
 static struct resize_axis make_axis(uint32_t in, uint32_t out)
 {
     double growth = (double)out / in;
 
     return (struct resize_axis){.growth = growth, .stride = 1 / growth, .length = in};
+}
+
+static bool chooses_rows(const void *untyped, const struct shape *in, struct row_choice *choice)
+{
+    const struct parameters *parameters = untyped;
+
+    *choice = (struct row_choice){make_axis(in->height, parameters->height), parameters->method,
+                                  parameters->height, 0};
+    return parameters->method != RESIZE_AREA;
 }
 
 uint64_t resize_describe(struct resize_op *op, unsigned method, const struct view *in,
@@ -106,4 +121,5 @@ static void run_on_cpu(const void *untyped)
 const struct step_kind step_resize = {.name = "resize",
                                       .parameters_size = sizeof(struct parameters),
                                       .parse = parse,
+                                      .chooses_rows = chooses_rows,
                                       IMAGE_STEP_FIELDS(resize)};

@@ -30,6 +30,8 @@ struct resize_op {
     uint32_t channels;
 };
 
+int resize_is_by_area(const void *parameters);
+
 struct view;
 uint64_t resize_describe(struct resize_op *op, unsigned method, const struct view *in,
                          const struct view *out);
@@ -75,6 +77,18 @@ SHARED_CODE struct resize_tap resize_tap_at(const struct resize_axis *axis, uint
     return tap;
 }
 
+/* 22 bits of weight go in three cuts, where OpenCV makes them. */
+SHARED_CODE int32_t resize_mix_across(const struct resize_tap *column, int32_t left, int32_t right)
+{
+    return (left * column->first_weight + right * column->second_weight) >> 4;
+}
+
+SHARED_CODE uint8_t resize_mix_down(const struct resize_tap *row, int32_t top, int32_t bottom)
+{
+    return (uint8_t)(((row->first_weight * top >> 16) + (row->second_weight * bottom >> 16) + 2) >>
+                     2);
+}
+
 /* Every method but RESIZE_AREA. */
 SHARED_CODE void resize_blend(const struct resize_op *op, const struct resize_tap *column,
                               const struct resize_tap *row, uint8_t *out)
@@ -90,15 +104,8 @@ SHARED_CODE void resize_blend(const struct resize_op *op, const struct resize_ta
             out[channel] = upper[left];
             continue;
         }
-        const int32_t top =
-            upper[left] * column->first_weight + upper[right] * column->second_weight;
-        const int32_t bottom =
-            lower[left] * column->first_weight + lower[right] * column->second_weight;
-
-        /* 22 bits of weight go in three cuts, where OpenCV makes them. */
-        out[channel] = (uint8_t)(((row->first_weight * (top >> 4) >> 16) +
-                                  (row->second_weight * (bottom >> 4) >> 16) + 2) >>
-                                 2);
+        out[channel] = resize_mix_down(row, resize_mix_across(column, upper[left], upper[right]),
+                                       resize_mix_across(column, lower[left], lower[right]));
     }
 }
 

@@ -1,6 +1,7 @@
 """Pipelines across forks, pickles and restarts, and the private daemon."""
 
 import copy
+import ctypes
 import gc
 import multiprocessing
 import os
@@ -177,3 +178,25 @@ def test_a_dataloader_whose_parent_uses_cuda(service):
         pytest.skip(f"{python} has no PyTorch")
     script = (ROOT / "tests/python/loader.py").read_text()
     assert run_script(script, BACKEND, python=python).stdout.split() == ["512", "8"]
+
+
+def test_a_priority_reaches_the_ring_and_travels_with_a_pipeline(service):
+    def priorities():
+        """Of this process's rings, from where the protocol has them."""
+        lines = Path("/proc/self/maps").read_text().splitlines()
+        starts = [int(line.split("-")[0], 16) for line in lines if "cubatch-ring" in line]
+        return {ctypes.c_uint32.from_address(start + 644).value for start in starts} - {0}
+
+    gc.disable()  # so that no ring goes while it is read
+    try:
+        with cubatch.connect(priority="low") as gpu:
+            assert priorities() == {1}
+            gpu.priority = "high"
+            copied = pickle.loads(pickle.dumps(gpu.pipeline("stats")))
+            gpu.priority = "normal"
+            assert priorities() == set()
+            assert (copied(b"a")["sum"], priorities()) == (97, {2})
+            with pytest.raises(cubatch.BadRequestError, match="urgent"):
+                gpu.priority = "urgent"
+    finally:
+        gc.enable()

@@ -151,6 +151,7 @@ void world_start(struct memory_limits limits)
                                    .size = 4 * GIB,
                                    .usable = true,
                                    .users = 1};
+    world.turn_ns = NS_PER_MS;
     worker->backend = &world.backend;
     worker->counters = &world.counters;
     worker->epoll_fd = epoll_create1(0);
@@ -229,7 +230,7 @@ void world_turn(uint32_t finishing)
     struct scheduler *scheduler = &world.worker.scheduler;
     bool progress = false;
 
-    world.worker.now_ns += NS_PER_MS;
+    world.worker.now_ns += world.turn_ns;
     for (unsigned lane = 0; lane < LANES_MAX; lane++)
         world.done[lane] = finishing >> lane & 1;
     if (finishing >> 31 && !list_is_empty(&world.worker.helper.waiting))

@@ -19,6 +19,7 @@ extern struct world {
     uint64_t taken;       /* by other processes */
     uint64_t unreported;  /* reported free, and not to be had */
     uint64_t allocations; /* that succeeded */
+    uint64_t turn_ns;     /* a millisecond at first */
     bool launch_fails;
     bool done[LANES_MAX];
     struct region region; /* never touched, as nothing runs */
@@ -43,7 +44,7 @@ int world_stop(void **state);
 void world_submit(unsigned client, unsigned count, enum work work, uint64_t size, uint64_t buffer);
 uint64_t world_add_buffer(unsigned client, uint64_t size);
 
-/* A millisecond passes. Lanes whose bits are set finish, and with the top bit a move does. */
+/* A turn passes. Lanes whose bits are set finish, and with the top bit a move does. */
 void world_turn(uint32_t finishing);
 
 uint64_t world_completed(unsigned client);

@@ -59,7 +59,7 @@ static void use_jobs(cubatch *gpu)
         assert_memory_equal(made, expected, sizeof made);
         free(expected);
     }
-    if (succeeds(cubatch_measure(gpu, "convert=rgb,resize=9x9", &job, &capacity)))
+    if (succeeds(cubatch_measure(gpu, "convert=rgb,resize=9x9,blur=3", &job, &capacity)))
         assert_true(capacity.item_bytes > 0);
     if (!succeeds(cubatch_pipeline_open(gpu, "stats", &stats)))
         return;

@@ -142,6 +142,8 @@ static unsigned run_items(uint64_t *seed, struct item *items, unsigned count)
         struct pipeline pipeline;
 
         assert_backend(pipeline_parse(&pipeline, item->text, &error));
+        assert_backend(pipeline_fuse(&pipeline, &error));
+        assert_int_equal(pipeline.step_count, 1);
         const struct step *step = &pipeline.steps[0];
         (step->kind == &step_stats ? random_fill_runs : random_fill)(seed, packed, item->in.size);
         place_item(seed, item, step->kind, packed, &in, &out);
@@ -204,6 +206,42 @@ TEST(stats_round_the_edges_of_loads_and_tiles)
         for (unsigned i = 0; i < ITEMS_MAX; i++)
             sizes[i] = i % 7 == 6 ? i % 2 : edges[edge] + i - ITEMS_MAX / 2;
         assert_int_equal(run_stats(&seed, sizes, ITEMS_MAX), edges[edge] < STATS_TILE_BYTES);
+    }
+}
+
+/* In a launch this large, a warp takes several tiles, of one item or of more. */
+TEST(stats_of_many_tiles_a_warp)
+{
+    uint64_t seed = 8;
+    uint64_t sizes[ITEMS_MAX];
+
+    for (unsigned i = 0; i < ITEMS_MAX; i++)
+        sizes[i] = i % 16 == 7 ? 46 * MIB + i : random_below(&seed, i % 2 ? 100 : 70000);
+    assert_int_equal(run_stats(&seed, sizes, ITEMS_MAX), 0);
+}
+
+/* The expected bytes are those of the separate steps. */
+TEST(fused_steps_equal_their_parts)
+{
+    static const char *const endings[] = {"", ",tensor",
+                                          ",tensor=f16:mean=0.4/0.5/0.6:std=0.3/0.2/0.1",
+                                          ",tensor:mean=0.1/0.2/0.9:std=0.7"};
+    uint64_t seed = 9;
+
+    for (unsigned round = 0; round < 12; round++) {
+        const uint32_t side_max = round % 3 ? 300 : 30;
+        struct item items[ITEMS_MAX];
+
+        for (unsigned i = 0; i < ITEMS_MAX; i++) {
+            const uint32_t width = 1 + random_below(&seed, i ? side_max : 8 * side_max / 3 * 2);
+
+            items[i] = (struct item){.in = random_image(&seed, side_max)};
+            (void)snprintf(items[i].text, sizeof items[i].text, "convert=%s,resize=%ux%u:%s%s",
+                           i % 2 ? "rgb" : "bgr", side_max < 100 ? width % 100 + 1 : width,
+                           1 + random_below(&seed, side_max), i % 3 ? "linear" : "nearest",
+                           endings[i / 2 % COUNT(endings)]);
+        }
+        assert_int_equal(run_items(&seed, items, ITEMS_MAX), side_max < 100);
     }
 }
 
@@ -317,6 +355,8 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stats_of_every_small_size),
         cmocka_unit_test(stats_round_the_edges_of_loads_and_tiles),
+        cmocka_unit_test(stats_of_many_tiles_a_warp),
+        cmocka_unit_test(fused_steps_equal_their_parts),
         cmocka_unit_test(histograms_sums_and_arrays),
         cmocka_unit_test(images_of_one_tile_each),
         cmocka_unit_test(images_of_many_tiles),

@@ -1,4 +1,5 @@
 /* Which jobs go in which batch, when memory is plenty. */
+#include "proto/clock.h"
 #include "tests/support/world.h"
 
 #define LIGHT_BYTES (4 * KIB)
@@ -47,6 +48,117 @@ TEST(neither_a_deep_queue_nor_a_long_item_gains_anything)
     assert_int_equal(world_completed(2), 0);
 }
 
+/* Each client keeps that many jobs in flight. One lane finishes in each turn, the oldest first. */
+static void circulate(const unsigned depths[WORLD_CLIENTS], const uint64_t sizes[WORLD_CLIENTS],
+                      unsigned turns)
+{
+    const struct scheduler *scheduler = &world.worker.scheduler;
+
+    while (turns--) {
+        unsigned oldest = 0;
+
+        for (unsigned i = 0; i < WORLD_CLIENTS; i++)
+            world_submit(i, depths[i] - (unsigned)(world.submitted[i] - world_completed(i)),
+                         WORK_STATS, sizes[i], 0);
+        for (unsigned i = 0; i < scheduler->lane_count; i++)
+            if (scheduler->lanes[i].busy &&
+                (!scheduler->lanes[oldest].busy ||
+                 scheduler->lanes[i].number < scheduler->lanes[oldest].number))
+                oldest = i;
+        world_turn(1U << oldest);
+    }
+}
+
+static void assert_share(unsigned client, unsigned of, uint64_t percent)
+{
+    assert_true(world_completed(of) > 100);
+    assert_in_range(100 * world_completed(client) / world_completed(of), percent * 95 / 100,
+                    percent * 105 / 100);
+}
+
+static const uint64_t frames[] = {3 * MIB, 3 * MIB, 3 * MIB, 3 * MIB};
+
+TEST(shares_are_equal_whatever_the_depth)
+{
+    world_start((struct memory_limits){0});
+    circulate((unsigned[]){1, 1000, 2, 30}, frames, 2000);
+    for (unsigned i = 0; i < 3; i++)
+        assert_share(i, 3, 100);
+}
+
+TEST(shares_of_small_jobs_are_equal_too)
+{
+    world_start((struct memory_limits){0});
+    circulate((unsigned[]){128, 1000, 256, 512},
+              (uint64_t[]){LIGHT_BYTES, LIGHT_BYTES, LIGHT_BYTES, LIGHT_BYTES}, 500);
+    for (unsigned i = 0; i < 3; i++)
+        assert_share(i, 3, 100);
+}
+
+TEST(shares_are_of_bytes_and_not_of_jobs)
+{
+    world_start((struct memory_limits){0});
+    circulate((unsigned[]){50, 50, 5, 0}, (uint64_t[]){MIB / 2, 3 * MIB, 30 * MIB, 0}, 8000);
+    assert_share(0, 1, 600);
+    assert_share(1, 2, 1000);
+}
+
+TEST(each_priority_gets_four_times_the_next_and_the_lowest_is_served)
+{
+    world_start((struct memory_limits){0});
+    world.clients[0]->ring.header->priority = RING_HIGH_PRIORITY;
+    world.clients[2]->ring.header->priority = RING_LOW_PRIORITY;
+    world.clients[3]->ring.header->priority = 77;
+    circulate((unsigned[]){20, 20, 20, 20}, frames, 5000);
+    assert_share(0, 1, 400);
+    assert_share(1, 2, 400);
+    assert_share(3, 1, 100);
+}
+
+TEST(an_idle_client_hoards_nothing)
+{
+    world_start((struct memory_limits){0});
+    circulate((unsigned[]){20, 0, 0, 0}, frames, 1000);
+
+    const uint64_t before = world_completed(0);
+    circulate((unsigned[]){20, 20, 0, 0}, frames, 40);
+    assert_in_range(world_completed(0) - before, 18, 22);
+}
+
+TEST(lanes_wait_for_a_lone_large_job_only_while_its_client_comes_straight_back)
+{
+    world_start((struct memory_limits){0});
+    world.turn_ns = 50 * NS_PER_US;
+    world.backend.patience_ns = 3 * world.turn_ns;
+    circulate((unsigned[]){1, 30, 0, 0}, frames, 2000);
+    assert_share(0, 1, 100);
+
+    for (int turn = 0; turn < 8; turn++)
+        world_turn(~0U);
+    assert_int_equal(world.worker.scheduler.busy[WEIGHT_HEAVY], world.backend.heavy_lanes);
+}
+
+TEST(lanes_never_wait_for_a_client_of_smaller_jobs)
+{
+    world_start((struct memory_limits){0});
+    world.turn_ns = 50 * NS_PER_US;
+    world.backend.patience_ns = 3 * world.turn_ns;
+    for (int turn = 0; turn < 500; turn++) {
+        circulate((unsigned[]){1, 30, 0, 0}, (uint64_t[]){MIB, 3 * MIB, 0, 0}, 1);
+        assert_int_equal(world.worker.scheduler.busy[WEIGHT_HEAVY], world.backend.heavy_lanes);
+    }
+}
+
+TEST(resident_bytes_count_for_less_of_a_batch)
+{
+    world_start((struct memory_limits){0});
+    world.backend.resident_shift = 4;
+    world_submit(0, 100, WORK_STATS, 4 * MIB, world_add_buffer(0, 4 * MIB));
+    while (world_completed(0) < 100)
+        world_turn(~0U);
+    assert_int_equal(world_count(batches_largest), 16);
+}
+
 TEST(a_failed_launch_fails_its_batch_and_nothing_after)
 {
     world_start((struct memory_limits){0});
@@ -93,6 +205,16 @@ int main(void)
                                   world_stop),
         cmocka_unit_test_teardown(a_light_job_does_not_wait_for_heavy_ones, world_stop),
         cmocka_unit_test_teardown(neither_a_deep_queue_nor_a_long_item_gains_anything, world_stop),
+        cmocka_unit_test_teardown(shares_are_equal_whatever_the_depth, world_stop),
+        cmocka_unit_test_teardown(shares_of_small_jobs_are_equal_too, world_stop),
+        cmocka_unit_test_teardown(shares_are_of_bytes_and_not_of_jobs, world_stop),
+        cmocka_unit_test_teardown(each_priority_gets_four_times_the_next_and_the_lowest_is_served,
+                                  world_stop),
+        cmocka_unit_test_teardown(an_idle_client_hoards_nothing, world_stop),
+        cmocka_unit_test_teardown(
+            lanes_wait_for_a_lone_large_job_only_while_its_client_comes_straight_back, world_stop),
+        cmocka_unit_test_teardown(lanes_never_wait_for_a_client_of_smaller_jobs, world_stop),
+        cmocka_unit_test_teardown(resident_bytes_count_for_less_of_a_batch, world_stop),
         cmocka_unit_test_teardown(a_failed_launch_fails_its_batch_and_nothing_after, world_stop),
         cmocka_unit_test_teardown(while_a_job_is_suspected_all_run_one_at_a_time, world_stop),
     };

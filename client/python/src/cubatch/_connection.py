@@ -15,11 +15,11 @@ from numpy.typing import DTypeLike
 from . import _native
 from ._buffer import Buffer, resident_zeros
 from ._futures import Futures
-from ._items import Options
+from ._items import PRIORITIES, Options, Priority, choose
 from ._kernel import Code, Kernel
 from ._link import Link
 from ._memory import Array, ShapeLike, shared_zeros
-from ._native import lib
+from ._native import check, lib
 from ._opened import Opened
 from ._queue import Queue
 from ._results import Layout
@@ -40,7 +40,9 @@ class Connection:
     `socket` is the path that was named, or None.
     """
 
-    def __init__(self, socket: str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self, socket: str | os.PathLike[str] | None = None, priority: Priority = "normal"
+    ) -> None:
         self.socket = None if socket is None else os.path.abspath(os.fsdecode(socket))
         self._link = Link(self.socket)
         self._queue = Queue(self._link)
@@ -48,6 +50,17 @@ class Connection:
         self._opened: dict[str, Opened] = {}
         self._opening = threading.RLock()
         self._kernels: list[Kernel] = []
+        self.priority = priority
+
+    @property
+    def priority(self) -> Priority:
+        """Of its later jobs. On a busy GPU, each class gets four times the share of the next."""
+        return self._priority
+
+    @priority.setter
+    def priority(self, name: Priority) -> None:
+        check(lib.cubatch_set_priority(self._link.pointer, choose(PRIORITIES, name, "priority")))
+        self._priority = name
 
     def __enter__(self) -> Self:
         return self
@@ -143,7 +156,9 @@ class Connection:
         """A Pipeline with a state of its own, on this connection for as long as that lasts."""
         from ._pipeline import Pipeline
 
-        pipeline = Pipeline(text, socket=self.socket, kernels=kernels, **options)
+        pipeline = Pipeline(
+            text, socket=self.socket, priority=self.priority, kernels=kernels, **options
+        )
         pipeline._bind(self)
         return pipeline
 
@@ -209,6 +224,8 @@ class Connection:
         return list(self._link.ask_json(lib.cubatch_list_steps)["steps"])
 
 
-def connect(socket: str | os.PathLike[str] | None = None) -> Connection:
+def connect(
+    socket: str | os.PathLike[str] | None = None, *, priority: Priority = "normal"
+) -> Connection:
     """Connects to `socket`, or $CUBATCH_SOCKET, or this user's daemon, or the system's."""
-    return Connection(socket)
+    return Connection(socket, priority)

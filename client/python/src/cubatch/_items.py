@@ -30,6 +30,8 @@ FORMATS = {
 }
 MATRICES = {"bt601": 0, "bt709": 1}
 RANGES = {"limited": 0, "full": 1}
+PRIORITIES = {"normal": 0, "low": 1, "high": 2}
+Priority = Literal["low", "normal", "high"]
 
 
 class Timing(TypedDict, total=False):

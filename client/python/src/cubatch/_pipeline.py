@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from ._connection import DEPTH, Connection
 from ._errors import DisconnectedError, NoDaemonError
-from ._items import Options, fields_for
+from ._items import PRIORITIES, Options, Priority, choose, fields_for
 from ._kernel import Code
 from ._memory import Array, ShapeLike
 from ._native import c_text
@@ -28,21 +28,21 @@ T = TypeVar("T")
 
 
 class _Process:
-    """The connections that this process's pipelines share, by socket."""
+    """The connections that this process's pipelines share, by socket and priority."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.connections: dict[str | None, Connection] = {}
+        self.connections: dict[tuple[str | None, Priority], Connection] = {}
 
     def forget(self) -> None:
         self.lock = threading.RLock()
         self.connections = {}
 
-    def connection(self, socket: str | None) -> Connection:
-        key = socket or os.environ.get("CUBATCH_SOCKET") or None
+    def connection(self, socket: str | None, priority: Priority) -> Connection:
+        key = socket or os.environ.get("CUBATCH_SOCKET") or None, priority
         with self.lock:
             if key not in self.connections or not self.connections[key]._queue.is_alive():
-                self.connections[key] = Connection(key)
+                self.connections[key] = Connection(*key)
             return self.connections[key]
 
 
@@ -62,16 +62,19 @@ class Pipeline:
         text: str,
         *,
         socket: str | os.PathLike[str] | None = None,
+        priority: Priority = "normal",
         kernels: Iterable[str | bytes | Code] = (),
         **options: Unpack[Options],
     ) -> None:
         c_text(text, "the pipeline")
         fields_for(options)
+        choose(PRIORITIES, priority, "priority")
         if isinstance(kernels, (str, bytes, Code)):
             raise TypeError("kernels is a list")
         self.text = text
         self.socket = None if socket is None else os.path.abspath(os.fsdecode(socket))
         self.kernels = tuple(code if isinstance(code, Code) else Code(code) for code in kernels)
+        self.priority = priority
         self.options = options
         self._machine = platform.node()
         self._bound: tuple[Connection, Opened] | None = None
@@ -116,7 +119,7 @@ class Pipeline:
         with _process.lock:
             if self._bound is not bound and self._bound:
                 return self._bound
-            return self._bind(_process.connection(self._find_socket()))
+            return self._bind(_process.connection(self._find_socket(), self.priority))
 
     def _attach_alive(self) -> tuple[Connection, Opened]:
         """For the calls that cannot simply be made again."""

@@ -139,6 +139,7 @@ def _video_flags(pipeline: Pipeline) -> list[str]:
         raise UnsupportedError("a pipeline for video files may have one source, without headers")
     names = [name for name in ("format", "matrix", "range") if name in options]
     flags = [f"--{name}={options.pop(name)}" for name in names]
+    flags.append(f"--priority={pipeline.priority}")
     if "width" in options and "height" in options:
         flags.append(f"--size={options.pop('width')}x{options.pop('height')}")
     if options:

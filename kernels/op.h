@@ -29,10 +29,10 @@ struct op_header {
 
 struct launch {
     enum step_id step;
-    void *ops; /* a device address; in device memory, and writable, unless launch_is_flat */
+    int is_alone; /* in its batch; and if it is flat, its table and records are pinned memory */
+    void *ops;    /* a device address; in device memory, and writable, unless launch_is_flat */
     uint64_t op_count;
     uint64_t tile_count;
-    int is_alone; /* in its batch; and if it is flat, its table and its records are pinned memory */
 };
 
 /* With one tile an op there is nothing to search, so the table can stay in host memory. */

@@ -113,6 +113,7 @@ static void note_step(struct pipeline *pipeline, unsigned index)
         pipeline->second_step = index;
     pipeline->takes_second |= step->kind->takes_second;
     pipeline->keeps_state |= step->kind->state_bytes > 0;
+    pipeline->is_costly |= step->kind->is_costly;
     pipeline->streams &= step->kind->streams;
     pipeline->partial_words = step->kind->partial_words;
     pipeline->op_bytes += step->kind->op_size;

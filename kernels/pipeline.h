@@ -17,6 +17,7 @@ struct pipeline {
     unsigned second_step;   /* which that is */
     uint32_t kernel_steps;  /* a bit for each that is a user's kernel */
     bool keeps_state;       /* one of its steps does */
+    bool is_costly;         /* likewise */
     bool streams;           /* every step does */
     uint64_t op_bytes;      /* that one job adds to a batch's table */
     struct step steps[PIPELINE_STEPS_MAX];

@@ -41,6 +41,7 @@ struct step_kind {
     bool needs_packed_input; /* one run of bytes, without padding */
     bool needs_packed_output;
     bool reads_floats;
+    bool is_costly;         /* a byte may take it longer than the link takes */
     uint8_t alignment;      /* of its inputs and its output, where a sample's is not enough; or 0 */
     bool streams;           /* an item can be cut anywhere between samples, and done in pieces */
     uint8_t state_bytes;    /* that it keeps from frame to frame, for each sample */

@@ -89,7 +89,7 @@ enum status scheduler_admit(struct scheduler *scheduler, struct job *job, uint64
         const struct backend *backend = scheduler->backend;
         struct queue_line *line = &job->client->lines[WEIGHT_HEAVY];
 
-        discount_resident(job, backend->resident_shift);
+        discount_resident(job, job->pipeline->pipeline.is_costly ? 0 : backend->resident_shift);
         line->is_prompt = now_ns - line->finished_ns < backend->patience_ns;
     }
     job->queued_ns = now_ns;

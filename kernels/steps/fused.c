@@ -1,6 +1,7 @@
 #include "kernels/steps/fused.h"
 
 #include "kernels/pipeline.h"
+#include "kernels/rows.h"
 
 #include <assert.h>
 
@@ -26,14 +27,14 @@ unsigned fused_length(const struct step *steps, unsigned count)
     return length;
 }
 
-void fused_gather(void *untyped, const struct step *steps, unsigned length)
+void fused_gather(void *parameters, const struct step *steps, unsigned length)
 {
-    struct parameters *parameters = untyped;
+    struct parameters *gathered = parameters;
 
-    parameters->length = length;
+    gathered->length = length;
     for (unsigned i = 0; i < length; i++) {
-        assert(steps[i].kind->parameters_size <= sizeof parameters->of[i]);
-        memcpy(parameters->of[i], steps[i].parameters, steps[i].kind->parameters_size);
+        assert(steps[i].kind->parameters_size <= sizeof gathered->of[i]);
+        memcpy(gathered->of[i], steps[i].parameters, steps[i].kind->parameters_size);
     }
 }
 
@@ -43,7 +44,7 @@ static enum status shape(const void *untyped, const struct shape *in, struct sha
     const struct parameters *parameters = untyped;
 
     *out = *in;
-    for (unsigned i = 0; i < parameters->length; i++) {
+    for (unsigned i = 0; i < parameters->length && i < PARTS_MAX; i++) {
         const struct shape before = *out;
 
         if (parts[i]->shape(parameters->of[i], &before, out, error))
@@ -101,10 +102,9 @@ static const struct colour *mixed_row(const struct convert_op *op, struct strip 
 static void run_strip(const struct fused_op *op, uint32_t start, uint32_t bits[3][256])
 {
     const struct resize_op *resize = &op->resize;
-    struct strip strip;
+    struct strip strip = {.row_numbers = {NO_ROW, NO_ROW}};
 
     strip.count = (uint32_t)min_u64(STRIP_COLUMNS, resize->pixels.width - start);
-    strip.row_numbers[0] = strip.row_numbers[1] = UINT32_MAX;
     for (uint32_t i = 0; i < strip.count; i++)
         strip.columns[i] = resize_tap_at(&resize->across, resize->method, start + i);
     for (uint32_t y = 0; y < resize->pixels.height; y++) {

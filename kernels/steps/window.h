@@ -85,9 +85,10 @@ void window_run_on_cpu(const void *untyped);
 
 /* The rest of such a step's step_kind. */
 #define WINDOW_STEP_FIELDS                                                                         \
-    .in_place_bytes = IMAGE_IN_PLACE_BYTES, .parameters_size = sizeof(struct window_parameters),   \
-    .op_size = sizeof(struct window_op), .parse = parse, .shape = window_shape,                    \
-    .describe = window_describe, .run_on_cpu = window_run_on_cpu
+    .is_costly = true, .in_place_bytes = IMAGE_IN_PLACE_BYTES,                                     \
+    .parameters_size = sizeof(struct window_parameters), .op_size = sizeof(struct window_op),      \
+    .parse = parse, .shape = window_shape, .describe = window_describe,                            \
+    .run_on_cpu = window_run_on_cpu
 #endif
 
 #endif

@@ -1,5 +1,7 @@
 #include "tests/bench/bench.h"
 
+#include "proto/json.h"
+
 #include <math.h>
 #include <signal.h>
 
@@ -25,7 +27,7 @@ static void judge(struct bench *bench, cJSON *object, const char *name, double v
         (void)fprintf(bench->table, " %s its target of %s %g", meets ? "meets" : "MISSES",
                       target.most > 0 ? "at most" : "at least", target.least + target.most);
     (void)fprintf(bench->table, "\n");
-    bench->missed |= is_judged && !meets;
+    bench->failed |= is_judged && !meets && !json_add_string(bench->missed, NULL, name);
     bench->failed |= !cJSON_AddNumberToObject(object, name, rounded(value));
 }
 

@@ -18,8 +18,9 @@ struct bench {
     cJSON *figures;
     cJSON *ratios;
     cJSON *limits;
+    cJSON *missed; /* their names */
+    bool is_strict;
     bool failed;
-    bool missed;
     struct test_daemon daemon;
 };
 

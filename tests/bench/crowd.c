@@ -172,7 +172,7 @@ static void rank_times(const size_t ends[REPEATS + 1], struct outcome *outcome)
 static void sample(const struct run *run, struct member *members, struct outcome *outcome)
 {
     double rates[REPEATS];
-    double before[CROWD_MAX];
+    double before[CROWD_MAX] = {0};
     size_t ends[REPEATS + 1];
 
     atomic_store(&board->time_count, 0);

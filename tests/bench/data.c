@@ -113,14 +113,43 @@ const struct frames *make_frames(bool quick)
     return &frames;
 }
 
-bool check_frames(const struct frames *frames, const float *tensors, double levels)
+/* The tensor of a resize that lines up the pixels' corners, for free(); or NULL. */
+static void *tensor_by_corners(const struct shape *in, const uint8_t *frame)
+{
+    struct shape out;
+    uint8_t *rgb = reference_run("convert=rgb", in, frame, &out);
+    float *tensor = rgb ? calloc(1, VIDEO_OUT_BYTES) : NULL;
+
+    for (size_t at = 0; tensor && at < VIDEO_OUT_BYTES / sizeof *tensor; at++) {
+        const size_t row = at / TENSOR_WIDTH;
+        const double x = (double)(at % TENSOR_WIDTH) * in->width / TENSOR_WIDTH;
+        const double y = (double)(row % TENSOR_HEIGHT) * in->height / TENSOR_HEIGHT;
+
+        for (size_t tap = 0; tap < 4; tap++) {
+            const size_t across = (size_t)x + tap % 2;
+            const size_t down = (size_t)y + tap / 2;
+            const size_t pixel =
+                min_u64(down, in->height - 1) * in->width + min_u64(across, in->width - 1);
+            const uint8_t sample = rgb[3 * pixel + row / TENSOR_HEIGHT];
+
+            tensor[at] += (float)((1 - fabs(x - (double)across)) * (1 - fabs(y - (double)down)) *
+                                  sample / 255);
+        }
+    }
+    free(rgb);
+    return tensor;
+}
+
+bool check_frames(const struct frames *frames, const float *tensors, double levels, bool by_corners)
 {
     const size_t samples = VIDEO_OUT_BYTES / sizeof(float);
 
     for (unsigned i = 0; i < frames->count; i += 5) {
         const struct shape in = shape_of_frame(frames, i);
         struct shape out;
-        void *made = reference_run(VIDEO_PIPELINE, &in, frames->bytes + frames->offsets[i], &out);
+        const uint8_t *frame = frames->bytes + frames->offsets[i];
+        void *made = by_corners ? tensor_by_corners(&in, frame)
+                                : reference_run(VIDEO_PIPELINE, &in, frame, &out);
         const float *expected = made;
         double error = made ? 0 : NAN;
         char cause[96];

@@ -64,7 +64,8 @@ struct frames {
 const struct frames *make_frames(bool quick);
 
 /* Compares every fifth of the tensors with the CPU's. Their mean error may be that many levels. */
-bool check_frames(const struct frames *frames, const float *tensors, double levels);
+bool check_frames(const struct frames *frames, const float *tensors, double levels,
+                  bool by_corners);
 
 /* Through cubatch. */
 
@@ -115,7 +116,10 @@ struct direct {
 };
 load_call load_small_direct;
 
-/* Its context says whether the run is quick. */
+struct npp_settings {
+    bool quick;
+    bool by_corners; /* nppiResize, which lines up the pixels' corners and not their centres */
+};
 bool npp_is_installed(void);
 load_call load_npp;
 

@@ -91,7 +91,7 @@ bool load_resident_frames(struct member *member, const void *context)
     if (cubatch_region_alloc(client.gpu, out_bytes, &tensors) ||
         cubatch_buffer_download(client.gpu, out, 0, tensors, out_bytes))
         return load_failed("downloading", cubatch_last_error());
-    return check_frames(frames, tensors, 0);
+    return check_frames(frames, tensors, 0, false);
 }
 
 bool load_growing_frames(struct member *member, const void *context)

@@ -50,17 +50,18 @@ enum {
 
 static void print_help(FILE *stream)
 {
-    (void)fputs("Usage: cubatch-bench [--backend cuda|cpu] [--quick] [--json] [CASE]...\n\n"
-                "Starts private daemons, checks their results, and times them beside their peers.\n"
-                "With no case named, it runs them all.\n\n",
-                stream);
+    (void)fputs(
+        "Usage: cubatch-bench [--backend cuda|cpu] [--quick] [--strict] [--json] [CASE]...\n\n"
+        "Starts private daemons, checks their results, and times them beside their peers.\n"
+        "With no case named, it runs them all.\n\n",
+        stream);
     for (unsigned i = 0; i < CASE_COUNT; i++)
         (void)fprintf(stream, "  %-14s %s\n", cases[i].name, cases[i].summary);
     (void)fputs("\n  --backend cpu  leaves out all that needs the GPU, and judges nothing\n"
                 "  --quick        checks that everything runs, too briefly to judge the targets\n"
-                "  --json         the figures, the ratios and the limits as one object\n\n"
-                "Exit status: 0 done, 1 a wrong result or an error, 2 usage, 3 a missed target, "
-                "77 no GPU.\n",
+                "  --strict       a missed target gives exit status 3\n"
+                "  --json         the figures, ratios, limits and missed targets as one object\n\n"
+                "Exit status: 0 done, 1 a wrong result or an error, 2 usage, 77 no GPU.\n",
                 stream);
 }
 
@@ -103,6 +104,7 @@ static int run(struct bench *bench, unsigned chosen, bool as_json)
     bench->figures = cJSON_AddObjectToObject(report, "figures");
     bench->ratios = cJSON_AddObjectToObject(report, "ratios");
     bench->limits = cJSON_AddObjectToObject(report, "limits");
+    bench->missed = cJSON_AddArrayToObject(report, "missed");
     for (unsigned i = 0; i < CASE_COUNT; i++) {
         if (!(chosen >> i & 1))
             continue;
@@ -115,20 +117,23 @@ static int run(struct bench *bench, unsigned chosen, bool as_json)
             any_failed = !load_failed(cases[i].name, "it failed, and its figures do not count");
     }
 
+    const int misses = cJSON_GetArraySize(bench->missed);
+    (void)fprintf(bench->table, "\n%.0f s; targets missed: %d\n",
+                  (double)(clock_now_ns() - since_ns) / NS_PER_S, misses);
+
     char *line = as_json ? json_print_line(report, &length) : NULL;
     any_failed |= as_json && (!line || fputs(line, stdout) < 0);
     free(line);
     cJSON_Delete(report);
-    return any_failed ? EXIT_FAILURE : bench->missed ? EXIT_MISSED : EXIT_SUCCESS;
+    return any_failed ? EXIT_FAILURE : misses && bench->is_strict ? EXIT_MISSED : EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv)
 {
-    static const struct option options[] = {{"backend", required_argument, NULL, 'b'},
-                                            {"quick", no_argument, NULL, 'q'},
-                                            {"json", no_argument, NULL, 'j'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
+    static const struct option options[] = {
+        {"backend", required_argument, NULL, 'b'}, {"quick", no_argument, NULL, 'q'},
+        {"strict", no_argument, NULL, 's'},        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},          {0}};
     struct bench bench = {.backend = "cuda"};
     bool as_json = false;
     int option = 0;
@@ -137,6 +142,7 @@ int main(int argc, char **argv)
            option != '?') {
         bench.backend = option == 'b' ? optarg : bench.backend;
         bench.quick |= option == 'q';
+        bench.is_strict |= option == 's';
         as_json |= option == 'j';
     }
 

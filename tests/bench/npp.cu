@@ -47,14 +47,17 @@ struct Npp {
     int (*convert)(const uint8_t *const *, int, uint8_t *, int, Size, Context);
     int (*resize)(const uint8_t *, Size, int, Rect, uint8_t *, int, Rect, double, double, double,
                   double, int, Context);
+    int (*resize_by_corners)(const uint8_t *, int, Size, Rect, uint8_t *, int, Size, Rect, int,
+                             Context);
     int (*split)(const uint8_t *, int, uint8_t *const *, int, Size, Context);
     int (*scale)(const uint8_t *, int, float *, int, Size, float, float, Context);
+    bool by_corners;
 
-    /* Plain nppiResize lines up the pixels' corners, and so makes another picture. */
     bool load()
     {
         return find(convert, "libnppicc", "nppiNV12ToRGB_709CSC_8u_P2C3R_Ctx") &&
                find(resize, "libnppig", "nppiResizeSqrPixel_8u_C3R_Ctx") &&
+               find(resize_by_corners, "libnppig", "nppiResize_8u_C3R_Ctx") &&
                find(split, "libnppidei", "nppiCopy_8u_C3P3R_Ctx") &&
                find(scale, "libnppidei", "nppiScale_8u32f_C1R_Ctx");
     }
@@ -93,15 +96,26 @@ struct Lane {
         return true;
     }
 
+    int shrink(const Npp &npp, Size size) const
+    {
+        const Rect from = {0, 0, size.width, size.height};
+        const Rect to = {0, 0, WIDTH, HEIGHT};
+
+        if (npp.by_corners)
+            return npp.resize_by_corners(rgb, 3 * size.width, size, from, small, 3 * WIDTH,
+                                         {WIDTH, HEIGHT}, to, LINEAR, context);
+        return npp.resize(rgb, size, 3 * size.width, from, small, 3 * WIDTH, to,
+                          1.0 * WIDTH / size.width, 1.0 * HEIGHT / size.height, 0, 0, LINEAR,
+                          context);
+    }
+
     bool start(const Npp &npp, const uint8_t *frame, Size size, float *tensor) const
     {
         const uint8_t *const in[] = {frame, frame + size_t(size.width) * size.height};
         uint8_t *const split[] = {planes, planes + PLANE, planes + 2 * PLANE};
 
         return (npp.convert(in, size.width, rgb, 3 * size.width, size, context) >= 0 &&
-                npp.resize(rgb, size, 3 * size.width, {0, 0, size.width, size.height}, small,
-                           3 * WIDTH, {0, 0, WIDTH, HEIGHT}, 1.0 * WIDTH / size.width,
-                           1.0 * HEIGHT / size.height, 0, 0, LINEAR, context) >= 0 &&
+                shrink(npp, size) >= 0 &&
                 npp.split(small, 3 * WIDTH, split, WIDTH, {WIDTH, HEIGHT}, context) >= 0 &&
                 npp.scale(planes, WIDTH, tensor, WIDTH * sizeof(float), {WIDTH, 3 * HEIGHT}, 0, 1,
                           context) >= 0) ||
@@ -144,13 +158,15 @@ bool npp_is_installed()
 
 bool load_npp(member *member, const void *context)
 {
-    const frames *frames = make_frames(*static_cast<const bool *>(context));
+    const npp_settings &settings = *static_cast<const npp_settings *>(context);
+    const frames *frames = make_frames(settings.quick);
     Npp npp{};
     Lane lanes[STREAMS] = {};
     cudaGraphExec_t graph = nullptr;
     uint8_t *in = nullptr;
     float *out = nullptr;
 
+    npp.by_corners = settings.by_corners;
     if (!frames || !npp.load())
         return load_failed("NPP", "it or its frames cannot be loaded");
     TRY(cudaMalloc(&in, frames->offsets[frames->count]));
@@ -174,5 +190,5 @@ bool load_npp(member *member, const void *context)
     std::vector<float> tensors(frames->count * 3 * PLANE);
     TRY(cudaMemcpy(tensors.data(), out, frames->count * VIDEO_OUT_BYTES, cudaMemcpyDefault));
     /* NPP rounds and clamps in its own way. Any mistake here would be ten times as far out. */
-    return check_frames(frames, tensors.data(), 5);
+    return check_frames(frames, tensors.data(), 5, npp.by_corners);
 }

@@ -161,7 +161,7 @@ static enum status call(struct backend *backend, unsigned lane, const struct cal
 
     op->deed = *(enum deed *)call->module->function;
     memcpy(&op->batch, call->parameters, min_u64(call->parameter_bytes, sizeof op->batch));
-    return real.launch(backend, lane, &(struct launch){STEP_mul, op, 1, 1, false}, error);
+    return real.launch(backend, lane, &(struct launch){STEP_mul, false, op, 1, 1}, error);
 }
 
 static enum status poll(struct backend *backend, unsigned lane, bool *done, struct error *error)

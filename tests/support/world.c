@@ -102,7 +102,7 @@ static enum status fake_poll(struct backend *backend, unsigned lane, bool *done,
 static void add_client(unsigned index)
 {
     static const char *const texts[] = {
-        [WORK_STATS] = "stats", [WORK_WHOLE] = "convert=gray,stats"};
+        [WORK_STATS] = "stats", [WORK_WHOLE] = "convert=gray,stats", [WORK_BLUR] = "blur=3,stats"};
     struct wire_fds fds = {.count = 3};
     int ends[2];
 
@@ -191,7 +191,7 @@ void world_submit(unsigned client, unsigned count, enum work work, uint64_t size
                            .spans = {{buffer ? buffer : HANDLE + 9, 0, size, 0}}};
 
     /* From a region, half of the scratch is the input's copy. */
-    if (work == WORK_WHOLE) {
+    if (work != WORK_STATS) {
         job.format = FORMAT_GRAY;
         job.width = buffer ? WHOLE_WIDTH : WHOLE_WIDTH / 2;
         job.height = (uint32_t)(size / WHOLE_WIDTH);

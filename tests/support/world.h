@@ -33,6 +33,7 @@ extern struct world {
 enum work {
     WORK_STATS, /* `size` bytes, which can go in pieces */
     WORK_WHOLE, /* scratch of `size`, a multiple of 1024, in one piece */
+    WORK_BLUR,  /* the same, with a costly step */
 };
 
 void world_start(struct memory_limits limits);

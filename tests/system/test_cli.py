@@ -141,6 +141,14 @@ class Video(Case):
         self.write("v.y4m", b"YUV4MPEG2 Cmono H1 W2\nFRAME Ib Xa\n\1\2")
         self.assertEqual(records(self.cubatch("run", "stats", "v.y4m"))[0]["sum"], 3)
 
+    def test_priorities(self):
+        self.write("a.bin", b"abc")
+        for name in ("low", "normal", "HIGH"):
+            done = self.cubatch("run", "stats", "a.bin", "--priority", name)
+            self.assertEqual(records(done), [{"input": "a.bin", **stats_of(b"abc")}])
+        done = self.cubatch("run", "stats", "a.bin", "--priority", "urgent")
+        self.assert_exit(done, 2, "low, normal or high, not urgent")
+
     def test_matrix_and_range(self):
         for tags, options, expected in [
             ("C420jpeg", [], (254, 0, 0)),

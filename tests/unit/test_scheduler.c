@@ -149,10 +149,15 @@ TEST(lanes_never_wait_for_a_client_of_smaller_jobs)
     }
 }
 
-TEST(resident_bytes_count_for_less_of_a_batch)
+TEST(resident_bytes_count_for_less_of_a_batch_unless_a_step_is_costly)
 {
     world_start((struct memory_limits){0});
     world.backend.resident_shift = 4;
+    world_submit(1, 20, WORK_BLUR, 2 * MIB, world_add_buffer(1, 2 * MIB));
+    while (world_completed(1) < 20)
+        world_turn(~0U);
+    assert_int_equal(world_count(batches_largest), 2);
+
     world_submit(0, 100, WORK_STATS, 4 * MIB, world_add_buffer(0, 4 * MIB));
     while (world_completed(0) < 100)
         world_turn(~0U);
@@ -214,7 +219,8 @@ int main(void)
         cmocka_unit_test_teardown(
             lanes_wait_for_a_lone_large_job_only_while_its_client_comes_straight_back, world_stop),
         cmocka_unit_test_teardown(lanes_never_wait_for_a_client_of_smaller_jobs, world_stop),
-        cmocka_unit_test_teardown(resident_bytes_count_for_less_of_a_batch, world_stop),
+        cmocka_unit_test_teardown(resident_bytes_count_for_less_of_a_batch_unless_a_step_is_costly,
+                                  world_stop),
         cmocka_unit_test_teardown(a_failed_launch_fails_its_batch_and_nothing_after, world_stop),
         cmocka_unit_test_teardown(while_a_job_is_suspected_all_run_one_at_a_time, world_stop),
     };

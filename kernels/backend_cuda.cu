@@ -196,7 +196,8 @@ status start(Cuda &cuda, error *error)
                        "creating a stream", error);
     for (unsigned lane = 0; lane < LIGHT_LANES && !status; lane++)
         if (properties.canUseHostPointerForRegisteredMem)
-            status = check(cuda.express[lane].open(cuda.streams[lane]), "making a mailbox", error);
+            status = check(cuda.express[lane].open(cuda.device, cuda.streams[lane]),
+                           "making a mailbox", error);
     if (status)
         return status;
     snprintf(cuda.device_name, sizeof cuda.device_name, "%.127s", properties.name);

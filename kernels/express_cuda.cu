@@ -15,7 +15,7 @@ constexpr uint64_t PATIENCE_NS = 100 * NS_PER_US;
 /* Only the stream can say that the context is ruined. */
 constexpr uint64_t CHECK_NS = 100 * NS_PER_US;
 
-/* Each word of an order has the order's tag in its top byte. An order of no items is to leave. */
+/* Each word of an order has its tag, never 0, in the top byte. An order of no items is to leave. */
 constexpr unsigned TAG_SHIFT = 56;
 constexpr uint64_t UNTAGGED = (uint64_t{1} << TAG_SHIFT) - 1;
 constexpr uint64_t ANSWERED = uint64_t{1} << 63;
@@ -33,30 +33,30 @@ struct Mailbox {
 namespace
 {
 
-__device__ uint64_t device_ns()
+__device__ unsigned tag_of(uint64_t word)
 {
-    uint64_t ns = 0;
+    return static_cast<unsigned>(word >> TAG_SHIFT);
+}
 
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
-    return ns;
+__device__ unsigned count_of(uint64_t second_word)
+{
+    return static_cast<unsigned>((second_word & UNTAGGED) >> 32);
 }
 
 /* A whole warp calls this. Each lane gets its word of the next order, or 0 if time is up. */
-__device__ uint64_t await_order(const Mailbox *mailbox, unsigned last_tag, uint64_t born_ns,
-                                uint64_t patience_ns)
+__device__ uint64_t await_order(const Mailbox *mailbox, unsigned last_tag, long long until)
 {
     const volatile uint64_t *own = &mailbox->orders[threadIdx.x];
 
-    for (const uint64_t since_ns = device_ns();;) {
+    for (;;) {
         const uint64_t word = *own;
-        const unsigned tag = static_cast<unsigned>(word >> TAG_SHIFT);
-        const unsigned first_tag = __shfl_sync(WHOLE_WARP, tag, 0);
+        const uint64_t second = __shfl_sync(WHOLE_WARP, word, 1);
+        const bool is_whole = __all_sync(WHOLE_WARP, tag_of(word) == tag_of(second) ||
+                                                         threadIdx.x >= 2 * count_of(second));
 
-        if (__all_sync(WHOLE_WARP, tag == first_tag && tag != last_tag))
+        if (is_whole && tag_of(second) != last_tag)
             return word;
-
-        const uint64_t now_ns = device_ns();
-        if (__any_sync(WHOLE_WARP, now_ns - since_ns >= patience_ns || now_ns - born_ns >= LIFE_NS))
+        if (__any_sync(WHOLE_WARP, clock64() >= until))
             return 0;
     }
 }
@@ -73,24 +73,26 @@ __device__ void answer(uint64_t *words, const uint8_t *item, unsigned size, unsi
         static_cast<volatile uint64_t *>(words)[lane] = ANSWERED | word;
 }
 
+/* Its times are in cycles. It is hired for the order that is out, and so takes any tag at first. */
 __global__ void __launch_bounds__(BLOCK_THREADS)
-    clerk(Mailbox *mailbox, unsigned last_tag, uint64_t number, uint64_t patience_ns)
+    clerk(Mailbox *mailbox, uint64_t number, long long life, long long patience)
 {
     __shared__ uint64_t order[2 * ITEMS_MAX];
-    const uint64_t born_ns = device_ns();
+    const long long end = clock64() + life;
+    unsigned last_tag = 0;
 
     for (bool stays = true; stays;) {
         if (threadIdx.x < WARP_THREADS)
-            order[threadIdx.x] = await_order(mailbox, last_tag, born_ns, patience_ns);
+            order[threadIdx.x] = await_order(mailbox, last_tag, min(clock64() + patience, end));
         __syncthreads();
 
-        const auto count = static_cast<unsigned>((order[1] & UNTAGGED) >> 32);
-        last_tag = static_cast<unsigned>(order[1] >> TAG_SHIFT);
+        const unsigned count = count_of(order[1]);
+        last_tag = tag_of(order[1]);
         for (unsigned i = threadIdx.x / WARP_THREADS; i < count; i += WARPS)
             answer(&mailbox->answers[2 * i],
                    reinterpret_cast<const uint8_t *>(order[2 * i] & UNTAGGED),
                    static_cast<unsigned>(order[2 * i + 1]), threadIdx.x % WARP_THREADS);
-        stays = __syncthreads_and(count && device_ns() - born_ns < LIFE_NS);
+        stays = __syncthreads_and(count && clock64() < end);
     }
     /* Whoever sees that it has left must see all its answers. */
     __threadfence_system();
@@ -111,11 +113,13 @@ void write(uint64_t &word, uint64_t value)
 
 } // namespace
 
-cudaError_t Express::open(cudaStream_t lane)
+cudaError_t Express::open(int device, cudaStream_t lane)
 {
-    const cudaError_t result = cudaHostAlloc(&mailbox, sizeof *mailbox, cudaHostAllocMapped);
+    cudaError_t result = cudaDeviceGetAttribute(&clock_khz, cudaDevAttrClockRate, device);
 
     stream = lane;
+    if (result == cudaSuccess)
+        result = cudaHostAlloc(&mailbox, sizeof *mailbox, cudaHostAllocMapped);
     if (result == cudaSuccess)
         memset(mailbox, 0, sizeof *mailbox);
     return result;
@@ -133,26 +137,29 @@ bool Express::suits(const launch &work) const
            work.op_count <= ITEMS_MAX;
 }
 
-/* Every word is written, so none is ever more than one order old. */
+/* What the last order had beyond this one is wiped, so no word is ever more than one order old. */
 void Express::post()
 {
-    const uint64_t tagged = uint64_t{++tag} << TAG_SHIFT;
+    const unsigned used = max(count, 1U);
 
+    tag = static_cast<uint8_t>(tag % UINT8_MAX + 1);
     for (unsigned i = 0; i < 2 * count; i++)
         write(mailbox->answers[i], 0);
-    for (unsigned i = 0; i < ITEMS_MAX; i++) {
+    for (unsigned i = 0; i < max(used, posted); i++) {
         const reduce_op item = i < count ? ops[i].item : reduce_op{};
+        const uint64_t tagged = i < used ? uint64_t{tag} << TAG_SHIFT : 0;
 
         write(mailbox->orders[2 * i], tagged | reinterpret_cast<uintptr_t>(item.in));
         write(mailbox->orders[2 * i + 1], tagged | uint64_t{count} << 32 | item.size);
     }
+    posted = used;
 }
 
 cudaError_t Express::hire()
 {
-    unsigned last_tag = static_cast<uint8_t>(tag - 1);
-    uint64_t patience_ns = is_dense ? PATIENCE_NS : 0;
-    void *arguments[] = {&mailbox, &last_tag, &++clerks, &patience_ns};
+    auto life = static_cast<long long>(LIFE_NS * clock_khz / NS_PER_MS);
+    auto patience = static_cast<long long>(is_dense ? PATIENCE_NS * clock_khz / NS_PER_MS : 0);
+    void *arguments[] = {&mailbox, &++clerks, &life, &patience};
     const cudaError_t result = cudaLaunchKernel(reinterpret_cast<const void *>(clerk), dim3(1),
                                                 dim3(BLOCK_THREADS), arguments, 0, stream);
 

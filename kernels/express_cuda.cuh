@@ -1,8 +1,8 @@
 /* The express way for a few small items of `stats`: no launch, and no wait on a stream.
  *
- * A clerk is a kernel of one block that stays on a lane for a millisecond at most. It watches a
- * mailbox in pinned memory for orders, and writes its answers there. Every word of the mailbox says
- * by itself whether it is new, so neither side needs a fence.
+ * A clerk is a kernel of one block that stays on a lane for a millisecond, at the full clock. It
+ * watches a mailbox in pinned memory for orders, and writes its answers there. Every word of the
+ * mailbox says by itself whether it is new, so neither side needs a fence.
  */
 #ifndef KERNELS_EXPRESS_CUDA_CUH
 #define KERNELS_EXPRESS_CUDA_CUH
@@ -17,7 +17,7 @@ struct Mailbox;
 class Express
 {
   public:
-    cudaError_t open(cudaStream_t lane);
+    cudaError_t open(int device, cudaStream_t lane);
     cudaError_t close();
 
     /* For a launch whose table the host can read. */
@@ -45,6 +45,8 @@ class Express
     Mailbox *mailbox;
     const struct stats_op *ops; /* of the order that is out */
     unsigned count;
+    unsigned posted; /* items that have words in the mailbox */
+    int clock_khz;
     uint8_t tag;     /* of the last order */
     bool has_clerk;  /* that may still be there */
     bool is_dense;   /* orders come so often that a clerk should wait for the next */

@@ -19,10 +19,10 @@ find_python() {
 need_build_tools
 need_header cmocka.h libcmocka-dev
 need_program pgrep procps
-need_program git git
-python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
-has_gpu || need_program ffmpeg ffmpeg # without these two, their tests skip
+has_gpu || need_program ffmpeg ffmpeg # without these, their tests skip
 has_gpu || need_program systemd-socket-activate systemd
+has_gpu || need_program git git
+has_gpu || python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 find_python >/dev/null || missing+=(python3-opencv python3-numpy)
 install_missing || exit 1
 if has_gpu; then install_toolkit; fi

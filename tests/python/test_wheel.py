@@ -26,6 +26,8 @@ def call(*command, **options):
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
     """The working tree, as a commit, so that the test sees changes that are not committed yet."""
+    if not shutil.which("git"):
+        pytest.skip("git is not installed")
     if subprocess.call([sys.executable, "-m", "pip", "index", "versions", "--retries=1", "numpy"]):
         pytest.skip("pip cannot reach a package index")
     folder = tmp_path_factory.mktemp("repository")

@@ -104,9 +104,9 @@ static enum status parse_step(const char *start, struct step *step, char *text, 
 }
 
 /* Adds a step to what the pipeline says of them all. */
-static void note_step(struct pipeline *pipeline, unsigned index)
+static void note_step(struct pipeline *pipeline, const struct step *step)
 {
-    const struct step *step = &pipeline->steps[index];
+    const unsigned index = (unsigned)(step - pipeline->steps);
 
     pipeline->kernel_steps |= (uint32_t)(step->id == STEP_kernel) << index;
     if (step->kind->takes_second)
@@ -136,7 +136,7 @@ static enum status parse_steps(struct pipeline *pipeline, char *text, struct err
         if (pipeline->takes_second && step->kind->takes_second)
             return failure(error, STATUS_BAD_PIPELINE,
                            "a job has two inputs at most, so a pipeline has one add or mul");
-        note_step(pipeline, pipeline->step_count - 1);
+        note_step(pipeline, step);
         if (__builtin_popcount(pipeline->kernel_steps) > (int)PIPELINE_KERNELS_MAX)
             return failure(error, STATUS_LIMIT, "the pipeline has more than %u kernel steps",
                            PIPELINE_KERNELS_MAX);
@@ -168,7 +168,7 @@ enum status pipeline_fuse(struct pipeline *pipeline, struct error *error)
 {
     pipeline->kernel_steps = 0;
     pipeline->op_bytes = 0;
-    for (unsigned i = 0; i < pipeline->step_count; note_step(pipeline, i++)) {
+    for (unsigned i = 0; i < pipeline->step_count; note_step(pipeline, &pipeline->steps[i++])) {
         struct step *steps = &pipeline->steps[i];
         const unsigned length = fused_length(steps, pipeline->step_count - i);
 

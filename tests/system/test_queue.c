@@ -2,6 +2,7 @@
 #include "tests/support/fixture.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 
 #define UNREAPED_MAX 1024
@@ -221,7 +222,39 @@ TEST(clients_with_different_parameters_share_launches)
     cubatch_close(clients[1].gpu);
 }
 
-FIXTURE_MAIN(cmocka_unit_test(a_full_ring_pushes_back_and_loses_nothing),
+static void *reap_for_ever(void *gpu)
+{
+    struct cubatch_result result;
+    size_t count = 0;
+
+    return cubatch_reap(gpu, &result, 1, &count, -1) == CUBATCH_DISCONNECTED ? gpu : NULL;
+}
+
+TEST(disconnecting_ends_every_wait_and_keeps_the_regions)
+{
+    struct client client = client_open(4096);
+    const struct cubatch_stats before = reference_stats(client.bytes, 4096);
+    pthread_t threads[3];
+
+    for (size_t i = 0; i < COUNT(threads); i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, reap_for_ever, client.gpu), 0);
+    sleep_ms(20);
+    cubatch_disconnect(client.gpu);
+    for (size_t i = 0; i < COUNT(threads); i++) {
+        void *outcome = NULL;
+
+        assert_int_equal(pthread_join(threads[i], &outcome), 0);
+        assert_non_null(outcome);
+    }
+    assert_status_becomes(&fixture_daemon, "regions", "count", 0);
+    assert_int_equal(reference_stats(client.bytes, 4096).sum, before.sum);
+    assert_fails(submit(&client, 1, 0), CUBATCH_DISCONNECTED, "connect again");
+    cubatch_disconnect(NULL);
+    cubatch_close(client.gpu);
+}
+
+FIXTURE_MAIN(cmocka_unit_test(disconnecting_ends_every_wait_and_keeps_the_regions),
+             cmocka_unit_test(a_full_ring_pushes_back_and_loses_nothing),
              cmocka_unit_test(the_descriptor_is_readable_while_there_are_results),
              cmocka_unit_test(submit_stops_at_a_job_that_it_cannot_send),
              cmocka_unit_test(jobs_outlive_their_region_and_pipeline),

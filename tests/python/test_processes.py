@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import pickle
 import platform
+import socket
 import subprocess
 import sys
 import threading
@@ -123,6 +124,15 @@ def test_a_private_daemon_takes_settings_and_stops_on_close():
         assert (status["backend"], status["memory"]["budget"]) == (BACKEND, 64 << 20)
     assert state_of(status["pid"]) == "Z"
     assert not Path(gpu.socket).parent.exists()
+
+
+def test_a_private_daemon_leaves_the_scripts_service_manager_alone(monkeypatch, tmp_path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(str(tmp_path / "notify"))
+        monkeypatch.setenv("NOTIFY_SOCKET", str(tmp_path / "notify"))
+        cubatch.start(backend=BACKEND).close()
+        with pytest.raises(BlockingIOError):
+            manager.recv(999, socket.MSG_DONTWAIT)
 
 
 def test_a_private_daemon_says_why_it_did_not_start(daemon):

@@ -19,6 +19,8 @@ from ._errors import NoDaemonError
 START_PATIENCE_S = 120
 STOP_PATIENCE_S = 30
 SOCKET_PATH_MAX = 107
+# In a script that is itself a service, the daemon would speak to systemd in its name.
+SYSTEMD_PREFIXES = ("NOTIFY_SOCKET", "WATCHDOG_", "LISTEN_")
 
 
 def find_program(name: str) -> str:
@@ -55,6 +57,7 @@ class Daemon:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
+                    env={k: v for k, v in os.environ.items() if not k.startswith(SYSTEMD_PREFIXES)},
                     start_new_session=True,
                 )
         except OSError as cause:

@@ -75,6 +75,10 @@ void queue_join(struct queue *queue, struct queue_line *line)
     const struct job *job = line->first;
     uint64_t credit = CREDIT_TURNS * max_u64(queue_work_kib(job), TURN_KIB) * job->price;
 
+    /* New lines start behind the clock. If they did not move it, enough of them in a row would keep
+     * the old ones waiting for ever. */
+    if (line->served == 0)
+        queue->clock += queue_work_kib(job) * job->price / (queue->count + 2);
     /* With nobody waiting, nobody is owed anything for what this line has had. */
     if (queue_is_empty(queue))
         line->served = min_u64(line->served, queue->clock + credit);

@@ -25,7 +25,7 @@ struct queue_line {
 struct queue {
     struct queue_line *current; /* whose turn it is, if that is settled */
     uint64_t turn_kib;          /* that it has had */
-    uint64_t clock;             /* the most that a line had been served as its turn began */
+    uint64_t clock;             /* at least what any line had been served as its turn began */
     uint64_t most_served;
     uint64_t tickets;
     /* An empty line that should soon have another job: see queue_must_wait. */

@@ -125,6 +125,25 @@ TEST(an_idle_client_hoards_nothing)
     assert_in_range(world_completed(0) - before, 18, 22);
 }
 
+TEST(a_run_of_new_connections_starves_nobody)
+{
+    world_start((struct memory_limits){0});
+    world.clients[0]->ring.header->priority = RING_LOW_PRIORITY;
+    world_submit(0, 500, WORK_STATS, frames[0], 0);
+    for (int turn = 0; turn < 1000; turn++) {
+        for (unsigned i = 1; i < WORLD_CLIENTS; i++) {
+            struct queue_line *line = &world.clients[i]->lines[WEIGHT_HEAVY];
+
+            if (line->first)
+                continue;
+            *line = (struct queue_line){0};
+            world_submit(i, 1, WORK_STATS, frames[i], 0);
+        }
+        world_turn(1U << (world.backend.light_lanes + (unsigned)turn % world.backend.heavy_lanes));
+    }
+    assert_in_range(world_completed(0), 40, 120);
+}
+
 TEST(lanes_wait_for_a_lone_large_job_only_while_its_client_comes_straight_back)
 {
     world_start((struct memory_limits){0});
@@ -215,6 +234,7 @@ int main(void)
         cmocka_unit_test_teardown(shares_are_of_bytes_and_not_of_jobs, world_stop),
         cmocka_unit_test_teardown(each_priority_gets_four_times_the_next_and_the_lowest_is_served,
                                   world_stop),
+        cmocka_unit_test_teardown(a_run_of_new_connections_starves_nobody, world_stop),
         cmocka_unit_test_teardown(an_idle_client_hoards_nothing, world_stop),
         cmocka_unit_test_teardown(
             lanes_wait_for_a_lone_large_job_only_while_its_client_comes_straight_back, world_stop),

@@ -6,17 +6,14 @@ import signal
 import subprocess
 import sys
 import textwrap
-import time
 from pathlib import Path
 
 import numpy as np
+from harness import BUILD, PATIENCE_S, wait_for
 
 import cubatch
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ["CUBATCH_BUILD"])
 BACKEND = os.environ.get("CUBATCH_TEST_BACKEND", "cpu")
-PATIENCE_S = 60
 
 
 def noise(*shape, seed=0):
@@ -46,13 +43,6 @@ def differences(frames):
 def assert_same(actual, expected):
     np.testing.assert_array_equal(actual, expected)
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.005)
 
 
 def state_of(pid):

@@ -8,7 +8,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("CUBATCH_BUILD", ROOT / "build")).resolve()
-FOLDERS = [str(ROOT / "client/python/src"), str(ROOT / "tests/python")]
+FOLDERS = [str(ROOT / "client/python/src"), str(ROOT / "tests/python"), str(ROOT / "tests/system")]
 
 sys.path[:0] = FOLDERS
 os.environ["PYTHONPATH"] = os.pathsep.join([*FOLDERS, *filter(None, [os.getenv("PYTHONPATH")])])

@@ -11,16 +11,8 @@ import dask.array as da
 import distributed
 import numpy as np
 import pytest
-from common import (
-    BACKEND,
-    PATIENCE_S,
-    assert_same,
-    differences,
-    kill_daemon,
-    noise,
-    paused,
-    wait_for,
-)
+from common import BACKEND, assert_same, differences, kill_daemon, noise, paused
+from harness import PATIENCE_S, wait_for
 
 import cubatch
 from cubatch.dask import map_frames, map_videos

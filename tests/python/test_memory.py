@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 import pytest
-from common import BACKEND, assert_same, noise, paused, stats_of, wait_for
+from common import BACKEND, assert_same, noise, paused, stats_of
+from harness import wait_for
 
 import cubatch
 

@@ -15,18 +15,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from common import (
-    BACKEND,
-    PATIENCE_S,
-    ROOT,
-    assert_same,
-    kill_daemon,
-    noise,
-    run_script,
-    state_of,
-    tensor_of,
-    wait_for,
-)
+from common import BACKEND, assert_same, kill_daemon, noise, run_script, state_of, tensor_of
+from harness import PATIENCE_S, ROOT, wait_for
 
 import cubatch
 

@@ -7,7 +7,8 @@ import subprocess
 
 import numpy as np
 import pytest
-from common import ROOT, assert_same, differences, noise, stats_of, tensor_of
+from common import assert_same, differences, noise, stats_of, tensor_of
+from harness import ROOT
 
 import cubatch
 from cubatch import _errors, _native

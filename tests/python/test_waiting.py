@@ -11,17 +11,8 @@ import time
 
 import numpy as np
 import pytest
-from common import (
-    BACKEND,
-    PATIENCE_S,
-    assert_same,
-    differences,
-    kill_daemon,
-    noise,
-    paused,
-    stats_of,
-    wait_for,
-)
+from common import BACKEND, assert_same, differences, kill_daemon, noise, paused, stats_of
+from harness import PATIENCE_S, wait_for
 
 import cubatch
 

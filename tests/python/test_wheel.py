@@ -8,7 +8,7 @@ import sys
 import zipfile
 
 import pytest
-from common import ROOT
+from harness import ROOT
 
 CLEAN = {
     name: value

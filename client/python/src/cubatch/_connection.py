@@ -16,7 +16,7 @@ from . import _native
 from ._buffer import Buffer, resident_zeros
 from ._futures import Futures
 from ._items import PRIORITIES, Options, Priority, choose
-from ._kernel import Code, Kernel
+from ._kernel import Code, Kernel, as_code
 from ._link import Link
 from ._memory import Array, ShapeLike, shared_zeros
 from ._native import check, lib
@@ -34,6 +34,11 @@ CACHED_MAX = 64
 DEPTH = 8
 
 
+def socket_path(socket: str | os.PathLike[str] | None) -> str | None:
+    """Absolute, so that it still holds after a change of folder or in another process."""
+    return None if socket is None else os.path.abspath(os.fsdecode(socket))
+
+
 class Connection:
     """Any number of threads may share one. It does not cross a fork or a pickle: a Pipeline does.
 
@@ -43,7 +48,7 @@ class Connection:
     def __init__(
         self, socket: str | os.PathLike[str] | None = None, priority: Priority = "normal"
     ) -> None:
-        self.socket = None if socket is None else os.path.abspath(os.fsdecode(socket))
+        self.socket = socket_path(socket)
         self._link = Link(self.socket)
         self._queue = Queue(self._link)
         self._futures = Futures(self._queue)
@@ -200,7 +205,7 @@ class Connection:
         """Loads a kernel to launch, or to name in a `kernel=` step, until the connection closes."""
         self._link.require_open()
         with self._opening:
-            wanted = code if isinstance(code, Code) else Code(code)
+            wanted = as_code(code)
             if self._kernels and self._kernels[-1].code == wanted:
                 return self._kernels[-1]
             kernel = Kernel(self._queue, self._futures, wanted)

@@ -50,12 +50,20 @@ class InOut:
     memory: Any
 
 
+def as_code(code: str | bytes | Code) -> Code:
+    return code if isinstance(code, Code) else Code(code)
+
+
+def bytes_of(code: Code) -> bytes:
+    return code.source.encode() if isinstance(code.source, str) else bytes(memoryview(code.source))
+
+
 def _texts(texts: Sequence[str], what: str) -> Any:
     return (c_char_p * (len(texts) + 1))(*(c_text(text, what) for text in texts))
 
 
 def _encode(code: Code) -> _native.Code:
-    data = code.source.encode() if isinstance(code.source, str) else bytes(memoryview(code.source))
+    data = bytes_of(code)
     if isinstance(code.options, str):
         raise TypeError("options is a list of str")
     return _native.Code(
@@ -79,8 +87,8 @@ def _dimensions(given: ShapeLike, what: str) -> tuple[int, ...]:
 class Kernel:
     """A loaded kernel, from Connection.load_kernel. `log` has the compiler's warnings."""
 
-    def __init__(self, queue: Queue, futures: Futures, code: str | bytes | Code) -> None:
-        self.code = code if isinstance(code, Code) else Code(code)
+    def __init__(self, queue: Queue, futures: Futures, code: Code) -> None:
+        self.code = code
         self.log = ""
         self._queue = queue
         self._futures = futures

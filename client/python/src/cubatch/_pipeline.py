@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, Callable, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._connection import DEPTH, Connection
+from ._connection import DEPTH, Connection, socket_path
 from ._errors import DisconnectedError, NoDaemonError
 from ._items import PRIORITIES, Options, Priority, choose, fields_for
-from ._kernel import Code
+from ._kernel import Code, as_code
 from ._memory import Array, ShapeLike
 from ._native import c_text
 from ._opened import Opened
@@ -72,8 +72,8 @@ class Pipeline:
         if isinstance(kernels, (str, bytes, Code)):
             raise TypeError("kernels is a list")
         self.text = text
-        self.socket = None if socket is None else os.path.abspath(os.fsdecode(socket))
-        self.kernels = tuple(code if isinstance(code, Code) else Code(code) for code in kernels)
+        self.socket = socket_path(socket)
+        self.kernels = tuple(map(as_code, kernels))
         self.priority = priority
         self.options = options
         self._machine = platform.node()

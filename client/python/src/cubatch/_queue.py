@@ -69,15 +69,15 @@ class Queue:
         if status:
             del self._unfinished[job.tag]
             self._release(job)
-            self.link.has_ended |= status == _native.DISCONNECTED
-            check(status)
+            self._check(status)
 
     def _wait_for_round(self, rounds: int) -> None:
-        self.wait_until(lambda: self._rounds != rounds)
+        while self._rounds == rounds:
+            self.wait_once(lambda: self._rounds != rounds)
 
-    def wait_until(self, condition: Callable[[], bool]) -> None:
-        while not condition():
-            self.wait_once(condition)
+    def _check(self, status: int) -> None:
+        self.link.has_ended |= status == _native.DISCONNECTED
+        check(status)
 
     def wait_once(self, condition: Callable[[], bool], timeout_ms: int = SLICE_MS) -> None:
         """Waits until any job finishes, or the time is up."""
@@ -112,8 +112,7 @@ class Queue:
                 self.link.pointer, self._results, REAPED_MAX, byref(self._count), timeout_ms
             )
             # The end is reported only once every job that went in has had its result.
-            self.link.has_ended |= status == _native.DISCONNECTED
-            check(status)
+            self._check(status)
         for index in range(self._count.value):
             result = self._results[index]
             job = self._unfinished.get(result.tag)

@@ -35,6 +35,7 @@ from ._errors import (
     UnavailableError,
     UnsupportedError,
 )
+from ._kernel import bytes_of
 from ._memory import Array
 from ._pipeline import Pipeline
 from ._private import find_program
@@ -128,8 +129,7 @@ def _kernel_flags(pipeline: Pipeline, folder: Path) -> list[str]:
     if not pipeline.kernels:
         return []
     code = pipeline.kernels[0]
-    source = code.source.encode() if isinstance(code.source, str) else code.source
-    (folder / "kernel.cu").write_bytes(source)
+    (folder / "kernel.cu").write_bytes(bytes_of(code))
     return [f"--kernel={folder / 'kernel.cu'}", *(f"--compile={one}" for one in code.options)]
 
 

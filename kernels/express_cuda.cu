@@ -7,15 +7,20 @@
 namespace
 {
 
-constexpr unsigned ITEMS_MAX = WARP_THREADS / 2;
-constexpr unsigned WARPS = BLOCK_THREADS / WARP_THREADS;
+/* A warp has one item in flight, and two such clerks fill a PCIe 5 link. */
+constexpr unsigned CLERK_THREADS = 512;
+constexpr unsigned WARPS = CLERK_THREADS / WARP_THREADS;
+constexpr unsigned ITEMS_MAX = CLERK_THREADS / 2;
+/* These fill the one cache line that is watched. The rest cost another trip over the link. */
+constexpr unsigned WATCHED_ITEMS = 8;
 /* The driver's unpinning and loading wait for every kernel, and so do other processes' kernels. */
 constexpr uint64_t LIFE_NS = NS_PER_MS;
 constexpr uint64_t PATIENCE_NS = 100 * NS_PER_US;
 /* Only the stream can say that the context is ruined. */
 constexpr uint64_t CHECK_NS = 100 * NS_PER_US;
 
-/* Each word of an order has its tag, never 0, in the top byte. An order of no items is to leave. */
+/* A watched word has its order's tag, never 0, in the top byte. An order of no items is to leave.
+ */
 constexpr unsigned TAG_SHIFT = 56;
 constexpr uint64_t UNTAGGED = (uint64_t{1} << TAG_SHIFT) - 1;
 constexpr uint64_t ANSWERED = uint64_t{1} << 63;
@@ -43,16 +48,17 @@ __device__ unsigned count_of(uint64_t second_word)
     return static_cast<unsigned>((second_word & UNTAGGED) >> 32);
 }
 
-/* A whole warp calls this. Each lane gets its word of the next order, or 0 if time is up. */
+/* A whole warp calls this. Each lane gets a watched word of the next order, or 0 if time is up. */
 __device__ uint64_t await_order(const Mailbox *mailbox, unsigned last_tag, long long until)
 {
-    const volatile uint64_t *own = &mailbox->orders[threadIdx.x];
+    const unsigned index = threadIdx.x % (2 * WATCHED_ITEMS);
+    const volatile uint64_t *own = &mailbox->orders[index];
 
     for (;;) {
         const uint64_t word = *own;
         const uint64_t second = __shfl_sync(WHOLE_WARP, word, 1);
-        const bool is_whole = __all_sync(WHOLE_WARP, tag_of(word) == tag_of(second) ||
-                                                         threadIdx.x >= 2 * count_of(second));
+        const bool is_whole =
+            __all_sync(WHOLE_WARP, tag_of(word) == tag_of(second) || index >= 2 * count_of(second));
 
         if (is_whole && tag_of(second) != last_tag)
             return word;
@@ -63,10 +69,9 @@ __device__ uint64_t await_order(const Mailbox *mailbox, unsigned last_tag, long 
 
 __device__ void answer(uint64_t *words, const uint8_t *item, unsigned size, unsigned lane)
 {
-    const uint32_t first = size ? stats_read<true>(item) : 0;
-    const uint32_t last = size ? stats_read<true>(item + size - 1) : 0;
-    const stats_totals totals = stats_of_stretch<true>(item, 0, size, lane);
-    const uint64_t word = lane ? last << 24 | first << 16 | totals.max << 8 | totals.min
+    const Stretch all = stats_of_stretch<true>(item, 0, size, lane);
+    const stats_totals &totals = all.totals;
+    const uint64_t word = lane ? all.last << 24 | all.first << 16 | totals.max << 8 | totals.min
                                : totals.changes << 32 | totals.sum;
 
     if (lane < 2)
@@ -74,7 +79,7 @@ __device__ void answer(uint64_t *words, const uint8_t *item, unsigned size, unsi
 }
 
 /* Its times are in cycles. It is hired for the order that is out, and so takes any tag at first. */
-__global__ void __launch_bounds__(BLOCK_THREADS)
+__global__ void __launch_bounds__(CLERK_THREADS, 2)
     clerk(Mailbox *mailbox, uint64_t number, long long life, long long patience)
 {
     __shared__ uint64_t order[2 * ITEMS_MAX];
@@ -88,6 +93,11 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
 
         const unsigned count = count_of(order[1]);
         last_tag = tag_of(order[1]);
+        if (count > WATCHED_ITEMS) {
+            if (threadIdx.x >= 2 * WATCHED_ITEMS && threadIdx.x < 2 * count)
+                order[threadIdx.x] = __ldcv(&mailbox->orders[threadIdx.x]);
+            __syncthreads();
+        }
         for (unsigned i = threadIdx.x / WARP_THREADS; i < count; i += WARPS)
             answer(&mailbox->answers[2 * i],
                    reinterpret_cast<const uint8_t *>(order[2 * i] & UNTAGGED),
@@ -109,6 +119,16 @@ uint64_t read(const uint64_t &word)
 void write(uint64_t &word, uint64_t value)
 {
     __atomic_store_n(&word, value, __ATOMIC_RELEASE);
+}
+
+void write_record(const reduce_op &item, const uint64_t *answer)
+{
+    const uint64_t sums = answer[0] & ~ANSWERED;
+    const uint64_t bytes = answer[1];
+    const auto byte = [bytes](int index) { return static_cast<uint8_t>(bytes >> 8 * index); };
+    const stats_totals totals = {sums & UINT32_MAX, sums >> 32, byte(0), byte(1)};
+
+    stats_write(item.partial, &totals, item.size, byte(2), byte(3));
 }
 
 } // namespace
@@ -137,15 +157,15 @@ bool Express::suits(const launch &work) const
            work.op_count <= ITEMS_MAX;
 }
 
-/* What the last order had beyond this one is wiped, so no word is ever more than one order old. */
+/* The watched words go last. Those that the last order had beyond this one are wiped, so that none
+ * is ever more than one order old. */
 void Express::post()
 {
-    const unsigned used = max(count, 1U);
+    const unsigned used = min(max(count, 1U), WATCHED_ITEMS);
 
     tag = static_cast<uint8_t>(tag % UINT8_MAX + 1);
-    for (unsigned i = 0; i < 2 * count; i++)
-        write(mailbox->answers[i], 0);
-    for (unsigned i = 0; i < max(used, posted); i++) {
+    memset(mailbox->answers, 0, 2 * sizeof(uint64_t) * count);
+    for (unsigned i = max(max(count, used), posted); i--;) {
         const reduce_op item = i < count ? ops[i].item : reduce_op{};
         const uint64_t tagged = i < used ? uint64_t{tag} << TAG_SHIFT : 0;
 
@@ -161,7 +181,7 @@ cudaError_t Express::hire()
     auto patience = static_cast<long long>(is_dense ? PATIENCE_NS * clock_khz / NS_PER_MS : 0);
     void *arguments[] = {&mailbox, &++clerks, &life, &patience};
     const cudaError_t result = cudaLaunchKernel(reinterpret_cast<const void *>(clerk), dim3(1),
-                                                dim3(BLOCK_THREADS), arguments, 0, stream);
+                                                dim3(CLERK_THREADS), arguments, 0, stream);
 
     has_clerk = result == cudaSuccess;
     return result;
@@ -172,9 +192,10 @@ bool Express::clerk_has_left() const
     return !has_clerk || read(mailbox->left) == clerks;
 }
 
+/* From the end, so as to leave alone the cache lines that are still being written. */
 bool Express::is_answered() const
 {
-    for (unsigned i = 0; i < 2 * count; i++)
+    for (unsigned i = 2 * count; i--;)
         if (!read(mailbox->answers[i]))
             return false;
     return true;
@@ -211,20 +232,8 @@ cudaError_t Express::poll()
         }
         return result == cudaSuccess ? cudaErrorNotReady : result;
     }
-    for (unsigned i = 0; i < count; i++) {
-        const uint64_t sums = read(mailbox->answers[2 * i]) & ~ANSWERED;
-        const uint64_t bytes = read(mailbox->answers[2 * i + 1]);
-        const auto byte = [bytes](int index) { return static_cast<uint8_t>(bytes >> 8 * index); };
-        const stats_totals totals = {sums & UINT32_MAX, sums >> 32, byte(0), byte(1)};
-
-        for (unsigned word = 0; word < STATS_PARTIAL_WORDS; word++) {
-            const uint8_t end_byte = word == STATS_FIRST_BYTE  ? byte(2)
-                                     : word == STATS_LAST_BYTE ? byte(3)
-                                                               : 0;
-
-            ops[i].item.partial[word] = stats_word(&totals, ops[i].item.size, end_byte, word);
-        }
-    }
+    for (unsigned i = 0; i < count; i++)
+        write_record(ops[i].item, &mailbox->answers[2 * i]);
     count = 0;
     return cudaSuccess;
 }

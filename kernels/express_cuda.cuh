@@ -1,8 +1,8 @@
-/* The express way for a few small items of `stats`: no launch, and no wait on a stream.
+/* The express way for small items of `stats`: no launch, and no wait on a stream.
  *
  * A clerk is a kernel of one block that stays on a lane for a millisecond, at the full clock. It
- * watches a mailbox in pinned memory for orders, and writes its answers there. Every word of the
- * mailbox says by itself whether it is new, so neither side needs a fence.
+ * watches a mailbox in pinned memory for orders, and writes its answers there. Every word that
+ * is watched says by itself whether it is new, so the clerk needs no fence.
  */
 #ifndef KERNELS_EXPRESS_CUDA_CUH
 #define KERNELS_EXPRESS_CUDA_CUH
@@ -45,7 +45,7 @@ class Express
     Mailbox *mailbox;
     const struct stats_op *ops; /* of the order that is out */
     unsigned count;
-    unsigned posted; /* items that have words in the mailbox */
+    unsigned posted; /* items that have watched words in the mailbox */
     int clock_khz;
     uint8_t tag;     /* of the last order */
     bool has_clerk;  /* that may still be there */

@@ -46,9 +46,7 @@ static void run_on_cpu(const void *untyped)
 
     for (uint64_t at = 1; at < op->size; at += STATS_TILE_BYTES)
         add_tile(&totals, op->in + at, min_u64(STATS_TILE_BYTES, op->size - at));
-    for (unsigned word = 0; word < STATS_PARTIAL_WORDS; word++)
-        op->partial[word] =
-            stats_word(&totals, op->size, stats_end_byte(op->in, op->size, word), word);
+    stats_write(op->partial, &totals, op->size, first, op->size ? op->in[op->size - 1] : 0);
 }
 
 static void merge(uint64_t *total, const uint64_t *next)

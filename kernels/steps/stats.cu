@@ -16,6 +16,28 @@ __host__ __device__ uint64_t tiles_a_warp(uint64_t tile_count)
     return share < 1 ? 1 : share < WARP_TILES_MAX ? share : WARP_TILES_MAX;
 }
 
+/* For the words that are a byte of the item; 0 for the others. */
+__device__ uint8_t stats_end_byte(const uint8_t *item, uint64_t size, unsigned word)
+{
+    if (size == 0 || (word != STATS_FIRST_BYTE && word != STATS_LAST_BYTE))
+        return 0;
+    return item[word == STATS_FIRST_BYTE ? 0 : size - 1];
+}
+
+/* One word of what stats_write gives. */
+__device__ uint64_t stats_word(const stats_totals *totals, uint64_t size, uint8_t end_byte,
+                               unsigned word)
+{
+    if (size == 0)
+        return 0;
+    return word == STATS_COUNT  ? size
+           : word == STATS_MIN  ? totals->min
+           : word == STATS_MAX  ? totals->max
+           : word == STATS_SUM  ? totals->sum
+           : word == STATS_RUNS ? totals->changes + 1
+                                : end_byte;
+}
+
 /* Adds tiles to their item. The warp that adds the last gets true, and the item's totals. */
 __device__ bool gather(stats_op *op, stats_totals &totals, uint64_t added, uint64_t tiles,
                        unsigned lane)
@@ -59,7 +81,8 @@ __device__ uint64_t run_tiles(stats_op *op, uint64_t tile, uint64_t end, unsigne
     const uint8_t end_byte = stats_end_byte(item, size, lane);
     const uint64_t bytes = min(size - start, (end - tile) * STATS_TILE_BYTES);
     const uint64_t tiles = count_tiles(bytes, STATS_TILE_BYTES);
-    stats_totals totals = stats_of_stretch<false>(item, start, static_cast<unsigned>(bytes), lane);
+    stats_totals totals =
+        stats_of_stretch<false>(item, start, static_cast<unsigned>(bytes), lane).totals;
     const bool is_complete =
         bytes == size || gather(op, totals, tiles, count_tiles(size, STATS_TILE_BYTES), lane);
 

@@ -30,26 +30,18 @@ struct stats_op {
     uint64_t tiles_done;
 };
 
-/* For the words that are a byte of the item; 0 for the others. */
-SHARED_CODE uint8_t stats_end_byte(const uint8_t *item, uint64_t size, unsigned word)
-{
-    if (size == 0 || (word != STATS_FIRST_BYTE && word != STATS_LAST_BYTE))
-        return 0;
-    return item[word == STATS_FIRST_BYTE ? 0 : size - 1];
-}
-
 /* An empty item's words are all 0. */
-SHARED_CODE uint64_t stats_word(const struct stats_totals *totals, uint64_t size, uint8_t end_byte,
-                                unsigned word)
+static inline void stats_write(uint64_t *partial, const struct stats_totals *totals, uint64_t size,
+                               uint8_t first, uint8_t last)
 {
-    if (size == 0)
-        return 0;
-    return word == STATS_COUNT  ? size
-           : word == STATS_MIN  ? totals->min
-           : word == STATS_MAX  ? totals->max
-           : word == STATS_SUM  ? totals->sum
-           : word == STATS_RUNS ? totals->changes + 1
-                                : end_byte;
+    partial[STATS_COUNT] = size;
+    partial[STATS_MIN] = size ? totals->min : 0;
+    partial[STATS_MAX] = totals->max;
+    partial[STATS_SUM] = totals->sum;
+    partial[STATS_RUNS] = totals->changes + (size > 0);
+    partial[STATS_FIRST_BYTE] = first;
+    partial[STATS_LAST_BYTE] = last;
+    partial[STATS_PARTIAL_WORDS - 1] = 0;
 }
 
 #endif

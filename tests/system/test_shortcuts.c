@@ -9,17 +9,18 @@
 
 /* On the GPU, one kernel serves many of these rounds: it must see each round's bytes, and leave and
  * be replaced at any moment. */
-TEST(a_few_small_jobs_at_a_time_on_memory_that_keeps_changing)
+TEST(small_jobs_on_memory_that_keeps_changing)
 {
     cubatch *gpu = connect_to(&fixture_daemon);
     uint8_t *bytes = new_region(gpu, ITEM_BYTES_MAX + 100);
-    struct cubatch_job jobs[20];
-    struct cubatch_result results[COUNT(jobs)];
+    static struct cubatch_job jobs[300];
+    static struct cubatch_result results[COUNT(jobs)];
     uint64_t seed = 1;
 
     for (unsigned round = 0; round < 10000; round++) {
-        const unsigned count = round % 5 ? 1 : 1 + random_below(&seed, COUNT(jobs));
-        const uint32_t most = round % 50 ? 300 : ITEM_BYTES_MAX + 30;
+        const unsigned count =
+            round % 5 ? 1 : 1 + random_below(&seed, round % 35 ? 20 : COUNT(jobs));
+        const uint32_t most = round % 50 ? round % 3 ? 300 : 40 : ITEM_BYTES_MAX + 30;
 
         random_fill_runs(&seed, bytes, most + 32);
         for (unsigned i = 0; i < count; i++)
@@ -145,7 +146,7 @@ TEST(every_priority_is_served)
     cubatch_close(gpu);
 }
 
-FIXTURE_MAIN(cmocka_unit_test(a_few_small_jobs_at_a_time_on_memory_that_keeps_changing),
+FIXTURE_MAIN(cmocka_unit_test(small_jobs_on_memory_that_keeps_changing),
              cmocka_unit_test(a_resize_that_shrinks_gets_every_row_that_it_reads),
              cmocka_unit_test(jobs_across_the_seams_of_a_large_region),
              cmocka_unit_test(every_priority_is_served))

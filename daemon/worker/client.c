@@ -197,6 +197,9 @@ static uint64_t take(struct client *client, uint64_t most)
     }
 
     const uint64_t count = min_u64(waiting, most);
+    /* A client with one job in flight uses the same slot again, so its entry can come now. */
+    if (count == 1)
+        prefetch_entry(client, client->last_slot);
     for (uint64_t i = 0, fetched = 0; i < count; i++) {
         uint32_t slot = ring_queue_get(queue, head + i);
 
@@ -212,6 +215,7 @@ static uint64_t take(struct client *client, uint64_t most)
         if (client->blocked)
             return i;
         journal_take(client->journal, slot);
+        client->last_slot = slot;
         start_job(client, slot, 0);
     }
     return count;

@@ -19,6 +19,7 @@ struct client {
     bool stopped;          /* for good: it is broken, or detaching */
     bool blocked;          /* its next job must follow those that it has */
     bool has_long_entries; /* its last job had more than one span, so the next may too */
+    uint32_t last_slot;    /* that it has used */
     uint32_t awaited;      /* what must arrive before it runs: RESUME, and each earlier region */
     uint32_t job_count;    /* queued or on a lane */
     uint32_t frame_count;  /* of those, on pipelines that keep state */

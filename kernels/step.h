@@ -115,10 +115,13 @@ enum status step_keep_image(const char *name, const struct shape *in, struct sha
 /* Accepts f32, a float32 tensor, and plain bytes that are a whole number of floats. */
 enum status step_require_floats(const struct shape *in, struct error *error);
 
-static inline struct reduce_op reduce_op_describe(const struct view *in, const struct view *out)
+/* Field by field. A struct that is built on the stack and copied stalls on its own stores. */
+static inline void reduce_op_describe(struct reduce_op *op, const struct view *in,
+                                      const struct view *out)
 {
-    return (struct reduce_op){
-        .in = in->planes[0], .size = in->shape.size, .partial = (void *)out->planes[0]};
+    op->in = in->planes[0];
+    op->size = in->shape.size;
+    op->partial = (void *)out->planes[0];
 }
 
 /* For a step's describe. They return the number of tiles. The second counts width in samples. */

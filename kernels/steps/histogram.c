@@ -14,7 +14,8 @@ static uint64_t describe(void *op, const void *parameters, const struct view *in
                          const struct view *out)
 {
     (void)parameters;
-    *(struct histogram_op *)op = (struct histogram_op){.item = reduce_op_describe(in, out)};
+    *(struct histogram_op *)op = (struct histogram_op){0};
+    reduce_op_describe(op, in, out);
     return count_tiles(in->shape.size, HISTOGRAM_TILE_BYTES);
 }
 

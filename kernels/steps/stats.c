@@ -16,7 +16,8 @@ static uint64_t describe(void *op, const void *parameters, const struct view *in
                          const struct view *out)
 {
     (void)parameters;
-    *(struct stats_op *)op = (struct stats_op){reduce_op_describe(in, out), {.min = UINT8_MAX}, 0};
+    *(struct stats_op *)op = (struct stats_op){.totals.min = UINT8_MAX};
+    reduce_op_describe(op, in, out);
     return count_tiles(in->shape.size, STATS_TILE_BYTES);
 }
 

@@ -16,26 +16,19 @@ __host__ __device__ uint64_t tiles_a_warp(uint64_t tile_count)
     return share < 1 ? 1 : share < WARP_TILES_MAX ? share : WARP_TILES_MAX;
 }
 
-/* For the words that are a byte of the item; 0 for the others. */
-__device__ uint8_t stats_end_byte(const uint8_t *item, uint64_t size, unsigned word)
-{
-    if (size == 0 || (word != STATS_FIRST_BYTE && word != STATS_LAST_BYTE))
-        return 0;
-    return item[word == STATS_FIRST_BYTE ? 0 : size - 1];
-}
-
 /* One word of what stats_write gives. */
-__device__ uint64_t stats_word(const stats_totals *totals, uint64_t size, uint8_t end_byte,
-                               unsigned word)
+__device__ uint64_t word_of(const Stretch &item, uint64_t size, unsigned word)
 {
     if (size == 0)
         return 0;
-    return word == STATS_COUNT  ? size
-           : word == STATS_MIN  ? totals->min
-           : word == STATS_MAX  ? totals->max
-           : word == STATS_SUM  ? totals->sum
-           : word == STATS_RUNS ? totals->changes + 1
-                                : end_byte;
+    return word == STATS_COUNT        ? size
+           : word == STATS_MIN        ? item.totals.min
+           : word == STATS_MAX        ? item.totals.max
+           : word == STATS_SUM        ? item.totals.sum
+           : word == STATS_RUNS       ? item.totals.changes + 1
+           : word == STATS_FIRST_BYTE ? item.first
+           : word == STATS_LAST_BYTE  ? item.last
+                                      : 0;
 }
 
 /* Adds tiles to their item. The warp that adds the last gets true, and the item's totals. */
@@ -77,17 +70,18 @@ __device__ uint64_t run_tiles(stats_op *op, uint64_t tile, uint64_t end, unsigne
     const auto *item = reinterpret_cast<const uint8_t *>(field(offsetof(reduce_op, in)));
     auto *partial = reinterpret_cast<uint64_t *>(field(offsetof(reduce_op, partial)));
 
-    /* Asked for now, so that it crosses the link beside the rest. */
-    const uint8_t end_byte = stats_end_byte(item, size, lane);
     const uint64_t bytes = min(size - start, (end - tile) * STATS_TILE_BYTES);
     const uint64_t tiles = count_tiles(bytes, STATS_TILE_BYTES);
-    stats_totals totals =
-        stats_of_stretch<false>(item, start, static_cast<unsigned>(bytes), lane).totals;
-    const bool is_complete =
-        bytes == size || gather(op, totals, tiles, count_tiles(size, STATS_TILE_BYTES), lane);
+    Stretch own = stats_of_stretch<false>(item, start, static_cast<unsigned>(bytes), lane);
 
-    if (is_complete && lane < STATS_PARTIAL_WORDS)
-        partial[lane] = stats_word(&totals, size, end_byte, lane);
+    if (bytes != size) {
+        if (!gather(op, own.totals, tiles, count_tiles(size, STATS_TILE_BYTES), lane))
+            return tiles;
+        own.first = item[0];
+        own.last = item[size - 1];
+    }
+    if (lane < STATS_PARTIAL_WORDS)
+        partial[lane] = word_of(own, size, lane);
     return tiles;
 }
 

@@ -20,7 +20,8 @@ static uint64_t describe(void *op, const void *parameters, const struct view *in
                          const struct view *out)
 {
     (void)parameters;
-    *(struct sum_op *)op = (struct sum_op){.item = reduce_op_describe(in, out)};
+    *(struct sum_op *)op = (struct sum_op){0};
+    reduce_op_describe(op, in, out);
     return count_tiles(in->shape.size, SUM_TILE_BYTES);
 }
 

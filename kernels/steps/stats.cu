@@ -56,30 +56,34 @@ __device__ bool gather(stats_op *op, stats_totals &totals, uint64_t added, uint6
     return true;
 }
 
-/* Does the op's tiles from `tile`, and none from `end`. Returns how many those are. */
-__device__ uint64_t run_tiles(stats_op *op, uint64_t tile, uint64_t end, unsigned lane)
+/* Does the op's tiles from `tile`, and at most `most` of them. Returns how many those are. */
+__device__ unsigned run_tiles(stats_op *op, uint64_t tile, unsigned most, unsigned lane)
 {
-    /* One read for the four words that matter, since the table may lie across the link. */
+    /* One read for the four words that matter, since the table may lie across the link. Each is
+     * taken from there whenever it is needed, which leaves the registers to the loads. */
     const uint64_t word = lane < 4 ? reinterpret_cast<const uint64_t *>(op)[lane] : 0;
     const auto field = [&](size_t offset) {
         return __shfl_sync(WHOLE_WARP, word, static_cast<int>(offset / sizeof word));
     };
+    const auto item = [&] {
+        return reinterpret_cast<const uint8_t *>(field(offsetof(reduce_op, in)));
+    };
     static_assert(offsetof(stats_op, totals) == 4 * sizeof word, "the words read above");
     const uint64_t start = (tile - field(offsetof(reduce_op, header))) * STATS_TILE_BYTES;
+    const auto bytes = static_cast<unsigned>(
+        min(field(offsetof(reduce_op, size)) - start, uint64_t{most} * STATS_TILE_BYTES));
+    Stretch own = stats_of_stretch<false>(item(), start, bytes, lane);
+
     const uint64_t size = field(offsetof(reduce_op, size));
-    const auto *item = reinterpret_cast<const uint8_t *>(field(offsetof(reduce_op, in)));
-    auto *partial = reinterpret_cast<uint64_t *>(field(offsetof(reduce_op, partial)));
-
-    const uint64_t bytes = min(size - start, (end - tile) * STATS_TILE_BYTES);
-    const uint64_t tiles = count_tiles(bytes, STATS_TILE_BYTES);
-    Stretch own = stats_of_stretch<false>(item, start, static_cast<unsigned>(bytes), lane);
-
+    const auto tiles = static_cast<unsigned>(count_tiles(bytes, STATS_TILE_BYTES));
     if (bytes != size) {
         if (!gather(op, own.totals, tiles, count_tiles(size, STATS_TILE_BYTES), lane))
             return tiles;
-        own.first = item[0];
-        own.last = item[size - 1];
+        own.first = item()[0];
+        own.last = item()[size - 1];
     }
+
+    auto *partial = reinterpret_cast<uint64_t *>(field(offsetof(reduce_op, partial)));
     if (lane < STATS_PARTIAL_WORDS)
         partial[lane] = word_of(own, size, lane);
     return tiles;
@@ -90,12 +94,16 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 4)
 {
     const uint64_t share = tiles_a_warp(tile_count);
     uint64_t tile = (uint64_t{blockIdx.x} * WARPS + threadIdx.x / WARP_THREADS) * share;
-    const uint64_t end = min(tile + share, tile_count);
 
-    if (tile >= end)
+    if (tile >= tile_count)
         return;
-    for (stats_op *op = ops + find_op(ops, op_count, tile_count, tile); tile < end; op++)
-        tile += run_tiles(op, tile, end, threadIdx.x % WARP_THREADS);
+    stats_op *op = ops + find_op(ops, op_count, tile_count, tile);
+    for (auto left = static_cast<unsigned>(min(share, tile_count - tile)); left; op++) {
+        const unsigned done = run_tiles(op, tile, left, threadIdx.x % WARP_THREADS);
+
+        tile += done;
+        left -= done;
+    }
 }
 
 } // namespace

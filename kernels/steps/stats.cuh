@@ -71,14 +71,12 @@ struct StatsShare {
     template <bool fresh, bool whole>
     __device__ void add_round(const uint4 *vectors, unsigned count, bool is_first, unsigned lane)
     {
+        const uint4 *own = vectors + lane;
         uint4 loaded[STATS_LOADS];
 
 #pragma unroll
-        for (unsigned i = 0; i < STATS_LOADS; i++) {
-            const unsigned index = i * WARP_THREADS + lane;
-
-            loaded[i] = whole || index < count ? stats_read<fresh>(vectors + index) : uint4{};
-        }
+        for (unsigned i = 0; i < STATS_LOADS; i++, own += WARP_THREADS)
+            loaded[i] = whole || i * WARP_THREADS + lane < count ? stats_read<fresh>(own) : uint4{};
         if (is_first) {
             first = loaded[0].x & 0xFF;
             carried = first << 24;

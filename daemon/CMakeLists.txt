@@ -8,9 +8,9 @@ add_library(daemon STATIC
   supervisor/stand_in.c supervisor/supervisor.c supervisor/users.c supervisor/watchdog.c
   supervisor/worker_link.c
   worker/batch.c worker/client.c worker/control.c worker/expiry.c worker/fill.c worker/helper.c
-  worker/holdings.c worker/job.c worker/launch.c worker/memory.c worker/pins.c worker/places.c worker/queue.c worker/program.c
-  worker/region.c worker/results.c worker/scheduler.c worker/state.c worker/watch.c
-  worker/worker.c)
+  worker/holdings.c worker/job.c worker/launch.c worker/memory.c worker/pace.c worker/pins.c
+  worker/places.c worker/program.c worker/queue.c worker/region.c worker/results.c
+  worker/scheduler.c worker/state.c worker/watch.c worker/worker.c)
 target_link_libraries(daemon PUBLIC kernels dep::uv dep::systemd)
 
 add_executable(cubatchd main.c)

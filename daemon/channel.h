@@ -95,6 +95,7 @@ struct message {
     struct capacity capacity;
     struct memory_limits limits;
     uint64_t time_limit_ns;
+    bool shares_are_strict;
     unsigned architecture;
     unsigned driver_version;
     unsigned runtime_version;

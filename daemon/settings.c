@@ -66,6 +66,16 @@ static enum status set_backend(void *field, const char *text, struct error *erro
     return failure(error, STATUS_BAD_REQUEST, "\"%.40s\" is not auto, cuda or cpu", text);
 }
 
+static enum status set_shares(void *field, const char *text, struct error *error)
+{
+    const bool is_strict = strcasecmp(text, "strict") == 0;
+
+    if (!is_strict && strcasecmp(text, "fast") != 0)
+        return failure(error, STATUS_BAD_REQUEST, "\"%.40s\" is not fast or strict", text);
+    *(bool *)field = is_strict;
+    return STATUS_OK;
+}
+
 static enum status set_number(void *field, const char *text, struct error *error)
 {
     size_t length = strspn(text, DIGITS);
@@ -166,6 +176,9 @@ const struct setting setting_table[] = {
      SETTING_SIZE, false, set_device_size, FIELD(device_memory)},
     {"memory-wait-ms", "N", "how long a job may wait for memory before it fails; 30000 by default",
      SETTING_NUMBER, false, set_number, FIELD(memory_wait_ms)},
+    {"shares", "fast|strict",
+     "strict keeps shares equal even if the GPU then idles; fast by default", SETTING_TEXT, false,
+     set_shares, FIELD(shares_are_strict)},
     {"drain-ms", "N", "how long SIGTERM waits for the jobs that are in; 10000 by default",
      SETTING_NUMBER, true, set_number, FIELD(drain_ms)},
     {"kernel-users", "USER,...", "who may load kernels, besides root and the daemon's own user",

@@ -35,6 +35,7 @@ struct settings {
     struct amount user_device_memory;
     uint64_t memory_wait_ms;
     uint64_t time_limit_ms;
+    bool shares_are_strict;
     uint64_t drain_ms;
     uint64_t quarantine_faults;
     uint64_t quarantine_ms;
@@ -62,7 +63,7 @@ struct setting {
     size_t size;
 };
 
-#define SETTING_COUNT 17
+#define SETTING_COUNT 18
 extern const struct setting setting_table[SETTING_COUNT];
 
 void settings_default(struct settings *settings);

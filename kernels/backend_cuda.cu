@@ -245,9 +245,10 @@ status backend_open_cuda(unsigned device, backend **opened, bool *absent, error 
     cuda->heavy_lanes = HEAVY_LANES;
     cuda->user_lanes = USER_LANES;
     cuda->can_hang = true;
+    cuda->express_jobs = EXPRESS_ITEMS_MAX;
     cuda->batch_bytes = 8 * MIB;
     cuda->resident_shift = 6;
-    cuda->patience_ns = 150000;
+    cuda->one_lane_suffices = true;
     cuda->spin_ns = 200000;
     cuda->done_fd = -1;
     cuda->device = static_cast<int>(device);

@@ -10,7 +10,7 @@ namespace
 /* A warp has one item in flight, and two such clerks fill a PCIe 5 link. */
 constexpr unsigned CLERK_THREADS = 512;
 constexpr unsigned WARPS = CLERK_THREADS / WARP_THREADS;
-constexpr unsigned ITEMS_MAX = CLERK_THREADS / 2;
+static_assert(2 * EXPRESS_ITEMS_MAX <= CLERK_THREADS, "a thread reads each word of an order");
 /* These fill the one cache line that is watched. The rest cost another trip over the link. */
 constexpr unsigned WATCHED_ITEMS = 8;
 /* The driver's unpinning and loading wait for every kernel, and so do other processes' kernels. */
@@ -29,9 +29,9 @@ constexpr uint64_t ANSWERED = uint64_t{1} << 63;
 
 struct Mailbox {
     /* For each item: its address; and the order's count above its size. */
-    alignas(128) uint64_t orders[2 * ITEMS_MAX];
+    alignas(128) uint64_t orders[2 * EXPRESS_ITEMS_MAX];
     /* For each: changes above sum; and from the lowest byte min, max, first and last. */
-    alignas(128) uint64_t answers[2 * ITEMS_MAX];
+    alignas(128) uint64_t answers[2 * EXPRESS_ITEMS_MAX];
     alignas(128) uint64_t left; /* the number of the last clerk to leave */
 };
 
@@ -82,7 +82,7 @@ __device__ void answer(uint64_t *words, const uint8_t *item, unsigned size, unsi
 __global__ void __launch_bounds__(CLERK_THREADS, 2)
     clerk(Mailbox *mailbox, uint64_t number, long long life, long long patience)
 {
-    __shared__ uint64_t order[2 * ITEMS_MAX];
+    __shared__ uint64_t order[2 * EXPRESS_ITEMS_MAX];
     const long long end = clock64() + life;
     unsigned last_tag = 0;
 
@@ -154,7 +154,7 @@ cudaError_t Express::close()
 bool Express::suits(const launch &work) const
 {
     return mailbox && work.step == STEP_stats && launch_is_flat(&work) &&
-           work.op_count <= ITEMS_MAX;
+           work.op_count <= EXPRESS_ITEMS_MAX;
 }
 
 /* The watched words go last. Those that the last order had beyond this one are wiped, so that none

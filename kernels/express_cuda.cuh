@@ -11,6 +11,9 @@
 
 #include <cuda_runtime.h>
 
+/* With no launch to pay for, batches can be short, and the worker and the GPU then overlap. */
+constexpr unsigned EXPRESS_ITEMS_MAX = 128;
+
 struct Mailbox;
 
 /* One lane's. It starts as zeros. The host and the device must share addresses. */

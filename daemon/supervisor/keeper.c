@@ -96,7 +96,8 @@ static enum status start_worker(struct keeper *keeper, struct error *error)
                    .user_device_bytes = settings->user_device_memory.bytes,
                    .user_device_share = settings->user_device_memory.share,
                    .wait_ns = settings->memory_wait_ms * NS_PER_MS},
-        .time_limit_ns = settings->time_limit_ms * NS_PER_MS};
+        .time_limit_ns = settings->time_limit_ms * NS_PER_MS,
+        .shares_are_strict = settings->shares_are_strict};
     const struct wire_fds fds = {.fds = {[START_COUNTERS] = keeper->counters_fd,
                                          [START_DOCKET] = keeper->watchdog.docket_fd,
                                          [START_WATCH] = keeper->watchdog.event_fd},

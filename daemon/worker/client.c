@@ -292,6 +292,6 @@ void client_stop(struct client *client)
 
         for (struct job *job; (job = line->first); scheduler_abandon(job, &gone))
             queue_remove(queue, line, NULL, job);
-        queue_stop_awaiting(queue, line, 0);
+        pace_release(&client->worker->scheduler.paces[weight], line);
     }
 }

@@ -15,18 +15,41 @@ static uint64_t moved_max_for(const struct scheduler *scheduler, const struct jo
     return job->uses_device ? scheduler->backend->batch_bytes : LIGHT_BATCH_BYTES;
 }
 
-void fill_light(struct queue *queue, struct batch *batch)
+/* The job whose turn it is, or NULL if there is none or its turn must wait. */
+static struct job *next_job(struct scheduler *scheduler, enum weight weight, uint64_t now_ns)
 {
+    struct queue *queue = &scheduler->queues[weight];
+
+    return pace_must_wait(&scheduler->paces[weight], queue, now_ns) ? NULL : queue_peek(queue);
+}
+
+/* Takes that job out of its queue, to be run whole. */
+static inline void take_job(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
+{
+    struct queue *queue = &scheduler->queues[job->weight];
+    const struct queue_line *line = queue->current;
+
+    queue_charge(queue, job);
+    queue_pop(queue);
+    pace_started(&scheduler->paces[job->weight], queue, line, job, now_ns);
+}
+
+void fill_light(struct scheduler *scheduler, struct batch *batch, uint64_t now_ns)
+{
+    const struct queue *queue = &scheduler->queues[WEIGHT_LIGHT];
+    const uint32_t express_jobs = scheduler->backend->express_jobs;
     uint64_t moved_max = LIGHT_BATCH_BYTES;
 
-    for (struct job *job; (job = queue_peek(queue)) && batch_has_room(batch, job, moved_max);) {
-        queue_charge(queue, job);
-        queue_pop(queue);
+    for (struct job *job; (job = next_job(scheduler, WEIGHT_LIGHT, now_ns)) &&
+                          batch_has_room(batch, job, moved_max);) {
+        take_job(scheduler, job, now_ns);
         /* A client has more than a turn's worth, and others wait. With long batches in flight,
          * those with less would not be back in time for their next turns. */
         if (!queue->current && job->next && queue->count > 1)
             moved_max = LIGHT_BATCH_BYTES / 2;
         batch_add(batch, job);
+        if (batch->job_count == express_jobs && batch->op_counts[0][STEP_stats] == express_jobs)
+            return;
     }
 }
 
@@ -121,7 +144,7 @@ static void add_claimed(struct scheduler *scheduler, struct batch *batch, struct
 
 /* Returns false if the job has failed instead. */
 static bool add_piece(struct scheduler *scheduler, struct lane *lane, struct job *job,
-                      uint64_t size)
+                      uint64_t size, uint64_t now_ns)
 {
     struct queue *queue = &scheduler->queues[lane->weight];
     struct error error;
@@ -150,24 +173,26 @@ static bool add_piece(struct scheduler *scheduler, struct lane *lane, struct job
         queue_end_turn(queue);
     else
         queue_pop(queue);
+    pace_started(&scheduler->paces[lane->weight], queue, &job->client->lines[lane->weight],
+                 &lane->piece, now_ns);
     add_claimed(scheduler, &lane->batch, &lane->piece);
     return true;
 }
 
 /* `job` is first in the queue, and ready. Returns whether memory is what ended the batch. */
 static bool fill(struct scheduler *scheduler, struct lane *lane, struct job *job,
-                 bool may_take_memory)
+                 bool may_take_memory, uint64_t now_ns)
 {
     const uint64_t moved_max = moved_max_for(scheduler, job);
     const uint64_t room = scratch_room(scheduler, job->client->account, job);
     const uint64_t piece = choose_piece(scheduler, job, room);
-    struct queue *queue = &scheduler->queues[lane->weight];
     struct batch *batch = &lane->batch;
 
     account_stop_waiting(job->client->account, job);
-    if (piece && (!add_piece(scheduler, lane, job, piece) || job->split->queued))
+    if (piece && (!add_piece(scheduler, lane, job, piece, now_ns) || job->split->queued))
         return piece < moved_max;
-    while ((job = queue_peek(queue)) && batch_has_room(batch, job, moved_max) && !job->split) {
+    while ((job = next_job(scheduler, lane->weight, now_ns)) &&
+           batch_has_room(batch, job, moved_max) && !job->split) {
         const struct account *account = job->client->account;
 
         if (!batch_suits(batch, job) ||
@@ -177,8 +202,7 @@ static bool fill(struct scheduler *scheduler, struct lane *lane, struct job *job
             (batch->scratch_bytes + job_scratch_bytes(job) > room ||
              job_scratch_bytes(job) > memory_quota_left(&scheduler->memory, account)))
             return room < SCRATCH_FACTOR * moved_max;
-        queue_charge(queue, job);
-        queue_pop(queue);
+        take_job(scheduler, job, now_ns);
         add_claimed(scheduler, batch, job);
     }
     return false;
@@ -195,6 +219,7 @@ static void undo_batch(struct scheduler *scheduler, struct lane *lane)
 
         memory_unclaim(job->client->account, job);
         queue_refund(line, job);
+        pace_release(&scheduler->paces[lane->weight], line);
         if (job == &lane->piece) {
             job = lane->whole;
             if (job->split->queued)
@@ -217,13 +242,14 @@ void fill_planned(struct scheduler *scheduler, unsigned index, struct pass *pass
     memory_refresh(&scheduler->memory, now_ns, false);
 
     /* Alone, a job that cannot be run again is never interrupted by another user's fault. */
-    struct job *first = queue_must_wait(queue, now_ns) ? NULL : find_ready(scheduler, queue, pass);
+    struct job *first =
+        next_job(scheduler, lane->weight, now_ns) ? find_ready(scheduler, queue, pass) : NULL;
     if (!first || (job_is_in_place(first) && scheduler->busy[WEIGHT_USER]))
         return;
     const uint64_t least = job_least_bytes(first);
     const uint64_t needed = memory_needed(first);
     /* Only a first job has had the planner's leave. */
-    const bool cut = fill(scheduler, lane, first, first->uses_device);
+    const bool cut = fill(scheduler, lane, first, first->uses_device, now_ns);
 
     pass->progress |= batch->job_count == 0;
     if (batch->job_count == 0)
@@ -233,8 +259,6 @@ void fill_planned(struct scheduler *scheduler, unsigned index, struct pass *pass
         /* The next turn is not promised until there is a lane for it. */
         if (queue->turn_kib == 0)
             queue_end_turn(queue);
-        if (batch->jobs[0] == first && !first->client->lines[lane->weight].first)
-            queue_await(queue, &first->client->lines[lane->weight], first, now_ns);
         first->waiting_ns = 0;
         counter_add(&scheduler->counters->batches_cut, cut);
         return;
@@ -252,6 +276,9 @@ struct capacity scheduler_capacity(const struct scheduler *scheduler, const stru
     if (job_least_bytes(job) > min_u64(memory_budget(memory), memory->limits.user_device_bytes))
         return capacity;
     capacity.items = batch_capacity(job, moved_max_for(scheduler, job));
+    if (scheduler->backend->express_jobs && job->weight == WEIGHT_LIGHT &&
+        job->pipeline->pipeline.steps[0].id == STEP_stats)
+        capacity.items = min_u64(capacity.items, scheduler->backend->express_jobs);
     if (capacity.item_bytes)
         capacity.items =
             min_u64(capacity.items,

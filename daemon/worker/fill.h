@@ -11,7 +11,7 @@ struct pass {
     bool memory_is_promised; /* to a job that will soon have it, and that none may overtake */
 };
 
-void fill_light(struct queue *queue, struct batch *batch);
+void fill_light(struct scheduler *scheduler, struct batch *batch, uint64_t now_ns);
 
 /* For a heavy lane or a user's. Leaves the batch empty if no job can start now. */
 void fill_planned(struct scheduler *scheduler, unsigned index, struct pass *pass);

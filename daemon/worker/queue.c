@@ -1,12 +1,6 @@
 #include "daemon/worker/queue.h"
 
-#include "proto/clock.h"
-
-/* A line that was empty may be this many of its turns behind the clock. That lets a client with
- * one job in flight make up for the time between its jobs, and an idle one hoard nothing. */
-#define CREDIT_TURNS 2U
-/* A job that runs longer than its bytes suggest must not hold the others back. */
-#define AWAITED_NS_MAX NS_PER_MS
+#define PROMPT_CREDITS 4U
 
 enum status queue_reserve(struct queue *queue, uint32_t lines, struct error *error)
 {
@@ -73,7 +67,7 @@ static void extract(struct queue *queue, const struct queue_line *line)
 void queue_join(struct queue *queue, struct queue_line *line)
 {
     const struct job *job = line->first;
-    uint64_t credit = CREDIT_TURNS * max_u64(queue_work_kib(job), TURN_KIB) * job->price;
+    uint64_t credit = queue_credit(queue_work_kib(job), job->price);
 
     /* New lines start behind the clock. If they did not move it, enough of them in a row would keep
      * the old ones waiting for ever. */
@@ -82,44 +76,11 @@ void queue_join(struct queue *queue, struct queue_line *line)
     /* With nobody waiting, nobody is owed anything for what this line has had. */
     if (queue_is_empty(queue))
         line->served = min_u64(line->served, queue->clock + credit);
-    if (line == queue->awaited && job->queued_ns < queue->awaited_until_ns) {
-        queue->awaited = NULL;
-        credit *= 2;
-    }
+    /* It has not been idle, so it is owed what it has missed. */
+    if (queue_is_prompt(line, job))
+        credit *= PROMPT_CREDITS;
     line->served = max_u64(line->served, queue->clock - min_u64(credit, queue->clock));
     insert(queue, line);
-}
-
-void queue_await(struct queue *queue, struct queue_line *line, const struct job *job,
-                 uint64_t now_ns)
-{
-    const uint64_t kib = queue_work_kib(job);
-
-    if (!line->is_prompt || kib < AWAITED_KIB_MIN ||
-        (queue->awaited && now_ns < queue->awaited_until_ns &&
-         queue->awaited->served < line->served))
-        return;
-    queue->awaited = line;
-    queue->awaited_until_ns = now_ns + AWAITED_NS_MAX;
-    queue->awaited_lead = CREDIT_TURNS * kib * job->price;
-    queue->awaited_price = job->price;
-}
-
-void queue_stop_awaiting(struct queue *queue, const struct queue_line *line, uint64_t after_ns)
-{
-    if (line != queue->awaited)
-        return;
-    queue->awaited_until_ns = min_u64(queue->awaited_until_ns, after_ns);
-    queue->awaited = after_ns ? queue->awaited : NULL;
-}
-
-bool queue_must_wait(struct queue *queue, uint64_t now_ns)
-{
-    if (now_ns >= queue->awaited_until_ns)
-        queue->awaited = NULL;
-    return queue->awaited && !queue->current && queue->count &&
-           queue->heap[0]->first->price == queue->awaited_price &&
-           queue->heap[0]->served > queue->awaited->served + queue->awaited_lead;
 }
 
 void queue_begin_turn(struct queue *queue)

@@ -4,11 +4,14 @@
 #define DAEMON_WORKER_QUEUE_H
 
 #include "daemon/worker/job.h"
+#include "proto/clock.h"
 
 /* A turn is this much work, or one job that is more. Small jobs go in runs because a client whose
  * jobs finish together costs one completion, where mixed ones cost one from every batch. */
 #define TURN_KIB 256U
 #define JOB_KIB_MIN 4U
+/* A client is prompt if its next job comes this soon after a result. */
+#define PROMPT_NS (150 * NS_PER_US)
 
 /* One client's jobs, oldest first. It starts as zeros. */
 struct queue_line {
@@ -16,8 +19,7 @@ struct queue_line {
     struct job *last;
     uint64_t served;      /* KiB of work, each times its job's price */
     uint64_t ticket;      /* the earlier of two equal lines goes first */
-    uint64_t finished_ns; /* when its client's last job did */
-    bool is_prompt;       /* its last job came soon after that */
+    uint64_t finished_ns; /* when its last job did, of those that pace.h heeds */
     uint32_t place;       /* in the heap, while it has jobs and it is not its turn */
 };
 
@@ -28,11 +30,6 @@ struct queue {
     uint64_t clock;             /* at least what any line had been served as its turn began */
     uint64_t most_served;
     uint64_t tickets;
-    /* An empty line that should soon have another job: see queue_must_wait. */
-    struct queue_line *awaited;
-    uint64_t awaited_until_ns;
-    uint64_t awaited_lead;
-    uint8_t awaited_price;
     struct queue_line **heap;
     uint32_t count;
     uint32_t capacity;
@@ -59,17 +56,17 @@ void queue_push_front(struct queue *queue, struct queue_line *line, struct job *
 void queue_remove(struct queue *queue, struct queue_line *line, struct job *before,
                   struct job *job);
 
-/* A client with one large job in flight would get only one lane's share of the device. So once its
- * line has emptied, clients of its priority may get only a few jobs ahead of it, for as long as it
- * comes straight back. Small jobs are not awaited: the device would be idle nearly all the time. */
-#define AWAITED_KIB_MIN 2048U
+/* A line that was empty may be this far behind the clock: two of its turns. That lets a client with
+ * one job in flight make up for the time between its jobs, and an idle one hoard nothing. */
+static inline uint64_t queue_credit(uint64_t job_kib, uint8_t price)
+{
+    return 2 * max_u64(job_kib, TURN_KIB) * price;
+}
 
-/* `job` was the last in its line, and has just been given to a lane. */
-void queue_await(struct queue *queue, struct queue_line *line, const struct job *job,
-                 uint64_t now_ns);
-/* From `after_ns`, or with 0 at once, so that the line may be freed. */
-void queue_stop_awaiting(struct queue *queue, const struct queue_line *line, uint64_t after_ns);
-bool queue_must_wait(struct queue *queue, uint64_t now_ns);
+static inline bool queue_is_prompt(const struct queue_line *line, const struct job *job)
+{
+    return job->queued_ns < line->finished_ns + PROMPT_NS;
+}
 
 static inline bool queue_is_empty(const struct queue *queue)
 {

@@ -18,6 +18,8 @@ enum status scheduler_start(struct scheduler *scheduler, struct backend *backend
     for (int weight = 0; weight < WEIGHT_COUNT; weight++) {
         const unsigned counts[] = {backend->light_lanes, backend->heavy_lanes, backend->user_lanes};
 
+        scheduler->paces[weight] =
+            (struct pace){.backend = backend, .is_strict = scheduler->shares_are_strict};
         for (unsigned i = 0; i < counts[weight]; i++, scheduler->lane_count++) {
             struct lane *lane = &scheduler->lanes[scheduler->lane_count];
 
@@ -83,19 +85,18 @@ static void discount_resident(struct job *job, unsigned shift)
 enum status scheduler_admit(struct scheduler *scheduler, struct job *job, uint64_t now_ns,
                             struct error *error)
 {
+    struct queue_line *line = &job->client->lines[job->weight];
+
     if (job->weight != WEIGHT_LIGHT && check_job(scheduler, job, now_ns, error))
         return error_status(error);
-    if (job->weight == WEIGHT_HEAVY) {
-        const struct backend *backend = scheduler->backend;
-        struct queue_line *line = &job->client->lines[WEIGHT_HEAVY];
-
-        discount_resident(job, job->pipeline->pipeline.is_costly ? 0 : backend->resident_shift);
-        line->is_prompt = now_ns - line->finished_ns < backend->patience_ns;
-    }
+    if (job->weight == WEIGHT_HEAVY)
+        discount_resident(
+            job, job->pipeline->pipeline.is_costly ? 0 : scheduler->backend->resident_shift);
     job->queued_ns = now_ns;
     if (job->suspect)
         scheduler->suspects[job->weight]++;
-    queue_push(&scheduler->queues[job->weight], &job->client->lines[job->weight], job);
+    pace_release(&scheduler->paces[job->weight], line);
+    queue_push(&scheduler->queues[job->weight], line, job);
     return STATUS_OK;
 }
 
@@ -182,7 +183,7 @@ static bool dispatch_weight(struct scheduler *scheduler, enum weight weight, str
             continue;
         batch_reset(&lane->batch, jobs_allowed(scheduler, weight));
         if (lane->batch.jobs_max && weight == WEIGHT_LIGHT)
-            fill_light(queue, &lane->batch);
+            fill_light(scheduler, &lane->batch, pass->now_ns);
         else if (lane->batch.jobs_max)
             fill_planned(scheduler, i, pass);
         /* What holds for one lane holds for the rest. */
@@ -233,20 +234,17 @@ static void finish_batch(struct scheduler *scheduler, unsigned index, uint64_t n
     struct lane *lane = &scheduler->lanes[index];
     const struct batch *batch = &lane->batch;
     const struct error *error = lane->error.status ? &lane->error : NULL;
+    struct pace *pace = &scheduler->paces[lane->weight];
 
     counter_add(&scheduler->counters->jobs_running_us,
                 (now_ns - lane->started_ns) * batch->job_count / NS_PER_US);
     for (uint32_t i = 0; i < batch->job_count; i++) {
         struct job *job = batch->jobs[i];
 
-        if (job->uses_device) {
-            struct queue_line *line = &job->client->lines[lane->weight];
-
+        if (job->uses_device)
             memory_unclaim(job->client->account, job);
-            line->finished_ns = now_ns;
-            queue_stop_awaiting(&scheduler->queues[lane->weight], line,
-                                now_ns + scheduler->backend->patience_ns);
-        }
+        if (pace_heeds(pace, job))
+            pace_finished(pace, &job->client->lines[lane->weight], now_ns);
         if (job == &lane->piece)
             finish_piece(lane);
         else

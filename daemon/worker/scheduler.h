@@ -5,7 +5,7 @@
 
 #include "daemon/worker/batch.h"
 #include "daemon/worker/memory.h"
-#include "daemon/worker/queue.h"
+#include "daemon/worker/pace.h"
 
 /* A job that goes in pieces. It stays first in its line until the last has started. */
 struct split {
@@ -33,10 +33,11 @@ struct lane {
 struct scheduler {
     struct backend *backend;
     struct counters *counters;
-    /* These three are set before it is started. */
+    /* These four are set before it is started. */
     struct docket *docket;
     int watch_fd;
     uint64_t time_limit_ns;
+    bool shares_are_strict;
     uint64_t batch_number;
     /* While a job is suspected of ending a worker, jobs run one at a time, so that the next fault
      * has one cause. For a user's kernel that holds only on the users' lanes. */
@@ -46,6 +47,7 @@ struct scheduler {
     enum weight first;           /* to be served */
     struct memory memory;
     struct queue queues[WEIGHT_COUNT];
+    struct pace paces[WEIGHT_COUNT];
     unsigned lane_count;
     struct lane lanes[LANES_MAX];
 };

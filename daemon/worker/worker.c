@@ -21,8 +21,8 @@
 #define EVENT_INTERVAL_NS (50 * NS_PER_US)
 #define NAP_MIN_NS (20 * NS_PER_US)
 #define NAP_MAX_NS NS_PER_MS
-/* Nothing announces that another process has freed memory. */
-#define MEMORY_POLL_NS (2 * NS_PER_MS)
+/* Nothing announces that another process has freed memory, or that a client is not coming back. */
+#define WAITING_POLL_NS (2 * NS_PER_MS)
 #define TIMER_SLACK_NS (5 * NS_PER_US)
 #define TRIM_AFTER_NS (2 * NS_PER_S)
 #define EVENTS_MAX 64
@@ -64,11 +64,11 @@ static enum status handle_events(struct worker *worker, bool *any, struct error 
 static uint64_t choose_sleep(struct worker *worker, uint64_t idle_ns)
 {
     struct scheduler *scheduler = &worker->scheduler;
-    const uint64_t waiting_ns = queue_is_empty(&scheduler->queues[WEIGHT_HEAVY]) &&
-                                        queue_is_empty(&scheduler->queues[WEIGHT_USER])
-                                    ? NEVER_NS
-                                    : MEMORY_POLL_NS;
+    uint64_t waiting_ns = NEVER_NS;
 
+    for (int weight = 0; weight < WEIGHT_COUNT; weight++)
+        if (!queue_is_empty(&scheduler->queues[weight]))
+            waiting_ns = WAITING_POLL_NS;
     /* Waking late costs a long batch an eighth of its time at most. */
     if (scheduler_is_busy(scheduler) && worker->backend->done_fd < 0)
         return min_u64(max_u64(idle_ns / 8, NAP_MIN_NS), NAP_MAX_NS);
@@ -214,6 +214,7 @@ static enum status await_start(struct worker *worker, struct message *message, s
     worker->counters = counters;
     worker->scheduler.docket = docket;
     worker->scheduler.time_limit_ns = message->time_limit_ns;
+    worker->scheduler.shares_are_strict = message->shares_are_strict;
     worker->scheduler.watch_fd = fds.fds[START_WATCH];
     fds.fds[START_WATCH] = -1;
     wire_fds_close(&fds);

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <signal.h>
 
-#define REPEAT_MS 400U
+#define REPEAT_MS 300U
 #define QUICK_REPEAT_MS 60U
 #define QUICK_MEMBERS 3U
 

@@ -87,9 +87,13 @@ void case_shares(struct bench *bench)
 {
     static const struct mixture equals[] = {
         {"shares_video", load_video_through_cubatch, PROCESSES, 6, {1, 32, 2, 4, 8, 16}, {0}},
+        {"shares_medium", load_medium, PROCESSES, 6, {1, 32, 2, 4, 8, 16}, {0}},
         {"shares_small", load_small_through_cubatch, PROCESSES, 4, {64, 1024, 128, 256}, {0}},
         {"shares_video_pair", load_video_through_cubatch, 2, 2, {1, 32}, {0}},
         {"shares_small_shallow", load_small_through_cubatch, PROCESSES, 2, {1, 1024}, {0}}};
+    static const struct mixture strict[] = {
+        {"strict_small_shallow", load_small_through_cubatch, PROCESSES, 2, {1, 1024}, {0}},
+        {"strict_small_pair", load_small_through_cubatch, 2, 2, {1, 1024}, {0}}};
     static const struct mixture classes = {
         "priorities",
         load_video_through_cubatch,
@@ -109,5 +113,11 @@ void case_shares(struct bench *bench)
         sums[i % 3] += outcome.work[i / 3][i % 3];
     report_ratio(bench, "high_vs_normal_priority", sums[0] / sums[1], AT_LEAST(3));
     report_ratio(bench, "low_vs_normal_priority", sums[2] / sums[1], AT_LEAST(0.2));
+    bench_stop_daemon(bench);
+
+    if (!bench_start_daemon(bench, "--shares=strict"))
+        return;
+    for (size_t i = 0; i < sizeof strict / sizeof strict[0]; i++)
+        compare_shares(bench, &strict[i], AT_LEAST(0.9));
     bench_stop_daemon(bench);
 }

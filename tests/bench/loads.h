@@ -82,6 +82,8 @@ struct through_cubatch {
 load_call load_small_through_cubatch;
 /* The same items, through a batched kernel of the user's that finds their min, max and sum. */
 load_call load_small_through_kernel;
+/* `stats` of items of 1 MiB. */
+load_call load_medium;
 /* Each time, it connects, runs one such item from ordinary memory, and closes. */
 load_call load_connecting;
 /* It makes and frees a region of 1 GiB, again and again. */

@@ -65,6 +65,23 @@ bool load_small_through_kernel(struct member *member, const void *context)
     return load_small(member, context, "kernel=survey:out=16:blocks=1", source);
 }
 
+bool load_medium(struct member *member, const void *context)
+{
+    static struct cubatch_stats expected[DEPTH_MAX];
+    static struct client client = {.expected = expected};
+
+    if (!client_open(&client, context, "stats", MIB))
+        return false;
+    make_long_bytes(client.memory, client.depth * MIB);
+    for (size_t i = 0; i < client.depth; i++) {
+        client.jobs[i].input[0] =
+            (struct cubatch_input){.data = client.memory + i * MIB, .size = MIB};
+        if (!expect_stats(client.memory + i * MIB, MIB, &expected[i]))
+            return false;
+    }
+    return client_circulate(&client, member);
+}
+
 bool load_connecting(struct member *member, const void *context)
 {
     uint8_t item[SMALL_BYTES];

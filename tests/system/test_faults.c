@@ -236,7 +236,55 @@ TEST(children_connect_anew_and_harm_nothing)
     cubatch_close(gpu);
 }
 
-FIXTURE_MAIN(cmocka_unit_test(no_daemon_is_a_clear_error),
+static _Noreturn void run_lone_jobs(const struct test_daemon *daemon)
+{
+    const struct cubatch_job job = bytes_job("abc", 3);
+    cubatch *gpu = NULL;
+
+    for (int status = cubatch_connect(daemon->socket, &gpu); !status;)
+        status = cubatch_run(gpu, "stats", &job, NULL);
+    _exit(EXIT_FAILURE);
+}
+
+TEST(strict_shares_do_not_wait_for_a_client_that_stops_or_dies)
+{
+    static struct cubatch_job jobs[1000];
+    static struct cubatch_result results[COUNT(jobs)];
+    struct test_daemon daemon;
+
+    assert_true(test_daemon_start(&daemon, fixture_backend, "--shares strict"));
+    for (unsigned round = 0; round < 10; round++) {
+        const pid_t child = fork();
+        int status = 0;
+
+        if (child == 0)
+            run_lone_jobs(&daemon);
+        assert_true(child > 0);
+
+        cubatch *gpu = connect_to(&daemon);
+        uint8_t *bytes = new_region(gpu, COUNT(jobs));
+        random_fill(&(uint64_t){round}, bytes, COUNT(jobs));
+        for (size_t i = 0; i < COUNT(jobs); i++)
+            jobs[i] = bytes_job(bytes, i);
+        sleep_ms(20);
+        for (int pass = 0; pass < 4; pass++) {
+            assert_ok(cubatch_run_many(gpu, "stats", jobs, COUNT(jobs), results));
+            for (size_t i = 0; i < COUNT(jobs); i++)
+                assert_stats_of(&results[i], bytes, i);
+            if (pass == 1)
+                assert_int_equal(kill(child, round % 2 ? SIGKILL : SIGSTOP), 0);
+        }
+        cubatch_close(gpu);
+        assert_int_equal(kill(child, SIGKILL), 0);
+        assert_int_equal(waitpid(child, &status, 0), child);
+        assert_true(WIFSIGNALED(status));
+    }
+    assert_int_equal(test_daemon_number(&daemon, "worker", "restarts"), 0);
+    assert_true(test_daemon_stop(&daemon, SIGTERM));
+}
+
+FIXTURE_MAIN(cmocka_unit_test(strict_shares_do_not_wait_for_a_client_that_stops_or_dies),
+             cmocka_unit_test(no_daemon_is_a_clear_error),
              cmocka_unit_test(a_dead_daemon_ends_every_wait),
              cmocka_unit_test(the_daemon_stops_cleanly_under_load),
              cmocka_unit_test(a_new_worker_finishes_each_job_once),

@@ -77,6 +77,7 @@ static void assert_share(unsigned client, unsigned of, uint64_t percent)
 }
 
 static const uint64_t frames[] = {3 * MIB, 3 * MIB, 3 * MIB, 3 * MIB};
+static const uint64_t small[] = {LIGHT_BYTES, LIGHT_BYTES, LIGHT_BYTES, LIGHT_BYTES};
 
 TEST(shares_are_equal_whatever_the_depth)
 {
@@ -89,8 +90,7 @@ TEST(shares_are_equal_whatever_the_depth)
 TEST(shares_of_small_jobs_are_equal_too)
 {
     world_start((struct memory_limits){0});
-    circulate((unsigned[]){128, 1000, 256, 512},
-              (uint64_t[]){LIGHT_BYTES, LIGHT_BYTES, LIGHT_BYTES, LIGHT_BYTES}, 500);
+    circulate((unsigned[]){128, 1000, 256, 512}, small, 500);
     for (unsigned i = 0; i < 3; i++)
         assert_share(i, 3, 100);
 }
@@ -144,11 +144,19 @@ TEST(a_run_of_new_connections_starves_nobody)
     assert_in_range(world_completed(0), 40, 120);
 }
 
-TEST(lanes_wait_for_a_lone_large_job_only_while_its_client_comes_straight_back)
+/* As on a GPU, lanes may wait for a client. */
+static void start_patient(bool is_strict)
 {
     world_start((struct memory_limits){0});
-    world.turn_ns = 50 * NS_PER_US;
-    world.backend.patience_ns = 3 * world.turn_ns;
+    world.turn_ns = PROMPT_NS / 3;
+    world.backend.one_lane_suffices = true;
+    for (int weight = 0; weight < WEIGHT_COUNT; weight++)
+        world.worker.scheduler.paces[weight].is_strict = is_strict;
+}
+
+TEST(lanes_wait_for_a_lone_large_job_only_while_its_client_comes_straight_back)
+{
+    start_patient(false);
     circulate((unsigned[]){1, 30, 0, 0}, frames, 2000);
     assert_share(0, 1, 100);
 
@@ -157,15 +165,65 @@ TEST(lanes_wait_for_a_lone_large_job_only_while_its_client_comes_straight_back)
     assert_int_equal(world.worker.scheduler.busy[WEIGHT_HEAVY], world.backend.heavy_lanes);
 }
 
-TEST(lanes_never_wait_for_a_client_of_smaller_jobs)
+TEST(lanes_wait_for_a_smaller_job_where_enough_clients_keep_them_busy)
+{
+    start_patient(false);
+    circulate((unsigned[]){1, 30, 30, 30}, (uint64_t[]){MIB, MIB, MIB, MIB}, 4000);
+    for (unsigned i = 0; i < 3; i++)
+        assert_share(i, 3, 100);
+}
+
+static void assert_lanes_stay_busy(enum weight weight, unsigned lanes, uint64_t shallow_size,
+                                   uint64_t deep_size)
+{
+    for (int turn = 0; turn < 500; turn++) {
+        circulate((unsigned[]){1, 1000, 0, 0}, (uint64_t[]){shallow_size, deep_size, 0, 0}, 1);
+        assert_int_equal(world.worker.scheduler.busy[weight], lanes);
+    }
+}
+
+TEST(lanes_never_wait_for_so_little_that_they_would_be_idle)
+{
+    start_patient(false);
+    assert_lanes_stay_busy(WEIGHT_HEAVY, world.backend.heavy_lanes, MIB, MIB);
+}
+
+TEST(light_lanes_never_wait)
+{
+    start_patient(false);
+    assert_lanes_stay_busy(WEIGHT_LIGHT, world.backend.light_lanes, LIGHT_BYTES, LIGHT_BYTES);
+}
+
+TEST(strict_shares_are_equal_even_with_one_small_job_in_flight)
+{
+    start_patient(true);
+    circulate((unsigned[]){1, 1000, 1, 16}, small, 20000);
+    for (unsigned i = 0; i < 3; i++)
+        assert_share(i, 3, 100);
+
+    /* Nothing waits for a client that has gone. */
+    client_stop(world.clients[0]);
+    client_stop(world.clients[2]);
+    assert_true(world.worker.scheduler.paces[WEIGHT_LIGHT].awaited != world.clients[0]->lines &&
+                world.worker.scheduler.paces[WEIGHT_LIGHT].awaited != world.clients[2]->lines);
+    for (unsigned i = 0; i < WORLD_CLIENTS; i += 2)
+        world.submitted[i] = world_completed(i);
+}
+
+TEST(strict_shares_do_not_hold_a_client_of_far_larger_jobs)
+{
+    start_patient(true);
+    assert_lanes_stay_busy(WEIGHT_LIGHT, world.backend.light_lanes, LIGHT_BYTES, 5 * LIGHT_BYTES);
+}
+
+TEST(a_batch_of_small_stats_stops_where_the_express_way_does)
 {
     world_start((struct memory_limits){0});
-    world.turn_ns = 50 * NS_PER_US;
-    world.backend.patience_ns = 3 * world.turn_ns;
-    for (int turn = 0; turn < 500; turn++) {
-        circulate((unsigned[]){1, 30, 0, 0}, (uint64_t[]){MIB, 3 * MIB, 0, 0}, 1);
-        assert_int_equal(world.worker.scheduler.busy[WEIGHT_HEAVY], world.backend.heavy_lanes);
-    }
+    world.backend.express_jobs = 50;
+    world_submit(0, 500, WORK_STATS, 100, 0);
+    while (world_completed(0) < 500)
+        world_turn(~0U);
+    assert_int_equal(world_count(batches_largest), 50);
 }
 
 TEST(resident_bytes_count_for_less_of_a_batch_unless_a_step_is_costly)
@@ -234,11 +292,21 @@ int main(void)
         cmocka_unit_test_teardown(shares_are_of_bytes_and_not_of_jobs, world_stop),
         cmocka_unit_test_teardown(each_priority_gets_four_times_the_next_and_the_lowest_is_served,
                                   world_stop),
-        cmocka_unit_test_teardown(a_run_of_new_connections_starves_nobody, world_stop),
         cmocka_unit_test_teardown(an_idle_client_hoards_nothing, world_stop),
+        cmocka_unit_test_teardown(a_run_of_new_connections_starves_nobody, world_stop),
         cmocka_unit_test_teardown(
             lanes_wait_for_a_lone_large_job_only_while_its_client_comes_straight_back, world_stop),
-        cmocka_unit_test_teardown(lanes_never_wait_for_a_client_of_smaller_jobs, world_stop),
+        cmocka_unit_test_teardown(lanes_wait_for_a_smaller_job_where_enough_clients_keep_them_busy,
+                                  world_stop),
+        cmocka_unit_test_teardown(lanes_never_wait_for_so_little_that_they_would_be_idle,
+                                  world_stop),
+        cmocka_unit_test_teardown(light_lanes_never_wait, world_stop),
+        cmocka_unit_test_teardown(strict_shares_are_equal_even_with_one_small_job_in_flight,
+                                  world_stop),
+        cmocka_unit_test_teardown(strict_shares_do_not_hold_a_client_of_far_larger_jobs,
+                                  world_stop),
+        cmocka_unit_test_teardown(a_batch_of_small_stats_stops_where_the_express_way_does,
+                                  world_stop),
         cmocka_unit_test_teardown(resident_bytes_count_for_less_of_a_batch_unless_a_step_is_costly,
                                   world_stop),
         cmocka_unit_test_teardown(a_failed_launch_fails_its_batch_and_nothing_after, world_stop),

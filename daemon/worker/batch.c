@@ -109,11 +109,24 @@ static uint64_t view_state(const struct job *job, const struct step *step, uint6
     return offset + step_state_bytes(step, &in->shape);
 }
 
-static void describe_job(struct batch *batch, struct layout *layout, uint32_t index,
+/* What describe_job would write, for less: small items of plain bytes come by the million. */
+static void describe_small(struct batch *batch, struct layout *layout, const struct job *job)
+{
+    const struct step *step = job->pipeline->pipeline.steps;
+    struct view *views = layout->views;
+
+    views[0].shape = job->in;
+    views[0].planes[0] = job->places[0].region->device + job->places[0].offset;
+    views[1].planes[0] = batch->host_on_device + job->partial_at * sizeof(uint64_t);
+    launch_append(&layout->launches[0][step->id],
+                  batch->host + RECORDS_BYTES + layout->offsets[0][step->id], step->parameters,
+                  &views[0], &views[1]);
+}
+
+static void describe_job(struct batch *batch, struct layout *layout, const struct job *job,
                          uint8_t *memory)
 {
     struct view *views = layout->views;
-    const struct job *job = batch->jobs[index];
     const struct pipeline *pipeline = &job->pipeline->pipeline;
     uint64_t state_offset = 0;
 
@@ -269,8 +282,14 @@ static bool describe_jobs(struct batch *batch, struct layout *layout, uint8_t *m
         }
     }
     for (uint32_t i = 0; i < batch->job_count; i++) {
-        describe_job(batch, layout, i, memory);
-        memory = after_scratch(batch->jobs[i], memory);
+        const struct job *job = batch->jobs[i];
+
+        if (job->is_small && job->weight == WEIGHT_LIGHT) {
+            describe_small(batch, layout, job);
+        } else {
+            describe_job(batch, layout, job, memory);
+            memory = after_scratch(job, memory);
+        }
     }
     for (unsigned depth = 0; depth < batch->depth; depth++)
         for (int id = 0; id < STEP_COUNT; id++)

@@ -16,7 +16,7 @@ static uint64_t moved_max_for(const struct scheduler *scheduler, const struct jo
 }
 
 /* The job whose turn it is, or NULL if there is none or its turn must wait. */
-static struct job *next_job(struct scheduler *scheduler, enum weight weight, uint64_t now_ns)
+static inline struct job *next_job(struct scheduler *scheduler, enum weight weight, uint64_t now_ns)
 {
     struct queue *queue = &scheduler->queues[weight];
 

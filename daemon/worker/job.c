@@ -233,8 +233,8 @@ enum status job_prepare(struct job *job, const struct ring_job *entry,
         return failure(error, STATUS_BAD_HANDLE,
                        "%s %" PRIu64 " is closed or not this connection's",
                        launches ? "kernel" : "pipeline", entry->pipeline);
-    return prepare_small(job, entry, holdings) ? STATUS_OK
-                                               : prepare_any(job, entry, holdings, error);
+    job->is_small = prepare_small(job, entry, holdings);
+    return job->is_small ? STATUS_OK : prepare_any(job, entry, holdings, error);
 }
 
 enum status job_imagine(struct job *job, struct open_pipeline *pipeline, const struct shape *in,

@@ -96,6 +96,7 @@ struct job {
     bool uses_device; /* memory: scratch or slabs */
     bool started;     /* in part, or in an earlier worker */
     bool suspect;
+    bool is_small; /* plain bytes, as its pipeline's `small_bytes` allows */
     bool has_second;
     bool packed;   /* the input is one run of bytes */
     bool copy_in;  /* the first step reads a packed copy on the device */

@@ -45,8 +45,9 @@ void scheduler_stop(struct scheduler *scheduler)
             log_line("%s", error.message);
 }
 
-static enum status check_job(struct scheduler *scheduler, const struct job *job, uint64_t now_ns,
-                             struct error *error)
+/* Out of line, so that a light job does not pay for its registers. */
+__attribute__((noinline)) static enum status
+check_job(struct scheduler *scheduler, const struct job *job, uint64_t now_ns, struct error *error)
 {
     struct program *const *programs = job->pipeline->programs;
     bool staged = false;

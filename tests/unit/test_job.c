@@ -159,7 +159,7 @@ static void compare_with_the_short_cut(uint64_t pipeline)
     struct open_pipeline *open = required(handle_find(&holdings.pipelines, pipeline));
     const uint64_t small_bytes = open->small_bytes;
     uint64_t seed = 2;
-    unsigned in_place = 0;
+    unsigned taken = 0;
 
     assert_true(small_bytes >= REGION_BYTES);
     for (int round = 0; round < 100000; round++) {
@@ -174,6 +174,9 @@ static void compare_with_the_short_cut(uint64_t pipeline)
         }
         assert_int_equal(statuses[0], statuses[1]);
         if (statuses[0] == STATUS_OK && entry.format == FORMAT_BYTES) {
+            assert_false(jobs[0].is_small);
+            taken += jobs[1].is_small;
+            jobs[1].is_small = false;
             assert_memory_equal(&jobs[0], &jobs[1], offsetof(struct job, copy_out) + 1);
             assert_memory_equal(jobs[0].scratch, jobs[1].scratch, sizeof jobs[0].scratch);
             assert_memory_equal(jobs[0].places, jobs[1].places,
@@ -181,10 +184,9 @@ static void compare_with_the_short_cut(uint64_t pipeline)
             assert_true(jobs[0].in.size == jobs[1].in.size &&
                         jobs[0].out.size == jobs[1].out.size &&
                         jobs[0].out.format == jobs[1].out.format);
-            in_place += !jobs[0].uses_device;
         }
     }
-    assert_true(in_place > 200);
+    assert_true(taken > 200);
 }
 
 TEST(the_short_cut_for_small_items_changes_nothing)

@@ -11,7 +11,8 @@ namespace
 constexpr unsigned CLERK_THREADS = 512;
 constexpr unsigned WARPS = CLERK_THREADS / WARP_THREADS;
 static_assert(2 * EXPRESS_ITEMS_MAX <= CLERK_THREADS, "a thread reads each word of an order");
-/* These fill the one cache line that is watched. The rest cost another trip over the link. */
+/* These fill the one line of the GPU's cache that is watched. The rest cost another trip over the
+ * link. */
 constexpr unsigned WATCHED_ITEMS = 8;
 /* The driver's unpinning and loading wait for every kernel, and so do other processes' kernels. */
 constexpr uint64_t LIFE_NS = NS_PER_MS;
@@ -19,8 +20,7 @@ constexpr uint64_t PATIENCE_NS = 100 * NS_PER_US;
 /* Only the stream can say that the context is ruined. */
 constexpr uint64_t CHECK_NS = 100 * NS_PER_US;
 
-/* A watched word has its order's tag, never 0, in the top byte. An order of no items is to leave.
- */
+/* A watched word's top byte is its order's tag, never 0. An order of no items is to leave. */
 constexpr unsigned TAG_SHIFT = 56;
 constexpr uint64_t UNTAGGED = (uint64_t{1} << TAG_SHIFT) - 1;
 constexpr uint64_t ANSWERED = uint64_t{1} << 63;

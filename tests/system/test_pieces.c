@@ -203,6 +203,19 @@ TEST(an_item_that_has_lost_a_piece_gives_no_result)
 }
 
 /* With the worker stopped, every job is waiting when it cuts the first batch. */
+static double largest_batch_of(cubatch *gpu, const struct cubatch_job *job, int count,
+                               uint64_t bytes)
+{
+    assert_int_equal(kill(worker_of(&small), SIGSTOP), 0);
+    sleep_ms(100);
+    for (int i = 0; i < count; i++)
+        assert_ok(cubatch_submit(gpu, job, 1, NULL, 0));
+    assert_int_equal(kill(worker_of(&small), SIGCONT), 0);
+    for (int i = 0; i < count; i++)
+        assert_int_equal(next_result(gpu).record.stats.count, bytes);
+    return test_daemon_number(&small, "batches", "largest");
+}
+
 TEST(measure_says_how_many_fit_a_batch)
 {
     static const char text[] = "resize=1024x1024,stats";
@@ -224,14 +237,12 @@ TEST(measure_says_how_many_fit_a_batch)
     job.pipeline = open_pipeline(gpu, text);
     assert_ok(cubatch_measure(gpu, NULL, &job, &capacity));
     assert_int_equal(capacity.item_bytes, MIB);
-    assert_int_equal(kill(worker_of(&small), SIGSTOP), 0);
-    sleep_ms(100);
-    for (int i = 0; i < 100; i++)
-        assert_ok(cubatch_submit(gpu, &job, 1, NULL, 0));
-    assert_int_equal(kill(worker_of(&small), SIGCONT), 0);
-    for (int i = 0; i < 100; i++)
-        assert_int_equal(next_result(gpu).record.stats.count, MIB);
-    assert_int_equal(test_daemon_number(&small, "batches", "largest"), capacity.items);
+    assert_int_equal(largest_batch_of(gpu, &job, 100, MIB), capacity.items);
+
+    job = bytes_job(new_region(gpu, 4 * KIB), 4 * KIB);
+    job.pipeline = open_pipeline(gpu, "stats");
+    assert_ok(cubatch_measure(gpu, NULL, &job, &capacity));
+    assert_int_equal(largest_batch_of(gpu, &job, 500, 4 * KIB), capacity.items);
     stop_small(gpu, 72 * MIB);
 }
 

@@ -312,7 +312,8 @@ class Rings(harness.DaemonTest):
             status, (kind, *fields) = ring.run(dot, [(buffer, 0, 8, 0)], **job)
             record = struct.unpack("Qd", struct.pack("2Q", *fields[:2]))
             self.assertEqual((status, kind, record), (0, SUM, expected))
-        self.assertEqual(control.result("capacity", handle=ring.stats, size=4096)["items"], 256)
+        capacity = control.result("capacity", handle=ring.stats, size=4096)
+        self.assertEqual(capacity["items"], 128 if harness.BACKEND == "cuda" else 256)
         control.result("free", handle=buffer)
         self.assertEqual(control.result("locate", handle=buffer), {"place": "dead"})
 

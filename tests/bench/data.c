@@ -43,16 +43,22 @@ void make_long_bytes(uint8_t *bytes, uint64_t size)
     repeat_period(bytes, size);
 }
 
-bool expect_stats(const uint8_t *bytes, uint64_t size, struct cubatch_stats *expected)
+bool expect_record(const char *pipeline, const struct shape *in, const uint8_t *bytes,
+                   struct cubatch_stats *expected)
 {
     struct shape out;
-    uint8_t *record = reference_run("stats", &(struct shape){.size = size}, bytes, &out);
+    uint8_t *record = reference_run(pipeline, in, bytes, &out);
 
     if (!record)
         return load_failed("the reference", "out of memory");
     memcpy(expected, record, sizeof *expected);
     free(record);
     return true;
+}
+
+bool expect_stats(const uint8_t *bytes, uint64_t size, struct cubatch_stats *expected)
+{
+    return expect_record("stats", &(struct shape){.size = size}, bytes, expected);
 }
 
 const struct items *make_items(uint64_t size, bool ragged)

@@ -38,7 +38,11 @@ void make_small_items(const struct member *member, unsigned depth, uint8_t *item
 
 void make_long_bytes(uint8_t *bytes, uint64_t size);
 
-/* By the step's own CPU code, which the tests check against a plain loop ten times as slow. */
+struct shape;
+
+/* By the steps' own CPU code, which the tests check against a plain loop ten times as slow. */
+bool expect_record(const char *pipeline, const struct shape *in, const uint8_t *bytes,
+                   struct cubatch_stats *expected);
 bool expect_stats(const uint8_t *bytes, uint64_t size, struct cubatch_stats *expected);
 
 /* Items end to end. They last as long as the process. */

@@ -4,7 +4,6 @@
 #include "tests/support/random.h"
 #include "tests/support/reference.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 bool load_motion(struct member *member, const void *context)
@@ -112,13 +111,8 @@ bool load_growing_frames(struct member *member, const void *context)
                                               .width = in.width,
                                               .height = in.height,
                                               .input = {{.data = frame, .size = in.size}}};
-
-        struct shape out;
-        uint8_t *record = reference_run(pipeline, &in, frame, &out);
-        if (!record)
-            return load_failed("the reference", "out of memory");
-        memcpy(&expected[i], record, sizeof expected[i]);
-        free(record);
+        if (!expect_record(pipeline, &in, frame, &expected[i]))
+            return false;
     }
     return client_circulate(&client, NULL) && client_circulate(&client, member);
 }

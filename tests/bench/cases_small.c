@@ -45,7 +45,7 @@ static void list_peers(struct peers *peers, const char *name, const char *kind, 
 /* Reports cubatch's rate over the best with a launch for each job. A process whose jobs are all of
  * one kind and ready at once can batch them itself, and that has a ratio of its own. */
 static void compare(struct bench *bench, const char *name, const char *kind, struct crowd crowd,
-                    unsigned depth, double rate, struct target target)
+                    unsigned depth, double rate, struct target target, struct target over_batched)
 {
     static struct peers peers;
     double best[2] = {0};
@@ -60,7 +60,7 @@ static void compare(struct bench *bench, const char *name, const char *kind, str
     }
     for (int batched = 0; batched <= (depth > 1); batched++) {
         (void)snprintf(label, sizeof label, "%s_vs_%s%s", name, kind, batched ? "_batched" : "");
-        report_ratio(bench, label, rate / best[batched], batched ? NO_TARGET : target);
+        report_ratio(bench, label, rate / best[batched], batched ? over_batched : target);
     }
 }
 
@@ -78,10 +78,10 @@ static double compare_with_all(struct bench *bench, const char *name, unsigned d
         bench_measure_cubatch(bench, label, PROCESSES, load_small_through_cubatch, depth);
     if (!bench_has(bench, bench->has_gpu, "the GPU"))
         return rate;
-    compare(bench, name, "threads", threads, depth, rate, NO_TARGET);
-    compare(bench, name, "processes", processes, depth, rate, over_processes);
+    compare(bench, name, "threads", threads, depth, rate, NO_TARGET, NO_TARGET);
+    compare(bench, name, "processes", processes, depth, rate, over_processes, over_processes);
     if (bench_has(bench, mps_is_installed(), "MPS") && !(bench->failed = !mps_start(&mps))) {
-        compare(bench, name, "mps", processes, depth, rate, over_mps);
+        compare(bench, name, "mps", processes, depth, rate, over_mps, NO_TARGET);
         bench->failed |= !mps_stop(&mps);
     }
     return rate;

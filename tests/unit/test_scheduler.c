@@ -202,10 +202,12 @@ TEST(strict_shares_are_equal_even_with_one_small_job_in_flight)
         assert_share(i, 3, 100);
 
     /* Nothing waits for a client that has gone. */
+    const struct pace *pace = &world.worker.scheduler.paces[WEIGHT_LIGHT];
+    assert_true(pace->awaited == world.clients[0]->lines ||
+                pace->awaited == world.clients[2]->lines);
     client_stop(world.clients[0]);
     client_stop(world.clients[2]);
-    assert_true(world.worker.scheduler.paces[WEIGHT_LIGHT].awaited != world.clients[0]->lines &&
-                world.worker.scheduler.paces[WEIGHT_LIGHT].awaited != world.clients[2]->lines);
+    assert_null(pace->awaited);
     for (unsigned i = 0; i < WORLD_CLIENTS; i += 2)
         world.submitted[i] = world_completed(i);
 }

@@ -99,11 +99,22 @@ void case_idle(struct bench *bench)
     bench_stop_daemon(bench);
 }
 
+struct cost {
+    double ms;
+    double mib; /* resident at the height of the load */
+};
+
+static double ms_since(uint64_t since_ns)
+{
+    return (double)(clock_now_ns() - since_ns) / NS_PER_MS;
+}
+
 /* They connect, and then each in turn runs ten more jobs. */
-static void add_clients(struct bench *bench, unsigned count, const pid_t *pids, double *mib)
+static struct cost add_clients(struct bench *bench, unsigned count, const pid_t *pids)
 {
     static cubatch *connections[CLIENTS];
     const struct cubatch_job job = {.input = {{.data = "b", .size = 1}}};
+    const uint64_t since_ns = clock_now_ns();
     struct cubatch_result result;
 
     bench->failed |= !connections_open(bench->daemon.socket, connections, count);
@@ -111,14 +122,17 @@ static void add_clients(struct bench *bench, unsigned count, const pid_t *pids, 
         if (cubatch_run(connections[i % count], "stats", &job, &result) ||
             result.record.stats.sum != 'b')
             bench->failed = !load_failed("one of many clients", "its job went wrong");
-    *mib = resident_mib(bench, pids);
+
+    const double mib = resident_mib(bench, pids);
     connections_close(connections, count);
     while (!bench->failed && test_daemon_number(&bench->daemon, "regions", "count") > 0)
         sleep_ms(1);
+    return (struct cost){ms_since(since_ns), mib};
 }
 
-/* One call, on ordinary memory. */
-static void add_items(struct bench *bench, unsigned count, const pid_t *pids, double *mib)
+/* One call, on ordinary memory. Its arrays are written before the clock starts: malloc reuses the
+ * pages of small ones and not of large ones, so only the large would pay for page faults. */
+static struct cost add_items(struct bench *bench, unsigned count, const pid_t *pids)
 {
     static uint8_t bytes[2 * SMALL_BYTES];
     struct cubatch_job *jobs = calloc(count, sizeof *jobs);
@@ -126,11 +140,16 @@ static void add_items(struct bench *bench, unsigned count, const pid_t *pids, do
     cubatch *gpu = NULL;
 
     make_long_bytes(bytes, sizeof bytes);
-    for (unsigned i = 0; jobs && i < count; i++)
+    for (unsigned i = 0; jobs && results && i < count; i++) {
         jobs[i].input[0] = (struct cubatch_input){.data = bytes + i % 61, .size = 1 + i % 251};
+        results[i].status = -1;
+    }
 
+    const uint64_t since_ns = clock_now_ns();
     bool right = jobs && results && !cubatch_connect(bench->daemon.socket, &gpu) &&
                  !cubatch_run_many(gpu, "stats", jobs, count, results);
+    const double ms = ms_since(since_ns);
+
     for (unsigned i = 0; right && i < count; i++) {
         const struct cubatch_stats expected =
             reference_stats(jobs[i].input[0].data, jobs[i].input[0].size);
@@ -139,14 +158,16 @@ static void add_items(struct bench *bench, unsigned count, const pid_t *pids, do
     }
     if (!right)
         bench->failed = !load_failed("many items", "they went wrong");
-    *mib = resident_mib(bench, pids);
+
+    const double mib = resident_mib(bench, pids);
     cubatch_close(gpu);
     free(results);
     free(jobs);
+    return (struct cost){ms, mib};
 }
 
 static void grow_tenfold(struct bench *bench, const char *what, unsigned most,
-                         void (*add)(struct bench *, unsigned, const pid_t *, double *))
+                         struct cost (*add)(struct bench *, unsigned, const pid_t *))
 {
     pid_t pids[DAEMON_PROCESSES];
     double ms[2] = {0};
@@ -165,12 +186,10 @@ static void grow_tenfold(struct bench *bench, const char *what, unsigned most,
         double repeats[REPEATS];
 
         for (int i = 0; i < REPEATS; i++) {
-            const uint64_t since_ns = clock_now_ns();
-            double held = 0;
+            const struct cost cost = add(bench, count, pids);
 
-            add(bench, count, pids, &held);
-            repeats[i] = (double)(clock_now_ns() - since_ns) / NS_PER_MS;
-            mib[large] = fmax(mib[large], held - idle_mib);
+            repeats[i] = cost.ms;
+            mib[large] = fmax(mib[large], cost.mib - idle_mib);
         }
         (void)snprintf(label, sizeof label, "%u_%s", count, what);
         ms[large] = report_figure(bench, label, figure_of(repeats), "ms");

@@ -6,6 +6,7 @@ list(TRANSFORM rows REPLACE "  X\\((.*)" "steps/\\1.c" OUTPUT_VARIABLE cpu_steps
 list(REMOVE_ITEM cpu_steps steps/kernel.c)
 list(APPEND cpu_steps steps/array.c steps/fused.c steps/window.c)
 list(TRANSFORM cpu_steps APPEND u OUTPUT_VARIABLE cuda_steps)
+list(APPEND cpu_steps steps/area.c steps/blend.c steps/colour_rows.c)
 
 add_library(kernels STATIC backend.c backend_cpu.c diagnosis.c diagnosis_device.c gpu_probe.c
             pipeline.c spelling.c step.c user_step.c

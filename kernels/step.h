@@ -3,6 +3,7 @@
 #define KERNELS_STEP_H
 
 #include "kernels/op.h"
+#include "kernels/vectors.h"
 #include "proto/bounds.h"
 #include "proto/format.h"
 
@@ -136,7 +137,7 @@ uint64_t sample_op_describe(struct pixel_op *op, const struct view *in, const st
 /* Defines run_on_cpu from NAME_sample. The op is copied, so that the compiler knows that writing
  * samples does not change it. */
 #define EACH_SAMPLE_ON_CPU(name)                                                                   \
-    static void run_on_cpu(const void *untyped)                                                    \
+    VECTORISED static void run_on_cpu(const void *untyped)                                         \
     {                                                                                              \
         const struct name##_op op = *(const struct name##_op *)untyped;                            \
                                                                                                    \

@@ -35,7 +35,7 @@ function(build_test name folder)
   set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endfunction()
 
-foreach(name backend job pins pipeline planner proto ring scheduler settings)
+foreach(name backend job loops pins pipeline planner proto ring scheduler settings)
   build_test(${name} unit daemon)
   register(${name} unit test_${name})
 endforeach()

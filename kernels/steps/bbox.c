@@ -29,15 +29,32 @@ static uint64_t describe(void *op, const void *parameters, const struct view *in
     return count_tiles(in->shape.size, BBOX_TILE_PIXELS);
 }
 
-static void run_on_cpu(const void *untyped)
+VECTORISED static void run_on_cpu(const void *untyped)
 {
     const struct pixel_op op = *(const struct pixel_op *)untyped;
     uint64_t words[BBOX_PARTIAL_WORDS] = {0};
 
-    for (uint32_t y = 0; y < op.height; y++)
-        for (uint32_t x = 0; x < op.width; x++)
-            if (sample_in(&op, x, y))
-                bbox_add_pixel(words, x, y);
+    for (uint32_t y = 0; y < op.height; y++) {
+        uint32_t count = 0;
+        uint32_t from_left = 0; /* as a complement */
+        uint32_t right = 0;
+
+        for (uint32_t x = 0; x < op.width; x++) {
+            const uint32_t mask = sample_in(&op, x, y) ? UINT32_MAX : 0;
+
+            count += mask & 1;
+            from_left = (mask & ~x) > from_left ? mask & ~x : from_left;
+            right = (mask & x) > right ? mask & x : right;
+        }
+        if (count == 0)
+            continue;
+
+        /* The ends stand for all of the row's pixels. */
+        const uint64_t total = words[BBOX_WORD_COUNT] + count;
+        bbox_add_pixel(words, ~from_left, y);
+        bbox_add_pixel(words, right, y);
+        words[BBOX_WORD_COUNT] = total;
+    }
     memcpy(op.out, words, sizeof words);
 }
 

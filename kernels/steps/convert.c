@@ -1,6 +1,7 @@
 #include "kernels/steps/convert.h"
 
 #include "kernels/step.h"
+#include "kernels/steps/colour_rows.h"
 
 #include <string.h>
 
@@ -86,21 +87,42 @@ static uint64_t describe(void *untyped, const void *parameters, const struct vie
     return pixel_op_describe(&op->pixels, in, out);
 }
 
-static void run_on_cpu(const void *untyped)
+/* With a constant `in_red`, the compiler sees that a pixel's three loads are neighbours. */
+static void row_to_gray(const struct pixel_op *pixels, uint8_t in_red, uint32_t y)
 {
-    /* A copy, so that the compiler knows that writing pixels does not change it. */
-    const struct convert_op op = *(const struct convert_op *)untyped;
+    const struct convert_op op = {
+        .pixels = *pixels, .route = CONVERT_COLOUR_TO_GRAY, .in_red = in_red};
 
-    for (uint32_t y = 0; y < op.pixels.height; y++) {
-        if (op.route == CONVERT_GRAY_TO_GRAY)
-            memcpy(op.pixels.out + y * op.pixels.out_pitch, op.pixels.in + y * op.pixels.in_pitch,
-                   op.pixels.width);
-        else if (op.route == CONVERT_YUV_TO_COLOUR)
-            for (uint32_t x = 0; x < op.pixels.width; x++)
-                convert_store(&op, x, y, convert_from_yuv(&op, x, y));
+    for (uint32_t x = 0; x < op.pixels.width; x++)
+        convert_pixel(&op, x, y);
+}
+
+static void row_to_colour(const struct convert_op *op, uint32_t y)
+{
+    struct colour_row row;
+
+    for (uint32_t x = 0; x < op->pixels.width; x += COLOUR_ROW_PIXELS) {
+        const size_t count = min_u64(COLOUR_ROW_PIXELS, op->pixels.width - x);
+
+        colour_row_read(&row, op, y, x, count);
+        colour_row_write(&row, op->out_red, sample_out(&op->pixels, 3 * x, y), count);
+    }
+}
+
+VECTORISED static void run_on_cpu(const void *untyped)
+{
+    const struct convert_op *op = untyped;
+
+    for (uint32_t y = 0; y < op->pixels.height; y++) {
+        if (op->route == CONVERT_GRAY_TO_GRAY)
+            memcpy(sample_out(&op->pixels, 0, y), op->pixels.in + y * op->pixels.in_pitch,
+                   op->pixels.width);
+        else if (op->route != CONVERT_COLOUR_TO_GRAY)
+            row_to_colour(op, y);
+        else if (op->in_red)
+            row_to_gray(&op->pixels, 2, y);
         else
-            for (uint32_t x = 0; x < op.pixels.width; x++)
-                convert_pixel(&op, x, y);
+            row_to_gray(&op->pixels, 0, y);
     }
 }
 

@@ -2,11 +2,12 @@
 
 #include "kernels/pipeline.h"
 #include "kernels/rows.h"
+#include "kernels/steps/blend.h"
+#include "proto/list.h"
 
 #include <assert.h>
 
 #define PARTS_MAX 3U
-#define STRIP_COLUMNS 1024U
 
 static const struct step_kind *const parts[PARTS_MAX] = {&step_convert, &step_resize, &step_tensor};
 
@@ -80,55 +81,43 @@ static uint64_t describe(void *untyped_op, const void *untyped_parameters, const
            count_tiles(out->shape.height, FUSED_TILE_ROWS);
 }
 
-struct strip {
-    uint32_t count;
-    struct resize_tap columns[STRIP_COLUMNS];
-    /* The last even and odd input rows, mixed across. Enlarging uses each several times. */
-    uint32_t row_numbers[2];
-    struct colour rows[2][STRIP_COLUMNS];
+struct run {
+    struct blend blend;
+    const struct fused_op *op;
+    uint32_t bits[3][256];
 };
 
-static const struct colour *mixed_row(const struct convert_op *op, struct strip *strip, uint32_t y)
+static void pick(const struct blend *blend, struct colour_row *row, uint32_t y,
+                 const uint32_t *columns, size_t count)
 {
-    struct colour *row = strip->rows[y % 2];
-    const uint32_t count = strip->row_numbers[y % 2] == y ? 0 : strip->count;
-
-    strip->row_numbers[y % 2] = y;
-    for (uint32_t i = 0; i < count; i++)
-        row[i] = fused_across(op, op->route == CONVERT_YUV_TO_COLOUR, &strip->columns[i], y);
-    return row;
+    colour_row_pick(row, &container_of(blend, struct run, blend)->op->convert, y, columns, count);
 }
 
-static void run_strip(const struct fused_op *op, uint32_t start, uint32_t bits[3][256])
+static void store(const struct blend *blend, const struct colour_row *row, uint32_t x, uint32_t y,
+                  size_t count)
 {
-    const struct resize_op *resize = &op->resize;
-    struct strip strip = {.row_numbers = {NO_ROW, NO_ROW}};
+    const struct run *run = container_of(blend, struct run, blend);
+    /* A copy, so that the compiler knows that writing samples does not change it. */
+    const struct fused_op op = *run->op;
 
-    strip.count = (uint32_t)min_u64(STRIP_COLUMNS, resize->pixels.width - start);
-    for (uint32_t i = 0; i < strip.count; i++)
-        strip.columns[i] = resize_tap_at(&resize->across, resize->method, start + i);
-    for (uint32_t y = 0; y < resize->pixels.height; y++) {
-        const struct resize_tap row = resize_tap_at(&resize->down, resize->method, y);
-        const struct colour *top = mixed_row(&op->convert, &strip, row.first);
-        const struct colour *bottom = mixed_row(&op->convert, &strip, row.second);
-
-        for (uint32_t colour = 0; colour < 3; colour++)
-            for (uint32_t i = 0; i < strip.count; i++)
-                fused_store(
-                    op, op->tensor.sample_bytes, colour, start + i, y,
-                    bits[colour][resize_mix_down(&row, top[i].of[colour], bottom[i].of[colour])]);
+    if (!op.tensor.sample_bytes) {
+        colour_row_write(row, op.convert.out_red, resize_output(&op.resize, x, y), count);
+        return;
     }
+    for (uint32_t colour = 0; colour < 3; colour++)
+        for (uint32_t i = 0; i < count; i++)
+            fused_store(&op, op.tensor.sample_bytes, colour, x + i, y,
+                        run->bits[colour][row->of[colour][i]]);
 }
 
 static void run_on_cpu(const void *untyped)
 {
-    const struct fused_op op = *(const struct fused_op *)untyped;
-    uint32_t bits[3][256];
+    const struct fused_op *op = untyped;
+    struct run run = {.blend = {&op->resize, pick, store}, .op = op};
 
-    for (uint32_t i = 0; i < 3 * 256; i++)
-        bits[i / 256][i % 256] = fused_bits(&op, i / 256, (uint8_t)i);
-    for (uint32_t x = 0; x < op.resize.pixels.width; x += STRIP_COLUMNS)
-        run_strip(&op, x, bits);
+    for (uint32_t i = 0; op->tensor.sample_bytes && i < 3 * 256; i++)
+        run.bits[i / 256][i % 256] = fused_bits(op, i / 256, (uint8_t)i);
+    blend_run(&run.blend);
 }
 
 const struct step_kind step_fused = {.name = "fused",

@@ -2,8 +2,11 @@
 
 #include "kernels/rows.h"
 #include "kernels/step.h"
+#include "kernels/steps/area.h"
+#include "kernels/steps/blend.h"
 
-#define STRIP_COLUMNS 1024U
+#include <string.h>
+
 /* Input pixels to one output pixel from which they are enough to keep a block busy. */
 #define WIDE_AREA_PIXELS 256U
 
@@ -69,7 +72,6 @@ static bool chooses_rows(const void *untyped, const struct shape *in, struct row
 uint64_t resize_describe(struct resize_op *op, unsigned method, const struct view *in,
                          const struct view *out)
 {
-
     *op = (struct resize_op){.across = make_axis(in->shape.width, out->shape.width),
                              .down = make_axis(in->shape.height, out->shape.height),
                              .method = (uint16_t)method,
@@ -89,33 +91,41 @@ static uint64_t describe(void *op, const void *parameters, const struct view *in
     return resize_describe(op, ((const struct parameters *)parameters)->method, in, out);
 }
 
-/* resize_pixel for a strip of columns, with each tap worked out once. */
-static void blend_strip(const struct resize_op *op, uint32_t start, uint32_t count)
+static void pick(const struct blend *blend, struct colour_row *row, uint32_t y,
+                 const uint32_t *columns, size_t count)
 {
-    struct resize_tap columns[STRIP_COLUMNS];
+    const uint8_t *in = blend->op->pixels.in + y * blend->op->pixels.in_pitch;
 
-    for (uint32_t i = 0; i < count; i++)
-        columns[i] = resize_tap_at(&op->across, op->method, start + i);
-    for (uint32_t y = 0; y < op->pixels.height; y++) {
-        const struct resize_tap row = resize_tap_at(&op->down, op->method, y);
-
-        for (uint32_t i = 0; i < count; i++)
-            resize_blend(op, &columns[i], &row, resize_output(op, start + i, y));
+    if (blend->op->channels == 1) {
+        for (size_t i = 0; i < count; i++)
+            row->of[0][i] = in[columns[i]];
+        return;
     }
+    for (size_t i = 0; i < count; i++) {
+        const uint8_t *pixel = in + (size_t)3 * columns[i];
+
+        for (int channel = 0; channel < 3; channel++)
+            row->of[channel][i] = pixel[channel];
+    }
+}
+
+static void store(const struct blend *blend, const struct colour_row *row, uint32_t x, uint32_t y,
+                  size_t count)
+{
+    if (blend->op->channels == 1)
+        memcpy(resize_output(blend->op, x, y), row->of[0], count);
+    else
+        colour_row_write(row, 0, resize_output(blend->op, x, y), count);
 }
 
 static void run_on_cpu(const void *untyped)
 {
-    const struct resize_op op = *(const struct resize_op *)untyped;
+    const struct resize_op *op = untyped;
 
-    if (op.method == RESIZE_AREA) {
-        for (uint32_t y = 0; y < op.pixels.height; y++)
-            for (uint32_t x = 0; x < op.pixels.width; x++)
-                resize_pixel(&op, x, y);
-        return;
-    }
-    for (uint32_t x = 0; x < op.pixels.width; x += STRIP_COLUMNS)
-        blend_strip(&op, x, (uint32_t)min_u64(STRIP_COLUMNS, op.pixels.width - x));
+    if (op->method == RESIZE_AREA)
+        area_run_on_cpu(op);
+    else
+        blend_run(&(struct blend){op, pick, store});
 }
 
 const struct step_kind step_resize = {.name = "resize",

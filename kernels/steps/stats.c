@@ -39,7 +39,7 @@ static void add_tile(struct stats_totals *totals, const uint8_t *bytes, size_t s
     *totals = (struct stats_totals){totals->sum + sum, totals->changes + changes, min, max};
 }
 
-static void run_on_cpu(const void *untyped)
+VECTORISED static void run_on_cpu(const void *untyped)
 {
     const struct reduce_op *op = untyped;
     uint8_t first = op->size ? op->in[0] : 0;

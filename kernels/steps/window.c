@@ -67,11 +67,13 @@ static inline __attribute__((always_inline)) void filter_strip(const struct wind
         for (size_t i = 0; i < (end - first) * channels; i++)
             inside[i] = (uint16_t)window_add(operation, inside[i], in[i], weight);
     }
-    for (uint32_t i = 0; i < count + 2 * reach; i++)
-        if (start + i < reach || start + i >= width + reach)
-            memcpy(columns + i * channels,
-                   inside + (window_source(window, start, i, width) - first) * channels,
-                   channels * sizeof *columns);
+    for (uint32_t border = 0; border < count + 2 * reach - (end - first); border++) {
+        const uint32_t i = start + border < reach ? border : border + (end - first);
+
+        memcpy(columns + i * channels,
+               inside + (window_source(window, start, i, width) - first) * channels,
+               channels * sizeof *columns);
+    }
 
     for (size_t i = 0; i < count * channels; i++)
         totals[i] = window_start(operation);
@@ -86,7 +88,7 @@ static inline __attribute__((always_inline)) void filter_strip(const struct wind
         out[i] = window_finish(operation, totals[i]);
 }
 
-void window_run_on_cpu(const void *untyped)
+VECTORISED void window_run_on_cpu(const void *untyped)
 {
     const struct window_op op = *(const struct window_op *)untyped;
     const uint32_t width = op.pixels.width / op.channels;

@@ -93,9 +93,25 @@ static int try_node(const char *path, const struct identity *who, struct stat *n
     return cause;
 }
 
-static void report_node(const char *check, const char *name, int cause, const struct stat *node,
-                        const char *user, struct findings *findings)
+/* A device node that CUDA needs. */
+struct device_node {
+    const char *check;
+    const char *pattern;
+    const char *usual_name;
+    const char *make_command;
+};
+
+/* nvidia-modprobe makes one kind of node at a time: with -u, only the UVM nodes. */
+static const struct device_node device_nodes[] = {
+    {"control_node", "/dev/nvidiactl", "/dev/nvidiactl", "sudo nvidia-modprobe -c 255"},
+    {"gpu_node", "/dev/nvidia[0-9]*", "/dev/nvidia0", "sudo nvidia-modprobe -c 0"},
+    {"uvm_node", "/dev/nvidia-uvm", "/dev/nvidia-uvm", "sudo nvidia-modprobe -u -c 0"},
+};
+
+static void report_node(const struct device_node *wanted, const char *name, int cause,
+                        const struct stat *node, const char *user, struct findings *findings)
 {
+    const char *check = wanted->check;
     const unsigned mode = node->st_mode & 0777U;
     char remedy[MESSAGE_BYTES];
 
@@ -106,8 +122,7 @@ static void report_node(const char *check, const char *name, int cause, const st
     if (cause == 0)
         findings_add(findings, check, OUTCOME_OK, NULL, "%s is open to %s", name, user);
     else if (cause == ENOENT)
-        findings_add(findings, check, OUTCOME_FAILED, "sudo nvidia-modprobe -c 0 -u",
-                     "%s is missing", name);
+        findings_add(findings, check, OUTCOME_FAILED, wanted->make_command, "%s is missing", name);
     else if (cause == EACCES)
         findings_add(findings, check, OUTCOME_FAILED, remedy,
                      "%s cannot read and write %s, which has owner %u, group %u and mode %03o",
@@ -122,24 +137,24 @@ static void report_node(const char *check, const char *name, int cause, const st
 }
 
 /* A container has only some of the cards, and CUDA numbers them its own way, so any will do. */
-static void check_node(const char *root, const char *check, const char *pattern, const char *usual,
+static void check_node(const char *root, const struct device_node *wanted,
                        const struct identity *who, struct findings *findings)
 {
     const struct passwd *self = who ? NULL : getpwuid(geteuid());
-    const char *name = usual;
+    const char *name = wanted->usual_name;
     struct stat node = {0};
     char path[PATH_MAX];
     glob_t found = {0};
     int cause = ENOENT;
 
-    (void)snprintf(path, sizeof path, "%s%s", root, pattern);
+    (void)snprintf(path, sizeof path, "%s%s", root, wanted->pattern);
     if (glob(path, 0, NULL, &found) == 0) {
         for (size_t i = 0; i < found.gl_pathc && cause; i++) {
             cause = try_node(found.gl_pathv[i], who, &node);
             name = found.gl_pathv[i] + strlen(root);
         }
     }
-    report_node(check, name, cause, &node,
+    report_node(wanted, name, cause, &node,
                 who    ? who->name
                 : self ? self->pw_name
                        : "$USER",
@@ -157,9 +172,8 @@ void diagnose_files(const char *root, const struct identity *who, struct finding
     }
     findings_add(findings, "gpu", OUTCOME_OK, NULL, "there is an NVIDIA GPU");
     check_modules(root, findings);
-    check_node(root, "control_node", "/dev/nvidiactl", "/dev/nvidiactl", who, findings);
-    check_node(root, "gpu_node", "/dev/nvidia[0-9]*", "/dev/nvidia0", who, findings);
-    check_node(root, "uvm_node", "/dev/nvidia-uvm", "/dev/nvidia-uvm", who, findings);
+    for (size_t i = 0; i < sizeof device_nodes / sizeof device_nodes[0]; i++)
+        check_node(root, &device_nodes[i], who, findings);
 }
 
 void diagnose_start_failure(const struct error *error, struct findings *findings)

@@ -36,6 +36,13 @@ class Installed(harness.DaemonTest):
             )
             self.assertIn("1000 of 1000", self.succeed("./example", env=self.daemon.environment()))
 
+    def test_the_unit_makes_device_nodes_without_harming_other_gpus(self):
+        unit = (self.folder / "lib" / "systemd" / "system" / "cubatch@.service").read_text()
+        calls = re.findall(r"^ExecStartPre=.*nvidia-modprobe (.*)$", unit.replace("%i", "3"), re.M)
+        # With -u, any minor number but 0 would replace the node that every GPU needs.
+        self.assertEqual(calls, ["-c 255 -c 3", "-u -c 0"])
+        self.assertIn("\nDeviceAllow=char-nvidia* rwm\n", unit)
+
     def test_the_units_are_sound_and_hardened(self):
         if not shutil.which("systemd-analyze"):
             self.skipTest("systemd is not installed")

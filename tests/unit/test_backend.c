@@ -114,9 +114,11 @@ TEST(each_missing_part_has_its_remedy)
     put("proc/modules", "nvidia_drm 1 0\nnvidia 1 0\n");
     expect_diagnosis(NULL, "the nvidia_uvm module", "modprobe");
     put("proc/modules", "nvidia_uvm 1 0\nnvidia 1 1\n");
+    expect_diagnosis(NULL, "/dev/nvidiactl is missing", "nvidia-modprobe -c 255");
     put("dev/nvidiactl", "");
+    expect_diagnosis(NULL, "/dev/nvidia0 is missing", "nvidia-modprobe -c 0");
     put("dev/nvidia2", "");
-    expect_diagnosis(NULL, "/dev/nvidia-uvm is missing", "nvidia-modprobe");
+    expect_diagnosis(NULL, "/dev/nvidia-uvm is missing", "nvidia-modprobe -u -c 0");
     put("dev/nvidia-uvm", "");
     expect_diagnosis(NULL, NULL, NULL);
 }

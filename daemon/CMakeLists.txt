@@ -1,16 +1,25 @@
 add_library(daemon STATIC
-  channel.c config.c diagnose.c handles.c journal.c log.c options.c settings.c
   compiler/compiler.c compiler/sandbox.c
-  supervisor/assets.c supervisor/catalog.c supervisor/child.c supervisor/commands.c
-  supervisor/connection.c supervisor/drain.c supervisor/inline_run.c supervisor/inquest.c
-  supervisor/items.c supervisor/keeper.c supervisor/ledger.c supervisor/listener.c supervisor/load.c
-  supervisor/report.c supervisor/roster.c supervisor/service.c supervisor/session.c
-  supervisor/stand_in.c supervisor/supervisor.c supervisor/users.c supervisor/watchdog.c
-  supervisor/worker_link.c
-  worker/batch.c worker/client.c worker/control.c worker/expiry.c worker/fill.c worker/helper.c
-  worker/holdings.c worker/job.c worker/launch.c worker/memory.c worker/pace.c worker/pins.c
-  worker/places.c worker/program.c worker/queue.c worker/region.c worker/results.c
-  worker/scheduler.c worker/state.c worker/watch.c worker/worker.c)
+  config/config.c config/options.c config/settings.c
+  diagnose.c log.c
+  ipc/channel.c ipc/handles.c ipc/journal.c
+  supervisor/commands/clients.c supervisor/commands/commands.c supervisor/commands/inline_run.c
+  supervisor/commands/items.c supervisor/commands/load.c supervisor/commands/report.c
+  supervisor/recovery/slab_moves.c supervisor/recovery/takeover.c supervisor/recovery/triage.c
+  supervisor/recovery/watchdog.c supervisor/recovery/worker_link.c
+  supervisor/recovery/worker_manager.c
+  supervisor/server/connection.c supervisor/server/drain.c supervisor/server/listener.c
+  supervisor/server/service.c supervisor/server/supervisor.c
+  supervisor/session/child.c supervisor/session/kernel_cache.c supervisor/session/resources.c
+  supervisor/session/session.c supervisor/session/users.c
+  worker/intake/client.c worker/intake/control.c worker/intake/resources.c
+  worker/memory/blocking_thread.c worker/memory/memory.c worker/memory/pins.c
+  worker/memory/program.c worker/memory/region.c
+  worker/run/batch.c worker/run/bind.c worker/run/job.c worker/run/launch.c worker/run/results.c
+  worker/run/state.c
+  worker/schedule/expiry.c worker/schedule/fill.c worker/schedule/pace.c worker/schedule/queue.c
+  worker/schedule/scheduler.c worker/schedule/time_limits.c
+  worker/worker.c)
 target_link_libraries(daemon PUBLIC kernels dep::uv dep::systemd)
 
 add_executable(cubatchd main.c)

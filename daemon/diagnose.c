@@ -1,8 +1,8 @@
 #include "daemon/diagnose.h"
 
 #include "daemon/log.h"
-#include "kernels/diagnosis.h"
-#include "proto/json.h"
+#include "kernels/diagnosis/diagnosis.h"
+#include "proto/util/json.h"
 
 #include <grp.h>
 #include <pwd.h>

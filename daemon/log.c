@@ -1,6 +1,6 @@
 #include "daemon/log.h"
 
-#include "proto/utf8.h"
+#include "proto/util/utf8.h"
 
 #include <stdarg.h>
 #include <stdbool.h>

@@ -1,7 +1,7 @@
+#include "daemon/config/options.h"
 #include "daemon/diagnose.h"
-#include "daemon/options.h"
-#include "daemon/recipe.h"
-#include "daemon/supervisor/supervisor.h"
+#include "daemon/ipc/compile_request.h"
+#include "daemon/supervisor/server/supervisor.h"
 #include "daemon/worker/worker.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "proto/endpoint.h"
 
-#include "proto/shm.h"
+#include "proto/util/shm.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef PROTO_ENDPOINT_H
 #define PROTO_ENDPOINT_H
 
-#include "proto/status.h"
+#include "proto/util/error.h"
 
 #include <stdbool.h>
 #include <sys/un.h>

@@ -2,7 +2,7 @@
 #ifndef PROTO_FORMAT_H
 #define PROTO_FORMAT_H
 
-#include "proto/status.h"
+#include "proto/util/error.h"
 
 #include <stdbool.h>
 #include <stdint.h>

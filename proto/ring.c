@@ -1,7 +1,7 @@
 #include "proto/ring.h"
 
 #include "proto/bounds.h"
-#include "proto/shm.h"
+#include "proto/util/shm.h"
 
 #include <string.h>
 #include <sys/socket.h>

@@ -7,7 +7,7 @@
 #ifndef PROTO_RING_H
 #define PROTO_RING_H
 
-#include "proto/status.h"
+#include "proto/util/error.h"
 
 #include <assert.h>
 #include <stdalign.h>

@@ -24,7 +24,7 @@
     X(mul, "mul", "multiplies by a second input, on float32") \
     X(sum, "sum", "a record: the count and exact sum of float32")
 
-/* With the one that runs a user's code: see kernels/user_step.h. */
+/* With the one that runs a user's code: see kernels/steps/user/kernel.h. */
 #define ALL_STEPS(X) \
     STEP_TABLE(X) \
     X(kernel, "kernel=NAME[:NUMBER]...[:out=BYTES|gray|rgb|bgr|f32][:size=WxH][:blocks=N]", \
@@ -36,7 +36,7 @@ enum step_id {
     ALL_STEPS(X)
 #undef X
     NAMED_STEP_COUNT,
-    STEP_fused = NAMED_STEP_COUNT, /* no text names it: see kernels/steps/fused.h */
+    STEP_fused = NAMED_STEP_COUNT, /* no text names it: see kernels/steps/image/fused.h */
     STEP_COUNT
 };
 

@@ -2,8 +2,8 @@
 #ifndef PROTO_STEPS_H
 #define PROTO_STEPS_H
 
-#include "proto/json.h"
 #include "proto/step_table.h"
+#include "proto/util/json.h"
 
 extern const struct step_text {
     const char *name;

@@ -1,7 +1,7 @@
 #include "proto/wire.h"
 
 #include "proto/bounds.h"
-#include "proto/shm.h"
+#include "proto/util/shm.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #include "client/lib/connection.h"
 
 #include "proto/endpoint.h"
-#include "proto/shm.h"
+#include "proto/util/shm.h"
 
 #include <stdlib.h>
 #include <string.h>

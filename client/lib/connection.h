@@ -8,9 +8,9 @@
 
 #include "cubatch.h"
 #include "proto/bounds.h"
-#include "proto/json.h"
-#include "proto/list.h"
 #include "proto/ring.h"
+#include "proto/util/json.h"
+#include "proto/util/list.h"
 #include "proto/wire.h"
 
 #include <pthread.h>

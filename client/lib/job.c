@@ -1,8 +1,8 @@
 /* Between the public structs and the ring's. */
 #include "client/lib/connection.h"
 
-#include "proto/clock.h"
 #include "proto/format.h"
+#include "proto/util/clock.h"
 
 #include <string.h>
 

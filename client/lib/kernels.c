@@ -1,7 +1,7 @@
 /* Loading users' kernels. */
 #include "client/lib/connection.h"
 
-#include "proto/base64.h"
+#include "proto/util/base64.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* The client's end of the ring: slots, submit and reap. */
 #include "client/lib/connection.h"
 
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 
 #include <string.h>
 #include <sys/socket.h>

@@ -1,7 +1,7 @@
 /* Regions, and finding the one that an address is in. */
 #include "client/lib/connection.h"
 
-#include "proto/shm.h"
+#include "proto/util/shm.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* The blocking calls. Jobs go in rounds, each as many as a staging region and the ring hold. */
 #include "client/lib/connection.h"
 
-#include "proto/clock.h"
 #include "proto/format.h"
+#include "proto/util/clock.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,8 +3,8 @@
  * there is one, so its wake-up cannot be taken from it. */
 #include "client/lib/connection.h"
 
-#include "proto/clock.h"
-#include "proto/shm.h"
+#include "proto/util/clock.h"
+#include "proto/util/shm.h"
 
 #include <poll.h>
 #include <sys/epoll.h>

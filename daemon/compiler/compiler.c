@@ -1,7 +1,7 @@
 /* The compiler: a process that makes one kernel from a recipe, and ends. */
 #include "daemon/compiler/sandbox.h"
-#include "daemon/recipe.h"
-#include "proto/shm.h"
+#include "daemon/ipc/compile_request.h"
+#include "proto/util/shm.h"
 
 #include <fcntl.h>
 #include <signal.h>

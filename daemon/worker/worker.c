@@ -1,12 +1,12 @@
 #include "daemon/worker/worker.h"
 
 #include "daemon/log.h"
-#include "daemon/worker/client.h"
-#include "daemon/worker/control.h"
-#include "daemon/worker/expiry.h"
-#include "daemon/worker/watch.h"
-#include "proto/clock.h"
-#include "proto/shm.h"
+#include "daemon/worker/intake/client.h"
+#include "daemon/worker/intake/control.h"
+#include "daemon/worker/schedule/expiry.h"
+#include "daemon/worker/schedule/time_limits.h"
+#include "proto/util/clock.h"
+#include "proto/util/shm.h"
 
 #include <fcntl.h>
 #include <malloc.h>

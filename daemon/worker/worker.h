@@ -2,11 +2,11 @@
 #ifndef DAEMON_WORKER_WORKER_H
 #define DAEMON_WORKER_WORKER_H
 
-#include "daemon/channel.h"
-#include "daemon/counters.h"
-#include "daemon/handles.h"
-#include "daemon/worker/helper.h"
-#include "daemon/worker/scheduler.h"
+#include "daemon/ipc/channel.h"
+#include "daemon/ipc/counters.h"
+#include "daemon/ipc/handles.h"
+#include "daemon/worker/memory/blocking_thread.h"
+#include "daemon/worker/schedule/scheduler.h"
 
 /* The supervisor runs its own binary with this one argument. */
 #define WORKER_ARGUMENT "--worker"

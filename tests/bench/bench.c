@@ -1,6 +1,6 @@
 #include "tests/bench/bench.h"
 
-#include "proto/json.h"
+#include "proto/util/json.h"
 
 #include <math.h>
 #include <signal.h>

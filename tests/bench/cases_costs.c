@@ -1,5 +1,5 @@
 /* What the daemon costs: to reach, to leave idle, and to give ten times as much. */
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 #include "tests/bench/bench.h"
 #include "tests/support/reference.h"
 

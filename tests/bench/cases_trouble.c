@@ -1,5 +1,5 @@
 /* Too little memory, and faults. */
-#include "proto/json.h"
+#include "proto/util/json.h"
 #include "tests/bench/bench.h"
 #include "tests/bench/stalls.h"
 #include "tests/bench/watcher.h"

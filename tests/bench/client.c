@@ -1,6 +1,6 @@
 #include "tests/bench/client.h"
 
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 #include "tests/support/reference.h"
 
 bool client_open(struct client *client, const struct through_cubatch *settings,

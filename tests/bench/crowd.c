@@ -1,7 +1,7 @@
 #include "tests/bench/crowd.h"
 
-#include "proto/clock.h"
-#include "proto/shm.h"
+#include "proto/util/clock.h"
+#include "proto/util/shm.h"
 #include "tests/support/daemon.h"
 
 #include <assert.h>

@@ -2,7 +2,7 @@
 #define TESTS_BENCH_CUDA_CHECK_CUH
 
 extern "C" {
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 #include "tests/bench/loads.h"
 }
 

@@ -1,5 +1,5 @@
 /* The loads of plain bytes that go through cubatch. */
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 #include "tests/bench/client.h"
 #include "tests/support/random.h"
 #include "tests/support/reference.h"

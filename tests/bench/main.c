@@ -1,6 +1,6 @@
 /* cubatch-bench: cubatch beside its peers and the hardware's ceilings, as ratios within one run. */
-#include "proto/clock.h"
-#include "proto/json.h"
+#include "proto/util/clock.h"
+#include "proto/util/json.h"
 #include "tests/bench/bench.h"
 
 #include <getopt.h>

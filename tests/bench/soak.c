@@ -1,7 +1,7 @@
 /* cubatch-soak [SECONDS]: keeps a daemon busy with every kind of client, and shows whether its
  * memory and descriptors stay flat. It uses the CPU backend, in cubatchd-fragile so that users'
  * kernels run too. */
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 #include "tests/support/stage.h"
 
 #include <signal.h>

@@ -1,7 +1,7 @@
 #include "tests/bench/stalls.h"
 
 #include "proto/bounds.h"
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 #include "tests/bench/loads.h"
 #include "tests/support/mischief.h"
 #include "tests/support/random.h"

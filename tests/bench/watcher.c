@@ -1,8 +1,8 @@
 #include "tests/bench/watcher.h"
 
-#include "kernels/backend.h"
+#include "kernels/backend/backend.h"
 #include "proto/bounds.h"
-#include "proto/shm.h"
+#include "proto/util/shm.h"
 
 #include <poll.h>
 #include <sys/socket.h>

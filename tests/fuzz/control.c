@@ -1,8 +1,8 @@
 /* Bytes on a client's socket, to a supervisor with no worker. Every reply must be a line of JSON,
  * and a closed connection must leave nothing. A byte of 1 stands for a descriptor. */
-#include "daemon/supervisor/connection.h"
-#include "daemon/supervisor/stand_in.h"
-#include "proto/shm.h"
+#include "daemon/supervisor/recovery/takeover.h"
+#include "daemon/supervisor/server/connection.h"
+#include "proto/util/shm.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/wrap.h"
 

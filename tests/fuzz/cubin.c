@@ -1,5 +1,5 @@
 /* A cubin, as the compiler's process reads it. */
-#include "kernels/compile/cubin.h"
+#include "kernels/compiler/cubin.h"
 
 #include "tests/fuzz/fuzz.h"
 

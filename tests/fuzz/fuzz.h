@@ -2,8 +2,8 @@
 #ifndef TESTS_FUZZ_FUZZ_H
 #define TESTS_FUZZ_FUZZ_H
 
-#include "proto/status.h"
-#include "proto/utf8.h"
+#include "proto/util/error.h"
+#include "proto/util/utf8.h"
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,5 +1,5 @@
 /* A pipeline's text. What parses is fitted to each format, and run if it is small. */
-#include "kernels/pipeline.h"
+#include "kernels/pipeline/pipeline.h"
 
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/reference.h"

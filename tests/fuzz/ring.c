@@ -2,7 +2,7 @@
  * accepted is run on memory of exactly its regions' sizes, so the sanitizer sees any stray byte.
  *
  * The handles are small, to be easy to find: pipelines from 1, the kernel 9, regions from 10. */
-#include "daemon/worker/batch.h"
+#include "daemon/worker/run/batch.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <poll.h>

@@ -220,7 +220,7 @@ def test_refusals(gpu, arguments, options, kind, words):
 
 
 def test_every_status_has_a_class():
-    table = re.findall(r'X\(\w+, (\d+), "(\w+)"\)', (ROOT / "proto/status.h").read_text())[1:]
+    table = re.findall(r'X\(\w+, (\d+), "(\w+)"\)', (ROOT / "proto/util/error.h").read_text())[1:]
     assert len(table) == len(_errors.BY_CODE) >= 29
     for number, code in table:
         error = _native.error_for(int(number), b"why")

@@ -1,6 +1,6 @@
 #include "tests/support/camera.h"
 
-#include "kernels/step.h"
+#include "kernels/steps/step.h"
 #include "tests/support/random.h"
 
 #include <stdio.h>

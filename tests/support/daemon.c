@@ -1,10 +1,10 @@
 #include "tests/support/daemon.h"
 
-#include "kernels/gpu_probe.h"
-#include "proto/clock.h"
+#include "kernels/diagnosis/gpu_probe.h"
 #include "proto/endpoint.h"
-#include "proto/json.h"
-#include "proto/shm.h"
+#include "proto/util/clock.h"
+#include "proto/util/json.h"
+#include "proto/util/shm.h"
 #include "proto/wire.h"
 
 #include <limits.h>

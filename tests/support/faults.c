@@ -1,7 +1,7 @@
 /* Linked into cubatchd-faulty alone, where the linker sends it every allocation of the daemon's. */
 #include "tests/support/faults.h"
 
-#include "kernels/backend.h"
+#include "kernels/backend/backend.h"
 #include "tests/support/wrap.h"
 
 #include <cjson/cJSON.h>

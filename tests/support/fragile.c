@@ -4,9 +4,9 @@
  *   does as it says if the item starts with MISCHIEF_TRIGGER.
  * - The kernels of mischief.h load and run.
  * - No worker starts while the file $CUBATCH_OBSTACLE exists. */
-#include "kernels/backend.h"
-#include "kernels/user_step.h"
-#include "proto/clock.h"
+#include "kernels/backend/backend.h"
+#include "kernels/steps/user/kernel.h"
+#include "proto/util/clock.h"
 #include "tests/support/mischief.h"
 #include "tests/support/wrap.h"
 

@@ -1,6 +1,6 @@
 #include "tests/support/reference.h"
 
-#include "kernels/pipeline.h"
+#include "kernels/pipeline/pipeline.h"
 #include "tests/support/random.h"
 
 #include <stdio.h>

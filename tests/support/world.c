@@ -1,8 +1,8 @@
 #include "tests/support/world.h"
 
-#include "daemon/worker/holdings.h"
-#include "proto/clock.h"
-#include "proto/shm.h"
+#include "daemon/worker/intake/resources.h"
+#include "proto/util/clock.h"
+#include "proto/util/shm.h"
 
 #include <sys/epoll.h>
 #include <sys/socket.h>

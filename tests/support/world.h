@@ -3,7 +3,7 @@
 #ifndef TESTS_SUPPORT_WORLD_H
 #define TESTS_SUPPORT_WORLD_H
 
-#include "daemon/worker/client.h"
+#include "daemon/worker/intake/client.h"
 #include "tests/support/check.h"
 #include "tests/support/random.h"
 

@@ -1,5 +1,5 @@
 /* The blocking calls: results in every layout, and the errors of bad jobs. */
-#include "kernels/step.h"
+#include "kernels/steps/step.h"
 #include "tests/support/fixture.h"
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* The worker is killed again and again, at random moments, under sixteen clients. */
-#include "proto/shm.h"
+#include "proto/util/shm.h"
 #include "tests/support/stage.h"
 
 #include <signal.h>

@@ -1,5 +1,5 @@
 /* On the GPU: another process keeps taking nearly all of the card, and giving it back. */
-#include "kernels/backend.h"
+#include "kernels/backend/backend.h"
 #include "tests/support/fixture.h"
 
 #include <stdatomic.h>

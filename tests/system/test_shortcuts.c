@@ -1,5 +1,5 @@
 /* The fast paths give what the plain ones do. */
-#include "kernels/backend.h"
+#include "kernels/backend/backend.h"
 #include "tests/support/fixture.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* Makes the Nth allocation of a mixed workload fail, for every N: on the heap, in shared memory,
  * on the device or in pinning. */
-#include "proto/shm.h"
+#include "proto/util/shm.h"
 #include "tests/support/faults.h"
 #include "tests/support/fixture.h"
 

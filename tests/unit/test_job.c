@@ -1,5 +1,5 @@
 /* Whatever a client writes in a ring entry, an accepted job stays inside its own regions. */
-#include "daemon/worker/job.h"
+#include "daemon/worker/run/job.h"
 #include "tests/support/check.h"
 #include "tests/support/random.h"
 

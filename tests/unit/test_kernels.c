@@ -2,10 +2,10 @@
  *
  * Each plane has an allocation that ends with its last byte, so a memory checker sees any read
  * past it. Padding is poisoned, and must come back untouched. */
-#include "kernels/backend.h"
-#include "kernels/pipeline.h"
-#include "kernels/steps/stats.h"
-#include "kernels/steps/tensor.h"
+#include "kernels/backend/backend.h"
+#include "kernels/pipeline/pipeline.h"
+#include "kernels/steps/image/tensor.h"
+#include "kernels/steps/reduce/stats.h"
 #include "tests/support/check.h"
 #include "tests/support/daemon.h"
 #include "tests/support/random.h"

@@ -1,5 +1,5 @@
 /* Pinning in pieces, on a backend that is as strict as the driver. */
-#include "daemon/worker/pins.h"
+#include "daemon/worker/memory/pins.h"
 #include "tests/support/check.h"
 #include "tests/support/random.h"
 

@@ -1,5 +1,5 @@
 /* The pipeline's text, and the shapes that it gives. */
-#include "kernels/pipeline.h"
+#include "kernels/pipeline/pipeline.h"
 #include "tests/support/check.h"
 #include "tests/support/random.h"
 

@@ -1,5 +1,5 @@
 /* The memory planner. Every turn of the world checks the budget and the quotas. */
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 #include "tests/support/world.h"
 
 #define BUFFERS 6U

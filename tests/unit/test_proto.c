@@ -1,9 +1,9 @@
 /* JSON, base64, messages, lines and shapes. */
-#include "proto/base64.h"
 #include "proto/bounds.h"
 #include "proto/format.h"
-#include "proto/json.h"
-#include "proto/shm.h"
+#include "proto/util/base64.h"
+#include "proto/util/json.h"
+#include "proto/util/shm.h"
 #include "proto/wire.h"
 #include "tests/support/check.h"
 #include "tests/support/random.h"

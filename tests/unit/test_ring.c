@@ -1,7 +1,7 @@
 /* The ring with both ends in one process, where ThreadSanitizer can see them, and its journal. */
-#include "daemon/journal.h"
+#include "daemon/ipc/journal.h"
 #include "proto/ring.h"
-#include "proto/shm.h"
+#include "proto/util/shm.h"
 #include "tests/support/check.h"
 #include "tests/support/random.h"
 

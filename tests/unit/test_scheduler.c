@@ -1,5 +1,5 @@
 /* Which jobs go in which batch, when memory is plenty. */
-#include "proto/clock.h"
+#include "proto/util/clock.h"
 #include "tests/support/world.h"
 
 #define LIGHT_BYTES (4 * KIB)

@@ -1,5 +1,5 @@
 /* Sizes as people type them. */
-#include "daemon/settings.h"
+#include "daemon/config/settings.h"
 #include "proto/bounds.h"
 #include "tests/support/check.h"
 

@@ -1,0 +1,92 @@
+#include "daemon/ipc/journal.h"
+
+#include "daemon/ipc/handles.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* When the copy's writer was submitted, from 1; or 0 if it has not committed. */
+static uint64_t committed_at(const struct journal *journal, const struct journal_state *state)
+{
+    const uint64_t writer = journal_read(&state->writer);
+    const uint32_t slot = writer % RING_SLOTS;
+    const uint64_t position = journal_position(journal, slot);
+
+    return journal_is_taken(journal, slot) && position + 1 == writer / RING_SLOTS
+               ? 0
+               : writer / RING_SLOTS;
+}
+
+static unsigned newer_copy(const struct journal *journal, const struct journal_state copies[2])
+{
+    return committed_at(journal, &copies[1]) > committed_at(journal, &copies[0]);
+}
+
+const uint64_t *journal_kept(const struct journal *journal, uint64_t pipeline)
+{
+    const struct journal_state *copies = journal->states[pipeline % HANDLE_INDEXES % HANDLES_MAX];
+    const struct journal_state *state = &copies[newer_copy(journal, copies)];
+
+    return committed_at(journal, state) && state->pipeline == pipeline ? state->partial : NULL;
+}
+
+void journal_keep(struct journal *journal, uint32_t slot, uint64_t pipeline,
+                  const uint64_t *partial, unsigned words)
+{
+    struct journal_state *copies = journal->states[pipeline % HANDLE_INDEXES % HANDLES_MAX];
+    struct journal_state *state = &copies[!newer_copy(journal, copies)];
+    const uint64_t position = journal_position(journal, slot);
+
+    atomic_store(&state->writer, 0);
+    state->pipeline = words ? pipeline : 0;
+    if (words)
+        memcpy(state->partial, partial, words * sizeof *partial);
+    atomic_store(&state->writer, (position + 1) * RING_SLOTS + slot);
+}
+
+void journal_forget(struct journal *journal, uint64_t pipeline)
+{
+    struct journal_state *copies = journal->states[pipeline % HANDLE_INDEXES % HANDLES_MAX];
+    const unsigned newer = newer_copy(journal, copies);
+
+    /* The older goes first, or it would count for a moment. */
+    atomic_store(&copies[!newer].writer, 0);
+    atomic_store(&copies[newer].writer, 0);
+}
+
+void journal_fail(struct journal *journal, struct ring *ring, uint32_t slot,
+                  const struct error *error)
+{
+    ring->results[slot] = (struct ring_result){.status = (uint32_t)error->status};
+    memcpy(ring->messages[slot], error->message, MESSAGE_BYTES);
+    ring_queue_put(&ring->completed, journal_read(&journal->completed), slot);
+    journal_commit(journal, slot);
+}
+
+static int compare_positions(const void *a, const void *b)
+{
+    uint64_t first = ((const struct journal_job *)a)->position;
+    uint64_t second = ((const struct journal_job *)b)->position;
+
+    return (first > second) - (first < second);
+}
+
+uint32_t journal_recover(struct journal *journal, uint32_t slots, struct journal_job *jobs)
+{
+    uint32_t count = 0;
+
+    for (uint32_t slot = 0; slot < slots; slot++) {
+        uint64_t word = journal_read(&journal->slots[slot]);
+        uint64_t position = word >> JOURNAL_POSITION_SHIFT;
+        bool taken = (word & JOURNAL_STATE_MASK) == JOURNAL_TAKEN;
+        _Atomic uint64_t *recorded = taken ? &journal->taken : &journal->completed;
+
+        /* The worker may have died between a slot's word and its count. */
+        if (word && position >= journal_read(recorded))
+            atomic_store(recorded, position + 1);
+        if (taken)
+            jobs[count++] = (struct journal_job){position, slot, word & JOURNAL_MARKS_MASK};
+    }
+    qsort(jobs, count, sizeof *jobs, compare_positions);
+    return count;
+}

@@ -1,0 +1,87 @@
+#include "daemon/supervisor/commands/clients.h"
+
+#include "daemon/supervisor/commands/inline_run.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* So that the reply stays within the values that a line may have. */
+#define ROWS_MAX 256U
+
+struct row {
+    const struct connection *connection;
+    uint64_t finished;
+    uint64_t unfinished;
+};
+
+static void count_jobs(struct row *row, const struct session *session)
+{
+    if (!session)
+        return;
+
+    const uint64_t finished = journal_read(&session->journal->completed);
+    row->finished += finished;
+    /* The client writes the tail. */
+    row->unfinished +=
+        min_u64(ring_queue_tail(&session->ring.submitted) - finished, session->slots);
+}
+
+/* Those with work come first. */
+static int compare(const void *left, const void *right)
+{
+    const struct row *a = left;
+    const struct row *b = right;
+
+    if (!a->unfinished != !b->unfinished)
+        return a->unfinished ? -1 : 1;
+    return (a->finished < b->finished) - (a->finished > b->finished);
+}
+
+static cJSON *describe(const struct row *row)
+{
+    const struct connection *connection = row->connection;
+    const struct session *session = connection->session;
+    cJSON *client = cJSON_CreateObject();
+
+    return json_keep_if(
+        client,
+        json_add_u64(client, "id", connection->number) &&
+            json_add_u64(client, "pid", connection->pid) &&
+            json_add_u64(client, "uid", connection->user->uid) &&
+            json_add_u64(client, "finished", row->finished) &&
+            json_add_u64(client, "unfinished", row->unfinished) &&
+            json_add_u64(client, "region_bytes",
+                         session ? session->asset_bytes[ASSET_REGION] : 0) &&
+            json_add_u64(client, "buffer_bytes", session ? session->asset_bytes[ASSET_BUFFER] : 0));
+}
+
+cJSON *roster_list(const struct connection *asker)
+{
+    const struct supervisor *supervisor = asker->supervisor;
+    const bool sees_all = asker->user->uid == 0 || asker->user->uid == geteuid();
+    struct row *rows = calloc(supervisor->connection_count, sizeof *rows);
+    size_t count = 0;
+
+    if (!rows)
+        return NULL;
+    list_for_each (node, &supervisor->connections) {
+        const struct connection *connection = container_of(node, struct connection, link);
+
+        if (connection == asker || (!sees_all && connection->user != asker->user))
+            continue;
+        rows[count].connection = connection;
+        count_jobs(&rows[count], connection->session);
+        count_jobs(&rows[count++], inline_run_session(connection->inline_run));
+    }
+    qsort(rows, count, sizeof *rows, compare);
+    count = min_u64(count, ROWS_MAX);
+
+    cJSON *result = cJSON_CreateObject();
+    cJSON *clients = cJSON_AddArrayToObject(result, "clients");
+    bool complete =
+        clients && json_add_u64(result, "others", supervisor->connection_count - 1 - count);
+    for (size_t i = 0; i < count && complete; i++)
+        complete = json_add(clients, NULL, describe(&rows[i]));
+    free(rows);
+    return json_keep_if(result, complete);
+}

@@ -1,0 +1,223 @@
+#include "daemon/supervisor/commands/load.h"
+
+#include "proto/util/base64.h"
+#include "proto/util/clock.h"
+#include "proto/util/shm.h"
+#include "proto/util/utf8.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+struct recipe {
+    int fd;
+    uint64_t size;
+};
+
+static bool is_listed(const struct id_list *list, uint32_t id)
+{
+    for (unsigned i = 0; i < list->count; i++)
+        if (list->ids[i] == id)
+            return true;
+    return false;
+}
+
+/* The groups are those that the client had when it connected. */
+static enum status is_in_group(const struct connection *connection, const struct id_list *list,
+                               bool *member, struct error *error)
+{
+    socklen_t size = 0;
+
+    *member = is_listed(list, connection->gid);
+    if (*member || list->count == 0 ||
+        getsockopt(connection->fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) == 0)
+        return STATUS_OK;
+
+    gid_t *groups = errno == ERANGE ? malloc(size) : NULL;
+    const bool known =
+        groups && getsockopt(connection->fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) == 0;
+    for (size_t i = 0; known && i < size / sizeof *groups; i++)
+        *member |= is_listed(list, groups[i]);
+    free(groups);
+    return known ? STATUS_OK : failure_errno(error, "cannot read the client's groups");
+}
+
+static enum status check_permission(const struct connection *connection, struct error *error)
+{
+    const struct settings *settings = &connection->supervisor->settings;
+    const uint32_t uid = connection->user->uid;
+    bool allowed = uid == 0 || uid == geteuid() || is_listed(&settings->kernel_users, uid);
+
+    if (!allowed && is_in_group(connection, &settings->kernel_groups, &allowed, error))
+        return error_status(error);
+    if (!allowed)
+        return failure(error, STATUS_DENIED,
+                       "user %" PRIu32
+                       " may not load kernels, which can reach every client's memory: "
+                       "the daemon's --kernel-users and --kernel-groups say who may",
+                       uid);
+    return STATUS_OK;
+}
+
+static enum status add_field(struct recipe *recipe, enum recipe_tag tag, const void *bytes,
+                             size_t length, struct error *error)
+{
+    struct recipe_field field = {tag, (uint32_t)length};
+    const struct iovec parts[] = {{&field, sizeof field}, {(void *)bytes, length}, {"", 1}};
+    const size_t size = sizeof field + length + 1;
+
+    recipe->size += size;
+    if (recipe->size > KERNEL_CODE_BYTES_MAX)
+        return failure(error, STATUS_LIMIT, "the kernel's code is larger than %u MiB",
+                       (unsigned)(KERNEL_CODE_BYTES_MAX / MIB));
+    errno = ENOMEM;
+    if (writev(recipe->fd, parts, 3) != (ssize_t)size)
+        return failure_errno(error, "cannot keep the kernel's code");
+    return STATUS_OK;
+}
+
+static enum status add_text(struct recipe *recipe, enum recipe_tag tag, const char *text,
+                            struct error *error)
+{
+    return add_field(recipe, tag, text, strlen(text), error);
+}
+
+static enum status add_code(struct recipe *recipe, const cJSON *request, struct error *error)
+{
+    const char *source = NULL;
+    const char *data = NULL;
+    size_t size = 0;
+
+    if (json_get_string(request, "source", false, &source, error) ||
+        json_get_string(request, "data", false, &data, error))
+        return error_status(error);
+    if (!source == !data)
+        return failure(error, STATUS_BAD_REQUEST,
+                       "load needs the code as \"source\", or in base64 as \"data\", but not both");
+    if (source)
+        return add_text(recipe, RECIPE_CODE, source, error);
+
+    uint8_t *bytes = malloc(strlen(data) + 1);
+    enum status status = bytes ? base64_decode(data, bytes, &size, error) : failure_memory(error);
+    if (!status)
+        status = add_field(recipe, RECIPE_CODE, bytes, size, error);
+    free(bytes);
+    return status;
+}
+
+/* The options are an array of strings, and the headers an object of them. */
+static enum status add_strings(struct recipe *recipe, const cJSON *request, bool headers,
+                               struct error *error)
+{
+    const char *key = headers ? "headers" : "options";
+    const unsigned most = headers ? KERNEL_HEADERS_MAX : KERNEL_OPTIONS_MAX;
+    const cJSON *all = cJSON_GetObjectItemCaseSensitive(request, key);
+    bool typed = !all || (headers ? cJSON_IsObject(all) : cJSON_IsArray(all));
+
+    if (typed && cJSON_GetArraySize(all) > (int)most)
+        return failure(error, STATUS_LIMIT, "the kernel has more than %u %s", most, key);
+    for (const cJSON *item = typed && all ? all->child : NULL; item && typed; item = item->next) {
+        typed = cJSON_IsString(item);
+        if (typed && ((headers ? add_text(recipe, RECIPE_HEADER_NAME, item->string, error)
+                               : compile_check_option(item->valuestring, error)) ||
+                      add_text(recipe, headers ? RECIPE_HEADER_TEXT : RECIPE_OPTION,
+                               item->valuestring, error)))
+            return error_status(error);
+    }
+    return typed ? STATUS_OK
+                 : failure(error, STATUS_BAD_REQUEST, "\"%s\" must be an %s of strings", key,
+                           headers ? "object" : "array");
+}
+
+static enum status write_recipe(struct recipe *recipe, const cJSON *request, struct error *error)
+{
+    const char *function = "";
+
+    if (json_get_string(request, "function", false, &function, error))
+        return error_status(error);
+    if (strlen(function) > KERNEL_NAME_MAX)
+        return failure(error, STATUS_LIMIT, "the function's name is longer than %u bytes",
+                       KERNEL_NAME_MAX);
+    recipe->fd = memfd_create("cubatch-recipe", MFD_CLOEXEC);
+    if (recipe->fd < 0)
+        return failure_errno(error, "cannot keep the kernel's code");
+    if (add_text(recipe, RECIPE_FUNCTION, function, error) ||
+        add_strings(recipe, request, false, error) || add_strings(recipe, request, true, error))
+        return error_status(error);
+    return add_code(recipe, request, error);
+}
+
+/* The compiler quotes the source, which may hold any bytes. Lines and tabs are kept. */
+static bool add_printable(cJSON *object, const char *key, const char *text)
+{
+    char printable[COMPILE_LOG_BYTES];
+    size_t length = 0;
+
+    for (; *text && length + 1 < sizeof printable; text++)
+        if (*text != '\r')
+            printable[length++] = *text;
+    printable[length] = '\0';
+    for (char *part = printable; *part;) {
+        char *end = part + strcspn(part, "\n\t");
+        const char separator = *end;
+
+        *end = '\0';
+        utf8_make_printable(part);
+        *end = separator;
+        part = end + (separator != '\0');
+    }
+    return json_add_string(object, key, printable);
+}
+
+static bool describe(cJSON *result, const struct compiled *answer)
+{
+    const struct signature *signature = &answer->signature;
+    bool complete = add_printable(result, "name", signature->name) &&
+                    json_add_bool(result, "batched", signature_is_batched(signature)) &&
+                    add_printable(result, "log", answer->log);
+    cJSON *sizes = cJSON_AddArrayToObject(result, "parameters");
+
+    for (unsigned i = 0; i < signature->count && complete; i++)
+        complete = json_add_u64(sizes, NULL, signature->sizes[i]);
+    return complete && sizes;
+}
+
+static void on_compiled(struct catalog_waiter *waiter, struct catalog_entry *entry,
+                        const struct compiled *answer)
+{
+    struct connection *connection = container_of(waiter, struct connection, catalog_waiter);
+    const uint64_t now_ns = clock_now_ns();
+    struct error error;
+
+    if (!entry) {
+        error_format(&error, error_status(&answer->error), 0, "%s", answer->error.message);
+
+        cJSON *body = connection_describe_error(&error);
+        connection_answer(connection, false,
+                          json_keep_if(body, add_printable(body, "log", answer->log)));
+        return;
+    }
+    if (now_ns < entry->quarantined_until_ns)
+        (void)failure(&error, STATUS_QUARANTINED, QUARANTINE_TEXT, answer->signature.name,
+                      (entry->quarantined_until_ns - now_ns) / NS_PER_S + 1);
+    else if (!describe(connection->result, answer))
+        (void)failure_memory(&error);
+    else if (!session_add_kernel(connection->session, entry, &error))
+        return;
+    connection_fail(connection, &error);
+}
+
+enum status load_start(struct connection *connection, const cJSON *request, struct error *error)
+{
+    struct recipe recipe = {.fd = -1};
+
+    if (check_permission(connection, error) || write_recipe(&recipe, request, error)) {
+        fd_close(&recipe.fd);
+        return error_status(error);
+    }
+    connection->catalog_waiter.done = on_compiled;
+    return catalog_request(&connection->supervisor->catalog, recipe.fd, recipe.size,
+                           &connection->catalog_waiter, error);
+}

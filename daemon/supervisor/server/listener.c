@@ -1,0 +1,173 @@
+#include "daemon/supervisor/server/listener.h"
+
+#include "daemon/log.h"
+#include "daemon/supervisor/server/connection.h"
+#include "proto/util/shm.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#define ACCEPTS_A_TURN 32
+#define PAUSE_MS 100
+#define LOCK_WAIT_MS 2000
+
+/* Between another daemon's bind and listen, or its look at a stale socket and its removal of it, a
+ * live socket could be taken for stale. So daemons take turns. Anyone may lock a folder such as
+ * /tmp, so a lock that cannot be had does not stop a start. Returns a descriptor, or -1. */
+static int lock_folder(struct sockaddr_un address)
+{
+    const int fd = open(dirname(address.sun_path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    for (int waited = 0; fd >= 0 && waited < LOCK_WAIT_MS && flock(fd, LOCK_EX | LOCK_NB) < 0 &&
+                         errno == EWOULDBLOCK;
+         waited++)
+        uv_sleep(1);
+    return fd;
+}
+
+/* Removes a socket that nobody listens on, and nothing else. */
+static enum status clear_path(const struct sockaddr_un *address, struct error *error)
+{
+    const char *path = address->sun_path;
+    struct stat file;
+
+    if (lstat(path, &file) < 0)
+        return errno == ENOENT ? STATUS_OK : failure_errno(error, "cannot use %s", path);
+    if (!S_ISSOCK(file.st_mode))
+        return failure(error, STATUS_SYSTEM, "%s exists and is not a socket: name another path",
+                       path);
+
+    int fd = endpoint_connect(address, 1);
+    if (fd >= 0 || errno == EAGAIN) {
+        fd_close(&fd);
+        return failure(error, STATUS_SYSTEM, "another daemon is listening on %s", path);
+    }
+    if (errno != ECONNREFUSED || unlink(path) < 0)
+        return failure_errno(error, "cannot replace the socket %s", path);
+    return STATUS_OK;
+}
+
+/* The service manager's socket. It outlives the daemon, so it is never removed. */
+static enum status inherit(struct listener *listener, int count, struct error *error)
+{
+    socklen_t size = sizeof listener->address - 1;
+
+    if (count != 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, 1, NULL, 0) <= 0)
+        return failure(error, STATUS_SYSTEM,
+                       "the service manager must pass one listening Unix stream socket: give the "
+                       "socket unit one ListenStream= path, and no Accept=");
+    listener->fd = SD_LISTEN_FDS_START;
+    if (getsockname(listener->fd, (struct sockaddr *)&listener->address, &size) < 0)
+        return failure_errno(error, "cannot read the socket's name");
+    return STATUS_OK;
+}
+
+enum status listener_prepare(struct listener *listener, struct supervisor *supervisor,
+                             struct error *error)
+{
+    const char *named = supervisor->settings.socket;
+    const char *path = endpoint_chosen_path(*named ? named : NULL);
+    const int passed = sd_listen_fds(1);
+
+    listener->supervisor = supervisor;
+    if (passed)
+        return inherit(listener, passed, error);
+
+    enum status status = path ? endpoint_from_path(&listener->address, path, error)
+                              : endpoint_of_user(&listener->address, true, error);
+    if (status)
+        return status;
+
+    int lock = lock_folder(listener->address);
+    status = clear_path(&listener->address, error);
+    fd_close(&lock);
+    return status;
+}
+
+static void on_pause_over(uv_timer_t *timer);
+
+static void on_readable(uv_poll_t *poll, int result, int events)
+{
+    struct listener *listener = container_of(poll, struct listener, poll);
+
+    (void)events;
+    for (int i = 0; i < ACCEPTS_A_TURN && result == 0; i++) {
+        int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+        if (fd >= 0)
+            connection_accept(listener->supervisor, fd);
+        else if (errno == EAGAIN)
+            return;
+        else if (errno != EINTR && errno != ECONNABORTED)
+            result = -errno;
+    }
+    /* Out of descriptors, the socket stays readable: waiting is all that avoids a spin. */
+    if (result < 0 && (uv_poll_stop(poll) < 0 ||
+                       uv_timer_start(&listener->pause, on_pause_over, PAUSE_MS, 0) < 0))
+        supervisor_stop(listener->supervisor, "cannot pause the listening socket");
+}
+
+static void on_pause_over(uv_timer_t *timer)
+{
+    struct listener *listener = container_of(timer, struct listener, pause);
+
+    if (uv_poll_start(&listener->poll, UV_READABLE, on_readable) < 0)
+        supervisor_stop(listener->supervisor, "cannot watch the listening socket");
+}
+
+static enum status take_path(struct listener *listener, struct error *error)
+{
+    const struct sockaddr_un *address = &listener->address;
+    int lock = lock_folder(*address);
+    /* Again, because another daemon may have come, or come and died, while the device started. */
+    enum status status = clear_path(address, error);
+
+    if (!status &&
+        (bind(listener->fd, (const struct sockaddr *)address, sizeof *address) < 0 ||
+         listen(listener->fd, SOMAXCONN) < 0 || lstat(address->sun_path, &listener->file) < 0))
+        status = failure_errno(error, "cannot listen on %s", address->sun_path);
+    fd_close(&lock);
+    return status;
+}
+
+enum status listener_open(struct listener *listener, struct error *error)
+{
+    uv_loop_t *loop = &listener->supervisor->loop;
+    const bool inherited = listener->fd >= 0;
+
+    if (!inherited && (listener->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) < 0)
+        return failure_errno(error, "cannot make a socket");
+    /* uv_poll_init also makes it non-blocking. */
+    if (status_from_uv(uv_timer_init(loop, &listener->pause), "make a timer", error) ||
+        status_from_uv(uv_poll_init(loop, &listener->poll, listener->fd), "watch the socket",
+                       error)) {
+        fd_close(&listener->fd);
+        return error_status(error);
+    }
+    listener->open = true;
+    if (!inherited && take_path(listener, error))
+        return error_status(error);
+    return status_from_uv(uv_poll_start(&listener->poll, UV_READABLE, on_readable),
+                          "watch the socket", error);
+}
+
+void listener_close(struct listener *listener)
+{
+    const char *path = listener->address.sun_path;
+    struct stat file;
+
+    if (!listener->open)
+        return;
+    listener->open = false;
+    if (lstat(path, &file) == 0 && file.st_ino == listener->file.st_ino &&
+        file.st_dev == listener->file.st_dev && unlink(path) < 0)
+        log_line("cannot remove %s: %s", path, strerror(errno));
+    uv_close((uv_handle_t *)&listener->pause, NULL);
+    uv_close((uv_handle_t *)&listener->poll, NULL);
+    fd_close(&listener->fd);
+}

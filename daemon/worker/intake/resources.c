@@ -1,0 +1,217 @@
+#include "daemon/worker/intake/resources.h"
+
+#include <stdlib.h>
+
+/* With one user: the region's handle, the slab's first buffer, or the state's pipeline. */
+static enum status create_region(struct client *client, struct handle_table *table, uint64_t handle,
+                                 bool has_descriptor, struct wire_fds *fds, struct region **created,
+                                 struct error *error)
+{
+    if (has_descriptor && fds->count != 1)
+        return failure(error, STATUS_LIMIT, "the worker has run out of descriptors");
+    struct region *region = calloc(1, sizeof *region);
+    if (!region)
+        return failure_memory(error);
+    *region = (struct region){.handle = handle,
+                              .session = client->session,
+                              .client = client,
+                              .account = client->account,
+                              .users = 1};
+    if (table && handle_put(table, handle, region, error)) {
+        free(region);
+        return error_status(error);
+    }
+    region->fd = wire_fds_take(fds);
+    list_init(&region->recency);
+    client->region_count++;
+    *created = region;
+    return STATUS_OK;
+}
+
+enum status holdings_map(struct client *client, const struct message *message, struct wire_fds *fds,
+                         struct error *error)
+{
+    struct region *region = NULL;
+
+    if (create_region(client, &client->holdings.regions, message->handle, true, fds, &region,
+                      error))
+        return error_status(error);
+    region->size = message->size;
+    region->identity = message->inode;
+    region->pin = message->pin;
+    region->reply_when_mapped = message->wants_reply;
+    client->awaited += !message->wants_reply;
+    region_submit(&client->worker->helper, region, TASK_MAP);
+    return STATUS_OK;
+}
+
+static enum status create_slab(struct client *client, struct handle_table *table, uint64_t handle,
+                               const struct message *message, struct wire_fds *fds,
+                               struct region **created, struct error *error)
+{
+    if (create_region(client, table, handle, message->place != SLAB_UNUSED, fds, created, error))
+        return error_status(error);
+
+    struct region *slab = *created;
+    slab->size = message->slab_size;
+    slab->identity = handle;
+    slab->is_slab = slab->usable = true;
+    slab->is_state = !table;
+    slab->place = message->place;
+    if (slab->place == SLAB_ON_DEVICE) {
+        client->awaited++;
+        memory_adopt_slab(&client->worker->scheduler.memory, slab);
+    }
+    return STATUS_OK;
+}
+
+enum status holdings_give_state(struct client *client, struct open_pipeline *open,
+                                const struct message *message, struct wire_fds *fds,
+                                struct error *error)
+{
+    open->helper = &client->worker->helper;
+    if (open->state)
+        region_release(open->helper, open->state);
+    open->state = NULL;
+    return create_slab(client, NULL, open->handle, message, fds, &open->state, error);
+}
+
+enum status holdings_open(struct client *client, const struct message *message,
+                          struct wire_fds *fds, struct error *error)
+{
+    struct open_pipeline *open = NULL;
+
+    if (open_pipeline_create(message->text, message->handle, &open, error))
+        return error_status(error);
+
+    enum status status =
+        message->slab_size ? holdings_give_state(client, open, message, fds, error) : STATUS_OK;
+    for (int i = 0; i < __builtin_popcount(open->pipeline.kernel_steps) && !status; i++) {
+        const struct open_pipeline *kernel =
+            handle_find(&client->holdings.kernels, message->kernels[i]);
+
+        if (kernel)
+            (open->programs[i] = kernel->programs[0])->users++;
+        else
+            status = failure(error, STATUS_BAD_HANDLE, "the worker lacks the pipeline's kernel");
+    }
+    if (status || handle_put(&client->holdings.pipelines, message->handle, open, error)) {
+        open_pipeline_release(open);
+        return error_status(error);
+    }
+    return STATUS_OK;
+}
+
+enum status holdings_load(struct client *client, const struct message *message,
+                          const struct wire_fds *fds, bool *later, struct error *error)
+{
+    struct kernel_wait *wait = malloc(sizeof *wait);
+    struct open_pipeline *kernel = NULL;
+    struct program *program = NULL;
+    enum status status =
+        wait ? open_pipeline_create(NULL, message->handle, &kernel, error) : failure_memory(error);
+
+    if (!status)
+        status = program_get(&client->worker->programs, message, fds, &program, error);
+    if (!status) {
+        kernel->programs[0] = program;
+        status = handle_put(&client->holdings.kernels, message->handle, kernel, error);
+    }
+    if (status && kernel)
+        open_pipeline_release(kernel);
+    *later = !status && program->loading;
+    if (!*later) {
+        free(wait);
+        return status;
+    }
+    *wait = (struct kernel_wait){
+        .client = client, .handle = message->handle, .wants_reply = message->wants_reply};
+    list_init(&wait->link);
+    list_append(&program->waiting, &wait->link);
+    client->region_count++;
+    client->awaited += !message->wants_reply;
+    return STATUS_OK;
+}
+
+static enum status use_slab(struct client *client, const struct message *message,
+                            struct wire_fds *fds, struct region **used, struct error *error)
+{
+    struct region *slab = handle_find(&client->holdings.slabs, message->slab);
+
+    if (slab)
+        slab->users++;
+    else if (create_slab(client, &client->holdings.slabs, message->slab, message, fds, &slab,
+                         error))
+        return error_status(error);
+    slab->buffer_count++;
+    *used = slab;
+    return STATUS_OK;
+}
+
+enum status holdings_allocate(struct client *client, const struct message *message,
+                              struct wire_fds *fds, struct error *error)
+{
+    struct handle_table *buffers = &client->holdings.buffers;
+
+    if (memory_check_size(&client->worker->scheduler.memory, "buffer", message->slab_size, error))
+        return error_status(error);
+    struct buffer *buffer = malloc(sizeof *buffer);
+    if (!buffer)
+        return failure_memory(error);
+    *buffer =
+        (struct buffer){.offset = message->offset, .size = message->size, .lost = message->lost};
+    if (handle_put(buffers, message->handle, buffer, error) ||
+        use_slab(client, message, fds, &buffer->slab, error)) {
+        handle_remove(buffers, message->handle);
+        free(buffer);
+        return error_status(error);
+    }
+    return STATUS_OK;
+}
+
+bool holdings_is_used(const struct holdings *holdings, uint64_t handle, const struct job *job)
+{
+    const struct buffer *buffer = handle_find(&holdings->buffers, handle);
+
+    for (unsigned i = 0; buffer && i < job->place_count; i++) {
+        const struct place *place = &job_places(job)[i];
+
+        if (place->region == buffer->slab && place->offset - buffer->offset <= buffer->size)
+            return true;
+    }
+    return job->pipeline->handle == handle;
+}
+
+bool holdings_remove(struct client *client, uint64_t handle, bool reply_when_gone)
+{
+    struct holdings *holdings = &client->holdings;
+    struct open_pipeline *kernel = handle_remove(&holdings->kernels, handle);
+    struct open_pipeline *open = kernel ? kernel : handle_remove(&holdings->pipelines, handle);
+    struct buffer *buffer = handle_remove(&holdings->buffers, handle);
+    struct region *region = buffer ? buffer->slab : handle_remove(&holdings->regions, handle);
+    const bool last = region && (!buffer || --region->buffer_count == 0);
+
+    if (open)
+        open_pipeline_release(open);
+    if (buffer && last)
+        handle_remove(&holdings->slabs, region->handle);
+    if (region) {
+        region->reply_when_gone = last && reply_when_gone;
+        region_release(&client->worker->helper, region);
+    }
+    free(buffer);
+    return last;
+}
+
+void holdings_remove_all(struct client *client)
+{
+    struct holdings *holdings = &client->holdings;
+    struct handle_table *tables[] = {&holdings->pipelines, &holdings->kernels, &holdings->regions,
+                                     &holdings->buffers, &holdings->slabs};
+
+    for (size_t kind = 0; kind < sizeof tables / sizeof tables[0]; kind++) {
+        for (uint32_t i = 0; i < tables[kind]->capacity; i++)
+            holdings_remove(client, tables[kind]->entries[i].handle, false);
+        handle_table_clear(tables[kind]);
+    }
+}

@@ -1,0 +1,42 @@
+/* Gives a client its regions, kernels, pipelines and buffers, and takes them away. */
+#ifndef DAEMON_WORKER_INTAKE_RESOURCES_H
+#define DAEMON_WORKER_INTAKE_RESOURCES_H
+
+#include "daemon/worker/intake/client.h"
+
+/* A client's wait for a program to load. */
+struct kernel_wait {
+    struct list link;
+    struct client *client;
+    uint64_t handle;
+    bool wants_reply;
+};
+
+/* Each does what its message asks, and takes the descriptor that it uses. A region becomes usable
+ * when the helper has mapped it. */
+enum status holdings_map(struct client *client, const struct message *message, struct wire_fds *fds,
+                         struct error *error);
+enum status holdings_open(struct client *client, const struct message *message,
+                          struct wire_fds *fds, struct error *error);
+enum status holdings_allocate(struct client *client, const struct message *message,
+                              struct wire_fds *fds, struct error *error);
+
+/* Replaces a pipeline's state with the message's slab. */
+enum status holdings_give_state(struct client *client, struct open_pipeline *open,
+                                const struct message *message, struct wire_fds *fds,
+                                struct error *error);
+
+/* If the program is still loading, sets `later`, and adds to those waiting for it. */
+enum status holdings_load(struct client *client, const struct message *message,
+                          const struct wire_fds *fds, bool *later, struct error *error);
+
+/* Whether a job that has been admitted needs the handle in order to be run again. */
+bool holdings_is_used(const struct holdings *holdings, uint64_t handle, const struct job *job);
+
+/* Forgets a handle of any kind. If that was the last handle of a region or a slab, returns true,
+ * and `reply_when_gone` is set on it. */
+bool holdings_remove(struct client *client, uint64_t handle, bool reply_when_gone);
+
+void holdings_remove_all(struct client *client);
+
+#endif

@@ -1,0 +1,455 @@
+#include "daemon/worker/memory/memory.h"
+
+#include "daemon/log.h"
+#include "proto/util/clock.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Not all that is reported free can be allocated, and the driver needs some to load kernels. */
+#define RESERVE_BYTES (256 * MIB)
+#define REFRESH_NS (100 * NS_PER_MS)
+#define RETRY_NS (2 * NS_PER_MS)
+/* The driver hands out memory in these, whatever is asked for. */
+#define GRANULE_BYTES SLAB_GRANULE_BYTES
+
+static uint64_t less_reserve(uint64_t bytes)
+{
+    return bytes - min_u64(RESERVE_BYTES, bytes / 2);
+}
+
+static uint64_t at_least_zero(uint64_t from, uint64_t taken)
+{
+    return from - min_u64(from, taken);
+}
+
+static uint64_t held(const struct memory *memory)
+{
+    return memory->arena_bytes + memory->slab_bytes;
+}
+
+static uint64_t busy_arena_bytes(const struct memory *memory)
+{
+    uint64_t bytes = 0;
+
+    for (unsigned lane = 0; lane < LANES_MAX; lane++)
+        bytes += memory->arenas[lane].busy ? memory->arenas[lane].bytes : 0;
+    return bytes;
+}
+
+static void publish(struct memory *memory)
+{
+    counter_set(&memory->counters->memory_budget, memory_budget(memory));
+    counter_set(&memory->counters->memory_used, held(memory));
+    counter_raise(&memory->counters->memory_peak, held(memory));
+}
+
+static enum status measure(struct memory *memory, struct error *error)
+{
+    uint64_t available = 0;
+
+    if (memory->backend->calls->free_memory(memory->backend, &available, error))
+        return error_status(error);
+    available = min_u64(available, at_least_zero(memory->backend->total_bytes, held(memory)));
+    counter_set(&memory->counters->memory_free, available);
+    memory->measured = min_u64(memory->ceiling, less_reserve(held(memory) + available));
+    publish(memory);
+    return STATUS_OK;
+}
+
+static uint64_t resolve(const struct backend *backend, uint64_t bytes, double share)
+{
+    if (share > 0)
+        return max_u64((uint64_t)(share * (double)backend->total_bytes), MIB);
+    return bytes ? bytes : UINT64_MAX;
+}
+
+enum status memory_start(struct memory *memory, struct backend *backend, struct counters *counters,
+                         struct helper *helper, const struct memory_limits *limits,
+                         struct error *error)
+{
+    *memory = (struct memory){
+        .backend = backend, .counters = counters, .helper = helper, .limits = *limits};
+    memory->ceiling = min_u64(less_reserve(backend->total_bytes),
+                              resolve(backend, limits->device_bytes, limits->device_share));
+    memory->trusted = memory->ceiling;
+    memory->limits.user_device_bytes =
+        resolve(backend, limits->user_device_bytes, limits->user_device_share);
+    list_init(&memory->slabs);
+    list_init(&memory->accounts);
+    counter_set(&counters->memory_total, backend->total_bytes);
+    return measure(memory, error);
+}
+
+static void free_arena(struct memory *memory, struct arena *arena)
+{
+    struct error error;
+
+    if (arena->base && memory->backend->calls->release(memory->backend, arena->base, &error))
+        log_line("%s", error.message);
+    memory->arena_bytes -= arena->bytes;
+    *arena = (struct arena){0};
+    publish(memory);
+}
+
+/* Frees idle arenas until `wanted` more bytes fit the budget, or none is left. */
+static void free_idle_arenas(struct memory *memory, uint64_t wanted)
+{
+    for (unsigned lane = LANES_MAX;
+         lane-- && wanted > at_least_zero(memory_budget(memory), held(memory));)
+        if (!memory->arenas[lane].busy)
+            free_arena(memory, &memory->arenas[lane]);
+}
+
+void memory_trim(struct memory *memory)
+{
+    free_idle_arenas(memory, UINT64_MAX);
+}
+
+void memory_refresh(struct memory *memory, uint64_t now_ns, bool regardless)
+{
+    const uint64_t periods = (now_ns - memory->measured_ns) / REFRESH_NS;
+    struct error error;
+
+    if (!periods && !regardless)
+        return;
+    memory->measured_ns = periods ? now_ns : memory->measured_ns;
+    for (uint64_t i = 0; i < periods && memory->trusted < memory->ceiling; i++)
+        memory->trusted = min_u64(2 * memory->trusted + GRANULE_BYTES, memory->ceiling);
+    /* A device that cannot say is lost, and the next batch finds that out. */
+    if (measure(memory, &error) == STATUS_OK && held(memory) > memory_budget(memory))
+        free_idle_arenas(memory, 1);
+}
+
+struct account *memory_open_account(struct memory *memory, uint32_t uid)
+{
+    struct account *account = NULL;
+
+    list_for_each (node, &memory->accounts)
+        if (container_of(node, struct account, link)->uid == uid)
+            account = container_of(node, struct account, link);
+    if (!account && (account = calloc(1, sizeof *account))) {
+        account->uid = uid;
+        list_init(&account->link);
+        list_append(&memory->accounts, &account->link);
+    }
+    if (account)
+        account->clients++;
+    return account;
+}
+
+void memory_close_account(struct account *account)
+{
+    if (account && --account->clients == 0) {
+        assert(account->bytes == 0 && !account->first);
+        list_remove(&account->link);
+        free(account);
+    }
+}
+
+enum status memory_check_size(const struct memory *memory, const char *what, uint64_t bytes,
+                              struct error *error)
+{
+    if (bytes > memory->ceiling)
+        return failure(error, STATUS_NO_MEMORY,
+                       "the %s needs %" PRIu64 " bytes of device memory, and the budget is %" PRIu64
+                       " at most",
+                       what, bytes, memory->ceiling);
+    if (bytes > memory->limits.user_device_bytes)
+        return failure(error, STATUS_QUOTA,
+                       "the %s needs %" PRIu64
+                       " bytes of device memory, and a user's quota is %" PRIu64,
+                       what, bytes, memory->limits.user_device_bytes);
+    return STATUS_OK;
+}
+
+static bool uses(const struct job *job, unsigned places, const struct region *slab)
+{
+    for (unsigned i = 0; i < places; i++)
+        if (job_places(job)[i].region == slab)
+            return true;
+    return false;
+}
+
+/* A job's slabs, each counted once. */
+struct survey {
+    uint64_t bytes;
+    uint64_t missing_bytes;
+    struct region *missing;
+    bool moving;
+};
+
+static struct survey survey_slabs(const struct job *job)
+{
+    struct survey survey = {0};
+
+    for (unsigned i = 0; i < job->place_count; i++) {
+        struct region *slab = job_places(job)[i].region;
+
+        if (!slab->is_slab || uses(job, i, slab))
+            continue;
+        survey.bytes += slab->size;
+        survey.moving |= slab->moving;
+        if (slab->place != SLAB_ON_DEVICE) {
+            survey.missing_bytes += slab->size;
+            survey.missing = slab;
+        }
+    }
+    return survey;
+}
+
+uint64_t memory_needed(const struct job *job)
+{
+    return job_least_bytes(job) + survey_slabs(job).bytes;
+}
+
+bool memory_has_slabs(const struct job *job)
+{
+    const struct survey survey = survey_slabs(job);
+
+    return !survey.missing && !survey.moving;
+}
+
+uint64_t memory_quota_left(const struct memory *memory, const struct account *account)
+{
+    return at_least_zero(memory->limits.user_device_bytes, account->bytes);
+}
+
+static void count_slab(struct memory *memory, struct region *slab)
+{
+    memory->slab_bytes += slab->size;
+    slab->account->bytes += slab->size;
+    list_append(&memory->slabs, &slab->recency);
+    publish(memory);
+}
+
+static void uncount_slab(struct memory *memory, struct region *slab)
+{
+    memory->slab_bytes -= slab->size;
+    slab->account->bytes -= slab->size;
+    list_remove(&slab->recency);
+    publish(memory);
+}
+
+static void start_move(struct memory *memory, struct region *slab, enum task task)
+{
+    if (task != TASK_SPILL)
+        count_slab(memory, slab);
+    slab->moving = true;
+    memory->moves++;
+    region_submit(memory->helper, slab, task);
+}
+
+/* Starts to spill the least recently used slab that can go, of one account unless that is NULL. */
+static enum verdict evict(struct memory *memory, const struct account *account,
+                          const struct job *job, uint64_t now_ns)
+{
+    struct region *victim = NULL;
+    bool running = false;
+
+    if (memory->moves)
+        return VERDICT_SOON;
+    list_for_each (node, &memory->slabs) {
+        struct region *slab = container_of(node, struct region, recency);
+
+        if (slab->users == 0)
+            return VERDICT_SOON; /* it is being dropped */
+        if (victim || (account && slab->account != account) || uses(job, job->place_count, slab))
+            continue;
+        running |= slab->running > 0;
+        victim = slab->running ? NULL : slab;
+    }
+    if (victim && now_ns >= memory->retry_ns) {
+        start_move(memory, victim, TASK_SPILL);
+        return VERDICT_SOON;
+    }
+    return running || (!victim && busy_arena_bytes(memory)) ? VERDICT_SOON : VERDICT_STUCK;
+}
+
+/* A user at their quota waits for their own jobs and spills their own slabs, and nobody else
+ * waits for that. */
+static bool fits_quota(struct memory *memory, struct account *account, const struct job *job,
+                       uint64_t wanted, uint64_t now_ns)
+{
+    uint64_t slab_bytes = 0;
+
+    if (account->first && account->first != job)
+        return false;
+    if (wanted <= memory_quota_left(memory, account))
+        return true;
+    account->first = job;
+    list_for_each (node, &memory->slabs) {
+        const struct region *slab = container_of(node, struct region, recency);
+
+        slab_bytes += slab->account == account ? slab->size : 0;
+    }
+    if (slab_bytes + wanted > memory->limits.user_device_bytes)
+        evict(memory, account, job, now_ns);
+    return false;
+}
+
+enum verdict memory_prepare(struct memory *memory, struct account *account, const struct job *job,
+                            uint64_t now_ns)
+{
+    const struct survey slabs = survey_slabs(job);
+    const uint64_t wanted = slabs.missing_bytes + job_least_bytes(job);
+    const uint64_t budget = memory_budget(memory);
+
+    if (slabs.moving)
+        return account->first ? VERDICT_STUCK : VERDICT_SOON;
+    if (wanted && slabs.bytes + job_least_bytes(job) > budget) {
+        account_stop_waiting(account, job);
+        return VERDICT_STUCK;
+    }
+    if (!fits_quota(memory, account, job, wanted, now_ns))
+        return VERDICT_STUCK;
+    if (wanted == 0)
+        return VERDICT_READY;
+    if (wanted > at_least_zero(budget, memory->slab_bytes))
+        return evict(memory, NULL, job, now_ns);
+    if (wanted > at_least_zero(budget, memory->slab_bytes + busy_arena_bytes(memory)))
+        return VERDICT_SOON;
+    if (now_ns < memory->retry_ns)
+        return VERDICT_STUCK;
+    if (!slabs.missing)
+        return VERDICT_READY;
+    if (!memory->moves) {
+        free_idle_arenas(memory, slabs.missing->size);
+        start_move(memory, slabs.missing, TASK_LOAD);
+    }
+    return VERDICT_SOON;
+}
+
+/* An even share lets every heavy lane have a batch, so that copies overlap kernels. */
+static uint64_t lane_share(const struct memory *memory)
+{
+    const uint64_t share =
+        at_least_zero(memory_budget(memory), memory->slab_bytes) / memory->backend->heavy_lanes;
+
+    return share < GRANULE_BYTES ? share : share / GRANULE_BYTES * GRANULE_BYTES;
+}
+
+uint64_t memory_batch_room(const struct memory *memory, uint64_t least)
+{
+    const uint64_t room =
+        at_least_zero(memory_budget(memory), memory->slab_bytes + busy_arena_bytes(memory));
+
+    return max_u64(least, min_u64(room, lane_share(memory)));
+}
+
+void memory_claim(struct memory *memory, struct account *account, const struct job *job)
+{
+    account->bytes += job_scratch_bytes(job);
+    for (unsigned i = 0; i < job->place_count; i++) {
+        struct region *slab = job_places(job)[i].region;
+
+        if (slab->is_slab) {
+            slab->running++;
+            list_remove(&slab->recency);
+            list_append(&memory->slabs, &slab->recency);
+        }
+    }
+}
+
+void memory_unclaim(struct account *account, const struct job *job)
+{
+    account->bytes -= job_scratch_bytes(job);
+    for (unsigned i = 0; i < job->place_count; i++)
+        job_places(job)[i].region->running -= job_places(job)[i].region->is_slab;
+}
+
+static void note_failure(struct memory *memory, const struct error *error, uint64_t now_ns)
+{
+    counter_add(&memory->counters->memory_failed_allocations, 1);
+    memcpy(memory->last_failure, error->message, sizeof memory->last_failure);
+    memory->retry_ns = now_ns + RETRY_NS;
+}
+
+/* The device has shown that it has less than it said. Half of what failed is trusted, or else
+ * `least`, which the failed job needs in all, so that others make way for it. */
+static void distrust(struct memory *memory, uint64_t failed_bytes, uint64_t least, uint64_t now_ns)
+{
+    memory_trim(memory);
+    memory_refresh(memory, now_ns, true);
+    memory->measured_ns = now_ns;
+    memory->trusted =
+        min_u64(memory_budget(memory), max_u64(held(memory) + failed_bytes / 2, least));
+    publish(memory);
+}
+
+static bool allocate_arena(struct memory *memory, struct arena *arena, uint64_t bytes,
+                           uint64_t now_ns)
+{
+    struct error error;
+
+    free_idle_arenas(memory, bytes);
+    assert(held(memory) + bytes <= memory_budget(memory));
+    if (memory->backend->calls->allocate(memory->backend, bytes, &arena->base, &error)) {
+        arena->base = NULL;
+        note_failure(memory, &error, now_ns);
+        return false;
+    }
+    arena->bytes = bytes;
+    memory->arena_bytes += bytes;
+    memory->retry_ns = 0;
+    publish(memory);
+    return true;
+}
+
+bool memory_take_arena(struct memory *memory, unsigned lane, uint64_t bytes, uint64_t least,
+                       uint64_t now_ns)
+{
+    struct arena *arena = &memory->arenas[lane];
+    uint64_t ample = GRANULE_BYTES;
+
+    if (bytes > arena->bytes) {
+        /* Mapping device memory holds up every job, so arenas grow seldom, by doubling. */
+        while (ample < bytes)
+            ample *= 2;
+        ample = min_u64(ample, memory_batch_room(memory, bytes));
+        free_arena(memory, arena);
+        if (!allocate_arena(memory, arena, ample, now_ns)) {
+            memory_trim(memory);
+            if (!allocate_arena(memory, arena, bytes, now_ns)) {
+                distrust(memory, bytes, least, now_ns);
+                return false;
+            }
+        }
+    }
+    arena->busy = bytes > 0;
+    return true;
+}
+
+void memory_adopt_slab(struct memory *memory, struct region *slab)
+{
+    start_move(memory, slab, TASK_MAP);
+}
+
+void memory_slab_moved(struct memory *memory, struct region *slab, uint64_t now_ns)
+{
+    const bool failed = slab->error.status != STATUS_OK;
+
+    slab->moving = false;
+    memory->moves--;
+    /* That says nothing of the device, and is not worth trying again. */
+    slab->refused = slab->is_state && slab->task == TASK_LOAD && slab->error.status == STATUS_QUOTA;
+    if (failed && !slab->refused)
+        note_failure(memory, &slab->error, now_ns);
+    if (!failed && slab->task != TASK_MAP)
+        counter_add(slab->task == TASK_SPILL ? &memory->counters->buffers_spills
+                                             : &memory->counters->buffers_loads,
+                    1);
+    if (!failed)
+        slab->place = slab->task == TASK_SPILL ? SLAB_ON_HOST : SLAB_ON_DEVICE;
+    if (slab->task == TASK_SPILL ? !failed : failed)
+        uncount_slab(memory, slab);
+    if (failed && slab->task == TASK_LOAD && !slab->refused)
+        distrust(memory, slab->size, slab->size, now_ns);
+}
+
+void memory_slab_dropped(struct memory *memory, struct region *slab)
+{
+    if (!list_is_empty(&slab->recency))
+        uncount_slab(memory, slab);
+}

@@ -1,0 +1,152 @@
+#include "daemon/worker/memory/region.h"
+
+#include "daemon/log.h"
+#include "daemon/worker/memory/pins.h"
+#include "proto/util/shm.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+static enum status map_region(struct region *region, struct backend *backend, struct error *error)
+{
+    void *host = NULL;
+    struct error cause;
+
+    if (shm_map(region->fd, region->size, &host, error))
+        return error_status(error);
+    region->host = host;
+    if (region->pin && pins_make(region, backend, &cause))
+        log_line("a region of %" PRIu64 " bytes stays unpinned: %s", region->size, cause.message);
+    return STATUS_OK;
+}
+
+static void unmap_region(struct region *region, struct backend *backend)
+{
+    struct error error;
+
+    /* If CUDA still knew these addresses, it would take the next mapping there for this one. */
+    if (region->device && pins_undo(region, backend, &error))
+        log_line("a region of %" PRIu64 " bytes stays mapped: %s", region->size, error.message);
+    else
+        shm_unmap(region->host, region->size);
+}
+
+/* Gives the supervisor the slab's new home, and waits until it has let go of the old one. Before
+ * that a new worker would find the old one, so the old one must not change or go. */
+static enum status record_move(const struct region *slab, enum slab_place place, int fd,
+                               struct error *error)
+{
+    struct message message = {.type = MESSAGE_MOVED,
+                              .session = slab->session,
+                              .slab = slab->handle,
+                              .slab_size = slab->size,
+                              .is_state = slab->is_state,
+                              .place = place};
+    struct wire_fds fds = {.fds = {fd}, .count = fd >= 0};
+
+    if (channel_send(LEDGER_FD, &message, &fds, 0) < 0)
+        return failure_errno(error, "cannot record a move");
+    if (channel_receive(LEDGER_FD, &message, &fds, 0) <= 0)
+        return failure(error, STATUS_DISCONNECTED, "the supervisor has gone");
+    return message.status ? failure(error, message.status, "%s", message.text) : STATUS_OK;
+}
+
+static void unmap_slab(const struct region *slab, struct backend *backend, uint8_t **device)
+{
+    struct error error;
+
+    if (*device && backend->calls->unmap_slab(backend, slab->size, *device, &error))
+        log_line("a slab of %" PRIu64 " bytes stays mapped: %s", slab->size, error.message);
+    *device = NULL;
+}
+
+static enum status load(struct region *slab, struct backend *backend, struct error *error)
+{
+    uint8_t *device = NULL;
+    void *spilled = NULL;
+    int fd = -1;
+
+    /* A slab that was never used has nothing spilled, and becomes zeros. */
+    bool failed = (slab->fd >= 0 && shm_map(slab->fd, slab->size, &spilled, error)) ||
+                  backend->calls->map_slab(backend, slab->size, &fd, &device, error) ||
+                  backend->calls->copy_now(backend, device, spilled, slab->size, error) ||
+                  record_move(slab, SLAB_ON_DEVICE, fd, error);
+
+    shm_unmap(spilled, slab->size);
+    fd_close(&fd);
+    if (failed) {
+        unmap_slab(slab, backend, &device);
+        return error_status(error);
+    }
+    fd_close(&slab->fd);
+    slab->device = device;
+    return STATUS_OK;
+}
+
+static enum status spill(struct region *slab, struct backend *backend, struct error *error)
+{
+    void *host = NULL;
+    int fd = -1;
+    enum status status = shm_create("cubatch-spill", slab->size, &fd, error);
+
+    /* Making the pages first is faster, and a lack of them is then an error and not a fault. */
+    if (!status && fallocate(fd, 0, 0, (off_t)slab->size) < 0 && errno != EOPNOTSUPP)
+        status = failure_errno(error, "cannot get host memory to spill to");
+    if (!status && (shm_map(fd, slab->size, &host, error) ||
+                    backend->calls->copy_now(backend, host, slab->device, slab->size, error) ||
+                    record_move(slab, SLAB_ON_HOST, fd, error)))
+        status = error_status(error);
+    shm_unmap(host, slab->size);
+    if (status) {
+        fd_close(&fd);
+        return status;
+    }
+    unmap_slab(slab, backend, &slab->device);
+    slab->fd = fd;
+    return STATUS_OK;
+}
+
+static void drop_slab(struct region *slab, struct backend *backend)
+{
+    struct error error;
+
+    /* So that the memory is free by the time it is counted free. Failing that, the supervisor
+     * closes its descriptor a moment later. */
+    if (slab->device)
+        (void)record_move(slab, SLAB_UNUSED, -1, &error);
+    unmap_slab(slab, backend, &slab->device);
+}
+
+void region_submit(struct helper *helper, struct region *region, enum task task)
+{
+    region->task = task;
+    region->users += task != TASK_DROP;
+    region->chore.needs_quiet = task == TASK_DROP && !region->is_slab && region->device;
+    region->chore.run = region_do_task;
+    helper_submit(helper, &region->chore);
+}
+
+void region_do_task(struct chore *chore, struct backend *backend)
+{
+    struct region *region = container_of(chore, struct region, chore);
+    struct error *error = &region->error;
+
+    switch (region->task) {
+    case TASK_MAP:
+        error->status = region->is_slab
+                            ? backend->calls->map_slab(backend, region->size, &region->fd,
+                                                       &region->device, error)
+                            : map_region(region, backend, error);
+        fd_close(&region->fd);
+        break;
+    case TASK_LOAD:
+        error->status = load(region, backend, error);
+        break;
+    case TASK_SPILL:
+        error->status = spill(region, backend, error);
+        break;
+    case TASK_DROP:
+        (region->is_slab ? drop_slab : unmap_region)(region, backend);
+        fd_close(&region->fd);
+    }
+}

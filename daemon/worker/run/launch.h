@@ -1,0 +1,19 @@
+/* A job that launches a user's kernel as it is, with a grid, a block and arguments. */
+#ifndef DAEMON_WORKER_RUN_LAUNCH_H
+#define DAEMON_WORKER_RUN_LAUNCH_H
+
+#include "daemon/worker/run/job.h"
+
+/* Copies the job's launch block out of its region, and checks it against the kernel's parameters
+ * and what the client owns. May set the job's `launch` even if it fails. */
+enum status launch_prepare(struct job *job, const struct ring_job *entry,
+                           const struct holdings *holdings, struct error *error);
+
+/* Whether the GPU takes its grid and block. The kernel has loaded. */
+enum status launch_check_shape(const struct job *job, struct error *error);
+
+/* The job's slabs are on the device. */
+enum status launch_enqueue(const struct job *job, struct backend *backend, unsigned lane,
+                           struct error *error);
+
+#endif

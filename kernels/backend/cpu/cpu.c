@@ -1,0 +1,302 @@
+/* The CPU backend: device memory is the heap, and a lane is a thread with a list of commands. */
+#include "kernels/backend/backend.h"
+
+#include "kernels/steps/step.h"
+#include "proto/util/list.h"
+#include "proto/util/shm.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/sysinfo.h>
+
+#define LIGHT_LANES 2U
+#define HEAVY_LANES_MAX 18U
+
+struct command {
+    bool is_copy;
+    struct row_choice choice; /* of a copy's rows, if it has a count */
+    union {
+        struct copy copy;
+        struct launch launch;
+    };
+};
+
+struct lane {
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool stopping;
+    atomic_bool running; /* while it is set, the commands are the thread's */
+    int done_fd;
+    struct command *commands;
+    size_t count;
+    size_t capacity;
+};
+
+struct cpu {
+    struct backend backend;
+    unsigned lane_count;
+    struct lane lanes[LANES_MAX];
+};
+
+static struct lane *lane_of(struct backend *backend, unsigned index)
+{
+    return &container_of(backend, struct cpu, backend)->lanes[index];
+}
+
+static void run_command(const struct command *command)
+{
+    if (command->is_copy) {
+        const struct copy *copy = &command->copy;
+        const struct row_choice *choice = &command->choice;
+
+        for (uint64_t i = 0; i < (choice->count ? 2 * (uint64_t)choice->count : copy->rows); i++) {
+            const uint64_t row = choice->count ? row_choice_pick(choice, (uint32_t)i) : i;
+
+            if (row != NO_ROW)
+                memcpy(copy->to + row * copy->to_pitch, copy->from + row * copy->from_pitch,
+                       copy->row_bytes);
+        }
+        return;
+    }
+    const struct step_kind *kind = step_kinds[command->launch.step];
+
+    for (uint64_t i = 0; i < command->launch.op_count; i++)
+        kind->run_on_cpu((const uint8_t *)command->launch.ops + i * kind->op_size);
+}
+
+static void *run_lane(void *argument)
+{
+    struct lane *lane = argument;
+
+    for (;;) {
+        pthread_mutex_lock(&lane->lock);
+        while (!atomic_load(&lane->running) && !lane->stopping)
+            pthread_cond_wait(&lane->changed, &lane->lock);
+        pthread_mutex_unlock(&lane->lock);
+        if (!atomic_load(&lane->running))
+            return NULL;
+        for (size_t i = 0; i < lane->count; i++)
+            run_command(&lane->commands[i]);
+        lane->count = 0;
+        atomic_store(&lane->running, false);
+        event_raise(lane->done_fd);
+    }
+}
+
+static enum status append(struct lane *lane, struct command command, struct error *error)
+{
+    if (lane->count == lane->capacity) {
+        size_t capacity = max_u64(2 * lane->capacity, 16);
+        struct command *commands = reallocarray(lane->commands, capacity, sizeof *commands);
+
+        if (!commands)
+            return failure_memory(error);
+        lane->commands = commands;
+        lane->capacity = capacity;
+    }
+    lane->commands[lane->count++] = command;
+    return STATUS_OK;
+}
+
+static enum status cpu_copy(struct backend *backend, unsigned lane, const struct copy *copy,
+                            struct error *error)
+{
+    return append(lane_of(backend, lane), (struct command){.is_copy = true, .copy = *copy}, error);
+}
+
+static enum status cpu_copy_rows(struct backend *backend, unsigned lane, const struct copy *copy,
+                                 const struct row_choice *choice, struct error *error)
+{
+    return append(lane_of(backend, lane),
+                  (struct command){.is_copy = true, .choice = *choice, .copy = *copy}, error);
+}
+
+static enum status cpu_launch(struct backend *backend, unsigned lane, const struct launch *launch,
+                              struct error *error)
+{
+    return append(lane_of(backend, lane), (struct command){.launch = *launch}, error);
+}
+
+static void cpu_flush(struct backend *backend, unsigned index)
+{
+    struct lane *lane = lane_of(backend, index);
+
+    pthread_mutex_lock(&lane->lock);
+    atomic_store(&lane->running, true);
+    pthread_mutex_unlock(&lane->lock);
+    pthread_cond_signal(&lane->changed);
+}
+
+static enum status cpu_poll(struct backend *backend, unsigned lane, bool *done, struct error *error)
+{
+    (void)error;
+    *done = !atomic_load(&lane_of(backend, lane)->running);
+    return STATUS_OK;
+}
+
+/* The kernel's own figure for free memory leaves out its caches, and so says little. */
+static enum status cpu_free_memory(struct backend *backend, uint64_t *bytes, struct error *error)
+{
+    (void)error;
+    *bytes = backend->total_bytes;
+    return STATUS_OK;
+}
+
+static enum status cpu_allocate(struct backend *backend, uint64_t size, uint8_t **device,
+                                struct error *error)
+{
+    (void)backend;
+    *device = malloc(size);
+    if (!*device)
+        return failure(error, STATUS_NO_MEMORY, "cannot allocate %" PRIu64 " bytes", size);
+    return STATUS_OK;
+}
+
+static enum status cpu_release(struct backend *backend, uint8_t *device, struct error *error)
+{
+    (void)backend, (void)error;
+    free(device);
+    return STATUS_OK;
+}
+
+static enum status cpu_map_slab(struct backend *backend, uint64_t size, int *fd, uint8_t **device,
+                                struct error *error)
+{
+    void *memory = NULL;
+
+    (void)backend;
+    if ((*fd < 0 && shm_create("cubatch-slab", size, fd, error)) ||
+        shm_map(*fd, size, &memory, error))
+        return error_status(error);
+    *device = memory;
+    return STATUS_OK;
+}
+
+static enum status cpu_unmap_slab(struct backend *backend, uint64_t size, uint8_t *device,
+                                  struct error *error)
+{
+    (void)backend, (void)error;
+    shm_unmap(device, size);
+    return STATUS_OK;
+}
+
+static enum status cpu_copy_now(struct backend *backend, uint8_t *to, const uint8_t *from,
+                                uint64_t size, struct error *error)
+{
+    (void)backend, (void)error;
+    if (from)
+        memcpy(to, from, size);
+    else
+        memset(to, 0, size);
+    return STATUS_OK;
+}
+
+static enum status cpu_pin(struct backend *backend, uint8_t *host, uint64_t size, uint8_t **device,
+                           struct error *error)
+{
+    (void)backend, (void)size, (void)error;
+    *device = host;
+    return STATUS_OK;
+}
+
+static enum status cpu_unpin(struct backend *backend, uint8_t *host, struct error *error)
+{
+    (void)backend, (void)host, (void)error;
+    return STATUS_OK;
+}
+
+static void cpu_close(struct backend *backend)
+{
+    struct cpu *cpu = container_of(backend, struct cpu, backend);
+
+    for (unsigned i = 0; i < cpu->lane_count; i++) {
+        struct lane *lane = &cpu->lanes[i];
+
+        pthread_mutex_lock(&lane->lock);
+        lane->stopping = true;
+        pthread_mutex_unlock(&lane->lock);
+        pthread_cond_signal(&lane->changed);
+        pthread_join(lane->thread, NULL);
+        free(lane->commands);
+    }
+    fd_close(&backend->done_fd);
+    free(cpu);
+}
+
+static const struct backend_calls calls = {
+    .close = cpu_close,
+    .free_memory = cpu_free_memory,
+    .allocate = cpu_allocate,
+    .release = cpu_release,
+    .map_slab = cpu_map_slab,
+    .unmap_slab = cpu_unmap_slab,
+    .copy_now = cpu_copy_now,
+    .pin = cpu_pin,
+    .unpin = cpu_unpin,
+    .copy = cpu_copy,
+    .copy_rows = cpu_copy_rows,
+    .launch = cpu_launch,
+    .flush = cpu_flush,
+    .poll = cpu_poll,
+};
+
+static unsigned count_cores(void)
+{
+    cpu_set_t allowed;
+
+    /* The call fails on a machine with more cores than the set holds. */
+    if (sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+        return LANES_MAX;
+    return (unsigned)CPU_COUNT(&allowed);
+}
+
+enum status backend_open_cpu(struct backend **backend, struct error *error)
+{
+    struct sysinfo machine;
+
+    if (sysinfo(&machine) < 0)
+        return failure_errno(error, "cannot read the size of memory");
+    struct cpu *cpu = calloc(1, sizeof *cpu);
+    if (!cpu)
+        return failure_memory(error);
+    cpu->backend = (struct backend){
+        .calls = &calls,
+        .choice = BACKEND_CPU,
+        .device_name = "CPU",
+        /* The clients' regions and everything else need the other half. */
+        .total_bytes = (uint64_t)machine.totalram * machine.mem_unit / 2,
+        .light_lanes = LIGHT_LANES,
+        .heavy_lanes = (unsigned)min_u64(count_cores(), HEAVY_LANES_MAX),
+        /* Batches are what runs side by side here, so they are kept small. */
+        .batch_bytes = 4 * MIB,
+        .pin_bytes = PIN_BYTES,
+        /* A spinning scheduler would take a core from the lanes. */
+        .spin_ns = 0,
+        .done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+    };
+
+    int failed = cpu->backend.done_fd < 0 ? errno : 0;
+    while (!failed && cpu->lane_count < LIGHT_LANES + cpu->backend.heavy_lanes) {
+        struct lane *lane = &cpu->lanes[cpu->lane_count];
+
+        *lane = (struct lane){.lock = PTHREAD_MUTEX_INITIALIZER,
+                              .changed = PTHREAD_COND_INITIALIZER,
+                              .done_fd = cpu->backend.done_fd};
+        failed = pthread_create(&lane->thread, NULL, run_lane, lane);
+        cpu->lane_count += !failed;
+    }
+    if (failed) {
+        cpu_close(&cpu->backend);
+        errno = failed;
+        return failure_errno(error, "cannot start the CPU backend's threads");
+    }
+    *backend = &cpu->backend;
+    return STATUS_OK;
+}

@@ -1,0 +1,262 @@
+/* The CUDA backend: a lane is a stream. Every failure is returned; none is fatal here. */
+#include "kernels/backend/cuda/cuda.cuh"
+#include "kernels/backend/cuda/tiles.cuh"
+
+#include <cstdio>
+#include <cstdlib>
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace
+{
+
+status cuda_free_memory(backend *, uint64_t *bytes, error *error)
+{
+    size_t available = 0;
+    size_t total = 0;
+    const status status = check(cudaMemGetInfo(&available, &total), "cudaMemGetInfo", error);
+
+    *bytes = available;
+    return status;
+}
+
+status cuda_unpin(backend *base, uint8_t *host, error *error)
+{
+    const status status = enter_thread(base, error);
+
+    return status ? status : check(cudaHostUnregister(host), "cudaHostUnregister", error);
+}
+
+/* Pinning stalls every launch in the process, ten times as long if it has pages to fault in. */
+void fault_in(uint8_t *host, uint64_t size)
+{
+#ifdef MADV_POPULATE_WRITE
+    if (madvise(host, size, MADV_POPULATE_WRITE) == 0)
+        return;
+#endif
+    for (uint64_t at = 0; at < size; at += 4 * KIB)
+        (void)*static_cast<volatile uint8_t *>(host + at);
+}
+
+status cuda_pin(backend *base, uint8_t *host, uint64_t size, uint8_t **device, error *error)
+{
+    status status = enter_thread(base, error);
+
+    if (status)
+        return status;
+    fault_in(host, size);
+    status = check(cudaHostRegister(host, size, cudaHostRegisterMapped), "cudaHostRegister", error);
+    if (status)
+        return status;
+    status = check(cudaHostGetDevicePointer(device, host, 0), "cudaHostGetDevicePointer", error);
+    if (status && cuda_unpin(base, host, error))
+        return error_status(error);
+    return status;
+}
+
+status cuda_copy(backend *base, unsigned lane, const copy *copy, error *error)
+{
+    const Cuda &cuda = cuda_of(base);
+    const cudaStream_t stream = take_stream(base, lane);
+    const cudaMemcpyKind kind = cudaMemcpyDefault;
+    cudaError_t result = cudaSuccess;
+
+    if (copy->rows > 1 && max_u64(copy->to_pitch, copy->from_pitch) <= cuda.pitch_max)
+        return check(cudaMemcpy2DAsync(copy->to, copy->to_pitch, copy->from, copy->from_pitch,
+                                       copy->row_bytes, copy->rows, kind, stream),
+                     "cudaMemcpy2DAsync", error);
+    for (uint64_t row = 0; row < copy->rows && result == cudaSuccess; row++)
+        result =
+            cudaMemcpyAsync(copy->to + row * copy->to_pitch, copy->from + row * copy->from_pitch,
+                            copy->row_bytes, kind, stream);
+    return check(result, "cudaMemcpyAsync", error);
+}
+
+status cuda_copy_now(backend *base, uint8_t *to, const uint8_t *from, uint64_t size, error *error)
+{
+    status status = enter_thread(base, error);
+
+    if (!status)
+        status =
+            check(from ? cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, cudaStreamPerThread)
+                       : cudaMemsetAsync(to, 0, size, cudaStreamPerThread),
+                  "starting a copy", error);
+    return status ? status : check(cudaStreamSynchronize(cudaStreamPerThread), "copying", error);
+}
+
+status cuda_launch(backend *base, unsigned lane, const launch *work, error *error)
+{
+    static constexpr struct {
+        cudaError_t (*start)(const launch &, cudaStream_t);
+        const char *what;
+    } launchers[] = {
+#define X(name, ...) {name##_launch, "launching " #name},
+        STEP_TABLE(X)
+#undef X
+            {nullptr, "launching a user's kernel"},
+        {fused_launch, "launching convert with resize"},
+    };
+    static_assert(sizeof launchers / sizeof launchers[0] == STEP_COUNT, "one for each");
+    const auto &launcher = launchers[work->step];
+    Express &express = cuda_of(base).express[lane];
+
+    return check(work->is_alone && express.suits(*work)
+                     ? express.start(*work)
+                     : launcher.start(*work, take_stream(base, lane)),
+                 launcher.what, error);
+}
+
+/* A stream starts its work as it is given. */
+void cuda_flush(backend *, unsigned)
+{
+}
+
+status cuda_poll(backend *base, unsigned lane, bool *done, error *error)
+{
+    Express &express = cuda_of(base).express[lane];
+    const cudaError_t result =
+        express.is_busy() ? express.poll() : cudaStreamQuery(cuda_of(base).streams[lane]);
+
+    *done = result == cudaSuccess;
+    return result == cudaErrorNotReady ? STATUS_OK : check(result, "running a batch", error);
+}
+
+void cuda_close(backend *base)
+{
+    Cuda &cuda = cuda_of(base);
+
+    /* What cannot be destroyed belongs to a lost context, which ends with the process. */
+    for (unsigned lane = 0; lane < LANES && cuda.streams[lane]; lane++)
+        if (cuda.express[lane].close() != cudaSuccess ||
+            cudaStreamDestroy(cuda.streams[lane]) != cudaSuccess)
+            break;
+    free(base);
+}
+
+constexpr backend_calls calls = {
+    cuda_close,    cuda_free_memory, cuda_allocate, cuda_release, cuda_map_slab,  cuda_unmap_slab,
+    cuda_copy_now, cuda_pin,         cuda_unpin,    cuda_copy,    cuda_copy_rows, cuda_launch,
+    cuda_flush,    cuda_poll,        cuda_load,     cuda_unload,  cuda_call};
+
+/* Compiled like the steps, so it runs on exactly the GPUs that they run on. */
+__global__ void probe_kernel()
+{
+}
+
+status find_device(unsigned device, bool *absent, error *error)
+{
+    int count = 0;
+    int driver = 0;
+
+    /* Both count only before the first call. A step would wait for a user's kernel if their streams
+     * shared one of the usual 8 queues, or if its code were loaded at its first launch. More queues
+     * make a fault slower: 16 take twice as long as 10. */
+    static_assert(LANES == 10, "a queue for each");
+    if (setenv("CUDA_DEVICE_MAX_CONNECTIONS", "10", 0) < 0 ||
+        setenv("CUDA_MODULE_LOADING", "EAGER", 1) < 0)
+        return failure_memory(error);
+
+    const cudaError_t result = cudaGetDeviceCount(&count);
+
+    *absent = result == cudaErrorNoDevice || result == cudaErrorInsufficientDriver ||
+              result == cudaErrorStubLibrary;
+    if (result == cudaErrorInsufficientDriver && cudaDriverGetVersion(&driver) == cudaSuccess) {
+        if (driver == 0)
+            return failure(error, STATUS_DEVICE, "the driver's libcuda.so.1 is not installed");
+        return failure(error, STATUS_DEVICE,
+                       "the driver supports CUDA %d.%d, but this build needs %d.0", driver / 1000,
+                       driver % 1000 / 10, CUDART_VERSION / 1000);
+    }
+    if (result != cudaSuccess)
+        return check(result, "starting CUDA", error);
+    if (device >= static_cast<unsigned>(count))
+        return failure(error, STATUS_DEVICE, "there is no device %u: CUDA sees %d, numbered from 0",
+                       device, count);
+    return STATUS_OK;
+}
+
+status start(Cuda &cuda, error *error)
+{
+    cudaDeviceProp properties;
+    int driver = 0;
+    int low = 0;
+    int high = 0;
+    status status = check(cudaSetDevice(cuda.device), "creating the context", error);
+
+    if (!status)
+        status =
+            check(cudaGetDeviceProperties(&properties, cuda.device), "reading the device", error);
+    if (!status)
+        status = check(cudaDeviceGetStreamPriorityRange(&low, &high), "reading priorities", error);
+    if (!status)
+        status = check(cudaDriverGetVersion(&driver), "reading the driver's version", error);
+    for (unsigned lane = 0; lane < LANES && !status; lane++)
+        status = check(cudaStreamCreateWithPriority(&cuda.streams[lane], cudaStreamNonBlocking,
+                                                    lane < LIGHT_LANES ? high : low),
+                       "creating a stream", error);
+    for (unsigned lane = 0; lane < LIGHT_LANES && !status; lane++)
+        if (properties.canUseHostPointerForRegisteredMem)
+            status = check(cuda.express[lane].open(cuda.device, cuda.streams[lane]),
+                           "making a mailbox", error);
+    if (status)
+        return status;
+    snprintf(cuda.device_name, sizeof cuda.device_name, "%.127s", properties.name);
+    cuda.architecture = static_cast<unsigned>(10 * properties.major + properties.minor);
+    cuda.shared_bytes_max = static_cast<int>(properties.sharedMemPerBlockOptin);
+    cuda.pin_bytes = properties.canUseHostPointerForRegisteredMem ? PIN_BYTES : 0;
+    cuda.pitch_max = properties.memPitch;
+    cuda.total_bytes = properties.totalGlobalMem;
+    cuda.driver_version = static_cast<unsigned>(driver);
+    cuda.runtime_version = CUDART_VERSION;
+
+    probe_kernel<<<1, 1, 0, cuda.streams[0]>>>();
+    const cudaError_t launched = cudaGetLastError();
+    if (launched == cudaErrorNoKernelImageForDevice)
+        return failure(error, STATUS_DEVICE,
+                       "this build has no code for the %s: add %d%d to CMAKE_CUDA_ARCHITECTURES",
+                       cuda.device_name, properties.major, properties.minor);
+    return check(launched ? launched : cudaStreamSynchronize(cuda.streams[0]),
+                 "running a first kernel", error);
+}
+
+} // namespace
+
+void backend_warm_up_cuda()
+{
+    bool absent = false;
+    error unused;
+
+    /* A failure comes again when the backend is opened. */
+    (void)find_device(0, &absent, &unused);
+}
+
+status backend_open_cuda(unsigned device, backend **opened, bool *absent, error *error)
+{
+    status status = find_device(device, absent, error);
+
+    if (status)
+        return status;
+    Cuda *cuda = static_cast<Cuda *>(calloc(1, sizeof(Cuda)));
+    if (!cuda)
+        return failure_memory(error);
+    cuda->calls = &calls;
+    cuda->choice = BACKEND_CUDA;
+    cuda->light_lanes = LIGHT_LANES;
+    cuda->heavy_lanes = HEAVY_LANES;
+    cuda->user_lanes = USER_LANES;
+    cuda->can_hang = true;
+    cuda->express_jobs = EXPRESS_ITEMS_MAX;
+    cuda->batch_bytes = 8 * MIB;
+    cuda->resident_shift = 6;
+    cuda->one_lane_suffices = true;
+    cuda->spin_ns = 200000;
+    cuda->done_fd = -1;
+    cuda->device = static_cast<int>(device);
+
+    status = start(*cuda, error);
+    if (status)
+        cuda_close(cuda);
+    else
+        *opened = cuda;
+    return status;
+}

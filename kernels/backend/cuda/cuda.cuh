@@ -1,0 +1,71 @@
+/* What the CUDA backend's files share. */
+#ifndef KERNELS_BACKEND_CUDA_CUDA_CUH
+#define KERNELS_BACKEND_CUDA_CUDA_CUH
+
+#include <cassert>
+
+extern "C" {
+#include "kernels/backend/backend.h"
+#include "proto/bounds.h"
+}
+
+#include "kernels/backend/cuda/persistent.cuh"
+
+#include <cuda_runtime.h>
+
+/* Two run while the third is being refilled. */
+constexpr unsigned LIGHT_LANES = 3;
+/* One uploads while one computes and one downloads, and the fourth is being refilled. */
+constexpr unsigned HEAVY_LANES = 4;
+constexpr unsigned USER_LANES = 3;
+constexpr unsigned LANES = LIGHT_LANES + HEAVY_LANES + USER_LANES;
+
+struct Cuda : backend {
+    int device;
+    uint64_t pitch_max;
+    int shared_bytes_max;
+    cudaStream_t streams[LANES];
+    Express express[LANES]; /* open on the light ones */
+};
+
+inline Cuda &cuda_of(backend *base)
+{
+    return *static_cast<Cuda *>(base);
+}
+
+/* For anything that is to go on a lane in the ordinary way. */
+inline cudaStream_t take_stream(backend *base, unsigned lane)
+{
+    cuda_of(base).express[lane].dismiss();
+    return cuda_of(base).streams[lane];
+}
+
+inline status check(cudaError_t result, const char *what, error *error)
+{
+    if (result == cudaSuccess)
+        return STATUS_OK;
+    /* Clears an error that is not sticky. A sticky one comes back from the next poll. */
+    (void)cudaGetLastError();
+
+    const status status = result == cudaErrorMemoryAllocation ? STATUS_NO_MEMORY : STATUS_DEVICE;
+    return failure(error, status, "%s: %s (%s)", what, cudaGetErrorString(result),
+                   cudaGetErrorName(result));
+}
+
+/* The current device is a property of the thread. */
+inline status enter_thread(backend *base, error *error)
+{
+    return check(cudaSetDevice(cuda_of(base).device), "cudaSetDevice", error);
+}
+
+status cuda_allocate(backend *base, uint64_t size, uint8_t **device, error *error);
+status cuda_release(backend *base, uint8_t *device, error *error);
+status cuda_map_slab(backend *base, uint64_t size, int *fd, uint8_t **device, error *error);
+status cuda_unmap_slab(backend *base, uint64_t size, uint8_t *device, error *error);
+status cuda_copy_rows(backend *base, unsigned lane, const copy *plane, const row_choice *choice,
+                      error *error);
+status cuda_load(backend *base, const void *image, const char *symbol, module *made, error *error);
+status cuda_unload(backend *base, const module *loaded, error *error);
+status cuda_call(backend *base, unsigned lane, const call *call, error *error);
+
+#endif

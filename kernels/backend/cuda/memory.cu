@@ -1,0 +1,106 @@
+/* Device memory, by the driver's virtual memory calls. Unlike cudaFree, they do not wait for the
+ * kernels that are running. */
+#include "kernels/backend/cuda/driver.cuh"
+
+namespace
+{
+
+constexpr CUmemAllocationHandleType BY_DESCRIPTOR = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+
+status map(CUmemGenericAllocationHandle memory, CUmemLocation location, uint64_t size,
+           CUdeviceptr *address, error *error)
+{
+    const CUmemAccessDesc access = {location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    status status = CALL(cuMemAddressReserve, address, size, SLAB_GRANULE_BYTES, 0, 0);
+
+    if (status)
+        return status;
+    status = CALL(cuMemMap, *address, size, 0, memory, 0);
+    if (!status) {
+        status = CALL(cuMemSetAccess, *address, size, &access, 1);
+        if (status && CALL(cuMemUnmap, *address, size))
+            return error_status(error);
+    }
+    return status && CALL(cuMemAddressFree, *address, size) ? error_status(error) : status;
+}
+
+/* Makes the memory unless `*fd` is it already. A NULL `fd` is for memory that ends with us. */
+status create_and_map(backend *base, uint64_t size, int *fd, uint8_t **device, error *error)
+{
+    CUmemGenericAllocationHandle memory = 0;
+    CUmemAllocationProp properties = {};
+    CUdeviceptr address = 0;
+
+    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.requestedHandleTypes = fd ? BY_DESCRIPTOR : CU_MEM_HANDLE_TYPE_NONE;
+    properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+    properties.location.id = cuda_of(base).device;
+
+    const bool is_new = !fd || *fd < 0;
+    status status = is_new ? CALL(cuMemCreate, &memory, size, &properties, 0)
+                           : CALL(cuMemImportFromShareableHandle, &memory,
+                                  reinterpret_cast<void *>(intptr_t{*fd}), BY_DESCRIPTOR);
+    if (status)
+        return status;
+    if (is_new && fd)
+        status = CALL(cuMemExportToShareableHandle, fd, memory, BY_DESCRIPTOR, 0);
+    if (!status)
+        status = map(memory, properties.location, size, &address, error);
+    /* The mapping and the descriptor each keep the memory without the handle. */
+    if (CALL(cuMemRelease, memory))
+        return error_status(error);
+    if (!status)
+        *device = reinterpret_cast<uint8_t *>(address);
+    return status;
+}
+
+/* Some virtual GPUs lack it, and can still run jobs. */
+bool has_virtual_memory(backend *base)
+{
+    int supported = 0;
+
+    return driver().complete &&
+           driver().cuDeviceGetAttribute(&supported,
+                                         CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
+                                         cuda_of(base).device) == CUDA_SUCCESS &&
+           supported;
+}
+
+} // namespace
+
+status cuda_allocate(backend *base, uint64_t size, uint8_t **device, error *error)
+{
+    /* A small block would waste most of a granule, and hide a stray read from a memory checker. */
+    if (size <= SLAB_GRANULE_BYTES / 2 || !has_virtual_memory(base))
+        return check(cudaMalloc(device, size), "cudaMalloc", error);
+    return create_and_map(base, round_up(max_u64(size, 1), SLAB_GRANULE_BYTES), nullptr, device,
+                          error);
+}
+
+status cuda_release(backend *base, uint8_t *device, error *error)
+{
+    CUdeviceptr start = 0;
+    size_t size = 0;
+
+    if (has_virtual_memory(base) &&
+        CALL(cuMemGetAddressRange, &start, &size, reinterpret_cast<CUdeviceptr>(device)))
+        return error_status(error);
+    if (size < SLAB_GRANULE_BYTES)
+        return check(cudaFree(device), "cudaFree", error);
+    return cuda_unmap_slab(base, size, device, error);
+}
+
+status cuda_map_slab(backend *base, uint64_t size, int *fd, uint8_t **device, error *error)
+{
+    return enter_driver(base, error) ? error_status(error)
+                                     : create_and_map(base, size, fd, device, error);
+}
+
+status cuda_unmap_slab(backend *base, uint64_t size, uint8_t *device, error *error)
+{
+    const CUdeviceptr address = reinterpret_cast<CUdeviceptr>(device);
+
+    if (enter_thread(base, error) || CALL(cuMemUnmap, address, size))
+        return error_status(error);
+    return CALL(cuMemAddressFree, address, size);
+}

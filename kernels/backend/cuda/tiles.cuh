@@ -1,0 +1,160 @@
+/* How kernels find their work in a table of ops. */
+#ifndef KERNELS_BACKEND_CUDA_TILES_CUH
+#define KERNELS_BACKEND_CUDA_TILES_CUH
+
+#include "kernels/backend/op.h"
+
+#include <cuda_runtime.h>
+
+constexpr unsigned BLOCK_THREADS = 256;
+constexpr unsigned WARP_THREADS = 32;
+constexpr unsigned WHOLE_WARP = 0xFFFFFFFF;
+
+#define X(name, ...) cudaError_t name##_launch(const launch &work, cudaStream_t stream);
+STEP_TABLE(X)
+X(fused, )
+#undef X
+
+/* The index of the last op whose first tile is at most `tile`. */
+template <typename Op>
+__device__ uint64_t find_op(const Op *ops, uint64_t op_count, uint64_t tile_count, uint64_t tile)
+{
+    if (op_count == tile_count)
+        return tile;
+    uint64_t low = 0;
+    uint64_t high = op_count;
+
+    while (high - low > 1) {
+        uint64_t middle = low + (high - low) / 2;
+
+        if (reinterpret_cast<const op_header *>(ops + middle)->first_tile <= tile)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+template <typename Op>
+cudaError_t launch_blocks(void (*kernel)(Op *, uint64_t, uint64_t), uint64_t blocks,
+                          const launch &work, cudaStream_t stream)
+{
+    launch copy = work;
+    void *arguments[] = {&copy.ops, &copy.op_count, &copy.tile_count};
+
+    if (blocks > INT32_MAX)
+        return cudaErrorInvalidConfiguration;
+    return cudaLaunchKernel(reinterpret_cast<const void *>(kernel),
+                            dim3(static_cast<unsigned>(blocks)), dim3(BLOCK_THREADS), arguments, 0,
+                            stream);
+}
+
+/* Copies the block's op to shared memory, in one coalesced read, since the table may lie across
+ * the link. Returns the block's tile within the op. */
+template <typename Op> __device__ uint64_t load_op(Op *op, const Op *found)
+{
+    constexpr unsigned words = sizeof(Op) / sizeof(uint64_t);
+    static_assert(sizeof(Op) % sizeof(uint64_t) == 0 && words <= BLOCK_THREADS, "one read a word");
+
+    if (threadIdx.x < words)
+        reinterpret_cast<uint64_t *>(op)[threadIdx.x] =
+            reinterpret_cast<const uint64_t *>(found)[threadIdx.x];
+    __syncthreads();
+    return blockIdx.x - reinterpret_cast<const op_header *>(op)->first_tile;
+}
+
+/* The same, with only the threads that read doing the search. */
+template <typename Op>
+__device__ uint64_t load_op(Op *op, const Op *ops, uint64_t op_count, uint64_t tile_count)
+{
+    const bool reads = threadIdx.x < sizeof(Op) / sizeof(uint64_t);
+
+    return load_op(op, ops + (reads ? find_op(ops, op_count, tile_count, blockIdx.x) : 0));
+}
+
+static inline __device__ unsigned long long *atomic_word(uint64_t *word)
+{
+    return reinterpret_cast<unsigned long long *>(word);
+}
+
+/* Every thread of the block calls this once it has added to the item's totals. In the block for
+ * which it is true, the totals are complete. */
+static inline __device__ bool is_last_tile(uint64_t *tiles_done, uint64_t tiles)
+{
+    /* The block's words must be visible before the count says that they are. */
+    __threadfence();
+    __syncthreads();
+
+    const bool last =
+        __syncthreads_or(threadIdx.x == 0 && atomicAdd(atomic_word(tiles_done), 1) == tiles - 1);
+    __threadfence();
+    return last;
+}
+
+/* For records whose words add up. An op has `item`, then `totals` and `tiles_done`, which start
+ * as zeros. Every thread of the block calls this, thread i with the tile's word i. */
+template <typename Op>
+__device__ void add_up_words(Op *op, const reduce_op &item, uint64_t tiles, uint64_t word)
+{
+    const bool has_word = threadIdx.x < sizeof op->totals / sizeof word;
+
+    if (tiles > 1) {
+        if (has_word && word)
+            atomicAdd(atomic_word(&op->totals[threadIdx.x]), word);
+        if (!is_last_tile(&op->tiles_done, tiles))
+            return;
+        if (has_word)
+            word = *static_cast<volatile uint64_t *>(&op->totals[threadIdx.x]);
+    }
+    if (has_word)
+        item.partial[threadIdx.x] = word;
+}
+
+/* A block a tile, for such an op. `total` returns this thread's word for the tile's bytes. */
+template <typename Op, uint64_t tile_bytes, uint64_t (*total)(const uint8_t *, unsigned)>
+__global__ void __launch_bounds__(BLOCK_THREADS)
+    each_tile_of_words(Op *ops, uint64_t op_count, uint64_t tile_count)
+{
+    __shared__ reduce_op item;
+    Op *op = ops + find_op(ops, op_count, tile_count, blockIdx.x);
+    const uint64_t start = load_op(&item, &op->item) * tile_bytes;
+    const uint64_t left = item.size - start;
+
+    add_up_words(
+        op, item, count_tiles(item.size, tile_bytes),
+        total(item.in + start, static_cast<unsigned>(left < tile_bytes ? left : tile_bytes)));
+}
+
+/* Neighbouring threads take neighbouring pixels, in the order of the rows. */
+template <typename Op, void (*compute)(const Op *, uint32_t, uint32_t)>
+__device__ void compute_tile(const Op *op, uint64_t tile)
+{
+    const uint32_t width = op->pixels.width;
+    const uint32_t first_y = static_cast<uint32_t>(tile * TILE_PIXELS / width);
+    const uint32_t first_x = static_cast<uint32_t>(tile * TILE_PIXELS % width);
+
+    for (uint32_t i = first_x + threadIdx.x; i < first_x + TILE_PIXELS; i += BLOCK_THREADS) {
+        const uint32_t y = first_y + i / width;
+
+        if (y < op->pixels.height)
+            compute(op, i % width, y);
+    }
+}
+
+/* A block a tile. */
+template <typename Op, void (*compute)(const Op *, uint32_t, uint32_t)>
+__global__ void __launch_bounds__(BLOCK_THREADS)
+    each_pixel(Op *ops, uint64_t op_count, uint64_t tile_count)
+{
+    __shared__ Op op;
+
+    compute_tile<Op, compute>(&op, load_op(&op, ops, op_count, tile_count));
+}
+
+template <typename Op, void (*compute)(const Op *, uint32_t, uint32_t)>
+cudaError_t launch_each_pixel(const launch &work, cudaStream_t stream)
+{
+    return launch_blocks<Op>(each_pixel<Op, compute>, work.tile_count, work, stream);
+}
+
+#endif

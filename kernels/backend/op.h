@@ -1,0 +1,85 @@
+/* What kernels read. An op describes one step on one item; a launch runs a table of ops.
+ *
+ * Work is cut into tiles of equal size, numbered through the whole table, so that a large item
+ * spreads over the GPU and a small one takes little of it. This header compiles as C and as CUDA.
+ */
+#ifndef KERNELS_BACKEND_OP_H
+#define KERNELS_BACKEND_OP_H
+
+#include "proto/step_table.h"
+
+#include <stdint.h>
+
+/* Arithmetic that both backends compile. */
+#ifdef __CUDACC__
+#define SHARED_CODE static inline __host__ __device__
+#else
+#define SHARED_CODE static inline
+#endif
+
+#define TILE_PIXELS 1024U
+
+/* A step that makes a record writes a partial one, which the host merges and finishes. */
+#define PARTIAL_WORDS_MAX 256U
+
+/* The first member of every op. */
+struct op_header {
+    uint64_t first_tile;
+};
+
+struct launch {
+    enum step_id step;
+    int is_alone; /* in its batch; and if it is flat, its table and records are pinned memory */
+    void *ops;    /* a device address; in device memory, and writable, unless launch_is_flat */
+    uint64_t op_count;
+    uint64_t tile_count;
+};
+
+/* With one tile an op there is nothing to search, so the table can stay in host memory. */
+static inline int launch_is_flat(const struct launch *launch)
+{
+    return launch->tile_count == launch->op_count;
+}
+
+/* The first member of an op that reads a run of bytes and writes a partial record. */
+struct reduce_op {
+    struct op_header header;
+    const uint8_t *in;
+    uint64_t size;
+    uint64_t *partial;
+};
+
+/* An empty item has one. */
+SHARED_CODE uint64_t count_tiles(uint64_t size, uint64_t tile_size)
+{
+    return size ? (size - 1) / tile_size + 1 : 1;
+}
+
+/* The first member of an op that computes each pixel of its output separately. */
+struct pixel_op {
+    struct op_header header;
+    const uint8_t *in;
+    uint8_t *out;
+    uint64_t in_pitch;
+    uint64_t out_pitch;
+    uint32_t width; /* of the output */
+    uint32_t height;
+};
+
+/* For a step that treats every channel alike, and so takes a row as a run of samples. */
+SHARED_CODE uint8_t sample_in(const struct pixel_op *op, uint32_t x, uint32_t y)
+{
+    return op->in[y * op->in_pitch + x];
+}
+
+SHARED_CODE uint8_t *sample_out(const struct pixel_op *op, uint32_t x, uint32_t y)
+{
+    return op->out + y * op->out_pitch + x;
+}
+
+SHARED_CODE uint8_t sample_distance(uint8_t a, uint8_t b)
+{
+    return (uint8_t)(a > b ? a - b : b - a);
+}
+
+#endif

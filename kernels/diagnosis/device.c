@@ -1,0 +1,100 @@
+/* What takes a context to tell. */
+#include "kernels/diagnosis/diagnosis.h"
+
+#include "kernels/steps/step.h"
+#include "proto/util/clock.h"
+#include "proto/util/shm.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define PART_BYTES (64 * KIB)
+#define SAMPLE 7
+#define PATIENCE_NS (10 * NS_PER_S)
+
+enum {
+    PART_INPUT,
+    PART_TABLE,
+    PART_RECORD,
+    PARTS
+};
+
+/* A kernel sums the input, where `source` has it. */
+static enum status sum_on_device(struct backend *backend, uint8_t *host, uint8_t *mapped,
+                                 uint8_t *source, struct error *error)
+{
+    const struct view in = view_packed(&(struct shape){.size = PART_BYTES}, source);
+    const struct view out = {.planes = {mapped + PART_RECORD * PART_BYTES}};
+    uint64_t *record = (void *)(host + PART_RECORD * PART_BYTES);
+    struct launch launch = {.step = STEP_stats, .ops = mapped + PART_TABLE * PART_BYTES};
+    const uint64_t due_ns = clock_now_ns() + PATIENCE_NS;
+    bool done = false;
+
+    memset(record, 0, PART_BYTES);
+    launch_append(&launch, host + PART_TABLE * PART_BYTES, NULL, &in, &out);
+
+    enum status status = backend->calls->launch(backend, 0, &launch, error);
+    backend->calls->flush(backend, 0);
+    while (!status && !done && clock_now_ns() < due_ns)
+        status = backend->calls->poll(backend, 0, &done, error);
+    if (!status && (!done || record[STATS_SUM] != SAMPLE * PART_BYTES))
+        return failure(error, STATUS_DEVICE, "a kernel %s", done ? "gave a wrong sum" : "hangs");
+    return status;
+}
+
+static enum status try_slab(struct backend *backend, uint8_t *host, uint8_t *mapped,
+                            struct error *error)
+{
+    const struct backend_calls *calls = backend->calls;
+    uint8_t *slab = NULL;
+    int fd = -1;
+    const bool failed = calls->map_slab(backend, SLAB_GRANULE_BYTES, &fd, &slab, error) ||
+                        calls->copy_now(backend, slab, host, PART_BYTES, error) ||
+                        sum_on_device(backend, host, mapped, slab, error) ||
+                        calls->unmap_slab(backend, SLAB_GRANULE_BYTES, slab, error);
+
+    fd_close(&fd);
+    return failed ? error_status(error) : STATUS_OK;
+}
+
+static bool report(struct findings *findings, const char *check, enum status status,
+                   const char *success, const struct error *error)
+{
+    if (status)
+        findings_add(findings, check, OUTCOME_FAILED, "free -h; nvidia-smi; sudo dmesg | grep NVRM",
+                     "%s", error->message);
+    else
+        findings_add(findings, check, OUTCOME_OK, NULL, "%s", success);
+    return !status;
+}
+
+/* The process ends after this, so a failure undoes nothing. */
+void diagnose_device(struct backend *backend, struct findings *findings)
+{
+    const struct backend_calls *calls = backend->calls;
+    uint8_t *mapped = NULL;
+    void *host = NULL;
+    struct error error;
+    int fd = -1;
+
+    findings_add(findings, "versions", OUTCOME_OK, NULL,
+                 "the driver supports CUDA %u.%u, and this build has %u.%u",
+                 backend->driver_version / 1000, backend->driver_version % 1000 / 10,
+                 backend->runtime_version / 1000, backend->runtime_version % 1000 / 10);
+    findings_add(findings, "build", OUTCOME_OK, NULL, "this build has code for the %s, sm_%u",
+                 backend->device_name, backend->architecture);
+
+    const bool failed = shm_create("cubatch-doctor", PARTS * PART_BYTES, &fd, &error) ||
+                        shm_map(fd, PARTS * PART_BYTES, &host, &error) ||
+                        calls->pin(backend, host, PARTS * PART_BYTES, &mapped, &error);
+    fd_close(&fd);
+    if (!report(findings, "pinned", failed ? error_status(&error) : STATUS_OK,
+                "shared memory can be pinned", &error) ||
+        !host)
+        return;
+    memset(host, SAMPLE, PART_BYTES);
+    if (report(findings, "mapped", sum_on_device(backend, host, mapped, mapped, &error),
+               "a kernel reads and writes it in place", &error))
+        report(findings, "resident", try_slab(backend, host, mapped, &error),
+               "device memory can be allocated, exported and read", &error);
+}

@@ -1,0 +1,9 @@
+/* What the file system says about NVIDIA GPUs, without CUDA. `root` is "" outside tests. */
+#ifndef KERNELS_DIAGNOSIS_GPU_PROBE_H
+#define KERNELS_DIAGNOSIS_GPU_PROBE_H
+
+#include <stdbool.h>
+
+bool gpu_is_present(const char *root);
+
+#endif

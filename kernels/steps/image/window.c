@@ -1,0 +1,108 @@
+#include "kernels/steps/image/window.h"
+
+#include <string.h>
+
+/* Wider than any window, so that a strip's mirrored pixels are its own. */
+#define STRIP_PIXELS 512U
+#define CHANNELS_MAX 3U
+
+enum status window_parse(struct window_parameters *window, enum window_operation operation,
+                         const struct step_arguments *arguments, const char *option,
+                         struct error *error)
+{
+    double side = 0;
+
+    if (step_check_arguments(arguments, "window's side", option, error) ||
+        step_parse_number(arguments->items[0].value, 1, WINDOW_SIDE_MAX, true, &side, error))
+        return error_status(error);
+    window->operation = (uint16_t)operation;
+    window->side = (uint16_t)side;
+    return STATUS_OK;
+}
+
+enum status window_shape(const void *parameters, const struct shape *in, struct shape *out,
+                         struct error *error)
+{
+    static const char *const names[] = {"blur", "dilate", "erode"};
+
+    return step_keep_image(names[((const struct window_parameters *)parameters)->operation], in,
+                           out, error);
+}
+
+uint64_t window_describe(void *untyped, const void *parameters, const struct view *in,
+                         const struct view *out)
+{
+    struct window_op *op = untyped;
+
+    sample_op_describe(&op->pixels, in, out);
+    op->channels = in->shape.channels;
+    op->parameters = *(const struct window_parameters *)parameters;
+    return count_tiles(op->pixels.width, WINDOW_TILE) * count_tiles(op->pixels.height, WINDOW_TILE);
+}
+
+/* Always inlined, so that each operation gets loops of its own that the compiler can vectorise. */
+static inline __attribute__((always_inline)) void filter_strip(const struct window_op *op,
+                                                               uint32_t operation, uint32_t start,
+                                                               uint32_t count, uint32_t y)
+{
+    const struct window_parameters *window = &op->parameters;
+    const size_t channels = op->channels;
+    const uint32_t width = op->pixels.width / op->channels;
+    const uint32_t reach = window->side / 2U;
+    const uint32_t first = start - (uint32_t)min_u64(start, reach);
+    const uint32_t end = (uint32_t)min_u64(start + count + reach, width);
+    uint16_t columns[(STRIP_PIXELS + WINDOW_SIDE_MAX) * CHANNELS_MAX];
+    uint32_t totals[STRIP_PIXELS * CHANNELS_MAX];
+    uint16_t *inside = columns + (first + reach - start) * channels;
+    uint8_t *out = sample_out(&op->pixels, start * op->channels, y);
+
+    for (size_t i = 0; i < (end - first) * channels; i++)
+        inside[i] = (uint16_t)window_start(operation);
+    for (uint32_t tap = 0; tap < window->side; tap++) {
+        const uint8_t *in = op->pixels.in +
+                            window_source(window, y, tap, op->pixels.height) * op->pixels.in_pitch +
+                            first * channels;
+        const uint32_t weight = window_weight(window, tap);
+
+        for (size_t i = 0; i < (end - first) * channels; i++)
+            inside[i] = (uint16_t)window_add(operation, inside[i], in[i], weight);
+    }
+    for (uint32_t border = 0; border < count + 2 * reach - (end - first); border++) {
+        const uint32_t i = start + border < reach ? border : border + (end - first);
+
+        memcpy(columns + i * channels,
+               inside + (window_source(window, start, i, width) - first) * channels,
+               channels * sizeof *columns);
+    }
+
+    for (size_t i = 0; i < count * channels; i++)
+        totals[i] = window_start(operation);
+    for (uint32_t tap = 0; tap < window->side; tap++) {
+        const uint32_t weight = window_weight(window, tap);
+
+        for (size_t i = 0; i < count * channels; i++)
+            // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the loops above fill both arrays
+            totals[i] = window_add(operation, totals[i], columns[tap * channels + i], weight);
+    }
+    for (size_t i = 0; i < count * channels; i++)
+        out[i] = window_finish(operation, totals[i]);
+}
+
+VECTORISED void window_run_on_cpu(const void *untyped)
+{
+    const struct window_op op = *(const struct window_op *)untyped;
+    const uint32_t width = op.pixels.width / op.channels;
+
+    for (uint32_t y = 0; y < op.pixels.height; y++) {
+        for (uint32_t x = 0; x < width; x += STRIP_PIXELS) {
+            const uint32_t count = (uint32_t)min_u64(STRIP_PIXELS, width - x);
+
+            if (op.parameters.operation == WINDOW_BLUR)
+                filter_strip(&op, WINDOW_BLUR, x, count, y);
+            else if (op.parameters.operation == WINDOW_DILATE)
+                filter_strip(&op, WINDOW_DILATE, x, count, y);
+            else
+                filter_strip(&op, WINDOW_ERODE, x, count, y);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+/* What blur, dilate and erode share: a square window, taken along one axis and then the other.
+ * Nothing is rounded between the two, so their order makes no difference. */
+#ifndef KERNELS_STEPS_IMAGE_WINDOW_H
+#define KERNELS_STEPS_IMAGE_WINDOW_H
+
+#include "kernels/backend/op.h"
+
+#define WINDOW_SIDE_MAX 255U
+#define WINDOW_WEIGHT_BITS 8U
+/* A tile is this many samples each way. */
+#define WINDOW_TILE 32U
+
+enum window_operation {
+    WINDOW_BLUR,
+    WINDOW_DILATE,
+    WINDOW_ERODE,
+};
+
+struct window_parameters {
+    uint16_t operation;
+    uint16_t side;
+    uint16_t weights[WINDOW_SIDE_MAX / 2 + 1]; /* a blur's, from the edge to the middle */
+};
+
+struct window_op {
+    struct pixel_op pixels; /* whose width is in samples */
+    uint32_t channels;
+    struct window_parameters parameters;
+};
+
+/* The pixel that tap `tap` of pixel `at` reads. A blur's border is a mirror on the last pixel. The
+ * others repeat that pixel, which is the same as leaving the border out. */
+SHARED_CODE uint32_t window_source(const struct window_parameters *window, uint32_t at,
+                                   uint32_t tap, uint32_t length)
+{
+    const int32_t last = (int32_t)length - 1;
+    int32_t position = (int32_t)(at + tap) - window->side / 2;
+
+    if (position >= 0 && position <= last)
+        return (uint32_t)position;
+    if (window->operation != WINDOW_BLUR || last == 0)
+        return position < 0 ? 0 : (uint32_t)last;
+    position = (position < 0 ? -position : position) % (2 * last);
+    return (uint32_t)(position <= last ? position : 2 * last - position);
+}
+
+SHARED_CODE uint32_t window_weight(const struct window_parameters *window, uint32_t tap)
+{
+    return window->weights[2 * tap < window->side ? tap : window->side - 1 - tap];
+}
+
+SHARED_CODE uint32_t window_start(uint32_t operation)
+{
+    return operation == WINDOW_ERODE ? UINT8_MAX : 0;
+}
+
+SHARED_CODE uint32_t window_add(uint32_t operation, uint32_t total, uint32_t value, uint32_t weight)
+{
+    if (operation == WINDOW_BLUR)
+        return total + value * weight;
+    return (operation == WINDOW_DILATE ? value > total : value < total) ? value : total;
+}
+
+SHARED_CODE uint8_t window_finish(uint32_t operation, uint32_t total)
+{
+    return (uint8_t)(operation == WINDOW_BLUR
+                         ? (total + (1U << (2 * WINDOW_WEIGHT_BITS - 1))) >> 2 * WINDOW_WEIGHT_BITS
+                         : total);
+}
+
+#ifdef __CUDACC__
+cudaError_t window_launch(const launch &work, cudaStream_t stream);
+#else
+#include "kernels/steps/step.h"
+
+/* `option` is the one that may follow the side, or NULL. */
+enum status window_parse(struct window_parameters *window, enum window_operation operation,
+                         const struct step_arguments *arguments, const char *option,
+                         struct error *error);
+enum status window_shape(const void *parameters, const struct shape *in, struct shape *out,
+                         struct error *error);
+uint64_t window_describe(void *untyped, const void *parameters, const struct view *in,
+                         const struct view *out);
+void window_run_on_cpu(const void *untyped);
+
+/* The rest of such a step's step_kind. */
+#define WINDOW_STEP_FIELDS                                                                         \
+    .is_costly = true, .in_place_bytes = IMAGE_IN_PLACE_BYTES,                                     \
+    .parameters_size = sizeof(struct window_parameters), .op_size = sizeof(struct window_op),      \
+    .parse = parse, .shape = window_shape, .describe = window_describe,                            \
+    .run_on_cpu = window_run_on_cpu
+#endif
+
+#endif

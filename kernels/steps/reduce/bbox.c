@@ -1,0 +1,83 @@
+#include "kernels/steps/reduce/bbox.h"
+
+#include "kernels/steps/step.h"
+
+#include <string.h>
+
+static enum status shape(const void *parameters, const struct shape *in, struct shape *out,
+                         struct error *error)
+{
+    (void)parameters;
+    *out = (struct shape){.format = FORMAT_BBOX};
+    if (step_require_image("bbox", in, true, error))
+        return error_status(error);
+    if (in->format != FORMAT_GRAY)
+        return failure(error, STATUS_BAD_SHAPE, "bbox does not take %s: put convert=gray before it",
+                       format_infos[in->format].name);
+    return STATUS_OK;
+}
+
+static uint64_t describe(void *op, const void *parameters, const struct view *in,
+                         const struct view *out)
+{
+    (void)parameters;
+    *(struct bbox_op *)op = (struct bbox_op){.pixels = {.in = in->planes[0],
+                                                        .out = out->planes[0],
+                                                        .in_pitch = in->pitches[0],
+                                                        .width = in->shape.width,
+                                                        .height = in->shape.height}};
+    return count_tiles(in->shape.size, BBOX_TILE_PIXELS);
+}
+
+VECTORISED static void run_on_cpu(const void *untyped)
+{
+    const struct pixel_op op = *(const struct pixel_op *)untyped;
+    uint64_t words[BBOX_PARTIAL_WORDS] = {0};
+
+    for (uint32_t y = 0; y < op.height; y++) {
+        uint32_t count = 0;
+        uint32_t from_left = 0; /* as a complement */
+        uint32_t right = 0;
+
+        for (uint32_t x = 0; x < op.width; x++) {
+            const uint32_t mask = sample_in(&op, x, y) ? UINT32_MAX : 0;
+
+            count += mask & 1;
+            from_left = (mask & ~x) > from_left ? mask & ~x : from_left;
+            right = (mask & x) > right ? mask & x : right;
+        }
+        if (count == 0)
+            continue;
+
+        /* The ends stand for all of the row's pixels. */
+        const uint64_t total = words[BBOX_WORD_COUNT] + count;
+        bbox_add_pixel(words, ~from_left, y);
+        bbox_add_pixel(words, right, y);
+        words[BBOX_WORD_COUNT] = total;
+    }
+    memcpy(op.out, words, sizeof words);
+}
+
+static void merge(uint64_t *total, const uint64_t *next)
+{
+    for (unsigned word = 0; word < BBOX_WORDS; word++)
+        total[word] = bbox_join(word, total[word], next[word]);
+}
+
+static void finish(const uint64_t *partial, uint64_t *record)
+{
+    if (partial[BBOX_WORD_COUNT] == 0)
+        return;
+    record[BBOX_NONZERO] = partial[BBOX_WORD_COUNT];
+    record[BBOX_X] = ~(uint32_t)partial[BBOX_WORD_LEFT];
+    record[BBOX_Y] = ~(uint32_t)partial[BBOX_WORD_TOP];
+    record[BBOX_WIDTH] = partial[BBOX_WORD_RIGHT] + 1 - record[BBOX_X];
+    record[BBOX_HEIGHT] = partial[BBOX_WORD_BOTTOM] + 1 - record[BBOX_Y];
+}
+
+const struct step_kind step_bbox = {.name = "bbox",
+                                    .partial_words = BBOX_PARTIAL_WORDS,
+                                    .merge = merge,
+                                    .finish = finish,
+                                    .parse = step_parse_nothing,
+                                    IMAGE_STEP_FIELDS(bbox)};

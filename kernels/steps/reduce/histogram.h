@@ -1,0 +1,16 @@
+/* histogram: how often each byte occurs. The partial record is the bins. */
+#ifndef KERNELS_STEPS_REDUCE_HISTOGRAM_H
+#define KERNELS_STEPS_REDUCE_HISTOGRAM_H
+
+#include "kernels/backend/op.h"
+#include "proto/format.h"
+
+#define HISTOGRAM_TILE_BYTES 65536U
+
+struct histogram_op {
+    struct reduce_op item;
+    uint64_t totals[HISTOGRAM_BINS];
+    uint64_t tiles_done;
+};
+
+#endif

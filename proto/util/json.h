@@ -1,0 +1,45 @@
+/* cJSON made strict, exact for integers, and safe in threads. */
+#ifndef PROTO_UTIL_JSON_H
+#define PROTO_UTIL_JSON_H
+
+#include "proto/util/error.h"
+
+#include <cjson/cJSON.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Above this a double, and so most JSON readers, cannot tell neighbouring integers apart. */
+#define JSON_INTEGER_MAX ((UINT64_C(1) << 53) - 1)
+
+/* Parses one object. Refuses what cJSON lets by: malformed UTF-8, \u0000, control characters in
+ * strings, repeated keys and trailing text. */
+enum status json_parse_object(const char *text, size_t length, cJSON **object, struct error *error);
+
+/* The same, with a line and a column in place of a byte in its errors. */
+enum status json_parse_file(const char *text, size_t length, cJSON **object, struct error *error);
+
+/* One line with its newline, for free(), or NULL if memory runs out. */
+char *json_print_line(const cJSON *value, size_t *length);
+
+/* An absent key leaves `value` alone, or is an error if `required`. */
+enum status json_get_u64(const cJSON *object, const char *key, bool required, uint64_t *value,
+                         struct error *error);
+enum status json_get_string(const cJSON *object, const char *key, bool required, const char **value,
+                            struct error *error);
+
+/* These return false if memory runs out, and take a NULL `parent` to mean that it has. A NULL
+ * `key` appends to an array. json_add owns `value` either way. */
+bool json_add(cJSON *parent, const char *key, cJSON *value);
+bool json_add_u64(cJSON *parent, const char *key, uint64_t value);
+bool json_add_string(cJSON *parent, const char *key, const char *value);
+bool json_add_bool(cJSON *parent, const char *key, bool value);
+
+/* Returns `value` if it is `complete`; otherwise deletes it and returns NULL. */
+cJSON *json_keep_if(cJSON *value, bool complete);
+
+/* For pthread_atfork, so that a child never inherits the lock held. */
+void json_lock(void);
+void json_unlock(void);
+
+#endif

@@ -38,28 +38,29 @@ static enum status make_way(struct error *error)
     return STATUS_OK;
 }
 
-static enum status read_recipe(struct compilation *work, struct error *error)
+static enum status read_request(struct compilation *work, struct error *error)
 {
     const char *header_name = "";
-    struct recipe_field field;
-    void *recipe = NULL;
+    struct request_field field;
+    void *request_bytes = NULL;
     struct stat file;
 
-    if (fstat(RECIPE_FD, &file) < 0)
+    if (fstat(COMPILE_REQUEST_FD, &file) < 0)
         return failure_errno(error, "cannot read the kernel's code");
-    if (shm_map(RECIPE_FD, (uint64_t)file.st_size, &recipe, error))
+    if (shm_map(COMPILE_REQUEST_FD, (uint64_t)file.st_size, &request_bytes, error))
         return error_status(error);
-    for (const char *at = recipe; at < (char *)recipe + file.st_size; at += field.length + 1) {
+    for (const char *at = request_bytes; at < (char *)request_bytes + file.st_size;
+         at += field.length + 1) {
         memcpy(&field, at, sizeof field);
         at += sizeof field;
-        if (field.tag == RECIPE_CODE) {
+        if (field.tag == REQUEST_CODE) {
             work->code = (const uint8_t *)at;
             work->size = field.length;
-        } else if (field.tag == RECIPE_FUNCTION) {
+        } else if (field.tag == REQUEST_FUNCTION) {
             work->function = at;
-        } else if (field.tag == RECIPE_OPTION) {
+        } else if (field.tag == REQUEST_OPTION) {
             work->options[work->option_count++] = at;
-        } else if (field.tag == RECIPE_HEADER_NAME) {
+        } else if (field.tag == REQUEST_HEADER_NAME) {
             header_name = at;
         } else if (headers_add(&work->headers, header_name, at, error)) {
             return error_status(error);
@@ -82,13 +83,13 @@ int compiler_main(const char *architecture)
     struct error *error = &result.error;
     const uint8_t *image = NULL;
 
-    if (!make_way(error) && !read_recipe(&work, error) && !compile_prepare(&work, error) &&
+    if (!make_way(error) && !read_request(&work, error) && !compile_prepare(&work, error) &&
         !sandbox_enter(error))
         compile_run(&work, &result, &image);
     if (!error->status && result.image_size > KERNEL_IMAGE_BYTES_MAX)
         (void)failure(error, STATUS_LIMIT, "the compiled kernel is larger than %u MiB",
                       (unsigned)(KERNEL_IMAGE_BYTES_MAX / MIB));
-    if (!error->status && !write_at(RECIPE_IMAGE_OFFSET, image, result.image_size))
+    if (!error->status && !write_at(ANSWER_IMAGE_OFFSET, image, result.image_size))
         (void)failure_errno(error, "cannot keep the compiled kernel");
     /* The libraries' own endings may want files. */
     _exit(write_at(0, &result, sizeof result) ? EXIT_SUCCESS : EXIT_FAILURE);

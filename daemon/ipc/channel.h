@@ -12,7 +12,7 @@
 /* The worker's ends, both SOCK_SEQPACKET. On the ledger, its helper thread sends MOVED and waits
  * for the reply. */
 #define CHANNEL_FD 3
-#define LEDGER_FD 4
+#define SLAB_MOVES_FD 4
 
 /* For a kernel's name, and the seconds that are left. */
 #define QUARANTINE_TEXT                                                                            \
@@ -44,13 +44,13 @@ enum message_type {
 
 enum start_fd {
     START_COUNTERS,
-    START_DOCKET,
-    START_LEDGER,
+    START_INFLIGHT,
+    START_SLAB_MOVES,
     START_WATCH,
     START_FDS
 };
 
-enum slab_place {
+enum residency {
     SLAB_UNUSED, /* all zeros, and nowhere */
     SLAB_ON_DEVICE,
     SLAB_ON_HOST,
@@ -84,7 +84,7 @@ struct message {
     bool lost;
     bool is_state; /* the slab is a pipeline's, and goes by its handle */
     uint32_t uid;
-    enum slab_place place;
+    enum residency residency;
     uint64_t slab;
     uint64_t slab_size;
     uint64_t offset;

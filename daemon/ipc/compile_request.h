@@ -13,21 +13,21 @@
 #define COMPILER_ARGUMENT "--compiler"
 #define COMPILER_SECONDS_MAX 120U /* of processor time */
 #define COMPILER_BYTES_MAX (4 * GIB)
-#define RECIPE_FD 3
+#define COMPILE_REQUEST_FD 3
 #define ANSWER_FD 4
-#define RECIPE_IMAGE_OFFSET (64 * KIB)
+#define ANSWER_IMAGE_OFFSET (64 * KIB)
 
-_Static_assert(sizeof(struct compiled) <= RECIPE_IMAGE_OFFSET, "the cubin comes after");
+_Static_assert(sizeof(struct compiled) <= ANSWER_IMAGE_OFFSET, "the cubin comes after");
 
-enum recipe_tag {
-    RECIPE_CODE,
-    RECIPE_FUNCTION,
-    RECIPE_OPTION,
-    RECIPE_HEADER_NAME,
-    RECIPE_HEADER_TEXT, /* follows its name */
+enum request_tag {
+    REQUEST_CODE,
+    REQUEST_FUNCTION,
+    REQUEST_OPTION,
+    REQUEST_HEADER_NAME,
+    REQUEST_HEADER_TEXT, /* follows its name */
 };
 
-struct recipe_field {
+struct request_field {
     uint32_t tag;
     uint32_t length;
 };

@@ -11,23 +11,23 @@
 #define BATCH_JOBS_MAX 4096U
 
 /* A job has several if it writes several buffers, or runs in pieces on several lanes. */
-struct docket_entry {
+struct inflight_entry {
     uint64_t session;
     uint64_t written; /* a buffer's handle, or 0 */
     uint32_t slot;
 };
 
-struct docket_lane {
+struct inflight_lane {
     _Atomic uint32_t count; /* stored last; 0 while the lane is idle */
     _Atomic bool is_users;
     _Atomic uint64_t started_ns;
     _Atomic uint64_t limit_ns; /* 0 for none */
     bool in_place;
     uint64_t programs[PIPELINE_KERNELS_MAX]; /* the users' kernels; 0 for none */
-    struct docket_entry entries[BATCH_JOBS_MAX];
+    struct inflight_entry entries[BATCH_JOBS_MAX];
 };
 
-struct docket {
+struct inflight_table {
     /* The supervisor looks at the time limits while this is set. It clears it and then reads the
      * counts; the worker stores a count and then reads it, and if it is clear raises an eventfd. */
     _Atomic bool watched;
@@ -35,7 +35,7 @@ struct docket {
     _Atomic int fault;
     unsigned overdue_lane;
     char cause[MESSAGE_BYTES];
-    struct docket_lane lanes[LANES_MAX];
+    struct inflight_lane lanes[LANES_MAX];
 };
 
 #endif

@@ -50,8 +50,8 @@ static enum status handle_events(struct worker *worker, bool *any, struct error 
 
         if (owner == worker)
             control_read(worker);
-        else if (owner == &worker->helper)
-            control_collect_chores(worker);
+        else if (owner == &worker->blocking)
+            control_collect_tasks(worker);
         else if (owner == worker->backend)
             event_clear(worker->backend->done_fd);
         else
@@ -66,8 +66,8 @@ static uint64_t choose_sleep(struct worker *worker, uint64_t idle_ns)
     struct scheduler *scheduler = &worker->scheduler;
     uint64_t waiting_ns = NEVER_NS;
 
-    for (int weight = 0; weight < WEIGHT_COUNT; weight++)
-        if (!queue_is_empty(&scheduler->queues[weight]))
+    for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++)
+        if (!queue_is_empty(&scheduler->queues[lane_class]))
             waiting_ns = WAITING_POLL_NS;
     /* Waking late costs a long batch an eighth of its time at most. */
     if (scheduler_is_busy(scheduler) && worker->backend->done_fd < 0)
@@ -88,7 +88,7 @@ static enum status sleep_until_needed(struct worker *worker, uint64_t idle_ns, s
         if (!client_doze(container_of(node, struct client, awake)))
             return STATUS_OK;
 
-    const uint64_t due_ns = min_u64(worker->sweep_ns, watch_next_ns(&worker->scheduler));
+    const uint64_t due_ns = min_u64(worker->sweep_ns, time_limits_next_ns(&worker->scheduler));
     const uint64_t sleep_ns =
         min_u64(choose_sleep(worker, idle_ns),
                 due_ns == NEVER_NS ? NEVER_NS : due_ns - min_u64(due_ns, worker->now_ns));
@@ -107,12 +107,12 @@ static void publish_completions(struct worker *worker)
 /* After a failure the device may not answer, so nothing is given back piece by piece. */
 static _Noreturn void give_up(struct worker *worker, const struct error *error)
 {
-    struct docket *docket = worker->scheduler.docket;
+    struct inflight_table *inflight = worker->scheduler.inflight;
 
     publish_completions(worker);
     if (error->status == STATUS_DEVICE || error->status == STATUS_TIMEOUT) {
-        memcpy(docket->cause, error->message, sizeof docket->cause);
-        atomic_store(&docket->fault, error->status);
+        memcpy(inflight->cause, error->message, sizeof inflight->cause);
+        atomic_store(&inflight->fault, error->status);
     } else {
         log_line("the worker cannot go on: %s", error->message);
     }
@@ -143,7 +143,7 @@ static enum status move_jobs(struct worker *worker, bool *progress, struct error
     list_for_each (node, &worker->removing)
         control_finish_removal(container_of(node, struct client, removing));
     *progress |= scheduler_dispatch(&worker->scheduler, worker->now_ns);
-    helper_let_go(&worker->helper, worker->scheduler.busy[WEIGHT_USER]);
+    blocking_thread_release_held(&worker->blocking, worker->scheduler.busy[LANE_USER]);
     publish_completions(worker);
     list_for_each (node, &worker->detaching)
         control_finish_detach(container_of(node, struct client, detaching));
@@ -197,7 +197,7 @@ static enum status await_start(struct worker *worker, struct message *message, s
 {
     struct wire_fds fds = {0};
     void *counters = NULL;
-    void *docket = NULL;
+    void *inflight = NULL;
 
     while (channel_receive(CHANNEL_FD, message, &fds, 0) > 0 && message->type == MESSAGE_WARM_UP)
         backend_warm_up(message->backend);
@@ -206,13 +206,13 @@ static enum status await_start(struct worker *worker, struct message *message, s
     if (fds.count != START_FDS)
         return failure(error, STATUS_LIMIT, "the worker has run out of descriptors");
     if (shm_map(fds.fds[START_COUNTERS], sizeof(struct counters), &counters, error) ||
-        shm_map(fds.fds[START_DOCKET], sizeof(struct docket), &docket, error))
+        shm_map(fds.fds[START_INFLIGHT], sizeof(struct inflight_table), &inflight, error))
         return error_status(error);
-    if (dup3(fds.fds[START_LEDGER], LEDGER_FD, O_CLOEXEC) < 0 ||
+    if (dup3(fds.fds[START_SLAB_MOVES], SLAB_MOVES_FD, O_CLOEXEC) < 0 ||
         prctl(PR_SET_NAME, "cubatchd-worker") < 0)
         return failure_errno(error, "cannot set up the worker process");
     worker->counters = counters;
-    worker->scheduler.docket = docket;
+    worker->scheduler.inflight = inflight;
     worker->scheduler.time_limit_ns = message->time_limit_ns;
     worker->scheduler.shares_are_strict = message->shares_are_strict;
     worker->scheduler.watch_fd = fds.fds[START_WATCH];
@@ -231,11 +231,11 @@ static enum status start(struct worker *worker, struct error *error)
     if (worker->epoll_fd < 0)
         return failure_errno(error, "cannot make an epoll descriptor");
     if (backend_open(message.backend, message.device, "", &worker->backend, error) ||
-        scheduler_start(&worker->scheduler, worker->backend, worker->counters, &worker->helper,
+        scheduler_start(&worker->scheduler, worker->backend, worker->counters, &worker->blocking,
                         &message.limits, error) ||
-        helper_start(&worker->helper, worker->backend, error) ||
+        blocking_thread_start(&worker->blocking, worker->backend, error) ||
         watch(worker, CHANNEL_FD, worker, error) ||
-        watch(worker, worker->helper.done_fd, &worker->helper, error) ||
+        watch(worker, worker->blocking.done_fd, &worker->blocking, error) ||
         watch(worker, worker->backend->done_fd, worker->backend, error))
         return error_status(error);
     return STATUS_OK;
@@ -253,7 +253,7 @@ int worker_main(void)
     list_init(&worker.removing);
     list_init(&worker.expiring);
     list_init(&worker.programs.usable);
-    worker.programs.helper = &worker.helper;
+    worker.programs.blocking = &worker.blocking;
     worker.sweep_ns = NEVER_NS;
     ready.status = start(&worker, &error);
     if (worker.backend) {
@@ -271,7 +271,7 @@ int worker_main(void)
         _exit(EXIT_FAILURE);
     if (serve(&worker, &error))
         give_up(&worker, &error);
-    helper_stop(&worker.helper);
+    blocking_thread_stop(&worker.blocking);
     scheduler_stop(&worker.scheduler);
     worker.backend->calls->close(worker.backend);
     handle_table_clear(&worker.clients);

@@ -15,7 +15,7 @@ struct worker {
     struct backend *backend;
     struct counters *counters;
     struct scheduler scheduler;
-    struct helper helper;
+    struct blocking_thread blocking;
     struct programs programs;
     int epoll_fd;
     uint64_t now_ns;   /* as of this turn of the loop */

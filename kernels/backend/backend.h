@@ -108,10 +108,10 @@ struct backend {
     /* What suits the device. */
     unsigned light_lanes; /* for jobs that need no copies */
     unsigned heavy_lanes;
-    unsigned user_lanes;     /* for users' kernels */
-    uint32_t express_jobs;   /* a light batch of only `stats` stops at this many, unless it is 0 */
-    uint64_t batch_bytes;    /* a heavy batch stops growing once it moves this much */
-    unsigned resident_shift; /* log2 of how much less a resident byte counts towards that */
+    unsigned user_lanes;      /* for users' kernels */
+    uint32_t persistent_jobs; /* a light batch of only `stats` stops at this many, unless it is 0 */
+    uint64_t batch_bytes;     /* a heavy batch stops growing once it moves this much */
+    unsigned resident_shift;  /* log2 of how much less a resident byte counts towards that */
     uint64_t pin_bytes;     /* the most to pin at once, or 0 if pieces would not lie side by side */
     bool one_lane_suffices; /* to keep the device busy, so others may idle to keep shares equal */
     uint64_t spin_ns;       /* how long looking for work beats sleeping */

@@ -27,16 +27,16 @@ static void set_up(void)
     static struct options options;
     static struct settings settings;
     static struct counters counters;
-    static struct docket docket;
+    static struct inflight_table inflight;
     struct error error;
     int exit_code = 0;
 
     require(options_parse(&options, &settings, 1, (char *[]){name, NULL}, &exit_code) &&
             !supervisor_init(&supervisor, &options, &settings, &error) &&
             !shm_create("region", 4096, region.fds, &error));
-    supervisor.keeper.supervisor = &supervisor;
-    supervisor.keeper.counters = &counters;
-    supervisor.keeper.watchdog.docket = &docket;
+    supervisor.manager.supervisor = &supervisor;
+    supervisor.manager.counters = &counters;
+    supervisor.manager.watchdog.inflight = &inflight;
 }
 
 /* Changes are granted and refused in turn, so that later requests find handles. Jobs fail. */
@@ -51,7 +51,7 @@ static void turn(unsigned number)
         if (session && session->change.type != MESSAGE_NONE)
             session_on_reply(session, &session->capacity, NULL);
     }
-    stand_in_refuse_all(&supervisor, &refusal);
+    takeover_refuse_all(&supervisor, &refusal);
 }
 
 static void check_replies(int socket, struct line_reader *reader)
@@ -100,7 +100,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         check_replies(ends[0], &reader);
     }
     turn(0);
-    require(list_is_empty(&supervisor.users) && list_is_empty(&supervisor.catalog.entries));
+    require(list_is_empty(&supervisor.users) && list_is_empty(&supervisor.kernel_cache.entries));
     line_reader_clear(&reader);
     fd_close(&ends[0]);
     return 0;

@@ -12,7 +12,7 @@
 #define FIRST_REGION 10
 
 static struct backend *backend;
-static struct holdings holdings;
+static struct resource_table resources;
 static struct batch batch;
 static struct region regions[3];
 
@@ -21,12 +21,12 @@ static enum status check_call(struct backend *unused, unsigned lane, const struc
                               struct error *error)
 {
     (void)unused, (void)lane, (void)error;
-    for (unsigned i = 0; batch.jobs[0]->launch && i < batch.jobs[0]->place_count; i++) {
+    for (unsigned i = 0; batch.jobs[0]->launch && i < batch.jobs[0]->ref_count; i++) {
         const struct launch_job *launch = batch.jobs[0]->launch;
         const uint8_t *pointer = NULL;
 
         memcpy(&pointer, (const uint8_t *)call->parameters + launch->offsets[i], sizeof pointer);
-        require((uintptr_t)pointer - (uintptr_t)launch->places[i].region->device <= REGION_BYTES);
+        require((uintptr_t)pointer - (uintptr_t)launch->refs[i].region->device <= REGION_BYTES);
     }
     return STATUS_OK;
 }
@@ -57,7 +57,8 @@ static void set_up(void)
 
         require(
             !open_pipeline_create(is_kernel ? NULL : texts[handle - 1], handle, &open, &error) &&
-            !handle_put(is_kernel ? &holdings.kernels : &holdings.pipelines, handle, open, &error));
+            !handle_put(is_kernel ? &resources.kernels : &resources.pipelines, handle, open,
+                        &error));
         open->programs[0] = is_kernel || open->pipeline.kernel_steps ? &program : NULL;
     }
     for (uint64_t i = 0; i < 3; i++) {
@@ -72,8 +73,8 @@ static void set_up(void)
                                      .is_slab = i == 2};
     }
     for (uint64_t i = 0; i < 2; i++)
-        require(!handle_put(&holdings.regions, FIRST_REGION + i, &regions[i], &error) &&
-                !handle_put(&holdings.buffers, FIRST_REGION + 2 + i, &buffers[i], &error));
+        require(!handle_put(&resources.regions, FIRST_REGION + i, &regions[i], &error) &&
+                !handle_put(&resources.buffers, FIRST_REGION + 2 + i, &buffers[i], &error));
 }
 
 static void run(struct job *job)
@@ -103,7 +104,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memcpy(&entry, data, head);
     memset(regions[0].host, 0, REGION_BYTES);
     memcpy(regions[0].host, data + head, min_u64(size - head, REGION_BYTES));
-    if (job_prepare(&job, &entry, &holdings, &error))
+    if (job_prepare(&job, &entry, &resources, &error))
         require_sound(&error);
     else
         run(&job);

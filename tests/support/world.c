@@ -11,7 +11,7 @@
 #define WHOLE_WIDTH 1024U
 
 struct world world;
-static struct docket docket;
+static struct inflight_table inflight;
 static struct error error;
 static struct memory *const memory = &world.worker.scheduler.memory;
 
@@ -117,13 +117,13 @@ static void add_client(unsigned index)
     struct client *client = required(handle_find(&world.worker.clients, HANDLE + index));
     world.clients[index] = client;
     assert_false(client_resume(client, &error) ||
-                 handle_put(&client->holdings.regions, HANDLE + 9, &world.region, &error));
+                 handle_put(&client->resources.regions, HANDLE + 9, &world.region, &error));
     world.region.users++;
     for (unsigned work = 0; work < COUNT(texts); work++) {
         struct message message = {.handle = HANDLE + work};
 
         message_set_text(&message, texts[work]);
-        assert_int_equal(holdings_open(client, &message, &fds, &error), STATUS_OK);
+        assert_int_equal(resources_open(client, &message, &fds, &error), STATUS_OK);
     }
 }
 
@@ -156,15 +156,15 @@ void world_start(struct memory_limits limits)
     worker->counters = &world.counters;
     worker->epoll_fd = epoll_create1(0);
     worker->now_ns = NS_PER_S;
-    worker->scheduler.docket = &docket;
+    worker->scheduler.inflight = &inflight;
     list_init(&worker->expiring);
     list_init(&worker->awake);
     list_init(&worker->unpublished);
-    list_init(&worker->helper.waiting);
-    list_init(&worker->helper.held);
+    list_init(&worker->blocking.waiting);
+    list_init(&worker->blocking.held);
     limits.wait_ns = limits.wait_ns ? limits.wait_ns : NEVER_NS;
     assert_int_equal(scheduler_start(&worker->scheduler, &world.backend, &world.counters,
-                                     &worker->helper, &limits, &error),
+                                     &worker->blocking, &limits, &error),
                      STATUS_OK);
     world.allocations = 0;
     for (unsigned i = 0; i < WORLD_CLIENTS; i++)
@@ -178,7 +178,7 @@ uint64_t world_add_buffer(unsigned client, uint64_t size)
         .handle = handle, .size = size, .slab = handle + HANDLE, .slab_size = size};
 
     assert_int_equal(
-        holdings_allocate(world.clients[client], &message, &(struct wire_fds){0}, &error),
+        resources_allocate(world.clients[client], &message, &(struct wire_fds){0}, &error),
         STATUS_OK);
     return handle;
 }
@@ -207,20 +207,21 @@ void world_submit(unsigned client, unsigned count, enum work work, uint64_t size
 /* The helper's part, and what the worker does on hearing from it. */
 static void finish_task(void)
 {
-    struct region *slab = container_of(world.worker.helper.waiting.next, struct region, chore.link);
+    struct region *slab =
+        container_of(world.worker.blocking.waiting.next, struct region, task.link);
 
-    list_remove(&slab->chore.link);
+    list_remove(&slab->task.link);
     assert_int_equal(slab->running, 0);
-    slab->error.status = slab->task == TASK_LOAD ? take(slab->size, &slab->error) : STATUS_OK;
-    world.allocated -= slab->task != TASK_LOAD && slab->device ? slab->size : 0;
-    slab->device = slab->task == TASK_LOAD && !slab->error.status ? (uint8_t *)&world : NULL;
-    if (slab->task == TASK_DROP) {
+    slab->error.status = slab->action == REGION_LOAD ? take(slab->size, &slab->error) : STATUS_OK;
+    world.allocated -= slab->action != REGION_LOAD && slab->device ? slab->size : 0;
+    slab->device = slab->action == REGION_LOAD && !slab->error.status ? (uint8_t *)&world : NULL;
+    if (slab->action == REGION_DROP) {
         memory_slab_dropped(memory, slab);
         slab->client->region_count--;
         free(slab);
     } else {
         memory_slab_moved(memory, slab, world.worker.now_ns);
-        region_release(&world.worker.helper, slab);
+        region_release(&world.worker.blocking, slab);
     }
 }
 
@@ -233,7 +234,7 @@ void world_turn(uint32_t finishing)
     world.worker.now_ns += world.turn_ns;
     for (unsigned lane = 0; lane < LANES_MAX; lane++)
         world.done[lane] = finishing >> lane & 1;
-    if (finishing >> 31 && !list_is_empty(&world.worker.helper.waiting))
+    if (finishing >> 31 && !list_is_empty(&world.worker.blocking.waiting))
         finish_task();
     assert_int_equal(scheduler_collect(scheduler, world.worker.now_ns, &progress, &error),
                      STATUS_OK);
@@ -251,8 +252,8 @@ void world_turn(uint32_t finishing)
 
         assert_true(!scheduler->lanes[i].busy || batch->scratch_bytes <= memory->arenas[i].bytes);
         for (uint32_t n = 0; scheduler->lanes[i].busy && n < batch->job_count; n++)
-            assert_non_null(batch->jobs[n]->place_count ? batch->jobs[n]->places[0].region->device
-                                                        : (uint8_t *)&world);
+            assert_non_null(batch->jobs[n]->ref_count ? batch->jobs[n]->refs[0].region->device
+                                                      : (uint8_t *)&world);
     }
 }
 
@@ -272,8 +273,8 @@ int world_stop(void **state)
     }
     for (unsigned i = 0; i < WORLD_CLIENTS; i++) {
         client_stop(world.clients[i]);
-        holdings_remove_all(world.clients[i]);
-        while (!list_is_empty(&world.worker.helper.waiting))
+        resources_remove_all(world.clients[i]);
+        while (!list_is_empty(&world.worker.blocking.waiting))
             finish_task();
         client_destroy(world.clients[i]);
         fd_close(&world.doorbells[i]);

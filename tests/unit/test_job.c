@@ -6,7 +6,7 @@
 #define REGION_BYTES 600U
 
 static struct error error;
-static struct holdings holdings;
+static struct resource_table resources;
 static uint64_t pipeline_handles[7];
 static uint64_t region_handles[5];
 
@@ -35,11 +35,11 @@ static int set_up(void **state)
     (void)state;
     for (size_t i = 0; i < COUNT(texts); i++)
         failed |= open_pipeline_create(texts[i], 0, &open, &error) ||
-                  handle_add(&holdings.pipelines, &serial, open, &pipeline_handles[i], &error);
+                  handle_add(&resources.pipelines, &serial, open, &pipeline_handles[i], &error);
     for (size_t i = 0; i < COUNT(region_list); i++)
-        failed |= handle_add(&holdings.regions, &serial, &region_list[i], &region_handles[i],
+        failed |= handle_add(&resources.regions, &serial, &region_list[i], &region_handles[i],
                              &error) != STATUS_OK;
-    return failed || handle_add(&holdings.buffers, &serial, &buffer, &region_handles[4], &error);
+    return failed || handle_add(&resources.buffers, &serial, &buffer, &region_handles[4], &error);
 }
 
 /* Mostly plausible, and otherwise near where a sum would wrap. */
@@ -88,10 +88,10 @@ static void check_places(const struct job *job)
 {
     bool read[4][REGION_BYTES] = {0};
 
-    for (unsigned i = 0; i < job->place_count; i++) {
+    for (unsigned i = 0; i < job->ref_count; i++) {
         const bool is_second = job->has_second && i == job->planes;
         const bool is_output = i >= job->planes && !is_second;
-        const struct place *place = &job->places[i];
+        const struct memory_ref *place = &job->refs[i];
         const struct plane plane =
             is_output ? shape_plane(&job->out, 0) : shape_plane(&job->in, is_second ? 0 : i);
         const uint64_t offset = place->offset - (place->region->is_slab ? buffer.offset : 0);
@@ -114,7 +114,7 @@ static void check_places(const struct job *job)
         }
     }
     assert_int_equal(job->planes, job->in.size ? format_infos[job->in.format].planes : 0);
-    assert_int_equal(job->place_count, job->planes + job->has_second + (job->out.size > 0));
+    assert_int_equal(job->ref_count, job->planes + job->has_second + (job->out.size > 0));
     assert_true(!job->copy_in || job->scratch[0] >= job->in.size);
 }
 
@@ -126,7 +126,7 @@ TEST(accepted_jobs_stay_in_bounds)
     for (int round = 0; round < 300000; round++) {
         const struct ring_job entry = random_entry(&seed);
         struct job job;
-        const enum status status = job_prepare(&job, &entry, &holdings, &error);
+        const enum status status = job_prepare(&job, &entry, &resources, &error);
 
         outcomes[status]++;
         if (status == STATUS_OK)
@@ -156,7 +156,7 @@ static struct ring_job likely_entry(uint64_t *seed, uint64_t pipeline)
 
 static void compare_with_the_short_cut(uint64_t pipeline)
 {
-    struct open_pipeline *open = required(handle_find(&holdings.pipelines, pipeline));
+    struct open_pipeline *open = required(handle_find(&resources.pipelines, pipeline));
     const uint64_t small_bytes = open->small_bytes;
     uint64_t seed = 2;
     unsigned taken = 0;
@@ -170,7 +170,7 @@ static void compare_with_the_short_cut(uint64_t pipeline)
         memset(jobs, 0, sizeof jobs);
         for (int i = 0; i < 2; i++) {
             open->small_bytes = i ? small_bytes : 0;
-            statuses[i] = job_prepare(&jobs[i], &entry, &holdings, &error);
+            statuses[i] = job_prepare(&jobs[i], &entry, &resources, &error);
         }
         assert_int_equal(statuses[0], statuses[1]);
         if (statuses[0] == STATUS_OK && entry.format == FORMAT_BYTES) {
@@ -179,8 +179,8 @@ static void compare_with_the_short_cut(uint64_t pipeline)
             jobs[1].is_small = false;
             assert_memory_equal(&jobs[0], &jobs[1], offsetof(struct job, copy_out) + 1);
             assert_memory_equal(jobs[0].scratch, jobs[1].scratch, sizeof jobs[0].scratch);
-            assert_memory_equal(jobs[0].places, jobs[1].places,
-                                jobs[0].place_count * sizeof *jobs[0].places);
+            assert_memory_equal(jobs[0].refs, jobs[1].refs,
+                                jobs[0].ref_count * sizeof *jobs[0].refs);
             assert_true(jobs[0].in.size == jobs[1].in.size &&
                         jobs[0].out.size == jobs[1].out.size &&
                         jobs[0].out.format == jobs[1].out.format);

@@ -132,11 +132,11 @@ TEST(a_run_of_new_connections_starves_nobody)
     world_submit(0, 500, WORK_STATS, frames[0], 0);
     for (int turn = 0; turn < 1000; turn++) {
         for (unsigned i = 1; i < WORLD_CLIENTS; i++) {
-            struct queue_line *line = &world.clients[i]->lines[WEIGHT_HEAVY];
+            struct client_queue *line = &world.clients[i]->lines[LANE_HEAVY];
 
             if (line->first)
                 continue;
-            *line = (struct queue_line){0};
+            *line = (struct client_queue){0};
             world_submit(i, 1, WORK_STATS, frames[i], 0);
         }
         world_turn(1U << (world.backend.light_lanes + (unsigned)turn % world.backend.heavy_lanes));
@@ -150,8 +150,8 @@ static void start_patient(bool is_strict)
     world_start((struct memory_limits){0});
     world.turn_ns = PROMPT_NS / 3;
     world.backend.one_lane_suffices = true;
-    for (int weight = 0; weight < WEIGHT_COUNT; weight++)
-        world.worker.scheduler.paces[weight].is_strict = is_strict;
+    for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++)
+        world.worker.scheduler.paces[lane_class].is_strict = is_strict;
 }
 
 TEST(lanes_wait_for_a_lone_large_job_only_while_its_client_comes_straight_back)
@@ -162,7 +162,7 @@ TEST(lanes_wait_for_a_lone_large_job_only_while_its_client_comes_straight_back)
 
     for (int turn = 0; turn < 8; turn++)
         world_turn(~0U);
-    assert_int_equal(world.worker.scheduler.busy[WEIGHT_HEAVY], world.backend.heavy_lanes);
+    assert_int_equal(world.worker.scheduler.busy[LANE_HEAVY], world.backend.heavy_lanes);
 }
 
 TEST(lanes_wait_for_a_smaller_job_where_enough_clients_keep_them_busy)
@@ -173,25 +173,25 @@ TEST(lanes_wait_for_a_smaller_job_where_enough_clients_keep_them_busy)
         assert_share(i, 3, 100);
 }
 
-static void assert_lanes_stay_busy(enum weight weight, unsigned lanes, uint64_t shallow_size,
-                                   uint64_t deep_size)
+static void assert_lanes_stay_busy(enum lane_class lane_class, unsigned lanes,
+                                   uint64_t shallow_size, uint64_t deep_size)
 {
     for (int turn = 0; turn < 500; turn++) {
         circulate((unsigned[]){1, 1000, 0, 0}, (uint64_t[]){shallow_size, deep_size, 0, 0}, 1);
-        assert_int_equal(world.worker.scheduler.busy[weight], lanes);
+        assert_int_equal(world.worker.scheduler.busy[lane_class], lanes);
     }
 }
 
 TEST(lanes_never_wait_for_so_little_that_they_would_be_idle)
 {
     start_patient(false);
-    assert_lanes_stay_busy(WEIGHT_HEAVY, world.backend.heavy_lanes, MIB, MIB);
+    assert_lanes_stay_busy(LANE_HEAVY, world.backend.heavy_lanes, MIB, MIB);
 }
 
 TEST(light_lanes_never_wait)
 {
     start_patient(false);
-    assert_lanes_stay_busy(WEIGHT_LIGHT, world.backend.light_lanes, LIGHT_BYTES, LIGHT_BYTES);
+    assert_lanes_stay_busy(LANE_LIGHT, world.backend.light_lanes, LIGHT_BYTES, LIGHT_BYTES);
 }
 
 TEST(strict_shares_are_equal_even_with_one_small_job_in_flight)
@@ -202,7 +202,7 @@ TEST(strict_shares_are_equal_even_with_one_small_job_in_flight)
         assert_share(i, 3, 100);
 
     /* Nothing waits for a client that has gone. */
-    const struct pace *pace = &world.worker.scheduler.paces[WEIGHT_LIGHT];
+    const struct pace *pace = &world.worker.scheduler.paces[LANE_LIGHT];
     assert_true(pace->awaited == world.clients[0]->lines ||
                 pace->awaited == world.clients[2]->lines);
     client_stop(world.clients[0]);
@@ -215,13 +215,13 @@ TEST(strict_shares_are_equal_even_with_one_small_job_in_flight)
 TEST(strict_shares_do_not_hold_a_client_of_far_larger_jobs)
 {
     start_patient(true);
-    assert_lanes_stay_busy(WEIGHT_LIGHT, world.backend.light_lanes, LIGHT_BYTES, 5 * LIGHT_BYTES);
+    assert_lanes_stay_busy(LANE_LIGHT, world.backend.light_lanes, LIGHT_BYTES, 5 * LIGHT_BYTES);
 }
 
 TEST(a_batch_of_small_stats_stops_where_the_express_way_does)
 {
     world_start((struct memory_limits){0});
-    world.backend.express_jobs = 50;
+    world.backend.persistent_jobs = 50;
     world_submit(0, 500, WORK_STATS, 100, 0);
     while (world_completed(0) < 500)
         world_turn(~0U);

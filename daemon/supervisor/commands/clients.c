@@ -43,19 +43,19 @@ static cJSON *describe(const struct row *row)
     const struct session *session = connection->session;
     cJSON *client = cJSON_CreateObject();
 
-    return json_keep_if(
-        client,
-        json_add_u64(client, "id", connection->number) &&
-            json_add_u64(client, "pid", connection->pid) &&
-            json_add_u64(client, "uid", connection->user->uid) &&
-            json_add_u64(client, "finished", row->finished) &&
-            json_add_u64(client, "unfinished", row->unfinished) &&
-            json_add_u64(client, "region_bytes",
-                         session ? session->asset_bytes[ASSET_REGION] : 0) &&
-            json_add_u64(client, "buffer_bytes", session ? session->asset_bytes[ASSET_BUFFER] : 0));
+    return json_keep_if(client,
+                        json_add_u64(client, "id", connection->number) &&
+                            json_add_u64(client, "pid", connection->pid) &&
+                            json_add_u64(client, "uid", connection->user->uid) &&
+                            json_add_u64(client, "finished", row->finished) &&
+                            json_add_u64(client, "unfinished", row->unfinished) &&
+                            json_add_u64(client, "region_bytes",
+                                         session ? session->resource_bytes[RESOURCE_REGION] : 0) &&
+                            json_add_u64(client, "buffer_bytes",
+                                         session ? session->resource_bytes[RESOURCE_BUFFER] : 0));
 }
 
-cJSON *roster_list(const struct connection *asker)
+cJSON *clients_list(const struct connection *asker)
 {
     const struct supervisor *supervisor = asker->supervisor;
     const bool sees_all = asker->user->uid == 0 || asker->user->uid == geteuid();

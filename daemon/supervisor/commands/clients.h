@@ -4,6 +4,6 @@
 #include "daemon/supervisor/server/connection.h"
 
 /* The result of `clients`: those that the asker may see. NULL if memory runs out. */
-cJSON *roster_list(const struct connection *asker);
+cJSON *clients_list(const struct connection *asker);
 
 #endif

@@ -33,7 +33,7 @@ static enum status do_clients(struct connection *connection, const cJSON *reques
                               struct error *error)
 {
     (void)request, (void)error;
-    connection_succeed(connection, roster_list(connection));
+    connection_succeed(connection, clients_list(connection));
     return STATUS_OK;
 }
 
@@ -130,8 +130,8 @@ static enum status do_open(struct connection *connection, const cJSON *request, 
                     : failure_memory(error);
 }
 
-static enum status remove_asset(struct connection *connection, const cJSON *request,
-                                enum asset_kind kind, struct error *error)
+static enum status remove_resource(struct connection *connection, const cJSON *request,
+                                   enum resource_kind kind, struct error *error)
 {
     uint64_t handle = 0;
 
@@ -143,19 +143,19 @@ static enum status remove_asset(struct connection *connection, const cJSON *requ
 static enum status do_unmap(struct connection *connection, const cJSON *request,
                             struct error *error)
 {
-    return remove_asset(connection, request, ASSET_REGION, error);
+    return remove_resource(connection, request, RESOURCE_REGION, error);
 }
 
 static enum status do_unload(struct connection *connection, const cJSON *request,
                              struct error *error)
 {
-    return remove_asset(connection, request, ASSET_KERNEL, error);
+    return remove_resource(connection, request, RESOURCE_KERNEL, error);
 }
 
 static enum status do_close(struct connection *connection, const cJSON *request,
                             struct error *error)
 {
-    return remove_asset(connection, request, ASSET_PIPELINE, error);
+    return remove_resource(connection, request, RESOURCE_PIPELINE, error);
 }
 
 static enum status do_allocate(struct connection *connection, const cJSON *request,
@@ -170,7 +170,7 @@ static enum status do_allocate(struct connection *connection, const cJSON *reque
 
 static enum status do_free(struct connection *connection, const cJSON *request, struct error *error)
 {
-    return remove_asset(connection, request, ASSET_BUFFER, error);
+    return remove_resource(connection, request, RESOURCE_BUFFER, error);
 }
 
 static enum status do_locate(struct connection *connection, const cJSON *request,
@@ -183,10 +183,10 @@ static enum status do_locate(struct connection *connection, const cJSON *request
     if (json_get_u64(request, "handle", true, &handle, error))
         return error_status(error);
     const struct slab *slab =
-        connection->session ? asset_find_slab(connection->session, handle) : NULL;
-    const char *place = !slab                                        ? "dead"
-                        : asset_is_lost(connection->session, handle) ? "lost"
-                                                                     : places[slab->place];
+        connection->session ? resource_find_slab(connection->session, handle) : NULL;
+    const char *place = !slab                                           ? "dead"
+                        : resource_is_lost(connection->session, handle) ? "lost"
+                                                                        : places[slab->residency];
     cJSON *result = cJSON_CreateObject();
 
     connection_succeed(connection, json_keep_if(result, json_add_string(result, "place", place)));
@@ -204,7 +204,7 @@ static enum status do_capacity(struct connection *connection, const cJSON *reque
         json_get_u64(request, "size", false, &size, error) ||
         item_read_shape(&shape, request, size, error))
         return error_status(error);
-    if (handle && !handle_find(&connection->session->assets[ASSET_PIPELINE], handle))
+    if (handle && !handle_find(&connection->session->resources[RESOURCE_PIPELINE], handle))
         return failure(error, STATUS_BAD_HANDLE,
                        "pipeline %" PRIu64 " is closed or not this connection's", handle);
     connection->asking = true;

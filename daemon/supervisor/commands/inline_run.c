@@ -32,8 +32,8 @@ struct inline_run {
     bool has_second;
     size_t second_size;
     /* What the session has; 0 for none. */
-    uint64_t handles[ASSET_KINDS];
-    enum asset_kind changing;
+    uint64_t handles[RESOURCE_KINDS];
+    enum resource_kind changing;
 };
 
 static void drop_memory(struct inline_run *run)
@@ -82,10 +82,10 @@ static uint64_t second_offset(const struct inline_run *run)
 
 static void submit(struct inline_run *run)
 {
-    const uint64_t region = run->handles[ASSET_REGION];
+    const uint64_t region = run->handles[RESOURCE_REGION];
 
     run->ring.jobs[0] =
-        (struct ring_job){.pipeline = run->handles[ASSET_PIPELINE],
+        (struct ring_job){.pipeline = run->handles[RESOURCE_PIPELINE],
                           .width = run->in.width,
                           .height = run->in.height,
                           .format = run->in.format,
@@ -112,7 +112,7 @@ static enum status advance(struct inline_run *run, struct error *error)
         submit(run);
         return STATUS_OK;
     }
-    run->changing = run->new_text ? ASSET_PIPELINE : ASSET_REGION;
+    run->changing = run->new_text ? RESOURCE_PIPELINE : RESOURCE_REGION;
     if (run->handles[run->changing])
         return session_remove(run->session, run->changing, run->handles[run->changing], error);
     if (run->new_text)
@@ -126,7 +126,7 @@ static enum status advance(struct inline_run *run, struct error *error)
 /* After a failed change: memory that the session never got must not be taken for its region. */
 static void forget_unshared_memory(struct inline_run *run)
 {
-    if (!run->handles[ASSET_REGION])
+    if (!run->handles[RESOURCE_REGION])
         drop_memory(run);
 }
 
@@ -138,7 +138,7 @@ static void on_changed(struct session_owner *owner, uint64_t handle, const struc
 
     if (!error) {
         *held = *held == handle ? 0 : handle;
-        if (*held && run->changing == ASSET_PIPELINE)
+        if (*held && run->changing == RESOURCE_PIPELINE)
             run->new_text = false;
         error = advance(run, &next) ? &next : NULL;
     }

@@ -11,7 +11,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-struct recipe {
+struct compile_request {
     int fd;
     uint64_t size;
 };
@@ -61,30 +61,31 @@ static enum status check_permission(const struct connection *connection, struct 
     return STATUS_OK;
 }
 
-static enum status add_field(struct recipe *recipe, enum recipe_tag tag, const void *bytes,
-                             size_t length, struct error *error)
+static enum status add_field(struct compile_request *request_bytes, enum request_tag tag,
+                             const void *bytes, size_t length, struct error *error)
 {
-    struct recipe_field field = {tag, (uint32_t)length};
+    struct request_field field = {tag, (uint32_t)length};
     const struct iovec parts[] = {{&field, sizeof field}, {(void *)bytes, length}, {"", 1}};
     const size_t size = sizeof field + length + 1;
 
-    recipe->size += size;
-    if (recipe->size > KERNEL_CODE_BYTES_MAX)
+    request_bytes->size += size;
+    if (request_bytes->size > KERNEL_CODE_BYTES_MAX)
         return failure(error, STATUS_LIMIT, "the kernel's code is larger than %u MiB",
                        (unsigned)(KERNEL_CODE_BYTES_MAX / MIB));
     errno = ENOMEM;
-    if (writev(recipe->fd, parts, 3) != (ssize_t)size)
+    if (writev(request_bytes->fd, parts, 3) != (ssize_t)size)
         return failure_errno(error, "cannot keep the kernel's code");
     return STATUS_OK;
 }
 
-static enum status add_text(struct recipe *recipe, enum recipe_tag tag, const char *text,
-                            struct error *error)
+static enum status add_text(struct compile_request *request_bytes, enum request_tag tag,
+                            const char *text, struct error *error)
 {
-    return add_field(recipe, tag, text, strlen(text), error);
+    return add_field(request_bytes, tag, text, strlen(text), error);
 }
 
-static enum status add_code(struct recipe *recipe, const cJSON *request, struct error *error)
+static enum status add_code(struct compile_request *request_bytes, const cJSON *request,
+                            struct error *error)
 {
     const char *source = NULL;
     const char *data = NULL;
@@ -97,19 +98,19 @@ static enum status add_code(struct recipe *recipe, const cJSON *request, struct 
         return failure(error, STATUS_BAD_REQUEST,
                        "load needs the code as \"source\", or in base64 as \"data\", but not both");
     if (source)
-        return add_text(recipe, RECIPE_CODE, source, error);
+        return add_text(request_bytes, REQUEST_CODE, source, error);
 
     uint8_t *bytes = malloc(strlen(data) + 1);
     enum status status = bytes ? base64_decode(data, bytes, &size, error) : failure_memory(error);
     if (!status)
-        status = add_field(recipe, RECIPE_CODE, bytes, size, error);
+        status = add_field(request_bytes, REQUEST_CODE, bytes, size, error);
     free(bytes);
     return status;
 }
 
 /* The options are an array of strings, and the headers an object of them. */
-static enum status add_strings(struct recipe *recipe, const cJSON *request, bool headers,
-                               struct error *error)
+static enum status add_strings(struct compile_request *request_bytes, const cJSON *request,
+                               bool headers, struct error *error)
 {
     const char *key = headers ? "headers" : "options";
     const unsigned most = headers ? KERNEL_HEADERS_MAX : KERNEL_OPTIONS_MAX;
@@ -120,9 +121,9 @@ static enum status add_strings(struct recipe *recipe, const cJSON *request, bool
         return failure(error, STATUS_LIMIT, "the kernel has more than %u %s", most, key);
     for (const cJSON *item = typed && all ? all->child : NULL; item && typed; item = item->next) {
         typed = cJSON_IsString(item);
-        if (typed && ((headers ? add_text(recipe, RECIPE_HEADER_NAME, item->string, error)
+        if (typed && ((headers ? add_text(request_bytes, REQUEST_HEADER_NAME, item->string, error)
                                : compile_check_option(item->valuestring, error)) ||
-                      add_text(recipe, headers ? RECIPE_HEADER_TEXT : RECIPE_OPTION,
+                      add_text(request_bytes, headers ? REQUEST_HEADER_TEXT : REQUEST_OPTION,
                                item->valuestring, error)))
             return error_status(error);
     }
@@ -131,7 +132,8 @@ static enum status add_strings(struct recipe *recipe, const cJSON *request, bool
                            headers ? "object" : "array");
 }
 
-static enum status write_recipe(struct recipe *recipe, const cJSON *request, struct error *error)
+static enum status write_request(struct compile_request *request_bytes, const cJSON *request,
+                                 struct error *error)
 {
     const char *function = "";
 
@@ -140,13 +142,14 @@ static enum status write_recipe(struct recipe *recipe, const cJSON *request, str
     if (strlen(function) > KERNEL_NAME_MAX)
         return failure(error, STATUS_LIMIT, "the function's name is longer than %u bytes",
                        KERNEL_NAME_MAX);
-    recipe->fd = memfd_create("cubatch-recipe", MFD_CLOEXEC);
-    if (recipe->fd < 0)
+    request_bytes->fd = memfd_create("cubatch-compile-request", MFD_CLOEXEC);
+    if (request_bytes->fd < 0)
         return failure_errno(error, "cannot keep the kernel's code");
-    if (add_text(recipe, RECIPE_FUNCTION, function, error) ||
-        add_strings(recipe, request, false, error) || add_strings(recipe, request, true, error))
+    if (add_text(request_bytes, REQUEST_FUNCTION, function, error) ||
+        add_strings(request_bytes, request, false, error) ||
+        add_strings(request_bytes, request, true, error))
         return error_status(error);
-    return add_code(recipe, request, error);
+    return add_code(request_bytes, request, error);
 }
 
 /* The compiler quotes the source, which may hold any bytes. Lines and tabs are kept. */
@@ -184,10 +187,10 @@ static bool describe(cJSON *result, const struct compiled *answer)
     return complete && sizes;
 }
 
-static void on_compiled(struct catalog_waiter *waiter, struct catalog_entry *entry,
+static void on_compiled(struct kernel_waiter *waiter, struct cached_kernel *entry,
                         const struct compiled *answer)
 {
-    struct connection *connection = container_of(waiter, struct connection, catalog_waiter);
+    struct connection *connection = container_of(waiter, struct connection, kernel_waiter);
     const uint64_t now_ns = clock_now_ns();
     struct error error;
 
@@ -211,13 +214,13 @@ static void on_compiled(struct catalog_waiter *waiter, struct catalog_entry *ent
 
 enum status load_start(struct connection *connection, const cJSON *request, struct error *error)
 {
-    struct recipe recipe = {.fd = -1};
+    struct compile_request request_bytes = {.fd = -1};
 
-    if (check_permission(connection, error) || write_recipe(&recipe, request, error)) {
-        fd_close(&recipe.fd);
+    if (check_permission(connection, error) || write_request(&request_bytes, request, error)) {
+        fd_close(&request_bytes.fd);
         return error_status(error);
     }
-    connection->catalog_waiter.done = on_compiled;
-    return catalog_request(&connection->supervisor->catalog, recipe.fd, recipe.size,
-                           &connection->catalog_waiter, error);
+    connection->kernel_waiter.done = on_compiled;
+    return kernel_cache_request(&connection->supervisor->kernel_cache, request_bytes.fd,
+                                request_bytes.size, &connection->kernel_waiter, error);
 }

@@ -22,7 +22,7 @@ static bool add_versions(cJSON *object, const struct device *device)
 bool report_capacity(cJSON *result, const struct supervisor *supervisor,
                      const struct capacity *capacity)
 {
-    const struct counters *counters = supervisor->keeper.counters;
+    const struct counters *counters = supervisor->manager.counters;
 
     return json_add_u64(result, "items", capacity->items) &&
            json_add_u64(result, "item_bytes", capacity->item_bytes) &&
@@ -30,7 +30,7 @@ bool report_capacity(cJSON *result, const struct supervisor *supervisor,
            json_add_u64(result, "total", counter_get(&counters->memory_total)) &&
            json_add_u64(result, "budget", counter_get(&counters->memory_budget)) &&
            json_add_u64(result, "used", counter_get(&counters->memory_used)) &&
-           add_versions(result, &supervisor->keeper.device);
+           add_versions(result, &supervisor->manager.device);
 }
 
 /* Null rather than 0, which kill would take for the caller's whole group. */
@@ -45,21 +45,21 @@ static bool add_text_or_null(cJSON *object, const char *key, const char *text)
     return *text ? json_add_string(object, key, text) : json_add(object, key, cJSON_CreateNull());
 }
 
-static bool add_worker(cJSON *status, const struct keeper *keeper)
+static bool add_worker(cJSON *status, const struct worker_manager *manager)
 {
     struct error obstacle = {0};
     const enum status unready =
-        keeper->supervisor->drain.active
+        manager->supervisor->drain.active
             ? failure(&obstacle, STATUS_UNAVAILABLE, "the daemon is stopping")
-            : keeper_check_ready(keeper, &obstacle);
+            : worker_manager_check_ready(manager, &obstacle);
     const bool complete = json_add_bool(status, "ready", !unready) &&
                           add_text_or_null(status, "reason", obstacle.message);
     cJSON *worker = cJSON_AddObjectToObject(status, "worker");
 
-    return complete && add_pid(worker, "pid", keeper->worker) &&
-           add_pid(worker, "spare_pid", keeper->spare) &&
-           json_add_u64(worker, "restarts", keeper->restarts) &&
-           add_text_or_null(worker, "last_end", keeper->last_end);
+    return complete && add_pid(worker, "pid", manager->worker) &&
+           add_pid(worker, "spare_pid", manager->spare) &&
+           json_add_u64(worker, "restarts", manager->restarts) &&
+           add_text_or_null(worker, "last_end", manager->last_end);
 }
 
 static bool add_kernels(cJSON *status, const struct supervisor *supervisor)
@@ -68,22 +68,22 @@ static bool add_kernels(cJSON *status, const struct supervisor *supervisor)
     uint64_t cached = 0;
     uint64_t quarantined = 0;
 
-    list_for_each (node, &supervisor->catalog.entries) {
-        const struct catalog_entry *entry = container_of(node, struct catalog_entry, link);
+    list_for_each (node, &supervisor->kernel_cache.entries) {
+        const struct cached_kernel *entry = container_of(node, struct cached_kernel, link);
 
         cached += entry->answer != NULL;
         quarantined += now_ns < entry->quarantined_until_ns;
     }
-    return add_to_group(status, "kernels", "count", supervisor->asset_counts[ASSET_KERNEL]) &&
+    return add_to_group(status, "kernels", "count", supervisor->resource_counts[RESOURCE_KERNEL]) &&
            add_to_group(status, "kernels", "cached", cached) &&
-           add_to_group(status, "kernels", "compiling", supervisor->catalog.compiling) &&
-           add_to_group(status, "kernels", "compilations", supervisor->catalog.compilations) &&
+           add_to_group(status, "kernels", "compiling", supervisor->kernel_cache.compiling) &&
+           add_to_group(status, "kernels", "compilations", supervisor->kernel_cache.compilations) &&
            add_to_group(status, "kernels", "quarantined", quarantined);
 }
 
 cJSON *report_status(const struct supervisor *supervisor)
 {
-    const struct keeper *keeper = &supervisor->keeper;
+    const struct worker_manager *manager = &supervisor->manager;
     cJSON *status = cJSON_CreateObject();
     char socket[sizeof supervisor->listener.address.sun_path];
 
@@ -93,26 +93,26 @@ cJSON *report_status(const struct supervisor *supervisor)
     bool complete =
         json_add_string(status, "version", CUBATCH_RELEASE) &&
         json_add_u64(status, "protocol", PROTOCOL_VERSION) &&
-        json_add_string(status, "backend", backend_choice_names[keeper->device.backend]) &&
-        json_add_string(status, "device", keeper->device.name) &&
-        add_versions(status, &keeper->device) && json_add_u64(status, "pid", (uint64_t)getpid()) &&
+        json_add_string(status, "backend", backend_choice_names[manager->device.backend]) &&
+        json_add_string(status, "device", manager->device.name) &&
+        add_versions(status, &manager->device) && json_add_u64(status, "pid", (uint64_t)getpid()) &&
         json_add_string(status, "socket", socket) && json_add_u64(status, "uid", geteuid()) &&
         json_add_u64(status, "uptime_s", (clock_now_ns() - supervisor->started_ns) / NS_PER_S) &&
         /* The connection that asks is left out. */
         json_add_u64(status, "clients", supervisor->connection_count - 1) &&
-        add_worker(status, keeper) && add_kernels(status, supervisor);
+        add_worker(status, manager) && add_kernels(status, supervisor);
 
 #define X(group, name, kind)                                                                       \
     complete = complete && add_to_group(status, #group, #name,                                     \
-                                        counter_get(&keeper->counters->group##_##name));
+                                        counter_get(&manager->counters->group##_##name));
     COUNTER_TABLE(X)
 #undef X
     complete =
         complete &&
-        add_to_group(status, "regions", "count", supervisor->asset_counts[ASSET_REGION]) &&
-        add_to_group(status, "regions", "bytes", supervisor->asset_bytes[ASSET_REGION]) &&
-        add_to_group(status, "buffers", "count", supervisor->asset_counts[ASSET_BUFFER]) &&
-        add_to_group(status, "buffers", "bytes", supervisor->asset_bytes[ASSET_BUFFER]) &&
+        add_to_group(status, "regions", "count", supervisor->resource_counts[RESOURCE_REGION]) &&
+        add_to_group(status, "regions", "bytes", supervisor->resource_bytes[RESOURCE_REGION]) &&
+        add_to_group(status, "buffers", "count", supervisor->resource_counts[RESOURCE_BUFFER]) &&
+        add_to_group(status, "buffers", "bytes", supervisor->resource_bytes[RESOURCE_BUFFER]) &&
         add_to_group(status, "buffers", "device_bytes", supervisor->slab_bytes[SLAB_ON_DEVICE]) &&
         add_to_group(status, "buffers", "spilled_bytes", supervisor->slab_bytes[SLAB_ON_HOST]);
     return json_keep_if(status, complete);

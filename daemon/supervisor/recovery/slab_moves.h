@@ -6,16 +6,16 @@
 
 #include <uv.h>
 
-struct ledger {
+struct slab_moves {
     int fd;
     uv_poll_t poll;
 };
 
 /* `worker_end` is the caller's to close. */
-enum status ledger_open(struct ledger *ledger, uv_loop_t *loop, int *worker_end,
-                        struct error *error);
+enum status slab_moves_open(struct slab_moves *slab_moves, uv_loop_t *loop, int *worker_end,
+                            struct error *error);
 
 /* A move that has not been read is dropped: its worker never used the new place. */
-void ledger_close(struct ledger *ledger);
+void slab_moves_close(struct slab_moves *slab_moves);
 
 #endif

@@ -9,7 +9,7 @@ static void publish(struct session *session)
     (void)doorbell_ring(session->doorbell);
 }
 
-void stand_in_take_over(struct session *session)
+void takeover_begin(struct session *session)
 {
     struct journal_job unfinished[RING_SLOTS];
 
@@ -22,15 +22,15 @@ static void fail(struct session *session, uint32_t slot, const struct error *err
     const volatile struct ring_job *entry = &session->ring.jobs[slot];
 
     if (journal_marks(session->journal, slot) & JOURNAL_STARTED)
-        assets_lose_doubted(session, slot);
+        resources_lose_doubted(session, slot);
     /* The item has lost a piece, so none may continue it. */
     if (entry->flags & RING_PIECE_FLAGS)
         journal_keep(session->journal, slot, entry->pipeline, NULL, 0);
     journal_fail(session->journal, &session->ring, slot, error);
-    counter_add(&session->supervisor->keeper.counters->jobs_failed, 1);
+    counter_add(&session->supervisor->manager.counters->jobs_failed, 1);
 }
 
-void stand_in_fail(struct session *session, uint32_t slot, const struct error *error)
+void takeover_fail(struct session *session, uint32_t slot, const struct error *error)
 {
     fail(session, slot, error);
     publish(session);
@@ -66,7 +66,7 @@ static enum status refuse_jobs(struct session *session, const struct error *refu
     return status;
 }
 
-void stand_in_refuse_all(struct supervisor *supervisor, const struct error *error)
+void takeover_refuse_all(struct supervisor *supervisor, const struct error *error)
 {
     for (uint32_t i = 0; i < supervisor->sessions.capacity; i++) {
         struct session *session = supervisor->sessions.entries[i].object;

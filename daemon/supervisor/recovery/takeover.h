@@ -5,12 +5,12 @@
 #include "daemon/supervisor/session/session.h"
 
 /* Comes first, once a worker has been reaped. Announces what that one committed. */
-void stand_in_take_over(struct session *session);
+void takeover_begin(struct session *session);
 
 /* For a job that is taken. */
-void stand_in_fail(struct session *session, uint32_t slot, const struct error *error);
+void takeover_fail(struct session *session, uint32_t slot, const struct error *error);
 
 /* Fails every job, and every change that needs a worker. */
-void stand_in_refuse_all(struct supervisor *supervisor, const struct error *error);
+void takeover_refuse_all(struct supervisor *supervisor, const struct error *error);
 
 #endif

@@ -10,25 +10,25 @@
 /* A job that is running each time that workers are killed runs alone after the first number of
  * them, and fails after the second. */
 #define KILLS_TO_SUSPECT 4U
-#define KILLS_TO_CONVICT 8U
+#define KILLS_TO_FAIL 8U
 
-struct inquest {
+struct triage {
     struct supervisor *supervisor;
     const struct death *death;
     bool kernels_ran;
     unsigned suspects;
     /* The first of them. */
-    const struct docket_lane *lane;
-    const struct docket_entry *entry;
+    const struct inflight_lane *lane;
+    const struct inflight_entry *entry;
     bool same_kernels; /* in all of them */
-    bool convicted;
-    struct error sentence;
+    bool has_culprit;
+    struct error culprit_error;
 };
 
 /* NULL if the job had committed. */
-static struct session *session_of(const struct inquest *inquest, const struct docket_entry *entry)
+static struct session *session_of(const struct triage *triage, const struct inflight_entry *entry)
 {
-    struct session *session = handle_find(&inquest->supervisor->sessions, entry->session);
+    struct session *session = handle_find(&triage->supervisor->sessions, entry->session);
 
     return session && entry->slot < session->slots &&
                    journal_is_taken(session->journal, entry->slot)
@@ -36,22 +36,23 @@ static struct session *session_of(const struct inquest *inquest, const struct do
                : NULL;
 }
 
-static uint32_t count_of(const struct docket_lane *lane)
+static uint32_t count_of(const struct inflight_lane *lane)
 {
     return (uint32_t)min_u64(atomic_load(&lane->count), BATCH_JOBS_MAX);
 }
 
-static bool same_job(const struct docket_entry *a, const struct docket_entry *b)
+static bool same_job(const struct inflight_entry *a, const struct inflight_entry *b)
 {
     return a->session == b->session && a->slot == b->slot;
 }
 
 /* A job that is listed again, for another piece or another buffer, is first on its lane. */
-static bool is_repeat(const struct docket *docket, const struct docket_lane *lane, uint32_t index)
+static bool is_repeat(const struct inflight_table *inflight, const struct inflight_lane *lane,
+                      uint32_t index)
 {
     if (index)
         return same_job(&lane->entries[index], lane->entries);
-    for (const struct docket_lane *other = docket->lanes; other < lane; other++)
+    for (const struct inflight_lane *other = inflight->lanes; other < lane; other++)
         if (count_of(other) && same_job(other->entries, lane->entries))
             return true;
     return false;
@@ -62,150 +63,153 @@ static unsigned count_kills(unsigned marks)
     return (marks & JOURNAL_KILLS_MASK) / JOURNAL_KILL;
 }
 
-static bool is_suspect(const struct inquest *inquest, const struct docket_lane *lane,
+static bool is_suspect(const struct triage *triage, const struct inflight_lane *lane,
                        unsigned marks)
 {
-    const struct docket *docket = inquest->death->docket;
+    const struct inflight_table *inflight = triage->death->inflight;
 
-    switch (inquest->death->kind) {
+    switch (triage->death->kind) {
     case DEATH_KILLED:
         return count_kills(marks) + 1 >= KILLS_TO_SUSPECT;
     case DEATH_CRASH:
         return true;
     case DEATH_OVERDUE:
-        return lane == &docket->lanes[docket->overdue_lane % LANES_MAX];
+        return lane == &inflight->lanes[inflight->overdue_lane % LANES_MAX];
     default:
-        return atomic_load(&lane->is_users) || !inquest->kernels_ran;
+        return atomic_load(&lane->is_users) || !triage->kernels_ran;
     }
 }
 
-static void find_suspects(struct inquest *inquest)
+static void find_suspects(struct triage *triage)
 {
-    const struct docket *docket = inquest->death->docket;
+    const struct inflight_table *inflight = triage->death->inflight;
 
-    for (const struct docket_lane *lane = docket->lanes; lane < docket->lanes + LANES_MAX; lane++)
-        inquest->kernels_ran |= count_of(lane) && atomic_load(&lane->is_users);
-    for (const struct docket_lane *lane = docket->lanes; lane < docket->lanes + LANES_MAX; lane++) {
+    for (const struct inflight_lane *lane = inflight->lanes; lane < inflight->lanes + LANES_MAX;
+         lane++)
+        triage->kernels_ran |= count_of(lane) && atomic_load(&lane->is_users);
+    for (const struct inflight_lane *lane = inflight->lanes; lane < inflight->lanes + LANES_MAX;
+         lane++) {
         for (uint32_t i = 0; i < count_of(lane); i++) {
-            const struct docket_entry *entry = &lane->entries[i];
-            const struct session *session = session_of(inquest, entry);
+            const struct inflight_entry *entry = &lane->entries[i];
+            const struct session *session = session_of(triage, entry);
 
-            if (!session || (inquest->entry && same_job(entry, inquest->entry)) ||
-                !is_suspect(inquest, lane, journal_marks(session->journal, entry->slot)))
+            if (!session || (triage->entry && same_job(entry, triage->entry)) ||
+                !is_suspect(triage, lane, journal_marks(session->journal, entry->slot)))
                 continue;
-            if (inquest->suspects++ == 0) {
-                inquest->lane = lane;
-                inquest->entry = entry;
+            if (triage->suspects++ == 0) {
+                triage->lane = lane;
+                triage->entry = entry;
             }
-            inquest->same_kernels &=
-                memcmp(lane->programs, inquest->lane->programs, sizeof lane->programs) == 0;
+            triage->same_kernels &=
+                memcmp(lane->programs, triage->lane->programs, sizeof lane->programs) == 0;
         }
     }
 }
 
-static bool blames_kernels(const struct inquest *inquest)
+static bool blames_kernels(const struct triage *triage)
 {
-    return inquest->suspects && inquest->death->kind != DEATH_KILLED &&
-           inquest->death->kind != DEATH_CRASH && atomic_load(&inquest->lane->is_users);
+    return triage->suspects && triage->death->kind != DEATH_KILLED &&
+           triage->death->kind != DEATH_CRASH && atomic_load(&triage->lane->is_users);
 }
 
-static void judge(struct inquest *inquest)
+static void judge(struct triage *triage)
 {
-    const struct death *death = inquest->death;
+    const struct death *death = triage->death;
     const struct session *session =
-        inquest->suspects == 1 ? session_of(inquest, inquest->entry) : NULL;
+        triage->suspects == 1 ? session_of(triage, triage->entry) : NULL;
 
     if (!session)
         return;
-    const unsigned marks = journal_marks(session->journal, inquest->entry->slot);
-    const struct catalog_entry *kernel =
-        inquest->lane->programs[1]
+    const unsigned marks = journal_marks(session->journal, triage->entry->slot);
+    const struct cached_kernel *kernel =
+        triage->lane->programs[1]
             ? NULL
-            : catalog_find(&inquest->supervisor->catalog, inquest->lane->programs[0]);
+            : kernel_cache_find(&triage->supervisor->kernel_cache, triage->lane->programs[0]);
     const char *subject = kernel ? "kernel " : "the job";
     const char *name = kernel ? kernel->answer->signature.name : "";
 
-    inquest->convicted = death->kind == DEATH_KILLED
-                             ? count_kills(marks) + 1 >= KILLS_TO_CONVICT
-                             : blames_kernels(inquest) || (marks & JOURNAL_SUSPECT);
+    triage->has_culprit = death->kind == DEATH_KILLED
+                              ? count_kills(marks) + 1 >= KILLS_TO_FAIL
+                              : blames_kernels(triage) || (marks & JOURNAL_SUSPECT);
     if (death->kind == DEATH_KILLED)
         (void)failure(
-            &inquest->sentence, STATUS_FAULT,
+            &triage->culprit_error, STATUS_FAULT,
             "the worker was killed %u times as it ran the job, perhaps for want of host memory",
-            KILLS_TO_CONVICT);
+            KILLS_TO_FAIL);
     else if (death->kind == DEATH_CRASH)
-        (void)failure(&inquest->sentence, STATUS_FAULT,
+        (void)failure(&triage->culprit_error, STATUS_FAULT,
                       "the job, run alone, ended the worker, which %s", death->cause);
     else if (death->kind == DEATH_FAULT)
-        (void)failure(&inquest->sentence, STATUS_FAULT, "%s%.64s faulted: %s", subject, name,
+        (void)failure(&triage->culprit_error, STATUS_FAULT, "%s%.64s faulted: %s", subject, name,
                       death->cause);
     else
-        (void)failure(&inquest->sentence, STATUS_TIMEOUT, "%s%.64s %s", subject, name,
+        (void)failure(&triage->culprit_error, STATUS_TIMEOUT, "%s%.64s %s", subject, name,
                       death->cause);
 }
 
-static bool is_convict(const struct inquest *inquest, const struct docket_entry *entry)
+static bool is_culprit(const struct triage *triage, const struct inflight_entry *entry)
 {
-    return inquest->convicted && same_job(entry, inquest->entry);
+    return triage->has_culprit && same_job(entry, triage->entry);
 }
 
-static void mark_lane(const struct inquest *inquest, const struct docket_lane *lane)
+static void mark_lane(const struct triage *triage, const struct inflight_lane *lane)
 {
     for (uint32_t i = 0; i < count_of(lane); i++) {
-        const struct docket_entry *entry = &lane->entries[i];
-        struct session *session = session_of(inquest, entry);
+        const struct inflight_entry *entry = &lane->entries[i];
+        struct session *session = session_of(triage, entry);
 
         if (!session)
             continue;
         unsigned marks = journal_marks(session->journal, entry->slot);
 
-        asset_doubt_buffer(session, entry->written, entry->slot,
-                           lane->in_place || is_convict(inquest, entry));
-        marks |= JOURNAL_STARTED | (is_suspect(inquest, lane, marks) ? JOURNAL_SUSPECT : 0);
-        if (inquest->death->kind == DEATH_KILLED && count_kills(marks) < KILLS_TO_CONVICT &&
-            !is_repeat(inquest->death->docket, lane, i))
+        resource_doubt_buffer(session, entry->written, entry->slot,
+                              lane->in_place || is_culprit(triage, entry));
+        marks |= JOURNAL_STARTED | (is_suspect(triage, lane, marks) ? JOURNAL_SUSPECT : 0);
+        if (triage->death->kind == DEATH_KILLED && count_kills(marks) < KILLS_TO_FAIL &&
+            !is_repeat(triage->death->inflight, lane, i))
             marks += JOURNAL_KILL;
         journal_set_marks(session->journal, entry->slot, marks);
     }
 }
 
-static void fail_jobs(const struct inquest *inquest)
+static void fail_jobs(const struct triage *triage)
 {
-    const struct docket *docket = inquest->death->docket;
+    const struct inflight_table *inflight = triage->death->inflight;
     struct error interrupted;
 
     (void)failure(&interrupted, STATUS_INTERRUPTED,
                   "the job changes its data in place, and may be part done: %s",
-                  inquest->supervisor->keeper.last_end);
-    if (inquest->convicted) {
-        log_line("a job has failed: %s", inquest->sentence.message);
-        stand_in_fail(session_of(inquest, inquest->entry), inquest->entry->slot,
-                      &inquest->sentence);
+                  triage->supervisor->manager.last_end);
+    if (triage->has_culprit) {
+        log_line("a job has failed: %s", triage->culprit_error.message);
+        takeover_fail(session_of(triage, triage->entry), triage->entry->slot,
+                      &triage->culprit_error);
     }
-    for (const struct docket_lane *lane = docket->lanes; lane < docket->lanes + LANES_MAX; lane++) {
+    for (const struct inflight_lane *lane = inflight->lanes; lane < inflight->lanes + LANES_MAX;
+         lane++) {
         struct session *session =
-            count_of(lane) && lane->in_place ? session_of(inquest, lane->entries) : NULL;
+            count_of(lane) && lane->in_place ? session_of(triage, lane->entries) : NULL;
 
         if (session)
-            stand_in_fail(session, lane->entries[0].slot, &interrupted);
+            takeover_fail(session, lane->entries[0].slot, &interrupted);
     }
 }
 
-bool inquest_hold(struct supervisor *supervisor, const struct death *death)
+bool triage_death(struct supervisor *supervisor, const struct death *death)
 {
-    struct inquest inquest = {.supervisor = supervisor, .death = death, .same_kernels = true};
+    struct triage triage = {.supervisor = supervisor, .death = death, .same_kernels = true};
     const struct handle_table *sessions = &supervisor->sessions;
 
     for (uint32_t i = 0; i < sessions->capacity; i++)
         if (sessions->entries[i].object)
-            stand_in_take_over(sessions->entries[i].object);
-    find_suspects(&inquest);
-    judge(&inquest);
+            takeover_begin(sessions->entries[i].object);
+    find_suspects(&triage);
+    judge(&triage);
     for (unsigned i = 0; i < LANES_MAX; i++)
-        mark_lane(&inquest, &death->docket->lanes[i]);
-    if (blames_kernels(&inquest) && inquest.same_kernels)
-        catalog_count_fault(&supervisor->catalog, inquest.lane->programs, clock_now_ns());
-    fail_jobs(&inquest);
+        mark_lane(&triage, &death->inflight->lanes[i]);
+    if (blames_kernels(&triage) && triage.same_kernels)
+        kernel_cache_count_fault(&supervisor->kernel_cache, triage.lane->programs, clock_now_ns());
+    fail_jobs(&triage);
 
     /* A crash may be the doing of a change that the worker was making, and so, seldom, a kill. */
     const unsigned blame =
@@ -214,5 +218,5 @@ bool inquest_hold(struct supervisor *supervisor, const struct death *death)
     for (uint32_t i = 0; i < sessions->capacity; i++)
         if (sessions->entries[i].object)
             changing |= session_start_over(sessions->entries[i].object, blame);
-    return inquest.suspects > 0 || changing;
+    return triage.suspects > 0 || changing;
 }

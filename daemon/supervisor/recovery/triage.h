@@ -18,11 +18,11 @@ enum death_kind {
 struct death {
     enum death_kind kind;
     char cause[MESSAGE_BYTES];
-    const struct docket *docket;
+    const struct inflight_table *inflight;
 };
 
 /* Fails the jobs that must not run again, marks the suspects, and readies every session for the
  * next worker. Returns whether any job may have been the cause. */
-bool inquest_hold(struct supervisor *supervisor, const struct death *death);
+bool triage_death(struct supervisor *supervisor, const struct death *death);
 
 #endif

@@ -12,14 +12,14 @@
 #define GRACE_NS NS_PER_S
 
 /* Users' kernels may have to run one after another, so they have all of their time together. */
-static uint64_t find_due(const struct docket *docket)
+static uint64_t find_due(const struct inflight_table *inflight)
 {
     uint64_t due_ns = NEVER_NS;
     uint64_t users_started_ns = 0;
     uint64_t users_limit_ns = 0;
 
     for (unsigned i = 0; i < LANES_MAX; i++) {
-        const struct docket_lane *lane = &docket->lanes[i];
+        const struct inflight_lane *lane = &inflight->lanes[i];
         const uint64_t limit_ns = atomic_load(&lane->count) ? atomic_load(&lane->limit_ns) : 0;
         const uint64_t started_ns = atomic_load(&lane->started_ns);
 
@@ -37,18 +37,19 @@ static void on_tick(uv_timer_t *timer)
 {
     struct watchdog *watchdog = container_of(timer, struct watchdog, timer);
 
-    atomic_store(&watchdog->docket->watched, false);
+    atomic_store(&watchdog->inflight->watched, false);
 
-    const uint64_t due_ns = find_due(watchdog->docket);
+    const uint64_t due_ns = find_due(watchdog->inflight);
     const bool overdue = clock_now_ns() >= due_ns;
     if (due_ns == NEVER_NS)
         uv_timer_stop(timer);
     else
-        atomic_store(&watchdog->docket->watched, true);
+        atomic_store(&watchdog->inflight->watched, true);
     /* Twice, in case both processes have only just been thawed. */
     if (overdue && watchdog->was_overdue) {
         watchdog->has_fired = true;
-        keeper_kill(container_of(watchdog, struct keeper, watchdog), "it is past its time limit");
+        worker_manager_kill(container_of(watchdog, struct worker_manager, watchdog),
+                            "it is past its time limit");
     }
     watchdog->was_overdue = overdue;
 }
@@ -66,16 +67,17 @@ static void on_roused(uv_poll_t *poll, int result, int events)
 
 enum status watchdog_start(struct watchdog *watchdog, uv_loop_t *loop, struct error *error)
 {
-    void *docket = NULL;
+    void *inflight = NULL;
 
-    watchdog->docket_fd = -1;
+    watchdog->inflight_fd = -1;
     watchdog->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (watchdog->event_fd < 0)
         return failure_errno(error, "cannot make an eventfd");
-    if (shm_create("cubatch-docket", sizeof(struct docket), &watchdog->docket_fd, error) ||
-        shm_map(watchdog->docket_fd, sizeof(struct docket), &docket, error))
+    if (shm_create("cubatch-inflight", sizeof(struct inflight_table), &watchdog->inflight_fd,
+                   error) ||
+        shm_map(watchdog->inflight_fd, sizeof(struct inflight_table), &inflight, error))
         return error_status(error);
-    watchdog->docket = docket;
+    watchdog->inflight = inflight;
     if (status_from_uv(uv_timer_init(loop, &watchdog->timer), "make a timer", error) ||
         status_from_uv(uv_poll_init(loop, &watchdog->poll, watchdog->event_fd), "watch an eventfd",
                        error) ||
@@ -89,16 +91,16 @@ enum status watchdog_start(struct watchdog *watchdog, uv_loop_t *loop, struct er
 
 void watchdog_destroy(struct watchdog *watchdog)
 {
-    shm_unmap(watchdog->docket, sizeof *watchdog->docket);
-    fd_close(&watchdog->docket_fd);
+    shm_unmap(watchdog->inflight, sizeof *watchdog->inflight);
+    fd_close(&watchdog->inflight_fd);
     fd_close(&watchdog->event_fd);
 }
 
 void watchdog_reset(struct watchdog *watchdog)
 {
     for (unsigned i = 0; i < LANES_MAX; i++)
-        atomic_store(&watchdog->docket->lanes[i].count, 0);
-    atomic_store(&watchdog->docket->fault, STATUS_OK);
-    atomic_store(&watchdog->docket->watched, false);
+        atomic_store(&watchdog->inflight->lanes[i].count, 0);
+    atomic_store(&watchdog->inflight->fault, STATUS_OK);
+    atomic_store(&watchdog->inflight->watched, false);
     watchdog->was_overdue = watchdog->has_fired = false;
 }

@@ -8,8 +8,8 @@
 #include <uv.h>
 
 struct watchdog {
-    int docket_fd;
-    struct docket *docket;
+    int inflight_fd;
+    struct inflight_table *inflight;
     int event_fd;
     uv_poll_t poll;
     uv_timer_t timer;

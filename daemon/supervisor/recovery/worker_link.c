@@ -33,12 +33,12 @@ static void flush(struct worker_link *link)
             if (errno == EAGAIN)
                 events |= UV_WRITABLE;
             else if (errno != EPIPE && errno != ECONNRESET)
-                keeper_kill(&supervisor->keeper, strerror(errno));
+                worker_manager_kill(&supervisor->manager, strerror(errno));
             break;
         }
     }
     if (uv_poll_start(&link->poll, events, on_channel) < 0)
-        keeper_kill(&supervisor->keeper, "cannot watch its channel");
+        worker_manager_kill(&supervisor->manager, "cannot watch its channel");
 }
 
 void worker_link_send(struct worker_link *link, struct session *session)
@@ -69,7 +69,7 @@ static bool read_messages(struct worker_link *link)
         error_format(&error, message.status, 0, "%s", message.text);
         if (message.type == MESSAGE_READY) {
             link->open = !message.status;
-            keeper_on_ready(&supervisor->keeper, &message);
+            worker_manager_on_ready(&supervisor->manager, &message);
         } else if (session && message.type == MESSAGE_REPLY) {
             session_on_reply(session, &message.capacity, message.status ? &error : NULL);
         } else if (session && message.type == MESSAGE_BROKEN) {
@@ -87,14 +87,14 @@ static void on_channel(uv_poll_t *poll, int result, int events)
     if (!link->ended)
         flush(link);
     else if (uv_poll_stop(poll) < 0)
-        keeper_kill(&supervisor_of(link)->keeper, "cannot stop watching its channel");
+        worker_manager_kill(&supervisor_of(link)->manager, "cannot stop watching its channel");
 }
 
 static void close_channel(struct worker_link *link)
 {
     uv_close((uv_handle_t *)&link->poll, NULL);
     fd_close(&link->channel);
-    ledger_close(&link->ledger);
+    slab_moves_close(&link->slab_moves);
     link->open = false;
 }
 
@@ -108,14 +108,15 @@ enum status worker_link_begin(struct worker_link *link, uv_loop_t *loop, int cha
     }
     link->channel = channel;
     link->ended = false;
-    fds.fds[START_LEDGER] = -1;
+    fds.fds[START_SLAB_MOVES] = -1;
 
-    enum status status = ledger_open(&link->ledger, loop, &fds.fds[START_LEDGER], error);
+    enum status status =
+        slab_moves_open(&link->slab_moves, loop, &fds.fds[START_SLAB_MOVES], error);
     /* A spare that has just died is noticed as any worker is. */
     if (!status && channel_send(channel, start, &fds, MSG_DONTWAIT) < 0 && errno != EPIPE &&
         errno != ECONNRESET)
         status = failure_errno(error, "cannot write to the worker's channel");
-    fd_close(&fds.fds[START_LEDGER]);
+    fd_close(&fds.fds[START_SLAB_MOVES]);
     if (status)
         close_channel(link);
     flush(link);

@@ -13,7 +13,7 @@ struct session;
 struct worker_link {
     uv_poll_t poll;
     int channel; /* -1 while there is none */
-    struct ledger ledger;
+    struct slab_moves slab_moves;
     /* Until the worker is ready it is sent no session, so the journals are the supervisor's. */
     bool open;
     bool ended;          /* the worker has closed its end */

@@ -18,7 +18,7 @@ struct device {
     unsigned runtime_version;
 };
 
-struct keeper {
+struct worker_manager {
     struct supervisor *supervisor; /* NULL until it is started */
     struct child *worker;
     struct child *spare; /* has started the driver, and has no context */
@@ -35,7 +35,7 @@ struct keeper {
     /* Of the present worker. */
     uint64_t started_ns;
     bool was_ready;
-    bool condemned;
+    bool being_killed;
     char start_failure[MESSAGE_BYTES];
     /* In an outage, jobs fail and do not wait. */
     unsigned failed_starts; /* in a row */
@@ -43,18 +43,19 @@ struct keeper {
     char last_end[MESSAGE_BYTES]; /* why the last worker ended, or "" */
 };
 
-enum status keeper_start(struct keeper *keeper, struct supervisor *supervisor, struct error *error);
+enum status worker_manager_start(struct worker_manager *manager, struct supervisor *supervisor,
+                                 struct error *error);
 
 /* Asks the worker to end, and kills it if it takes too long. */
-void keeper_stop(struct keeper *keeper);
+void worker_manager_stop(struct worker_manager *manager);
 
 /* After the loop has ended. */
-void keeper_destroy(struct keeper *keeper);
+void worker_manager_destroy(struct worker_manager *manager);
 
-void keeper_on_ready(struct keeper *keeper, const struct message *ready);
-void keeper_kill(struct keeper *keeper, const char *cause);
+void worker_manager_on_ready(struct worker_manager *manager, const struct message *ready);
+void worker_manager_kill(struct worker_manager *manager, const char *cause);
 
 /* Fails, with the reason, unless there is a worker that runs jobs. */
-enum status keeper_check_ready(const struct keeper *keeper, struct error *error);
+enum status worker_manager_check_ready(const struct worker_manager *manager, struct error *error);
 
 #endif

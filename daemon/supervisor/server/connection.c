@@ -32,7 +32,7 @@ void connection_close(struct connection *connection)
         return;
     list_remove(&connection->link);
     connection->supervisor->connection_count--;
-    catalog_cancel(&connection->catalog_waiter);
+    kernel_cache_cancel(&connection->kernel_waiter);
     if (connection->session)
         session_close(connection->session);
     inline_run_close(connection->inline_run);
@@ -267,7 +267,7 @@ void connection_accept(struct supervisor *supervisor, int fd)
     connection->number = ++supervisor->connections_made;
     connection->pid = (uint32_t)peer.pid;
     connection->gid = peer.gid;
-    list_init(&connection->catalog_waiter.link);
+    list_init(&connection->kernel_waiter.link);
     connection->supervisor = supervisor;
     connection->fd = fd;
     connection->session_owner = (struct session_owner){commands_on_changed, on_session_broken};

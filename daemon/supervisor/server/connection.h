@@ -33,7 +33,7 @@ struct connection {
     struct wire_fds reply_fds; /* owned */
     struct session *session;   /* NULL until the client attaches */
     struct session_owner session_owner;
-    struct catalog_waiter catalog_waiter;
+    struct kernel_waiter kernel_waiter;
     struct inline_run *inline_run;
     /* In a drain. */
     uint64_t owed_jobs; /* those before this position in its ring */

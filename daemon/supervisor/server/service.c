@@ -35,20 +35,20 @@ __attribute__((format(printf, 1, 2))) static void service_tell(const char *forma
 
 static void tell_status(struct supervisor *supervisor)
 {
-    const struct keeper *keeper = &supervisor->keeper;
+    const struct worker_manager *manager = &supervisor->manager;
     struct service *service = &supervisor->service;
     char status[sizeof service->status];
     struct error obstacle;
 
-    if (keeper_check_ready(keeper, &obstacle))
+    if (worker_manager_check_ready(manager, &obstacle))
         (void)snprintf(status, sizeof status, "Not ready: %s", obstacle.message);
     else
         (void)snprintf(status, sizeof status,
                        "%s: %" PRIu32 " clients, %" PRIu64 " jobs done, %" PRIu64
                        " failed, %" PRIu64 " worker restarts",
-                       keeper->device.name, supervisor->connection_count,
-                       counter_get(&keeper->counters->jobs_completed),
-                       counter_get(&keeper->counters->jobs_failed), keeper->restarts);
+                       manager->device.name, supervisor->connection_count,
+                       counter_get(&manager->counters->jobs_completed),
+                       counter_get(&manager->counters->jobs_failed), manager->restarts);
     if (strcmp(status, service->status) != 0)
         service_tell("STATUS=%s", status);
     memcpy(service->status, status, sizeof status);
@@ -110,7 +110,7 @@ static void on_trial_reply(uv_poll_t *poll, int result, int events)
     }
     end_trial(service);
     service->is_ready = true;
-    service_tell("READY=1\nSTATUS=%s: ready", supervisor->keeper.device.name);
+    service_tell("READY=1\nSTATUS=%s: ready", supervisor->manager.device.name);
 }
 
 static enum status start_trial(struct supervisor *supervisor, struct error *error)

@@ -36,21 +36,21 @@ void supervisor_stop(struct supervisor *supervisor, const char *cause)
     listener_close(&supervisor->listener);
     list_for_each (node, &supervisor->connections)
         connection_close(container_of(node, struct connection, link));
-    keeper_stop(&supervisor->keeper);
+    worker_manager_stop(&supervisor->manager);
 }
 
 void supervisor_begin_serving(struct supervisor *supervisor)
 {
-    const struct keeper *keeper = &supervisor->keeper;
+    const struct worker_manager *manager = &supervisor->manager;
     const char *path = supervisor->listener.address.sun_path;
     struct error error;
 
     if (listener_open(&supervisor->listener, &error) || service_begin(supervisor, &error))
         supervisor_stop(supervisor, error.message);
-    else if (keeper->device.backend == BACKEND_CUDA)
+    else if (manager->device.backend == BACKEND_CUDA)
         log_info("running on GPU %" PRIu64 ", %s, with %" PRIu64 " MiB for jobs; listening on %s",
-                 supervisor->settings.device, keeper->device.name,
-                 counter_get(&keeper->counters->memory_budget) / MIB, path);
+                 supervisor->settings.device, manager->device.name,
+                 counter_get(&manager->counters->memory_budget) / MIB, path);
     else
         log_info("%srunning on the CPU; listening on %s",
                  supervisor->settings.backend == BACKEND_AUTO ? "no GPU found, so " : "", path);
@@ -137,7 +137,7 @@ static enum status start(struct supervisor *supervisor, struct error *error)
     if ((supervisor->options->stops_with_parent && watch_parent(supervisor, error)) ||
         listener_prepare(&supervisor->listener, supervisor, error))
         return error_status(error);
-    return keeper_start(&supervisor->keeper, supervisor, error);
+    return worker_manager_start(&supervisor->manager, supervisor, error);
 }
 
 static void close_handle(uv_handle_t *handle, void *unused)
@@ -155,12 +155,12 @@ enum status supervisor_init(struct supervisor *supervisor, const struct options 
                                       .service.trial_fd = -1,
                                       .listener.fd = -1,
                                       .link.channel = -1,
-                                      .catalog.supervisor = supervisor,
+                                      .kernel_cache.supervisor = supervisor,
                                       .started_ns = clock_now_ns()};
     list_init(&supervisor->connections);
     list_init(&supervisor->users);
     list_init(&supervisor->link.senders);
-    list_init(&supervisor->catalog.entries);
+    list_init(&supervisor->kernel_cache.entries);
     if (status_from_uv(uv_loop_init(&supervisor->loop), "make the event loop", error))
         return error_status(error);
     supervisor->loop.data = supervisor;
@@ -179,8 +179,8 @@ void supervisor_destroy(struct supervisor *supervisor)
         if (sessions->entries[i].object)
             session_destroy(sessions->entries[i].object);
     handle_table_clear(sessions);
-    catalog_destroy(&supervisor->catalog);
-    keeper_destroy(&supervisor->keeper);
+    kernel_cache_destroy(&supervisor->kernel_cache);
+    worker_manager_destroy(&supervisor->manager);
     assert(list_is_empty(&supervisor->users));
 }
 

@@ -12,12 +12,12 @@
 #include "daemon/supervisor/session/kernel_cache.h"
 
 /* In the order that a new worker is sent them. */
-enum asset_kind {
-    ASSET_REGION,
-    ASSET_KERNEL,
-    ASSET_PIPELINE,
-    ASSET_BUFFER,
-    ASSET_KINDS
+enum resource_kind {
+    RESOURCE_REGION,
+    RESOURCE_KERNEL,
+    RESOURCE_PIPELINE,
+    RESOURCE_BUFFER,
+    RESOURCE_KINDS
 };
 
 struct supervisor {
@@ -30,17 +30,17 @@ struct supervisor {
     struct service service;
     struct drain drain;
     struct listener listener;
-    struct keeper keeper;
+    struct worker_manager manager;
     struct worker_link link;
-    struct catalog catalog;
+    struct kernel_cache kernel_cache;
     struct list connections;
     uint32_t connection_count;
     uint64_t connections_made;
     struct handle_table sessions;
     uint64_t serial; /* of the last handle */
     struct list users;
-    uint64_t asset_counts[ASSET_KINDS];
-    uint64_t asset_bytes[ASSET_KINDS];
+    uint64_t resource_counts[RESOURCE_KINDS];
+    uint64_t resource_bytes[RESOURCE_KINDS];
     uint64_t slab_bytes[SLAB_ON_HOST + 1]; /* by place */
     uint64_t started_ns;
     bool stopping;

@@ -17,30 +17,30 @@
 #define IDLE_ENTRIES_MAX 128U
 #define IDLE_BYTES_MAX (128 * MIB)
 
-static void destroy(struct catalog_entry *entry)
+static void destroy(struct cached_kernel *entry)
 {
     assert(entry->users == 0 && list_is_empty(&entry->waiters) && !entry->compiler);
     list_remove(&entry->link);
     shm_unmap(entry->answer, entry->answer_size);
-    shm_unmap(entry->recipe, entry->recipe_size);
+    shm_unmap(entry->request_bytes, entry->request_size);
     fd_close(&entry->answer_fd);
-    fd_close(&entry->recipe_fd);
+    fd_close(&entry->request_fd);
     free(entry);
 }
 
-static bool is_idle(const struct catalog_entry *entry)
+static bool is_idle(const struct cached_kernel *entry)
 {
     return entry->answer && entry->users == 0;
 }
 
 /* Those with faults go last, so that loading others does not lift a quarantine. */
-static struct catalog_entry *choose_victim(const struct catalog *catalog)
+static struct cached_kernel *choose_victim(const struct kernel_cache *kernel_cache)
 {
-    struct catalog_entry *victim = NULL;
+    struct cached_kernel *victim = NULL;
 
     // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a destroyed entry has left the list
-    list_for_each (node, &catalog->entries) {
-        struct catalog_entry *entry = container_of(node, struct catalog_entry, link);
+    list_for_each (node, &kernel_cache->entries) {
+        struct cached_kernel *entry = container_of(node, struct cached_kernel, link);
 
         if (is_idle(entry) && (!victim || entry->last_fault_ns < victim->last_fault_ns))
             victim = entry;
@@ -48,43 +48,43 @@ static struct catalog_entry *choose_victim(const struct catalog *catalog)
     return victim;
 }
 
-static void trim(struct catalog *catalog)
+static void trim(struct kernel_cache *kernel_cache)
 {
     uint64_t bytes = 0;
     unsigned count = 0;
 
-    list_for_each (node, &catalog->entries) {
-        const struct catalog_entry *entry = container_of(node, struct catalog_entry, link);
+    list_for_each (node, &kernel_cache->entries) {
+        const struct cached_kernel *entry = container_of(node, struct cached_kernel, link);
 
         count += is_idle(entry);
-        bytes += is_idle(entry) ? entry->recipe_size + entry->answer_size : 0;
+        bytes += is_idle(entry) ? entry->request_size + entry->answer_size : 0;
     }
     while (count > IDLE_ENTRIES_MAX || bytes > IDLE_BYTES_MAX) {
-        struct catalog_entry *victim = choose_victim(catalog);
+        struct cached_kernel *victim = choose_victim(kernel_cache);
 
         assert(victim);
         count--;
-        bytes -= victim->recipe_size + victim->answer_size;
+        bytes -= victim->request_size + victim->answer_size;
         destroy(victim);
     }
 }
 
-void catalog_release(struct catalog_entry *entry)
+void kernel_cache_release(struct cached_kernel *entry)
 {
-    struct catalog *catalog = entry->catalog;
+    struct kernel_cache *kernel_cache = entry->kernel_cache;
 
     list_remove(&entry->link);
-    list_append(&catalog->entries, &entry->link);
+    list_append(&kernel_cache->entries, &entry->link);
     if (--entry->users == 0)
-        trim(catalog);
+        trim(kernel_cache);
 }
 
-static void tell_waiters(struct catalog_entry *entry, const struct compiled *answer)
+static void tell_waiters(struct cached_kernel *entry, const struct compiled *answer)
 {
     entry->users++;
     while (!list_is_empty(&entry->waiters)) {
-        struct catalog_waiter *waiter =
-            container_of(entry->waiters.next, struct catalog_waiter, link);
+        struct kernel_waiter *waiter =
+            container_of(entry->waiters.next, struct kernel_waiter, link);
 
         list_remove(&waiter->link);
         waiter->done(waiter, answer->error.status ? NULL : entry, answer);
@@ -93,17 +93,17 @@ static void tell_waiters(struct catalog_entry *entry, const struct compiled *ans
         entry->users--;
         destroy(entry);
     } else {
-        catalog_release(entry);
+        kernel_cache_release(entry);
     }
 }
 
-static void fail(struct catalog_entry *entry, const struct error *error)
+static void fail(struct cached_kernel *entry, const struct error *error)
 {
     tell_waiters(entry, &(struct compiled){.error = *error});
 }
 
 /* The compiler has read what a user wrote, so its answer is not taken on trust. */
-static enum status read_answer(struct catalog_entry *entry, struct error *error)
+static enum status read_answer(struct cached_kernel *entry, struct error *error)
 {
     struct stat file;
     void *mapped = NULL;
@@ -120,7 +120,7 @@ static enum status read_answer(struct catalog_entry *entry, struct error *error)
     bool sound = signature->count <= KERNEL_ARGUMENTS_MAX &&
                  signature->bytes <= PARAMETER_BYTES_MAX &&
                  (answer->error.status ||
-                  (uint64_t)file.st_size == RECIPE_IMAGE_OFFSET + answer->image_size);
+                  (uint64_t)file.st_size == ANSWER_IMAGE_OFFSET + answer->image_size);
 
     entry->answer_size = (uint64_t)file.st_size;
     answer->error.message[MESSAGE_BYTES - 1] = signature->name[KERNEL_NAME_MAX] = '\0';
@@ -130,18 +130,18 @@ static enum status read_answer(struct catalog_entry *entry, struct error *error)
     return sound ? STATUS_OK : failure(error, STATUS_SYSTEM, "the compiler's answer is damaged");
 }
 
-static void start_compilers(struct catalog *catalog);
+static void start_compilers(struct kernel_cache *kernel_cache);
 
 static void on_compiler_ended(struct child *child, int code, int signal_number)
 {
-    struct catalog_entry *entry = child->owner;
-    struct catalog *catalog = entry->catalog;
+    struct cached_kernel *entry = child->owner;
+    struct kernel_cache *kernel_cache = entry->kernel_cache;
     char ending[MESSAGE_BYTES];
     struct error error;
 
     entry->compiler = NULL;
-    catalog->compiling--;
-    fd_close(&entry->recipe_fd);
+    kernel_cache->compiling--;
+    fd_close(&entry->request_fd);
     child_describe_end(ending, code, signal_number);
     if (code || signal_number) {
         (void)failure(&error, STATUS_BAD_KERNEL, "the compiler %s; it may use %u s and %u GiB",
@@ -152,27 +152,28 @@ static void on_compiler_ended(struct child *child, int code, int signal_number)
     } else {
         tell_waiters(entry, entry->answer);
     }
-    start_compilers(catalog);
+    start_compilers(kernel_cache);
 }
 
-static enum status start_compiler(struct catalog_entry *entry, struct error *error)
+static enum status start_compiler(struct cached_kernel *entry, struct error *error)
 {
-    struct supervisor *supervisor = entry->catalog->supervisor;
+    struct supervisor *supervisor = entry->kernel_cache->supervisor;
     char architecture[16];
 
-    (void)snprintf(architecture, sizeof architecture, "%u", supervisor->keeper.device.architecture);
+    (void)snprintf(architecture, sizeof architecture, "%u",
+                   supervisor->manager.device.architecture);
     entry->answer_fd = memfd_create("cubatch-kernel", MFD_CLOEXEC);
     if (entry->answer_fd < 0)
         return failure_errno(error, "cannot make room for the compiled kernel");
     return child_start(&supervisor->loop, COMPILER_ARGUMENT, architecture,
-                       (int[]){entry->recipe_fd, entry->answer_fd}, on_compiler_ended, entry,
+                       (int[]){entry->request_fd, entry->answer_fd}, on_compiler_ended, entry,
                        &entry->compiler, error);
 }
 
-static struct catalog_entry *find_unstarted(const struct catalog *catalog)
+static struct cached_kernel *find_unstarted(const struct kernel_cache *kernel_cache)
 {
-    list_for_each (node, &catalog->entries) {
-        struct catalog_entry *entry = container_of(node, struct catalog_entry, link);
+    list_for_each (node, &kernel_cache->entries) {
+        struct cached_kernel *entry = container_of(node, struct cached_kernel, link);
 
         if (entry->answer_fd < 0)
             return entry;
@@ -180,53 +181,54 @@ static struct catalog_entry *find_unstarted(const struct catalog *catalog)
     return NULL;
 }
 
-static void start_compilers(struct catalog *catalog)
+static void start_compilers(struct kernel_cache *kernel_cache)
 {
-    struct catalog_entry *entry = NULL;
+    struct cached_kernel *entry = NULL;
     struct error error;
 
-    while (catalog->compiling < COMPILERS_MAX && (entry = find_unstarted(catalog))) {
+    while (kernel_cache->compiling < COMPILERS_MAX && (entry = find_unstarted(kernel_cache))) {
         if (start_compiler(entry, &error)) {
             fail(entry, &error);
         } else {
-            catalog->compiling++;
-            catalog->compilations++;
+            kernel_cache->compiling++;
+            kernel_cache->compilations++;
         }
     }
 }
 
-static struct catalog_entry *find_recipe(const struct catalog *catalog, const void *recipe,
-                                         uint64_t size)
+static struct cached_kernel *find_request(const struct kernel_cache *kernel_cache,
+                                          const void *request_bytes, uint64_t size)
 {
-    list_for_each (node, &catalog->entries) {
-        struct catalog_entry *entry = container_of(node, struct catalog_entry, link);
+    list_for_each (node, &kernel_cache->entries) {
+        struct cached_kernel *entry = container_of(node, struct cached_kernel, link);
 
-        if (entry->recipe_size == size && memcmp(entry->recipe, recipe, size) == 0)
+        if (entry->request_size == size && memcmp(entry->request_bytes, request_bytes, size) == 0)
             return entry;
     }
     return NULL;
 }
 
-enum status catalog_request(struct catalog *catalog, int recipe_fd, uint64_t size,
-                            struct catalog_waiter *waiter, struct error *error)
+enum status kernel_cache_request(struct kernel_cache *kernel_cache, int request_fd, uint64_t size,
+                                 struct kernel_waiter *waiter, struct error *error)
 {
-    void *recipe = NULL;
-    enum status status = shm_map(recipe_fd, size, &recipe, error);
-    struct catalog_entry *entry = recipe ? find_recipe(catalog, recipe, size) : NULL;
+    void *request_bytes = NULL;
+    enum status status = shm_map(request_fd, size, &request_bytes, error);
+    struct cached_kernel *entry =
+        request_bytes ? find_request(kernel_cache, request_bytes, size) : NULL;
 
     if (!status && !entry && (entry = calloc(1, sizeof *entry))) {
-        *entry = (struct catalog_entry){.catalog = catalog,
-                                        .id = ++catalog->serial,
-                                        .recipe_fd = recipe_fd,
-                                        .recipe = recipe,
-                                        .recipe_size = size,
+        *entry = (struct cached_kernel){.kernel_cache = kernel_cache,
+                                        .id = ++kernel_cache->serial,
+                                        .request_fd = request_fd,
+                                        .request_bytes = request_bytes,
+                                        .request_size = size,
                                         .answer_fd = -1};
         list_init(&entry->link);
         list_init(&entry->waiters);
-        list_append(&catalog->entries, &entry->link);
+        list_append(&kernel_cache->entries, &entry->link);
     } else {
-        shm_unmap(recipe, size);
-        fd_close(&recipe_fd);
+        shm_unmap(request_bytes, size);
+        fd_close(&request_fd);
     }
     if (!entry)
         return status ? status : failure_memory(error);
@@ -235,13 +237,13 @@ enum status catalog_request(struct catalog *catalog, int recipe_fd, uint64_t siz
     if (entry->answer)
         tell_waiters(entry, entry->answer);
     else
-        start_compilers(catalog);
+        start_compilers(kernel_cache);
     return STATUS_OK;
 }
 
-void catalog_cancel(struct catalog_waiter *waiter)
+void kernel_cache_cancel(struct kernel_waiter *waiter)
 {
-    struct catalog_entry *entry = waiter->entry;
+    struct cached_kernel *entry = waiter->entry;
 
     if (list_is_empty(&waiter->link))
         return;
@@ -256,22 +258,22 @@ void catalog_cancel(struct catalog_waiter *waiter)
         destroy(entry);
 }
 
-struct catalog_entry *catalog_find(const struct catalog *catalog, uint64_t id)
+struct cached_kernel *kernel_cache_find(const struct kernel_cache *kernel_cache, uint64_t id)
 {
-    list_for_each (node, &catalog->entries)
-        if (container_of(node, struct catalog_entry, link)->id == id)
-            return container_of(node, struct catalog_entry, link);
+    list_for_each (node, &kernel_cache->entries)
+        if (container_of(node, struct cached_kernel, link)->id == id)
+            return container_of(node, struct cached_kernel, link);
     return NULL;
 }
 
-void catalog_count_fault(struct catalog *catalog, const uint64_t ids[PIPELINE_KERNELS_MAX],
-                         uint64_t now_ns)
+void kernel_cache_count_fault(struct kernel_cache *kernel_cache,
+                              const uint64_t ids[PIPELINE_KERNELS_MAX], uint64_t now_ns)
 {
-    const struct settings *settings = &catalog->supervisor->settings;
+    const struct settings *settings = &kernel_cache->supervisor->settings;
     const uint64_t period_ns = settings->quarantine_ms * NS_PER_MS;
 
     for (unsigned i = 0; i < PIPELINE_KERNELS_MAX; i++) {
-        struct catalog_entry *entry = catalog_find(catalog, ids[i]);
+        struct cached_kernel *entry = kernel_cache_find(kernel_cache, ids[i]);
 
         /* A pipeline may have one kernel twice. */
         if (!entry || entry->last_fault_ns == now_ns)
@@ -286,8 +288,8 @@ void catalog_count_fault(struct catalog *catalog, const uint64_t ids[PIPELINE_KE
     }
 }
 
-void catalog_destroy(struct catalog *catalog)
+void kernel_cache_destroy(struct kernel_cache *kernel_cache)
 {
-    list_for_each (node, &catalog->entries)
-        destroy(container_of(node, struct catalog_entry, link));
+    list_for_each (node, &kernel_cache->entries)
+        destroy(container_of(node, struct cached_kernel, link));
 }

@@ -8,7 +8,7 @@
 
 struct supervisor;
 
-struct catalog {
+struct kernel_cache {
     struct supervisor *supervisor;
     struct list entries; /* least recently used first */
     uint64_t serial;
@@ -16,16 +16,16 @@ struct catalog {
     uint64_t compilations;
 };
 
-struct catalog_entry {
-    struct catalog *catalog;
+struct cached_kernel {
+    struct kernel_cache *kernel_cache;
     struct list link;
     uint64_t id;
     uint32_t users;      /* connections' kernels */
     struct list waiters; /* for the compiler */
     struct child *compiler;
-    int recipe_fd; /* until it is compiled */
-    void *recipe;
-    uint64_t recipe_size;
+    int request_fd; /* until it is compiled */
+    void *request_bytes;
+    uint64_t request_size;
     int answer_fd;
     struct compiled *answer; /* NULL until it is compiled */
     uint64_t answer_size;
@@ -34,32 +34,32 @@ struct catalog_entry {
     uint64_t quarantined_until_ns;
 };
 
-struct catalog_waiter {
+struct kernel_waiter {
     struct list link; /* initialised by its owner */
-    struct catalog_entry *entry;
+    struct cached_kernel *entry;
     /* `entry` is NULL if the answer is a failure. The answer lasts only for the call. */
-    void (*done)(struct catalog_waiter *waiter, struct catalog_entry *entry,
+    void (*done)(struct kernel_waiter *waiter, struct cached_kernel *entry,
                  const struct compiled *answer);
 };
 
 /* Takes the recipe's memfd. If this succeeds, `done` is called, perhaps at once. */
-enum status catalog_request(struct catalog *catalog, int recipe_fd, uint64_t size,
-                            struct catalog_waiter *waiter, struct error *error);
+enum status kernel_cache_request(struct kernel_cache *kernel_cache, int request_fd, uint64_t size,
+                                 struct kernel_waiter *waiter, struct error *error);
 
 /* Ends a wait, if there is one. A compilation that nobody waits for is stopped. */
-void catalog_cancel(struct catalog_waiter *waiter);
+void kernel_cache_cancel(struct kernel_waiter *waiter);
 
 /* For one who has added to `users`. */
-void catalog_release(struct catalog_entry *entry);
+void kernel_cache_release(struct cached_kernel *entry);
 
 /* NULL if there is none. */
-struct catalog_entry *catalog_find(const struct catalog *catalog, uint64_t id);
+struct cached_kernel *kernel_cache_find(const struct kernel_cache *kernel_cache, uint64_t id);
 
 /* Counts a lost worker against each kernel, and quarantines one that has cost too many. */
-void catalog_count_fault(struct catalog *catalog, const uint64_t ids[PIPELINE_KERNELS_MAX],
-                         uint64_t now_ns);
+void kernel_cache_count_fault(struct kernel_cache *kernel_cache,
+                              const uint64_t ids[PIPELINE_KERNELS_MAX], uint64_t now_ns);
 
 /* When nothing uses or waits for any. */
-void catalog_destroy(struct catalog *catalog);
+void kernel_cache_destroy(struct kernel_cache *kernel_cache);
 
 #endif

@@ -13,7 +13,7 @@
 /* A larger buffer has a slab of its own, so that it is spilled and freed by itself. */
 #define SHARED_BUFFER_BYTES_MAX (SLAB_GRANULE_BYTES / 8)
 
-struct asset {
+struct resource {
     uint64_t size;
     /* A region's. */
     int fd;
@@ -23,9 +23,9 @@ struct asset {
     struct slab *slab;
     uint64_t offset;
     bool lost;
-    uint64_t doubter; /* the position, from 1, of a job that left it part written */
+    uint64_t partial_writer; /* the position, from 1, of a job that left it part written */
     /* A kernel's. */
-    struct catalog_entry *kernel;
+    struct cached_kernel *kernel;
     uint64_t order;
     uint32_t pipelines;
     /* A pipeline's. */
@@ -33,68 +33,69 @@ struct asset {
     char text[];
 };
 
-static enum status add(struct session *session, enum asset_kind kind, const struct asset *fields,
-                       const char *text, uint64_t *handle, struct error *error)
+static enum status add(struct session *session, enum resource_kind kind,
+                       const struct resource *fields, const char *text, uint64_t *handle,
+                       struct error *error)
 {
     const size_t text_size = strlen(text) + 1;
-    const unsigned most = kind == ASSET_KERNEL ? KERNELS_MAX : HANDLES_MAX;
+    const unsigned most = kind == RESOURCE_KERNEL ? KERNELS_MAX : HANDLES_MAX;
 
-    if (session->assets[kind].count == most)
+    if (session->resources[kind].count == most)
         return failure(error, STATUS_LIMIT, "the connection has %u %ss, which is the limit", most,
-                       asset_kinds[kind].name);
+                       resource_kinds[kind].name);
     if (user_charge(session->user, QUOTA_HANDLES, 1, error))
         return error_status(error);
 
-    struct asset *asset = malloc(sizeof *asset + text_size);
-    if (asset
-            ? handle_add(&session->assets[kind], &session->supervisor->serial, asset, handle, error)
-            : failure_memory(error)) {
+    struct resource *resource = malloc(sizeof *resource + text_size);
+    if (resource ? handle_add(&session->resources[kind], &session->supervisor->serial, resource,
+                              handle, error)
+                 : failure_memory(error)) {
         user_refund(session->user, QUOTA_HANDLES, 1);
-        free(asset);
+        free(resource);
         return error_status(error);
     }
-    *asset = *fields;
-    memcpy(asset->text, text, text_size);
-    session->supervisor->asset_counts[kind]++;
-    session->supervisor->asset_bytes[kind] += fields->size;
-    session->asset_bytes[kind] += fields->size;
+    *resource = *fields;
+    memcpy(resource->text, text, text_size);
+    session->supervisor->resource_counts[kind]++;
+    session->supervisor->resource_bytes[kind] += fields->size;
+    session->resource_bytes[kind] += fields->size;
     return STATUS_OK;
 }
 
 /* Pinning and spilling make pages real, and nothing else counts them against any limit. */
-static enum status check_room(const struct supervisor *supervisor, enum asset_kind kind,
+static enum status check_room(const struct supervisor *supervisor, enum resource_kind kind,
                               uint64_t size, struct error *error)
 {
-    uint64_t taken = supervisor->asset_bytes[ASSET_REGION];
+    uint64_t taken = supervisor->resource_bytes[RESOURCE_REGION];
     struct sysinfo info;
 
     if (sysinfo(&info) < 0)
         return failure_errno(error, "cannot read the size of memory");
     const uint64_t limit = (uint64_t)info.totalram * info.mem_unit / 4 * 3;
 
-    for (int place = SLAB_UNUSED; place <= SLAB_ON_HOST; place++)
-        taken += supervisor->slab_bytes[place];
+    for (int residency = SLAB_UNUSED; residency <= SLAB_ON_HOST; residency++)
+        taken += supervisor->slab_bytes[residency];
     if (size > limit || taken > limit - size)
         return failure(error, STATUS_LIMIT,
                        "a %s of %" PRIu64
                        " bytes is too large: regions and buffers may hold %" PRIu64
                        ", three quarters of the machine's memory, and hold %" PRIu64,
-                       asset_kinds[kind].name, size, limit, taken);
+                       resource_kinds[kind].name, size, limit, taken);
     return STATUS_OK;
 }
 
-enum status asset_create_region(struct session *session, int fd, uint64_t *handle,
-                                struct error *error)
+enum status resource_create_region(struct session *session, int fd, uint64_t *handle,
+                                   struct error *error)
 {
-    struct asset fields = {.fd = fd};
+    struct resource fields = {.fd = fd};
     enum status status = shm_inspect(fd, &fields.size, &fields.inode, error);
 
     if (!status)
-        status = check_room(session->supervisor, ASSET_REGION, fields.size, error);
+        status = check_room(session->supervisor, RESOURCE_REGION, fields.size, error);
     /* Past the quota a region is slower, not refused. */
     fields.pin = !status && !user_charge(session->user, QUOTA_PINNED, fields.size, error);
     if (!status)
-        status = add(session, ASSET_REGION, &fields, "", handle, error);
+        status = add(session, RESOURCE_REGION, &fields, "", handle, error);
     if (status) {
         user_refund(session->user, QUOTA_PINNED, fields.pin ? fields.size : 0);
         fd_close(&fd);
@@ -102,14 +103,14 @@ enum status asset_create_region(struct session *session, int fd, uint64_t *handl
     return status;
 }
 
-enum status asset_create_kernel(struct session *session, struct catalog_entry *kernel,
-                                uint64_t *handle, struct error *error)
+enum status resource_create_kernel(struct session *session, struct cached_kernel *kernel,
+                                   uint64_t *handle, struct error *error)
 {
-    const struct asset fields = {.size = kernel->answer_size,
-                                 .fd = -1,
-                                 .kernel = kernel,
-                                 .order = ++session->kernels_loaded};
-    const enum status status = add(session, ASSET_KERNEL, &fields, "", handle, error);
+    const struct resource fields = {.size = kernel->answer_size,
+                                    .fd = -1,
+                                    .kernel = kernel,
+                                    .order = ++session->kernels_loaded};
+    const enum status status = add(session, RESOURCE_KERNEL, &fields, "", handle, error);
 
     kernel->users += !status;
     return status;
@@ -118,18 +119,18 @@ enum status asset_create_kernel(struct session *session, struct catalog_entry *k
 static enum status find_kernel(const struct session *session, const char *name, uint64_t *handle,
                                struct error *error)
 {
-    const struct handle_table *kernels = &session->assets[ASSET_KERNEL];
-    const struct asset *found = NULL;
+    const struct handle_table *kernels = &session->resources[RESOURCE_KERNEL];
+    const struct resource *found = NULL;
 
     for (uint32_t i = 0; i < kernels->capacity; i++) {
-        const struct asset *asset = kernels->entries[i].object;
-        const char *own = asset ? asset->kernel->answer->signature.name : "";
+        const struct resource *resource = kernels->entries[i].object;
+        const char *own = resource ? resource->kernel->answer->signature.name : "";
         const char *colon = strrchr(own, ':');
 
         /* A step's text cannot hold a namespace. */
-        if (asset && strcmp(colon ? colon + 1 : own, name) == 0 &&
-            (!found || asset->order > found->order)) {
-            found = asset;
+        if (resource && strcmp(colon ? colon + 1 : own, name) == 0 &&
+            (!found || resource->order > found->order)) {
+            found = resource;
             *handle = kernels->entries[i].handle;
         }
     }
@@ -145,20 +146,21 @@ static enum status find_kernel(const struct session *session, const char *name, 
     return STATUS_OK;
 }
 
-static void count_uses(struct session *session, const struct asset *pipeline, int change)
+static void count_uses(struct session *session, const struct resource *pipeline, int change)
 {
     for (unsigned i = 0; i < PIPELINE_KERNELS_MAX; i++) {
-        struct asset *kernel = handle_find(&session->assets[ASSET_KERNEL], pipeline->kernels[i]);
+        struct resource *kernel =
+            handle_find(&session->resources[RESOURCE_KERNEL], pipeline->kernels[i]);
 
         if (kernel)
             kernel->pipelines += (uint32_t)change;
     }
 }
 
-enum status asset_create_pipeline(struct session *session, const char *text, uint64_t *handle,
-                                  struct error *error)
+enum status resource_create_pipeline(struct session *session, const char *text, uint64_t *handle,
+                                     struct error *error)
 {
-    struct asset fields = {.fd = -1};
+    struct resource fields = {.fd = -1};
     struct pipeline pipeline;
     enum status status = pipeline_parse(&pipeline, text, error);
 
@@ -168,35 +170,36 @@ enum status asset_create_pipeline(struct session *session, const char *text, uin
                                  &fields.kernels[count++], error);
     pipeline_clear(&pipeline);
     if (!status)
-        status = add(session, ASSET_PIPELINE, &fields, text, handle, error);
+        status = add(session, RESOURCE_PIPELINE, &fields, text, handle, error);
     if (!status)
         count_uses(session, &fields, 1);
     return status;
 }
 
-enum status asset_check_unused(const struct session *session, uint64_t kernel, struct error *error)
+enum status resource_check_unused(const struct session *session, uint64_t kernel,
+                                  struct error *error)
 {
-    const struct asset *asset = handle_find(&session->assets[ASSET_KERNEL], kernel);
+    const struct resource *resource = handle_find(&session->resources[RESOURCE_KERNEL], kernel);
 
-    if (asset && asset->pipelines)
+    if (resource && resource->pipelines)
         return failure(error, STATUS_BAD_REQUEST,
                        "kernel %.64s is a step of an open pipeline: close that first",
-                       asset->kernel->answer->signature.name);
+                       resource->kernel->answer->signature.name);
     return STATUS_OK;
 }
 
-void slab_move(struct supervisor *supervisor, struct slab *slab, enum slab_place place, int fd)
+void slab_move(struct supervisor *supervisor, struct slab *slab, enum residency residency, int fd)
 {
-    supervisor->slab_bytes[slab->place] -= slab->size;
-    supervisor->slab_bytes[place] += slab->size;
+    supervisor->slab_bytes[slab->residency] -= slab->size;
+    supervisor->slab_bytes[residency] += slab->size;
     fd_close(&slab->fd);
-    slab->place = place;
+    slab->residency = residency;
     slab->fd = fd;
 }
 
 static struct slab *create_slab(struct session *session, uint64_t size, struct error *error)
 {
-    if (check_room(session->supervisor, ASSET_BUFFER, size, error))
+    if (check_room(session->supervisor, RESOURCE_BUFFER, size, error))
         return NULL;
     size = round_up(size, SLAB_GRANULE_BYTES);
     if (user_charge(session->user, QUOTA_SPILLED, size, error))
@@ -220,15 +223,15 @@ static void destroy_slab_if_empty(struct session *session, struct slab *slab)
     if (slab->buffer_count)
         return;
     session->open_slab = session->open_slab == slab ? NULL : session->open_slab;
-    session->supervisor->slab_bytes[slab->place] -= slab->size;
+    session->supervisor->slab_bytes[slab->residency] -= slab->size;
     user_refund(session->user, QUOTA_SPILLED, slab->size);
     handle_remove(&session->slabs, slab->handle);
     fd_close(&slab->fd);
     free(slab);
 }
 
-enum status asset_create_buffer(struct session *session, uint64_t size, uint64_t *handle,
-                                struct error *error)
+enum status resource_create_buffer(struct session *session, uint64_t size, uint64_t *handle,
+                                   struct error *error)
 {
     const bool shares = size <= SHARED_BUFFER_BYTES_MAX;
     struct slab *slab = shares ? session->open_slab : NULL;
@@ -240,8 +243,9 @@ enum status asset_create_buffer(struct session *session, uint64_t size, uint64_t
     if (!slab)
         return error_status(error);
 
-    const struct asset fields = {.size = size, .fd = -1, .slab = slab, .offset = slab->cut_bytes};
-    const enum status status = add(session, ASSET_BUFFER, &fields, "", handle, error);
+    const struct resource fields = {
+        .size = size, .fd = -1, .slab = slab, .offset = slab->cut_bytes};
+    const enum status status = add(session, RESOURCE_BUFFER, &fields, "", handle, error);
     if (!status) {
         slab->buffer_count++;
         slab->cut_bytes += round_up(size, BUFFER_ALIGNMENT);
@@ -251,110 +255,112 @@ enum status asset_create_buffer(struct session *session, uint64_t size, uint64_t
     return status;
 }
 
-static void leave_slab(struct session *session, struct asset *asset)
+static void leave_slab(struct session *session, struct resource *resource)
 {
-    if (asset->slab) {
-        asset->slab->buffer_count--;
-        destroy_slab_if_empty(session, asset->slab);
+    if (resource->slab) {
+        resource->slab->buffer_count--;
+        destroy_slab_if_empty(session, resource->slab);
     }
-    asset->slab = NULL;
+    resource->slab = NULL;
 }
 
-enum status asset_find_state(struct session *session, uint64_t pipeline, uint64_t size, bool wanted,
-                             struct slab **slab, struct error *error)
+enum status resource_find_state(struct session *session, uint64_t pipeline, uint64_t size,
+                                bool wanted, struct slab **slab, struct error *error)
 {
-    struct asset *asset = handle_find(&session->assets[ASSET_PIPELINE], pipeline);
+    struct resource *resource = handle_find(&session->resources[RESOURCE_PIPELINE], pipeline);
 
-    *slab = asset && asset->slab && asset->slab->size == size ? asset->slab : NULL;
-    if (*slab || !asset || !wanted)
+    *slab = resource && resource->slab && resource->slab->size == size ? resource->slab : NULL;
+    if (*slab || !resource || !wanted)
         return STATUS_OK;
-    leave_slab(session, asset);
-    *slab = asset->slab = create_slab(session, size, error);
+    leave_slab(session, resource);
+    *slab = resource->slab = create_slab(session, size, error);
     if (!*slab)
         return error->status == STATUS_NO_MEMORY
                    ? STATUS_NO_MEMORY
                    : failure(error, STATUS_QUOTA, "there is no room for the pipeline's state: %s",
                              error->message);
-    asset->slab->buffer_count = 1;
+    resource->slab->buffer_count = 1;
     return STATUS_OK;
 }
 
-void asset_destroy(struct session *session, enum asset_kind kind, uint64_t handle)
+void resource_destroy(struct session *session, enum resource_kind kind, uint64_t handle)
 {
-    struct asset *asset = handle_remove(&session->assets[kind], handle);
+    struct resource *resource = handle_remove(&session->resources[kind], handle);
 
-    if (!asset)
+    if (!resource)
         return;
-    session->supervisor->asset_counts[kind]--;
-    session->supervisor->asset_bytes[kind] -= asset->size;
-    session->asset_bytes[kind] -= asset->size;
+    session->supervisor->resource_counts[kind]--;
+    session->supervisor->resource_bytes[kind] -= resource->size;
+    session->resource_bytes[kind] -= resource->size;
     user_refund(session->user, QUOTA_HANDLES, 1);
-    user_refund(session->user, QUOTA_PINNED, asset->pin ? asset->size : 0);
-    leave_slab(session, asset);
-    count_uses(session, asset, -1);
-    if (asset->kernel)
-        catalog_release(asset->kernel);
-    fd_close(&asset->fd);
-    free(asset);
+    user_refund(session->user, QUOTA_PINNED, resource->pin ? resource->size : 0);
+    leave_slab(session, resource);
+    count_uses(session, resource, -1);
+    if (resource->kernel)
+        kernel_cache_release(resource->kernel);
+    fd_close(&resource->fd);
+    free(resource);
 }
 
-void asset_describe(const struct asset *asset, struct message *message, struct wire_fds *fds)
+void resource_describe(const struct resource *resource, struct message *message,
+                       struct wire_fds *fds)
 {
-    const int fd = asset->slab     ? asset->slab->fd
-                   : asset->kernel ? asset->kernel->answer_fd
-                                   : asset->fd;
+    const int fd = resource->slab     ? resource->slab->fd
+                   : resource->kernel ? resource->kernel->answer_fd
+                                      : resource->fd;
 
-    message->size = asset->size;
-    message->inode = asset->inode;
-    message->pin = asset->pin;
-    message->offset = asset->offset;
-    message->lost = asset->lost;
-    memcpy(message->kernels, asset->kernels, sizeof message->kernels);
-    if (asset->kernel) {
-        message->program = asset->kernel->id;
-        message->quarantined_until_ns = asset->kernel->quarantined_until_ns;
+    message->size = resource->size;
+    message->inode = resource->inode;
+    message->pin = resource->pin;
+    message->offset = resource->offset;
+    message->lost = resource->lost;
+    memcpy(message->kernels, resource->kernels, sizeof message->kernels);
+    if (resource->kernel) {
+        message->program = resource->kernel->id;
+        message->quarantined_until_ns = resource->kernel->quarantined_until_ns;
     }
-    if (asset->slab) {
-        message->slab = asset->slab->handle;
-        message->slab_size = asset->slab->size;
-        message->place = asset->slab->place;
+    if (resource->slab) {
+        message->slab = resource->slab->handle;
+        message->slab_size = resource->slab->size;
+        message->residency = resource->slab->residency;
     }
-    message_set_text(message, asset->text);
+    message_set_text(message, resource->text);
     *fds = (struct wire_fds){.fds = {fd}, .count = fd >= 0};
 }
 
-const struct slab *asset_find_slab(const struct session *session, uint64_t buffer)
+const struct slab *resource_find_slab(const struct session *session, uint64_t buffer)
 {
-    const struct asset *asset = handle_find(&session->assets[ASSET_BUFFER], buffer);
+    const struct resource *resource = handle_find(&session->resources[RESOURCE_BUFFER], buffer);
 
-    return asset ? asset->slab : NULL;
+    return resource ? resource->slab : NULL;
 }
 
-bool asset_is_lost(const struct session *session, uint64_t buffer)
+bool resource_is_lost(const struct session *session, uint64_t buffer)
 {
-    const struct asset *asset = handle_find(&session->assets[ASSET_BUFFER], buffer);
+    const struct resource *resource = handle_find(&session->resources[RESOURCE_BUFFER], buffer);
 
-    return asset && asset->lost;
+    return resource && resource->lost;
 }
 
-void asset_doubt_buffer(struct session *session, uint64_t buffer, uint32_t slot, bool doomed)
+void resource_doubt_buffer(struct session *session, uint64_t buffer, uint32_t slot, bool doomed)
 {
-    struct asset *asset = handle_find(&session->assets[ASSET_BUFFER], buffer);
+    struct resource *resource = handle_find(&session->resources[RESOURCE_BUFFER], buffer);
 
-    if (asset) {
-        asset->lost |= doomed;
-        asset->doubter = journal_position(session->journal, slot) + 1;
+    if (resource) {
+        resource->lost |= doomed;
+        resource->partial_writer = journal_position(session->journal, slot) + 1;
     }
 }
 
-void assets_lose_doubted(struct session *session, uint32_t slot)
+void resources_lose_doubted(struct session *session, uint32_t slot)
 {
-    const struct handle_table *buffers = &session->assets[ASSET_BUFFER];
+    const struct handle_table *buffers = &session->resources[RESOURCE_BUFFER];
 
     for (uint32_t i = 0; i < buffers->capacity; i++) {
-        struct asset *asset = buffers->entries[i].object;
+        struct resource *resource = buffers->entries[i].object;
 
-        if (asset)
-            asset->lost |= asset->doubter == journal_position(session->journal, slot) + 1;
+        if (resource)
+            resource->lost |=
+                resource->partial_writer == journal_position(session->journal, slot) + 1;
     }
 }

@@ -11,46 +11,48 @@ struct slab {
     uint64_t size;
     uint64_t cut_bytes;
     uint32_t buffer_count;
-    enum slab_place place;
+    enum residency residency;
     int fd;
 };
 
 /* Each gives the new asset's handle. `fd` is always taken. */
-enum status asset_create_region(struct session *session, int fd, uint64_t *handle,
-                                struct error *error);
-enum status asset_create_kernel(struct session *session, struct catalog_entry *kernel,
-                                uint64_t *handle, struct error *error);
+enum status resource_create_region(struct session *session, int fd, uint64_t *handle,
+                                   struct error *error);
+enum status resource_create_kernel(struct session *session, struct cached_kernel *kernel,
+                                   uint64_t *handle, struct error *error);
 /* A kernel step takes the last kernel of its name that was loaded. */
-enum status asset_create_pipeline(struct session *session, const char *text, uint64_t *handle,
-                                  struct error *error);
-enum status asset_create_buffer(struct session *session, uint64_t size, uint64_t *handle,
-                                struct error *error);
+enum status resource_create_pipeline(struct session *session, const char *text, uint64_t *handle,
+                                     struct error *error);
+enum status resource_create_buffer(struct session *session, uint64_t size, uint64_t *handle,
+                                   struct error *error);
 
 /* Refuses a kernel that an open pipeline has. */
-enum status asset_check_unused(const struct session *session, uint64_t kernel, struct error *error);
+enum status resource_check_unused(const struct session *session, uint64_t kernel,
+                                  struct error *error);
 
 /* Does nothing if there is no such asset. */
-void asset_destroy(struct session *session, enum asset_kind kind, uint64_t handle);
+void resource_destroy(struct session *session, enum resource_kind kind, uint64_t handle);
 
 /* Fills in the message that gives the asset to a worker. */
-void asset_describe(const struct asset *asset, struct message *message, struct wire_fds *fds);
+void resource_describe(const struct resource *resource, struct message *message,
+                       struct wire_fds *fds);
 
 /* NULL unless the handle is one of the session's buffers. */
-const struct slab *asset_find_slab(const struct session *session, uint64_t buffer);
+const struct slab *resource_find_slab(const struct session *session, uint64_t buffer);
 
-bool asset_is_lost(const struct session *session, uint64_t buffer);
+bool resource_is_lost(const struct session *session, uint64_t buffer);
 
 /* Notes that the job in `slot` has written part of a buffer, if there is such a buffer. It is lost
  * now if the job is `doomed`, and otherwise if the job fails before a worker has finished it. */
-void asset_doubt_buffer(struct session *session, uint64_t buffer, uint32_t slot, bool doomed);
-void assets_lose_doubted(struct session *session, uint32_t slot);
+void resource_doubt_buffer(struct session *session, uint64_t buffer, uint32_t slot, bool doomed);
+void resources_lose_doubted(struct session *session, uint32_t slot);
 
 /* The worker makes a pipeline's state, since frames decide its size. This finds the record of it,
  * which it replaces if `size` is new and the state is `wanted`. */
-enum status asset_find_state(struct session *session, uint64_t pipeline, uint64_t size, bool wanted,
-                             struct slab **slab, struct error *error);
+enum status resource_find_state(struct session *session, uint64_t pipeline, uint64_t size,
+                                bool wanted, struct slab **slab, struct error *error);
 
 /* Takes the descriptor, and closes the one that the slab had. */
-void slab_move(struct supervisor *supervisor, struct slab *slab, enum slab_place place, int fd);
+void slab_move(struct supervisor *supervisor, struct slab *slab, enum residency residency, int fd);
 
 #endif

@@ -8,21 +8,21 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-const struct asset_kind_info asset_kinds[ASSET_KINDS] = {
-    [ASSET_REGION] = {"region", MESSAGE_MAP, MESSAGE_UNMAP},
-    [ASSET_KERNEL] = {"kernel", MESSAGE_LOAD, MESSAGE_UNLOAD},
-    [ASSET_PIPELINE] = {"pipeline", MESSAGE_OPEN, MESSAGE_CLOSE},
-    [ASSET_BUFFER] = {"buffer", MESSAGE_ALLOCATE, MESSAGE_FREE},
+const struct resource_kind_info resource_kinds[RESOURCE_KINDS] = {
+    [RESOURCE_REGION] = {"region", MESSAGE_MAP, MESSAGE_UNMAP},
+    [RESOURCE_KERNEL] = {"kernel", MESSAGE_LOAD, MESSAGE_UNLOAD},
+    [RESOURCE_PIPELINE] = {"pipeline", MESSAGE_OPEN, MESSAGE_CLOSE},
+    [RESOURCE_BUFFER] = {"buffer", MESSAGE_ALLOCATE, MESSAGE_FREE},
 };
 
 void session_destroy(struct session *session)
 {
-    for (int kind = ASSET_KINDS; kind--;) {
-        struct handle_table *assets = &session->assets[kind];
+    for (int kind = RESOURCE_KINDS; kind--;) {
+        struct handle_table *resources = &session->resources[kind];
 
-        for (uint32_t i = 0; i < assets->capacity; i++)
-            asset_destroy(session, (enum asset_kind)kind, assets->entries[i].handle);
-        handle_table_clear(assets);
+        for (uint32_t i = 0; i < resources->capacity; i++)
+            resource_destroy(session, (enum resource_kind)kind, resources->entries[i].handle);
+        handle_table_clear(resources);
     }
     handle_table_clear(&session->slabs);
     user_put(session->user);
@@ -99,11 +99,11 @@ void session_close(struct session *session)
 }
 
 /* Passes on the failure to make an asset, or sends it to the worker. */
-static enum status add(struct session *session, enum asset_kind kind, enum status made,
+static enum status add(struct session *session, enum resource_kind kind, enum status made,
                        const uint64_t *handle)
 {
     if (!made)
-        begin_change(session, asset_kinds[kind].add, *handle);
+        begin_change(session, resource_kinds[kind].add, *handle);
     return made;
 }
 
@@ -111,15 +111,16 @@ enum status session_add_region(struct session *session, int fd, struct error *er
 {
     uint64_t handle = 0;
 
-    return add(session, ASSET_REGION, asset_create_region(session, fd, &handle, error), &handle);
+    return add(session, RESOURCE_REGION, resource_create_region(session, fd, &handle, error),
+               &handle);
 }
 
-enum status session_add_kernel(struct session *session, struct catalog_entry *kernel,
+enum status session_add_kernel(struct session *session, struct cached_kernel *kernel,
                                struct error *error)
 {
     uint64_t handle = 0;
 
-    return add(session, ASSET_KERNEL, asset_create_kernel(session, kernel, &handle, error),
+    return add(session, RESOURCE_KERNEL, resource_create_kernel(session, kernel, &handle, error),
                &handle);
 }
 
@@ -127,7 +128,7 @@ enum status session_add_pipeline(struct session *session, const char *text, stru
 {
     uint64_t handle = 0;
 
-    return add(session, ASSET_PIPELINE, asset_create_pipeline(session, text, &handle, error),
+    return add(session, RESOURCE_PIPELINE, resource_create_pipeline(session, text, &handle, error),
                &handle);
 }
 
@@ -135,7 +136,8 @@ enum status session_add_buffer(struct session *session, uint64_t size, struct er
 {
     uint64_t handle = 0;
 
-    return add(session, ASSET_BUFFER, asset_create_buffer(session, size, &handle, error), &handle);
+    return add(session, RESOURCE_BUFFER, resource_create_buffer(session, size, &handle, error),
+               &handle);
 }
 
 void session_ask(struct session *session, uint64_t pipeline, const struct shape *shape)
@@ -144,38 +146,38 @@ void session_ask(struct session *session, uint64_t pipeline, const struct shape 
     begin_change(session, MESSAGE_ASK, pipeline);
 }
 
-enum status session_remove(struct session *session, enum asset_kind kind, uint64_t handle,
+enum status session_remove(struct session *session, enum resource_kind kind, uint64_t handle,
                            struct error *error)
 {
-    if (!handle_find(&session->assets[kind], handle))
+    if (!handle_find(&session->resources[kind], handle))
         return failure(error, STATUS_BAD_HANDLE, "%s %" PRIu64 " is freed or not this connection's",
-                       asset_kinds[kind].name, handle);
-    if (kind == ASSET_KERNEL && asset_check_unused(session, handle, error))
+                       resource_kinds[kind].name, handle);
+    if (kind == RESOURCE_KERNEL && resource_check_unused(session, handle, error))
         return error_status(error);
-    begin_change(session, asset_kinds[kind].remove, handle);
+    begin_change(session, resource_kinds[kind].remove, handle);
     return STATUS_OK;
 }
 
 /* Moves sync_index to the next asset that the worker lacks, and describes it. */
-static bool next_asset(struct session *session, struct message *message, struct wire_fds *fds)
+static bool next_resource(struct session *session, struct message *message, struct wire_fds *fds)
 {
-    for (; session->sync_index < ASSET_KINDS * HANDLES_MAX; session->sync_index++) {
+    for (; session->sync_index < RESOURCE_KINDS * HANDLES_MAX; session->sync_index++) {
         const uint32_t kind = session->sync_index / HANDLES_MAX;
         const uint32_t index = session->sync_index % HANDLES_MAX;
-        const struct handle_table *assets = &session->assets[kind];
+        const struct handle_table *resources = &session->resources[kind];
 
-        if (index >= assets->capacity) {
+        if (index >= resources->capacity) {
             session->sync_index += HANDLES_MAX - index - 1;
             continue;
         }
         /* What is being added comes last, as the change. What is being removed is sent, since
          * jobs submitted before may name it. */
-        const struct handle_entry *entry = &assets->entries[index];
-        if (entry->object && (session->change.type != asset_kinds[kind].add ||
+        const struct handle_entry *entry = &resources->entries[index];
+        if (entry->object && (session->change.type != resource_kinds[kind].add ||
                               entry->handle != session->change.handle)) {
-            message->type = asset_kinds[kind].add;
+            message->type = resource_kinds[kind].add;
             message->handle = entry->handle;
-            asset_describe(entry->object, message, fds);
+            resource_describe(entry->object, message, fds);
             return true;
         }
     }
@@ -194,7 +196,7 @@ bool session_next_message(struct session *session, struct message *message, stru
             (struct wire_fds){{session->ring_fd, session->journal_fd, session->doorbell}, 3, false};
         return true;
     }
-    if (session->sync == SYNC_ASSETS && next_asset(session, message, fds))
+    if (session->sync == SYNC_RESOURCES && next_resource(session, message, fds))
         return true;
     if (session->sync != SYNC_DONE) {
         session->sync = SYNC_RESUME;
@@ -207,20 +209,21 @@ bool session_next_message(struct session *session, struct message *message, stru
     message->handle = session->change.handle;
     message->wants_reply = true;
     message->shape = session->asked;
-    for (int kind = 0; kind < ASSET_KINDS; kind++)
-        if (message->type == asset_kinds[kind].add)
-            asset_describe(handle_find(&session->assets[kind], message->handle), message, fds);
+    for (int kind = 0; kind < RESOURCE_KINDS; kind++)
+        if (message->type == resource_kinds[kind].add)
+            resource_describe(handle_find(&session->resources[kind], message->handle), message,
+                              fds);
     return true;
 }
 
 void session_message_sent(struct session *session)
 {
-    if (session->sync == SYNC_ASSETS)
+    if (session->sync == SYNC_RESOURCES)
         session->sync_index++;
     else if (session->sync == SYNC_DONE)
         session->change.sent = true;
     else
-        session->sync = session->sync == SYNC_ATTACH ? SYNC_ASSETS : SYNC_DONE;
+        session->sync = session->sync == SYNC_ATTACH ? SYNC_RESOURCES : SYNC_DONE;
 }
 
 void session_on_reply(struct session *session, const struct capacity *capacity,
@@ -233,9 +236,9 @@ void session_on_reply(struct session *session, const struct capacity *capacity,
         session_destroy(session);
         return;
     }
-    for (int kind = 0; kind < ASSET_KINDS; kind++)
-        if (type == asset_kinds[kind].remove || (type == asset_kinds[kind].add && error))
-            asset_destroy(session, (enum asset_kind)kind, handle);
+    for (int kind = 0; kind < RESOURCE_KINDS; kind++)
+        if (type == resource_kinds[kind].remove || (type == resource_kinds[kind].add && error))
+            resource_destroy(session, (enum resource_kind)kind, handle);
     session->change.type = MESSAGE_NONE;
     session->capacity = *capacity;
     if (session->owner)
@@ -280,8 +283,8 @@ void session_refuse_change(struct session *session, const struct error *error)
 {
     bool gives_back = false;
 
-    for (int kind = 0; kind < ASSET_KINDS; kind++)
-        gives_back |= session->change.type == asset_kinds[kind].remove;
+    for (int kind = 0; kind < RESOURCE_KINDS; kind++)
+        gives_back |= session->change.type == resource_kinds[kind].remove;
     if (session->change.type != MESSAGE_NONE)
         session_on_reply(session, &session->capacity, gives_back ? NULL : error);
 }

@@ -14,13 +14,13 @@
 /* A change that has this much blame for workers' deaths fails. */
 #define CHANGE_BLAME_MAX 9U
 
-struct asset;
+struct resource;
 
-extern const struct asset_kind_info {
+extern const struct resource_kind_info {
     const char *name;
     enum message_type add;
     enum message_type remove;
-} asset_kinds[ASSET_KINDS];
+} resource_kinds[RESOURCE_KINDS];
 
 /* Called from the loop, never from within a session call. */
 struct session_owner {
@@ -43,8 +43,8 @@ struct session {
     struct journal *journal;
     uint64_t kernels_loaded;
     int doorbell; /* the worker's end */
-    struct handle_table assets[ASSET_KINDS];
-    uint64_t asset_bytes[ASSET_KINDS];
+    struct handle_table resources[RESOURCE_KINDS];
+    uint64_t resource_bytes[RESOURCE_KINDS];
     struct handle_table slabs;
     struct slab *open_slab; /* the one that small buffers are being cut from */
     struct shape asked;
@@ -52,7 +52,7 @@ struct session {
     /* How much of it the present worker has been sent. */
     enum {
         SYNC_ATTACH,
-        SYNC_ASSETS,
+        SYNC_RESOURCES,
         SYNC_RESUME,
         SYNC_DONE
     } sync;
@@ -76,13 +76,13 @@ void session_close(struct session *session);
 
 /* Each of these, if it succeeds, ends in a call of the owner's `changed`. `fd` is always taken. */
 enum status session_add_region(struct session *session, int fd, struct error *error);
-enum status session_add_kernel(struct session *session, struct catalog_entry *kernel,
+enum status session_add_kernel(struct session *session, struct cached_kernel *kernel,
                                struct error *error);
 enum status session_add_pipeline(struct session *session, const char *text, struct error *error);
 enum status session_add_buffer(struct session *session, uint64_t size, struct error *error);
 /* With a `pipeline` of 0, only has the worker look at the device's memory. */
 void session_ask(struct session *session, uint64_t pipeline, const struct shape *shape);
-enum status session_remove(struct session *session, enum asset_kind kind, uint64_t handle,
+enum status session_remove(struct session *session, enum resource_kind kind, uint64_t handle,
                            struct error *error);
 
 /* For the worker link. The descriptors stay the session's. */

@@ -118,7 +118,7 @@ static enum status check_continuation(const struct job *job, struct error *error
 }
 
 /* Under load, each class gets four times the share of the one below. */
-static uint8_t price_of(const struct client *client)
+static uint8_t cost_factor_of(const struct client *client)
 {
     const uint32_t priority =
         atomic_load_explicit(&client->ring.header->priority, memory_order_relaxed);
@@ -148,8 +148,8 @@ static void start_job(struct client *client, uint32_t slot, unsigned marks)
     job->client = client;
     job->slot = slot;
 
-    const enum status status = job_prepare(job, &entry, &client->holdings, &error);
-    job->price = price_of(client);
+    const enum status status = job_prepare(job, &entry, &client->resources, &error);
+    job->cost_factor = cost_factor_of(client);
     job->started = marks & JOURNAL_STARTED;
     job->suspect = marks & JOURNAL_SUSPECT;
     if (status || check_continuation(job, &error) ||
@@ -171,7 +171,7 @@ static void start_job(struct client *client, uint32_t slot, unsigned marks)
 static bool must_wait(const struct client *client, const struct ring_job *shared)
 {
     const struct open_pipeline *open =
-        client->frame_count ? handle_find(&client->holdings.pipelines, shared->pipeline) : NULL;
+        client->frame_count ? handle_find(&client->resources.pipelines, shared->pipeline) : NULL;
 
     return (client->job_count && (shared->flags & RING_ORDERED_FLAGS)) || (open && open->has_job);
 }
@@ -286,12 +286,12 @@ void client_stop(struct client *client)
     /* Closing would not do it, since the supervisor holds the socket too. The call fails only if
      * it has been made before. */
     (void)epoll_ctl(client->worker->epoll_fd, EPOLL_CTL_DEL, client->doorbell, NULL);
-    for (int weight = 0; weight < WEIGHT_COUNT; weight++) {
-        struct queue *queue = &client->worker->scheduler.queues[weight];
-        struct queue_line *line = &client->lines[weight];
+    for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++) {
+        struct queue *queue = &client->worker->scheduler.queues[lane_class];
+        struct client_queue *line = &client->lines[lane_class];
 
         for (struct job *job; (job = line->first); scheduler_abandon(job, &gone))
             queue_remove(queue, line, NULL, job);
-        pace_release(&client->worker->scheduler.paces[weight], line);
+        pace_release(&client->worker->scheduler.paces[lane_class], line);
     }
 }

@@ -12,9 +12,9 @@ struct client {
     struct journal *journal;
     int doorbell;
     struct job *jobs; /* by slot */
-    struct holdings holdings;
+    struct resource_table resources;
     struct account *account;
-    struct queue_line lines[WEIGHT_COUNT];
+    struct client_queue lines[LANE_CLASSES];
     bool running;          /* its ring is being served */
     bool stopped;          /* for good: it is broken, or detaching */
     bool blocked;          /* its next job must follow those that it has */

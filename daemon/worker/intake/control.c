@@ -52,7 +52,7 @@ static void on_mapped(struct region *region)
 
     region->usable = !error;
     if (error && !region->is_slab)
-        holdings_remove(client, region->handle, false);
+        resources_remove(client, region->handle, false);
     if (region->host && !region->device)
         counter_add(&client->worker->counters->regions_unpinned_bytes, region->size);
 
@@ -79,7 +79,7 @@ static void on_dropped(struct region *region)
 
 static void collect_region(struct worker *worker, struct region *region)
 {
-    if (region->task == TASK_DROP) {
+    if (region->action == REGION_DROP) {
         on_dropped(region);
         return;
     }
@@ -87,9 +87,9 @@ static void collect_region(struct worker *worker, struct region *region)
         worker_check_device(worker);
     if (region->is_slab)
         memory_slab_moved(&worker->scheduler.memory, region, worker->now_ns);
-    if (region->task == TASK_MAP)
+    if (region->action == REGION_MAP)
         on_mapped(region);
-    region_release(&worker->helper, region);
+    region_release(&worker->blocking, region);
 }
 
 static void collect_program(struct worker *worker, struct program *program)
@@ -106,7 +106,7 @@ static void collect_program(struct worker *worker, struct program *program)
 
         wait->client->region_count--;
         if (failed && wait->wants_reply)
-            holdings_remove(wait->client, wait->handle, false);
+            resources_remove(wait->client, wait->handle, false);
         if (wait->wants_reply)
             tell(MESSAGE_REPLY, wait->client->session, failed ? &program->error : NULL);
         else
@@ -116,13 +116,13 @@ static void collect_program(struct worker *worker, struct program *program)
     program_release(program);
 }
 
-void control_collect_chores(struct worker *worker)
+void control_collect_tasks(struct worker *worker)
 {
-    for (struct chore *chore; (chore = helper_collect(&worker->helper));) {
-        if (chore->run == region_do_task)
-            collect_region(worker, container_of(chore, struct region, chore));
+    for (struct task *task; (task = blocking_thread_collect(&worker->blocking));) {
+        if (task->run == region_do_task)
+            collect_region(worker, container_of(task, struct region, task));
         else
-            collect_program(worker, container_of(chore, struct program, chore));
+            collect_program(worker, container_of(task, struct program, task));
     }
 }
 
@@ -139,7 +139,7 @@ static bool removal_must_wait(struct client *client)
 
         if (journal_is_taken(journal, slot) &&
             journal_position(journal, slot) < client->removal_position &&
-            holdings_is_used(&client->holdings, client->removal_handle, &client->jobs[slot]))
+            resources_is_used(&client->resources, client->removal_handle, &client->jobs[slot]))
             return true;
     }
     return false;
@@ -151,21 +151,21 @@ void control_finish_removal(struct client *client)
     if (!client->stopped && removal_must_wait(client))
         return;
     list_remove(&client->removing);
-    if (!holdings_remove(client, client->removal_handle, true))
+    if (!resources_remove(client, client->removal_handle, true))
         tell(MESSAGE_REPLY, client->session, NULL);
 }
 
 static enum status answer_capacity(struct client *client, const struct message *message,
                                    struct error *error)
 {
-    struct open_pipeline *pipeline = handle_find(&client->holdings.pipelines, message->handle);
+    struct open_pipeline *pipeline = handle_find(&client->resources.pipelines, message->handle);
     struct scheduler *scheduler = &client->worker->scheduler;
     struct message reply = {.type = MESSAGE_REPLY, .session = client->session};
     struct job job;
 
     memory_refresh(&scheduler->memory, client->worker->now_ns, true);
     if (pipeline) {
-        if (job_imagine(&job, pipeline, &message->shape, error))
+        if (job_dry_run(&job, pipeline, &message->shape, error))
             return error_status(error);
         reply.capacity = scheduler_capacity(scheduler, client->account, &job);
     }
@@ -176,7 +176,7 @@ static enum status answer_capacity(struct client *client, const struct message *
 static void detach(struct client *client)
 {
     client_stop(client);
-    holdings_remove_all(client);
+    resources_remove_all(client);
     list_append(&client->worker->detaching, &client->detaching);
 }
 
@@ -200,13 +200,13 @@ static enum status obey(struct client *client, const struct message *message, st
         break;
     case MESSAGE_MAP:
         *later = true;
-        return holdings_map(client, message, fds, error);
+        return resources_map(client, message, fds, error);
     case MESSAGE_LOAD:
-        return holdings_load(client, message, fds, later, error);
+        return resources_load(client, message, fds, later, error);
     case MESSAGE_OPEN:
-        return holdings_open(client, message, fds, error);
+        return resources_open(client, message, fds, error);
     case MESSAGE_ALLOCATE:
-        return holdings_allocate(client, message, fds, error);
+        return resources_allocate(client, message, fds, error);
     case MESSAGE_ASK:
         *later = true;
         return answer_capacity(client, message, error);

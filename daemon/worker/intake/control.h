@@ -8,7 +8,7 @@
 void control_read(struct worker *worker);
 
 /* Deals with the chores that the helper has finished. */
-void control_collect_chores(struct worker *worker);
+void control_collect_tasks(struct worker *worker);
 
 /* Removes the handle that a client waits to give up, if its time has come. */
 void control_finish_removal(struct client *client);

@@ -28,12 +28,12 @@ static enum status create_region(struct client *client, struct handle_table *tab
     return STATUS_OK;
 }
 
-enum status holdings_map(struct client *client, const struct message *message, struct wire_fds *fds,
-                         struct error *error)
+enum status resources_map(struct client *client, const struct message *message,
+                          struct wire_fds *fds, struct error *error)
 {
     struct region *region = NULL;
 
-    if (create_region(client, &client->holdings.regions, message->handle, true, fds, &region,
+    if (create_region(client, &client->resources.regions, message->handle, true, fds, &region,
                       error))
         return error_status(error);
     region->size = message->size;
@@ -41,7 +41,7 @@ enum status holdings_map(struct client *client, const struct message *message, s
     region->pin = message->pin;
     region->reply_when_mapped = message->wants_reply;
     client->awaited += !message->wants_reply;
-    region_submit(&client->worker->helper, region, TASK_MAP);
+    region_submit(&client->worker->blocking, region, REGION_MAP);
     return STATUS_OK;
 }
 
@@ -49,7 +49,8 @@ static enum status create_slab(struct client *client, struct handle_table *table
                                const struct message *message, struct wire_fds *fds,
                                struct region **created, struct error *error)
 {
-    if (create_region(client, table, handle, message->place != SLAB_UNUSED, fds, created, error))
+    if (create_region(client, table, handle, message->residency != SLAB_UNUSED, fds, created,
+                      error))
         return error_status(error);
 
     struct region *slab = *created;
@@ -57,27 +58,27 @@ static enum status create_slab(struct client *client, struct handle_table *table
     slab->identity = handle;
     slab->is_slab = slab->usable = true;
     slab->is_state = !table;
-    slab->place = message->place;
-    if (slab->place == SLAB_ON_DEVICE) {
+    slab->residency = message->residency;
+    if (slab->residency == SLAB_ON_DEVICE) {
         client->awaited++;
         memory_adopt_slab(&client->worker->scheduler.memory, slab);
     }
     return STATUS_OK;
 }
 
-enum status holdings_give_state(struct client *client, struct open_pipeline *open,
-                                const struct message *message, struct wire_fds *fds,
-                                struct error *error)
+enum status resources_give_state(struct client *client, struct open_pipeline *open,
+                                 const struct message *message, struct wire_fds *fds,
+                                 struct error *error)
 {
-    open->helper = &client->worker->helper;
+    open->blocking = &client->worker->blocking;
     if (open->state)
-        region_release(open->helper, open->state);
+        region_release(open->blocking, open->state);
     open->state = NULL;
     return create_slab(client, NULL, open->handle, message, fds, &open->state, error);
 }
 
-enum status holdings_open(struct client *client, const struct message *message,
-                          struct wire_fds *fds, struct error *error)
+enum status resources_open(struct client *client, const struct message *message,
+                           struct wire_fds *fds, struct error *error)
 {
     struct open_pipeline *open = NULL;
 
@@ -85,25 +86,25 @@ enum status holdings_open(struct client *client, const struct message *message,
         return error_status(error);
 
     enum status status =
-        message->slab_size ? holdings_give_state(client, open, message, fds, error) : STATUS_OK;
+        message->slab_size ? resources_give_state(client, open, message, fds, error) : STATUS_OK;
     for (int i = 0; i < __builtin_popcount(open->pipeline.kernel_steps) && !status; i++) {
         const struct open_pipeline *kernel =
-            handle_find(&client->holdings.kernels, message->kernels[i]);
+            handle_find(&client->resources.kernels, message->kernels[i]);
 
         if (kernel)
             (open->programs[i] = kernel->programs[0])->users++;
         else
             status = failure(error, STATUS_BAD_HANDLE, "the worker lacks the pipeline's kernel");
     }
-    if (status || handle_put(&client->holdings.pipelines, message->handle, open, error)) {
+    if (status || handle_put(&client->resources.pipelines, message->handle, open, error)) {
         open_pipeline_release(open);
         return error_status(error);
     }
     return STATUS_OK;
 }
 
-enum status holdings_load(struct client *client, const struct message *message,
-                          const struct wire_fds *fds, bool *later, struct error *error)
+enum status resources_load(struct client *client, const struct message *message,
+                           const struct wire_fds *fds, bool *later, struct error *error)
 {
     struct kernel_wait *wait = malloc(sizeof *wait);
     struct open_pipeline *kernel = NULL;
@@ -115,7 +116,7 @@ enum status holdings_load(struct client *client, const struct message *message,
         status = program_get(&client->worker->programs, message, fds, &program, error);
     if (!status) {
         kernel->programs[0] = program;
-        status = handle_put(&client->holdings.kernels, message->handle, kernel, error);
+        status = handle_put(&client->resources.kernels, message->handle, kernel, error);
     }
     if (status && kernel)
         open_pipeline_release(kernel);
@@ -136,11 +137,11 @@ enum status holdings_load(struct client *client, const struct message *message,
 static enum status use_slab(struct client *client, const struct message *message,
                             struct wire_fds *fds, struct region **used, struct error *error)
 {
-    struct region *slab = handle_find(&client->holdings.slabs, message->slab);
+    struct region *slab = handle_find(&client->resources.slabs, message->slab);
 
     if (slab)
         slab->users++;
-    else if (create_slab(client, &client->holdings.slabs, message->slab, message, fds, &slab,
+    else if (create_slab(client, &client->resources.slabs, message->slab, message, fds, &slab,
                          error))
         return error_status(error);
     slab->buffer_count++;
@@ -148,10 +149,10 @@ static enum status use_slab(struct client *client, const struct message *message
     return STATUS_OK;
 }
 
-enum status holdings_allocate(struct client *client, const struct message *message,
-                              struct wire_fds *fds, struct error *error)
+enum status resources_allocate(struct client *client, const struct message *message,
+                               struct wire_fds *fds, struct error *error)
 {
-    struct handle_table *buffers = &client->holdings.buffers;
+    struct handle_table *buffers = &client->resources.buffers;
 
     if (memory_check_size(&client->worker->scheduler.memory, "buffer", message->slab_size, error))
         return error_status(error);
@@ -169,12 +170,13 @@ enum status holdings_allocate(struct client *client, const struct message *messa
     return STATUS_OK;
 }
 
-bool holdings_is_used(const struct holdings *holdings, uint64_t handle, const struct job *job)
+bool resources_is_used(const struct resource_table *resources, uint64_t handle,
+                       const struct job *job)
 {
-    const struct buffer *buffer = handle_find(&holdings->buffers, handle);
+    const struct buffer *buffer = handle_find(&resources->buffers, handle);
 
-    for (unsigned i = 0; buffer && i < job->place_count; i++) {
-        const struct place *place = &job_places(job)[i];
+    for (unsigned i = 0; buffer && i < job->ref_count; i++) {
+        const struct memory_ref *place = &job_refs(job)[i];
 
         if (place->region == buffer->slab && place->offset - buffer->offset <= buffer->size)
             return true;
@@ -182,36 +184,36 @@ bool holdings_is_used(const struct holdings *holdings, uint64_t handle, const st
     return job->pipeline->handle == handle;
 }
 
-bool holdings_remove(struct client *client, uint64_t handle, bool reply_when_gone)
+bool resources_remove(struct client *client, uint64_t handle, bool reply_when_gone)
 {
-    struct holdings *holdings = &client->holdings;
-    struct open_pipeline *kernel = handle_remove(&holdings->kernels, handle);
-    struct open_pipeline *open = kernel ? kernel : handle_remove(&holdings->pipelines, handle);
-    struct buffer *buffer = handle_remove(&holdings->buffers, handle);
-    struct region *region = buffer ? buffer->slab : handle_remove(&holdings->regions, handle);
+    struct resource_table *resources = &client->resources;
+    struct open_pipeline *kernel = handle_remove(&resources->kernels, handle);
+    struct open_pipeline *open = kernel ? kernel : handle_remove(&resources->pipelines, handle);
+    struct buffer *buffer = handle_remove(&resources->buffers, handle);
+    struct region *region = buffer ? buffer->slab : handle_remove(&resources->regions, handle);
     const bool last = region && (!buffer || --region->buffer_count == 0);
 
     if (open)
         open_pipeline_release(open);
     if (buffer && last)
-        handle_remove(&holdings->slabs, region->handle);
+        handle_remove(&resources->slabs, region->handle);
     if (region) {
         region->reply_when_gone = last && reply_when_gone;
-        region_release(&client->worker->helper, region);
+        region_release(&client->worker->blocking, region);
     }
     free(buffer);
     return last;
 }
 
-void holdings_remove_all(struct client *client)
+void resources_remove_all(struct client *client)
 {
-    struct holdings *holdings = &client->holdings;
-    struct handle_table *tables[] = {&holdings->pipelines, &holdings->kernels, &holdings->regions,
-                                     &holdings->buffers, &holdings->slabs};
+    struct resource_table *resources = &client->resources;
+    struct handle_table *tables[] = {&resources->pipelines, &resources->kernels,
+                                     &resources->regions, &resources->buffers, &resources->slabs};
 
     for (size_t kind = 0; kind < sizeof tables / sizeof tables[0]; kind++) {
         for (uint32_t i = 0; i < tables[kind]->capacity; i++)
-            holdings_remove(client, tables[kind]->entries[i].handle, false);
+            resources_remove(client, tables[kind]->entries[i].handle, false);
         handle_table_clear(tables[kind]);
     }
 }

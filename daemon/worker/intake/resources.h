@@ -14,29 +14,30 @@ struct kernel_wait {
 
 /* Each does what its message asks, and takes the descriptor that it uses. A region becomes usable
  * when the helper has mapped it. */
-enum status holdings_map(struct client *client, const struct message *message, struct wire_fds *fds,
-                         struct error *error);
-enum status holdings_open(struct client *client, const struct message *message,
+enum status resources_map(struct client *client, const struct message *message,
                           struct wire_fds *fds, struct error *error);
-enum status holdings_allocate(struct client *client, const struct message *message,
-                              struct wire_fds *fds, struct error *error);
+enum status resources_open(struct client *client, const struct message *message,
+                           struct wire_fds *fds, struct error *error);
+enum status resources_allocate(struct client *client, const struct message *message,
+                               struct wire_fds *fds, struct error *error);
 
 /* Replaces a pipeline's state with the message's slab. */
-enum status holdings_give_state(struct client *client, struct open_pipeline *open,
-                                const struct message *message, struct wire_fds *fds,
-                                struct error *error);
+enum status resources_give_state(struct client *client, struct open_pipeline *open,
+                                 const struct message *message, struct wire_fds *fds,
+                                 struct error *error);
 
 /* If the program is still loading, sets `later`, and adds to those waiting for it. */
-enum status holdings_load(struct client *client, const struct message *message,
-                          const struct wire_fds *fds, bool *later, struct error *error);
+enum status resources_load(struct client *client, const struct message *message,
+                           const struct wire_fds *fds, bool *later, struct error *error);
 
 /* Whether a job that has been admitted needs the handle in order to be run again. */
-bool holdings_is_used(const struct holdings *holdings, uint64_t handle, const struct job *job);
+bool resources_is_used(const struct resource_table *resources, uint64_t handle,
+                       const struct job *job);
 
 /* Forgets a handle of any kind. If that was the last handle of a region or a slab, returns true,
  * and `reply_when_gone` is set on it. */
-bool holdings_remove(struct client *client, uint64_t handle, bool reply_when_gone);
+bool resources_remove(struct client *client, uint64_t handle, bool reply_when_gone);
 
-void holdings_remove_all(struct client *client);
+void resources_remove_all(struct client *client);
 
 #endif

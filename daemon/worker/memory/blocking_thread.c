@@ -5,101 +5,103 @@
 #include <assert.h>
 #include <sys/eventfd.h>
 
-static struct chore *pop(struct list *chores)
+static struct task *pop(struct list *tasks)
 {
-    if (list_is_empty(chores))
+    if (list_is_empty(tasks))
         return NULL;
-    struct chore *chore = container_of(chores->next, struct chore, link);
+    struct task *task = container_of(tasks->next, struct task, link);
 
-    list_remove(&chore->link);
-    return chore;
+    list_remove(&task->link);
+    return task;
 }
 
 static void *run(void *argument)
 {
-    struct helper *helper = argument;
+    struct blocking_thread *blocking = argument;
 
-    pthread_mutex_lock(&helper->lock);
-    while (!helper->stopping) {
-        struct chore *chore = pop(&helper->waiting);
+    pthread_mutex_lock(&blocking->lock);
+    while (!blocking->stopping) {
+        struct task *task = pop(&blocking->waiting);
 
-        if (!chore) {
-            pthread_cond_wait(&helper->changed, &helper->lock);
+        if (!task) {
+            pthread_cond_wait(&blocking->changed, &blocking->lock);
             continue;
         }
-        pthread_mutex_unlock(&helper->lock);
-        chore->run(chore, helper->backend);
-        pthread_mutex_lock(&helper->lock);
-        list_append(&helper->finished, &chore->link);
-        event_raise(helper->done_fd);
+        pthread_mutex_unlock(&blocking->lock);
+        task->run(task, blocking->backend);
+        pthread_mutex_lock(&blocking->lock);
+        list_append(&blocking->finished, &task->link);
+        event_raise(blocking->done_fd);
     }
-    pthread_mutex_unlock(&helper->lock);
+    pthread_mutex_unlock(&blocking->lock);
     return NULL;
 }
 
-enum status helper_start(struct helper *helper, struct backend *backend, struct error *error)
+enum status blocking_thread_start(struct blocking_thread *blocking, struct backend *backend,
+                                  struct error *error)
 {
-    *helper = (struct helper){.backend = backend,
-                              .lock = PTHREAD_MUTEX_INITIALIZER,
-                              .changed = PTHREAD_COND_INITIALIZER,
-                              .done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-    list_init(&helper->waiting);
-    list_init(&helper->finished);
-    list_init(&helper->held);
+    *blocking = (struct blocking_thread){.backend = backend,
+                                         .lock = PTHREAD_MUTEX_INITIALIZER,
+                                         .changed = PTHREAD_COND_INITIALIZER,
+                                         .done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    list_init(&blocking->waiting);
+    list_init(&blocking->finished);
+    list_init(&blocking->held);
 
-    int failed = helper->done_fd < 0 ? errno : pthread_create(&helper->thread, NULL, run, helper);
+    int failed =
+        blocking->done_fd < 0 ? errno : pthread_create(&blocking->thread, NULL, run, blocking);
     if (!failed)
         return STATUS_OK;
-    fd_close(&helper->done_fd);
+    fd_close(&blocking->done_fd);
     errno = failed;
-    return failure_errno(error, "cannot start the helper thread");
+    return failure_errno(error, "cannot start the blocking thread");
 }
 
-void helper_stop(struct helper *helper)
+void blocking_thread_stop(struct blocking_thread *blocking)
 {
-    pthread_mutex_lock(&helper->lock);
-    assert(list_is_empty(&helper->waiting) && list_is_empty(&helper->finished));
-    helper->stopping = true;
-    pthread_mutex_unlock(&helper->lock);
-    pthread_cond_signal(&helper->changed);
-    pthread_join(helper->thread, NULL);
-    fd_close(&helper->done_fd);
+    pthread_mutex_lock(&blocking->lock);
+    assert(list_is_empty(&blocking->waiting) && list_is_empty(&blocking->finished));
+    blocking->stopping = true;
+    pthread_mutex_unlock(&blocking->lock);
+    pthread_cond_signal(&blocking->changed);
+    pthread_join(blocking->thread, NULL);
+    fd_close(&blocking->done_fd);
 }
 
-static void start(struct helper *helper, struct chore *chore)
+static void start(struct blocking_thread *blocking, struct task *task)
 {
-    pthread_mutex_lock(&helper->lock);
-    list_append(&helper->waiting, &chore->link);
-    pthread_mutex_unlock(&helper->lock);
-    pthread_cond_signal(&helper->changed);
+    pthread_mutex_lock(&blocking->lock);
+    list_append(&blocking->waiting, &task->link);
+    pthread_mutex_unlock(&blocking->lock);
+    pthread_cond_signal(&blocking->changed);
 }
 
-void helper_submit(struct helper *helper, struct chore *chore)
+void blocking_thread_submit(struct blocking_thread *blocking, struct task *task)
 {
-    list_init(&chore->link);
-    if (chore->needs_quiet)
-        list_append(&helper->held, &chore->link);
+    list_init(&task->link);
+    if (task->needs_quiet)
+        list_append(&blocking->held, &task->link);
     else
-        start(helper, chore);
+        start(blocking, task);
 }
 
-void helper_let_go(struct helper *helper, bool kernels_run)
+void blocking_thread_release_held(struct blocking_thread *blocking, bool kernels_run)
 {
-    helper->kernels_turn = false;
-    if (kernels_run || helper->let_go)
+    blocking->kernels_turn = false;
+    if (kernels_run || blocking->released)
         return;
-    for (struct chore *chore; (chore = pop(&helper->held)); helper->let_go++)
-        start(helper, chore);
+    for (struct task *task; (task = pop(&blocking->held)); blocking->released++)
+        start(blocking, task);
 }
 
-struct chore *helper_collect(struct helper *helper)
+struct task *blocking_thread_collect(struct blocking_thread *blocking)
 {
-    pthread_mutex_lock(&helper->lock);
-    struct chore *chore = pop(&helper->finished);
-    if (!chore)
-        event_clear(helper->done_fd);
-    pthread_mutex_unlock(&helper->lock);
-    if (chore && chore->needs_quiet && --helper->let_go == 0)
-        helper->kernels_turn = true;
-    return chore;
+    pthread_mutex_lock(&blocking->lock);
+    struct task *task = pop(&blocking->finished);
+    if (!task)
+        event_clear(blocking->done_fd);
+    pthread_mutex_unlock(&blocking->lock);
+    if (task && task->needs_quiet && --blocking->released == 0)
+        blocking->kernels_turn = true;
+    return task;
 }

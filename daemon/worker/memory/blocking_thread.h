@@ -9,15 +9,15 @@
 #include <pthread.h>
 
 /* A member of what it is done to. */
-struct chore {
+struct task {
     struct list link;
     /* The driver would wait for running kernels, with a lock that stops every launch. So the chore
      * is held until no user's kernel runs, and none starts until it is done. */
     bool needs_quiet;
-    void (*run)(struct chore *chore, struct backend *backend);
+    void (*run)(struct task *task, struct backend *backend);
 };
 
-struct helper {
+struct blocking_thread {
     struct backend *backend;
     pthread_t thread;
     pthread_mutex_t lock;
@@ -28,24 +28,25 @@ struct helper {
     int done_fd; /* readable while there are finished chores */
     /* The scheduling thread's alone. */
     struct list held;
-    unsigned let_go;   /* and not yet collected */
+    unsigned released; /* and not yet collected */
     bool kernels_turn; /* so that a run of such chores cannot starve them */
 };
 
-enum status helper_start(struct helper *helper, struct backend *backend, struct error *error);
-void helper_stop(struct helper *helper);
+enum status blocking_thread_start(struct blocking_thread *blocking, struct backend *backend,
+                                  struct error *error);
+void blocking_thread_stop(struct blocking_thread *blocking);
 
-void helper_submit(struct helper *helper, struct chore *chore);
+void blocking_thread_submit(struct blocking_thread *blocking, struct task *task);
 
-static inline bool helper_allows_kernels(const struct helper *helper)
+static inline bool blocking_thread_allows_kernels(const struct blocking_thread *blocking)
 {
-    return helper->let_go == 0 && (helper->kernels_turn || list_is_empty(&helper->held));
+    return blocking->released == 0 && (blocking->kernels_turn || list_is_empty(&blocking->held));
 }
 
 /* After each chance that users' kernels have had to start. */
-void helper_let_go(struct helper *helper, bool kernels_run);
+void blocking_thread_release_held(struct blocking_thread *blocking, bool kernels_run);
 
 /* A finished chore, or NULL. */
-struct chore *helper_collect(struct helper *helper);
+struct task *blocking_thread_collect(struct blocking_thread *blocking);
 
 #endif

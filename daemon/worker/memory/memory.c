@@ -66,11 +66,11 @@ static uint64_t resolve(const struct backend *backend, uint64_t bytes, double sh
 }
 
 enum status memory_start(struct memory *memory, struct backend *backend, struct counters *counters,
-                         struct helper *helper, const struct memory_limits *limits,
+                         struct blocking_thread *blocking, const struct memory_limits *limits,
                          struct error *error)
 {
     *memory = (struct memory){
-        .backend = backend, .counters = counters, .helper = helper, .limits = *limits};
+        .backend = backend, .counters = counters, .blocking = blocking, .limits = *limits};
     memory->ceiling = min_u64(less_reserve(backend->total_bytes),
                               resolve(backend, limits->device_bytes, limits->device_share));
     memory->trusted = memory->ceiling;
@@ -164,10 +164,10 @@ enum status memory_check_size(const struct memory *memory, const char *what, uin
     return STATUS_OK;
 }
 
-static bool uses(const struct job *job, unsigned places, const struct region *slab)
+static bool uses(const struct job *job, unsigned refs, const struct region *slab)
 {
-    for (unsigned i = 0; i < places; i++)
-        if (job_places(job)[i].region == slab)
+    for (unsigned i = 0; i < refs; i++)
+        if (job_refs(job)[i].region == slab)
             return true;
     return false;
 }
@@ -184,14 +184,14 @@ static struct survey survey_slabs(const struct job *job)
 {
     struct survey survey = {0};
 
-    for (unsigned i = 0; i < job->place_count; i++) {
-        struct region *slab = job_places(job)[i].region;
+    for (unsigned i = 0; i < job->ref_count; i++) {
+        struct region *slab = job_refs(job)[i].region;
 
         if (!slab->is_slab || uses(job, i, slab))
             continue;
         survey.bytes += slab->size;
         survey.moving |= slab->moving;
-        if (slab->place != SLAB_ON_DEVICE) {
+        if (slab->residency != SLAB_ON_DEVICE) {
             survey.missing_bytes += slab->size;
             survey.missing = slab;
         }
@@ -232,13 +232,13 @@ static void uncount_slab(struct memory *memory, struct region *slab)
     publish(memory);
 }
 
-static void start_move(struct memory *memory, struct region *slab, enum task task)
+static void start_move(struct memory *memory, struct region *slab, enum region_action action)
 {
-    if (task != TASK_SPILL)
+    if (action != REGION_SPILL)
         count_slab(memory, slab);
     slab->moving = true;
     memory->moves++;
-    region_submit(memory->helper, slab, task);
+    region_submit(memory->blocking, slab, action);
 }
 
 /* Starts to spill the least recently used slab that can go, of one account unless that is NULL. */
@@ -255,13 +255,13 @@ static enum verdict evict(struct memory *memory, const struct account *account,
 
         if (slab->users == 0)
             return VERDICT_SOON; /* it is being dropped */
-        if (victim || (account && slab->account != account) || uses(job, job->place_count, slab))
+        if (victim || (account && slab->account != account) || uses(job, job->ref_count, slab))
             continue;
         running |= slab->running > 0;
         victim = slab->running ? NULL : slab;
     }
     if (victim && now_ns >= memory->retry_ns) {
-        start_move(memory, victim, TASK_SPILL);
+        start_move(memory, victim, REGION_SPILL);
         return VERDICT_SOON;
     }
     return running || (!victim && busy_arena_bytes(memory)) ? VERDICT_SOON : VERDICT_STUCK;
@@ -316,7 +316,7 @@ enum verdict memory_prepare(struct memory *memory, struct account *account, cons
         return VERDICT_READY;
     if (!memory->moves) {
         free_idle_arenas(memory, slabs.missing->size);
-        start_move(memory, slabs.missing, TASK_LOAD);
+        start_move(memory, slabs.missing, REGION_LOAD);
     }
     return VERDICT_SOON;
 }
@@ -341,8 +341,8 @@ uint64_t memory_batch_room(const struct memory *memory, uint64_t least)
 void memory_claim(struct memory *memory, struct account *account, const struct job *job)
 {
     account->bytes += job_scratch_bytes(job);
-    for (unsigned i = 0; i < job->place_count; i++) {
-        struct region *slab = job_places(job)[i].region;
+    for (unsigned i = 0; i < job->ref_count; i++) {
+        struct region *slab = job_refs(job)[i].region;
 
         if (slab->is_slab) {
             slab->running++;
@@ -355,8 +355,8 @@ void memory_claim(struct memory *memory, struct account *account, const struct j
 void memory_unclaim(struct account *account, const struct job *job)
 {
     account->bytes -= job_scratch_bytes(job);
-    for (unsigned i = 0; i < job->place_count; i++)
-        job_places(job)[i].region->running -= job_places(job)[i].region->is_slab;
+    for (unsigned i = 0; i < job->ref_count; i++)
+        job_refs(job)[i].region->running -= job_refs(job)[i].region->is_slab;
 }
 
 static void note_failure(struct memory *memory, const struct error *error, uint64_t now_ns)
@@ -423,7 +423,7 @@ bool memory_take_arena(struct memory *memory, unsigned lane, uint64_t bytes, uin
 
 void memory_adopt_slab(struct memory *memory, struct region *slab)
 {
-    start_move(memory, slab, TASK_MAP);
+    start_move(memory, slab, REGION_MAP);
 }
 
 void memory_slab_moved(struct memory *memory, struct region *slab, uint64_t now_ns)
@@ -433,18 +433,19 @@ void memory_slab_moved(struct memory *memory, struct region *slab, uint64_t now_
     slab->moving = false;
     memory->moves--;
     /* That says nothing of the device, and is not worth trying again. */
-    slab->refused = slab->is_state && slab->task == TASK_LOAD && slab->error.status == STATUS_QUOTA;
+    slab->refused =
+        slab->is_state && slab->action == REGION_LOAD && slab->error.status == STATUS_QUOTA;
     if (failed && !slab->refused)
         note_failure(memory, &slab->error, now_ns);
-    if (!failed && slab->task != TASK_MAP)
-        counter_add(slab->task == TASK_SPILL ? &memory->counters->buffers_spills
-                                             : &memory->counters->buffers_loads,
+    if (!failed && slab->action != REGION_MAP)
+        counter_add(slab->action == REGION_SPILL ? &memory->counters->buffers_spills
+                                                 : &memory->counters->buffers_loads,
                     1);
     if (!failed)
-        slab->place = slab->task == TASK_SPILL ? SLAB_ON_HOST : SLAB_ON_DEVICE;
-    if (slab->task == TASK_SPILL ? !failed : failed)
+        slab->residency = slab->action == REGION_SPILL ? SLAB_ON_HOST : SLAB_ON_DEVICE;
+    if (slab->action == REGION_SPILL ? !failed : failed)
         uncount_slab(memory, slab);
-    if (failed && slab->task == TASK_LOAD && !slab->refused)
+    if (failed && slab->action == REGION_LOAD && !slab->refused)
         distrust(memory, slab->size, slab->size, now_ns);
 }
 

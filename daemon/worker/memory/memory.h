@@ -31,7 +31,7 @@ struct arena {
 struct memory {
     struct backend *backend;
     struct counters *counters;
-    struct helper *helper;
+    struct blocking_thread *blocking;
     struct memory_limits limits;
     uint64_t ceiling;  /* the most that the budget can ever be */
     uint64_t measured; /* the most that it can be, by the last look at the device */
@@ -54,7 +54,7 @@ enum verdict {
 };
 
 enum status memory_start(struct memory *memory, struct backend *backend, struct counters *counters,
-                         struct helper *helper, const struct memory_limits *limits,
+                         struct blocking_thread *blocking, const struct memory_limits *limits,
                          struct error *error);
 
 static inline uint64_t memory_budget(const struct memory *memory)

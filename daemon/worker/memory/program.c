@@ -8,9 +8,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-void program_do_chore(struct chore *chore, struct backend *backend)
+void program_do_task(struct task *task, struct backend *backend)
 {
-    struct program *program = container_of(chore, struct program, chore);
+    struct program *program = container_of(task, struct program, task);
     struct error error;
 
     if (program->loading && !backend->calls->load)
@@ -21,7 +21,7 @@ void program_do_chore(struct chore *chore, struct backend *backend)
             program->compiled->signature.name);
     else if (program->loading)
         program->error.status =
-            backend->calls->load(backend, (uint8_t *)program->compiled + RECIPE_IMAGE_OFFSET,
+            backend->calls->load(backend, (uint8_t *)program->compiled + ANSWER_IMAGE_OFFSET,
                                  program->compiled->symbol, &program->module, &program->error);
     else if (!program->error.status && backend->calls->unload(backend, &program->module, &error))
         log_line("a kernel stays loaded: %s", error.message);
@@ -53,12 +53,12 @@ enum status program_get(struct programs *all, const struct message *message,
                                 .quarantined_until_ns = message->quarantined_until_ns,
                                 .compiled = compiled,
                                 .size = message->size,
-                                .chore = {.needs_quiet = true, .run = program_do_chore}};
+                                .task = {.needs_quiet = true, .run = program_do_task}};
     list_init(&program->link);
     list_init(&program->waiting);
     list_append(&all->usable, &program->link);
     all->count++;
-    helper_submit(all->helper, &program->chore);
+    blocking_thread_submit(all->blocking, &program->task);
     *found = program;
     return STATUS_OK;
 }
@@ -67,7 +67,7 @@ void program_release(struct program *program)
 {
     if (--program->users == 0) {
         list_remove(&program->link);
-        helper_submit(program->all->helper, &program->chore);
+        blocking_thread_submit(program->all->blocking, &program->task);
     }
 }
 

@@ -7,7 +7,7 @@
 #include "kernels/compiler/compile.h"
 
 struct programs {
-    struct helper *helper;
+    struct blocking_thread *blocking;
     struct list usable; /* or loading */
     uint32_t count;     /* also of those that have failed, or are being unloaded */
 };
@@ -23,7 +23,7 @@ struct program {
     struct compiled *compiled; /* mapped, with the cubin after it */
     uint64_t size;
     /* The helper's, while it has the chore. */
-    struct chore chore;
+    struct task task;
     struct module module;
     struct error error; /* why its jobs cannot run, if they cannot */
 };
@@ -34,7 +34,7 @@ enum status program_get(struct programs *all, const struct message *message,
 void program_release(struct program *program);
 
 /* The chore's `run`. */
-void program_do_chore(struct chore *chore, struct backend *backend);
+void program_do_task(struct task *task, struct backend *backend);
 
 /* For one that is back from the helper. Returns false if that was its end. Otherwise it has
  * loaded or failed to, and the caller releases it. */

@@ -33,7 +33,7 @@ static void unmap_region(struct region *region, struct backend *backend)
 
 /* Gives the supervisor the slab's new home, and waits until it has let go of the old one. Before
  * that a new worker would find the old one, so the old one must not change or go. */
-static enum status record_move(const struct region *slab, enum slab_place place, int fd,
+static enum status record_move(const struct region *slab, enum residency residency, int fd,
                                struct error *error)
 {
     struct message message = {.type = MESSAGE_MOVED,
@@ -41,12 +41,12 @@ static enum status record_move(const struct region *slab, enum slab_place place,
                               .slab = slab->handle,
                               .slab_size = slab->size,
                               .is_state = slab->is_state,
-                              .place = place};
+                              .residency = residency};
     struct wire_fds fds = {.fds = {fd}, .count = fd >= 0};
 
-    if (channel_send(LEDGER_FD, &message, &fds, 0) < 0)
+    if (channel_send(SLAB_MOVES_FD, &message, &fds, 0) < 0)
         return failure_errno(error, "cannot record a move");
-    if (channel_receive(LEDGER_FD, &message, &fds, 0) <= 0)
+    if (channel_receive(SLAB_MOVES_FD, &message, &fds, 0) <= 0)
         return failure(error, STATUS_DISCONNECTED, "the supervisor has gone");
     return message.status ? failure(error, message.status, "%s", message.text) : STATUS_OK;
 }
@@ -117,35 +117,36 @@ static void drop_slab(struct region *slab, struct backend *backend)
     unmap_slab(slab, backend, &slab->device);
 }
 
-void region_submit(struct helper *helper, struct region *region, enum task task)
+void region_submit(struct blocking_thread *blocking, struct region *region,
+                   enum region_action action)
 {
-    region->task = task;
-    region->users += task != TASK_DROP;
-    region->chore.needs_quiet = task == TASK_DROP && !region->is_slab && region->device;
-    region->chore.run = region_do_task;
-    helper_submit(helper, &region->chore);
+    region->action = action;
+    region->users += action != REGION_DROP;
+    region->task.needs_quiet = action == REGION_DROP && !region->is_slab && region->device;
+    region->task.run = region_do_task;
+    blocking_thread_submit(blocking, &region->task);
 }
 
-void region_do_task(struct chore *chore, struct backend *backend)
+void region_do_task(struct task *task, struct backend *backend)
 {
-    struct region *region = container_of(chore, struct region, chore);
+    struct region *region = container_of(task, struct region, task);
     struct error *error = &region->error;
 
-    switch (region->task) {
-    case TASK_MAP:
+    switch (region->action) {
+    case REGION_MAP:
         error->status = region->is_slab
                             ? backend->calls->map_slab(backend, region->size, &region->fd,
                                                        &region->device, error)
                             : map_region(region, backend, error);
         fd_close(&region->fd);
         break;
-    case TASK_LOAD:
+    case REGION_LOAD:
         error->status = load(region, backend, error);
         break;
-    case TASK_SPILL:
+    case REGION_SPILL:
         error->status = spill(region, backend, error);
         break;
-    case TASK_DROP:
+    case REGION_DROP:
         (region->is_slab ? drop_slab : unmap_region)(region, backend);
         fd_close(&region->fd);
     }

@@ -8,11 +8,11 @@
 struct account;
 struct client;
 
-enum task {
-    TASK_MAP,   /* a region, or a slab that an earlier worker left on the device */
-    TASK_LOAD,  /* a slab, to the device */
-    TASK_SPILL, /* a slab, to the host */
-    TASK_DROP,
+enum region_action {
+    REGION_MAP,   /* a region, or a slab that an earlier worker left on the device */
+    REGION_LOAD,  /* a slab, to the device */
+    REGION_SPILL, /* a slab, to the host */
+    REGION_DROP,
 };
 
 struct region {
@@ -34,15 +34,15 @@ struct region {
     bool moving;
     bool is_state; /* of the pipeline whose handle it has */
     bool refused;  /* a state, by the supervisor: `error` says why */
-    enum slab_place place;
+    enum residency residency;
     uint32_t buffer_count;
     uint32_t running; /* spans of jobs that are in batches */
     struct account *account;
     struct list recency;
 
     /* While it has a task, these and the two addresses are the helper thread's. */
-    struct chore chore;
-    enum task task;
+    struct task task;
+    enum region_action action;
     int fd; /* of what is yet to be mapped, or of a spilled slab */
     struct error error;
 };
@@ -55,16 +55,17 @@ struct buffer {
 };
 
 /* The chore's `run`: does the task, and leaves the outcome in the region's error. */
-void region_do_task(struct chore *chore, struct backend *backend);
+void region_do_task(struct task *task, struct backend *backend);
 
 /* Every task but TASK_DROP is one of the region's users, until it is collected. */
-void region_submit(struct helper *helper, struct region *region, enum task task);
+void region_submit(struct blocking_thread *blocking, struct region *region,
+                   enum region_action action);
 
 /* Gives up one use. After the last, the region goes to be dropped. */
-static inline void region_release(struct helper *helper, struct region *region)
+static inline void region_release(struct blocking_thread *blocking, struct region *region)
 {
     if (--region->users == 0)
-        region_submit(helper, region, TASK_DROP);
+        region_submit(blocking, region, REGION_DROP);
 }
 
 #endif

@@ -79,21 +79,21 @@ static uint8_t *second_scratch_of(const struct job *job, uint8_t *memory)
 
 static uint8_t *second_input_of(const struct job *job, uint8_t *memory)
 {
-    const struct place *place = &job->places[job->planes];
+    const struct memory_ref *place = &job->refs[job->planes];
 
     if (job->scratch[SCRATCH_SECOND])
         return second_scratch_of(job, memory);
     return job->has_second ? place->region->device + place->offset : NULL;
 }
 
-static void view_in_place(struct view *view, const struct shape *shape, const struct place *places,
-                          unsigned count)
+static void view_in_place(struct view *view, const struct shape *shape,
+                          const struct memory_ref *refs, unsigned count)
 {
     view->shape = *shape;
     view->planes[0] = NULL;
     for (unsigned i = 0; i < count; i++) {
-        view->planes[i] = places[i].region->device + places[i].offset;
-        view->pitches[i] = places[i].pitch;
+        view->planes[i] = refs[i].region->device + refs[i].offset;
+        view->pitches[i] = refs[i].pitch;
     }
 }
 
@@ -101,7 +101,7 @@ static void view_in_place(struct view *view, const struct shape *shape, const st
 static uint64_t view_state(const struct job *job, const struct step *step, uint64_t offset,
                            struct view *in, struct view *out)
 {
-    const struct region *slab = job->places[job->planes + job->has_second].region;
+    const struct region *slab = job->refs[job->planes + job->has_second].region;
     uint8_t *copies[] = {slab->device + offset, slab->device + slab->size / 2 + offset};
 
     in->state = job->follows ? copies[!job->state_copy] : NULL;
@@ -116,7 +116,7 @@ static void describe_small(struct batch *batch, struct layout *layout, const str
     struct view *views = layout->views;
 
     views[0].shape = job->in;
-    views[0].planes[0] = job->places[0].region->device + job->places[0].offset;
+    views[0].planes[0] = job->refs[0].region->device + job->refs[0].offset;
     views[1].planes[0] = batch->host_on_device + job->partial_at * sizeof(uint64_t);
     launch_append(&layout->launches[0][step->id],
                   batch->host + RECORDS_BYTES + layout->offsets[0][step->id], step->parameters,
@@ -135,7 +135,7 @@ static void describe_job(struct batch *batch, struct layout *layout, const struc
     if (job->copy_in)
         views[0] = view_packed(&job->in, memory);
     else
-        view_in_place(&views[0], &job->in, job->places, job->planes);
+        view_in_place(&views[0], &job->in, job->refs, job->planes);
     for (unsigned i = 0; i < pipeline->step_count; i++) {
         const struct step *step = &pipeline->steps[i];
         struct view *in = &views[i % 2];
@@ -167,10 +167,10 @@ static void describe_job(struct batch *batch, struct layout *layout, const struc
 
 /* Between a plane in a region or a slab and its packed form in scratch. */
 static enum status copy_plane(struct backend *backend, unsigned lane, bool to_device,
-                              const struct place *place, struct plane plane, uint8_t *device,
+                              const struct memory_ref *place, struct plane plane, uint8_t *device,
                               struct error *error)
 {
-    uint8_t *host = place_address(place);
+    uint8_t *host = ref_address(place);
 
     if (place->pitch == plane.row_bytes)
         plane = (struct plane){plane.row_bytes * plane.rows, 1};
@@ -189,7 +189,7 @@ static bool choose_rows(const struct job *job, unsigned index, const struct view
                         struct row_choice *choice)
 {
     const struct step *first = job->pipeline->pipeline.steps;
-    const struct place *place = &job->places[index];
+    const struct memory_ref *place = &job->refs[index];
     const uint64_t row_bytes = packed->pitches[index];
 
     if (!first->kind->chooses_rows || !place->region->device || row_bytes < ROW_BYTES_MIN ||
@@ -209,10 +209,10 @@ static enum status upload(const struct job *job, struct backend *backend, unsign
     enum status status = STATUS_OK;
 
     if (job->packed && !choose_rows(job, 0, &view, &choice))
-        return copy_plane(backend, lane, true, job->places, (struct plane){job->in.size, 1}, memory,
+        return copy_plane(backend, lane, true, job->refs, (struct plane){job->in.size, 1}, memory,
                           error);
     for (unsigned i = 0; i < job->planes && !status; i++) {
-        const struct place *place = &job->places[i];
+        const struct memory_ref *place = &job->refs[i];
         const struct plane plane = shape_plane(&job->in, i);
 
         if (choose_rows(job, i, &view, &choice)) {
@@ -233,19 +233,19 @@ static enum status copy_before(const struct job *job, struct backend *backend, u
                                uint8_t *memory, struct error *error)
 {
     if ((job->flags & RING_COPY) && job->in.size) {
-        const bool downloads = job->places[0].region->is_slab;
-        const struct place *far = downloads ? job_output(job) : job->places;
-        const struct place *resident = downloads ? job->places : job_output(job);
-        const struct place run = {far->region, far->offset, job->in.size};
+        const bool downloads = job->refs[0].region->is_slab;
+        const struct memory_ref *far = downloads ? job_output(job) : job->refs;
+        const struct memory_ref *resident = downloads ? job->refs : job_output(job);
+        const struct memory_ref run = {far->region, far->offset, job->in.size};
 
         return copy_plane(backend, lane, !downloads, &run, (struct plane){job->in.size, 1},
-                          place_address(resident), error);
+                          ref_address(resident), error);
     }
     if (job->copy_in && upload(job, backend, lane, memory, error))
         return error_status(error);
     if (!job->scratch[SCRATCH_SECOND])
         return STATUS_OK;
-    return copy_plane(backend, lane, true, &job->places[job->planes],
+    return copy_plane(backend, lane, true, &job->refs[job->planes],
                       (struct plane){job->second_size, 1}, second_scratch_of(job, memory), error);
 }
 
@@ -284,7 +284,7 @@ static bool describe_jobs(struct batch *batch, struct layout *layout, uint8_t *m
     for (uint32_t i = 0; i < batch->job_count; i++) {
         const struct job *job = batch->jobs[i];
 
-        if (job->is_small && job->weight == WEIGHT_LIGHT) {
+        if (job->is_small && job->lane_class == LANE_LIGHT) {
             describe_small(batch, layout, job);
         } else {
             describe_job(batch, layout, job, memory);
@@ -315,7 +315,7 @@ static enum status launch_users(const struct batch *batch, struct backend *backe
 enum status batch_enqueue(struct batch *batch, struct backend *backend, unsigned lane,
                           uint8_t *arena, uint64_t *launch_count, struct error *error)
 {
-    const bool copies = batch->jobs[0]->weight == WEIGHT_HEAVY || batch->scratch_bytes;
+    const bool copies = batch->jobs[0]->lane_class == LANE_HEAVY || batch->scratch_bytes;
     uint8_t *table = batch->host_on_device + RECORDS_BYTES;
     struct layout layout;
     enum status status = STATUS_OK;

@@ -2,13 +2,13 @@
 
 #include <inttypes.h>
 
-enum status places_find_span(const struct holdings *holdings, const struct ring_span *span,
-                             const char *role, struct place *place, struct error *error)
+enum status bind_span(const struct resource_table *resources, const struct ring_span *span,
+                      const char *role, struct memory_ref *place, struct error *error)
 {
-    const struct buffer *buffer = handle_find(&holdings->buffers, span->region);
-    struct region *region = buffer ? buffer->slab : handle_find(&holdings->regions, span->region);
+    const struct buffer *buffer = handle_find(&resources->buffers, span->region);
+    struct region *region = buffer ? buffer->slab : handle_find(&resources->regions, span->region);
 
-    *place = (struct place){region, span->offset + (buffer ? buffer->offset : 0), span->pitch};
+    *place = (struct memory_ref){region, span->offset + (buffer ? buffer->offset : 0), span->pitch};
     if (span->region == 0 && span->size == 0)
         return STATUS_OK;
     if (!region || !region->usable)
@@ -33,7 +33,7 @@ enum status places_find_span(const struct holdings *holdings, const struct ring_
     return STATUS_OK;
 }
 
-static enum status check_pitch(struct place *place, struct plane plane, const char *role,
+static enum status check_pitch(struct memory_ref *place, struct plane plane, const char *role,
                                struct error *error)
 {
     if (place->pitch == 0)
@@ -60,27 +60,26 @@ static enum status check_size(const struct shape *shape, const char *role, uint6
 }
 
 /* A span that holds exactly one plane. */
-static enum status place_plane(const struct holdings *holdings, const struct ring_span *span,
+static enum status place_plane(const struct resource_table *resources, const struct ring_span *span,
                                const struct shape *shape, unsigned index, const char *role,
-                               struct place *place, struct error *error)
+                               struct memory_ref *place, struct error *error)
 {
     struct plane plane = shape_plane(shape, index);
 
-    if (places_find_span(holdings, span, role, place, error) ||
-        check_pitch(place, plane, role, error))
+    if (bind_span(resources, span, role, place, error) || check_pitch(place, plane, role, error))
         return error_status(error);
     return check_size(shape, role, span->size, plane_extent(plane, place->pitch), error);
 }
 
 /* One span for all planes: each follows the whole of the one before, with the pitch scaled. */
-static enum status place_adjoining_planes(struct job *job, const struct holdings *holdings,
+static enum status place_adjoining_planes(struct job *job, const struct resource_table *resources,
                                           const struct ring_span *span, struct error *error)
 {
     const struct format_info *info = &format_infos[job->in.format];
-    struct place *first = &job->places[0];
+    struct memory_ref *first = &job->refs[0];
     struct plane plane = shape_plane(&job->in, 0);
 
-    if (places_find_span(holdings, span, "input", first, error) ||
+    if (bind_span(resources, span, "input", first, error) ||
         check_pitch(first, plane, "input", error))
         return error_status(error);
     /* Past this, the sums below could overflow, and no region is so large. */
@@ -96,19 +95,19 @@ static enum status place_adjoining_planes(struct job *job, const struct holdings
         start += pitch * plane.rows;
         plane = shape_plane(&job->in, i);
         pitch = max_u64(halved ? (first->pitch + 1) / 2 : first->pitch, plane.row_bytes);
-        job->places[i] = (struct place){first->region, first->offset + start, pitch};
+        job->refs[i] = (struct memory_ref){first->region, first->offset + start, pitch};
     }
     return check_size(&job->in, "input", span->size, start + plane_extent(plane, pitch), error);
 }
 
 static enum status place_input(struct job *job, const struct ring_job *entry,
-                               const struct holdings *holdings, struct error *error)
+                               const struct resource_table *resources, struct error *error)
 {
     static const char *const roles[] = {"input's first plane", "input's second plane",
                                         "input's third plane"};
     const struct format_info *info = &format_infos[job->in.format];
 
-    job->planes = job->place_count = job->in.size ? info->planes : 0;
+    job->planes = job->ref_count = job->in.size ? info->planes : 0;
     if (entry->input_spans != 1 && entry->input_spans != info->planes)
         return failure(error, STATUS_BAD_SHAPE, "the input has %u planes, but %s has %u",
                        entry->input_spans, info->name, info->planes);
@@ -116,18 +115,18 @@ static enum status place_input(struct job *job, const struct ring_job *entry,
         if (entry->spans[0].pitch)
             return failure(error, STATUS_BAD_SHAPE,
                            "plain bytes have no pitch: describe rows as a gray image");
-        return places_find_span(holdings, &entry->spans[0], "input", &job->places[0], error);
+        return bind_span(resources, &entry->spans[0], "input", &job->refs[0], error);
     }
     if (entry->input_spans == 1)
-        return place_adjoining_planes(job, holdings, &entry->spans[0], error);
+        return place_adjoining_planes(job, resources, &entry->spans[0], error);
     for (unsigned i = 0; i < info->planes && i < PLANES_MAX; i++)
-        if (place_plane(holdings, &entry->spans[i], &job->in, i, roles[i], &job->places[i], error))
+        if (place_plane(resources, &entry->spans[i], &job->in, i, roles[i], &job->refs[i], error))
             return error_status(error);
     return STATUS_OK;
 }
 
 static enum status place_second(struct job *job, const struct ring_job *entry,
-                                const struct holdings *holdings, struct error *error)
+                                const struct resource_table *resources, struct error *error)
 {
     const uint64_t size = job->second_size;
     const struct ring_span *span = &entry->spans[entry->input_spans + entry->output_spans];
@@ -142,22 +141,21 @@ static enum status place_second(struct job *job, const struct ring_job *entry,
                        " bytes, as the first is, with no pitch; it is %" PRIu64,
                        size, given);
     job->has_second = size > 0;
-    return size ? places_find_span(holdings, span, "second input", &job->places[job->place_count++],
-                                   error)
+    return size ? bind_span(resources, span, "second input", &job->refs[job->ref_count++], error)
                 : STATUS_OK;
 }
 
 static enum status place_output(struct job *job, const struct ring_job *entry,
-                                const struct holdings *holdings, struct error *error)
+                                const struct resource_table *resources, struct error *error)
 {
-    const unsigned inputs = job->place_count++;
-    struct place *output = &job->places[inputs];
+    const unsigned inputs = job->ref_count++;
+    struct memory_ref *output = &job->refs[inputs];
 
     if (entry->output_spans == 0)
         return failure(error, STATUS_BAD_SHAPE,
                        "the job has no output, and its pipeline makes %" PRIu64 " bytes",
                        job->out.size);
-    if (place_plane(holdings, &entry->spans[entry->input_spans], &job->out, 0, "output", output,
+    if (place_plane(resources, &entry->spans[entry->input_spans], &job->out, 0, "output", output,
                     error))
         return error_status(error);
 
@@ -167,22 +165,22 @@ static enum status place_output(struct job *job, const struct ring_job *entry,
 
     const uint64_t extent = plane_extent(shape_plane(&job->out, 0), output->pitch);
     for (unsigned i = 0; i < inputs; i++) {
-        const struct place *input = &job->places[i];
+        const struct memory_ref *input = &job->refs[i];
 
-        if (places_overlap(output, extent, input,
-                           i < job->planes ? plane_extent(shape_plane(&job->in, i), input->pitch)
-                                           : job->second_size))
+        if (refs_overlap(output, extent, input,
+                         i < job->planes ? plane_extent(shape_plane(&job->in, i), input->pitch)
+                                         : job->second_size))
             return failure(error, STATUS_OVERLAP,
                            "the output overlaps the input: give it memory of its own");
     }
     return STATUS_OK;
 }
 
-enum status places_find(struct job *job, const struct ring_job *entry,
-                        const struct holdings *holdings, struct error *error)
+enum status bind_job(struct job *job, const struct ring_job *entry,
+                     const struct resource_table *resources, struct error *error)
 {
-    if (place_input(job, entry, holdings, error) || place_second(job, entry, holdings, error) ||
-        (job->out.size && place_output(job, entry, holdings, error)))
+    if (place_input(job, entry, resources, error) || place_second(job, entry, resources, error) ||
+        (job->out.size && place_output(job, entry, resources, error)))
         return error_status(error);
     return STATUS_OK;
 }

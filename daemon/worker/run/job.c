@@ -9,13 +9,13 @@
 
 static bool input_is_packed(const struct job *job)
 {
-    uint64_t offset = job->places[0].offset;
+    uint64_t offset = job->refs[0].offset;
 
     for (unsigned i = 0; i < job->planes; i++) {
-        const struct place *place = &job->places[i];
+        const struct memory_ref *place = &job->refs[i];
         struct plane plane = shape_plane(&job->in, i);
 
-        if (place->region != job->places[0].region || place->offset != offset ||
+        if (place->region != job->refs[0].region || place->offset != offset ||
             (plane.rows > 1 && place->pitch != plane.row_bytes))
             return false;
         offset += plane.rows * plane.row_bytes;
@@ -24,8 +24,8 @@ static bool input_is_packed(const struct job *job)
 }
 
 /* Whether a step can use memory where it is, with samples of that size. */
-static bool suits_in_place(const struct place *place, uint64_t size, const struct step_kind *kind,
-                           unsigned sample_bytes)
+static bool suits_in_place(const struct memory_ref *place, uint64_t size,
+                           const struct step_kind *kind, unsigned sample_bytes)
 {
     const struct region *region = place->region;
 
@@ -42,7 +42,7 @@ static void plan_scratch(struct job *job, const struct shape *shapes)
 
     job->copy_in = first->needs_packed_input && !job->packed;
     for (unsigned i = 0; i < job->planes; i++)
-        job->copy_in |= !suits_in_place(&job->places[i], job->in.size, first,
+        job->copy_in |= !suits_in_place(&job->refs[i], job->in.size, first,
                                         first->reads_floats ? sizeof(float) : 1);
     job->copy_out = job->out.size && !pipeline->partial_words &&
                     (!suits_in_place(job_output(job), job->out.size, last,
@@ -53,7 +53,7 @@ static void plan_scratch(struct job *job, const struct shape *shapes)
         job->scratch[i % 2] =
             max_u64(job->scratch[i % 2], round_up(shapes[i].size, DEVICE_ALIGNMENT));
     if (job->has_second &&
-        !suits_in_place(&job->places[job->planes], job->second_size,
+        !suits_in_place(&job->refs[job->planes], job->second_size,
                         pipeline->steps[pipeline->second_step].kind, sizeof(float)))
         job->scratch[SCRATCH_SECOND] = round_up(job->second_size, DEVICE_ALIGNMENT);
 }
@@ -65,9 +65,8 @@ static void drop_chroma(struct job *job, struct shape *in)
 
     job->in = *in = shape_make(FORMAT_GRAY, in->width, in->height, 1);
     job->planes = 1;
-    job->place_count = (uint8_t)(job->place_count - dropped);
-    memmove(job->places + 1, job->places + 1 + dropped,
-            (job->place_count - 1U) * sizeof *job->places);
+    job->ref_count = (uint8_t)(job->ref_count - dropped);
+    memmove(job->refs + 1, job->refs + 1 + dropped, (job->ref_count - 1U) * sizeof *job->refs);
 }
 
 static void plan(struct job *job, struct shape *shapes)
@@ -89,11 +88,11 @@ static void plan(struct job *job, struct shape *shapes)
         plan_scratch(job, shapes);
 
     job->uses_device = job_scratch_bytes(job) || job->state_bytes;
-    for (unsigned i = 0; i < job->place_count; i++)
-        job->uses_device |= job->places[i].region->is_slab;
-    job->weight = pipeline->kernel_steps ? WEIGHT_USER
-                  : job->uses_device     ? WEIGHT_HEAVY
-                                         : WEIGHT_LIGHT;
+    for (unsigned i = 0; i < job->ref_count; i++)
+        job->uses_device |= job->refs[i].region->is_slab;
+    job->lane_class = pipeline->kernel_steps ? LANE_USER
+                      : job->uses_device     ? LANE_HEAVY
+                                             : LANE_LIGHT;
     job->split = NULL;
     job->waiting_ns = 0;
     job->piece_factor = 0;
@@ -133,7 +132,7 @@ static enum status check_shapes(struct job *job, struct shape *shapes, struct er
 /* Out of line, so that small jobs do not pay for its stack frame. */
 __attribute__((noinline)) static enum status prepare_any(struct job *job,
                                                          const struct ring_job *entry,
-                                                         const struct holdings *holdings,
+                                                         const struct resource_table *resources,
                                                          struct error *error)
 {
     struct shape shapes[PIPELINE_STEPS_MAX + 1];
@@ -147,44 +146,44 @@ __attribute__((noinline)) static enum status prepare_any(struct job *job,
                             .deadline_ms = job->deadline_ms,
                             .time_limit_ms = job->time_limit_ms,
                             .flags = job->flags,
-                            .weight = WEIGHT_USER};
-        return launch_prepare(job, entry, holdings, error);
+                            .lane_class = LANE_USER};
+        return launch_prepare(job, entry, resources, error);
     }
     if (shape_of_input(&shapes[0], entry->format, entry->width, entry->height, entry->matrix,
                        entry->range, entry->spans[0].size, error) ||
-        check_shapes(job, shapes, error) || places_find(job, entry, holdings, error))
+        check_shapes(job, shapes, error) || bind_job(job, entry, resources, error))
         return error_status(error);
     plan(job, shapes);
-    if ((job->flags & RING_COPY) && job->in.size && job->weight == WEIGHT_LIGHT)
+    if ((job->flags & RING_COPY) && job->in.size && job->lane_class == LANE_LIGHT)
         return failure(error, STATUS_BAD_REQUEST, "a copy goes to or from a resident buffer");
     return STATUS_OK;
 }
 
 /* Whether a span is a small run of bytes in a pinned region. */
 static inline bool place_small(const struct job *job, const struct ring_span *span,
-                               const struct holdings *holdings, struct place *place)
+                               const struct resource_table *resources, struct memory_ref *place)
 {
-    struct region *region = handle_find(&holdings->regions, span->region);
+    struct region *region = handle_find(&resources->regions, span->region);
 
-    *place = (struct place){region, span->offset, 0};
+    *place = (struct memory_ref){region, span->offset, 0};
     return !span->pitch && span->size && span->size <= job->pipeline->small_bytes && region &&
            region->usable && region->device && span_fits(span, region->size);
 }
 
 /* The rest of prepare_small, for a user's kernel that turns plain bytes into plain bytes. */
 static bool place_small_output(struct job *job, const struct ring_span *span,
-                               const struct holdings *holdings)
+                               const struct resource_table *resources)
 {
-    struct place *output = &job->places[1];
+    struct memory_ref *output = &job->refs[1];
 
     job->out.size = job->pipeline->keeps_size ? job->in.size : job->out.size;
-    if (!place_small(job, span, holdings, output) || span->size < job->out.size ||
-        ((job->places[0].offset | output->offset) & (step_kernel.alignment - 1U)) ||
-        places_overlap(output, job->out.size, job->places, job->in.size))
+    if (!place_small(job, span, resources, output) || span->size < job->out.size ||
+        ((job->refs[0].offset | output->offset) & (step_kernel.alignment - 1U)) ||
+        refs_overlap(output, job->out.size, job->refs, job->in.size))
         return false;
     output->pitch = job->out.size;
-    job->place_count = 2;
-    job->weight = WEIGHT_USER;
+    job->ref_count = 2;
+    job->lane_class = LANE_USER;
     job->piece_factor = 0;
     job->split = NULL;
     job->waiting_ns = 0;
@@ -194,7 +193,7 @@ static bool place_small_output(struct job *job, const struct ring_span *span,
 /* Small items of plain bytes come by the million, and all have the same plan. This gives what
  * prepare_any would for a right one, for less, and false for any other job. */
 static bool prepare_small(struct job *job, const struct ring_job *entry,
-                          const struct holdings *holdings)
+                          const struct resource_table *resources)
 {
     static const struct ring_job plain[] = {{.input_spans = 1},
                                             {.input_spans = 1, .output_spans = 1}};
@@ -203,20 +202,20 @@ static bool prepare_small(struct job *job, const struct ring_job *entry,
 
     if (memcmp((const char *)entry + start, (const char *)&plain[has_output] + start,
                offsetof(struct ring_job, deadline_ms) - start) != 0 ||
-        !place_small(job, &entry->spans[0], holdings, &job->places[0]))
+        !place_small(job, &entry->spans[0], resources, &job->refs[0]))
         return false;
-    job->weight = WEIGHT_LIGHT;
-    job->planes = job->place_count = 1;
+    job->lane_class = LANE_LIGHT;
+    job->planes = job->ref_count = 1;
     job->packed = true;
     job->uses_device = job->has_second = job->copy_in = job->copy_out = false;
     memset(job->scratch, 0, sizeof job->scratch);
     job->in = (struct shape){.size = entry->spans[0].size};
     job->out = job->pipeline->small_result;
-    return !has_output || place_small_output(job, &entry->spans[1], holdings);
+    return !has_output || place_small_output(job, &entry->spans[1], resources);
 }
 
 enum status job_prepare(struct job *job, const struct ring_job *entry,
-                        const struct holdings *holdings, struct error *error)
+                        const struct resource_table *resources, struct error *error)
 {
     static struct open_pipeline copy = {.users = 1};
     const bool launches = entry->flags & RING_LAUNCH;
@@ -226,18 +225,19 @@ enum status job_prepare(struct job *job, const struct ring_job *entry,
     job->time_limit_ms = entry->time_limit_ms;
     job->launch = NULL;
     job->written = job->discount = 0;
-    job->pipeline = launches                   ? handle_find(&holdings->kernels, entry->pipeline)
-                    : entry->flags & RING_COPY ? &copy
-                                               : handle_find(&holdings->pipelines, entry->pipeline);
+    job->pipeline = launches ? handle_find(&resources->kernels, entry->pipeline)
+                    : entry->flags & RING_COPY
+                        ? &copy
+                        : handle_find(&resources->pipelines, entry->pipeline);
     if (!job->pipeline)
         return failure(error, STATUS_BAD_HANDLE,
                        "%s %" PRIu64 " is closed or not this connection's",
                        launches ? "kernel" : "pipeline", entry->pipeline);
-    job->is_small = prepare_small(job, entry, holdings);
-    return job->is_small ? STATUS_OK : prepare_any(job, entry, holdings, error);
+    job->is_small = prepare_small(job, entry, resources);
+    return job->is_small ? STATUS_OK : prepare_any(job, entry, resources, error);
 }
 
-enum status job_imagine(struct job *job, struct open_pipeline *pipeline, const struct shape *in,
+enum status job_dry_run(struct job *job, struct open_pipeline *pipeline, const struct shape *in,
                         struct error *error)
 {
     static uint8_t somewhere;
@@ -248,12 +248,12 @@ enum status job_imagine(struct job *job, struct open_pipeline *pipeline, const s
     if (check_shapes(job, shapes, error))
         return error_status(error);
     job->planes = format_infos[in->format].planes;
-    job->place_count = (uint8_t)(job->planes + job->has_second + (job->out.size > 0));
-    for (uint64_t i = 0, offset = 0; i < job->place_count; i++) {
+    job->ref_count = (uint8_t)(job->planes + job->has_second + (job->out.size > 0));
+    for (uint64_t i = 0, offset = 0; i < job->ref_count; i++) {
         const struct plane plane =
             i < job->planes ? shape_plane(in, (unsigned)i) : (struct plane){0};
 
-        job->places[i] = (struct place){&pinned, plane.rows ? offset : 0, plane.row_bytes};
+        job->refs[i] = (struct memory_ref){&pinned, plane.rows ? offset : 0, plane.row_bytes};
         offset += plane.rows * plane.row_bytes;
     }
     plan(job, shapes);
@@ -269,12 +269,12 @@ struct job job_piece(const struct job *job, uint64_t offset, uint64_t size)
     piece.in = (struct shape){.size = size};
     piece.second_size = size;
     piece.discount = 0;
-    piece.places[0].offset += offset;
+    piece.refs[0].offset += offset;
     if (job->has_second)
-        piece.places[job->planes].offset += offset;
+        piece.refs[job->planes].offset += offset;
     if (!makes_record) {
         piece.out.size = size;
-        piece.places[job->place_count - 1].offset += offset;
+        piece.refs[job->ref_count - 1].offset += offset;
     }
     for (unsigned i = 0; i < SCRATCH_PARTS; i++)
         piece.scratch[i] = job->scratch[i] ? round_up(size, DEVICE_ALIGNMENT) : 0;
@@ -327,7 +327,7 @@ void open_pipeline_release(struct open_pipeline *pipeline)
         for (unsigned i = 0; i < PIPELINE_KERNELS_MAX && pipeline->programs[i]; i++)
             program_release(pipeline->programs[i]);
         if (pipeline->state)
-            region_release(pipeline->helper, pipeline->state);
+            region_release(pipeline->blocking, pipeline->state);
         pipeline_clear(&pipeline->pipeline);
         free(pipeline);
     }

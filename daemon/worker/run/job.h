@@ -28,14 +28,14 @@ struct open_pipeline {
     struct shape small_result;
     bool keeps_size;                                /* that result is as long as the input */
     struct region *state;                           /* once it has had a frame, if it keeps any */
-    struct helper *helper;                          /* for that */
+    struct blocking_thread *blocking;               /* for that */
     bool has_job;                                   /* likewise */
     struct program *programs[PIPELINE_KERNELS_MAX]; /* of its kernel steps, in order */
     struct pipeline pipeline;                       /* a copy has no steps */
 };
 
 /* What one client's jobs may name. */
-struct holdings {
+struct resource_table {
     struct handle_table pipelines;
     struct handle_table kernels;
     struct handle_table regions;
@@ -44,7 +44,7 @@ struct holdings {
 };
 
 /* Where a plane lies. */
-struct place {
+struct memory_ref {
     struct region *region;
     uint64_t offset;
     uint64_t pitch;
@@ -52,11 +52,11 @@ struct place {
 
 /* A light job needs no device memory. Such jobs have lanes of their own, so they never wait for
  * memory or behind a copy. So have jobs with a user's kernel, which may run for seconds. */
-enum weight {
-    WEIGHT_LIGHT,
-    WEIGHT_HEAVY,
-    WEIGHT_USER,
-    WEIGHT_COUNT
+enum lane_class {
+    LANE_LIGHT,
+    LANE_HEAVY,
+    LANE_USER,
+    LANE_CLASSES
 };
 
 enum {
@@ -70,7 +70,7 @@ struct split;
 struct launch_job {
     struct launch_header shape;
     bool in_place; /* it changes what it reads, and so is never run again */
-    struct place places[KERNEL_ARGUMENTS_MAX];
+    struct memory_ref refs[KERNEL_ARGUMENTS_MAX];
     uint64_t written[KERNEL_ARGUMENTS_MAX]; /* a buffer's handle, or 0 */
     uint16_t offsets[KERNEL_ARGUMENTS_MAX]; /* of its pointer in the parameters */
     uint8_t parameters[];
@@ -88,11 +88,11 @@ struct job {
     struct launch_job *launch; /* owned, if it is one */
     uint64_t written;          /* the handle of its output's buffer, or 0 */
     uint64_t discount;         /* of its bytes, for those that are resident */
-    uint8_t price;             /* of each KiB of its work, by its client's priority */
+    uint8_t cost_factor;       /* of each KiB of its work, by its client's priority */
     uint8_t flags;
-    uint8_t weight;
+    uint8_t lane_class;
     uint8_t planes; /* of the input, in `places`; 0 if it is empty */
-    uint8_t place_count;
+    uint8_t ref_count;
     bool uses_device; /* memory: scratch or slabs */
     bool started;     /* in part, or in an earlier worker */
     bool suspect;
@@ -105,7 +105,7 @@ struct job {
     uint64_t scratch[SCRATCH_PARTS];
     struct shape in;
     struct shape out;
-    struct place places[PLANES_MAX + 3]; /* the input's, second input's, state's, output's */
+    struct memory_ref refs[PLANES_MAX + 3]; /* the input's, second input's, state's, output's */
     /* Not a light job's. */
     uint64_t second_size;
     uint64_t state_bytes;  /* of one copy */
@@ -125,18 +125,18 @@ void open_pipeline_release(struct open_pipeline *pipeline);
 /* Checks a private copy of a ring entry against what its client owns, and plans the job.
  * Takes no references. The caller frees the job's `launch`, also after a failure. */
 enum status job_prepare(struct job *job, const struct ring_job *entry,
-                        const struct holdings *holdings, struct error *error);
+                        const struct resource_table *resources, struct error *error);
 
 /* Plans a job that is never run: an item of this shape, packed in pinned regions. */
-enum status job_imagine(struct job *job, struct open_pipeline *pipeline, const struct shape *in,
+enum status job_dry_run(struct job *job, struct open_pipeline *pipeline, const struct shape *in,
                         struct error *error);
 
 /* The job's work on `size` bytes of its input from `offset`. */
 struct job job_piece(const struct job *job, uint64_t offset, uint64_t size);
 
-static inline const struct place *job_places(const struct job *job)
+static inline const struct memory_ref *job_refs(const struct job *job)
 {
-    return job->launch ? job->launch->places : job->places;
+    return job->launch ? job->launch->refs : job->refs;
 }
 
 static inline bool job_is_in_place(const struct job *job)
@@ -147,32 +147,32 @@ static inline bool job_is_in_place(const struct job *job)
 /* Keep, and give up, the job's pipeline and regions. */
 static inline void job_hold(struct job *job)
 {
-    const struct place *places = job_places(job);
+    const struct memory_ref *refs = job_refs(job);
 
     job->pipeline->users++;
-    for (unsigned i = 0; i < job->place_count; i++)
-        places[i].region->users++;
+    for (unsigned i = 0; i < job->ref_count; i++)
+        refs[i].region->users++;
 }
 
-static inline void job_release(struct job *job, struct helper *helper)
+static inline void job_release(struct job *job, struct blocking_thread *blocking)
 {
-    const struct place *places = job_places(job);
+    const struct memory_ref *refs = job_refs(job);
 
-    for (unsigned i = 0; i < job->place_count; i++)
-        region_release(helper, places[i].region);
+    for (unsigned i = 0; i < job->ref_count; i++)
+        region_release(blocking, refs[i].region);
     open_pipeline_release(job->pipeline);
     if (job->launch)
         free(job->launch);
 }
 
 /* Of a job whose output has a size. */
-static inline const struct place *job_output(const struct job *job)
+static inline const struct memory_ref *job_output(const struct job *job)
 {
-    return &job->places[job->place_count - 1];
+    return &job->refs[job->ref_count - 1];
 }
 
 /* For a copy. A slab's is good only while the job is in a batch. */
-static inline uint8_t *place_address(const struct place *place)
+static inline uint8_t *ref_address(const struct memory_ref *place)
 {
     return (place->region->is_slab ? place->region->device : place->region->host) + place->offset;
 }

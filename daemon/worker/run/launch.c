@@ -15,7 +15,7 @@
 
 struct reading {
     struct job *job;
-    const struct holdings *holdings;
+    const struct resource_table *resources;
     const struct signature *signature;
     uint64_t sizes[KERNEL_ARGUMENTS_MAX]; /* by place */
     bool written[KERNEL_ARGUMENTS_MAX];
@@ -37,18 +37,18 @@ static enum status copy_block(struct reading *reading, const struct ring_job *en
                               struct error *error)
 {
     const struct ring_span *span = &entry->spans[0];
-    struct place place;
+    struct memory_ref place;
 
     if (entry->input_spans != 1 || entry->output_spans || entry->second_spans || entry->format ||
         entry->width || entry->height || (entry->flags & (RING_PIECE_FLAGS | RING_COPY)))
         return failure(error, STATUS_BAD_REQUEST,
                        "a launch has its arguments, and no input, output, format or pieces");
-    if (places_find_span(reading->holdings, span, "launch block", &place, error))
+    if (bind_span(reading->resources, span, "launch block", &place, error))
         return error_status(error);
     if (!place.region || place.region->is_slab || span->size > LAUNCH_BYTES_MAX)
         return failure(error, STATUS_BAD_REQUEST, "a launch block is at most %u bytes of a region",
                        (unsigned)LAUNCH_BYTES_MAX);
-    memcpy(reading->block, place_address(&place), span->size);
+    memcpy(reading->block, ref_address(&place), span->size);
     /* The client can still write it, so the compiler must not read it again. */
     atomic_signal_fence(memory_order_seq_cst);
     reading->size = span->size;
@@ -60,15 +60,15 @@ static enum status read_memory(struct reading *reading, unsigned index, uint32_t
 {
     struct job *job = reading->job;
     struct launch_job *launch = job->launch;
-    struct place *place = &launch->places[job->place_count];
+    struct memory_ref *place = &launch->refs[job->ref_count];
     struct launch_memory memory;
     char role[48];
 
     (void)snprintf(role, sizeof role, "memory of argument %u", index + 1);
     if (take(reading, &memory, sizeof memory, error) ||
-        places_find_span(reading->holdings,
-                         &(struct ring_span){memory.region, memory.offset, memory.size, 0}, role,
-                         place, error))
+        bind_span(reading->resources,
+                  &(struct ring_span){memory.region, memory.offset, memory.size, 0}, role, place,
+                  error))
         return error_status(error);
     if (!place->region)
         return STATUS_OK;
@@ -79,16 +79,15 @@ static enum status read_memory(struct reading *reading, unsigned index, uint32_t
             "use a buffer, or raise --user-pinned-memory",
             index + 1);
     launch->in_place |= kind == LAUNCH_IN_OUT;
-    for (unsigned i = 0; i < job->place_count; i++)
-        launch->in_place |=
-            reading->written[i] != (kind != LAUNCH_IN) &&
-            places_overlap(&launch->places[i], reading->sizes[i], place, memory.size);
+    for (unsigned i = 0; i < job->ref_count; i++)
+        launch->in_place |= reading->written[i] != (kind != LAUNCH_IN) &&
+                            refs_overlap(&launch->refs[i], reading->sizes[i], place, memory.size);
     job->uses_device |= place->region->is_slab;
-    launch->written[job->place_count] =
+    launch->written[job->ref_count] =
         place->region->is_slab && kind != LAUNCH_IN ? memory.region : 0;
-    launch->offsets[job->place_count] = reading->signature->offsets[index];
-    reading->written[job->place_count] = kind != LAUNCH_IN;
-    reading->sizes[job->place_count++] = memory.size;
+    launch->offsets[job->ref_count] = reading->signature->offsets[index];
+    reading->written[job->ref_count] = kind != LAUNCH_IN;
+    reading->sizes[job->ref_count++] = memory.size;
     return STATUS_OK;
 }
 
@@ -138,10 +137,10 @@ static enum status check_dimensions(const struct launch_header *shape, struct er
 }
 
 enum status launch_prepare(struct job *job, const struct ring_job *entry,
-                           const struct holdings *holdings, struct error *error)
+                           const struct resource_table *resources, struct error *error)
 {
     const struct signature *signature = &job->pipeline->programs[0]->compiled->signature;
-    struct reading reading = {.job = job, .holdings = holdings, .signature = signature};
+    struct reading reading = {.job = job, .resources = resources, .signature = signature};
     struct launch_header shape;
 
     if (copy_block(&reading, entry, error) || take(&reading, &shape, sizeof shape, error))
@@ -187,8 +186,8 @@ enum status launch_enqueue(const struct job *job, struct backend *backend, unsig
     const struct program *program = job->pipeline->programs[0];
     struct launch_job *launch = job->launch;
 
-    for (unsigned i = 0; i < job->place_count; i++) {
-        const uint8_t *address = launch->places[i].region->device + launch->places[i].offset;
+    for (unsigned i = 0; i < job->ref_count; i++) {
+        const uint8_t *address = launch->refs[i].region->device + launch->refs[i].offset;
 
         memcpy(launch->parameters + launch->offsets[i], &address, sizeof address);
     }

@@ -7,7 +7,7 @@
 /* Copies the job's launch block out of its region, and checks it against the kernel's parameters
  * and what the client owns. May set the job's `launch` even if it fails. */
 enum status launch_prepare(struct job *job, const struct ring_job *entry,
-                           const struct holdings *holdings, struct error *error);
+                           const struct resource_table *resources, struct error *error);
 
 /* Whether the GPU takes its grid and block. The kernel has loaded. */
 enum status launch_check_shape(const struct job *job, struct error *error);

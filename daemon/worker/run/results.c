@@ -62,9 +62,9 @@ __attribute__((noinline)) static void finish_record(struct job *job, const uint6
         memcpy(total, kept, pipeline->partial_words * sizeof *total);
     pipeline_last_kind(pipeline)->merge(total, partial);
     if (job->out.size && !job_output(job)->region->is_slab) {
-        memcpy(place_address(job_output(job)), total, job->out.size);
+        memcpy(ref_address(job_output(job)), total, job->out.size);
     } else if (job->out.size &&
-               backend->calls->copy_now(backend, place_address(job_output(job)),
+               backend->calls->copy_now(backend, ref_address(job_output(job)),
                                         (const uint8_t *)total, job->out.size, &error)) {
         worker_check_device(job->client->worker);
         result_refuse(job, &error);
@@ -90,11 +90,11 @@ void result_commit(struct job *job, const uint64_t *partial, const struct error 
         succeed(job, partial);
     }
     if (job->suspect)
-        client->worker->scheduler.suspects[job->weight]--;
+        client->worker->scheduler.suspects[job->lane_class]--;
     if (job->pipeline->has_job) {
         job->pipeline->has_job = false;
         client->frame_count--;
     }
     client->job_count--;
-    job_release(job, &client->worker->helper);
+    job_release(job, &client->worker->blocking);
 }

@@ -22,8 +22,8 @@ static enum status make_room(struct job *job, struct error *error)
                           error))
         return error_status(error);
     journal_forget(client->journal, open->handle);
-    return holdings_give_state(client, open, &(struct message){.slab_size = size},
-                               &(struct wire_fds){0}, error);
+    return resources_give_state(client, open, &(struct message){.slab_size = size},
+                                &(struct wire_fds){0}, error);
 }
 
 enum status state_attach(struct job *job, struct error *error)
@@ -42,9 +42,9 @@ enum status state_attach(struct job *job, struct error *error)
     const uint64_t *kept = journal_kept(job->client->journal, open->handle);
     job->state_copy = kept && !kept[KEPT_COPY];
     job->follows = kept && kept[KEPT_FRAME] == job->frame && !(job->flags & RING_FIRST_FRAME);
-    job->places[at + 1] = job->places[at];
-    job->places[at] = (struct place){.region = open->state};
-    job->place_count++;
+    job->refs[at + 1] = job->refs[at];
+    job->refs[at] = (struct memory_ref){.region = open->state};
+    job->ref_count++;
     return STATUS_OK;
 }
 

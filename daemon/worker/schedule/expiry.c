@@ -40,7 +40,7 @@ void expiry_look_for_cancellations(struct client *client)
     client->cancellations = cancellations;
 }
 
-static void sweep_line(struct queue *queue, struct queue_line *line)
+static void sweep_line(struct queue *queue, struct client_queue *line)
 {
     struct job *before = NULL;
     struct error error;
@@ -76,7 +76,7 @@ void expiry_sweep(struct worker *worker)
             continue;
         }
         client->swept_ns = worker->now_ns;
-        for (int weight = 0; weight < WEIGHT_COUNT; weight++)
-            sweep_line(&worker->scheduler.queues[weight], &client->lines[weight]);
+        for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++)
+            sweep_line(&worker->scheduler.queues[lane_class], &client->lines[lane_class]);
     }
 }

@@ -16,31 +16,32 @@ static uint64_t moved_max_for(const struct scheduler *scheduler, const struct jo
 }
 
 /* The job whose turn it is, or NULL if there is none or its turn must wait. */
-static inline struct job *next_job(struct scheduler *scheduler, enum weight weight, uint64_t now_ns)
+static inline struct job *next_job(struct scheduler *scheduler, enum lane_class lane_class,
+                                   uint64_t now_ns)
 {
-    struct queue *queue = &scheduler->queues[weight];
+    struct queue *queue = &scheduler->queues[lane_class];
 
-    return pace_must_wait(&scheduler->paces[weight], queue, now_ns) ? NULL : queue_peek(queue);
+    return pace_must_wait(&scheduler->paces[lane_class], queue, now_ns) ? NULL : queue_peek(queue);
 }
 
 /* Takes that job out of its queue, to be run whole. */
 static inline void take_job(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
 {
-    struct queue *queue = &scheduler->queues[job->weight];
-    const struct queue_line *line = queue->current;
+    struct queue *queue = &scheduler->queues[job->lane_class];
+    const struct client_queue *line = queue->current;
 
     queue_charge(queue, job);
     queue_pop(queue);
-    pace_started(&scheduler->paces[job->weight], queue, line, job, now_ns);
+    pace_started(&scheduler->paces[job->lane_class], queue, line, job, now_ns);
 }
 
 void fill_light(struct scheduler *scheduler, struct batch *batch, uint64_t now_ns)
 {
-    const struct queue *queue = &scheduler->queues[WEIGHT_LIGHT];
-    const uint32_t express_jobs = scheduler->backend->express_jobs;
+    const struct queue *queue = &scheduler->queues[LANE_LIGHT];
+    const uint32_t persistent_jobs = scheduler->backend->persistent_jobs;
     uint64_t moved_max = LIGHT_BATCH_BYTES;
 
-    for (struct job *job; (job = next_job(scheduler, WEIGHT_LIGHT, now_ns)) &&
+    for (struct job *job; (job = next_job(scheduler, LANE_LIGHT, now_ns)) &&
                           batch_has_room(batch, job, moved_max);) {
         take_job(scheduler, job, now_ns);
         /* A client has more than a turn's worth, and others wait. With long batches in flight,
@@ -48,7 +49,8 @@ void fill_light(struct scheduler *scheduler, struct batch *batch, uint64_t now_n
         if (!queue->current && job->next && queue->count > 1)
             moved_max = LIGHT_BATCH_BYTES / 2;
         batch_add(batch, job);
-        if (batch->job_count == express_jobs && batch->op_counts[0][STEP_stats] == express_jobs)
+        if (batch->job_count == persistent_jobs &&
+            batch->op_counts[0][STEP_stats] == persistent_jobs)
             return;
     }
 }
@@ -57,7 +59,7 @@ void fill_light(struct scheduler *scheduler, struct batch *batch, uint64_t now_n
 static bool pass_over(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
 {
     const struct memory *memory = &scheduler->memory;
-    struct queue *queue = &scheduler->queues[job->weight];
+    struct queue *queue = &scheduler->queues[job->lane_class];
     const uint64_t needed = memory_needed(job);
     struct error error;
 
@@ -146,7 +148,7 @@ static void add_claimed(struct scheduler *scheduler, struct batch *batch, struct
 static bool add_piece(struct scheduler *scheduler, struct lane *lane, struct job *job,
                       uint64_t size, uint64_t now_ns)
 {
-    struct queue *queue = &scheduler->queues[lane->weight];
+    struct queue *queue = &scheduler->queues[lane->lane_class];
     struct error error;
 
     if (!job->split) {
@@ -173,7 +175,7 @@ static bool add_piece(struct scheduler *scheduler, struct lane *lane, struct job
         queue_end_turn(queue);
     else
         queue_pop(queue);
-    pace_started(&scheduler->paces[lane->weight], queue, &job->client->lines[lane->weight],
+    pace_started(&scheduler->paces[lane->lane_class], queue, &job->client->lines[lane->lane_class],
                  &lane->piece, now_ns);
     add_claimed(scheduler, &lane->batch, &lane->piece);
     return true;
@@ -191,7 +193,7 @@ static bool fill(struct scheduler *scheduler, struct lane *lane, struct job *job
     account_stop_waiting(job->client->account, job);
     if (piece && (!add_piece(scheduler, lane, job, piece, now_ns) || job->split->queued))
         return piece < moved_max;
-    while ((job = next_job(scheduler, lane->weight, now_ns)) &&
+    while ((job = next_job(scheduler, lane->lane_class, now_ns)) &&
            batch_has_room(batch, job, moved_max) && !job->split) {
         const struct account *account = job->client->account;
 
@@ -211,15 +213,15 @@ static bool fill(struct scheduler *scheduler, struct lane *lane, struct job *job
 /* Puts a batch's jobs back as they were, the first of them first in the queue. */
 static void undo_batch(struct scheduler *scheduler, struct lane *lane)
 {
-    struct queue *queue = &scheduler->queues[lane->weight];
+    struct queue *queue = &scheduler->queues[lane->lane_class];
 
     for (uint32_t i = lane->batch.job_count; i--;) {
         struct job *job = lane->batch.jobs[i];
-        struct queue_line *line = &job->client->lines[lane->weight];
+        struct client_queue *line = &job->client->lines[lane->lane_class];
 
         memory_unclaim(job->client->account, job);
         queue_refund(line, job);
-        pace_release(&scheduler->paces[lane->weight], line);
+        pace_release(&scheduler->paces[lane->lane_class], line);
         if (job == &lane->piece) {
             job = lane->whole;
             if (job->split->queued)
@@ -236,15 +238,15 @@ void fill_planned(struct scheduler *scheduler, unsigned index, struct pass *pass
 {
     const uint64_t now_ns = pass->now_ns;
     struct lane *lane = &scheduler->lanes[index];
-    struct queue *queue = &scheduler->queues[lane->weight];
+    struct queue *queue = &scheduler->queues[lane->lane_class];
     struct batch *batch = &lane->batch;
 
     memory_refresh(&scheduler->memory, now_ns, false);
 
     /* Alone, a job that cannot be run again is never interrupted by another user's fault. */
     struct job *first =
-        next_job(scheduler, lane->weight, now_ns) ? find_ready(scheduler, queue, pass) : NULL;
-    if (!first || (job_is_in_place(first) && scheduler->busy[WEIGHT_USER]))
+        next_job(scheduler, lane->lane_class, now_ns) ? find_ready(scheduler, queue, pass) : NULL;
+    if (!first || (job_is_in_place(first) && scheduler->busy[LANE_USER]))
         return;
     const uint64_t least = job_least_bytes(first);
     const uint64_t needed = memory_needed(first);
@@ -276,9 +278,9 @@ struct capacity scheduler_capacity(const struct scheduler *scheduler, const stru
     if (job_least_bytes(job) > min_u64(memory_budget(memory), memory->limits.user_device_bytes))
         return capacity;
     capacity.items = batch_capacity(job, moved_max_for(scheduler, job));
-    if (scheduler->backend->express_jobs && job->weight == WEIGHT_LIGHT &&
+    if (scheduler->backend->persistent_jobs && job->lane_class == LANE_LIGHT &&
         job->pipeline->pipeline.steps[0].id == STEP_stats)
-        capacity.items = min_u64(capacity.items, scheduler->backend->express_jobs);
+        capacity.items = min_u64(capacity.items, scheduler->backend->persistent_jobs);
     if (capacity.item_bytes)
         capacity.items =
             min_u64(capacity.items,

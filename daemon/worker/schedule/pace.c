@@ -9,7 +9,7 @@
 /* Clients of far larger jobs would run in bursts, with the device idle between them. */
 #define PEER_FACTOR 4U
 
-void pace_await(struct pace *pace, const struct queue *queue, const struct queue_line *line,
+void pace_await(struct pace *pace, const struct queue *queue, const struct client_queue *line,
                 const struct job *job, uint64_t now_ns)
 {
     const uint64_t kib = queue_work_kib(job);
@@ -22,7 +22,7 @@ void pace_await(struct pace *pace, const struct queue *queue, const struct queue
     pace->awaited = line;
     pace->until_ns = now_ns + AWAITED_NS_MAX;
     pace->kib = kib;
-    pace->price = job->price;
+    pace->cost_factor = job->cost_factor;
 }
 
 bool pace_is_ahead(struct pace *pace, const struct queue *queue, uint64_t now_ns)
@@ -32,9 +32,9 @@ bool pace_is_ahead(struct pace *pace, const struct queue *queue, uint64_t now_ns
     if (!pace->awaited || queue->current || queue->count == 0)
         return false;
 
-    const struct queue_line *next = queue->heap[0];
+    const struct client_queue *next = queue->heap[0];
     const uint64_t next_kib =
         min_u64(queue_work_kib(next->first), pace->backend->batch_bytes / KIB);
-    return next->first->price == pace->price && next_kib <= PEER_FACTOR * pace->kib &&
-           next->served > pace->awaited->served + queue_credit(pace->kib, pace->price);
+    return next->first->cost_factor == pace->cost_factor && next_kib <= PEER_FACTOR * pace->kib &&
+           next->served > pace->awaited->served + queue_credit(pace->kib, pace->cost_factor);
 }

@@ -15,14 +15,14 @@ struct pace {
     const struct backend *backend;
     bool is_strict; /* it waits even where the device is then mostly idle */
     /* Of the empty lines that should soon have another job, the one that has been served least. */
-    const struct queue_line *awaited;
+    const struct client_queue *awaited;
     uint64_t until_ns;
     uint64_t kib; /* of its last job */
-    uint8_t price;
+    uint8_t cost_factor;
 };
 
 /* For the inline calls below. */
-void pace_await(struct pace *pace, const struct queue *queue, const struct queue_line *line,
+void pace_await(struct pace *pace, const struct queue *queue, const struct client_queue *line,
                 const struct job *job, uint64_t now_ns);
 bool pace_is_ahead(struct pace *pace, const struct queue *queue, uint64_t now_ns);
 
@@ -33,7 +33,7 @@ static inline bool pace_heeds(const struct pace *pace, const struct job *job)
 
 /* `job` has just left `line` for a batch. */
 static inline void pace_started(struct pace *pace, const struct queue *queue,
-                                const struct queue_line *line, const struct job *job,
+                                const struct client_queue *line, const struct job *job,
                                 uint64_t now_ns)
 {
     if (pace_heeds(pace, job) && !line->first)
@@ -41,7 +41,7 @@ static inline void pace_started(struct pace *pace, const struct queue *queue,
 }
 
 /* For a job that it heeds. */
-static inline void pace_finished(struct pace *pace, struct queue_line *line, uint64_t now_ns)
+static inline void pace_finished(struct pace *pace, struct client_queue *line, uint64_t now_ns)
 {
     line->finished_ns = now_ns;
     if (line == pace->awaited)
@@ -49,7 +49,7 @@ static inline void pace_finished(struct pace *pace, struct queue_line *line, uin
 }
 
 /* The line has a job again, or is to be freed. */
-static inline void pace_release(struct pace *pace, const struct queue_line *line)
+static inline void pace_release(struct pace *pace, const struct client_queue *line)
 {
     if (line == pace->awaited)
         pace->awaited = NULL;

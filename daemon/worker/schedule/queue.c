@@ -2,17 +2,17 @@
 
 #define PROMPT_CREDITS 4U
 
-enum status queue_reserve(struct queue *queue, uint32_t lines, struct error *error)
+enum status queue_reserve(struct queue *queue, uint32_t clients, struct error *error)
 {
-    if (lines <= queue->capacity)
+    if (clients <= queue->capacity)
         return STATUS_OK;
 
     // NOLINTNEXTLINE(bugprone-sizeof-expression): an array of pointers
-    struct queue_line **heap = reallocarray(queue->heap, 2 * (size_t)lines, sizeof *heap);
+    struct client_queue **heap = reallocarray(queue->heap, 2 * (size_t)clients, sizeof *heap);
     if (!heap)
         return failure_memory(error);
     queue->heap = heap;
-    queue->capacity = 2 * lines;
+    queue->capacity = 2 * clients;
     return STATUS_OK;
 }
 
@@ -22,65 +22,66 @@ void queue_clear(struct queue *queue)
     free(queue->heap);
 }
 
-static bool goes_before(const struct queue_line *a, const struct queue_line *b)
+static bool goes_before(const struct client_queue *a, const struct client_queue *b)
 {
     return a->served != b->served ? a->served < b->served : a->ticket < b->ticket;
 }
 
-static void put(struct queue *queue, uint32_t place, struct queue_line *line)
+static void put(struct queue *queue, uint32_t heap_index, struct client_queue *client)
 {
-    queue->heap[place] = line;
-    line->place = place;
+    queue->heap[heap_index] = client;
+    client->heap_index = heap_index;
 }
 
 /* Puts a line in the heap's hole at `place`, or as far up or down from it as it belongs. */
-static void settle(struct queue *queue, uint32_t place, struct queue_line *line)
+static void settle(struct queue *queue, uint32_t heap_index, struct client_queue *client)
 {
-    for (; place && goes_before(line, queue->heap[(place - 1) / 2]); place = (place - 1) / 2)
-        put(queue, place, queue->heap[(place - 1) / 2]);
-    for (uint32_t child; (child = 2 * place + 1) < queue->count; place = child) {
+    for (; heap_index && goes_before(client, queue->heap[(heap_index - 1) / 2]);
+         heap_index = (heap_index - 1) / 2)
+        put(queue, heap_index, queue->heap[(heap_index - 1) / 2]);
+    for (uint32_t child; (child = 2 * heap_index + 1) < queue->count; heap_index = child) {
         child +=
             child + 1 < queue->count && goes_before(queue->heap[child + 1], queue->heap[child]);
-        if (!goes_before(queue->heap[child], line))
+        if (!goes_before(queue->heap[child], client))
             break;
-        put(queue, place, queue->heap[child]);
+        put(queue, heap_index, queue->heap[child]);
     }
-    put(queue, place, line);
+    put(queue, heap_index, client);
 }
 
-static void insert(struct queue *queue, struct queue_line *line)
+static void insert(struct queue *queue, struct client_queue *client)
 {
     assert(queue->count < queue->capacity);
-    line->ticket = queue->tickets++;
-    queue->most_served = max_u64(queue->most_served, line->served);
-    settle(queue, queue->count++, line);
+    client->ticket = queue->tickets++;
+    queue->most_served = max_u64(queue->most_served, client->served);
+    settle(queue, queue->count++, client);
 }
 
-static void extract(struct queue *queue, const struct queue_line *line)
+static void extract(struct queue *queue, const struct client_queue *client)
 {
-    struct queue_line *last = queue->heap[--queue->count];
+    struct client_queue *last = queue->heap[--queue->count];
 
-    if (last != line)
-        settle(queue, line->place, last);
+    if (last != client)
+        settle(queue, client->heap_index, last);
 }
 
-void queue_join(struct queue *queue, struct queue_line *line)
+void queue_join(struct queue *queue, struct client_queue *client)
 {
-    const struct job *job = line->first;
-    uint64_t credit = queue_credit(queue_work_kib(job), job->price);
+    const struct job *job = client->first;
+    uint64_t credit = queue_credit(queue_work_kib(job), job->cost_factor);
 
     /* New lines start behind the clock. If they did not move it, enough of them in a row would keep
      * the old ones waiting for ever. */
-    if (line->served == 0)
-        queue->clock += queue_work_kib(job) * job->price / (queue->count + 2);
+    if (client->served == 0)
+        queue->clock += queue_work_kib(job) * job->cost_factor / (queue->count + 2);
     /* With nobody waiting, nobody is owed anything for what this line has had. */
     if (queue_is_empty(queue))
-        line->served = min_u64(line->served, queue->clock + credit);
+        client->served = min_u64(client->served, queue->clock + credit);
     /* It has not been idle, so it is owed what it has missed. */
-    if (queue_is_prompt(line, job))
+    if (queue_is_prompt(client, job))
         credit *= PROMPT_CREDITS;
-    line->served = max_u64(line->served, queue->clock - min_u64(credit, queue->clock));
-    insert(queue, line);
+    client->served = max_u64(client->served, queue->clock - min_u64(credit, queue->clock));
+    insert(queue, client);
 }
 
 void queue_begin_turn(struct queue *queue)
@@ -104,24 +105,25 @@ void queue_pass_over(struct queue *queue)
     queue_end_turn(queue);
 }
 
-void queue_push_front(struct queue *queue, struct queue_line *line, struct job *job)
+void queue_push_front(struct queue *queue, struct client_queue *client, struct job *job)
 {
     queue_end_turn(queue);
-    if (line->first)
-        extract(queue, line);
-    job->next = line->first;
-    line->last = line->first ? line->last : job;
-    line->first = job;
-    queue->current = line;
+    if (client->first)
+        extract(queue, client);
+    job->next = client->first;
+    client->last = client->first ? client->last : job;
+    client->first = job;
+    queue->current = client;
 }
 
-void queue_remove(struct queue *queue, struct queue_line *line, struct job *before, struct job *job)
+void queue_remove(struct queue *queue, struct client_queue *client, struct job *before,
+                  struct job *job)
 {
-    *(before ? &before->next : &line->first) = job->next;
-    if (line->last == job)
-        line->last = before;
-    if (!line->first && line == queue->current)
+    *(before ? &before->next : &client->first) = job->next;
+    if (client->last == job)
+        client->last = before;
+    if (!client->first && client == queue->current)
         queue_end_turn(queue);
-    else if (!line->first)
-        extract(queue, line);
+    else if (!client->first)
+        extract(queue, client);
 }

@@ -14,33 +14,33 @@
 #define PROMPT_NS (150 * NS_PER_US)
 
 /* One client's jobs, oldest first. It starts as zeros. */
-struct queue_line {
+struct client_queue {
     struct job *first;
     struct job *last;
     uint64_t served;      /* KiB of work, each times its job's price */
     uint64_t ticket;      /* the earlier of two equal lines goes first */
     uint64_t finished_ns; /* when its last job did, of those that pace.h heeds */
-    uint32_t place;       /* in the heap, while it has jobs and it is not its turn */
+    uint32_t heap_index;  /* in the heap, while it has jobs and it is not its turn */
 };
 
 /* It starts as zeros. */
 struct queue {
-    struct queue_line *current; /* whose turn it is, if that is settled */
-    uint64_t turn_kib;          /* that it has had */
-    uint64_t clock;             /* at least what any line had been served as its turn began */
+    struct client_queue *current; /* whose turn it is, if that is settled */
+    uint64_t turn_kib;            /* that it has had */
+    uint64_t clock;               /* at least what any line had been served as its turn began */
     uint64_t most_served;
     uint64_t tickets;
-    struct queue_line **heap;
+    struct client_queue **heap;
     uint32_t count;
     uint32_t capacity;
 };
 
 /* Makes room for that many lines, so that nothing else can fail. */
-enum status queue_reserve(struct queue *queue, uint32_t lines, struct error *error);
+enum status queue_reserve(struct queue *queue, uint32_t clients, struct error *error);
 void queue_clear(struct queue *queue);
 
 /* For the inline calls below. */
-void queue_join(struct queue *queue, struct queue_line *line);
+void queue_join(struct queue *queue, struct client_queue *client);
 void queue_begin_turn(struct queue *queue);
 
 /* The current line goes back among the others, if it still has jobs. */
@@ -50,22 +50,22 @@ void queue_end_turn(struct queue *queue);
 void queue_pass_over(struct queue *queue);
 
 /* Undoes a pop, and makes it that line's turn. */
-void queue_push_front(struct queue *queue, struct queue_line *line, struct job *job);
+void queue_push_front(struct queue *queue, struct client_queue *client, struct job *job);
 
 /* `before` is the job in front of it, or NULL. */
-void queue_remove(struct queue *queue, struct queue_line *line, struct job *before,
+void queue_remove(struct queue *queue, struct client_queue *client, struct job *before,
                   struct job *job);
 
 /* A line that was empty may be this far behind the clock: two of its turns. That lets a client with
  * one job in flight make up for the time between its jobs, and an idle one hoard nothing. */
-static inline uint64_t queue_credit(uint64_t job_kib, uint8_t price)
+static inline uint64_t queue_credit(uint64_t job_kib, uint8_t cost_factor)
 {
-    return 2 * max_u64(job_kib, TURN_KIB) * price;
+    return 2 * max_u64(job_kib, TURN_KIB) * cost_factor;
 }
 
-static inline bool queue_is_prompt(const struct queue_line *line, const struct job *job)
+static inline bool queue_is_prompt(const struct client_queue *client, const struct job *job)
 {
-    return job->queued_ns < line->finished_ns + PROMPT_NS;
+    return job->queued_ns < client->finished_ns + PROMPT_NS;
 }
 
 static inline bool queue_is_empty(const struct queue *queue)
@@ -73,15 +73,15 @@ static inline bool queue_is_empty(const struct queue *queue)
     return !queue->current && queue->count == 0;
 }
 
-static inline void queue_push(struct queue *queue, struct queue_line *line, struct job *job)
+static inline void queue_push(struct queue *queue, struct client_queue *client, struct job *job)
 {
-    struct job *last = line->first ? line->last : NULL;
+    struct job *last = client->first ? client->last : NULL;
 
     job->next = NULL;
-    *(last ? &last->next : &line->first) = job;
-    line->last = job;
+    *(last ? &last->next : &client->first) = job;
+    client->last = job;
     if (!last)
-        queue_join(queue, line);
+        queue_join(queue, client);
 }
 
 /* The job whose turn it is, or NULL. No later arrival takes that turn away. */
@@ -105,21 +105,21 @@ static inline void queue_charge(struct queue *queue, const struct job *job)
     const uint64_t kib = queue_work_kib(job);
 
     queue->turn_kib += kib;
-    queue->current->served += kib * job->price;
+    queue->current->served += kib * job->cost_factor;
 }
 
-static inline void queue_refund(struct queue_line *line, const struct job *job)
+static inline void queue_refund(struct client_queue *client, const struct job *job)
 {
-    line->served -= queue_work_kib(job) * job->price;
+    client->served -= queue_work_kib(job) * job->cost_factor;
 }
 
 /* Removes the job whose turn it is. */
 static inline void queue_pop(struct queue *queue)
 {
-    struct queue_line *line = queue->current;
+    struct client_queue *client = queue->current;
 
-    line->first = line->first->next;
-    if (!line->first || queue->turn_kib >= TURN_KIB)
+    client->first = client->first->next;
+    if (!client->first || queue->turn_kib >= TURN_KIB)
         queue_end_turn(queue);
 }
 

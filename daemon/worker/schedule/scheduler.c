@@ -10,25 +10,25 @@
 #include <stdlib.h>
 
 enum status scheduler_start(struct scheduler *scheduler, struct backend *backend,
-                            struct counters *counters, struct helper *helper,
+                            struct counters *counters, struct blocking_thread *blocking,
                             const struct memory_limits *limits, struct error *error)
 {
     scheduler->backend = backend;
     scheduler->counters = counters;
-    for (int weight = 0; weight < WEIGHT_COUNT; weight++) {
+    for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++) {
         const unsigned counts[] = {backend->light_lanes, backend->heavy_lanes, backend->user_lanes};
 
-        scheduler->paces[weight] =
+        scheduler->paces[lane_class] =
             (struct pace){.backend = backend, .is_strict = scheduler->shares_are_strict};
-        for (unsigned i = 0; i < counts[weight]; i++, scheduler->lane_count++) {
+        for (unsigned i = 0; i < counts[lane_class]; i++, scheduler->lane_count++) {
             struct lane *lane = &scheduler->lanes[scheduler->lane_count];
 
-            lane->weight = (enum weight)weight;
+            lane->lane_class = (enum lane_class)lane_class;
             if (batch_create(&lane->batch, backend, error))
                 return error_status(error);
         }
     }
-    return memory_start(&scheduler->memory, backend, counters, helper, limits, error);
+    return memory_start(&scheduler->memory, backend, counters, blocking, limits, error);
 }
 
 void scheduler_stop(struct scheduler *scheduler)
@@ -37,8 +37,8 @@ void scheduler_stop(struct scheduler *scheduler)
 
     memory_trim(&scheduler->memory);
     assert(scheduler->memory.arena_bytes == 0 && scheduler->memory.slab_bytes == 0);
-    for (int weight = 0; weight < WEIGHT_COUNT; weight++)
-        queue_clear(&scheduler->queues[weight]);
+    for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++)
+        queue_clear(&scheduler->queues[lane_class]);
     while (scheduler->lane_count)
         if (batch_destroy(&scheduler->lanes[--scheduler->lane_count].batch, scheduler->backend,
                           &error))
@@ -61,23 +61,23 @@ check_job(struct scheduler *scheduler, const struct job *job, uint64_t now_ns, s
         return STATUS_OK;
     if (memory_check_size(&scheduler->memory, "job", memory_needed(job), error))
         return error_status(error);
-    for (unsigned i = 0; i < job->place_count; i++)
-        staged |= !job_places(job)[i].region->is_slab && !job_places(job)[i].region->device;
+    for (unsigned i = 0; i < job->ref_count; i++)
+        staged |= !job_refs(job)[i].region->is_slab && !job_refs(job)[i].region->device;
     counter_add(&scheduler->counters->jobs_staged, staged);
     return STATUS_OK;
 }
 
 enum status scheduler_reserve(struct scheduler *scheduler, uint32_t clients, struct error *error)
 {
-    for (int weight = 0; weight < WEIGHT_COUNT; weight++)
-        if (queue_reserve(&scheduler->queues[weight], clients, error))
+    for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++)
+        if (queue_reserve(&scheduler->queues[lane_class], clients, error))
             return error_status(error);
     return STATUS_OK;
 }
 
 static void discount_resident(struct job *job, unsigned shift)
 {
-    const uint64_t bytes = (job->planes && job->places[0].region->is_slab ? job->in.size : 0) +
+    const uint64_t bytes = (job->planes && job->refs[0].region->is_slab ? job->in.size : 0) +
                            (job->out.size && job_output(job)->region->is_slab ? job->out.size : 0);
 
     job->discount = bytes - (bytes >> shift);
@@ -86,18 +86,18 @@ static void discount_resident(struct job *job, unsigned shift)
 enum status scheduler_admit(struct scheduler *scheduler, struct job *job, uint64_t now_ns,
                             struct error *error)
 {
-    struct queue_line *line = &job->client->lines[job->weight];
+    struct client_queue *line = &job->client->lines[job->lane_class];
 
-    if (job->weight != WEIGHT_LIGHT && check_job(scheduler, job, now_ns, error))
+    if (job->lane_class != LANE_LIGHT && check_job(scheduler, job, now_ns, error))
         return error_status(error);
-    if (job->weight == WEIGHT_HEAVY)
+    if (job->lane_class == LANE_HEAVY)
         discount_resident(
             job, job->pipeline->pipeline.is_costly ? 0 : scheduler->backend->resident_shift);
     job->queued_ns = now_ns;
     if (job->suspect)
-        scheduler->suspects[job->weight]++;
-    pace_release(&scheduler->paces[job->weight], line);
-    queue_push(&scheduler->queues[job->weight], line, job);
+        scheduler->suspects[job->lane_class]++;
+    pace_release(&scheduler->paces[job->lane_class], line);
+    queue_push(&scheduler->queues[job->lane_class], line, job);
     return STATUS_OK;
 }
 
@@ -114,7 +114,7 @@ static void finish_if_whole(struct job *job)
 void scheduler_abandon(struct job *job, const struct error *error)
 {
     account_stop_waiting(job->client->account, job);
-    if (job->weight == WEIGHT_LIGHT || !job->split) {
+    if (job->lane_class == LANE_LIGHT || !job->split) {
         result_commit(job, NULL, error);
         return;
     }
@@ -130,7 +130,7 @@ static void start_batch(struct scheduler *scheduler, unsigned index, uint64_t no
     struct batch *batch = &lane->batch;
     uint64_t launches = 0;
 
-    watch_begin(scheduler, index, now_ns);
+    time_limits_begin(scheduler, index, now_ns);
     /* Even a batch that fails goes through poll, which tells a lost device from a failed call. */
     lane->error.status =
         batch_enqueue(batch, scheduler->backend, index, scheduler->memory.arenas[index].base,
@@ -138,7 +138,7 @@ static void start_batch(struct scheduler *scheduler, unsigned index, uint64_t no
     scheduler->backend->calls->flush(scheduler->backend, index);
     lane->started_ns = now_ns;
     lane->busy = true;
-    scheduler->busy[lane->weight]++;
+    scheduler->busy[lane->lane_class]++;
     scheduler->in_place |= job_is_in_place(batch->jobs[0]);
     if (lane->error.status)
         return;
@@ -156,34 +156,35 @@ static void start_batch(struct scheduler *scheduler, unsigned index, uint64_t no
 
 static bool suspects_a_step(const struct scheduler *scheduler)
 {
-    return scheduler->suspects[WEIGHT_LIGHT] || scheduler->suspects[WEIGHT_HEAVY];
+    return scheduler->suspects[LANE_LIGHT] || scheduler->suspects[LANE_HEAVY];
 }
 
 /* How many jobs a batch of that weight may start with now. */
-static uint32_t jobs_allowed(const struct scheduler *scheduler, enum weight weight)
+static uint32_t jobs_allowed(const struct scheduler *scheduler, enum lane_class lane_class)
 {
-    if (weight == WEIGHT_USER && !helper_allows_kernels(scheduler->memory.helper))
+    if (lane_class == LANE_USER && !blocking_thread_allows_kernels(scheduler->memory.blocking))
         return 0;
     if (suspects_a_step(scheduler))
         return !scheduler_is_busy(scheduler);
-    if (weight == WEIGHT_USER && (scheduler->suspects[WEIGHT_USER] || scheduler->in_place))
-        return !scheduler->busy[WEIGHT_USER];
+    if (lane_class == LANE_USER && (scheduler->suspects[LANE_USER] || scheduler->in_place))
+        return !scheduler->busy[LANE_USER];
     return BATCH_JOBS_MAX;
 }
 
 /* Returns whether a batch started. */
-static bool dispatch_weight(struct scheduler *scheduler, enum weight weight, struct pass *pass)
+static bool dispatch_class(struct scheduler *scheduler, enum lane_class lane_class,
+                           struct pass *pass)
 {
-    struct queue *queue = &scheduler->queues[weight];
+    struct queue *queue = &scheduler->queues[lane_class];
     bool started = false;
 
     for (unsigned i = 0; i < scheduler->lane_count && !queue_is_empty(queue); i++) {
         struct lane *lane = &scheduler->lanes[i];
 
-        if (lane->weight != weight || lane->busy)
+        if (lane->lane_class != lane_class || lane->busy)
             continue;
-        batch_reset(&lane->batch, jobs_allowed(scheduler, weight));
-        if (lane->batch.jobs_max && weight == WEIGHT_LIGHT)
+        batch_reset(&lane->batch, jobs_allowed(scheduler, lane_class));
+        if (lane->batch.jobs_max && lane_class == LANE_LIGHT)
             fill_light(scheduler, &lane->batch, pass->now_ns);
         else if (lane->batch.jobs_max)
             fill_planned(scheduler, i, pass);
@@ -203,15 +204,15 @@ bool scheduler_dispatch(struct scheduler *scheduler, uint64_t now_ns)
     struct pass pass = {.now_ns = now_ns};
 
     if (!one_at_a_time)
-        scheduler->first = WEIGHT_LIGHT;
-    for (unsigned i = 0; i < WEIGHT_COUNT; i++) {
-        const enum weight weight = (enum weight)((first + i) % WEIGHT_COUNT);
+        scheduler->first = LANE_LIGHT;
+    for (unsigned i = 0; i < LANE_CLASSES; i++) {
+        const enum lane_class lane_class = (enum lane_class)((first + i) % LANE_CLASSES);
         const bool was_promised = pass.memory_is_promised;
 
-        if (dispatch_weight(scheduler, weight, &pass) && one_at_a_time)
-            scheduler->first = (enum weight)((weight + 1) % WEIGHT_COUNT);
+        if (dispatch_class(scheduler, lane_class, &pass) && one_at_a_time)
+            scheduler->first = (enum lane_class)((lane_class + 1) % LANE_CLASSES);
         else if (pass.memory_is_promised && !was_promised && !one_at_a_time)
-            scheduler->first = weight;
+            scheduler->first = lane_class;
     }
     return pass.progress;
 }
@@ -235,7 +236,7 @@ static void finish_batch(struct scheduler *scheduler, unsigned index, uint64_t n
     struct lane *lane = &scheduler->lanes[index];
     const struct batch *batch = &lane->batch;
     const struct error *error = lane->error.status ? &lane->error : NULL;
-    struct pace *pace = &scheduler->paces[lane->weight];
+    struct pace *pace = &scheduler->paces[lane->lane_class];
 
     counter_add(&scheduler->counters->jobs_running_us,
                 (now_ns - lane->started_ns) * batch->job_count / NS_PER_US);
@@ -245,16 +246,16 @@ static void finish_batch(struct scheduler *scheduler, unsigned index, uint64_t n
         if (job->uses_device)
             memory_unclaim(job->client->account, job);
         if (pace_heeds(pace, job))
-            pace_finished(pace, &job->client->lines[lane->weight], now_ns);
+            pace_finished(pace, &job->client->lines[lane->lane_class], now_ns);
         if (job == &lane->piece)
             finish_piece(lane);
         else
             result_commit(job, batch_partial(batch, job), error);
     }
-    watch_end(scheduler, index);
+    time_limits_end(scheduler, index);
     lane->busy = scheduler->memory.arenas[index].busy = false;
-    scheduler->busy[lane->weight]--;
-    scheduler->in_place &= lane->weight != WEIGHT_USER;
+    scheduler->busy[lane->lane_class]--;
+    scheduler->in_place &= lane->lane_class != LANE_USER;
 }
 
 enum status scheduler_collect(struct scheduler *scheduler, uint64_t now_ns, bool *progress,
@@ -269,7 +270,7 @@ enum status scheduler_collect(struct scheduler *scheduler, uint64_t now_ns, bool
                             lane->whole->split->finished != lane->piece_offset))
             continue;
         if (scheduler->backend->calls->poll(scheduler->backend, i, &done, error) ||
-            (!done && watch_check(scheduler, i, now_ns, error)))
+            (!done && time_limits_check(scheduler, i, now_ns, error)))
             return error_status(error);
         if (done)
             finish_batch(scheduler, i, now_ns);

@@ -17,7 +17,7 @@ struct split {
 };
 
 struct lane {
-    enum weight weight;
+    enum lane_class lane_class;
     bool busy;
     struct error error; /* if the batch could not all be started */
     struct job *whole;  /* if the batch starts with a piece of it */
@@ -34,26 +34,26 @@ struct scheduler {
     struct backend *backend;
     struct counters *counters;
     /* These four are set before it is started. */
-    struct docket *docket;
+    struct inflight_table *inflight;
     int watch_fd;
     uint64_t time_limit_ns;
     bool shares_are_strict;
     uint64_t batch_number;
     /* While a job is suspected of ending a worker, jobs run one at a time, so that the next fault
      * has one cause. For a user's kernel that holds only on the users' lanes. */
-    uint32_t suspects[WEIGHT_COUNT];
-    uint32_t busy[WEIGHT_COUNT]; /* lanes */
+    uint32_t suspects[LANE_CLASSES];
+    uint32_t busy[LANE_CLASSES]; /* lanes */
     bool in_place;               /* such a job is running, and has the users' lanes to itself */
-    enum weight first;           /* to be served */
+    enum lane_class first;       /* to be served */
     struct memory memory;
-    struct queue queues[WEIGHT_COUNT];
-    struct pace paces[WEIGHT_COUNT];
+    struct queue queues[LANE_CLASSES];
+    struct pace paces[LANE_CLASSES];
     unsigned lane_count;
     struct lane lanes[LANES_MAX];
 };
 
 enum status scheduler_start(struct scheduler *scheduler, struct backend *backend,
-                            struct counters *counters, struct helper *helper,
+                            struct counters *counters, struct blocking_thread *blocking,
                             const struct memory_limits *limits, struct error *error);
 
 /* Every lane is idle. */
@@ -79,8 +79,7 @@ enum status scheduler_collect(struct scheduler *scheduler, uint64_t now_ns, bool
 
 static inline bool scheduler_is_busy(const struct scheduler *scheduler)
 {
-    return scheduler->busy[WEIGHT_LIGHT] || scheduler->busy[WEIGHT_HEAVY] ||
-           scheduler->busy[WEIGHT_USER];
+    return scheduler->busy[LANE_LIGHT] || scheduler->busy[LANE_HEAVY] || scheduler->busy[LANE_USER];
 }
 
 /* How many jobs like this one, of this user, one batch could take now. */

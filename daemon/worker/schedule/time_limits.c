@@ -13,7 +13,7 @@ static uint64_t limit_of(const struct scheduler *scheduler, const struct lane *l
     uint64_t sum_ns = 0;
 
     /* A step may have to wait for a kernel on each of the users' lanes. */
-    if (lane->weight != WEIGHT_USER)
+    if (lane->lane_class != LANE_USER)
         return scheduler->backend->can_hang ? (scheduler->backend->user_lanes + 1) * most_ns : 0;
     for (uint32_t i = 0; i < lane->batch.job_count && sum_ns < most_ns; i++) {
         const uint32_t own_ms = lane->batch.jobs[i]->time_limit_ms;
@@ -23,7 +23,7 @@ static uint64_t limit_of(const struct scheduler *scheduler, const struct lane *l
     return min_u64(sum_ns, most_ns);
 }
 
-static uint32_t list_jobs(struct docket_lane *listed, const struct batch *batch)
+static uint32_t list_jobs(struct inflight_lane *listed, const struct batch *batch)
 {
     const struct job *first = batch->jobs[0];
     uint32_t count = 0;
@@ -32,20 +32,20 @@ static uint32_t list_jobs(struct docket_lane *listed, const struct batch *batch)
         const struct job *job = batch->jobs[count];
 
         listed->entries[count] =
-            (struct docket_entry){job->client->session, job->written, job->slot};
+            (struct inflight_entry){job->client->session, job->written, job->slot};
     }
-    for (unsigned i = 0; first->launch && i < first->place_count; i++)
+    for (unsigned i = 0; first->launch && i < first->ref_count; i++)
         if (first->launch->written[i])
-            listed->entries[count++] = (struct docket_entry){
+            listed->entries[count++] = (struct inflight_entry){
                 first->client->session, first->launch->written[i], first->slot};
     return count;
 }
 
-void watch_begin(struct scheduler *scheduler, unsigned index, uint64_t now_ns)
+void time_limits_begin(struct scheduler *scheduler, unsigned index, uint64_t now_ns)
 {
     struct lane *lane = &scheduler->lanes[index];
-    struct docket *docket = scheduler->docket;
-    struct docket_lane *listed = &docket->lanes[index];
+    struct inflight_table *inflight = scheduler->inflight;
+    struct inflight_lane *listed = &inflight->lanes[index];
     const struct job *first = lane->batch.jobs[0];
 
     lane->number = ++scheduler->batch_number;
@@ -54,36 +54,36 @@ void watch_begin(struct scheduler *scheduler, unsigned index, uint64_t now_ns)
     listed->in_place = job_is_in_place(first);
     for (unsigned i = 0; i < PIPELINE_KERNELS_MAX; i++)
         listed->programs[i] = first->pipeline->programs[i] ? first->pipeline->programs[i]->id : 0;
-    atomic_store_explicit(&listed->is_users, lane->weight == WEIGHT_USER, memory_order_relaxed);
+    atomic_store_explicit(&listed->is_users, lane->lane_class == LANE_USER, memory_order_relaxed);
     atomic_store_explicit(&listed->started_ns, now_ns, memory_order_relaxed);
     atomic_store_explicit(&listed->limit_ns, lane->limit_ns, memory_order_relaxed);
     atomic_store(&listed->count, list_jobs(listed, &lane->batch));
     /* Now, because giving the device the batch may be what blocks. */
-    if (lane->limit_ns && !atomic_load(&docket->watched)) {
-        atomic_store(&docket->watched, true);
+    if (lane->limit_ns && !atomic_load(&inflight->watched)) {
+        atomic_store(&inflight->watched, true);
         event_raise(scheduler->watch_fd);
     }
 }
 
-void watch_end(struct scheduler *scheduler, unsigned index)
+void time_limits_end(struct scheduler *scheduler, unsigned index)
 {
-    atomic_store_explicit(&scheduler->docket->lanes[index].count, 0, memory_order_release);
+    atomic_store_explicit(&scheduler->inflight->lanes[index].count, 0, memory_order_release);
 }
 
 /* An earlier kernel may have the whole GPU, and that is no fault of a later one. */
 static bool waits_for_earlier(const struct scheduler *scheduler, const struct lane *lane)
 {
-    for (unsigned i = 0; lane->weight == WEIGHT_USER && i < scheduler->lane_count; i++) {
+    for (unsigned i = 0; lane->lane_class == LANE_USER && i < scheduler->lane_count; i++) {
         const struct lane *other = &scheduler->lanes[i];
 
-        if (other->busy && other->weight == WEIGHT_USER && other->number < lane->number)
+        if (other->busy && other->lane_class == LANE_USER && other->number < lane->number)
             return true;
     }
     return false;
 }
 
-enum status watch_check(struct scheduler *scheduler, unsigned index, uint64_t now_ns,
-                        struct error *error)
+enum status time_limits_check(struct scheduler *scheduler, unsigned index, uint64_t now_ns,
+                              struct error *error)
 {
     struct lane *lane = &scheduler->lanes[index];
 
@@ -91,12 +91,12 @@ enum status watch_check(struct scheduler *scheduler, unsigned index, uint64_t no
         lane->due_ns = now_ns + lane->limit_ns;
     if (now_ns < lane->due_ns)
         return STATUS_OK;
-    scheduler->docket->overdue_lane = index;
+    scheduler->inflight->overdue_lane = index;
     return failure(error, STATUS_TIMEOUT, "ran past the time limit of %" PRIu64 " ms",
                    lane->limit_ns / NS_PER_MS);
 }
 
-uint64_t watch_next_ns(const struct scheduler *scheduler)
+uint64_t time_limits_next_ns(const struct scheduler *scheduler)
 {
     uint64_t next_ns = NEVER_NS;
 

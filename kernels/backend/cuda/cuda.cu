@@ -98,10 +98,10 @@ status cuda_launch(backend *base, unsigned lane, const launch *work, error *erro
     };
     static_assert(sizeof launchers / sizeof launchers[0] == STEP_COUNT, "one for each");
     const auto &launcher = launchers[work->step];
-    Express &express = cuda_of(base).express[lane];
+    Persistent &persistent = cuda_of(base).persistent[lane];
 
-    return check(work->is_alone && express.suits(*work)
-                     ? express.start(*work)
+    return check(work->is_alone && persistent.suits(*work)
+                     ? persistent.start(*work)
                      : launcher.start(*work, take_stream(base, lane)),
                  launcher.what, error);
 }
@@ -113,9 +113,9 @@ void cuda_flush(backend *, unsigned)
 
 status cuda_poll(backend *base, unsigned lane, bool *done, error *error)
 {
-    Express &express = cuda_of(base).express[lane];
+    Persistent &persistent = cuda_of(base).persistent[lane];
     const cudaError_t result =
-        express.is_busy() ? express.poll() : cudaStreamQuery(cuda_of(base).streams[lane]);
+        persistent.is_busy() ? persistent.poll() : cudaStreamQuery(cuda_of(base).streams[lane]);
 
     *done = result == cudaSuccess;
     return result == cudaErrorNotReady ? STATUS_OK : check(result, "running a batch", error);
@@ -127,7 +127,7 @@ void cuda_close(backend *base)
 
     /* What cannot be destroyed belongs to a lost context, which ends with the process. */
     for (unsigned lane = 0; lane < LANES && cuda.streams[lane]; lane++)
-        if (cuda.express[lane].close() != cudaSuccess ||
+        if (cuda.persistent[lane].close() != cudaSuccess ||
             cudaStreamDestroy(cuda.streams[lane]) != cudaSuccess)
             break;
     free(base);
@@ -196,7 +196,7 @@ status start(Cuda &cuda, error *error)
                        "creating a stream", error);
     for (unsigned lane = 0; lane < LIGHT_LANES && !status; lane++)
         if (properties.canUseHostPointerForRegisteredMem)
-            status = check(cuda.express[lane].open(cuda.device, cuda.streams[lane]),
+            status = check(cuda.persistent[lane].open(cuda.device, cuda.streams[lane]),
                            "making a mailbox", error);
     if (status)
         return status;
@@ -245,7 +245,7 @@ status backend_open_cuda(unsigned device, backend **opened, bool *absent, error 
     cuda->heavy_lanes = HEAVY_LANES;
     cuda->user_lanes = USER_LANES;
     cuda->can_hang = true;
-    cuda->express_jobs = EXPRESS_ITEMS_MAX;
+    cuda->persistent_jobs = PERSISTENT_ITEMS_MAX;
     cuda->batch_bytes = 8 * MIB;
     cuda->resident_shift = 6;
     cuda->one_lane_suffices = true;

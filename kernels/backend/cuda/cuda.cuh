@@ -25,7 +25,7 @@ struct Cuda : backend {
     uint64_t pitch_max;
     int shared_bytes_max;
     cudaStream_t streams[LANES];
-    Express express[LANES]; /* open on the light ones */
+    Persistent persistent[LANES]; /* open on the light ones */
 };
 
 inline Cuda &cuda_of(backend *base)
@@ -36,7 +36,7 @@ inline Cuda &cuda_of(backend *base)
 /* For anything that is to go on a lane in the ordinary way. */
 inline cudaStream_t take_stream(backend *base, unsigned lane)
 {
-    cuda_of(base).express[lane].dismiss();
+    cuda_of(base).persistent[lane].stop_kernel();
     return cuda_of(base).streams[lane];
 }
 

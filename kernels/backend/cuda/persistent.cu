@@ -8,9 +8,9 @@ namespace
 {
 
 /* A warp has one item in flight, and two such clerks fill a PCIe 5 link. */
-constexpr unsigned CLERK_THREADS = 512;
-constexpr unsigned WARPS = CLERK_THREADS / WARP_THREADS;
-static_assert(2 * EXPRESS_ITEMS_MAX <= CLERK_THREADS, "a thread reads each word of an order");
+constexpr unsigned KERNEL_THREADS = 512;
+constexpr unsigned WARPS = KERNEL_THREADS / WARP_THREADS;
+static_assert(2 * PERSISTENT_ITEMS_MAX <= KERNEL_THREADS, "a thread reads each word of an order");
 /* These fill the one line of the GPU's cache that is watched. The rest cost another trip over the
  * link. */
 constexpr unsigned WATCHED_ITEMS = 8;
@@ -29,9 +29,9 @@ constexpr uint64_t ANSWERED = uint64_t{1} << 63;
 
 struct Mailbox {
     /* For each item: its address; and the order's count above its size. */
-    alignas(128) uint64_t orders[2 * EXPRESS_ITEMS_MAX];
+    alignas(128) uint64_t orders[2 * PERSISTENT_ITEMS_MAX];
     /* For each: changes above sum; and from the lowest byte min, max, first and last. */
-    alignas(128) uint64_t answers[2 * EXPRESS_ITEMS_MAX];
+    alignas(128) uint64_t answers[2 * PERSISTENT_ITEMS_MAX];
     alignas(128) uint64_t left; /* the number of the last clerk to leave */
 };
 
@@ -79,10 +79,10 @@ __device__ void answer(uint64_t *words, const uint8_t *item, unsigned size, unsi
 }
 
 /* Its times are in cycles. It is hired for the order that is out, and so takes any tag at first. */
-__global__ void __launch_bounds__(CLERK_THREADS, 2)
-    clerk(Mailbox *mailbox, uint64_t number, long long life, long long patience)
+__global__ void __launch_bounds__(KERNEL_THREADS, 2)
+    persistent_kernel(Mailbox *mailbox, uint64_t number, long long life, long long patience)
 {
-    __shared__ uint64_t order[2 * EXPRESS_ITEMS_MAX];
+    __shared__ uint64_t order[2 * PERSISTENT_ITEMS_MAX];
     const long long end = clock64() + life;
     unsigned last_tag = 0;
 
@@ -133,7 +133,7 @@ void write_record(const reduce_op &item, const uint64_t *answer)
 
 } // namespace
 
-cudaError_t Express::open(int device, cudaStream_t lane)
+cudaError_t Persistent::open(int device, cudaStream_t lane)
 {
     cudaError_t result = cudaDeviceGetAttribute(&clock_khz, cudaDevAttrClockRate, device);
 
@@ -145,21 +145,21 @@ cudaError_t Express::open(int device, cudaStream_t lane)
     return result;
 }
 
-cudaError_t Express::close()
+cudaError_t Persistent::close()
 {
-    dismiss();
+    stop_kernel();
     return mailbox ? cudaFreeHost(mailbox) : cudaSuccess;
 }
 
-bool Express::suits(const launch &work) const
+bool Persistent::suits(const launch &work) const
 {
     return mailbox && work.step == STEP_stats && launch_is_flat(&work) &&
-           work.op_count <= EXPRESS_ITEMS_MAX;
+           work.op_count <= PERSISTENT_ITEMS_MAX;
 }
 
 /* The watched words go last. Those that the last order had beyond this one are wiped, so that none
  * is ever more than one order old. */
-void Express::post()
+void Persistent::post()
 {
     const unsigned used = min(max(count, 1U), WATCHED_ITEMS);
 
@@ -175,25 +175,26 @@ void Express::post()
     posted = used;
 }
 
-cudaError_t Express::hire()
+cudaError_t Persistent::launch_kernel()
 {
     auto life = static_cast<long long>(LIFE_NS * clock_khz / NS_PER_MS);
     auto patience = static_cast<long long>(is_dense ? PATIENCE_NS * clock_khz / NS_PER_MS : 0);
-    void *arguments[] = {&mailbox, &++clerks, &life, &patience};
-    const cudaError_t result = cudaLaunchKernel(reinterpret_cast<const void *>(clerk), dim3(1),
-                                                dim3(CLERK_THREADS), arguments, 0, stream);
+    void *arguments[] = {&mailbox, &++launches, &life, &patience};
+    const cudaError_t result =
+        cudaLaunchKernel(reinterpret_cast<const void *>(persistent_kernel), dim3(1),
+                         dim3(KERNEL_THREADS), arguments, 0, stream);
 
-    has_clerk = result == cudaSuccess;
+    may_be_running = result == cudaSuccess;
     return result;
 }
 
-bool Express::clerk_has_left() const
+bool Persistent::kernel_has_exited() const
 {
-    return !has_clerk || read(mailbox->left) == clerks;
+    return !may_be_running || read(mailbox->left) == launches;
 }
 
 /* From the end, so as to leave alone the cache lines that are still being written. */
-bool Express::is_answered() const
+bool Persistent::is_answered() const
 {
     for (unsigned i = 2 * count; i--;)
         if (!read(mailbox->answers[i]))
@@ -201,7 +202,7 @@ bool Express::is_answered() const
     return true;
 }
 
-cudaError_t Express::start(const launch &work)
+cudaError_t Persistent::start(const launch &work)
 {
     ops = static_cast<const stats_op *>(work.ops);
     count = static_cast<unsigned>(work.op_count);
@@ -213,18 +214,19 @@ cudaError_t Express::start(const launch &work)
     check_ns = now_ns + CHECK_NS;
 
     /* A clerk that has left may have answered this very order first. */
-    const cudaError_t result = clerk_has_left() && !is_answered() ? hire() : cudaSuccess;
+    const cudaError_t result =
+        kernel_has_exited() && !is_answered() ? launch_kernel() : cudaSuccess;
     count = result == cudaSuccess ? count : 0;
     return result;
 }
 
-cudaError_t Express::poll()
+cudaError_t Persistent::poll()
 {
-    const bool has_left = clerk_has_left();
+    const bool has_left = kernel_has_exited();
 
     if (!is_answered()) {
         const uint64_t now_ns = clock_now_ns();
-        cudaError_t result = has_left ? hire() : cudaSuccess;
+        cudaError_t result = has_left ? launch_kernel() : cudaSuccess;
 
         if (result == cudaSuccess && now_ns >= check_ns) {
             check_ns = now_ns + CHECK_NS;
@@ -238,9 +240,9 @@ cudaError_t Express::poll()
     return cudaSuccess;
 }
 
-void Express::dismiss()
+void Persistent::stop_kernel()
 {
-    if (has_clerk)
+    if (may_be_running)
         post();
-    has_clerk = false;
+    may_be_running = false;
 }

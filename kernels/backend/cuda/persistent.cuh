@@ -12,12 +12,12 @@
 #include <cuda_runtime.h>
 
 /* With no launch to pay for, batches can be short, and the worker and the GPU then overlap. */
-constexpr unsigned EXPRESS_ITEMS_MAX = 128;
+constexpr unsigned PERSISTENT_ITEMS_MAX = 128;
 
 struct Mailbox;
 
 /* One lane's. It starts as zeros. The host and the device must share addresses. */
-class Express
+class Persistent
 {
   public:
     cudaError_t open(int device, cudaStream_t lane);
@@ -36,12 +36,12 @@ class Express
     cudaError_t poll();
 
     /* Must come before any other work on the lane, which would otherwise wait for the clerk. */
-    void dismiss();
+    void stop_kernel();
 
   private:
     void post();
-    cudaError_t hire();
-    bool clerk_has_left() const;
+    cudaError_t launch_kernel();
+    bool kernel_has_exited() const;
     bool is_answered() const;
 
     cudaStream_t stream;
@@ -50,10 +50,10 @@ class Express
     unsigned count;
     unsigned posted; /* items that have watched words in the mailbox */
     int clock_khz;
-    uint8_t tag;     /* of the last order */
-    bool has_clerk;  /* that may still be there */
-    bool is_dense;   /* orders come so often that a clerk should wait for the next */
-    uint64_t clerks; /* hired so far, and so the last one's number */
+    uint8_t tag;         /* of the last order */
+    bool may_be_running; /* that may still be there */
+    bool is_dense;       /* orders come so often that a clerk should wait for the next */
+    uint64_t launches;   /* hired so far, and so the last one's number */
     uint64_t ordered_ns;
     uint64_t check_ns;
 };

@@ -9,37 +9,40 @@
 
 #include <inttypes.h>
 
-/* The worker's ends, both SOCK_SEQPACKET. On the ledger, its helper thread sends MOVED and waits
- * for the reply. */
+/* The worker's ends of two SOCK_SEQPACKET sockets. The second carries only MESSAGE_MOVED and its
+ * reply, because the blocking thread waits for that reply. */
 #define CHANNEL_FD 3
 #define SLAB_MOVES_FD 4
 
-/* For a kernel's name, and the seconds that are left. */
+/* The supervisor starts a worker by running its own binary with this one argument. */
+#define WORKER_ARGUMENT "--worker"
+
+/* Takes a kernel's name, and the seconds of quarantine that are left. */
 #define QUARANTINE_TEXT                                                                            \
     "kernel %.64s keeps faulting, and is quarantined for %" PRIu64 " s more: load a mended one"
 
 enum message_type {
     MESSAGE_NONE,
-    /* To the worker. */
-    MESSAGE_WARM_UP, /* to a spare */
-    MESSAGE_START,   /* with the start_fds; answered by READY */
-    MESSAGE_ATTACH,  /* with the ring, the journal and the doorbell; `size` is the slots */
-    MESSAGE_RESUME,  /* all that the session had has been sent: its jobs may run */
-    MESSAGE_MAP,     /* with the region's memfd */
-    MESSAGE_UNMAP,   /* answered once no job uses the region and it is unmapped */
-    MESSAGE_LOAD,    /* a kernel; with the compiler's answer, of `size` bytes */
+    /* From the supervisor to the worker. */
+    MESSAGE_WARM_UP, /* A spare worker should load the driver. */
+    MESSAGE_START,   /* Carries the start_fds, and is answered by MESSAGE_READY. */
+    MESSAGE_ATTACH,  /* Carries a session's ring, journal and doorbell. */
+    MESSAGE_RESUME,  /* All of the session's resources have been sent, so its jobs may run. */
+    MESSAGE_MAP,     /* Carries a region's memfd. */
+    MESSAGE_UNMAP,   /* Answered once no job uses the region and it is unmapped. */
+    MESSAGE_LOAD,    /* Carries the compiler's answer for a kernel. */
     MESSAGE_UNLOAD,
-    MESSAGE_OPEN, /* `text` is the pipeline, and `kernels` its steps'; with any state's slab */
+    MESSAGE_OPEN, /* `text` is the pipeline. Carries the slab of its state, if there is one. */
     MESSAGE_CLOSE,
-    MESSAGE_ALLOCATE, /* a buffer; with its slab's descriptor, if the slab is anywhere */
+    MESSAGE_ALLOCATE, /* Carries the buffer's slab, unless that is unused. */
     MESSAGE_FREE,
-    MESSAGE_ASK,    /* how many items of `shape` fit a batch of the pipeline `handle` */
-    MESSAGE_DETACH, /* answered once the worker holds nothing of the session's */
-    /* To the supervisor. Where `status` is a failure, `text` explains it. */
-    MESSAGE_READY, /* `text` names the device */
+    MESSAGE_MEASURE, /* Asks how many items fit a batch. `text` is the items' parameters. */
+    MESSAGE_DETACH,  /* Answered once the worker holds nothing of the session's. */
+    /* From the worker to the supervisor. If `status` is a failure, `text` explains it. */
+    MESSAGE_READY,
     MESSAGE_REPLY,
-    MESSAGE_BROKEN, /* the session cannot go on */
-    MESSAGE_MOVED,  /* with the slab's new descriptor */
+    MESSAGE_BROKEN, /* The session cannot go on. */
+    MESSAGE_MOVED,  /* Carries the slab's new descriptor. SLAB_UNUSED means that it was dropped. */
 };
 
 enum start_fd {
@@ -50,61 +53,93 @@ enum start_fd {
     START_FDS
 };
 
+/* Where a slab's contents are. */
 enum residency {
-    SLAB_UNUSED, /* all zeros, and nowhere */
+    SLAB_UNUSED, /* It is all zeros, and takes no memory. */
     SLAB_ON_DEVICE,
     SLAB_ON_HOST,
 };
 
-/* In the first two, 0 is no limit. */
 struct memory_limits {
-    uint64_t device_bytes;
-    uint64_t user_device_bytes;
-    double device_share; /* these two are of the whole device, in place of the bytes */
+    uint64_t device_bytes;      /* 0 for no limit */
+    uint64_t user_device_bytes; /* 0 for no limit */
+    double device_share;        /* A share of the whole device replaces the bytes if it is set. */
     double user_device_share;
-    uint64_t wait_ns; /* that a job may go without the memory it needs */
+    uint64_t wait_ns; /* how long a job may wait for memory */
+};
+
+struct worker_settings {
+    enum backend_choice backend;
+    unsigned device;
+    struct memory_limits limits;
+    uint64_t time_limit_ns;
+    bool shares_are_strict;
 };
 
 struct capacity {
     uint64_t items;
-    uint64_t item_bytes; /* of device memory */
+    uint64_t item_bytes; /* the device memory that one item takes */
+};
+
+struct slab_info {
+    uint64_t handle; /* The slab of a pipeline's state has the pipeline's handle. */
+    uint64_t size;   /* 0 if there is no slab */
+    enum residency residency;
+    bool is_state;
+};
+
+struct attach_info {
+    uint32_t slots;
+    uint32_t uid;
+};
+
+struct region_info {
+    uint64_t size;
+    uint64_t inode;
+    bool pin;
+};
+
+struct kernel_info {
+    uint64_t id; /* in the kernel cache */
+    uint64_t answer_size;
+    uint64_t quarantined_until_ns;
+};
+
+struct pipeline_info {
+    uint64_t kernels[PIPELINE_KERNELS_MAX]; /* the handles for its kernel steps, in order */
+    struct slab_info state;
+};
+
+struct buffer_info {
+    uint64_t offset; /* in the slab */
+    uint64_t size;
+    struct slab_info slab;
 };
 
 struct message {
     enum message_type type;
     enum status status;
-    bool wants_reply; /* without one, a failure is reported as BROKEN */
-    enum backend_choice backend;
-    unsigned device;
+    bool wants_reply; /* If it is not set, a failure is reported as MESSAGE_BROKEN. */
     uint64_t session;
     uint64_t handle;
-    uint64_t size;
-    uint64_t inode;
-    bool pin;
-    bool lost;
-    bool is_state; /* the slab is a pipeline's, and goes by its handle */
-    uint32_t uid;
-    enum residency residency;
-    uint64_t slab;
-    uint64_t slab_size;
-    uint64_t offset;
-    uint64_t program;
-    uint64_t quarantined_until_ns;
-    uint64_t kernels[PIPELINE_KERNELS_MAX];
-    struct shape shape;
-    struct capacity capacity;
-    struct memory_limits limits;
-    uint64_t time_limit_ns;
-    bool shares_are_strict;
-    unsigned architecture;
-    unsigned driver_version;
-    unsigned runtime_version;
+    union {
+        struct worker_settings settings; /* WARM_UP and START */
+        struct attach_info attach;       /* ATTACH */
+        struct region_info region;       /* MAP */
+        struct kernel_info kernel;       /* LOAD */
+        struct pipeline_info pipeline;   /* OPEN */
+        struct buffer_info buffer;       /* ALLOCATE */
+        struct shape item;               /* MEASURE */
+        struct device_info device;       /* READY */
+        struct capacity capacity;        /* the REPLY to MEASURE */
+        struct slab_info slab;           /* MOVED */
+    };
     char text[PIPELINE_TEXT_MAX + 1];
 };
 
 void message_set_text(struct message *message, const char *text);
 
-/* Both return as send and recv do. */
+/* These return as send and recv do. */
 ssize_t channel_send(int channel, const struct message *message, const struct wire_fds *fds,
                      int flags);
 ssize_t channel_receive(int channel, struct message *message, struct wire_fds *fds, int flags);

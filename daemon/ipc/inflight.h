@@ -10,10 +10,9 @@
 
 #define BATCH_JOBS_MAX 4096U
 
-/* A job has several if it writes several buffers, or runs in pieces on several lanes. */
+/* A job that runs in pieces on several lanes is listed on each. */
 struct inflight_entry {
     uint64_t session;
-    uint64_t written; /* a buffer's handle, or 0 */
     uint32_t slot;
 };
 

@@ -1,7 +1,5 @@
 #include "daemon/ipc/journal.h"
 
-#include "daemon/ipc/handles.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -44,19 +42,35 @@ void journal_keep(struct journal *journal, uint32_t slot, uint64_t pipeline,
     atomic_store(&state->writer, (position + 1) * RING_SLOTS + slot);
 }
 
-void journal_forget(struct journal *journal, uint64_t pipeline)
+void journal_note_writes(struct journal *journal, uint32_t slot, const uint64_t *buffers,
+                         unsigned count)
 {
-    struct journal_state *copies = journal->states[pipeline % HANDLE_INDEXES % HANDLES_MAX];
-    const unsigned newer = newer_copy(journal, copies);
+    struct journal_writes *writes = &journal->writes[slot];
+    const uint64_t writer = journal_position(journal, slot) + 1;
 
-    /* The older goes first, or it would count for a moment. */
-    atomic_store(&copies[!newer].writer, 0);
-    atomic_store(&copies[newer].writer, 0);
+    if (journal_read(&writes->writer) == writer)
+        return;
+    memcpy(writes->buffers, buffers, count * sizeof *buffers);
+    if (count < KERNEL_ARGUMENTS_MAX)
+        writes->buffers[count] = 0;
+    atomic_store_explicit(&writes->writer, writer, memory_order_release);
+}
+
+static void lose_written_buffers(struct journal *journal, uint32_t slot)
+{
+    const struct journal_writes *writes = &journal->writes[slot];
+
+    if (journal_read(&writes->writer) != journal_position(journal, slot) + 1)
+        return;
+    for (unsigned i = 0; i < KERNEL_ARGUMENTS_MAX && writes->buffers[i]; i++)
+        atomic_store(&journal->lost[writes->buffers[i] % HANDLE_INDEXES % HANDLES_MAX],
+                     writes->buffers[i]);
 }
 
 void journal_fail(struct journal *journal, struct ring *ring, uint32_t slot,
                   const struct error *error)
 {
+    lose_written_buffers(journal, slot);
     ring->results[slot] = (struct ring_result){.status = (uint32_t)error->status};
     memcpy(ring->messages[slot], error->message, MESSAGE_BYTES);
     ring_queue_put(&ring->completed, journal_read(&journal->completed), slot);

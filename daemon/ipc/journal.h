@@ -7,6 +7,7 @@
 #ifndef DAEMON_IPC_JOURNAL_H
 #define DAEMON_IPC_JOURNAL_H
 
+#include "daemon/ipc/handles.h"
 #include "kernels/backend/op.h"
 #include "proto/bounds.h"
 #include "proto/ring.h"
@@ -36,12 +37,23 @@ struct journal_state {
     uint64_t partial[PARTIAL_WORDS_MAX];
 };
 
+/* For a pipeline with state, the first kept word is the size of the slab that holds the state. */
+#define JOURNAL_STATE_SLAB_SIZE 0
+
+/* The buffers that a job may have begun to write. They are lost if the job then fails. */
+struct journal_writes {
+    _Atomic uint64_t writer;                /* the job's position plus 1; stored last */
+    uint64_t buffers[KERNEL_ARGUMENTS_MAX]; /* handles, ending with 0 unless it is full */
+};
+
 /* Zero is an empty journal. Only the pages in use take memory. */
 struct journal {
     _Atomic uint64_t taken;     /* submissions read */
     _Atomic uint64_t completed; /* completions written */
     _Atomic uint64_t slots[RING_SLOTS];
     struct journal_state states[HANDLES_MAX][2];
+    struct journal_writes writes[RING_SLOTS];
+    _Atomic uint64_t lost[HANDLES_MAX]; /* the handles of lost buffers, each at its own index */
 };
 
 struct journal_job {
@@ -126,10 +138,19 @@ const uint64_t *journal_kept(const struct journal *journal, uint64_t pipeline);
 void journal_keep(struct journal *journal, uint32_t slot, uint64_t pipeline,
                   const uint64_t *partial, unsigned words);
 
-/* Drops what a pipeline has kept, at once. It has no job that is running. */
-void journal_forget(struct journal *journal, uint64_t pipeline);
+/* Call this before the job in `slot` starts to write those buffers. */
+void journal_note_writes(struct journal *journal, uint32_t slot, const uint64_t *buffers,
+                         unsigned count);
 
-/* Writes a taken job's failure to the ring, and commits it. */
+/* The word that holds the buffer's handle once the buffer is lost. */
+static inline const _Atomic uint64_t *journal_lost_mark(const struct journal *journal,
+                                                        uint64_t buffer)
+{
+    return &journal->lost[buffer % HANDLE_INDEXES % HANDLES_MAX];
+}
+
+/* Writes a taken job's failure to the ring, and commits it. Any buffer that the job had begun to
+ * write is lost. */
 void journal_fail(struct journal *journal, struct ring *ring, uint32_t slot,
                   const struct error *error);
 

@@ -200,7 +200,7 @@ static enum status await_start(struct worker *worker, struct message *message, s
     void *inflight = NULL;
 
     while (channel_receive(CHANNEL_FD, message, &fds, 0) > 0 && message->type == MESSAGE_WARM_UP)
-        backend_warm_up(message->backend);
+        backend_warm_up(message->settings.backend);
     if (message->type != MESSAGE_START)
         return failure(error, STATUS_BAD_REQUEST, WORKER_ARGUMENT " is for cubatchd's own use");
     if (fds.count != START_FDS)
@@ -213,8 +213,8 @@ static enum status await_start(struct worker *worker, struct message *message, s
         return failure_errno(error, "cannot set up the worker process");
     worker->counters = counters;
     worker->scheduler.inflight = inflight;
-    worker->scheduler.time_limit_ns = message->time_limit_ns;
-    worker->scheduler.shares_are_strict = message->shares_are_strict;
+    worker->scheduler.time_limit_ns = message->settings.time_limit_ns;
+    worker->scheduler.shares_are_strict = message->settings.shares_are_strict;
     worker->scheduler.watch_fd = fds.fds[START_WATCH];
     fds.fds[START_WATCH] = -1;
     wire_fds_close(&fds);
@@ -230,9 +230,10 @@ static enum status start(struct worker *worker, struct error *error)
     worker->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     if (worker->epoll_fd < 0)
         return failure_errno(error, "cannot make an epoll descriptor");
-    if (backend_open(message.backend, message.device, "", &worker->backend, error) ||
+    if (backend_open(message.settings.backend, message.settings.device, "", &worker->backend,
+                     error) ||
         scheduler_start(&worker->scheduler, worker->backend, worker->counters, &worker->blocking,
-                        &message.limits, error) ||
+                        &message.settings.limits, error) ||
         blocking_thread_start(&worker->blocking, worker->backend, error) ||
         watch(worker, CHANNEL_FD, worker, error) ||
         watch(worker, worker->blocking.done_fd, &worker->blocking, error) ||
@@ -256,14 +257,10 @@ int worker_main(void)
     worker.programs.blocking = &worker.blocking;
     worker.sweep_ns = NEVER_NS;
     ready.status = start(&worker, &error);
-    if (worker.backend) {
-        ready.backend = worker.backend->choice;
-        ready.architecture = worker.backend->architecture;
-        ready.driver_version = worker.backend->driver_version;
-        ready.runtime_version = worker.backend->runtime_version;
-    }
-    message_set_text(&ready,
-                     ready.status || !worker.backend ? error.message : worker.backend->device_name);
+    if (ready.status || !worker.backend)
+        message_set_text(&ready, error.message);
+    else
+        ready.device = worker.backend->info;
     if (channel_send(CHANNEL_FD, &ready, NULL, 0) < 0 && ready.status)
         log_line("%s", error.message);
 

@@ -8,9 +8,6 @@
 #include "daemon/worker/memory/blocking_thread.h"
 #include "daemon/worker/schedule/scheduler.h"
 
-/* The supervisor runs its own binary with this one argument. */
-#define WORKER_ARGUMENT "--worker"
-
 struct worker {
     struct backend *backend;
     struct counters *counters;

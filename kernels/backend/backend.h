@@ -96,15 +96,20 @@ struct backend_calls {
                         struct error *error);
 };
 
+/* The versions are 1000 x major + 10 x minor. They and the architecture are 0 on the CPU. */
+struct device_info {
+    enum backend_choice backend;
+    char name[128];
+    unsigned architecture; /* such as 90 */
+    unsigned driver_version;
+    unsigned runtime_version;
+};
+
 struct backend {
     const struct backend_calls *calls;
-    enum backend_choice choice; /* never BACKEND_AUTO */
-    char device_name[128];
+    struct device_info info;
     uint64_t total_bytes;
-    unsigned driver_version; /* 1000 x major + 10 x minor; 0 on the CPU */
-    unsigned runtime_version;
-    unsigned architecture; /* such as 90; 0 on the CPU */
-    bool can_hang;         /* in a built-in step, so that those need a time limit too */
+    bool can_hang; /* in a built-in step, so that those need a time limit too */
     /* What suits the device. */
     unsigned light_lanes; /* for jobs that need no copies */
     unsigned heavy_lanes;

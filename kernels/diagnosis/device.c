@@ -79,10 +79,10 @@ void diagnose_device(struct backend *backend, struct findings *findings)
 
     findings_add(findings, "versions", OUTCOME_OK, NULL,
                  "the driver supports CUDA %u.%u, and this build has %u.%u",
-                 backend->driver_version / 1000, backend->driver_version % 1000 / 10,
-                 backend->runtime_version / 1000, backend->runtime_version % 1000 / 10);
+                 backend->info.driver_version / 1000, backend->info.driver_version % 1000 / 10,
+                 backend->info.runtime_version / 1000, backend->info.runtime_version % 1000 / 10);
     findings_add(findings, "build", OUTCOME_OK, NULL, "this build has code for the %s, sm_%u",
-                 backend->device_name, backend->architecture);
+                 backend->info.name, backend->info.architecture);
 
     const bool failed = shm_create("cubatch-doctor", PARTS * PART_BYTES, &fd, &error) ||
                         shm_map(fd, PARTS * PART_BYTES, &host, &error) ||

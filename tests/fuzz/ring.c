@@ -43,7 +43,8 @@ static void set_up(void)
                                         "crop=3x2+1+1,blur=3,dilate=2,letterbox=5x5"};
     static struct compiled compiled = {.signature = {"k", 3, 24, {8, 4, 8}, {0, 8, 16}}};
     static struct program program = {.compiled = &compiled};
-    static struct buffer buffers[] = {{&regions[2], 512, 512, false}, {&regions[2], 0, 256, true}};
+    static const _Atomic uint64_t lost = FIRST_REGION + 3;
+    static struct buffer buffers[] = {{&regions[2], 512, 512, &lost}, {&regions[2], 0, 256, &lost}};
     static struct backend_calls calls;
     struct open_pipeline *open = NULL;
     struct error error;

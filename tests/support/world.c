@@ -1,6 +1,7 @@
 #include "tests/support/world.h"
 
 #include "daemon/worker/intake/resources.h"
+#include "daemon/worker/schedule/expiry.h"
 #include "proto/util/clock.h"
 #include "proto/util/shm.h"
 
@@ -174,8 +175,8 @@ void world_start(struct memory_limits limits)
 uint64_t world_add_buffer(unsigned client, uint64_t size)
 {
     const uint64_t handle = 2 * (uint64_t)HANDLE + ++world.serial;
-    const struct message message = {
-        .handle = handle, .size = size, .slab = handle + HANDLE, .slab_size = size};
+    const struct message message = {.handle = handle,
+                                    .buffer = {.size = size, .slab = {handle + HANDLE, size}}};
 
     assert_int_equal(
         resources_allocate(world.clients[client], &message, &(struct wire_fds){0}, &error),
@@ -188,6 +189,7 @@ void world_submit(unsigned client, unsigned count, enum work work, uint64_t size
     struct ring *ring = &world.clients[client]->ring;
     struct ring_job job = {.pipeline = HANDLE + work,
                            .input_spans = 1,
+                           .deadline_ms = world.deadline_ms,
                            .spans = {{buffer ? buffer : HANDLE + 9, 0, size, 0}}};
 
     /* From a region, half of the scratch is the input's copy. */
@@ -204,7 +206,14 @@ void world_submit(unsigned client, unsigned count, enum work work, uint64_t size
     client_take_all(world.clients[client]);
 }
 
-/* The helper's part, and what the worker does on hearing from it. */
+void world_cancel(unsigned client, uint32_t slot)
+{
+    world_ring(client)->jobs[slot].cancelled = 1;
+    atomic_fetch_add(&world_ring(client)->header->cancellations, 1);
+    client_answer_doorbell(world.clients[client]);
+}
+
+/* The blocking thread's part, and what the worker does on hearing from it. */
 static void finish_task(void)
 {
     struct region *slab =
@@ -238,6 +247,8 @@ void world_turn(uint32_t finishing)
         finish_task();
     assert_int_equal(scheduler_collect(scheduler, world.worker.now_ns, &progress, &error),
                      STATUS_OK);
+    if (world.worker.now_ns >= world.worker.sweep_ns)
+        expiry_sweep(&world.worker);
     scheduler_dispatch(scheduler, world.worker.now_ns);
 
     /* An arena is checked as it is allocated, and a slab here, as its load starts. */
@@ -255,6 +266,11 @@ void world_turn(uint32_t finishing)
             assert_non_null(batch->jobs[n]->ref_count ? batch->jobs[n]->refs[0].region->device
                                                       : (uint8_t *)&world);
     }
+}
+
+struct ring *world_ring(unsigned client)
+{
+    return &world.clients[client]->ring;
 }
 
 uint64_t world_completed(unsigned client)

@@ -20,6 +20,7 @@ extern struct world {
     uint64_t unreported;  /* reported free, and not to be had */
     uint64_t allocations; /* that succeeded */
     uint64_t turn_ns;     /* a millisecond at first */
+    uint32_t deadline_ms; /* of the jobs that are submitted, as in the ring */
     bool launch_fails;
     bool done[LANES_MAX];
     struct region region; /* never touched, as nothing runs */
@@ -43,11 +44,13 @@ int world_stop(void **state);
 
 /* `buffer` is where the input is, or 0 for a region. */
 void world_submit(unsigned client, unsigned count, enum work work, uint64_t size, uint64_t buffer);
+void world_cancel(unsigned client, uint32_t slot);
 uint64_t world_add_buffer(unsigned client, uint64_t size);
 
 /* A turn passes. Lanes whose bits are set finish, and with the top bit a move does. */
 void world_turn(uint32_t finishing);
 
+struct ring *world_ring(unsigned client);
 uint64_t world_completed(unsigned client);
 
 #define world_count(name) counter_get(&world.counters.name)

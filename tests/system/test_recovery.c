@@ -260,6 +260,33 @@ TEST(a_kernel_that_keeps_faulting_is_quarantined_for_a_time)
     assert_int_equal(stage_restarts(), 2);
 }
 
+TEST(jobs_that_are_quarantined_part_way_lose_their_buffers)
+{
+    struct cubatch_job jobs[2];
+    cubatch_buffer buffers[2];
+
+    stage_start("--quarantine-faults 1");
+    const struct actor *actor = actor_join();
+    cubatch_pipeline *pipeline = open_pipeline(actor->gpu, "kernel=shift:1:2");
+    const cubatch_buffer untouched = filled_buffer(actor);
+
+    for (size_t i = 0; i < COUNT(jobs); i++) {
+        buffers[i] = filled_buffer(actor);
+        jobs[i] = step_job(pipeline, actor->in + i * SIZE, NULL, SIZE, i);
+        jobs[i].output = (struct cubatch_output){.buffer = buffers[i], .size = SIZE};
+    }
+    actor->in[SIZE] = MISCHIEF_TRIGGER;
+    assert_ok(cubatch_submit(actor->gpu, jobs, COUNT(jobs), NULL, 0));
+    /* Both were in the batch that faulted, so neither is blamed, and neither may run again. */
+    for (size_t i = 0; i < COUNT(jobs); i++)
+        assert_next_fails(actor, CUBATCH_QUARANTINED, "kernel shift");
+    jobs[0].output.buffer = untouched;
+    assert_fails(cubatch_run(actor->gpu, NULL, jobs, NULL), CUBATCH_QUARANTINED, "kernel shift");
+    assert_holds(actor, untouched, 0);
+    for (size_t i = 0; i < COUNT(jobs); i++)
+        assert_lost(actor, buffers[i]);
+}
+
 TEST(what_is_freed_stays_until_its_jobs_cannot_be_run_again)
 {
     stage_start(NULL);
@@ -367,6 +394,7 @@ STAGE_MAIN(ON_STAGE(a_lone_kernel_is_blamed_at_its_first_fault),
            ON_STAGE(a_job_in_place_is_interrupted_and_not_repeated),
            ON_STAGE(a_job_in_place_is_safe_from_another_users_fault),
            ON_STAGE(a_kernel_that_keeps_faulting_is_quarantined_for_a_time),
+           ON_STAGE(jobs_that_are_quarantined_part_way_lose_their_buffers),
            ON_STAGE(what_is_freed_stays_until_its_jobs_cannot_be_run_again),
            ON_STAGE(without_a_worker_jobs_fail_and_the_daemon_keeps_trying),
            ON_STAGE(a_kernel_that_will_not_load_fails_alone))

@@ -102,6 +102,63 @@ TEST(state_spills_and_has_a_quota)
     assert_true(test_daemon_stop(&daemon, SIGTERM));
 }
 
+#define LARGE_SIDE 2000U
+
+/* Submits a large frame while the worker is paused, so that it cannot start before it has expired
+ * or been cancelled. Returns its status. */
+static int abandon_large_frame(cubatch *gpu, cubatch_pipeline *pipeline, bool cancels)
+{
+    const struct shape shape = shape_make(FORMAT_GRAY, LARGE_SIDE, LARGE_SIDE, 1);
+    const pid_t worker = worker_of(&fixture_daemon);
+    uint8_t *memory = new_region(gpu, 2 * shape.size);
+    struct cubatch_job job = image_job(&shape, memory, memory + shape.size, shape.size);
+    struct cubatch_result result;
+    size_t count = 0;
+
+    job.pipeline = pipeline;
+    job.deadline_ms = !cancels;
+    assert_int_equal(kill(worker, SIGSTOP), 0);
+    sleep_ms(50);
+    assert_ok(cubatch_submit(gpu, &job, 1, NULL, 0));
+    if (cancels)
+        assert_ok(cubatch_cancel_all(gpu));
+    sleep_ms(20);
+    assert_int_equal(kill(worker, SIGCONT), 0);
+    assert_ok(cubatch_reap(gpu, &result, 1, &count, -1));
+    assert_ok(cubatch_region_free(gpu, memory));
+    return result.status;
+}
+
+TEST(a_larger_frame_that_fails_leaves_the_state_as_it_was)
+{
+    cubatch *gpu = connect_to(&fixture_daemon);
+    cubatch_pipeline *pipeline = open_pipeline(gpu, "diff");
+    struct test_daemon daemon;
+
+    assert_int_equal(run_flat(gpu, pipeline, 64, 10, 0), 0);
+    assert_int_equal(abandon_large_frame(gpu, pipeline, false), CUBATCH_EXPIRED);
+    assert_int_equal(run_flat(gpu, pipeline, 64, 30, 0), 20);
+    assert_int_equal(abandon_large_frame(gpu, pipeline, true), CUBATCH_CANCELLED);
+    assert_int_equal(run_flat(gpu, pipeline, 64, 35, 0), 5);
+    cubatch_close(gpu);
+
+    assert_true(test_daemon_start(&daemon, fixture_backend, "--user-spilled-memory 4M"));
+    gpu = connect_to(&daemon);
+    assert_int_equal(run_flat(gpu, NULL, 64, 10, 0), 0);
+    assert_int_equal(run_flat(gpu, NULL, LARGE_SIDE, 1, 0), -CUBATCH_QUOTA);
+    assert_int_equal(run_flat(gpu, NULL, 64, 30, 0), 20);
+    assert_int_equal(run_flat(gpu, NULL, LARGE_SIDE, 1, 0), -CUBATCH_QUOTA);
+    assert_int_equal(kill(worker_of(&daemon), SIGKILL), 0);
+    assert_int_equal(run_flat(gpu, NULL, 64, 37, 0), 7);
+    /* This state takes the whole quota. It fits, because it replaces the smaller one. */
+    assert_int_equal(run_flat(gpu, NULL, 1400, 1, 0), 0);
+    assert_int_equal(kill(worker_of(&daemon), SIGKILL), 0);
+    assert_int_equal(run_flat(gpu, NULL, 1400, 4, 0), 3);
+    assert_status_becomes(&daemon, "buffers", "device_bytes", 4 * MIB);
+    cubatch_close(gpu);
+    assert_true(test_daemon_stop(&daemon, SIGTERM));
+}
+
 struct crowd {
     atomic_bool stop;
     _Atomic uint64_t frames[CAMERAS_MAX];
@@ -168,4 +225,5 @@ TEST(cameras_stay_right_while_others_and_the_worker_are_killed)
 FIXTURE_MAIN(cmocka_unit_test(each_open_pipeline_has_a_state_of_its_own),
              cmocka_unit_test(a_text_keeps_its_state_however_many_others_are_used),
              cmocka_unit_test(state_spills_and_has_a_quota),
+             cmocka_unit_test(a_larger_frame_that_fails_leaves_the_state_as_it_was),
              cmocka_unit_test(cameras_stay_right_while_others_and_the_worker_are_killed))

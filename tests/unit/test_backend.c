@@ -52,7 +52,7 @@ static enum backend_choice choose(enum backend_choice wanted)
 
     if (backend_open(wanted, 0, root, &backend, &error))
         return BACKEND_AUTO;
-    enum backend_choice chosen = backend->choice;
+    enum backend_choice chosen = backend->info.backend;
     backend->calls->close(backend);
     return chosen;
 }

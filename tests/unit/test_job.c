@@ -21,7 +21,8 @@ static struct region region_list[] = {
 
 /* A buffer in the middle of a slab that is larger than the regions. */
 static struct region slab = {.size = 3 * (uint64_t)REGION_BYTES, .usable = true, .is_slab = true};
-static struct buffer buffer = {&slab, REGION_BYTES, REGION_BYTES, false};
+static const _Atomic uint64_t not_lost;
+static struct buffer buffer = {&slab, REGION_BYTES, REGION_BYTES, &not_lost};
 
 static int set_up(void **state)
 {

@@ -373,7 +373,7 @@ int main(int argc, char **argv)
         print_error("%s\n", error.message);
         return EXIT_FAILURE;
     }
-    print_message("on %s\n", backend->device_name);
+    print_message("on %s\n", backend->info.name);
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     backend->calls->close(backend);
     return failures != 0;

@@ -64,8 +64,7 @@ static void simulate(uint64_t seed, struct memory_limits limits)
         }
         world_turn(random_next(&seed));
         for (; seen[client] < world_completed(client); seen[client]++)
-            waiting[client][ring_queue_get(&world.clients[client]->ring.completed, seen[client])] =
-                false;
+            waiting[client][ring_queue_get(&world_ring(client)->completed, seen[client])] = false;
         /* No job is starved: none outlasts this many turns in which the memory was there. */
         for (unsigned i = 0; turn % 101 == 0 && i < RING_SLOTS; i++)
             assert_true(!waiting[client][i] || plenty_turns - submitted_at[client][i] < 2500);
@@ -150,8 +149,8 @@ TEST(after_that_comes_a_spill_then_a_wait_and_then_one_failure)
     assert_true(world_completed(1) > 45);
     turns(30);
     assert_int_equal(world_count(jobs_failed), 1);
-    assert_contains(world.clients[0]->ring.messages[2], "needs 31457280 bytes");
-    assert_contains(world.clients[0]->ring.messages[2], "the card is full");
+    assert_contains(world_ring(0)->messages[2], "needs 31457280 bytes");
+    assert_contains(world_ring(0)->messages[2], "the card is full");
 }
 
 TEST(a_job_waits_for_another_process_and_holds_up_no_other_client)
@@ -168,6 +167,22 @@ TEST(a_job_waits_for_another_process_and_holds_up_no_other_client)
     turns(110);
     assert_int_equal(world_count(jobs_completed), 2);
     assert_int_equal(world_count(memory_failed_allocations), 0);
+}
+
+TEST(a_job_whose_batch_was_undone_can_still_be_cancelled_or_expire)
+{
+    world_start((struct memory_limits){0});
+    world.unreported = WORLD_TOTAL_BYTES;
+    world_submit(0, 1, WORK_STATS, 64 * MIB, 0);
+    world.deadline_ms = ring_clock_ms(world.worker.now_ns) + 100;
+    world_submit(2, 1, WORK_STATS, 64 * MIB, 0);
+    turns(50);
+    assert_true(world_count(memory_failed_allocations) > 0 && world_count(jobs_failed) == 0);
+    world_cancel(0, 0);
+    turns(100);
+    assert_int_equal(world_count(jobs_failed), 2);
+    assert_int_equal(world_ring(0)->results[0].status, STATUS_CANCELLED);
+    assert_int_equal(world_ring(2)->results[0].status, STATUS_EXPIRED);
 }
 
 TEST(steady_work_allocates_nothing)
@@ -191,6 +206,8 @@ int main(void)
         cmocka_unit_test_teardown(after_that_comes_a_spill_then_a_wait_and_then_one_failure,
                                   world_stop),
         cmocka_unit_test_teardown(a_job_waits_for_another_process_and_holds_up_no_other_client,
+                                  world_stop),
+        cmocka_unit_test_teardown(a_job_whose_batch_was_undone_can_still_be_cancelled_or_expire,
                                   world_stop),
         cmocka_unit_test_teardown(steady_work_allocates_nothing, world_stop),
     };

@@ -106,9 +106,9 @@ TEST(shares_are_of_bytes_and_not_of_jobs)
 TEST(each_priority_gets_four_times_the_next_and_the_lowest_is_served)
 {
     world_start((struct memory_limits){0});
-    world.clients[0]->ring.header->priority = RING_HIGH_PRIORITY;
-    world.clients[2]->ring.header->priority = RING_LOW_PRIORITY;
-    world.clients[3]->ring.header->priority = 77;
+    world_ring(0)->header->priority = RING_HIGH_PRIORITY;
+    world_ring(2)->header->priority = RING_LOW_PRIORITY;
+    world_ring(3)->header->priority = 77;
     circulate((unsigned[]){20, 20, 20, 20}, frames, 5000);
     assert_share(0, 1, 400);
     assert_share(1, 2, 400);
@@ -128,7 +128,7 @@ TEST(an_idle_client_hoards_nothing)
 TEST(a_run_of_new_connections_starves_nobody)
 {
     world_start((struct memory_limits){0});
-    world.clients[0]->ring.header->priority = RING_LOW_PRIORITY;
+    world_ring(0)->header->priority = RING_LOW_PRIORITY;
     world_submit(0, 500, WORK_STATS, frames[0], 0);
     for (int turn = 0; turn < 1000; turn++) {
         for (unsigned i = 1; i < WORLD_CLIENTS; i++) {
@@ -253,10 +253,9 @@ TEST(a_failed_launch_fails_its_batch_and_nothing_after)
         world.launch_fails = false;
         while (world_completed(0) == i)
             world_turn(~0U);
-        assert_int_equal(world.clients[0]->ring.results[i].status,
-                         i < 2 ? STATUS_DEVICE : STATUS_OK);
+        assert_int_equal(world_ring(0)->results[i].status, i < 2 ? STATUS_DEVICE : STATUS_OK);
     }
-    assert_contains(world.clients[0]->ring.messages[1], "the launch failed");
+    assert_contains(world_ring(0)->messages[1], "the launch failed");
 }
 
 TEST(while_a_job_is_suspected_all_run_one_at_a_time)

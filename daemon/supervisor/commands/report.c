@@ -13,7 +13,7 @@ static bool add_to_group(cJSON *status, const char *group, const char *name, uin
     return json_add_u64(object ? object : cJSON_AddObjectToObject(status, group), name, value);
 }
 
-static bool add_versions(cJSON *object, const struct device *device)
+static bool add_versions(cJSON *object, const struct device_info *device)
 {
     return json_add_u64(object, "driver_version", device->driver_version) &&
            json_add_u64(object, "runtime_version", device->runtime_version);

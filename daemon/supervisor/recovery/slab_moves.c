@@ -7,18 +7,16 @@ static enum status record(struct supervisor *supervisor, const struct message *m
                           struct wire_fds *fds, struct error *error)
 {
     struct session *session = handle_find(&supervisor->sessions, move->session);
-    struct slab *slab =
-        session && !move->is_state ? handle_find(&session->slabs, move->slab) : NULL;
+    const struct slab_info *moved = &move->slab;
+    struct slab *slab = session ? handle_find(&session->slabs, moved->handle) : NULL;
 
-    if (session && move->is_state &&
-        resource_find_state(session, move->slab, move->slab_size, move->residency != SLAB_UNUSED,
-                            &slab, error))
-        return error_status(error);
-    if (!slab)
+    if (!session || (!slab && !moved->is_state))
         return failure(error, STATUS_BAD_HANDLE, "the slab has been freed");
-    if (move->residency != SLAB_UNUSED && fds->count == 0)
+    if (moved->residency != SLAB_UNUSED && fds->count == 0)
         return failure(error, STATUS_LIMIT, "the supervisor has run out of descriptors");
-    slab_move(supervisor, slab, move->residency, wire_fds_take(fds));
+    if (moved->is_state)
+        return resource_move_state(session, moved, wire_fds_take(fds), error);
+    slab_move(supervisor, slab, moved->residency, wire_fds_take(fds));
     return STATUS_OK;
 }
 

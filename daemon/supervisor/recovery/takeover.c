@@ -21,10 +21,8 @@ static void fail(struct session *session, uint32_t slot, const struct error *err
 {
     const volatile struct ring_job *entry = &session->ring.jobs[slot];
 
-    if (journal_marks(session->journal, slot) & JOURNAL_STARTED)
-        resources_lose_doubted(session, slot);
     /* The item has lost a piece, so none may continue it. */
-    if (entry->flags & RING_PIECE_FLAGS)
+    if ((entry->flags & RING_PIECE_FLAGS) && !resource_has_state(session, entry->pipeline))
         journal_keep(session->journal, slot, entry->pipeline, NULL, 0);
     journal_fail(session->journal, &session->ring, slot, error);
     counter_add(&session->supervisor->manager.counters->jobs_failed, 1);

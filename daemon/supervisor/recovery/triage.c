@@ -2,7 +2,6 @@
 
 #include "daemon/log.h"
 #include "daemon/supervisor/recovery/takeover.h"
-#include "daemon/supervisor/session/resources.h"
 #include "proto/util/clock.h"
 
 #include <string.h>
@@ -46,14 +45,15 @@ static bool same_job(const struct inflight_entry *a, const struct inflight_entry
     return a->session == b->session && a->slot == b->slot;
 }
 
-/* A job that is listed again, for another piece or another buffer, is first on its lane. */
+/* Whether an earlier lane lists the same job. Only the first and the last entry of a lane can be
+ * part of a job, since the jobs between them are whole. */
 static bool is_repeat(const struct inflight_table *inflight, const struct inflight_lane *lane,
                       uint32_t index)
 {
-    if (index)
-        return same_job(&lane->entries[index], lane->entries);
     for (const struct inflight_lane *other = inflight->lanes; other < lane; other++)
-        if (count_of(other) && same_job(other->entries, lane->entries))
+        if (count_of(other) &&
+            (same_job(other->entries, &lane->entries[index]) ||
+             same_job(&other->entries[count_of(other) - 1], &lane->entries[index])))
             return true;
     return false;
 }
@@ -147,11 +147,6 @@ static void judge(struct triage *triage)
                       death->cause);
 }
 
-static bool is_culprit(const struct triage *triage, const struct inflight_entry *entry)
-{
-    return triage->has_culprit && same_job(entry, triage->entry);
-}
-
 static void mark_lane(const struct triage *triage, const struct inflight_lane *lane)
 {
     for (uint32_t i = 0; i < count_of(lane); i++) {
@@ -162,8 +157,6 @@ static void mark_lane(const struct triage *triage, const struct inflight_lane *l
             continue;
         unsigned marks = journal_marks(session->journal, entry->slot);
 
-        resource_doubt_buffer(session, entry->written, entry->slot,
-                              lane->in_place || is_culprit(triage, entry));
         marks |= JOURNAL_STARTED | (is_suspect(triage, lane, marks) ? JOURNAL_SUSPECT : 0);
         if (triage->death->kind == DEATH_KILLED && count_kills(marks) < KILLS_TO_FAIL &&
             !is_repeat(triage->death->inflight, lane, i))

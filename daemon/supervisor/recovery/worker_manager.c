@@ -3,7 +3,6 @@
 #include "daemon/log.h"
 #include "daemon/supervisor/recovery/takeover.h"
 #include "daemon/supervisor/recovery/triage.h"
-#include "daemon/worker/worker.h"
 #include "proto/util/clock.h"
 #include "proto/util/shm.h"
 
@@ -53,7 +52,8 @@ static void on_ended(struct child *child, int code, int signal_number)
 
 static enum status start_spare(struct worker_manager *manager, struct error *error)
 {
-    const struct message warm_up = {.type = MESSAGE_WARM_UP, .backend = manager->device.backend};
+    const struct message warm_up = {.type = MESSAGE_WARM_UP,
+                                    .settings.backend = manager->device.backend};
     int ends[2];
 
     if (manager->spare)
@@ -90,15 +90,15 @@ static enum status start_worker(struct worker_manager *manager, struct error *er
     /* The choice of backend is made once: a replacement never moves to the CPU. */
     const struct message start = {
         .type = MESSAGE_START,
-        .backend = manager->device.backend,
-        .device = (unsigned)settings->device,
-        .limits = {.device_bytes = settings->device_memory.bytes,
-                   .device_share = settings->device_memory.share,
-                   .user_device_bytes = settings->user_device_memory.bytes,
-                   .user_device_share = settings->user_device_memory.share,
-                   .wait_ns = settings->memory_wait_ms * NS_PER_MS},
-        .time_limit_ns = settings->time_limit_ms * NS_PER_MS,
-        .shares_are_strict = settings->shares_are_strict};
+        .settings = {.backend = manager->device.backend,
+                     .device = (unsigned)settings->device,
+                     .limits = {.device_bytes = settings->device_memory.bytes,
+                                .device_share = settings->device_memory.share,
+                                .user_device_bytes = settings->user_device_memory.bytes,
+                                .user_device_share = settings->user_device_memory.share,
+                                .wait_ns = settings->memory_wait_ms * NS_PER_MS},
+                     .time_limit_ns = settings->time_limit_ms * NS_PER_MS,
+                     .shares_are_strict = settings->shares_are_strict}};
     const struct wire_fds fds = {.fds = {[START_COUNTERS] = manager->counters_fd,
                                          [START_INFLIGHT] = manager->watchdog.inflight_fd,
                                          [START_WATCH] = manager->watchdog.event_fd},
@@ -190,16 +190,12 @@ static void on_start_due(uv_timer_t *timer)
 
 void worker_manager_on_ready(struct worker_manager *manager, const struct message *ready)
 {
-    struct device *device = &manager->device;
-
     if (ready->status) {
         (void)snprintf(manager->start_failure, sizeof manager->start_failure, "%.255s",
                        ready->text);
         return;
     }
-    *device = (struct device){ready->backend, "", ready->architecture, ready->driver_version,
-                              ready->runtime_version};
-    (void)snprintf(device->name, sizeof device->name, "%.127s", ready->text);
+    manager->device = ready->device;
     if (manager->in_outage)
         log_info("a worker has started, and jobs run again");
     manager->was_ready = true;

@@ -9,15 +9,6 @@
 
 struct supervisor;
 
-/* What the last worker that was ready said of itself. */
-struct device {
-    enum backend_choice backend; /* BACKEND_AUTO only until the first */
-    char name[128];
-    unsigned architecture;
-    unsigned driver_version;
-    unsigned runtime_version;
-};
-
 struct worker_manager {
     struct supervisor *supervisor; /* NULL until it is started */
     struct child *worker;
@@ -27,7 +18,7 @@ struct worker_manager {
     uv_timer_t spare_timer;
     uv_timer_t outage_timer;
     struct watchdog watchdog;
-    struct device device;
+    struct device_info device;
     int counters_fd;
     struct counters *counters;
     uint64_t restarts;

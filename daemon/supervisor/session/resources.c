@@ -22,8 +22,7 @@ struct resource {
     /* A buffer's. A pipeline may have a slab too, for its state. */
     struct slab *slab;
     uint64_t offset;
-    bool lost;
-    uint64_t partial_writer; /* the position, from 1, of a job that left it part written */
+    struct slab *other_state; /* while a frame that needs a larger slab is under way */
     /* A kernel's. */
     struct cached_kernel *kernel;
     uint64_t order;
@@ -255,32 +254,90 @@ enum status resource_create_buffer(struct session *session, uint64_t size, uint6
     return status;
 }
 
-static void leave_slab(struct session *session, struct resource *resource)
+static void leave_slab(struct session *session, struct slab **slab)
 {
-    if (resource->slab) {
-        resource->slab->buffer_count--;
-        destroy_slab_if_empty(session, resource->slab);
+    if (*slab) {
+        (*slab)->buffer_count--;
+        destroy_slab_if_empty(session, *slab);
     }
-    resource->slab = NULL;
+    *slab = NULL;
 }
 
-enum status resource_find_state(struct session *session, uint64_t pipeline, uint64_t size,
-                                bool wanted, struct slab **slab, struct error *error)
+static void drop_state(struct session *session, struct resource *pipeline, struct slab **slab)
 {
-    struct resource *resource = handle_find(&session->resources[RESOURCE_PIPELINE], pipeline);
+    leave_slab(session, slab);
+    if (!pipeline->slab) {
+        pipeline->slab = pipeline->other_state;
+        pipeline->other_state = NULL;
+    }
+}
 
-    *slab = resource && resource->slab && resource->slab->size == size ? resource->slab : NULL;
-    if (*slab || !resource || !wanted)
+/* One of a pipeline's two slabs will go, so the quota need not have room for both. */
+static struct slab *create_state(struct session *session, const struct slab *replaced,
+                                 uint64_t size, struct error *error)
+{
+    const uint64_t credit = replaced ? replaced->size : 0;
+
+    user_refund(session->user, QUOTA_SPILLED, credit);
+    struct slab *slab = create_slab(session, size, error);
+    session->user->used[QUOTA_SPILLED] += credit;
+    if (slab)
+        slab->buffer_count = 1;
+    else if (error->status != STATUS_NO_MEMORY)
+        (void)failure(error, STATUS_QUOTA, "there is no room for the pipeline's state: %s",
+                      error->message);
+    return slab;
+}
+
+enum status resource_move_state(struct session *session, const struct slab_info *moved, int fd,
+                                struct error *error)
+{
+    struct resource *pipeline = handle_find(&session->resources[RESOURCE_PIPELINE], moved->handle);
+    struct slab **slab = !pipeline ? NULL
+                         : !pipeline->slab || pipeline->slab->size == moved->size
+                             ? &pipeline->slab
+                             : &pipeline->other_state;
+
+    if (!slab || (*slab && (*slab)->size != moved->size)) {
+        fd_close(&fd);
+        return failure(error, STATUS_BAD_HANDLE, "the slab has been freed");
+    }
+    if (moved->residency == SLAB_UNUSED) {
+        drop_state(session, pipeline, slab);
         return STATUS_OK;
-    leave_slab(session, resource);
-    *slab = resource->slab = create_slab(session, size, error);
-    if (!*slab)
-        return error->status == STATUS_NO_MEMORY
-                   ? STATUS_NO_MEMORY
-                   : failure(error, STATUS_QUOTA, "there is no room for the pipeline's state: %s",
-                             error->message);
-    resource->slab->buffer_count = 1;
+    }
+    if (!*slab && !(*slab = create_state(session, pipeline->slab, moved->size, error))) {
+        fd_close(&fd);
+        return error_status(error);
+    }
+    slab_move(session->supervisor, *slab, moved->residency, fd);
     return STATUS_OK;
+}
+
+bool resource_has_state(const struct session *session, uint64_t pipeline)
+{
+    const struct resource *resource = handle_find(&session->resources[RESOURCE_PIPELINE], pipeline);
+
+    return resource && resource->slab;
+}
+
+void resources_drop_uncommitted_states(struct session *session)
+{
+    const struct handle_table *pipelines = &session->resources[RESOURCE_PIPELINE];
+
+    for (uint32_t i = 0; i < pipelines->capacity; i++) {
+        struct resource *pipeline = pipelines->entries[i].object;
+
+        if (!pipeline || !pipeline->slab)
+            continue;
+        const uint64_t *kept = journal_kept(session->journal, pipelines->entries[i].handle);
+        const uint64_t size = kept ? kept[JOURNAL_STATE_SLAB_SIZE] : 0;
+
+        if (pipeline->other_state && pipeline->other_state->size != size)
+            drop_state(session, pipeline, &pipeline->other_state);
+        if (pipeline->slab->size != size)
+            drop_state(session, pipeline, &pipeline->slab);
+    }
 }
 
 void resource_destroy(struct session *session, enum resource_kind kind, uint64_t handle)
@@ -294,7 +351,8 @@ void resource_destroy(struct session *session, enum resource_kind kind, uint64_t
     session->resource_bytes[kind] -= resource->size;
     user_refund(session->user, QUOTA_HANDLES, 1);
     user_refund(session->user, QUOTA_PINNED, resource->pin ? resource->size : 0);
-    leave_slab(session, resource);
+    leave_slab(session, &resource->slab);
+    leave_slab(session, &resource->other_state);
     count_uses(session, resource, -1);
     if (resource->kernel)
         kernel_cache_release(resource->kernel);
@@ -309,20 +367,23 @@ void resource_describe(const struct resource *resource, struct message *message,
                    : resource->kernel ? resource->kernel->answer_fd
                                       : resource->fd;
 
-    message->size = resource->size;
-    message->inode = resource->inode;
-    message->pin = resource->pin;
-    message->offset = resource->offset;
-    message->lost = resource->lost;
-    memcpy(message->kernels, resource->kernels, sizeof message->kernels);
-    if (resource->kernel) {
-        message->program = resource->kernel->id;
-        message->quarantined_until_ns = resource->kernel->quarantined_until_ns;
-    }
+    struct slab_info slab = {.is_state = message->type == MESSAGE_OPEN};
+
     if (resource->slab) {
-        message->slab = resource->slab->handle;
-        message->slab_size = resource->slab->size;
-        message->residency = resource->slab->residency;
+        slab.handle = slab.is_state ? message->handle : resource->slab->handle;
+        slab.size = resource->slab->size;
+        slab.residency = resource->slab->residency;
+    }
+    if (message->type == MESSAGE_MAP) {
+        message->region = (struct region_info){resource->size, resource->inode, resource->pin};
+    } else if (resource->kernel) {
+        message->kernel = (struct kernel_info){resource->kernel->id, resource->size,
+                                               resource->kernel->quarantined_until_ns};
+    } else if (message->type == MESSAGE_OPEN) {
+        memcpy(message->pipeline.kernels, resource->kernels, sizeof resource->kernels);
+        message->pipeline.state = slab;
+    } else {
+        message->buffer = (struct buffer_info){resource->offset, resource->size, slab};
     }
     message_set_text(message, resource->text);
     *fds = (struct wire_fds){.fds = {fd}, .count = fd >= 0};
@@ -337,30 +398,5 @@ const struct slab *resource_find_slab(const struct session *session, uint64_t bu
 
 bool resource_is_lost(const struct session *session, uint64_t buffer)
 {
-    const struct resource *resource = handle_find(&session->resources[RESOURCE_BUFFER], buffer);
-
-    return resource && resource->lost;
-}
-
-void resource_doubt_buffer(struct session *session, uint64_t buffer, uint32_t slot, bool doomed)
-{
-    struct resource *resource = handle_find(&session->resources[RESOURCE_BUFFER], buffer);
-
-    if (resource) {
-        resource->lost |= doomed;
-        resource->partial_writer = journal_position(session->journal, slot) + 1;
-    }
-}
-
-void resources_lose_doubted(struct session *session, uint32_t slot)
-{
-    const struct handle_table *buffers = &session->resources[RESOURCE_BUFFER];
-
-    for (uint32_t i = 0; i < buffers->capacity; i++) {
-        struct resource *resource = buffers->entries[i].object;
-
-        if (resource)
-            resource->lost |=
-                resource->partial_writer == journal_position(session->journal, slot) + 1;
-    }
+    return atomic_load(journal_lost_mark(session->journal, buffer)) == buffer;
 }

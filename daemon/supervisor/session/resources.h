@@ -34,6 +34,7 @@ enum status resource_check_unused(const struct session *session, uint64_t kernel
 void resource_destroy(struct session *session, enum resource_kind kind, uint64_t handle);
 
 /* Fills in the message that gives the asset to a worker. */
+/* The message has its type and handle already. */
 void resource_describe(const struct resource *resource, struct message *message,
                        struct wire_fds *fds);
 
@@ -42,15 +43,18 @@ const struct slab *resource_find_slab(const struct session *session, uint64_t bu
 
 bool resource_is_lost(const struct session *session, uint64_t buffer);
 
-/* Notes that the job in `slot` has written part of a buffer, if there is such a buffer. It is lost
- * now if the job is `doomed`, and otherwise if the job fails before a worker has finished it. */
-void resource_doubt_buffer(struct session *session, uint64_t buffer, uint32_t slot, bool doomed);
-void resources_lose_doubted(struct session *session, uint32_t slot);
+/* The worker decides the size of a pipeline's state, since that depends on the frames. A frame
+ * that needs a larger slab gets a second one, and the worker drops one of the two when the frame's
+ * job ends. The two are told apart by their sizes.
+ *
+ * This records that the worker has made, moved or dropped such a slab. It takes `fd`. */
+enum status resource_move_state(struct session *session, const struct slab_info *moved, int fd,
+                                struct error *error);
 
-/* The worker makes a pipeline's state, since frames decide its size. This finds the record of it,
- * which it replaces if `size` is new and the state is `wanted`. */
-enum status resource_find_state(struct session *session, uint64_t pipeline, uint64_t size,
-                                bool wanted, struct slab **slab, struct error *error);
+bool resource_has_state(const struct session *session, uint64_t pipeline);
+
+/* After a worker's death, frees each state slab that no committed frame is in. */
+void resources_drop_uncommitted_states(struct session *session);
 
 /* Takes the descriptor, and closes the one that the slab had. */
 void slab_move(struct supervisor *supervisor, struct slab *slab, enum residency residency, int fd);

@@ -143,7 +143,7 @@ enum status session_add_buffer(struct session *session, uint64_t size, struct er
 void session_ask(struct session *session, uint64_t pipeline, const struct shape *shape)
 {
     session->asked = *shape;
-    begin_change(session, MESSAGE_ASK, pipeline);
+    begin_change(session, MESSAGE_MEASURE, pipeline);
 }
 
 enum status session_remove(struct session *session, enum resource_kind kind, uint64_t handle,
@@ -190,8 +190,8 @@ bool session_next_message(struct session *session, struct message *message, stru
     *fds = (struct wire_fds){0};
     if (session->sync == SYNC_ATTACH) {
         message->type = MESSAGE_ATTACH;
-        message->size = session->slots;
-        message->uid = session->user->uid;
+        message->attach.slots = session->slots;
+        message->attach.uid = session->user->uid;
         *fds =
             (struct wire_fds){{session->ring_fd, session->journal_fd, session->doorbell}, 3, false};
         return true;
@@ -208,7 +208,8 @@ bool session_next_message(struct session *session, struct message *message, stru
     message->type = session->change.type;
     message->handle = session->change.handle;
     message->wants_reply = true;
-    message->shape = session->asked;
+    if (message->type == MESSAGE_MEASURE)
+        message->item = session->asked;
     for (int kind = 0; kind < RESOURCE_KINDS; kind++)
         if (message->type == resource_kinds[kind].add)
             resource_describe(handle_find(&session->resources[kind], message->handle), message,
@@ -266,6 +267,7 @@ bool session_start_over(struct session *session, unsigned blame)
         session_destroy(session);
         return risky;
     }
+    resources_drop_uncommitted_states(session);
     session->sync = SYNC_ATTACH;
     session->sync_index = 0;
     session->change.blame += risky ? blame : 0;

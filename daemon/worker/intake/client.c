@@ -157,6 +157,8 @@ static void start_job(struct client *client, uint32_t slot, unsigned marks)
         (job->pipeline->pipeline.keeps_state && state_attach(job, &error)) ||
         scheduler_admit(&client->worker->scheduler, job, client->worker->now_ns, &error)) {
         free(job->launch);
+        if (job->pipeline && !job->pipeline->has_job)
+            state_settle(job->pipeline, false);
         result_refuse(job, &error);
         return;
     }

@@ -165,7 +165,7 @@ static enum status answer_capacity(struct client *client, const struct message *
 
     memory_refresh(&scheduler->memory, client->worker->now_ns, true);
     if (pipeline) {
-        if (job_dry_run(&job, pipeline, &message->shape, error))
+        if (job_dry_run(&job, pipeline, &message->item, error))
             return error_status(error);
         reply.capacity = scheduler_capacity(scheduler, client->account, &job);
     }
@@ -207,7 +207,7 @@ static enum status obey(struct client *client, const struct message *message, st
         return resources_open(client, message, fds, error);
     case MESSAGE_ALLOCATE:
         return resources_allocate(client, message, fds, error);
-    case MESSAGE_ASK:
+    case MESSAGE_MEASURE:
         *later = true;
         return answer_capacity(client, message, error);
     case MESSAGE_UNMAP:
@@ -237,8 +237,8 @@ static void handle_message(struct worker *worker, const struct message *message,
     bool later = false;
 
     if (message->type == MESSAGE_ATTACH)
-        status = client_create(worker, message->session, message->uid, (uint32_t)message->size, fds,
-                               &error);
+        status = client_create(worker, message->session, message->attach.uid, message->attach.slots,
+                               fds, &error);
     else if (client)
         status = obey(client, message, fds, &later, &error);
     else if (message->type != MESSAGE_DETACH && message->type != MESSAGE_RESUME)

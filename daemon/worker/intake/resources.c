@@ -36,29 +36,28 @@ enum status resources_map(struct client *client, const struct message *message,
     if (create_region(client, &client->resources.regions, message->handle, true, fds, &region,
                       error))
         return error_status(error);
-    region->size = message->size;
-    region->identity = message->inode;
-    region->pin = message->pin;
+    region->size = message->region.size;
+    region->identity = message->region.inode;
+    region->pin = message->region.pin;
     region->reply_when_mapped = message->wants_reply;
     client->awaited += !message->wants_reply;
     region_submit(&client->worker->blocking, region, REGION_MAP);
     return STATUS_OK;
 }
 
-static enum status create_slab(struct client *client, struct handle_table *table, uint64_t handle,
-                               const struct message *message, struct wire_fds *fds,
-                               struct region **created, struct error *error)
+static enum status create_slab(struct client *client, const struct slab_info *info,
+                               struct wire_fds *fds, struct region **created, struct error *error)
 {
-    if (create_region(client, table, handle, message->residency != SLAB_UNUSED, fds, created,
-                      error))
+    if (create_region(client, info->is_state ? NULL : &client->resources.slabs, info->handle,
+                      info->residency != SLAB_UNUSED, fds, created, error))
         return error_status(error);
 
     struct region *slab = *created;
-    slab->size = message->slab_size;
-    slab->identity = handle;
+    slab->size = info->size;
+    slab->identity = info->handle;
     slab->is_slab = slab->usable = true;
-    slab->is_state = !table;
-    slab->residency = message->residency;
+    slab->is_state = info->is_state;
+    slab->residency = info->residency;
     if (slab->residency == SLAB_ON_DEVICE) {
         client->awaited++;
         memory_adopt_slab(&client->worker->scheduler.memory, slab);
@@ -66,15 +65,12 @@ static enum status create_slab(struct client *client, struct handle_table *table
     return STATUS_OK;
 }
 
-enum status resources_give_state(struct client *client, struct open_pipeline *open,
-                                 const struct message *message, struct wire_fds *fds,
-                                 struct error *error)
+enum status resources_create_state(struct client *client, struct open_pipeline *open, uint64_t size,
+                                   struct error *error)
 {
-    open->blocking = &client->worker->blocking;
-    if (open->state)
-        region_release(open->blocking, open->state);
-    open->state = NULL;
-    return create_slab(client, NULL, open->handle, message, fds, &open->state, error);
+    const struct slab_info info = {.handle = open->handle, .size = size, .is_state = true};
+
+    return create_slab(client, &info, &(struct wire_fds){0}, &open->larger_state, error);
 }
 
 enum status resources_open(struct client *client, const struct message *message,
@@ -85,11 +81,13 @@ enum status resources_open(struct client *client, const struct message *message,
     if (open_pipeline_create(message->text, message->handle, &open, error))
         return error_status(error);
 
+    const struct slab_info *state = &message->pipeline.state;
     enum status status =
-        message->slab_size ? resources_give_state(client, open, message, fds, error) : STATUS_OK;
+        state->size ? create_slab(client, state, fds, &open->state, error) : STATUS_OK;
+    open->blocking = &client->worker->blocking;
     for (int i = 0; i < __builtin_popcount(open->pipeline.kernel_steps) && !status; i++) {
         const struct open_pipeline *kernel =
-            handle_find(&client->resources.kernels, message->kernels[i]);
+            handle_find(&client->resources.kernels, message->pipeline.kernels[i]);
 
         if (kernel)
             (open->programs[i] = kernel->programs[0])->users++;
@@ -137,12 +135,11 @@ enum status resources_load(struct client *client, const struct message *message,
 static enum status use_slab(struct client *client, const struct message *message,
                             struct wire_fds *fds, struct region **used, struct error *error)
 {
-    struct region *slab = handle_find(&client->resources.slabs, message->slab);
+    struct region *slab = handle_find(&client->resources.slabs, message->buffer.slab.handle);
 
     if (slab)
         slab->users++;
-    else if (create_slab(client, &client->resources.slabs, message->slab, message, fds, &slab,
-                         error))
+    else if (create_slab(client, &message->buffer.slab, fds, &slab, error))
         return error_status(error);
     slab->buffer_count++;
     *used = slab;
@@ -154,13 +151,15 @@ enum status resources_allocate(struct client *client, const struct message *mess
 {
     struct handle_table *buffers = &client->resources.buffers;
 
-    if (memory_check_size(&client->worker->scheduler.memory, "buffer", message->slab_size, error))
+    if (memory_check_size(&client->worker->scheduler.memory, "buffer", message->buffer.slab.size,
+                          error))
         return error_status(error);
     struct buffer *buffer = malloc(sizeof *buffer);
     if (!buffer)
         return failure_memory(error);
-    *buffer =
-        (struct buffer){.offset = message->offset, .size = message->size, .lost = message->lost};
+    *buffer = (struct buffer){.offset = message->buffer.offset,
+                              .size = message->buffer.size,
+                              .lost_mark = journal_lost_mark(client->journal, message->handle)};
     if (handle_put(buffers, message->handle, buffer, error) ||
         use_slab(client, message, fds, &buffer->slab, error)) {
         handle_remove(buffers, message->handle);

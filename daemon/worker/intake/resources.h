@@ -21,10 +21,9 @@ enum status resources_open(struct client *client, const struct message *message,
 enum status resources_allocate(struct client *client, const struct message *message,
                                struct wire_fds *fds, struct error *error);
 
-/* Replaces a pipeline's state with the message's slab. */
-enum status resources_give_state(struct client *client, struct open_pipeline *open,
-                                 const struct message *message, struct wire_fds *fds,
-                                 struct error *error);
+/* Makes the pipeline's `larger_state`. */
+enum status resources_create_state(struct client *client, struct open_pipeline *open, uint64_t size,
+                                   struct error *error);
 
 /* If the program is still loading, sets `later`, and adds to those waiting for it. */
 enum status resources_load(struct client *client, const struct message *message,

@@ -34,7 +34,7 @@ enum status program_get(struct programs *all, const struct message *message,
 
     list_for_each (node, &all->usable) {
         *found = container_of(node, struct program, link);
-        if ((*found)->id == message->program) {
+        if ((*found)->id == message->kernel.id) {
             (*found)->users++;
             return STATUS_OK;
         }
@@ -42,17 +42,18 @@ enum status program_get(struct programs *all, const struct message *message,
     if (fds->count != 1)
         return failure(error, STATUS_LIMIT, "the worker has run out of descriptors");
     struct program *program = calloc(1, sizeof *program);
-    if (program ? shm_map(fds->fds[0], message->size, &compiled, error) : failure_memory(error)) {
+    if (program ? shm_map(fds->fds[0], message->kernel.answer_size, &compiled, error)
+                : failure_memory(error)) {
         free(program);
         return error_status(error);
     }
     *program = (struct program){.all = all,
-                                .id = message->program,
+                                .id = message->kernel.id,
                                 .users = 2,
                                 .loading = true,
-                                .quarantined_until_ns = message->quarantined_until_ns,
+                                .quarantined_until_ns = message->kernel.quarantined_until_ns,
                                 .compiled = compiled,
-                                .size = message->size,
+                                .size = message->kernel.answer_size,
                                 .task = {.needs_quiet = true, .run = program_do_task}};
     list_init(&program->link);
     list_init(&program->waiting);

@@ -38,10 +38,7 @@ static enum status record_move(const struct region *slab, enum residency residen
 {
     struct message message = {.type = MESSAGE_MOVED,
                               .session = slab->session,
-                              .slab = slab->handle,
-                              .slab_size = slab->size,
-                              .is_state = slab->is_state,
-                              .residency = residency};
+                              .slab = {slab->handle, slab->size, residency, slab->is_state}};
     struct wire_fds fds = {.fds = {fd}, .count = fd >= 0};
 
     if (channel_send(SLAB_MOVES_FD, &message, &fds, 0) < 0)
@@ -112,7 +109,7 @@ static void drop_slab(struct region *slab, struct backend *backend)
 
     /* So that the memory is free by the time it is counted free. Failing that, the supervisor
      * closes its descriptor a moment later. */
-    if (slab->device)
+    if (slab->device || slab->is_state)
         (void)record_move(slab, SLAB_UNUSED, -1, &error);
     unmap_slab(slab, backend, &slab->device);
 }

@@ -51,7 +51,7 @@ struct buffer {
     struct region *slab;
     uint64_t offset;
     uint64_t size;
-    bool lost;
+    const _Atomic uint64_t *lost_mark; /* It holds the handle if the buffer is lost. */
 };
 
 /* The chore's `run`: does the task, and leaves the outcome in the region's error. */

@@ -16,7 +16,7 @@ enum status bind_span(const struct resource_table *resources, const struct ring_
                        "the %s is in region or buffer %" PRIu64
                        ", which is freed or not this connection's",
                        role, span->region);
-    if (buffer && buffer->lost)
+    if (buffer && atomic_load(buffer->lost_mark) == span->region)
         return failure(
             error, STATUS_LOST,
             "the %s is in buffer %" PRIu64

@@ -26,10 +26,11 @@ struct open_pipeline {
      * between. It is 0 for a pipeline that takes no such job. */
     uint64_t small_bytes;
     struct shape small_result;
-    bool keeps_size;                                /* that result is as long as the input */
-    struct region *state;                           /* once it has had a frame, if it keeps any */
-    struct blocking_thread *blocking;               /* for that */
-    bool has_job;                                   /* likewise */
+    bool keeps_size;                  /* that result is as long as the input */
+    struct region *state;             /* once it has had a frame, if it keeps any */
+    struct region *larger_state;      /* for a frame that needs more, until its job ends */
+    struct blocking_thread *blocking; /* for that */
+    bool has_job;                     /* likewise */
     struct program *programs[PIPELINE_KERNELS_MAX]; /* of its kernel steps, in order */
     struct pipeline pipeline;                       /* a copy has no steps */
 };

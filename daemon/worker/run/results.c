@@ -92,6 +92,7 @@ void result_commit(struct job *job, const uint64_t *partial, const struct error 
     if (job->suspect)
         client->worker->scheduler.suspects[job->lane_class]--;
     if (job->pipeline->has_job) {
+        state_settle(job->pipeline, !error && !client->stopped);
         job->pipeline->has_job = false;
         client->frame_count--;
     }

@@ -4,10 +4,15 @@
 
 /* The words that the journal keeps. */
 enum {
-    KEPT_COPY,
+    KEPT_COPY = JOURNAL_STATE_SLAB_SIZE + 1,
     KEPT_FRAME,
     KEPT_WORDS
 };
+
+static struct region *slab_of(const struct open_pipeline *open)
+{
+    return open->larger_state ? open->larger_state : open->state;
+}
 
 static enum status make_room(struct job *job, struct error *error)
 {
@@ -17,13 +22,7 @@ static enum status make_room(struct job *job, struct error *error)
 
     if (open->state && open->state->size >= size)
         return STATUS_OK;
-    /* A frame that can never run must not cost the stream its state. */
-    if (memory_check_size(&client->worker->scheduler.memory, "job", memory_needed(job) + size,
-                          error))
-        return error_status(error);
-    journal_forget(client->journal, open->handle);
-    return resources_give_state(client, open, &(struct message){.slab_size = size},
-                                &(struct wire_fds){0}, error);
+    return resources_create_state(client, open, size, error);
 }
 
 enum status state_attach(struct job *job, struct error *error)
@@ -43,21 +42,35 @@ enum status state_attach(struct job *job, struct error *error)
     job->state_copy = kept && !kept[KEPT_COPY];
     job->follows = kept && kept[KEPT_FRAME] == job->frame && !(job->flags & RING_FIRST_FRAME);
     job->refs[at + 1] = job->refs[at];
-    job->refs[at] = (struct memory_ref){.region = open->state};
+    job->refs[at] = (struct memory_ref){.region = slab_of(open)};
     job->ref_count++;
     return STATUS_OK;
 }
 
 void state_keep(const struct job *job)
 {
-    const uint64_t kept[KEPT_WORDS] = {[KEPT_COPY] = job->state_copy, [KEPT_FRAME] = job->frame};
+    const uint64_t kept[KEPT_WORDS] = {[JOURNAL_STATE_SLAB_SIZE] = slab_of(job->pipeline)->size,
+                                       [KEPT_COPY] = job->state_copy,
+                                       [KEPT_FRAME] = job->frame};
 
     journal_keep(job->client->journal, job->slot, job->pipeline->handle, kept, KEPT_WORDS);
 }
 
+void state_settle(struct open_pipeline *open, bool succeeded)
+{
+    struct region *unused = succeeded ? open->state : open->larger_state;
+
+    if (!open->larger_state)
+        return;
+    open->state = succeeded ? open->larger_state : open->state;
+    open->larger_state = NULL;
+    if (unused)
+        region_release(open->blocking, unused);
+}
+
 enum status state_check_granted(const struct job *job, struct error *error)
 {
-    struct region *slab = job->pipeline->state;
+    struct region *slab = slab_of(job->pipeline);
 
     if (!slab || slab->moving || !slab->refused)
         return STATUS_OK;

@@ -12,6 +12,9 @@ enum status state_attach(struct job *job, struct error *error);
 /* Just before a job that has succeeded commits. */
 void state_keep(const struct job *job);
 
+/* After the job has committed: keeps its larger slab if it succeeded, and the old one if not. */
+void state_settle(struct open_pipeline *open, bool succeeded);
+
 /* Fails, once, if the supervisor has refused the job's slab for the user's quota. */
 enum status state_check_granted(const struct job *job, struct error *error);
 

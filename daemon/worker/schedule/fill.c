@@ -162,9 +162,6 @@ static bool add_piece(struct scheduler *scheduler, struct lane *lane, struct job
         scheduler_abandon(job, &error);
         return false;
     }
-    job->started = true;
-    journal_set_marks(job->client->journal, job->slot,
-                      journal_marks(job->client->journal, job->slot) | JOURNAL_STARTED);
     lane->whole = job;
     lane->piece_offset = job->split->started;
     lane->piece = job_piece(job, lane->piece_offset, size);

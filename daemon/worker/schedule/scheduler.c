@@ -130,6 +130,13 @@ static void start_batch(struct scheduler *scheduler, unsigned index, uint64_t no
     struct batch *batch = &lane->batch;
     uint64_t launches = 0;
 
+    if (batch->jobs[0] == &lane->piece) {
+        struct job *job = lane->whole;
+
+        job->started = true;
+        journal_set_marks(job->client->journal, job->slot,
+                          journal_marks(job->client->journal, job->slot) | JOURNAL_STARTED);
+    }
     time_limits_begin(scheduler, index, now_ns);
     /* Even a batch that fails goes through poll, which tells a lost device from a failed call. */
     lane->error.status =

@@ -23,22 +23,27 @@ static uint64_t limit_of(const struct scheduler *scheduler, const struct lane *l
     return min_u64(sum_ns, most_ns);
 }
 
+static void note_writes(const struct job *job)
+{
+    uint64_t buffers[KERNEL_ARGUMENTS_MAX] = {job->written};
+    unsigned count = job->written != 0;
+
+    for (unsigned i = 0; job->launch && i < job->ref_count; i++)
+        if (job->launch->written[i])
+            buffers[count++] = job->launch->written[i];
+    journal_note_writes(job->client->journal, job->slot, buffers, count);
+}
+
 static uint32_t list_jobs(struct inflight_lane *listed, const struct batch *batch)
 {
-    const struct job *first = batch->jobs[0];
-    uint32_t count = 0;
+    for (uint32_t i = 0; i < batch->job_count; i++) {
+        const struct job *job = batch->jobs[i];
 
-    for (; count < batch->job_count; count++) {
-        const struct job *job = batch->jobs[count];
-
-        listed->entries[count] =
-            (struct inflight_entry){job->client->session, job->written, job->slot};
+        listed->entries[i] = (struct inflight_entry){job->client->session, job->slot};
+        if (job->written || job->launch)
+            note_writes(job);
     }
-    for (unsigned i = 0; first->launch && i < first->ref_count; i++)
-        if (first->launch->written[i])
-            listed->entries[count++] = (struct inflight_entry){
-                first->client->session, first->launch->written[i], first->slot};
-    return count;
+    return batch->job_count;
 }
 
 void time_limits_begin(struct scheduler *scheduler, unsigned index, uint64_t now_ns)

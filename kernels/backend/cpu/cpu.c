@@ -268,8 +268,7 @@ enum status backend_open_cpu(struct backend **backend, struct error *error)
         return failure_memory(error);
     cpu->backend = (struct backend){
         .calls = &calls,
-        .choice = BACKEND_CPU,
-        .device_name = "CPU",
+        .info = {.backend = BACKEND_CPU, .name = "CPU"},
         /* The clients' regions and everything else need the other half. */
         .total_bytes = (uint64_t)machine.totalram * machine.mem_unit / 2,
         .light_lanes = LIGHT_LANES,

@@ -200,21 +200,21 @@ status start(Cuda &cuda, error *error)
                            "making a mailbox", error);
     if (status)
         return status;
-    snprintf(cuda.device_name, sizeof cuda.device_name, "%.127s", properties.name);
-    cuda.architecture = static_cast<unsigned>(10 * properties.major + properties.minor);
+    snprintf(cuda.info.name, sizeof cuda.info.name, "%.127s", properties.name);
+    cuda.info.architecture = static_cast<unsigned>(10 * properties.major + properties.minor);
     cuda.shared_bytes_max = static_cast<int>(properties.sharedMemPerBlockOptin);
     cuda.pin_bytes = properties.canUseHostPointerForRegisteredMem ? PIN_BYTES : 0;
     cuda.pitch_max = properties.memPitch;
     cuda.total_bytes = properties.totalGlobalMem;
-    cuda.driver_version = static_cast<unsigned>(driver);
-    cuda.runtime_version = CUDART_VERSION;
+    cuda.info.driver_version = static_cast<unsigned>(driver);
+    cuda.info.runtime_version = CUDART_VERSION;
 
     probe_kernel<<<1, 1, 0, cuda.streams[0]>>>();
     const cudaError_t launched = cudaGetLastError();
     if (launched == cudaErrorNoKernelImageForDevice)
         return failure(error, STATUS_DEVICE,
                        "this build has no code for the %s: add %d%d to CMAKE_CUDA_ARCHITECTURES",
-                       cuda.device_name, properties.major, properties.minor);
+                       cuda.info.name, properties.major, properties.minor);
     return check(launched ? launched : cudaStreamSynchronize(cuda.streams[0]),
                  "running a first kernel", error);
 }
@@ -240,7 +240,7 @@ status backend_open_cuda(unsigned device, backend **opened, bool *absent, error 
     if (!cuda)
         return failure_memory(error);
     cuda->calls = &calls;
-    cuda->choice = BACKEND_CUDA;
+    cuda->info.backend = BACKEND_CUDA;
     cuda->light_lanes = LIGHT_LANES;
     cuda->heavy_lanes = HEAVY_LANES;
     cuda->user_lanes = USER_LANES;

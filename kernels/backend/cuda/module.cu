@@ -34,7 +34,7 @@ status cuda_load(backend *base, const void *image, const char *symbol, module *m
     if (result == CUDA_ERROR_NO_BINARY_FOR_GPU)
         return failure(error, STATUS_BAD_KERNEL,
                        "the cubin is for another GPU: build it with -arch=sm_%u, or load PTX",
-                       base->architecture);
+                       base->info.architecture);
     if (result != CUDA_SUCCESS) {
         check_driver(result, "the driver refuses the kernel", error);
         if (error->status == STATUS_DEVICE)

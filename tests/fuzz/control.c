@@ -1,7 +1,9 @@
-/* Bytes on a client's socket, to a supervisor with no worker. Every reply must be a line of JSON,
- * and a closed connection must leave nothing. A byte of 1 stands for a descriptor. */
+/* Sends the input through a client's socket to a supervisor that has no worker. A byte with the
+ * value 1 stands for a descriptor. Every reply must be a line of JSON, and the connection must
+ * leave nothing behind when it closes. */
 #include "daemon/supervisor/recovery/takeover.h"
 #include "daemon/supervisor/server/connection.h"
+#include "daemon/supervisor/server/supervisor.h"
 #include "proto/util/shm.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/wrap.h"
@@ -12,7 +14,7 @@
 static struct supervisor supervisor;
 static struct wire_fds region = {.count = 1};
 
-/* A compiler would be this program again. */
+/* No compiler may start, because the child would be this fuzzer again. */
 WRAPPED(enum status, child_start, uv_loop_t *loop, const char *first, const char *second,
         const int fds[2], child_ended *ended, void *owner, struct child **started,
         struct error *error)
@@ -34,24 +36,25 @@ static void set_up(void)
     require(options_parse(&options, &settings, 1, (char *[]){name, NULL}, &exit_code) &&
             !supervisor_init(&supervisor, &options, &settings, &error) &&
             !shm_create("region", 4096, region.fds, &error));
-    supervisor.manager.supervisor = &supervisor;
     supervisor.manager.counters = &counters;
     supervisor.manager.watchdog.inflight = &inflight;
 }
 
-/* Changes are granted and refused in turn, so that later requests find handles. Jobs fail. */
+/* Runs the loop once, and plays the worker. Three turns in four accept the sessions' changes, so
+ * that later requests find handles. The fourth refuses them. Every job fails. */
 static void turn(unsigned number)
 {
     const struct error refusal = {STATUS_UNAVAILABLE, "there is no worker"};
+    const struct handle_table *sessions = &supervisor.sessions.table;
 
     uv_run(&supervisor.loop, UV_RUN_NOWAIT);
-    for (uint32_t i = 0; number % 4 != 3 && i < supervisor.sessions.capacity; i++) {
-        struct session *session = supervisor.sessions.entries[i].object;
+    for (uint32_t i = 0; number % 4 != 3 && i < sessions->capacity; i++) {
+        struct session *session = sessions->entries[i].object;
 
         if (session && session->change.type != MESSAGE_NONE)
-            session_on_reply(session, &session->capacity, NULL);
+            session_finish_change(session, NULL, NULL);
     }
-    takeover_refuse_all(&supervisor, &refusal);
+    takeover_refuse_all(&supervisor.sessions, supervisor.manager.counters, &refusal);
 }
 
 static void check_replies(int socket, struct line_reader *reader)
@@ -80,27 +83,28 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (!supervisor.options)
         set_up();
-    /* So that handles are the same from run to run. */
-    supervisor.serial = 0;
+    /* This makes the handles the same in every run. */
+    supervisor.sessions.totals.handle_serial = 0;
     require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-    connection_accept(&supervisor, ends[1]);
+    connection_accept(&supervisor.context, ends[1]);
     for (size_t at = 0, length = 0; at < size; at += length) {
         const bool passes = data[at] == 1;
         const uint8_t *next = memchr(data + at + 1, 1, size - at - 1);
 
         at += passes;
         length = (size_t)((next ? next : data + size) - data) - at;
-        /* A socket that is full only makes the input shorter. */
+        /* If the socket is full, the input is only cut short. */
         (void)wire_send(ends[0], data + at, length, passes ? &region : NULL, 0);
     }
     require(shutdown(ends[0], SHUT_WR) == 0);
-    for (; supervisor.connection_count || supervisor.sessions.count; turns++) {
+    for (; supervisor.context.caller_count || supervisor.sessions.table.count; turns++) {
         require(turns < 100000);
         turn(turns);
         check_replies(ends[0], &reader);
     }
     turn(0);
-    require(list_is_empty(&supervisor.users) && list_is_empty(&supervisor.kernel_cache.entries));
+    require(list_is_empty(&supervisor.context.users) &&
+            list_is_empty(&supervisor.kernel_cache.entries));
     line_reader_clear(&reader);
     fd_close(&ends[0]);
     return 0;

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* So that the reply stays within the values that a line may have. */
+/* This keeps the reply within JSON_VALUES_MAX. */
 #define ROWS_MAX 256U
 
 struct row {
-    const struct connection *connection;
+    const struct caller *caller;
     uint64_t finished;
     uint64_t unfinished;
 };
@@ -21,12 +21,12 @@ static void count_jobs(struct row *row, const struct session *session)
 
     const uint64_t finished = journal_read(&session->journal->completed);
     row->finished += finished;
-    /* The client writes the tail. */
+    /* The client writes the tail, so it may hold any value. */
     row->unfinished +=
         min_u64(ring_queue_tail(&session->ring.submitted) - finished, session->slots);
 }
 
-/* Those with work come first. */
+/* Clients with unfinished jobs come first, and then those that have finished the most. */
 static int compare(const void *left, const void *right)
 {
     const struct row *a = left;
@@ -39,47 +39,46 @@ static int compare(const void *left, const void *right)
 
 static cJSON *describe(const struct row *row)
 {
-    const struct connection *connection = row->connection;
-    const struct session *session = connection->session;
+    const struct caller *caller = row->caller;
+    const struct session *session = caller->session;
     cJSON *client = cJSON_CreateObject();
 
     return json_keep_if(client,
-                        json_add_u64(client, "id", connection->number) &&
-                            json_add_u64(client, "pid", connection->pid) &&
-                            json_add_u64(client, "uid", connection->user->uid) &&
+                        json_add_u64(client, "id", caller->id) &&
+                            json_add_u64(client, "pid", caller->pid) &&
+                            json_add_u64(client, "uid", caller->user->uid) &&
                             json_add_u64(client, "finished", row->finished) &&
                             json_add_u64(client, "unfinished", row->unfinished) &&
                             json_add_u64(client, "region_bytes",
-                                         session ? session->resource_bytes[RESOURCE_REGION] : 0) &&
+                                         session ? session->resources.bytes[RESOURCE_REGION] : 0) &&
                             json_add_u64(client, "buffer_bytes",
-                                         session ? session->resource_bytes[RESOURCE_BUFFER] : 0));
+                                         session ? session->resources.bytes[RESOURCE_BUFFER] : 0));
 }
 
-cJSON *clients_list(const struct connection *asker)
+cJSON *clients_list(const struct caller *asker)
 {
-    const struct supervisor *supervisor = asker->supervisor;
+    const struct command_context *context = asker->context;
     const bool sees_all = asker->user->uid == 0 || asker->user->uid == geteuid();
-    struct row *rows = calloc(supervisor->connection_count, sizeof *rows);
+    struct row *rows = calloc(context->caller_count, sizeof *rows);
     size_t count = 0;
 
     if (!rows)
         return NULL;
-    list_for_each (node, &supervisor->connections) {
-        const struct connection *connection = container_of(node, struct connection, link);
+    list_for_each (node, &context->callers) {
+        const struct caller *caller = container_of(node, struct caller, link);
 
-        if (connection == asker || (!sees_all && connection->user != asker->user))
+        if (caller == asker || (!sees_all && caller->user != asker->user))
             continue;
-        rows[count].connection = connection;
-        count_jobs(&rows[count], connection->session);
-        count_jobs(&rows[count++], inline_run_session(connection->inline_run));
+        rows[count].caller = caller;
+        count_jobs(&rows[count], caller->session);
+        count_jobs(&rows[count++], inline_run_session(caller->inline_run));
     }
     qsort(rows, count, sizeof *rows, compare);
     count = min_u64(count, ROWS_MAX);
 
     cJSON *result = cJSON_CreateObject();
     cJSON *clients = cJSON_AddArrayToObject(result, "clients");
-    bool complete =
-        clients && json_add_u64(result, "others", supervisor->connection_count - 1 - count);
+    bool complete = clients && json_add_u64(result, "others", context->caller_count - 1 - count);
     for (size_t i = 0; i < count && complete; i++)
         complete = json_add(clients, NULL, describe(&rows[i]));
     free(rows);

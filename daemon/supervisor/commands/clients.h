@@ -1,9 +1,11 @@
+/* The `clients` command, which lists the other connections and their jobs. */
 #ifndef DAEMON_SUPERVISOR_COMMANDS_CLIENTS_H
 #define DAEMON_SUPERVISOR_COMMANDS_CLIENTS_H
 
-#include "daemon/supervisor/server/connection.h"
+#include "daemon/supervisor/commands/caller.h"
 
-/* The result of `clients`: those that the asker may see. NULL if memory runs out. */
-cJSON *clients_list(const struct connection *asker);
+/* Makes the command's result, or returns NULL if memory runs out. Root and the daemon's own user
+ * see every client. Anyone else sees only the clients of their own user. */
+cJSON *clients_list(const struct caller *asker);
 
 #endif

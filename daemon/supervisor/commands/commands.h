@@ -1,13 +1,27 @@
-/* The control protocol's requests. docs/protocol.md describes each. */
+/* The table of the control protocol's commands. docs/protocol.md describes each of them. */
 #ifndef DAEMON_SUPERVISOR_COMMANDS_COMMANDS_H
 #define DAEMON_SUPERVISOR_COMMANDS_COMMANDS_H
 
-#include "daemon/supervisor/server/connection.h"
+#include "daemon/supervisor/commands/caller.h"
 
-/* Answers a line, now or later. */
-void commands_handle(struct connection *connection, const char *line, size_t length);
+enum command_flag {
+    /* The caller must have attached. The command is given an empty `reply.result`, which is sent
+     * when the session's change has been made. */
+    COMMAND_CHANGES_SESSION = 1,
+    /* The command is still served while the daemon is stopping. */
+    COMMAND_WORKS_IN_DRAIN = 2,
+};
 
-/* The `changed` of a connection's session. */
-void commands_on_changed(struct session_owner *owner, uint64_t handle, const struct error *error);
+struct command {
+    const char *name;
+    /* If this succeeds, it has replied or has arranged to reply later. If it fails, it has not
+     * replied, and the error becomes the reply. */
+    enum status (*call)(struct caller *caller, const cJSON *request, struct error *error);
+    unsigned flags;
+    const char *keys[9]; /* A request may have these besides "id" and "cmd". NULL ends the list. */
+};
+
+/* Returns NULL if no command has this name. */
+const struct command *command_find(const char *name);
 
 #endif

@@ -1,10 +1,13 @@
 #include "daemon/supervisor/commands/inline_run.h"
 
 #include "daemon/supervisor/commands/items.h"
+#include "daemon/supervisor/commands/reply.h"
+#include "daemon/supervisor/session/uv_status.h"
 #include "proto/ring.h"
 #include "proto/util/base64.h"
 #include "proto/util/shm.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +16,7 @@
 #define OUTPUT_ALIGNMENT 256U
 
 struct inline_run {
-    struct connection *connection;
+    struct caller *caller;
     struct session *session;
     struct session_owner owner;
     struct ring ring;
@@ -130,27 +133,30 @@ static void forget_unshared_memory(struct inline_run *run)
         drop_memory(run);
 }
 
-static void on_changed(struct session_owner *owner, uint64_t handle, const struct error *error)
+static void on_changed(struct session_owner *owner, const struct change *change,
+                       const struct error *error)
 {
     struct inline_run *run = container_of(owner, struct inline_run, owner);
     uint64_t *held = &run->handles[run->changing];
     struct error next;
 
     if (!error) {
-        *held = *held == handle ? 0 : handle;
+        *held = *held == change->handle ? 0 : change->handle;
         if (*held && run->changing == RESOURCE_PIPELINE)
             run->new_text = false;
         error = advance(run, &next) ? &next : NULL;
     }
     if (error) {
         forget_unshared_memory(run);
-        connection_fail(run->connection, error);
+        reply_fail(run->caller, error);
     }
 }
 
 static void on_broken(struct session_owner *owner)
 {
-    connection_close(container_of(owner, struct inline_run, owner)->connection);
+    struct caller *caller = container_of(owner, struct inline_run, owner)->caller;
+
+    caller->transport->disconnect(caller);
 }
 
 static void on_doorbell(uv_poll_t *poll, int result, int events)
@@ -161,7 +167,7 @@ static void on_doorbell(uv_poll_t *poll, int result, int events)
 
     (void)events;
     if (result < 0 || !doorbell_clear(run->doorbell)) {
-        connection_close(run->connection);
+        run->caller->transport->disconnect(run->caller);
         return;
     }
     if (!run->running || ring_queue_arm(&run->ring.completed, run->submitted - 1))
@@ -170,27 +176,27 @@ static void on_doorbell(uv_poll_t *poll, int result, int events)
     if (outcome->status) {
         error.status = (enum status)outcome->status;
         ring_read_message(&run->ring, 0, error.message);
-        connection_fail(run->connection, &error);
+        reply_fail(run->caller, &error);
     } else {
-        connection_succeed(run->connection,
-                           item_result_json(&run->out, (uint8_t *)run->memory + output_offset(run),
-                                            outcome->record));
+        reply_succeed(run->caller,
+                      item_result_json(&run->out, (uint8_t *)run->memory + output_offset(run),
+                                       outcome->record));
     }
 }
 
-static enum status create(struct connection *connection, struct error *error)
+static enum status create(struct caller *caller, struct error *error)
 {
     struct inline_run *run = calloc(1, sizeof *run);
 
     if (!run)
         return failure_memory(error);
-    run->connection = connection;
+    run->caller = caller;
     run->owner = (struct session_owner){on_changed, on_broken};
     run->doorbell = run->memory_fd = -1;
-    if (session_create(connection->supervisor, &run->owner, connection->user, 1, &run->session,
+    if (session_create(caller->context->sessions, &run->owner, caller->user, 1, &run->session,
                        &run->doorbell, error) ||
         ring_map(&run->ring, run->session->ring_fd, 1, error) ||
-        status_from_uv(uv_poll_init(&connection->supervisor->loop, &run->poll, run->doorbell),
+        status_from_uv(uv_poll_init(caller->context->loop, &run->poll, run->doorbell),
                        "watch a doorbell", error)) {
         if (run->session)
             session_close(run->session);
@@ -202,7 +208,7 @@ static enum status create(struct connection *connection, struct error *error)
         inline_run_close(run);
         return error_status(error);
     }
-    connection->inline_run = run;
+    caller->inline_run = run;
     return STATUS_OK;
 }
 
@@ -244,8 +250,7 @@ static enum status read_request(const cJSON *request, struct item *item, const c
     return STATUS_OK;
 }
 
-enum status inline_run_start(struct connection *connection, const cJSON *request,
-                             struct error *error)
+enum status inline_run_start(struct caller *caller, const cJSON *request, struct error *error)
 {
     const char *data = "";
     const char *second = NULL;
@@ -255,10 +260,10 @@ enum status inline_run_start(struct connection *connection, const cJSON *request
     if (read_request(request, &item, &data, error) ||
         json_get_string(request, "second", false, &second, error) ||
         (second && base64_decode(second, NULL, &size, error)) ||
-        (!connection->inline_run && create(connection, error)))
+        (!caller->inline_run && create(caller, error)))
         return error_status(error);
 
-    struct inline_run *run = connection->inline_run;
+    struct inline_run *run = caller->inline_run;
     assert(run);
     run->in = item.in;
     run->out = item.out;

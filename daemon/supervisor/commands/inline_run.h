@@ -3,11 +3,10 @@
 #ifndef DAEMON_SUPERVISOR_COMMANDS_INLINE_RUN_H
 #define DAEMON_SUPERVISOR_COMMANDS_INLINE_RUN_H
 
-#include "daemon/supervisor/server/connection.h"
+#include "daemon/supervisor/commands/caller.h"
 
 /* If this succeeds, the request is answered later. */
-enum status inline_run_start(struct connection *connection, const cJSON *request,
-                             struct error *error);
+enum status inline_run_start(struct caller *caller, const cJSON *request, struct error *error);
 
 /* These take NULL. */
 const struct session *inline_run_session(const struct inline_run *run);

@@ -1,5 +1,6 @@
 #include "daemon/supervisor/commands/load.h"
 
+#include "daemon/supervisor/commands/reply.h"
 #include "proto/util/base64.h"
 #include "proto/util/clock.h"
 #include "proto/util/shm.h"
@@ -11,6 +12,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+/* The memfd that the compiler will read, while it is being written. */
 struct compile_request {
     int fd;
     uint64_t size;
@@ -24,33 +26,30 @@ static bool is_listed(const struct id_list *list, uint32_t id)
     return false;
 }
 
-/* The groups are those that the client had when it connected. */
-static enum status is_in_group(const struct connection *connection, const struct id_list *list,
-                               bool *member, struct error *error)
+static enum status is_in_group(const struct caller *caller, const struct id_list *list,
+                               bool *is_member, struct error *error)
 {
-    socklen_t size = 0;
+    gid_t *groups = NULL;
+    size_t count = 0;
 
-    *member = is_listed(list, connection->gid);
-    if (*member || list->count == 0 ||
-        getsockopt(connection->fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) == 0)
+    *is_member = is_listed(list, caller->gid);
+    if (*is_member || list->count == 0)
         return STATUS_OK;
-
-    gid_t *groups = errno == ERANGE ? malloc(size) : NULL;
-    const bool known =
-        groups && getsockopt(connection->fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) == 0;
-    for (size_t i = 0; known && i < size / sizeof *groups; i++)
-        *member |= is_listed(list, groups[i]);
+    if (caller->transport->read_groups(caller, &groups, &count, error))
+        return error_status(error);
+    for (size_t i = 0; i < count; i++)
+        *is_member |= is_listed(list, groups[i]);
     free(groups);
-    return known ? STATUS_OK : failure_errno(error, "cannot read the client's groups");
+    return STATUS_OK;
 }
 
-static enum status check_permission(const struct connection *connection, struct error *error)
+static enum status check_permission(const struct caller *caller, struct error *error)
 {
-    const struct settings *settings = &connection->supervisor->settings;
-    const uint32_t uid = connection->user->uid;
+    const struct settings *settings = caller->context->settings;
+    const uint32_t uid = caller->user->uid;
     bool allowed = uid == 0 || uid == geteuid() || is_listed(&settings->kernel_users, uid);
 
-    if (!allowed && is_in_group(connection, &settings->kernel_groups, &allowed, error))
+    if (!allowed && is_in_group(caller, &settings->kernel_groups, &allowed, error))
         return error_status(error);
     if (!allowed)
         return failure(error, STATUS_DENIED,
@@ -61,30 +60,31 @@ static enum status check_permission(const struct connection *connection, struct 
     return STATUS_OK;
 }
 
-static enum status add_field(struct compile_request *request_bytes, enum request_tag tag,
+static enum status add_field(struct compile_request *compile, enum request_tag tag,
                              const void *bytes, size_t length, struct error *error)
 {
     struct request_field field = {tag, (uint32_t)length};
     const struct iovec parts[] = {{&field, sizeof field}, {(void *)bytes, length}, {"", 1}};
     const size_t size = sizeof field + length + 1;
 
-    request_bytes->size += size;
-    if (request_bytes->size > KERNEL_CODE_BYTES_MAX)
+    compile->size += size;
+    if (compile->size > KERNEL_CODE_BYTES_MAX)
         return failure(error, STATUS_LIMIT, "the kernel's code is larger than %u MiB",
                        (unsigned)(KERNEL_CODE_BYTES_MAX / MIB));
+    /* A short write sets no errno, and means that memory has run out. */
     errno = ENOMEM;
-    if (writev(request_bytes->fd, parts, 3) != (ssize_t)size)
+    if (writev(compile->fd, parts, 3) != (ssize_t)size)
         return failure_errno(error, "cannot keep the kernel's code");
     return STATUS_OK;
 }
 
-static enum status add_text(struct compile_request *request_bytes, enum request_tag tag,
-                            const char *text, struct error *error)
+static enum status add_text(struct compile_request *compile, enum request_tag tag, const char *text,
+                            struct error *error)
 {
-    return add_field(request_bytes, tag, text, strlen(text), error);
+    return add_field(compile, tag, text, strlen(text), error);
 }
 
-static enum status add_code(struct compile_request *request_bytes, const cJSON *request,
+static enum status add_code(struct compile_request *compile, const cJSON *request,
                             struct error *error)
 {
     const char *source = NULL;
@@ -98,42 +98,43 @@ static enum status add_code(struct compile_request *request_bytes, const cJSON *
         return failure(error, STATUS_BAD_REQUEST,
                        "load needs the code as \"source\", or in base64 as \"data\", but not both");
     if (source)
-        return add_text(request_bytes, REQUEST_CODE, source, error);
+        return add_text(compile, REQUEST_CODE, source, error);
 
     uint8_t *bytes = malloc(strlen(data) + 1);
     enum status status = bytes ? base64_decode(data, bytes, &size, error) : failure_memory(error);
     if (!status)
-        status = add_field(request_bytes, REQUEST_CODE, bytes, size, error);
+        status = add_field(compile, REQUEST_CODE, bytes, size, error);
     free(bytes);
     return status;
 }
 
-/* The options are an array of strings, and the headers an object of them. */
-static enum status add_strings(struct compile_request *request_bytes, const cJSON *request,
-                               bool headers, struct error *error)
+/* Adds the headers, which are an object of strings, or the options, which are an array of them. */
+static enum status add_strings(struct compile_request *compile, const cJSON *request, bool headers,
+                               struct error *error)
 {
     const char *key = headers ? "headers" : "options";
-    const unsigned most = headers ? KERNEL_HEADERS_MAX : KERNEL_OPTIONS_MAX;
+    const unsigned limit = headers ? KERNEL_HEADERS_MAX : KERNEL_OPTIONS_MAX;
     const cJSON *all = cJSON_GetObjectItemCaseSensitive(request, key);
-    bool typed = !all || (headers ? cJSON_IsObject(all) : cJSON_IsArray(all));
+    bool is_valid = !all || (headers ? cJSON_IsObject(all) : cJSON_IsArray(all));
 
-    if (typed && cJSON_GetArraySize(all) > (int)most)
-        return failure(error, STATUS_LIMIT, "the kernel has more than %u %s", most, key);
-    for (const cJSON *item = typed && all ? all->child : NULL; item && typed; item = item->next) {
-        typed = cJSON_IsString(item);
-        if (typed && ((headers ? add_text(request_bytes, REQUEST_HEADER_NAME, item->string, error)
-                               : compile_check_option(item->valuestring, error)) ||
-                      add_text(request_bytes, headers ? REQUEST_HEADER_TEXT : REQUEST_OPTION,
-                               item->valuestring, error)))
+    if (is_valid && cJSON_GetArraySize(all) > (int)limit)
+        return failure(error, STATUS_LIMIT, "the kernel has more than %u %s", limit, key);
+    for (const cJSON *item = is_valid && all ? all->child : NULL; item && is_valid;
+         item = item->next) {
+        is_valid = cJSON_IsString(item);
+        if (is_valid && ((headers ? add_text(compile, REQUEST_HEADER_NAME, item->string, error)
+                                  : compile_check_option(item->valuestring, error)) ||
+                         add_text(compile, headers ? REQUEST_HEADER_TEXT : REQUEST_OPTION,
+                                  item->valuestring, error)))
             return error_status(error);
     }
-    return typed ? STATUS_OK
-                 : failure(error, STATUS_BAD_REQUEST, "\"%s\" must be an %s of strings", key,
-                           headers ? "object" : "array");
+    return is_valid ? STATUS_OK
+                    : failure(error, STATUS_BAD_REQUEST, "\"%s\" must be an %s of strings", key,
+                              headers ? "object" : "array");
 }
 
-static enum status write_request(struct compile_request *request_bytes, const cJSON *request,
-                                 struct error *error)
+static enum status write_compile_request(struct compile_request *compile, const cJSON *request,
+                                         struct error *error)
 {
     const char *function = "";
 
@@ -142,17 +143,16 @@ static enum status write_request(struct compile_request *request_bytes, const cJ
     if (strlen(function) > KERNEL_NAME_MAX)
         return failure(error, STATUS_LIMIT, "the function's name is longer than %u bytes",
                        KERNEL_NAME_MAX);
-    request_bytes->fd = memfd_create("cubatch-compile-request", MFD_CLOEXEC);
-    if (request_bytes->fd < 0)
+    compile->fd = memfd_create("cubatch-compile-request", MFD_CLOEXEC);
+    if (compile->fd < 0)
         return failure_errno(error, "cannot keep the kernel's code");
-    if (add_text(request_bytes, REQUEST_FUNCTION, function, error) ||
-        add_strings(request_bytes, request, false, error) ||
-        add_strings(request_bytes, request, true, error))
+    if (add_text(compile, REQUEST_FUNCTION, function, error) ||
+        add_strings(compile, request, false, error) || add_strings(compile, request, true, error))
         return error_status(error);
-    return add_code(request_bytes, request, error);
+    return add_code(compile, request, error);
 }
 
-/* The compiler quotes the source, which may hold any bytes. Lines and tabs are kept. */
+/* The compiler quotes the source, which may hold any bytes. Newlines and tabs are kept. */
 static bool add_printable(cJSON *object, const char *key, const char *text)
 {
     char printable[COMPILE_LOG_BYTES];
@@ -174,7 +174,7 @@ static bool add_printable(cJSON *object, const char *key, const char *text)
     return json_add_string(object, key, printable);
 }
 
-static bool describe(cJSON *result, const struct compiled *answer)
+static bool describe_kernel(cJSON *result, const struct compiled *answer)
 {
     const struct signature *signature = &answer->signature;
     bool complete = add_printable(result, "name", signature->name) &&
@@ -190,37 +190,37 @@ static bool describe(cJSON *result, const struct compiled *answer)
 static void on_compiled(struct kernel_waiter *waiter, struct cached_kernel *entry,
                         const struct compiled *answer)
 {
-    struct connection *connection = container_of(waiter, struct connection, kernel_waiter);
+    struct caller *caller = container_of(waiter, struct caller, kernel_waiter);
     const uint64_t now_ns = clock_now_ns();
     struct error error;
 
     if (!entry) {
         error_format(&error, error_status(&answer->error), 0, "%s", answer->error.message);
 
-        cJSON *body = connection_describe_error(&error);
-        connection_answer(connection, false,
-                          json_keep_if(body, add_printable(body, "log", answer->log)));
+        cJSON *body = reply_describe_error(&error);
+        reply_fail_with(caller, json_keep_if(body, add_printable(body, "log", answer->log)));
         return;
     }
     if (now_ns < entry->quarantined_until_ns)
         (void)failure(&error, STATUS_QUARANTINED, QUARANTINE_TEXT, answer->signature.name,
                       (entry->quarantined_until_ns - now_ns) / NS_PER_S + 1);
-    else if (!describe(connection->result, answer))
+    else if (!describe_kernel(caller->reply.result, answer))
         (void)failure_memory(&error);
-    else if (!session_add_kernel(connection->session, entry, &error))
+    else if (!session_add_kernel(caller->session, entry, &error))
         return;
-    connection_fail(connection, &error);
+    reply_fail(caller, &error);
 }
 
-enum status load_start(struct connection *connection, const cJSON *request, struct error *error)
+enum status load_start(struct caller *caller, const cJSON *request, struct error *error)
 {
-    struct compile_request request_bytes = {.fd = -1};
+    struct compile_request compile = {.fd = -1};
 
-    if (check_permission(connection, error) || write_request(&request_bytes, request, error)) {
-        fd_close(&request_bytes.fd);
+    if (check_permission(caller, error) || write_compile_request(&compile, request, error)) {
+        fd_close(&compile.fd);
         return error_status(error);
     }
-    connection->kernel_waiter.done = on_compiled;
-    return kernel_cache_request(&connection->supervisor->kernel_cache, request_bytes.fd,
-                                request_bytes.size, &connection->kernel_waiter, error);
+    caller->kernel_waiter.done = on_compiled;
+    return kernel_cache_request(caller->context->kernel_cache, compile.fd, compile.size,
+                                caller->context->manager->device.architecture,
+                                &caller->kernel_waiter, error);
 }

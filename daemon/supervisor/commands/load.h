@@ -1,12 +1,12 @@
-/* The `load` command, which gives a connection a user's kernel. */
+/* The `load` command, which compiles a user's kernel and adds it to the caller's session. */
 #ifndef DAEMON_SUPERVISOR_COMMANDS_LOAD_H
 #define DAEMON_SUPERVISOR_COMMANDS_LOAD_H
 
-#include "daemon/supervisor/server/connection.h"
+#include "daemon/supervisor/commands/caller.h"
 
 #define LOAD_KEYS "source", "data", "function", "options", "headers"
 
-/* If this succeeds, the request is answered, now or later. */
-enum status load_start(struct connection *connection, const cJSON *request, struct error *error);
+/* If this succeeds, the request is answered, either later or before it returns. */
+enum status load_start(struct caller *caller, const cJSON *request, struct error *error);
 
 #endif

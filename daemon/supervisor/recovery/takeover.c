@@ -1,11 +1,10 @@
 #include "daemon/supervisor/recovery/takeover.h"
 
-#include "daemon/supervisor/session/resources.h"
-
 static void publish(struct session *session)
 {
     (void)ring_queue_publish(&session->ring.completed, journal_read(&session->journal->completed));
-    /* Whatever the flag says: the worker may have died between clearing it and ringing. */
+    /* The doorbell rings even if the client's flag is clear, because the worker may have died after
+     * it cleared the flag and before it rang. */
     (void)doorbell_ring(session->doorbell);
 }
 
@@ -17,37 +16,47 @@ void takeover_begin(struct session *session)
     publish(session);
 }
 
-static void fail(struct session *session, uint32_t slot, const struct error *error)
+static bool has_state(const struct session *session, uint64_t pipeline)
+{
+    const struct pipeline_state *state = resource_find_state(&session->resources, pipeline);
+
+    return state && state->slab;
+}
+
+static void fail(struct session *session, uint32_t slot, struct counters *counters,
+                 const struct error *error)
 {
     const volatile struct ring_job *entry = &session->ring.jobs[slot];
 
-    /* The item has lost a piece, so none may continue it. */
-    if ((entry->flags & RING_PIECE_FLAGS) && !resource_has_state(session, entry->pipeline))
+    /* An item that comes in pieces has lost this one, so no later piece may continue it. */
+    if ((entry->flags & RING_PIECE_FLAGS) && !has_state(session, entry->pipeline))
         journal_keep(session->journal, slot, entry->pipeline, NULL, 0);
     journal_fail(session->journal, &session->ring, slot, error);
-    counter_add(&session->supervisor->manager.counters->jobs_failed, 1);
+    counter_add(&counters->jobs_failed, 1);
 }
 
-void takeover_fail(struct session *session, uint32_t slot, const struct error *error)
+void takeover_fail(struct session *session, uint32_t slot, struct counters *counters,
+                   const struct error *error)
 {
-    fail(session, slot, error);
+    fail(session, slot, counters, error);
     publish(session);
 }
 
-static enum status refuse_jobs(struct session *session, const struct error *refusal,
-                               struct error *error)
+/* Fails the jobs that are taken, and then those that wait in the ring. If the function itself
+ * fails, the client has broken its ring. */
+static enum status refuse_jobs(struct session *session, struct counters *counters,
+                               const struct error *refusal, struct error *error)
 {
     struct journal *journal = session->journal;
     const uint64_t completed = journal_read(&journal->completed);
     const uint64_t head = journal_read(&journal->taken);
     struct journal_job unfinished[RING_SLOTS];
+    const uint32_t unfinished_count =
+        head == completed ? 0 : journal_recover(journal, session->slots, unfinished);
     uint64_t waiting = 0;
 
-    for (uint32_t i = 0, count = head == completed
-                                     ? 0
-                                     : journal_recover(journal, session->slots, unfinished);
-         i < count; i++)
-        fail(session, unfinished[i].slot, refusal);
+    for (uint32_t i = 0; i < unfinished_count; i++)
+        fail(session, unfinished[i].slot, counters, refusal);
 
     enum status status = journal_count_waiting(journal, &session->ring, &waiting, error);
     for (uint64_t i = 0; i < waiting && !status; i++) {
@@ -56,7 +65,7 @@ static enum status refuse_jobs(struct session *session, const struct error *refu
         status = journal_check_slot(journal, &session->ring, slot, error);
         if (!status) {
             journal_take(journal, slot);
-            fail(session, slot, refusal);
+            fail(session, slot, counters, refusal);
         }
     }
     if (journal_read(&journal->completed) != completed)
@@ -64,14 +73,15 @@ static enum status refuse_jobs(struct session *session, const struct error *refu
     return status;
 }
 
-void takeover_refuse_all(struct supervisor *supervisor, const struct error *error)
+void takeover_refuse_all(struct sessions *sessions, struct counters *counters,
+                         const struct error *error)
 {
-    for (uint32_t i = 0; i < supervisor->sessions.capacity; i++) {
-        struct session *session = supervisor->sessions.entries[i].object;
+    for (uint32_t i = 0; i < sessions->table.capacity; i++) {
+        struct session *session = sessions->table.entries[i].object;
         struct error broken;
 
-        if (session && refuse_jobs(session, error, &broken))
-            session_on_broken(session, &broken);
+        if (session && refuse_jobs(session, counters, error, &broken))
+            session_report_broken(session, &broken);
         if (session)
             session_refuse_change(session, error);
     }

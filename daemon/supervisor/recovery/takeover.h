@@ -1,16 +1,21 @@
-/* The worker's part, for when there is none: all that it can do with a job is fail it. */
+/* While there is no worker, the supervisor takes over the worker's side of each ring. It cannot run
+ * a job, so all that it does is publish results and fail jobs. */
 #ifndef DAEMON_SUPERVISOR_RECOVERY_TAKEOVER_H
 #define DAEMON_SUPERVISOR_RECOVERY_TAKEOVER_H
 
+#include "daemon/ipc/counters.h"
 #include "daemon/supervisor/session/session.h"
 
-/* Comes first, once a worker has been reaped. Announces what that one committed. */
+/* Repairs the journal, and publishes the results that the dead worker committed. Call this first,
+ * once the worker has been reaped. */
 void takeover_begin(struct session *session);
 
-/* For a job that is taken. */
-void takeover_fail(struct session *session, uint32_t slot, const struct error *error);
+/* Fails the job in `slot`, which the journal must show as taken. */
+void takeover_fail(struct session *session, uint32_t slot, struct counters *counters,
+                   const struct error *error);
 
-/* Fails every job, and every change that needs a worker. */
-void takeover_refuse_all(struct supervisor *supervisor, const struct error *error);
+/* Fails every job of every session, and every change that needs a worker. */
+void takeover_refuse_all(struct sessions *sessions, struct counters *counters,
+                         const struct error *error);
 
 #endif

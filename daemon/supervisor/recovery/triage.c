@@ -6,28 +6,31 @@
 
 #include <string.h>
 
-/* A job that is running each time that workers are killed runs alone after the first number of
- * them, and fails after the second. */
+/* These count the times that a worker is killed from outside while one job runs. At the first
+ * number the job is retried alone, and at the second it fails. */
 #define KILLS_TO_SUSPECT 4U
 #define KILLS_TO_FAIL 8U
 
 struct triage {
-    struct supervisor *supervisor;
     const struct death *death;
-    bool kernels_ran;
-    unsigned suspects;
-    /* The first of them. */
-    const struct inflight_lane *lane;
-    const struct inflight_entry *entry;
-    bool same_kernels; /* in all of them */
+    struct sessions *sessions;
+    struct kernel_cache *kernel_cache;
+    struct counters *counters;
+    /* find_suspects fills in these. */
+    bool user_kernels_ran;
+    unsigned suspect_count;
+    const struct inflight_lane *first_lane; /* These two locate the first suspect. */
+    const struct inflight_entry *first_entry;
+    bool same_kernels; /* All the suspects use the same users' kernels. */
+    /* find_culprit fills in these. The culprit can only be the first suspect. */
     bool has_culprit;
     struct error culprit_error;
 };
 
-/* NULL if the job had committed. */
+/* Returns the job's session, or NULL if the job has committed or the session is gone. */
 static struct session *session_of(const struct triage *triage, const struct inflight_entry *entry)
 {
-    struct session *session = handle_find(&triage->supervisor->sessions, entry->session);
+    struct session *session = handle_find(&triage->sessions->table, entry->session);
 
     return session && entry->slot < session->slots &&
                    journal_is_taken(session->journal, entry->slot)
@@ -35,7 +38,7 @@ static struct session *session_of(const struct triage *triage, const struct infl
                : NULL;
 }
 
-static uint32_t count_of(const struct inflight_lane *lane)
+static uint32_t job_count(const struct inflight_lane *lane)
 {
     return (uint32_t)min_u64(atomic_load(&lane->count), BATCH_JOBS_MAX);
 }
@@ -45,15 +48,15 @@ static bool same_job(const struct inflight_entry *a, const struct inflight_entry
     return a->session == b->session && a->slot == b->slot;
 }
 
-/* Whether an earlier lane lists the same job. Only the first and the last entry of a lane can be
- * part of a job, since the jobs between them are whole. */
+/* Returns whether an earlier lane lists the same job. Only the first and the last entry of a lane
+ * can be a piece of a job, because the jobs between them are whole. */
 static bool is_repeat(const struct inflight_table *inflight, const struct inflight_lane *lane,
                       uint32_t index)
 {
     for (const struct inflight_lane *other = inflight->lanes; other < lane; other++)
-        if (count_of(other) &&
+        if (job_count(other) &&
             (same_job(other->entries, &lane->entries[index]) ||
-             same_job(&other->entries[count_of(other) - 1], &lane->entries[index])))
+             same_job(&other->entries[job_count(other) - 1], &lane->entries[index])))
             return true;
     return false;
 }
@@ -76,7 +79,7 @@ static bool is_suspect(const struct triage *triage, const struct inflight_lane *
     case DEATH_OVERDUE:
         return lane == &inflight->lanes[inflight->overdue_lane % LANES_MAX];
     default:
-        return atomic_load(&lane->is_users) || !triage->kernels_ran;
+        return atomic_load(&lane->is_users) || !triage->user_kernels_ran;
     }
 }
 
@@ -86,45 +89,48 @@ static void find_suspects(struct triage *triage)
 
     for (const struct inflight_lane *lane = inflight->lanes; lane < inflight->lanes + LANES_MAX;
          lane++)
-        triage->kernels_ran |= count_of(lane) && atomic_load(&lane->is_users);
+        triage->user_kernels_ran |= job_count(lane) && atomic_load(&lane->is_users);
     for (const struct inflight_lane *lane = inflight->lanes; lane < inflight->lanes + LANES_MAX;
          lane++) {
-        for (uint32_t i = 0; i < count_of(lane); i++) {
+        for (uint32_t i = 0; i < job_count(lane); i++) {
             const struct inflight_entry *entry = &lane->entries[i];
             const struct session *session = session_of(triage, entry);
 
-            if (!session || (triage->entry && same_job(entry, triage->entry)) ||
+            if (!session || (triage->first_entry && same_job(entry, triage->first_entry)) ||
                 !is_suspect(triage, lane, journal_marks(session->journal, entry->slot)))
                 continue;
-            if (triage->suspects++ == 0) {
-                triage->lane = lane;
-                triage->entry = entry;
+            if (triage->suspect_count++ == 0) {
+                triage->first_lane = lane;
+                triage->first_entry = entry;
             }
             triage->same_kernels &=
-                memcmp(lane->programs, triage->lane->programs, sizeof lane->programs) == 0;
+                memcmp(lane->programs, triage->first_lane->programs, sizeof lane->programs) == 0;
         }
     }
 }
 
+/* Returns whether the suspects are users' kernels that faulted or ran too long. */
 static bool blames_kernels(const struct triage *triage)
 {
-    return triage->suspects && triage->death->kind != DEATH_KILLED &&
-           triage->death->kind != DEATH_CRASH && atomic_load(&triage->lane->is_users);
+    return triage->suspect_count && triage->death->kind != DEATH_KILLED &&
+           triage->death->kind != DEATH_CRASH && atomic_load(&triage->first_lane->is_users);
 }
 
-static void judge(struct triage *triage)
+/* A job is the culprit only if it is the one suspect. A user's kernel then fails at once. Any other
+ * job fails only if it was a suspect before, and so was running alone. */
+static void find_culprit(struct triage *triage)
 {
     const struct death *death = triage->death;
     const struct session *session =
-        triage->suspects == 1 ? session_of(triage, triage->entry) : NULL;
+        triage->suspect_count == 1 ? session_of(triage, triage->first_entry) : NULL;
 
     if (!session)
         return;
-    const unsigned marks = journal_marks(session->journal, triage->entry->slot);
+    const unsigned marks = journal_marks(session->journal, triage->first_entry->slot);
     const struct cached_kernel *kernel =
-        triage->lane->programs[1]
+        triage->first_lane->programs[1]
             ? NULL
-            : kernel_cache_find(&triage->supervisor->kernel_cache, triage->lane->programs[0]);
+            : kernel_cache_find(triage->kernel_cache, triage->first_lane->programs[0]);
     const char *subject = kernel ? "kernel " : "the job";
     const char *name = kernel ? kernel->answer->signature.name : "";
 
@@ -147,9 +153,10 @@ static void judge(struct triage *triage)
                       death->cause);
 }
 
-static void mark_lane(const struct triage *triage, const struct inflight_lane *lane)
+/* Records in the journals what the next worker must know about the lane's jobs. */
+static void mark_jobs(const struct triage *triage, const struct inflight_lane *lane)
 {
-    for (uint32_t i = 0; i < count_of(lane); i++) {
+    for (uint32_t i = 0; i < job_count(lane); i++) {
         const struct inflight_entry *entry = &lane->entries[i];
         struct session *session = session_of(triage, entry);
 
@@ -165,6 +172,7 @@ static void mark_lane(const struct triage *triage, const struct inflight_lane *l
     }
 }
 
+/* Fails the culprit, and each job that works in place, because that cannot be run twice. */
 static void fail_jobs(const struct triage *triage)
 {
     const struct inflight_table *inflight = triage->death->inflight;
@@ -172,44 +180,55 @@ static void fail_jobs(const struct triage *triage)
 
     (void)failure(&interrupted, STATUS_INTERRUPTED,
                   "the job changes its data in place, and may be part done: %s",
-                  triage->supervisor->manager.last_end);
+                  triage->death->summary);
     if (triage->has_culprit) {
         log_line("a job has failed: %s", triage->culprit_error.message);
-        takeover_fail(session_of(triage, triage->entry), triage->entry->slot,
-                      &triage->culprit_error);
+        takeover_fail(session_of(triage, triage->first_entry), triage->first_entry->slot,
+                      triage->counters, &triage->culprit_error);
     }
     for (const struct inflight_lane *lane = inflight->lanes; lane < inflight->lanes + LANES_MAX;
          lane++) {
         struct session *session =
-            count_of(lane) && lane->in_place ? session_of(triage, lane->entries) : NULL;
+            job_count(lane) && lane->in_place ? session_of(triage, lane->entries) : NULL;
 
         if (session)
-            takeover_fail(session, lane->entries[0].slot, &interrupted);
+            takeover_fail(session, lane->entries[0].slot, triage->counters, &interrupted);
     }
 }
 
-bool triage_death(struct supervisor *supervisor, const struct death *death)
+/* Returns whether any session's change may have caused the death. Such a change is a likely cause
+ * of a crash, so three crashes fail it. It is a rare cause of a kill, so that takes nine. */
+static bool reset_sessions(const struct handle_table *sessions, enum death_kind kind)
 {
-    struct triage triage = {.supervisor = supervisor, .death = death, .same_kernels = true};
-    const struct handle_table *sessions = &supervisor->sessions;
+    const unsigned blame = kind == DEATH_CRASH ? CHANGE_BLAME_MAX / 3 : kind == DEATH_KILLED;
+    bool had_risky_change = false;
 
     for (uint32_t i = 0; i < sessions->capacity; i++)
         if (sessions->entries[i].object)
-            takeover_begin(sessions->entries[i].object);
+            had_risky_change |= session_reset(sessions->entries[i].object, blame);
+    return had_risky_change;
+}
+
+bool triage_death(const struct death *death, struct sessions *sessions,
+                  struct kernel_cache *kernel_cache, struct counters *counters)
+{
+    struct triage triage = {.death = death,
+                            .sessions = sessions,
+                            .kernel_cache = kernel_cache,
+                            .counters = counters,
+                            .same_kernels = true};
+
+    for (uint32_t i = 0; i < sessions->table.capacity; i++)
+        if (sessions->table.entries[i].object)
+            takeover_begin(sessions->table.entries[i].object);
     find_suspects(&triage);
-    judge(&triage);
+    find_culprit(&triage);
     for (unsigned i = 0; i < LANES_MAX; i++)
-        mark_lane(&triage, &death->inflight->lanes[i]);
+        mark_jobs(&triage, &death->inflight->lanes[i]);
     if (blames_kernels(&triage) && triage.same_kernels)
-        kernel_cache_count_fault(&supervisor->kernel_cache, triage.lane->programs, clock_now_ns());
+        kernel_cache_count_fault(kernel_cache, triage.first_lane->programs, clock_now_ns());
     fail_jobs(&triage);
 
-    /* A crash may be the doing of a change that the worker was making, and so, seldom, a kill. */
-    const unsigned blame =
-        death->kind == DEATH_CRASH ? CHANGE_BLAME_MAX / 3 : death->kind == DEATH_KILLED;
-    bool changing = false;
-    for (uint32_t i = 0; i < sessions->capacity; i++)
-        if (sessions->entries[i].object)
-            changing |= session_start_over(sessions->entries[i].object, blame);
-    return triage.suspects > 0 || changing;
+    const bool had_risky_change = reset_sessions(&sessions->table, death->kind);
+    return triage.suspect_count > 0 || had_risky_change;
 }

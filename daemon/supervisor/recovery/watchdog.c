@@ -1,17 +1,19 @@
 #include "daemon/supervisor/recovery/watchdog.h"
 
-#include "daemon/supervisor/server/supervisor.h"
+#include "daemon/supervisor/session/uv_status.h"
 #include "proto/util/clock.h"
+#include "proto/util/list.h"
 #include "proto/util/shm.h"
 
 #include <sys/eventfd.h>
 
 #define TICK_MS 100
-/* The worker goes first, since it knows which lanes have finished. Pinning can hold it this long.
- */
+/* The worker gets this long to enforce a limit itself, because only it knows which lanes have
+ * finished. Pinning memory can delay it by this much. */
 #define GRACE_NS NS_PER_S
 
-/* Users' kernels may have to run one after another, so they have all of their time together. */
+/* Returns the time at which the worker is overdue. Users' kernels may have to run one after
+ * another, so their limits are added up. */
 static uint64_t find_due(const struct inflight_table *inflight)
 {
     uint64_t due_ns = NEVER_NS;
@@ -45,16 +47,16 @@ static void on_tick(uv_timer_t *timer)
         uv_timer_stop(timer);
     else
         atomic_store(&watchdog->inflight->watched, true);
-    /* Twice, in case both processes have only just been thawed. */
+    /* The worker must be overdue at two ticks in a row. Both processes may have been suspended, and
+     * then the worker has had no time to act yet. */
     if (overdue && watchdog->was_overdue) {
         watchdog->has_fired = true;
-        worker_manager_kill(container_of(watchdog, struct worker_manager, watchdog),
-                            "it is past its time limit");
+        worker_process_kill(watchdog->worker, "it is past its time limit");
     }
     watchdog->was_overdue = overdue;
 }
 
-static void on_roused(uv_poll_t *poll, int result, int events)
+static void on_woken(uv_poll_t *poll, int result, int events)
 {
     struct watchdog *watchdog = container_of(poll, struct watchdog, poll);
 
@@ -62,13 +64,17 @@ static void on_roused(uv_poll_t *poll, int result, int events)
     event_clear(watchdog->event_fd);
     if (result < 0 || (!uv_is_active((uv_handle_t *)&watchdog->timer) &&
                        uv_timer_start(&watchdog->timer, on_tick, TICK_MS, TICK_MS) < 0))
-        supervisor_stop(poll->loop->data, "cannot watch the time limits");
+        lifecycle_stop(watchdog->lifecycle, "cannot watch the time limits");
 }
 
-enum status watchdog_start(struct watchdog *watchdog, uv_loop_t *loop, struct error *error)
+enum status watchdog_start(struct watchdog *watchdog, uv_loop_t *loop,
+                           struct worker_process *worker, struct lifecycle *lifecycle,
+                           struct error *error)
 {
     void *inflight = NULL;
 
+    watchdog->worker = worker;
+    watchdog->lifecycle = lifecycle;
     watchdog->inflight_fd = -1;
     watchdog->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (watchdog->event_fd < 0)
@@ -81,7 +87,7 @@ enum status watchdog_start(struct watchdog *watchdog, uv_loop_t *loop, struct er
     if (status_from_uv(uv_timer_init(loop, &watchdog->timer), "make a timer", error) ||
         status_from_uv(uv_poll_init(loop, &watchdog->poll, watchdog->event_fd), "watch an eventfd",
                        error) ||
-        status_from_uv(uv_poll_start(&watchdog->poll, UV_READABLE, on_roused), "watch an eventfd",
+        status_from_uv(uv_poll_start(&watchdog->poll, UV_READABLE, on_woken), "watch an eventfd",
                        error))
         return error_status(error);
     uv_unref((uv_handle_t *)&watchdog->timer);

@@ -1,34 +1,43 @@
-/* The supervisor's end of the channel to the present worker. */
+/* The supervisor's end of the channel to the present worker. It sends the sessions' messages, and
+ * passes the worker's replies back to the sessions. */
 #ifndef DAEMON_SUPERVISOR_RECOVERY_WORKER_LINK_H
 #define DAEMON_SUPERVISOR_RECOVERY_WORKER_LINK_H
 
 #include "daemon/ipc/channel.h"
+#include "daemon/supervisor/recovery/lifecycle.h"
 #include "daemon/supervisor/recovery/slab_moves.h"
-#include "proto/util/list.h"
+#include "daemon/supervisor/recovery/worker_process.h"
 
 #include <uv.h>
 
-struct session;
-
 struct worker_link {
+    /* The link's owner sets these four, and sets `channel` to -1. */
+    struct sessions *sessions;
+    struct worker_process *worker;
+    const struct lifecycle *lifecycle;
+    void (*on_ready)(struct worker_link *link, const struct message *ready);
+
+    int channel; /* It is -1 while there is no worker. */
     uv_poll_t poll;
-    int channel; /* -1 while there is none */
     struct slab_moves slab_moves;
-    /* Until the worker is ready it is sent no session, so the journals are the supervisor's. */
-    bool open;
-    bool ended;          /* the worker has closed its end */
-    struct list senders; /* sessions that may have a message to send */
+    /* A worker is sent no session until it is ready. So until then, only the supervisor writes to
+     * the journals. */
+    bool may_send;
+    bool ended; /* The worker has closed its end. */
 };
 
-/* Takes the channel, and sends `start` with `fds` and a new ledger. */
+/* Connects to a new worker, and takes `channel`. It sends `start` with `fds`, to which it adds a
+ * new socket for slab moves. */
 enum status worker_link_begin(struct worker_link *link, uv_loop_t *loop, int channel,
                               const struct message *start, struct wire_fds fds,
                               struct error *error);
 
-/* For a worker that has been reaped: reads what it left. The loop must turn before the next. */
+/* Reads the last messages of a worker that has been reaped, and closes the channel. The loop must
+ * run once more before the next worker_link_begin, so that libuv can release the handles. */
 void worker_link_end(struct worker_link *link);
 
-/* Sends the session's messages, now or when there is a worker and room. Never calls back. */
-void worker_link_send(struct worker_link *link, struct session *session);
+/* Sends the sessions' messages. Those that cannot go yet are sent when there is a worker and the
+ * channel has room. It reads nothing, so it never finishes a change. */
+void worker_link_flush(struct worker_link *link);
 
 #endif

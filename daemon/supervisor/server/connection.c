@@ -1,28 +1,32 @@
 #include "daemon/supervisor/server/connection.h"
 
 #include "daemon/log.h"
-#include "daemon/supervisor/commands/commands.h"
-#include "daemon/supervisor/commands/inline_run.h"
+#include "daemon/supervisor/commands/dispatch.h"
+#include "daemon/supervisor/commands/reply.h"
 #include "proto/util/shm.h"
 
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Lines of one connection in one turn of the loop. */
-#define LINES_A_TURN 16
-/* A line and a reply up to this size count against no quota. */
-#define FREE_BYTES (64 * KIB)
+/* One connection gets this many lines in one turn of the loop, so that it cannot starve others. */
+#define LINES_PER_TURN 16
+/* A connection may hold this much of a line and a reply without a charge to QUOTA_BUFFERED. */
+#define UNCHARGED_BYTES (64 * KIB)
+
+static void clear_output(struct connection_output *output)
+{
+    wire_fds_close(&output->fds);
+    free(output->line);
+    output->line = NULL;
+}
 
 static void on_closed(uv_handle_t *handle)
 {
     struct connection *connection = container_of((uv_poll_t *)handle, struct connection, poll);
 
-    line_reader_clear(&connection->reader);
-    wire_fds_close(&connection->reply_fds);
-    cJSON_Delete(connection->id);
-    cJSON_Delete(connection->result);
-    free(connection->reply);
+    line_reader_clear(&connection->input.reader);
+    clear_output(&connection->output);
     free(connection);
 }
 
@@ -30,31 +34,29 @@ void connection_close(struct connection *connection)
 {
     if (connection->fd < 0)
         return;
-    list_remove(&connection->link);
-    connection->supervisor->connection_count--;
-    kernel_cache_cancel(&connection->kernel_waiter);
-    if (connection->session)
-        session_close(connection->session);
-    inline_run_close(connection->inline_run);
-    user_refund(connection->user, QUOTA_CONNECTIONS, connection->charged);
-    user_refund(connection->user, QUOTA_BUFFERED, connection->buffered);
-    user_put(connection->user);
+    dispatch_remove_caller(&connection->caller);
+    user_refund(connection->caller.user, QUOTA_CONNECTIONS, connection->charges.connections);
+    user_refund(connection->caller.user, QUOTA_BUFFERED, connection->charges.buffered_bytes);
+    user_put(connection->caller.user);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
     fd_close(&connection->fd);
 }
 
-/* Brings the charge up to date. It fails only if that has grown. */
-static enum status charge(struct connection *connection, struct error *error)
+/* Makes the charge to QUOTA_BUFFERED match what the connection holds. It can fail only if the
+ * connection holds more than before. */
+static enum status update_charge(struct connection *connection, struct error *error)
 {
-    const uint64_t held =
-        connection->reader.capacity + (connection->reply ? connection->reply_length : 0);
-    const uint64_t bytes = held - min_u64(held, FREE_BYTES);
+    const uint64_t held = connection->input.reader.capacity +
+                          (connection->output.line ? connection->output.length : 0);
+    const uint64_t bytes = held - min_u64(held, UNCHARGED_BYTES);
 
-    if (bytes <= connection->buffered)
-        user_refund(connection->user, QUOTA_BUFFERED, connection->buffered - bytes);
-    else if (user_charge(connection->user, QUOTA_BUFFERED, bytes - connection->buffered, error))
+    if (bytes <= connection->charges.buffered_bytes)
+        user_refund(connection->caller.user, QUOTA_BUFFERED,
+                    connection->charges.buffered_bytes - bytes);
+    else if (user_charge(connection->caller.user, QUOTA_BUFFERED,
+                         bytes - connection->charges.buffered_bytes, error))
         return error_status(error);
-    connection->buffered = bytes;
+    connection->charges.buffered_bytes = bytes;
     return STATUS_OK;
 }
 
@@ -66,112 +68,103 @@ static void watch(struct connection *connection, int events)
         connection_close(connection);
 }
 
-static void send_reply(struct connection *connection)
+/* Writes as much of the reply as the socket takes. The descriptors go with its first bytes. */
+static void write_output(struct connection *connection)
 {
-    ssize_t sent = wire_send(connection->fd, connection->reply + connection->reply_sent,
-                             connection->reply_length - connection->reply_sent,
-                             &connection->reply_fds, MSG_DONTWAIT);
+    struct connection_output *output = &connection->output;
+    const ssize_t sent = wire_send(connection->fd, output->line + output->sent,
+                                   output->length - output->sent, &output->fds, MSG_DONTWAIT);
 
     if (sent < 0) {
         if (errno != EAGAIN)
             connection_close(connection);
         return;
     }
-    wire_fds_close(&connection->reply_fds);
-    connection->reply_sent += (size_t)sent;
-    if (connection->reply_sent < connection->reply_length)
+    wire_fds_close(&output->fds);
+    output->sent += (size_t)sent;
+    if (output->sent < output->length)
         return;
-    free(connection->reply);
-    connection->reply = NULL;
-    if (connection->last_reply)
+    clear_output(output);
+    if (output->is_last)
         connection_close(connection);
 }
 
-cJSON *connection_describe_error(const struct error *error)
+static enum status transport_send(struct caller *caller, char *line, size_t length,
+                                  struct wire_fds fds, struct error *error)
 {
-    cJSON *body = cJSON_CreateObject();
+    struct connection *connection = container_of(caller, struct connection, caller);
+    struct connection_output *output = &connection->output;
 
-    return json_keep_if(body, json_add_string(body, "code", status_name((int)error->status)) &&
-                                  json_add_string(body, "message", error->message));
-}
-
-static void print_reply(struct connection *connection, bool ok, cJSON *body)
-{
-    cJSON *reply = cJSON_CreateObject();
-    bool complete =
-        !connection->id || json_add(reply, "id", cJSON_Duplicate(connection->id, false));
-
-    complete &= json_add_bool(reply, "ok", ok);
-    complete &= json_add(reply, ok ? "result" : "error", body);
-    free(connection->reply);
-    connection->reply = complete ? json_print_line(reply, &connection->reply_length) : NULL;
-    cJSON_Delete(reply);
-}
-
-void connection_answer(struct connection *connection, bool ok, cJSON *body)
-{
-    struct error error;
-
-    print_reply(connection, ok, body);
-    if (connection->reply && connection->reply_length > FREE_BYTES && charge(connection, &error))
-        print_reply(connection, false, connection_describe_error(&error));
-    cJSON_Delete(connection->id);
-    connection->id = NULL;
-    connection->reply_sent = 0;
-    connection->answering = false;
-    if (!connection->reply) {
-        log_line("closing a connection: no memory for its reply");
-        connection_close(connection);
-        return;
+    output->line = line;
+    output->length = length;
+    output->sent = 0;
+    output->fds = fds;
+    if (length > UNCHARGED_BYTES && update_charge(connection, error)) {
+        clear_output(output);
+        return error_status(error);
     }
-    send_reply(connection);
-    /* Also when all was sent: this brings the loop back for lines that are already read. */
+    write_output(connection);
+    /* UV_WRITABLE is watched even if all was sent. It makes the loop call on_socket again, for the
+     * lines that have already been read. */
     watch(connection, UV_READABLE | UV_WRITABLE);
+    return STATUS_OK;
 }
 
-void connection_fail(struct connection *connection, const struct error *error)
+static void transport_disconnect(struct caller *caller)
 {
-    wire_fds_close(&connection->reply_fds);
-    connection_answer(connection, false, connection_describe_error(error));
+    connection_close(container_of(caller, struct connection, caller));
 }
 
-void connection_succeed(struct connection *connection, cJSON *result)
+static enum status transport_read_groups(const struct caller *caller, gid_t **groups, size_t *count,
+                                         struct error *error)
 {
-    struct error error;
+    const int fd = container_of(caller, struct connection, caller)->fd;
+    socklen_t size = 0;
 
-    if (result) {
-        connection_answer(connection, true, result);
-    } else {
-        (void)failure_memory(&error);
-        connection_fail(connection, &error);
+    *groups = NULL;
+    /* If there are any groups, the first call fails with ERANGE and gives their size. */
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) < 0 &&
+        (errno != ERANGE || !(*groups = malloc(size)) ||
+         getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, *groups, &size) < 0)) {
+        const enum status status = failure_errno(error, "cannot read the client's groups");
+
+        free(*groups);
+        return status;
     }
+    *count = size / sizeof **groups;
+    return STATUS_OK;
 }
 
+static const struct transport socket_transport = {transport_send, transport_disconnect,
+                                                  transport_read_groups};
+
+/* Sends an error in place of reading any more, and then closes the connection. */
 static void refuse_stream(struct connection *connection, const struct error *error)
 {
-    connection->last_reply = true;
-    line_reader_clear(&connection->reader);
-    connection_fail(connection, error);
+    connection->output.is_last = true;
+    line_reader_clear(&connection->input.reader);
+    reply_fail(&connection->caller, error);
 }
 
-/* Returns whether there may be more to do at once. */
+/* Reads from the socket once. It returns whether there may be more to do without waiting. */
 static bool receive(struct connection *connection)
 {
-    struct line_reader *reader = &connection->reader;
+    struct line_reader *reader = &connection->input.reader;
     struct error error;
 
-    /* Between lines, give back a long line's memory, and descriptors that no request took. */
+    /* Between two lines, this frees a long line's memory and closes any descriptors that no request
+     * took. */
     if (reader->start == reader->end)
         line_reader_clear(reader);
 
     ssize_t received = line_reader_fill(reader, connection->fd, MSG_DONTWAIT);
     const int cause = errno;
-    if (charge(connection, &error)) {
+    if (update_charge(connection, &error)) {
         refuse_stream(connection, &error);
         return false;
     }
     if (received >= 0) {
-        connection->at_end = received == 0;
+        connection->input.at_end = received == 0;
         return true;
     }
     if (cause == EMSGSIZE) {
@@ -196,17 +189,18 @@ static bool is_blank(const char *line, size_t length)
     return length == 0;
 }
 
-static bool is_free(const struct connection *connection)
+static bool can_take_line(const struct connection *connection)
 {
-    return connection->fd >= 0 && !connection->answering && !connection->reply;
+    return connection->fd >= 0 && !connection_is_busy(connection);
 }
 
-/* A client that has only finished sending still wants its replies. */
+/* Returns whether the client has closed its socket. A client that has only shut down its sending
+ * side still wants its replies. */
 static bool has_gone(struct connection *connection)
 {
     struct pollfd socket = {.fd = connection->fd};
 
-    connection->half_closed = true;
+    connection->input.half_closed = true;
     return poll(&socket, 1, 0) > 0 && (socket.revents & POLLHUP);
 }
 
@@ -217,36 +211,33 @@ static void on_socket(uv_poll_t *poll, int result, int events)
 
     if (result < 0 || ((events & UV_DISCONNECT) && has_gone(connection)))
         connection_close(connection);
-    else if (connection->reply)
-        send_reply(connection);
+    else if (connection->output.line)
+        write_output(connection);
 
-    for (int turn = 0; turn < LINES_A_TURN && more && is_free(connection); turn++) {
+    for (int turn = 0; turn < LINES_PER_TURN && more && can_take_line(connection); turn++) {
         size_t length = 0;
-        const char *line = line_reader_next(&connection->reader, connection->at_end, &length);
+        const char *line =
+            line_reader_next(&connection->input.reader, connection->input.at_end, &length);
 
         if (line && !is_blank(line, length)) {
-            connection->answering = true;
-            commands_handle(connection, line, length);
-        } else if (!line && connection->at_end) {
+            /* A drain does not wait for a request that comes after it began. */
+            connection->owed.reply = false;
+            dispatch_line(&connection->caller, line, length);
+        } else if (!line && connection->input.at_end) {
             connection_close(connection);
         } else if (!line) {
             more = receive(connection);
         }
     }
-    if (connection->answering)
-        watch(connection, connection->half_closed ? 0 : UV_DISCONNECT);
-    else if (connection->reply)
+    if (connection->caller.reply.is_pending)
+        watch(connection, connection->input.half_closed ? 0 : UV_DISCONNECT);
+    else if (connection->output.line)
         watch(connection, UV_WRITABLE);
     else
         watch(connection, more ? UV_READABLE | UV_WRITABLE : UV_READABLE);
 }
 
-static void on_session_broken(struct session_owner *owner)
-{
-    connection_close(container_of(owner, struct connection, session_owner));
-}
-
-void connection_accept(struct supervisor *supervisor, int fd)
+void connection_accept(struct command_context *context, int fd)
 {
     struct connection *connection = calloc(1, sizeof *connection);
     struct ucred peer;
@@ -255,30 +246,28 @@ void connection_accept(struct supervisor *supervisor, int fd)
     struct error error;
 
     if (!connection || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) < 0 ||
-        !(user = user_get(&supervisor->users, &supervisor->settings, peer.uid)) ||
-        uv_poll_init(&supervisor->loop, &connection->poll, fd) < 0) {
+        !(user = user_get(&context->users, context->settings, peer.uid)) ||
+        uv_poll_init(context->loop, &connection->poll, fd) < 0) {
         log_line("cannot take a connection: %s", strerror(errno));
         user_put(user);
         free(connection);
         fd_close(&fd);
         return;
     }
-    connection->user = user;
-    connection->number = ++supervisor->connections_made;
-    connection->pid = (uint32_t)peer.pid;
-    connection->gid = peer.gid;
-    list_init(&connection->kernel_waiter.link);
-    connection->supervisor = supervisor;
     connection->fd = fd;
-    connection->session_owner = (struct session_owner){commands_on_changed, on_session_broken};
-    list_init(&connection->link);
-    list_append(&supervisor->connections, &connection->link);
-    if (++supervisor->connection_count > CONNECTIONS_MAX)
+    connection->caller = (struct caller){.context = context,
+                                         .transport = &socket_transport,
+                                         .received_fds = &connection->input.reader.fds,
+                                         .user = user,
+                                         .pid = (uint32_t)peer.pid,
+                                         .gid = peer.gid};
+    dispatch_add_caller(&connection->caller);
+    if (context->caller_count > CONNECTIONS_MAX)
         (void)failure(&error, STATUS_LIMIT, "the daemon has %u connections, which is the limit",
                       CONNECTIONS_MAX);
-    else
-        connection->charged = !user_charge(user, QUOTA_CONNECTIONS, 1, &error);
-    if (connection->charged)
+    else if (!user_charge(user, QUOTA_CONNECTIONS, 1, &error))
+        connection->charges.connections = 1;
+    if (connection->charges.connections)
         watch(connection, UV_READABLE);
     else
         refuse_stream(connection, &error);

@@ -1,58 +1,65 @@
-/* One client's socket. Requests are taken one at a time, and nothing is read while one is being
- * answered, so a client that floods or never reads holds one line and one reply at most. */
+/* One client's socket. A connection reads lines, passes them to the commands, and writes the
+ * replies. It reads nothing while a request is unanswered or a reply is unsent. So a client that
+ * floods it, or never reads, can make it hold only one line and one reply. */
 #ifndef DAEMON_SUPERVISOR_SERVER_CONNECTION_H
 #define DAEMON_SUPERVISOR_SERVER_CONNECTION_H
 
-#include "daemon/supervisor/session/session.h"
-#include "proto/util/json.h"
+#include "daemon/supervisor/commands/caller.h"
 
-struct inline_run;
-
-struct connection {
-    struct supervisor *supervisor;
-    struct list link;
-    struct user *user;
-    uint64_t number;
-    uint32_t pid;
-    uint32_t gid;
-    bool charged;      /* to the user's quota */
-    uint64_t buffered; /* likewise: bytes of a long line and a long reply */
-    int fd;
-    uv_poll_t poll;
+struct connection_input {
     struct line_reader reader;
-    bool at_end;      /* the client has sent all that it will */
-    bool half_closed; /* so its socket can no longer tell that it has gone */
-    bool last_reply;  /* the stream is beyond repair: close once this is sent */
-    bool answering;   /* a request has been read, and its reply not yet made */
-    cJSON *id;        /* of that request, if it has one */
-    bool asking;      /* the session's change is a question */
-    cJSON *result;    /* for when the session's change has been made */
-    char *reply;
-    size_t reply_length;
-    size_t reply_sent;
-    struct wire_fds reply_fds; /* owned */
-    struct session *session;   /* NULL until the client attaches */
-    struct session_owner session_owner;
-    struct kernel_waiter kernel_waiter;
-    struct inline_run *inline_run;
-    /* In a drain. */
-    uint64_t owed_jobs; /* those before this position in its ring */
-    bool is_owed_reply;
+    bool at_end; /* Everything that the client will send has been read. */
+    /* The client has shut down its sending side. From then on UV_DISCONNECT is always set, so that
+     * event cannot show whether the client has gone. */
+    bool half_closed;
 };
 
-/* Takes the socket. */
-void connection_accept(struct supervisor *supervisor, int fd);
+struct connection_output {
+    char *line; /* This is the reply that is being sent, or NULL. */
+    size_t length;
+    size_t sent;
+    struct wire_fds fds;
+    bool is_last; /* The input cannot be read any further, so close after this reply. */
+};
 
-/* The memory stays valid until the present callback returns. */
+/* What the connection has charged to its user's quotas. */
+struct connection_charges {
+    uint64_t connections;    /* It is 1, or 0 if the connection was refused. */
+    uint64_t buffered_bytes; /* These pay for a long line and a long reply. */
+};
+
+/* What a drain must finish for this client before the daemon stops. */
+struct owed_work {
+    uint64_t jobs_end; /* The jobs before this position in the ring are owed. 0 means none. */
+    bool reply;
+};
+
+struct connection {
+    struct caller caller;
+    int fd; /* It is -1 once the connection is closed. */
+    uv_poll_t poll;
+    struct connection_input input;
+    struct connection_output output;
+    struct connection_charges charges;
+    struct owed_work owed;
+};
+
+/* Makes a connection for a new client, and takes the socket `fd`. */
+void connection_accept(struct command_context *context, int fd);
+
+/* The memory stays valid until the present callback of the event loop returns. */
 void connection_close(struct connection *connection);
 
-/* Answer the present request. `result` is taken; NULL means that memory ran out. */
-void connection_succeed(struct connection *connection, cJSON *result);
-void connection_fail(struct connection *connection, const struct error *error);
+/* Returns the connection for a node of the context's list of callers. */
+static inline struct connection *connection_at(struct list *node)
+{
+    return container_of(node, struct connection, caller.link);
+}
 
-/* For an error with more fields than its code and message. The first returns NULL if memory runs
- * out, and the second takes the body, whatever it is. */
-cJSON *connection_describe_error(const struct error *error);
-void connection_answer(struct connection *connection, bool ok, cJSON *body);
+/* Returns whether a request is unanswered, or its reply is not yet sent in full. */
+static inline bool connection_is_busy(const struct connection *connection)
+{
+    return connection->caller.reply.is_pending || connection->output.line;
+}
 
 #endif

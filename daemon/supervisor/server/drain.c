@@ -8,7 +8,8 @@
 
 #define TICK_MS 10
 
-/* Later jobs may overtake these, so a count of completions would not do. */
+/* Returns whether any job before position `end` is unfinished. Later jobs may finish first, so a
+ * count of the completions cannot tell. */
 static bool owes_jobs(const struct session *session, uint64_t end)
 {
     const struct journal *journal = session->journal;
@@ -21,55 +22,53 @@ static bool owes_jobs(const struct session *session, uint64_t end)
     return false;
 }
 
-static unsigned count_owed(struct supervisor *supervisor)
+/* Updates what each client is owed, and returns how many clients are still owed something. */
+static unsigned count_owed(const struct drain *drain)
 {
     unsigned count = 0;
 
-    list_for_each (node, &supervisor->connections) {
-        struct connection *connection = container_of(node, struct connection, link);
+    list_for_each (node, &drain->context->callers) {
+        struct connection *connection = connection_at(node);
+        struct owed_work *owed = &connection->owed;
 
-        connection->is_owed_reply &= connection->answering || connection->reply;
-        if (connection->owed_jobs && !owes_jobs(connection->session, connection->owed_jobs))
-            connection->owed_jobs = 0;
-        count += connection->is_owed_reply || connection->owed_jobs;
+        owed->reply &= connection_is_busy(connection);
+        if (owed->jobs_end && !owes_jobs(connection->caller.session, owed->jobs_end))
+            owed->jobs_end = 0;
+        count += owed->reply || owed->jobs_end;
     }
     return count;
 }
 
 static void on_tick(uv_timer_t *timer)
 {
-    struct supervisor *supervisor = timer->loop->data;
-    const unsigned owed = count_owed(supervisor);
+    struct drain *drain = container_of(timer, struct drain, timer);
+    const unsigned owed = count_owed(drain);
 
-    if (owed && clock_now_ns() < supervisor->drain.due_ns)
+    if (owed && clock_now_ns() < drain->due_ns)
         return;
     if (owed)
         log_line("after %" PRIu64 " ms, %u clients still have work, which is dropped",
-                 supervisor->settings.drain_ms, owed);
+                 drain->context->settings->drain_ms, owed);
     uv_timer_stop(timer);
-    supervisor_stop(supervisor, NULL);
+    lifecycle_stop(drain->lifecycle, NULL);
 }
 
-void drain_begin(struct supervisor *supervisor)
+void drain_begin(struct drain *drain, struct command_context *context, struct lifecycle *lifecycle)
 {
-    struct drain *drain = &supervisor->drain;
+    *drain = (struct drain){.context = context,
+                            .lifecycle = lifecycle,
+                            .due_ns = clock_now_ns() + context->settings->drain_ms * NS_PER_MS};
+    lifecycle->draining = true;
+    list_for_each (node, &context->callers) {
+        struct connection *connection = connection_at(node);
+        const struct session *session = connection->caller.session;
 
-    if (drain->active || supervisor->stopping)
-        return;
-    drain->active = true;
-    drain->due_ns = clock_now_ns() + supervisor->settings.drain_ms * NS_PER_MS;
-    listener_close(&supervisor->listener);
-    service_stop(&supervisor->service, "Finishing the jobs that are in");
-    list_for_each (node, &supervisor->connections) {
-        struct connection *connection = container_of(node, struct connection, link);
-
-        connection->is_owed_reply = true;
-        if (connection->session)
-            connection->owed_jobs = ring_queue_tail(&connection->session->ring.submitted);
+        connection->owed = (struct owed_work){
+            .jobs_end = session ? ring_queue_tail(&session->ring.submitted) : 0, .reply = true};
     }
-    if (uv_timer_init(&supervisor->loop, &drain->timer) < 0 ||
+    if (uv_timer_init(context->loop, &drain->timer) < 0 ||
         uv_timer_start(&drain->timer, on_tick, 0, TICK_MS) < 0)
-        supervisor_stop(supervisor, "cannot start a timer");
-    else if (count_owed(supervisor) == 0)
-        supervisor_stop(supervisor, NULL);
+        lifecycle_stop(lifecycle, "cannot start a timer");
+    else if (count_owed(drain) == 0)
+        lifecycle_stop(lifecycle, NULL);
 }

@@ -1,19 +1,19 @@
-/* Stopping without dropping work: what was submitted before the signal is finished first. */
+/* A drain stops the daemon without dropping work. It waits for the jobs and the requests that came
+ * before it began, for at most the setting drain-ms. */
 #ifndef DAEMON_SUPERVISOR_SERVER_DRAIN_H
 #define DAEMON_SUPERVISOR_SERVER_DRAIN_H
 
-#include <stdbool.h>
-#include <uv.h>
-
-struct supervisor;
+#include "daemon/supervisor/commands/caller.h"
 
 struct drain {
-    bool active;
+    struct command_context *context;
+    struct lifecycle *lifecycle;
     uint64_t due_ns;
     uv_timer_t timer;
 };
 
-/* Takes no more connections or requests, and stops the supervisor when it is done or overdue. */
-void drain_begin(struct supervisor *supervisor);
+/* From now on the commands refuse new requests. The daemon stops when the drain has finished or has
+ * run out of time, which may be before this returns. */
+void drain_begin(struct drain *drain, struct command_context *context, struct lifecycle *lifecycle);
 
 #endif

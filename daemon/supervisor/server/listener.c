@@ -2,6 +2,7 @@
 
 #include "daemon/log.h"
 #include "daemon/supervisor/server/connection.h"
+#include "daemon/supervisor/session/uv_status.h"
 #include "proto/util/shm.h"
 
 #include <fcntl.h>
@@ -12,13 +13,16 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#define ACCEPTS_A_TURN 32
+#define ACCEPTS_PER_TURN 32
 #define PAUSE_MS 100
 #define LOCK_WAIT_MS 2000
 
-/* Between another daemon's bind and listen, or its look at a stale socket and its removal of it, a
- * live socket could be taken for stale. So daemons take turns. Anyone may lock a folder such as
- * /tmp, so a lock that cannot be had does not stop a start. Returns a descriptor, or -1. */
+/* Locks the socket's folder, so that daemons that start together take turns. Without the lock, a
+ * live socket could be removed as stale in two ways: between its owner's bind and listen, or
+ * between another daemon's check of an old socket and its removal of that path.
+ *
+ * Anyone may lock a folder such as /tmp, so the daemon starts even if it cannot get the lock. The
+ * function returns a descriptor to close, or -1. */
 static int lock_folder(struct sockaddr_un address)
 {
     const int fd = open(dirname(address.sun_path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -30,7 +34,7 @@ static int lock_folder(struct sockaddr_un address)
     return fd;
 }
 
-/* Removes a socket that nobody listens on, and nothing else. */
+/* Removes a socket that nobody listens on. It fails if anything else is at the path. */
 static enum status clear_path(const struct sockaddr_un *address, struct error *error)
 {
     const char *path = address->sun_path;
@@ -52,7 +56,7 @@ static enum status clear_path(const struct sockaddr_un *address, struct error *e
     return STATUS_OK;
 }
 
-/* The service manager's socket. It outlives the daemon, so it is never removed. */
+/* Takes the service manager's socket. That socket outlives the daemon, so it is never removed. */
 static enum status inherit(struct listener *listener, int count, struct error *error)
 {
     socklen_t size = sizeof listener->address - 1;
@@ -67,14 +71,18 @@ static enum status inherit(struct listener *listener, int count, struct error *e
     return STATUS_OK;
 }
 
-enum status listener_prepare(struct listener *listener, struct supervisor *supervisor,
-                             struct error *error)
+void listener_init(struct listener *listener, struct command_context *context,
+                   struct lifecycle *lifecycle)
 {
-    const char *named = supervisor->settings.socket;
+    *listener = (struct listener){.context = context, .lifecycle = lifecycle, .fd = -1};
+}
+
+enum status listener_prepare(struct listener *listener, struct error *error)
+{
+    const char *named = listener->context->settings->socket;
     const char *path = endpoint_chosen_path(*named ? named : NULL);
     const int passed = sd_listen_fds(1);
 
-    listener->supervisor = supervisor;
     if (passed)
         return inherit(listener, passed, error);
 
@@ -96,20 +104,21 @@ static void on_readable(uv_poll_t *poll, int result, int events)
     struct listener *listener = container_of(poll, struct listener, poll);
 
     (void)events;
-    for (int i = 0; i < ACCEPTS_A_TURN && result == 0; i++) {
+    for (int i = 0; i < ACCEPTS_PER_TURN && result == 0; i++) {
         int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
         if (fd >= 0)
-            connection_accept(listener->supervisor, fd);
+            connection_accept(listener->context, fd);
         else if (errno == EAGAIN)
             return;
         else if (errno != EINTR && errno != ECONNABORTED)
             result = -errno;
     }
-    /* Out of descriptors, the socket stays readable: waiting is all that avoids a spin. */
+    /* If the daemon is out of descriptors, the socket stays readable. The listener pauses, because
+     * otherwise the loop would spin. */
     if (result < 0 && (uv_poll_stop(poll) < 0 ||
                        uv_timer_start(&listener->pause, on_pause_over, PAUSE_MS, 0) < 0))
-        supervisor_stop(listener->supervisor, "cannot pause the listening socket");
+        lifecycle_stop(listener->lifecycle, "cannot pause the listening socket");
 }
 
 static void on_pause_over(uv_timer_t *timer)
@@ -117,14 +126,15 @@ static void on_pause_over(uv_timer_t *timer)
     struct listener *listener = container_of(timer, struct listener, pause);
 
     if (uv_poll_start(&listener->poll, UV_READABLE, on_readable) < 0)
-        supervisor_stop(listener->supervisor, "cannot watch the listening socket");
+        lifecycle_stop(listener->lifecycle, "cannot watch the listening socket");
 }
 
-static enum status take_path(struct listener *listener, struct error *error)
+static enum status bind_path(struct listener *listener, struct error *error)
 {
     const struct sockaddr_un *address = &listener->address;
     int lock = lock_folder(*address);
-    /* Again, because another daemon may have come, or come and died, while the device started. */
+    /* The path is checked again. While the device was starting, another daemon may have taken it,
+     * and may also have died since. */
     enum status status = clear_path(address, error);
 
     if (!status &&
@@ -137,20 +147,20 @@ static enum status take_path(struct listener *listener, struct error *error)
 
 enum status listener_open(struct listener *listener, struct error *error)
 {
-    uv_loop_t *loop = &listener->supervisor->loop;
+    uv_loop_t *loop = listener->context->loop;
     const bool inherited = listener->fd >= 0;
 
     if (!inherited && (listener->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) < 0)
         return failure_errno(error, "cannot make a socket");
-    /* uv_poll_init also makes it non-blocking. */
+    /* uv_poll_init also makes the socket non-blocking. */
     if (status_from_uv(uv_timer_init(loop, &listener->pause), "make a timer", error) ||
         status_from_uv(uv_poll_init(loop, &listener->poll, listener->fd), "watch the socket",
                        error)) {
         fd_close(&listener->fd);
         return error_status(error);
     }
-    listener->open = true;
-    if (!inherited && take_path(listener, error))
+    listener->is_open = true;
+    if (!inherited && bind_path(listener, error))
         return error_status(error);
     return status_from_uv(uv_poll_start(&listener->poll, UV_READABLE, on_readable),
                           "watch the socket", error);
@@ -161,9 +171,9 @@ void listener_close(struct listener *listener)
     const char *path = listener->address.sun_path;
     struct stat file;
 
-    if (!listener->open)
+    if (!listener->is_open)
         return;
-    listener->open = false;
+    listener->is_open = false;
     if (lstat(path, &file) == 0 && file.st_ino == listener->file.st_ino &&
         file.st_dev == listener->file.st_dev && unlink(path) < 0)
         log_line("cannot remove %s: %s", path, strerror(errno));

@@ -1,30 +1,32 @@
-/* The listening socket. */
+/* The listening socket. The daemon either makes it, or inherits it from the service manager. */
 #ifndef DAEMON_SUPERVISOR_SERVER_LISTENER_H
 #define DAEMON_SUPERVISOR_SERVER_LISTENER_H
 
+#include "daemon/supervisor/commands/caller.h"
 #include "proto/endpoint.h"
 
 #include <sys/stat.h>
-#include <uv.h>
-
-struct supervisor;
 
 struct listener {
-    struct supervisor *supervisor;
+    struct command_context *context;
+    struct lifecycle *lifecycle;
     struct sockaddr_un address;
-    bool open;
+    bool is_open;
     int fd;
-    struct stat file; /* so that only our own socket is removed */
+    struct stat file; /* It identifies the socket's file, so that no other file is removed. */
     uv_poll_t poll;
     uv_timer_t pause;
 };
 
-/* Settles the path and checks that it is free, before the slow start of the device. */
-enum status listener_prepare(struct listener *listener, struct supervisor *supervisor,
-                             struct error *error);
+void listener_init(struct listener *listener, struct command_context *context,
+                   struct lifecycle *lifecycle);
 
-/* Unless it was inherited, the socket appears only now, so its presence means that the daemon can
- * run jobs. */
+/* Chooses the path, and checks that it is free. Call this before the device starts, which is slow,
+ * so that a bad path fails at once. */
+enum status listener_prepare(struct listener *listener, struct error *error);
+
+/* Starts to accept clients. A socket that is not inherited appears only now, so its presence shows
+ * that the daemon can run jobs. */
 enum status listener_open(struct listener *listener, struct error *error);
 
 void listener_close(struct listener *listener);

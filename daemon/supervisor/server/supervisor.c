@@ -2,6 +2,7 @@
 
 #include "daemon/log.h"
 #include "daemon/supervisor/server/connection.h"
+#include "daemon/supervisor/session/uv_status.h"
 #include "proto/util/clock.h"
 
 #include <assert.h>
@@ -15,38 +16,25 @@
 
 #define PARENT_CHECK_MS 250U
 
-enum status status_from_uv(int result, const char *what, struct error *error)
+static void on_stop(struct lifecycle *lifecycle, const char *cause)
 {
-    if (result >= 0)
-        return STATUS_OK;
-    errno = -result;
-    return failure_errno(error, "cannot %s", what);
-}
+    struct supervisor *supervisor = container_of(lifecycle, struct supervisor, lifecycle);
 
-void supervisor_stop(struct supervisor *supervisor, const char *cause)
-{
-    if (supervisor->stopping)
-        return;
-    supervisor->stopping = true;
-    if (cause) {
-        log_error("%s", cause);
-        supervisor->exit_code = EXIT_FAILURE;
-    }
     service_stop(&supervisor->service, cause);
     listener_close(&supervisor->listener);
-    list_for_each (node, &supervisor->connections)
-        connection_close(container_of(node, struct connection, link));
+    list_for_each (node, &supervisor->context.callers)
+        connection_close(connection_at(node));
     worker_manager_stop(&supervisor->manager);
 }
 
-void supervisor_begin_serving(struct supervisor *supervisor)
+static void on_first_worker_ready(struct worker_manager *manager)
 {
-    const struct worker_manager *manager = &supervisor->manager;
+    struct supervisor *supervisor = container_of(manager, struct supervisor, manager);
     const char *path = supervisor->listener.address.sun_path;
     struct error error;
 
-    if (listener_open(&supervisor->listener, &error) || service_begin(supervisor, &error))
-        supervisor_stop(supervisor, error.message);
+    if (listener_open(&supervisor->listener, &error) || service_begin(&supervisor->service, &error))
+        lifecycle_stop(&supervisor->lifecycle, error.message);
     else if (manager->device.backend == BACKEND_CUDA)
         log_info("running on GPU %" PRIu64 ", %s, with %" PRIu64 " MiB for jobs; listening on %s",
                  supervisor->settings.device, manager->device.name,
@@ -69,27 +57,37 @@ static void reload(struct supervisor *supervisor)
     log_info("the settings are reloaded");
 }
 
+static void begin_drain(struct supervisor *supervisor)
+{
+    if (supervisor->lifecycle.draining || supervisor->lifecycle.stopping)
+        return;
+    listener_close(&supervisor->listener);
+    service_stop(&supervisor->service, "Finishing the jobs that are in");
+    drain_begin(&supervisor->drain, &supervisor->context, &supervisor->lifecycle);
+}
+
 static void on_signal(uv_signal_t *handle, int number)
 {
-    struct supervisor *supervisor = handle->loop->data;
+    struct supervisor *supervisor = handle->data;
 
     if (number == SIGHUP)
         reload(supervisor);
     else if (number == SIGTERM)
-        drain_begin(supervisor);
+        begin_drain(supervisor);
     else
-        supervisor_stop(supervisor, NULL);
+        lifecycle_stop(&supervisor->lifecycle, NULL);
 }
 
 static void check_parent(uv_timer_t *timer)
 {
-    struct supervisor *supervisor = timer->loop->data;
+    struct supervisor *supervisor = container_of(timer, struct supervisor, parent_timer);
 
     if (getppid() != supervisor->parent)
-        supervisor_stop(supervisor, NULL);
+        lifecycle_stop(&supervisor->lifecycle, NULL);
 }
 
-/* PR_SET_PDEATHSIG would fire when the parent's one thread ended, while the process lived on. */
+/* A timer watches the parent. PR_SET_PDEATHSIG would not do, because it fires when the thread that
+ * started the daemon ends, even if the rest of the parent lives on. */
 static enum status watch_parent(struct supervisor *supervisor, struct error *error)
 {
     uv_timer_t *timer = &supervisor->parent_timer;
@@ -106,7 +104,8 @@ static enum status prepare_process(struct error *error)
 {
     struct rlimit files;
 
-    /* A closed standard stream would be taken by the next socket, and logged to. */
+    /* If a standard stream were closed, the next socket would get its number and receive the log.
+     */
     for (int fd = 0; fd <= 2; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
             return failure_errno(error, "cannot open /dev/null");
@@ -121,23 +120,58 @@ static enum status prepare_process(struct error *error)
 static enum status start(struct supervisor *supervisor, struct error *error)
 {
     static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
+    uint64_t *serial = &supervisor->sessions.totals.handle_serial;
 
-    /* So that a handle from an earlier daemon means nothing to this one. */
-    if (getrandom(&supervisor->serial, sizeof supervisor->serial, 0) < 0)
+    /* Handles start from a random number, so that one from an earlier daemon means nothing here. */
+    if (getrandom(serial, sizeof *serial, 0) < 0)
         return failure_errno(error, "cannot get random bytes");
     for (size_t i = 0; i < sizeof numbers / sizeof numbers[0]; i++) {
         uv_signal_t *handle = &supervisor->signals[i];
 
+        handle->data = supervisor;
         if (status_from_uv(uv_signal_init(&supervisor->loop, handle), "handle signals", error) ||
             status_from_uv(uv_signal_start(handle, on_signal, numbers[i]), "handle signals", error))
             return error_status(error);
-        /* They stay until the end, so that a second signal does not cut the shutdown short. */
+        /* The handlers stay until the end, so that a second signal does not cut the shutdown short.
+         * They must therefore not keep the loop running. */
         uv_unref((uv_handle_t *)handle);
     }
     if ((supervisor->options->stops_with_parent && watch_parent(supervisor, error)) ||
-        listener_prepare(&supervisor->listener, supervisor, error))
+        listener_prepare(&supervisor->listener, error))
         return error_status(error);
-    return worker_manager_start(&supervisor->manager, supervisor, error);
+    return worker_manager_start(&supervisor->manager, on_first_worker_ready, error);
+}
+
+static void on_sender(void *link)
+{
+    worker_link_flush(link);
+}
+
+enum status supervisor_init(struct supervisor *supervisor, const struct options *options,
+                            const struct settings *settings, struct error *error)
+{
+    struct command_context *context = &supervisor->context;
+    struct lifecycle *lifecycle = &supervisor->lifecycle;
+
+    *supervisor = (struct supervisor){
+        .options = options, .settings = *settings, .lifecycle.on_stop = on_stop};
+    sessions_init(&supervisor->sessions, on_sender, &supervisor->manager.link);
+    kernel_cache_init(&supervisor->kernel_cache, &supervisor->loop, &supervisor->settings);
+    worker_manager_init(&supervisor->manager, &supervisor->loop, &supervisor->settings, lifecycle,
+                        &supervisor->sessions, &supervisor->kernel_cache);
+    *context = (struct command_context){.loop = &supervisor->loop,
+                                        .settings = &supervisor->settings,
+                                        .lifecycle = lifecycle,
+                                        .manager = &supervisor->manager,
+                                        .sessions = &supervisor->sessions,
+                                        .kernel_cache = &supervisor->kernel_cache,
+                                        .socket_path = supervisor->listener.address.sun_path,
+                                        .started_ns = clock_now_ns()};
+    list_init(&context->users);
+    list_init(&context->callers);
+    listener_init(&supervisor->listener, context, lifecycle);
+    service_init(&supervisor->service, context, lifecycle);
+    return status_from_uv(uv_loop_init(&supervisor->loop), "make the event loop", error);
 }
 
 static void close_handle(uv_handle_t *handle, void *unused)
@@ -147,41 +181,16 @@ static void close_handle(uv_handle_t *handle, void *unused)
         uv_close(handle, NULL);
 }
 
-enum status supervisor_init(struct supervisor *supervisor, const struct options *options,
-                            const struct settings *settings, struct error *error)
+static void destroy(struct supervisor *supervisor)
 {
-    *supervisor = (struct supervisor){.options = options,
-                                      .settings = *settings,
-                                      .service.trial_fd = -1,
-                                      .listener.fd = -1,
-                                      .link.channel = -1,
-                                      .kernel_cache.supervisor = supervisor,
-                                      .started_ns = clock_now_ns()};
-    list_init(&supervisor->connections);
-    list_init(&supervisor->users);
-    list_init(&supervisor->link.senders);
-    list_init(&supervisor->kernel_cache.entries);
-    if (status_from_uv(uv_loop_init(&supervisor->loop), "make the event loop", error))
-        return error_status(error);
-    supervisor->loop.data = supervisor;
-    return STATUS_OK;
-}
-
-void supervisor_destroy(struct supervisor *supervisor)
-{
-    struct handle_table *sessions = &supervisor->sessions;
-
     uv_walk(&supervisor->loop, close_handle, NULL);
     uv_run(&supervisor->loop, UV_RUN_DEFAULT);
     if (uv_loop_close(&supervisor->loop) < 0)
         assert(0 && "every handle was closed");
-    for (uint32_t i = 0; i < sessions->capacity; i++)
-        if (sessions->entries[i].object)
-            session_destroy(sessions->entries[i].object);
-    handle_table_clear(sessions);
+    sessions_destroy(&supervisor->sessions);
     kernel_cache_destroy(&supervisor->kernel_cache);
     worker_manager_destroy(&supervisor->manager);
-    assert(list_is_empty(&supervisor->users));
+    assert(list_is_empty(&supervisor->context.users));
 }
 
 int supervisor_main(const struct options *options, const struct settings *settings)
@@ -194,8 +203,8 @@ int supervisor_main(const struct options *options, const struct settings *settin
         return EXIT_FAILURE;
     }
     if (start(&supervisor, &error))
-        supervisor_stop(&supervisor, error.message);
+        lifecycle_stop(&supervisor.lifecycle, error.message);
     uv_run(&supervisor.loop, UV_RUN_DEFAULT);
-    supervisor_destroy(&supervisor);
-    return supervisor.exit_code;
+    destroy(&supervisor);
+    return supervisor.lifecycle.exit_code;
 }

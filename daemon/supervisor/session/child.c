@@ -1,7 +1,8 @@
 #include "daemon/supervisor/session/child.h"
 
 #include "daemon/log.h"
-#include "daemon/supervisor/server/supervisor.h"
+#include "daemon/supervisor/session/uv_status.h"
+#include "proto/util/list.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,65 +1,81 @@
-/* Users' kernels, by content: compiles each once, in a process of its own, and keeps it. */
+/* The cache of users' compiled kernels. Its key is the whole compile request, so equal code is
+ * compiled once for all clients. Each compilation runs in a process of its own. The cache also
+ * counts each kernel's faults, and quarantines a kernel that has too many. */
 #ifndef DAEMON_SUPERVISOR_SESSION_KERNEL_CACHE_H
 #define DAEMON_SUPERVISOR_SESSION_KERNEL_CACHE_H
 
+#include "daemon/config/settings.h"
 #include "daemon/ipc/compile_request.h"
 #include "daemon/supervisor/session/child.h"
 #include "proto/util/list.h"
 
-struct supervisor;
-
 struct kernel_cache {
-    struct supervisor *supervisor;
-    struct list entries; /* least recently used first */
-    uint64_t serial;
-    unsigned compiling;
-    uint64_t compilations;
+    uv_loop_t *loop;
+    const struct settings *settings;
+    struct list entries; /* The least recently used entry is first. */
+    uint64_t last_id;
+    unsigned compiling;    /* This many compilers are running. */
+    uint64_t compilations; /* This many have ever been started. */
 };
 
 struct cached_kernel {
-    struct kernel_cache *kernel_cache;
+    struct kernel_cache *cache;
     struct list link;
     uint64_t id;
-    uint32_t users;      /* connections' kernels */
-    struct list waiters; /* for the compiler */
-    struct child *compiler;
-    int request_fd; /* until it is compiled */
-    void *request_bytes;
+    uint32_t references; /* Each session's resource for this kernel holds one. */
+    /* The compiler's input. The descriptor is closed when the compiler ends. */
+    int request_fd;
+    void *request;
     uint64_t request_size;
+    unsigned architecture;
+    /* The compilation, while it is queued or running. */
+    struct child *compiler;
+    struct list waiters;
+    /* The compiler's output. The descriptor is -1 until the compiler starts, and `answer` is NULL
+     * until it has ended. */
     int answer_fd;
-    struct compiled *answer; /* NULL until it is compiled */
+    struct compiled *answer;
     uint64_t answer_size;
+    /* The quarantine. */
     unsigned faults;
     uint64_t last_fault_ns;
     uint64_t quarantined_until_ns;
 };
 
+/* One caller's wait for a compilation. */
 struct kernel_waiter {
-    struct list link; /* initialised by its owner */
+    struct list link; /* The waiter's owner initialises it. */
     struct cached_kernel *entry;
-    /* `entry` is NULL if the answer is a failure. The answer lasts only for the call. */
+    /* `entry` is NULL if the compilation failed. `answer` is valid only during the call. */
     void (*done)(struct kernel_waiter *waiter, struct cached_kernel *entry,
                  const struct compiled *answer);
 };
 
-/* Takes the recipe's memfd. If this succeeds, `done` is called, perhaps at once. */
-enum status kernel_cache_request(struct kernel_cache *kernel_cache, int request_fd, uint64_t size,
-                                 struct kernel_waiter *waiter, struct error *error);
+void kernel_cache_init(struct kernel_cache *cache, uv_loop_t *loop,
+                       const struct settings *settings);
 
-/* Ends a wait, if there is one. A compilation that nobody waits for is stopped. */
+/* Call this only when no kernel has a reference or a waiter. */
+void kernel_cache_destroy(struct kernel_cache *cache);
+
+/* Finds the kernel for a compile request, or compiles it for the GPU's `architecture`. It takes
+ * `request_fd`. If it succeeds, the waiter's `done` is called, either later or before it returns.
+ */
+enum status kernel_cache_request(struct kernel_cache *cache, int request_fd, uint64_t size,
+                                 unsigned architecture, struct kernel_waiter *waiter,
+                                 struct error *error);
+
+/* Ends the wait, if there is one. A compilation that has no waiter left is stopped. */
 void kernel_cache_cancel(struct kernel_waiter *waiter);
 
-/* For one who has added to `users`. */
+/* These add and drop a reference. A kernel that has none may be evicted. */
+void kernel_cache_hold(struct cached_kernel *entry);
 void kernel_cache_release(struct cached_kernel *entry);
 
-/* NULL if there is none. */
-struct cached_kernel *kernel_cache_find(const struct kernel_cache *kernel_cache, uint64_t id);
+/* Returns NULL if no kernel has this id. */
+struct cached_kernel *kernel_cache_find(const struct kernel_cache *cache, uint64_t id);
 
-/* Counts a lost worker against each kernel, and quarantines one that has cost too many. */
-void kernel_cache_count_fault(struct kernel_cache *kernel_cache,
-                              const uint64_t ids[PIPELINE_KERNELS_MAX], uint64_t now_ns);
-
-/* When nothing uses or waits for any. */
-void kernel_cache_destroy(struct kernel_cache *kernel_cache);
+/* Counts a lost worker against each of the kernels, and quarantines any that has cost too many. */
+void kernel_cache_count_fault(struct kernel_cache *cache, const uint64_t ids[PIPELINE_KERNELS_MAX],
+                              uint64_t now_ns);
 
 #endif

@@ -1,62 +1,70 @@
-/* What a session owns: regions, kernels, pipelines, and buffers with the slabs that they are cut
- * from. Each holds the charges that paid for it, and its destructor refunds them. */
+/* A resource is something that a job can name by a handle: a region, a kernel, a pipeline or a
+ * buffer. Making one charges the user's quotas, and destroying it refunds them. This module only
+ * keeps the records. session.h has the calls that also tell the worker. */
 #ifndef DAEMON_SUPERVISOR_SESSION_RESOURCES_H
 #define DAEMON_SUPERVISOR_SESSION_RESOURCES_H
 
-#include "daemon/supervisor/session/session.h"
+#include "daemon/ipc/journal.h"
+#include "daemon/supervisor/session/kernel_cache.h"
+#include "daemon/supervisor/session/pipeline_state.h"
 
-/* Buffers are cut one after another and a gap is never used again, so each starts as zeros. */
-struct slab {
-    uint64_t handle;
-    uint64_t size;
-    uint64_t cut_bytes;
-    uint32_t buffer_count;
-    enum residency residency;
-    int fd;
+extern const struct resource_kind_info {
+    const char *name;
+    enum message_type add;    /* This message gives such a resource to the worker. */
+    enum message_type remove; /* This message takes it away. */
+} resource_kinds[RESOURCE_KINDS];
+
+struct resource;
+
+/* The resources of one session. */
+struct resource_set {
+    struct user *user;
+    struct totals *totals;
+    struct handle_table tables[RESOURCE_KINDS];
+    uint64_t bytes[RESOURCE_KINDS];
+    struct slabs slabs;
+    uint64_t kernels_loaded;
 };
 
-/* Each gives the new asset's handle. `fd` is always taken. */
-enum status resource_create_region(struct session *session, int fd, uint64_t *handle,
+void resource_set_init(struct resource_set *set, struct user *user, struct totals *totals);
+
+/* Destroys every resource in the set. */
+void resource_set_destroy(struct resource_set *set);
+
+/* Frees each slab of a pipeline's state that holds no committed frame. A worker that dies can leave
+ * such slabs behind. */
+void resource_set_drop_uncommitted_states(struct resource_set *set, const struct journal *journal);
+
+/* Each of these four stores the new resource's handle. The first takes `fd`, even if it fails. */
+enum status resource_create_region(struct resource_set *set, int fd, uint64_t *handle,
                                    struct error *error);
-enum status resource_create_kernel(struct session *session, struct cached_kernel *kernel,
+enum status resource_create_kernel(struct resource_set *set, struct cached_kernel *cached,
                                    uint64_t *handle, struct error *error);
-/* A kernel step takes the last kernel of its name that was loaded. */
-enum status resource_create_pipeline(struct session *session, const char *text, uint64_t *handle,
+enum status resource_create_pipeline(struct resource_set *set, const char *text, uint64_t *handle,
                                      struct error *error);
-enum status resource_create_buffer(struct session *session, uint64_t size, uint64_t *handle,
+enum status resource_create_buffer(struct resource_set *set, uint64_t size, uint64_t *handle,
                                    struct error *error);
 
-/* Refuses a kernel that an open pipeline has. */
-enum status resource_check_unused(const struct session *session, uint64_t kernel,
-                                  struct error *error);
+/* Fails if the set has no such resource, or if it is a kernel that an open pipeline uses. */
+enum status resource_check_removable(const struct resource_set *set, enum resource_kind kind,
+                                     uint64_t handle, struct error *error);
 
-/* Does nothing if there is no such asset. */
-void resource_destroy(struct session *session, enum resource_kind kind, uint64_t handle);
+/* It does nothing if the set has no such resource. */
+void resource_destroy(struct resource_set *set, enum resource_kind kind, uint64_t handle);
 
-/* Fills in the message that gives the asset to a worker. */
-/* The message has its type and handle already. */
+/* Returns NULL if the set has no such resource. */
+static inline struct resource *resource_find(const struct resource_set *set,
+                                             enum resource_kind kind, uint64_t handle)
+{
+    return handle_find(&set->tables[kind], handle);
+}
+
+/* These two return NULL if the set has no such buffer or pipeline. */
+const struct slab *resource_find_slab(const struct resource_set *set, uint64_t buffer);
+struct pipeline_state *resource_find_state(const struct resource_set *set, uint64_t pipeline);
+
+/* Fills in the message that gives the resource to a worker. The resource still owns `fds`. */
 void resource_describe(const struct resource *resource, struct message *message,
                        struct wire_fds *fds);
-
-/* NULL unless the handle is one of the session's buffers. */
-const struct slab *resource_find_slab(const struct session *session, uint64_t buffer);
-
-bool resource_is_lost(const struct session *session, uint64_t buffer);
-
-/* The worker decides the size of a pipeline's state, since that depends on the frames. A frame
- * that needs a larger slab gets a second one, and the worker drops one of the two when the frame's
- * job ends. The two are told apart by their sizes.
- *
- * This records that the worker has made, moved or dropped such a slab. It takes `fd`. */
-enum status resource_move_state(struct session *session, const struct slab_info *moved, int fd,
-                                struct error *error);
-
-bool resource_has_state(const struct session *session, uint64_t pipeline);
-
-/* After a worker's death, frees each state slab that no committed frame is in. */
-void resources_drop_uncommitted_states(struct session *session);
-
-/* Takes the descriptor, and closes the one that the slab had. */
-void slab_move(struct supervisor *supervisor, struct slab *slab, enum residency residency, int fd);
 
 #endif

@@ -1,33 +1,19 @@
 #include "daemon/supervisor/session/session.h"
 
 #include "daemon/log.h"
-#include "daemon/supervisor/session/resources.h"
 #include "proto/ring.h"
 #include "proto/util/shm.h"
 
-#include <inttypes.h>
+#include <assert.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 
-const struct resource_kind_info resource_kinds[RESOURCE_KINDS] = {
-    [RESOURCE_REGION] = {"region", MESSAGE_MAP, MESSAGE_UNMAP},
-    [RESOURCE_KERNEL] = {"kernel", MESSAGE_LOAD, MESSAGE_UNLOAD},
-    [RESOURCE_PIPELINE] = {"pipeline", MESSAGE_OPEN, MESSAGE_CLOSE},
-    [RESOURCE_BUFFER] = {"buffer", MESSAGE_ALLOCATE, MESSAGE_FREE},
-};
-
-void session_destroy(struct session *session)
+static void destroy(struct session *session)
 {
-    for (int kind = RESOURCE_KINDS; kind--;) {
-        struct handle_table *resources = &session->resources[kind];
-
-        for (uint32_t i = 0; i < resources->capacity; i++)
-            resource_destroy(session, (enum resource_kind)kind, resources->entries[i].handle);
-        handle_table_clear(resources);
-    }
-    handle_table_clear(&session->slabs);
+    resource_set_destroy(&session->resources);
     user_put(session->user);
-    list_remove(&session->sending);
-    handle_remove(&session->supervisor->sessions, session->id);
+    list_remove(&session->sender_link);
+    handle_remove(&session->sessions->table, session->id);
     fd_close(&session->doorbell);
     shm_unmap(session->journal, sizeof *session->journal);
     ring_unmap(&session->ring);
@@ -36,27 +22,50 @@ void session_destroy(struct session *session)
     free(session);
 }
 
-enum status session_create(struct supervisor *supervisor, struct session_owner *owner,
+void sessions_init(struct sessions *sessions, void (*on_sender)(void *context), void *context)
+{
+    *sessions = (struct sessions){.on_sender = on_sender, .context = context};
+    list_init(&sessions->senders);
+}
+
+void sessions_destroy(struct sessions *sessions)
+{
+    for (uint32_t i = 0; i < sessions->table.capacity; i++)
+        if (sessions->table.entries[i].object)
+            destroy(sessions->table.entries[i].object);
+    handle_table_clear(&sessions->table);
+}
+
+static void join_senders(struct session *session)
+{
+    struct sessions *sessions = session->sessions;
+
+    list_append(&sessions->senders, &session->sender_link);
+    sessions->on_sender(sessions->context);
+}
+
+enum status session_create(struct sessions *sessions, struct session_owner *owner,
                            struct user *user, uint32_t slots, struct session **created,
                            int *doorbell, struct error *error)
 {
     void *journal = NULL;
     int ends[2];
 
-    if (supervisor->sessions.count == HANDLE_INDEXES)
+    if (sessions->table.count == HANDLE_INDEXES)
         return failure(error, STATUS_LIMIT, "the daemon has %u rings already", HANDLE_INDEXES);
     struct session *session = calloc(1, sizeof *session);
     if (!session)
         return failure_memory(error);
-    *session = (struct session){.supervisor = supervisor,
+    *session = (struct session){.sessions = sessions,
                                 .owner = owner,
                                 .user = user,
                                 .slots = slots,
                                 .ring_fd = -1,
                                 .journal_fd = -1,
                                 .doorbell = -1};
-    user->holders++;
-    list_init(&session->sending);
+    user->references++;
+    list_init(&session->sender_link);
+    resource_set_init(&session->resources, user, &sessions->totals);
 
     enum status status = ring_create(slots, &session->ring_fd, error);
     if (!status)
@@ -66,189 +75,97 @@ enum status session_create(struct supervisor *supervisor, struct session_owner *
         status = error_status(error);
     session->journal = journal;
     if (!status)
-        status =
-            handle_add(&supervisor->sessions, &supervisor->serial, session, &session->id, error);
+        status = handle_add(&sessions->table, &sessions->totals.handle_serial, session,
+                            &session->id, error);
     if (!status && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         status = failure_errno(error, "cannot make a doorbell");
     if (status) {
-        session_destroy(session);
+        destroy(session);
         return status;
     }
     session->doorbell = ends[0];
     *doorbell = ends[1];
     *created = session;
-    worker_link_send(&supervisor->link, session);
+    join_senders(session);
     return STATUS_OK;
 }
 
-static void begin_change(struct session *session, enum message_type type, uint64_t handle)
+static void begin_change(struct session *session, struct change change)
 {
     assert(session->change.type == MESSAGE_NONE);
-    session->change.type = type;
-    session->change.handle = handle;
-    session->change.sent = false;
-    session->change.blame = 0;
-    worker_link_send(&session->supervisor->link, session);
+    session->change = change;
+    join_senders(session);
 }
 
+/* If a change is unfinished, session_finish_change begins the detach after it. */
 void session_close(struct session *session)
 {
     session->owner = NULL;
     if (session->change.type == MESSAGE_NONE)
-        begin_change(session, MESSAGE_DETACH, 0);
-}
-
-/* Passes on the failure to make an asset, or sends it to the worker. */
-static enum status add(struct session *session, enum resource_kind kind, enum status made,
-                       const uint64_t *handle)
-{
-    if (!made)
-        begin_change(session, resource_kinds[kind].add, *handle);
-    return made;
+        begin_change(session, (struct change){.type = MESSAGE_DETACH});
 }
 
 enum status session_add_region(struct session *session, int fd, struct error *error)
 {
-    uint64_t handle = 0;
+    struct change change = {.type = MESSAGE_MAP};
+    const enum status status =
+        resource_create_region(&session->resources, fd, &change.handle, error);
 
-    return add(session, RESOURCE_REGION, resource_create_region(session, fd, &handle, error),
-               &handle);
+    if (!status)
+        begin_change(session, change);
+    return status;
 }
 
 enum status session_add_kernel(struct session *session, struct cached_kernel *kernel,
                                struct error *error)
 {
-    uint64_t handle = 0;
+    struct change change = {.type = MESSAGE_LOAD};
+    const enum status status =
+        resource_create_kernel(&session->resources, kernel, &change.handle, error);
 
-    return add(session, RESOURCE_KERNEL, resource_create_kernel(session, kernel, &handle, error),
-               &handle);
+    if (!status)
+        begin_change(session, change);
+    return status;
 }
 
 enum status session_add_pipeline(struct session *session, const char *text, struct error *error)
 {
-    uint64_t handle = 0;
+    struct change change = {.type = MESSAGE_OPEN};
+    const enum status status =
+        resource_create_pipeline(&session->resources, text, &change.handle, error);
 
-    return add(session, RESOURCE_PIPELINE, resource_create_pipeline(session, text, &handle, error),
-               &handle);
+    if (!status)
+        begin_change(session, change);
+    return status;
 }
 
 enum status session_add_buffer(struct session *session, uint64_t size, struct error *error)
 {
-    uint64_t handle = 0;
+    struct change change = {.type = MESSAGE_ALLOCATE};
+    const enum status status =
+        resource_create_buffer(&session->resources, size, &change.handle, error);
 
-    return add(session, RESOURCE_BUFFER, resource_create_buffer(session, size, &handle, error),
-               &handle);
-}
-
-void session_ask(struct session *session, uint64_t pipeline, const struct shape *shape)
-{
-    session->asked = *shape;
-    begin_change(session, MESSAGE_MEASURE, pipeline);
+    if (!status)
+        begin_change(session, change);
+    return status;
 }
 
 enum status session_remove(struct session *session, enum resource_kind kind, uint64_t handle,
                            struct error *error)
 {
-    if (!handle_find(&session->resources[kind], handle))
-        return failure(error, STATUS_BAD_HANDLE, "%s %" PRIu64 " is freed or not this connection's",
-                       resource_kinds[kind].name, handle);
-    if (kind == RESOURCE_KERNEL && resource_check_unused(session, handle, error))
+    if (resource_check_removable(&session->resources, kind, handle, error))
         return error_status(error);
-    begin_change(session, resource_kinds[kind].remove, handle);
+    begin_change(session, (struct change){.type = resource_kinds[kind].remove, .handle = handle});
     return STATUS_OK;
 }
 
-/* Moves sync_index to the next asset that the worker lacks, and describes it. */
-static bool next_resource(struct session *session, struct message *message, struct wire_fds *fds)
+void session_measure(struct session *session, uint64_t pipeline, const struct shape *item)
 {
-    for (; session->sync_index < RESOURCE_KINDS * HANDLES_MAX; session->sync_index++) {
-        const uint32_t kind = session->sync_index / HANDLES_MAX;
-        const uint32_t index = session->sync_index % HANDLES_MAX;
-        const struct handle_table *resources = &session->resources[kind];
-
-        if (index >= resources->capacity) {
-            session->sync_index += HANDLES_MAX - index - 1;
-            continue;
-        }
-        /* What is being added comes last, as the change. What is being removed is sent, since
-         * jobs submitted before may name it. */
-        const struct handle_entry *entry = &resources->entries[index];
-        if (entry->object && (session->change.type != resource_kinds[kind].add ||
-                              entry->handle != session->change.handle)) {
-            message->type = resource_kinds[kind].add;
-            message->handle = entry->handle;
-            resource_describe(entry->object, message, fds);
-            return true;
-        }
-    }
-    return false;
+    begin_change(session,
+                 (struct change){.type = MESSAGE_MEASURE, .handle = pipeline, .item = *item});
 }
 
-bool session_next_message(struct session *session, struct message *message, struct wire_fds *fds)
-{
-    *message = (struct message){.session = session->id};
-    *fds = (struct wire_fds){0};
-    if (session->sync == SYNC_ATTACH) {
-        message->type = MESSAGE_ATTACH;
-        message->attach.slots = session->slots;
-        message->attach.uid = session->user->uid;
-        *fds =
-            (struct wire_fds){{session->ring_fd, session->journal_fd, session->doorbell}, 3, false};
-        return true;
-    }
-    if (session->sync == SYNC_RESOURCES && next_resource(session, message, fds))
-        return true;
-    if (session->sync != SYNC_DONE) {
-        session->sync = SYNC_RESUME;
-        message->type = MESSAGE_RESUME;
-        return true;
-    }
-    if (session->change.type == MESSAGE_NONE || session->change.sent)
-        return false;
-    message->type = session->change.type;
-    message->handle = session->change.handle;
-    message->wants_reply = true;
-    if (message->type == MESSAGE_MEASURE)
-        message->item = session->asked;
-    for (int kind = 0; kind < RESOURCE_KINDS; kind++)
-        if (message->type == resource_kinds[kind].add)
-            resource_describe(handle_find(&session->resources[kind], message->handle), message,
-                              fds);
-    return true;
-}
-
-void session_message_sent(struct session *session)
-{
-    if (session->sync == SYNC_RESOURCES)
-        session->sync_index++;
-    else if (session->sync == SYNC_DONE)
-        session->change.sent = true;
-    else
-        session->sync = session->sync == SYNC_ATTACH ? SYNC_RESOURCES : SYNC_DONE;
-}
-
-void session_on_reply(struct session *session, const struct capacity *capacity,
-                      const struct error *error)
-{
-    const enum message_type type = session->change.type;
-    const uint64_t handle = session->change.handle;
-
-    if (type == MESSAGE_DETACH) {
-        session_destroy(session);
-        return;
-    }
-    for (int kind = 0; kind < RESOURCE_KINDS; kind++)
-        if (type == resource_kinds[kind].remove || (type == resource_kinds[kind].add && error))
-            resource_destroy(session, (enum resource_kind)kind, handle);
-    session->change.type = MESSAGE_NONE;
-    session->capacity = *capacity;
-    if (session->owner)
-        session->owner->changed(session->owner, handle, error);
-    else
-        begin_change(session, MESSAGE_DETACH, 0);
-}
-
-void session_on_broken(struct session *session, const struct error *error)
+void session_report_broken(struct session *session, const struct error *error)
 {
     if (session->owner) {
         log_line("closing a connection: %s", error->message);
@@ -256,37 +173,60 @@ void session_on_broken(struct session *session, const struct error *error)
     }
 }
 
-bool session_start_over(struct session *session, unsigned blame)
+void session_finish_change(struct session *session, const struct capacity *capacity,
+                           const struct error *error)
 {
-    /* Pinning can take the last of the memory, and the driver trusts a cubin. */
-    const enum message_type type = session->change.type;
-    const bool risky = session->change.sent && (type == MESSAGE_MAP || type == MESSAGE_LOAD);
-    struct error error;
+    /* The owner gets a copy, because it may begin the next change from inside `changed`. */
+    struct change change = session->change;
 
-    if (!session->owner) {
-        session_destroy(session);
-        return risky;
+    if (change.type == MESSAGE_DETACH) {
+        destroy(session);
+        return;
     }
-    resources_drop_uncommitted_states(session);
-    session->sync = SYNC_ATTACH;
-    session->sync_index = 0;
-    session->change.blame += risky ? blame : 0;
-    session->change.sent = false;
-    worker_link_send(&session->supervisor->link, session);
-    if (risky && session->change.blame >= CHANGE_BLAME_MAX) {
-        (void)failure(&error, STATUS_FAULT, "the worker died again and again while %s",
-                      type == MESSAGE_MAP ? "pinning the region" : "loading the kernel");
-        session_on_reply(session, &session->capacity, &error);
-    }
-    return risky;
+    for (int kind = 0; kind < RESOURCE_KINDS; kind++)
+        if (change.type == resource_kinds[kind].remove ||
+            (change.type == resource_kinds[kind].add && error))
+            resource_destroy(&session->resources, (enum resource_kind)kind, change.handle);
+    session->change.type = MESSAGE_NONE;
+    if (capacity)
+        change.capacity = *capacity;
+    if (session->owner)
+        session->owner->changed(session->owner, &change, error);
+    else
+        begin_change(session, (struct change){.type = MESSAGE_DETACH});
 }
 
 void session_refuse_change(struct session *session, const struct error *error)
 {
-    bool gives_back = false;
+    bool is_removal = false;
 
     for (int kind = 0; kind < RESOURCE_KINDS; kind++)
-        gives_back |= session->change.type == resource_kinds[kind].remove;
+        is_removal |= session->change.type == resource_kinds[kind].remove;
     if (session->change.type != MESSAGE_NONE)
-        session_on_reply(session, &session->capacity, gives_back ? NULL : error);
+        session_finish_change(session, NULL, is_removal ? NULL : error);
+}
+
+bool session_reset(struct session *session, unsigned blame)
+{
+    struct change *change = &session->change;
+    /* Pinning a region can use up the host's memory, and the driver does not check a cubin. */
+    const bool is_risky =
+        change->sent && (change->type == MESSAGE_MAP || change->type == MESSAGE_LOAD);
+    struct error error;
+
+    if (!session->owner) {
+        destroy(session);
+        return is_risky;
+    }
+    resource_set_drop_uncommitted_states(&session->resources, session->journal);
+    session->sync = (struct sync){.phase = SYNC_ATTACH};
+    change->blame += is_risky ? blame : 0;
+    change->sent = false;
+    join_senders(session);
+    if (is_risky && change->blame >= CHANGE_BLAME_MAX) {
+        (void)failure(&error, STATUS_FAULT, "the worker died again and again while %s",
+                      change->type == MESSAGE_MAP ? "pinning the region" : "loading the kernel");
+        session_finish_change(session, NULL, &error);
+    }
+    return is_risky;
 }

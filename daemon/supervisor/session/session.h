@@ -1,101 +1,123 @@
-/* A session: a ring, with the regions, kernels, pipelines and buffers that its jobs may name.
+/* A session is a ring of jobs, with its journal and the resources that its jobs may name.
  *
- * The session is the truth, and the worker's copy is built from it. Messages are not queued but
- * read off the session when the channel has room, so the same code builds the first worker and
- * every later one, and giving things back never needs memory.
+ * The supervisor's session is the original, and the worker has a copy that messages build. Those
+ * messages are not queued. session_messages.h makes each one from the session when the channel has
+ * room for it. So the same code builds the first worker and every later one, and freeing something
+ * never needs memory.
  */
 #ifndef DAEMON_SUPERVISOR_SESSION_SESSION_H
 #define DAEMON_SUPERVISOR_SESSION_SESSION_H
 
-#include "daemon/ipc/journal.h"
-#include "daemon/supervisor/server/supervisor.h"
-#include "daemon/supervisor/session/users.h"
+#include "daemon/supervisor/session/resources.h"
 
-/* A change that has this much blame for workers' deaths fails. */
+/* A change fails once its blame has reached this. See session_reset. */
 #define CHANGE_BLAME_MAX 9U
 
-struct resource;
+/* All the sessions of the daemon. */
+struct sessions {
+    struct handle_table table;
+    struct totals totals;
+    struct list senders; /* These sessions may have a message for the worker. */
+    /* A session calls this when it has joined `senders`. It may send the session's messages, but it
+     * must not finish a change or destroy a session. */
+    void (*on_sender)(void *context);
+    void *context;
+};
 
-extern const struct resource_kind_info {
-    const char *name;
-    enum message_type add;
-    enum message_type remove;
-} resource_kinds[RESOURCE_KINDS];
+/* A change is a request that the worker must answer, such as to add or remove a resource. A session
+ * has at most one at a time. */
+struct change {
+    enum message_type type; /* It is MESSAGE_NONE if there is no change. */
+    uint64_t handle;
+    bool sent; /* The present worker has been sent it. */
+    unsigned blame;
+    struct shape item;        /* MESSAGE_MEASURE asks about items of this shape, */
+    struct capacity capacity; /* and this is the worker's answer. */
+};
 
-/* Called from the loop, never from within a session call. */
+/* The calls from a session to the code that made it. They come from the event loop, and never from
+ * inside one of the owner's own calls. */
 struct session_owner {
-    /* The one change that may be outstanding has been made, or has failed with `error`. */
-    void (*changed)(struct session_owner *owner, uint64_t handle, const struct error *error);
-    /* The owner must close the session. */
+    /* The change has been made, or it has failed if `error` is not NULL. */
+    void (*changed)(struct session_owner *owner, const struct change *change,
+                    const struct error *error);
+    /* The session cannot go on, and the owner must close it. */
     void (*broken)(struct session_owner *owner);
 };
 
-struct session {
-    struct supervisor *supervisor;
-    struct session_owner *owner; /* NULL once it is closed */
-    struct user *user;
-    uint64_t id;
-    uint32_t slots;
-    int ring_fd;
-    int journal_fd;
-    /* Mapped from the start, so that dealing with a worker's death needs no memory. */
-    struct ring ring;
-    struct journal *journal;
-    uint64_t kernels_loaded;
-    int doorbell; /* the worker's end */
-    struct handle_table resources[RESOURCE_KINDS];
-    uint64_t resource_bytes[RESOURCE_KINDS];
-    struct handle_table slabs;
-    struct slab *open_slab; /* the one that small buffers are being cut from */
-    struct shape asked;
-    struct capacity capacity; /* the answer */
-    /* How much of it the present worker has been sent. */
+/* How much of a session the present worker has been sent. */
+struct sync {
     enum {
         SYNC_ATTACH,
         SYNC_RESOURCES,
         SYNC_RESUME,
         SYNC_DONE
-    } sync;
-    uint32_t sync_index; /* through each kind's table in turn */
-    struct {
-        enum message_type type; /* MESSAGE_NONE if nothing is outstanding */
-        uint64_t handle;
-        bool sent;
-        unsigned blame;
-    } change;
-    struct list sending;
+    } phase;
+    uint32_t index; /* In SYNC_RESOURCES, it runs through each kind's table in turn. */
 };
 
-/* `doorbell` receives the client's end, which the caller owns. */
-enum status session_create(struct supervisor *supervisor, struct session_owner *owner,
+struct session {
+    struct sessions *sessions;
+    struct list sender_link;
+    struct session_owner *owner; /* It is NULL once the session is closed. */
+    struct user *user;
+    uint64_t id;
+    uint32_t slots;
+    int ring_fd;
+    int journal_fd;
+    int doorbell; /* This is the worker's end. */
+    /* These two are mapped from the start, so that recovery from a worker's death needs no memory.
+     */
+    struct ring ring;
+    struct journal *journal;
+    struct resource_set resources;
+    struct sync sync;
+    struct change change;
+};
+
+void sessions_init(struct sessions *sessions, void (*on_sender)(void *context), void *context);
+
+/* Destroys the sessions that are left when the daemon ends. */
+void sessions_destroy(struct sessions *sessions);
+
+/* The calls from here to session_measure are for the session's owner. */
+
+/* `doorbell` receives the client's end of the doorbell, which the caller must close. */
+enum status session_create(struct sessions *sessions, struct session_owner *owner,
                            struct user *user, uint32_t slots, struct session **created,
                            int *doorbell, struct error *error);
 
-/* Ends the owner's part. The session goes when the worker has let go of it. */
+/* The owner gets no more calls. The session is destroyed once the worker has stopped using it. */
 void session_close(struct session *session);
 
-/* Each of these, if it succeeds, ends in a call of the owner's `changed`. `fd` is always taken. */
+/* Each of these six begins a change. Unless it fails at once, the owner's `changed` is called
+ * later. The first takes `fd`, even if it fails. */
 enum status session_add_region(struct session *session, int fd, struct error *error);
 enum status session_add_kernel(struct session *session, struct cached_kernel *kernel,
                                struct error *error);
 enum status session_add_pipeline(struct session *session, const char *text, struct error *error);
 enum status session_add_buffer(struct session *session, uint64_t size, struct error *error);
-/* With a `pipeline` of 0, only has the worker look at the device's memory. */
-void session_ask(struct session *session, uint64_t pipeline, const struct shape *shape);
 enum status session_remove(struct session *session, enum resource_kind kind, uint64_t handle,
                            struct error *error);
+/* Asks how many such items fit in a batch. If `pipeline` is 0, the worker only updates its figures
+ * for the device's memory. */
+void session_measure(struct session *session, uint64_t pipeline, const struct shape *item);
 
-/* For the worker link. The descriptors stay the session's. */
-bool session_next_message(struct session *session, struct message *message, struct wire_fds *fds);
-void session_message_sent(struct session *session);
-void session_on_reply(struct session *session, const struct capacity *capacity,
-                      const struct error *error);
-void session_on_broken(struct session *session, const struct error *error);
-void session_destroy(struct session *session);
+/* The remaining calls report on the worker. All but the first may destroy the session. */
 
-/* These two may destroy the session. The first readies it for the next worker, and returns whether
- * the last died while making a change that can kill one. The second is for when there is none. */
-bool session_start_over(struct session *session, unsigned blame);
+/* Logs why the session cannot go on, and makes the owner close it. */
+void session_report_broken(struct session *session, const struct error *error);
+
+/* Ends the change, as a failure if `error` is not NULL. `capacity` may be NULL. */
+void session_finish_change(struct session *session, const struct capacity *capacity,
+                           const struct error *error);
+
+/* Ends the change, if there is one, while there is no worker. A removal succeeds, and any other
+ * change fails with `error`. */
 void session_refuse_change(struct session *session, const struct error *error);
+
+/* Prepares the session for the next worker, after one has died. It returns whether the dead worker
+ * was making a change that can kill a worker. In that case it adds `blame` to the change. */
+bool session_reset(struct session *session, unsigned blame);
 
 #endif

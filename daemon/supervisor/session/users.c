@@ -17,13 +17,13 @@ struct user *user_get(struct list *users, const struct settings *settings, uint3
         list_append(users, &user->link);
     }
     if (user)
-        user->holders++;
+        user->references++;
     return user;
 }
 
 void user_put(struct user *user)
 {
-    if (!user || --user->holders)
+    if (!user || --user->references)
         return;
     for (int quota = 0; quota < QUOTA_KINDS; quota++)
         assert(user->used[quota] == 0);

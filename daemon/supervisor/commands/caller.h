@@ -1,0 +1,68 @@
+/* What a command works with. A caller is a connected client, as the commands see it. The commands
+ * know nothing of its socket, and reach that only through the caller's transport. */
+#ifndef DAEMON_SUPERVISOR_COMMANDS_CALLER_H
+#define DAEMON_SUPERVISOR_COMMANDS_CALLER_H
+
+#include "daemon/supervisor/recovery/worker_manager.h"
+#include "proto/util/json.h"
+
+struct caller;
+struct inline_run;
+
+/* All callers share one of these. */
+struct command_context {
+    uv_loop_t *loop;
+    const struct settings *settings;
+    const struct lifecycle *lifecycle;
+    const struct worker_manager *manager;
+    struct sessions *sessions;
+    struct kernel_cache *kernel_cache;
+    const char *socket_path;
+    uint64_t started_ns;
+    struct list users;
+    struct list callers;
+    uint32_t caller_count;
+    uint64_t last_caller_id;
+};
+
+/* The server provides these calls. The first two may disconnect the caller, but its memory stays
+ * valid until the present callback of the event loop returns. */
+struct transport {
+    /* Sends a reply, and takes `line` and `fds`. It fails only if the line is so long that it
+     * counts against a quota, and that quota has no room for it. */
+    enum status (*send)(struct caller *caller, char *line, size_t length, struct wire_fds fds,
+                        struct error *error);
+    void (*disconnect)(struct caller *caller);
+    /* Reads the supplementary groups that the client had when it connected. If this succeeds,
+     * `groups` must be freed. */
+    enum status (*read_groups)(const struct caller *caller, gid_t **groups, size_t *count,
+                               struct error *error);
+};
+
+/* The reply to the present request, while it is being made. A caller has one request at a time. */
+struct reply {
+    bool is_pending;     /* A request has been read, and has not been answered yet. */
+    cJSON *id;           /* It is the request's "id", or NULL. */
+    cJSON *result;       /* A command that changes the session collects its result here. */
+    struct wire_fds fds; /* These are sent with the reply if it is a success. */
+};
+
+struct caller {
+    /* The server sets these. */
+    struct command_context *context;
+    const struct transport *transport;
+    struct wire_fds *received_fds; /* A command may take the descriptors that came with requests. */
+    struct user *user;
+    uint32_t pid;
+    uint32_t gid;
+
+    struct list link;
+    uint64_t id;
+    struct reply reply;
+    struct session *session; /* It is NULL until the client attaches. */
+    struct session_owner session_owner;
+    struct kernel_waiter kernel_waiter;
+    struct inline_run *inline_run; /* It is NULL until the first `run`. */
+};
+
+#endif

@@ -1,0 +1,18 @@
+/* The ways to answer a caller's present request. Each request gets exactly one of these calls. */
+#ifndef DAEMON_SUPERVISOR_COMMANDS_REPLY_H
+#define DAEMON_SUPERVISOR_COMMANDS_REPLY_H
+
+#include "daemon/supervisor/commands/caller.h"
+
+/* Takes `result`. If that is NULL, the reply says that memory ran out. */
+void reply_succeed(struct caller *caller, cJSON *result);
+
+void reply_fail(struct caller *caller, const struct error *error);
+
+/* These two are for an error with more fields than its code and message. The first makes the JSON
+ * object, or returns NULL if memory runs out. The second takes the object, or NULL, and sends it.
+ */
+cJSON *reply_describe_error(const struct error *error);
+void reply_fail_with(struct caller *caller, cJSON *body);
+
+#endif

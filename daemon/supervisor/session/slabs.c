@@ -1,0 +1,70 @@
+#include "daemon/supervisor/session/slabs.h"
+
+#include "proto/util/shm.h"
+
+#include <stdlib.h>
+
+#define BUFFER_ALIGNMENT 256U
+/* A larger buffer has a slab of its own, so that it is spilled and freed by itself. */
+#define SHARED_BUFFER_BYTES_MAX (SLAB_GRANULE_BYTES / 8)
+
+struct slab *slab_create(struct slabs *slabs, uint64_t size, struct error *error)
+{
+    if (totals_check_room(slabs->totals, "buffer", size, error))
+        return NULL;
+    size = round_up(size, SLAB_GRANULE_BYTES);
+    if (user_charge(slabs->user, QUOTA_SPILLED, size, error))
+        return NULL;
+
+    struct slab *slab = calloc(1, sizeof *slab);
+    if (slab ? handle_add(&slabs->table, &slabs->totals->handle_serial, slab, &slab->handle, error)
+             : failure_memory(error)) {
+        user_refund(slabs->user, QUOTA_SPILLED, size);
+        free(slab);
+        return NULL;
+    }
+    slab->size = size;
+    slab->references = 1;
+    slab->fd = -1;
+    slabs->totals->slab_bytes[SLAB_UNUSED] += size;
+    return slab;
+}
+
+struct slab *slab_for_buffer(struct slabs *slabs, uint64_t size, struct error *error)
+{
+    struct slab *slab = slabs->shared;
+
+    if (!slab || size > SHARED_BUFFER_BYTES_MAX || size > slab->size - slab->next_offset)
+        return slab_create(slabs, size, error);
+    slab->references++;
+    return slab;
+}
+
+void slab_place_buffer(struct slabs *slabs, struct slab *slab, uint64_t size)
+{
+    slab->next_offset += round_up(size, BUFFER_ALIGNMENT);
+    if (size <= SHARED_BUFFER_BYTES_MAX)
+        slabs->shared = slab;
+}
+
+void slab_release(struct slabs *slabs, struct slab *slab)
+{
+    if (!slab || --slab->references)
+        return;
+    if (slabs->shared == slab)
+        slabs->shared = NULL;
+    slabs->totals->slab_bytes[slab->residency] -= slab->size;
+    user_refund(slabs->user, QUOTA_SPILLED, slab->size);
+    handle_remove(&slabs->table, slab->handle);
+    fd_close(&slab->fd);
+    free(slab);
+}
+
+void slab_record_move(struct slabs *slabs, struct slab *slab, enum residency residency, int fd)
+{
+    slabs->totals->slab_bytes[slab->residency] -= slab->size;
+    slabs->totals->slab_bytes[residency] += slab->size;
+    fd_close(&slab->fd);
+    slab->residency = residency;
+    slab->fd = fd;
+}

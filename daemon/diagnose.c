@@ -44,7 +44,7 @@ static bool print(const struct findings *findings)
 
 static void try_cuda(unsigned device, struct findings *findings)
 {
-    /* Kept until the process ends. */
+    /* The backend stays open until the process exits. */
     static struct backend *backend;
     struct error error;
     bool absent = false;
@@ -55,8 +55,9 @@ static void try_cuda(unsigned device, struct findings *findings)
         diagnose_device(backend, findings);
 }
 
-/* As the service has it: with no new privileges, CUDA cannot make the nodes that are missing. */
-static bool become(const struct identity *who)
+/* This also forbids new privileges, as the systemd unit does. CUDA then cannot make the device
+ * nodes that are missing, so the check meets the same failure as the service. */
+static bool switch_user(const struct identity *who)
 {
     return setgroups((size_t)who->group_count, who->groups) == 0 && setgid(who->groups[0]) == 0 &&
            setuid(who->uid) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
@@ -78,7 +79,7 @@ int diagnose_main(int argc, char **argv)
     (void)snprintf(name, sizeof name, "%s", user ? user->pw_name : argv[0]);
     if (getgrouplist(name, user ? user->pw_gid : who.uid, groups, &who.group_count) < 0)
         who.group_count = GROUPS_MAX;
-    if (geteuid() == 0 && who.uid != 0 && !become(&who)) {
+    if (geteuid() == 0 && who.uid != 0 && !switch_user(&who)) {
         log_error("cannot become %s: %s", name, strerror(errno));
         return EXIT_FAILURE;
     }

@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The variable is inherited, so it may describe a stream that is not this one. */
-static bool goes_to_the_journal(void)
+/* A process inherits $JOURNAL_STREAM, so the variable may describe some other stream. */
+static bool goes_to_systemd(void)
 {
     const char *named = getenv("JOURNAL_STREAM");
     struct stat stream;
@@ -34,7 +34,7 @@ void log_at(int priority, const char *format, ...)
     va_end(arguments);
     utf8_make_printable(text);
     /* There is nowhere to report a failure to log. */
-    if (goes_to_the_journal())
+    if (goes_to_systemd())
         (void)fprintf(stderr, "<%d>%s\n", priority, text);
     else
         (void)fprintf(stderr, "cubatchd: %s\n", text);

@@ -1,9 +1,11 @@
+/* The daemon's log, which is its standard error. */
 #ifndef DAEMON_LOG_H
 #define DAEMON_LOG_H
 
 #include <syslog.h>
 
-/* One line on standard error, whatever the arguments hold. The journal is given its priority. */
+/* Writes exactly one printable line, whatever the arguments hold. If standard error goes to
+ * systemd's journal, the line starts with its priority. */
 void log_at(int priority, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 #define log_error(...) log_at(LOG_ERR, __VA_ARGS__)

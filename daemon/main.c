@@ -1,3 +1,5 @@
+/* One binary is the supervisor, the worker, the compiler and the doctor's checks. The first
+ * argument chooses which. */
 #include "daemon/config/options.h"
 #include "daemon/diagnose.h"
 #include "daemon/ipc/compile_request.h"

@@ -1,4 +1,4 @@
-/* The compiler: a process that makes one kernel from a recipe, and ends. */
+/* The compiler is a process that makes one kernel from a compile request, and then exits. */
 #include "daemon/compiler/sandbox.h"
 #include "daemon/ipc/compile_request.h"
 #include "proto/util/shm.h"
@@ -14,20 +14,21 @@
 
 #define NICENESS 10
 
-/* Macros can make a small source take any amount of memory and time. */
-static enum status make_way(struct error *error)
+/* With macros, even a small source can take any amount of memory and time to compile. */
+static enum status limit_process(struct error *error)
 {
     const int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     struct rlimit memory;
     struct rlimit time;
 
-    /* Both are courtesies, which a container may forbid. */
+    /* These two make the compiler the first process to be killed for memory, and lower its
+     * priority. A container may forbid them, so a failure is ignored. */
     (void)!write(score, "1000", 4);
     (void)setpriority(PRIO_PROCESS, 0, NICENESS);
     if ((score >= 0 && close(score) < 0) || getrlimit(RLIMIT_DATA, &memory) < 0 ||
         getrlimit(RLIMIT_CPU, &time) < 0)
         return failure_errno(error, "cannot set up the compiler's process");
-#ifndef CUBATCH_SANITIZED /* whose shadow memory would count */
+#ifndef CUBATCH_SANITIZED /* A sanitizer's shadow memory would count against the limit. */
     memory.rlim_cur = min_u64(memory.rlim_cur, COMPILER_BYTES_MAX);
 #endif
     time.rlim_cur = min_u64(time.rlim_cur, COMPILER_SECONDS_MAX);
@@ -42,15 +43,14 @@ static enum status read_request(struct compilation *work, struct error *error)
 {
     const char *header_name = "";
     struct request_field field;
-    void *request_bytes = NULL;
+    void *request = NULL;
     struct stat file;
 
     if (fstat(COMPILE_REQUEST_FD, &file) < 0)
         return failure_errno(error, "cannot read the kernel's code");
-    if (shm_map(COMPILE_REQUEST_FD, (uint64_t)file.st_size, &request_bytes, error))
+    if (shm_map(COMPILE_REQUEST_FD, (uint64_t)file.st_size, &request, error))
         return error_status(error);
-    for (const char *at = request_bytes; at < (char *)request_bytes + file.st_size;
-         at += field.length + 1) {
+    for (const char *at = request; at < (char *)request + file.st_size; at += field.length + 1) {
         memcpy(&field, at, sizeof field);
         at += sizeof field;
         if (field.tag == REQUEST_CODE) {
@@ -83,7 +83,7 @@ int compiler_main(const char *architecture)
     struct error *error = &result.error;
     const uint8_t *image = NULL;
 
-    if (!make_way(error) && !read_request(&work, error) && !compile_prepare(&work, error) &&
+    if (!limit_process(error) && !read_request(&work, error) && !compile_prepare(&work, error) &&
         !sandbox_enter(error))
         compile_run(&work, &result, &image);
     if (!error->status && result.image_size > KERNEL_IMAGE_BYTES_MAX)
@@ -91,6 +91,6 @@ int compiler_main(const char *architecture)
                       (unsigned)(KERNEL_IMAGE_BYTES_MAX / MIB));
     if (!error->status && !write_at(ANSWER_IMAGE_OFFSET, image, result.image_size))
         (void)failure_errno(error, "cannot keep the compiled kernel");
-    /* The libraries' own endings may want files. */
+    /* _exit skips the libraries' exit handlers, which may need files that the sandbox hides. */
     _exit(write_at(0, &result, sizeof result) ? EXIT_SUCCESS : EXIT_FAILURE);
 }

@@ -13,13 +13,14 @@
 #elif defined(__aarch64__)
 #define ARCHITECTURE AUDIT_ARCH_AARCH64
 #else
-#define ARCHITECTURE 0 /* which none is, so every call is refused and the compilation fails */
+/* No architecture has this number, so every system call is refused and the compilation fails. */
+#define ARCHITECTURE 0
 #endif
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
-#define ANSWER(call, answer)                                                                       \
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##call, 0, 1), BPF_STMT(BPF_RET | BPF_K, answer)
-#define ALLOW(call) ANSWER(call, SECCOMP_RET_ALLOW)
+#define RETURN_FOR(call, action)                                                                   \
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##call, 0, 1), BPF_STMT(BPF_RET | BPF_K, action)
+#define ALLOW(call) RETURN_FOR(call, SECCOMP_RET_ALLOW)
 
 enum status sandbox_enter(struct error *error)
 {
@@ -48,8 +49,8 @@ enum status sandbox_enter(struct error *error)
         ALLOW(rseq),
 #endif
 #ifdef SYS_clone3
-        /* The C library then uses clone. */
-        ANSWER(clone3, SECCOMP_RET_ERRNO | ENOSYS),
+        /* ENOSYS makes the C library use clone instead. */
+        RETURN_FOR(clone3, SECCOMP_RET_ERRNO | ENOSYS),
 #endif
         ALLOW(rt_sigaction),
         ALLOW(rt_sigprocmask),
@@ -59,7 +60,7 @@ enum status sandbox_enter(struct error *error)
         ALLOW(gettimeofday),
         ALLOW(times),
         ALLOW(getrusage),
-        /* NVRTC does not check these two, and would go on with what its buffers held. */
+        /* NVRTC does not check whether these two succeed, and would use uninitialised results. */
         ALLOW(getcwd),
         ALLOW(prlimit64),
         ALLOW(getrandom),

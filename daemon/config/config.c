@@ -18,15 +18,16 @@ static const char *const type_names[] = {[SETTING_TEXT] = "a string",
                                          [SETTING_SIZE] = "a string such as \"512M\", or a number",
                                          [SETTING_LIST] = "an array of names or numbers"};
 
-/* Status has _ between words and flags have -, so people write either. */
-static bool is_spelling(const char *key, const char *name)
+/* A key may have _ in place of -. The output of `status` uses the one and the flags use the other,
+ * so people write both. */
+static bool key_matches(const char *key, const char *name)
 {
     for (; *key && (*key == *name || (*key == '_' && *name == '-')); key++)
         name++;
     return *key == *name;
 }
 
-static enum status refuse_key(const char *key, struct error *error)
+static enum status fail_unknown_key(const char *key, struct error *error)
 {
     char suggestion[SUGGESTION_BYTES];
     char names[SETTING_COUNT * 32] = "";
@@ -57,10 +58,10 @@ static enum status apply_member(const cJSON *member, bool seen[SETTING_COUNT],
     enum status status = STATUS_OK;
     int row = 0;
 
-    while (row < SETTING_COUNT && !is_spelling(member->string, setting_table[row].name))
+    while (row < SETTING_COUNT && !key_matches(member->string, setting_table[row].name))
         row++;
     if (row == SETTING_COUNT)
-        return refuse_key(member->string, error);
+        return fail_unknown_key(member->string, error);
     if (seen[row])
         return failure(error, STATUS_BAD_REQUEST, "the key \"%s\" appears twice", member->string);
     seen[row] = true;

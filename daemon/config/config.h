@@ -1,10 +1,10 @@
-/* The config file: a JSON object of settings. */
+/* Reads the config file, which is one JSON object of settings. */
 #ifndef DAEMON_CONFIG_CONFIG_H
 #define DAEMON_CONFIG_CONFIG_H
 
 #include "daemon/config/settings.h"
 
-/* After a failure, some of the settings may have changed. */
+/* Applies the file to `settings`. If it fails, some of them may have been changed already. */
 enum status config_read(const char *path, struct settings *settings, struct error *error);
 
 #endif

@@ -9,7 +9,8 @@
 
 #define EXIT_USAGE 2
 
-/* A setting's code is its row. */
+/* These are getopt's codes for the flags that are not settings. The code for a setting is its index
+ * in setting_table. */
 enum {
     OPTION_CHECK = 'C',
     OPTION_NO_FALLBACK = 'N',
@@ -17,7 +18,7 @@ enum {
     OPTION_VERSION = 'V',
     OPTION_CONFIG = 'c',
     OPTION_HELP = 'h',
-    OTHER_OPTIONS = 6
+    OTHER_OPTIONS = 6 /* This is the number of the codes above. */
 };
 
 static int next_option(const struct options *options)
@@ -58,7 +59,7 @@ enum status options_read_settings(const struct options *options, struct settings
     settings_default(settings);
     if (options->config && config_read(options->config, settings, error))
         return error_status(error);
-    optind = 0; /* which makes getopt start afresh */
+    optind = 0; /* This makes getopt start again from the first argument. */
     for (int row = 0; (row = next_option(options)) != -1;)
         if (row < SETTING_COUNT && setting_apply(&setting_table[row], settings, optarg, error))
             return failure(error, STATUS_BAD_REQUEST, "--%s: %s", setting_table[row].name,
@@ -68,7 +69,7 @@ enum status options_read_settings(const struct options *options, struct settings
     return STATUS_OK;
 }
 
-static bool end_printing(int *exit_code)
+static bool finish_printing(int *exit_code)
 {
     *exit_code = fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
     return false;
@@ -88,7 +89,7 @@ bool options_parse(struct options *options, struct settings *settings, int argc,
         if (option == OPTION_VERSION)
             printf("cubatchd %s\n", CUBATCH_RELEASE);
         if (option == OPTION_HELP || option == OPTION_VERSION)
-            return end_printing(exit_code);
+            return finish_printing(exit_code);
         if (option == ':' || option == '?') {
             log_error("%s %s; see cubatchd --help", argv[optind - 1],
                       option == ':' ? "needs a value" : "is not an option");
@@ -113,5 +114,5 @@ bool options_parse(struct options *options, struct settings *settings, int argc,
     }
     if (only_checks)
         printf("the settings are sound\n");
-    return !only_checks || end_printing(exit_code);
+    return !only_checks || finish_printing(exit_code);
 }

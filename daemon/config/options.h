@@ -1,22 +1,23 @@
-/* The daemon's command line. */
+/* Reads the daemon's command line. */
 #ifndef DAEMON_CONFIG_OPTIONS_H
 #define DAEMON_CONFIG_OPTIONS_H
 
 #include "daemon/config/settings.h"
 
 struct options {
-    int argc; /* these two are kept for a reload */
+    int argc; /* The arguments are kept, because a reload applies the flags again. */
     char **argv;
-    const char *config; /* NULL if there is none */
+    const char *config; /* This is the config file's path, or NULL. */
     bool no_fallback;
     bool stops_with_parent;
 };
 
-/* Returns false if the daemon should end with `exit_code`, having said why. */
+/* Returns false if the daemon should exit with `exit_code`. It has then printed the error, or the
+ * output that was asked for. */
 bool options_parse(struct options *options, struct settings *settings, int argc, char **argv,
                    int *exit_code);
 
-/* Reads the config file as it is now, and then the flags over it. */
+/* Starts from the defaults, applies the config file as it is now, and then applies the flags. */
 enum status options_read_settings(const struct options *options, struct settings *settings,
                                   struct error *error);
 

@@ -50,7 +50,7 @@ static enum status set_path(void *field, const char *text, struct error *error)
 {
     if (!*text || strlen(text) >= PATH_MAX)
         return failure(error, STATUS_BAD_REQUEST, "the path is empty, or too long");
-    /* With its padding, so that equal paths are equal fields. */
+    /* strncpy fills the rest with zeros, so settings_reload can compare whole fields. */
     (void)strncpy(field, text, PATH_MAX);
     return STATUS_OK;
 }

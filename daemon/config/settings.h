@@ -1,4 +1,4 @@
-/* The daemon's settings: one table, for its flags, its config file and its help. */
+/* The daemon's settings. One table defines them for the flags, the config file and the help. */
 #ifndef DAEMON_CONFIG_SETTINGS_H
 #define DAEMON_CONFIG_SETTINGS_H
 
@@ -6,7 +6,7 @@
 
 #include <limits.h>
 
-/* Those that the supervisor counts. The worker counts device memory. */
+/* The supervisor enforces these quotas. The worker enforces the quota of device memory. */
 enum quota {
     QUOTA_CONNECTIONS,
     QUOTA_HANDLES,
@@ -21,14 +21,14 @@ struct id_list {
     unsigned count;
 };
 
-/* Bytes, or a share of a whole that is not yet known. One of the two is 0. */
+/* A size, either in bytes or as a share of a total that is not known yet. The other field is 0. */
 struct amount {
     uint64_t bytes;
     double share;
 };
 
 struct settings {
-    char socket[PATH_MAX]; /* "" for the default */
+    char socket[PATH_MAX]; /* It is empty if the default path applies. */
     enum backend_choice backend;
     uint64_t device;
     struct amount device_memory;
@@ -44,7 +44,7 @@ struct settings {
     uint64_t quotas[QUOTA_KINDS];
 };
 
-/* What it may be in JSON. */
+/* This decides which JSON values the config file may give for a setting. */
 enum setting_type {
     SETTING_TEXT,
     SETTING_NUMBER,
@@ -54,12 +54,12 @@ enum setting_type {
 
 struct setting {
     const char *name;
-    const char *value; /* for the help, as is the next */
+    const char *value; /* This stands for the value in the help, as in "SIZE". */
     const char *help;
     enum setting_type type;
-    bool reloads;
+    bool reloads; /* SIGHUP can change the setting while the daemon runs. */
     enum status (*set)(void *field, const char *text, struct error *error);
-    size_t offset;
+    size_t offset; /* These two locate the field in struct settings. */
     size_t size;
 };
 
@@ -68,11 +68,11 @@ extern const struct setting setting_table[SETTING_COUNT];
 
 void settings_default(struct settings *settings);
 
-/* A list is added to, and anything else is replaced. */
+/* Parses `text` as the setting's value. It adds to a list, and replaces any other value. */
 enum status setting_apply(const struct setting *setting, struct settings *settings,
                           const char *text, struct error *error);
 
-/* Takes those of `next` that can change while the daemon runs, and logs any other that differs. */
+/* Copies from `next` the settings that can be reloaded. It logs each other one that differs. */
 void settings_reload(struct settings *settings, const struct settings *next);
 
 /* Reads sizes such as 4096, 512M, "1.5 GiB" and 80%. Every unit is a power of 1024. */

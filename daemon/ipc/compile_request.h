@@ -1,17 +1,18 @@
-/* What the supervisor and the compiler's process pass each other, in two memfds.
+/* What the supervisor and the compiler's process pass to each other, in two memfds.
  *
- * A recipe is all that a kernel is made from, so equal recipes make equal kernels. It is a run of
- * fields, each a tag, a length, that many bytes and a NUL. The answer is a struct compiled, with
- * the cubin at RECIPE_IMAGE_OFFSET.
+ * The compile request holds everything that a kernel is made from, so equal requests make equal
+ * kernels. It is a sequence of fields. Each is a struct request_field, then `length` bytes, and
+ * then a NUL. The answer is a struct compiled, followed by the cubin at ANSWER_IMAGE_OFFSET.
  */
 #ifndef DAEMON_IPC_COMPILE_REQUEST_H
 #define DAEMON_IPC_COMPILE_REQUEST_H
 
 #include "kernels/compiler/compile.h"
 
-/* The supervisor runs its own binary with this argument, and the GPU's architecture. */
+/* The supervisor starts a compiler by running its own binary with this argument, followed by the
+ * GPU's architecture. */
 #define COMPILER_ARGUMENT "--compiler"
-#define COMPILER_SECONDS_MAX 120U /* of processor time */
+#define COMPILER_SECONDS_MAX 120U /* This is processor time. */
 #define COMPILER_BYTES_MAX (4 * GIB)
 #define COMPILE_REQUEST_FD 3
 #define ANSWER_FD 4
@@ -24,7 +25,7 @@ enum request_tag {
     REQUEST_FUNCTION,
     REQUEST_OPTION,
     REQUEST_HEADER_NAME,
-    REQUEST_HEADER_TEXT, /* follows its name */
+    REQUEST_HEADER_TEXT, /* It follows the header's REQUEST_HEADER_NAME. */
 };
 
 struct request_field {

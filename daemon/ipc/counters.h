@@ -1,11 +1,13 @@
-/* What the worker counts, in a memfd of the supervisor's: status never has to ask the worker. */
+/* The worker's counters. They are in a memfd that the supervisor also maps, so the `status` command
+ * never has to ask the worker. */
 #ifndef DAEMON_IPC_COUNTERS_H
 #define DAEMON_IPC_COUNTERS_H
 
 #include <stdatomic.h>
 #include <stdint.h>
 
-/* Each is GROUP.NAME in status. A TOTAL outlives the worker; a LEVEL starts again with each. */
+/* `status` shows each counter as GROUP.NAME. A TOTAL keeps its value when the worker is replaced,
+ * and a LEVEL starts again from 0. */
 #define COUNTER_TABLE(X)                                                                           \
     X(jobs, completed, TOTAL)                                                                      \
     X(jobs, failed, TOTAL)                                                                         \
@@ -40,8 +42,8 @@ struct counters {
 #undef X
 };
 
-/* There is one writer at a time. It counts a job before publishing the completion, and that
- * release orders the count too. */
+/* Relaxed accesses are enough, because the counters have one writer at a time. It counts a job
+ * before it publishes the job's completion, and that release store also orders the count. */
 static inline uint64_t counter_get(const _Atomic uint64_t *counter)
 {
     return atomic_load_explicit(counter, memory_order_relaxed);

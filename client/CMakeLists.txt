@@ -1,6 +1,7 @@
-add_library(client OBJECT lib/buffers.c lib/connection.c lib/control.c lib/job.c lib/kernels.c
-            lib/launch.c lib/pipelines.c lib/questions.c lib/queue.c lib/regions.c lib/run.c
-            lib/staging.c lib/wait.c)
+add_library(client OBJECT lib/buffers.c lib/connect.c lib/connection.c lib/control.c lib/describe.c
+            lib/errors.c lib/job.c lib/kernels.c lib/launch.c lib/pipeline.c lib/pipeline_cache.c
+            lib/poll_fd.c lib/queue.c lib/region_table.c lib/regions.c lib/reports.c lib/result.c
+            lib/run.c lib/staging.c lib/submit.c lib/wait.c lib/waiter.c)
 target_include_directories(client PUBLIC include)
 target_link_libraries(client PUBLIC proto)
 target_compile_options(client PRIVATE -fno-lto)

@@ -1,9 +1,13 @@
-/* Resident buffers. A buffer is only its handle: the daemon knows the rest. */
-#include "client/lib/connection.h"
+/* The public calls for resident buffers. The library keeps nothing about a buffer: the program has
+ * its handle, and the daemon knows the rest. */
+#include "client/lib/control.h"
+#include "client/lib/errors.h"
+#include "proto/bounds.h"
 
 #include <string.h>
 
-/* Copies go in rounds of chunks, so that staging stays small and overlaps the transfer. */
+/* A copy goes in rounds of several chunks. That keeps the staging region small, and one chunk is
+ * staged while another is transferred. */
 #define CHUNK_BYTES (4 * MIB)
 #define ROUND_CHUNKS 8U
 
@@ -15,8 +19,8 @@ int cubatch_buffer_alloc(cubatch *gpu, uint64_t size, cubatch_buffer *buffer)
     if (buffer)
         *buffer = 0;
     if (connection_check(gpu, buffer, error) ||
-        control_call(gpu, control_request_about("allocate", "size", size), NULL, &result, NULL,
-                     error))
+        control_call(gpu, control_request_with_number("allocate", "size", size), NULL, &result,
+                     NULL, error))
         return error_status(error);
 
     bool failed = json_get_u64(result, "handle", true, buffer, error);
@@ -30,7 +34,8 @@ int cubatch_buffer_free(cubatch *gpu, cubatch_buffer buffer)
     struct error *error = last_error();
 
     if (connection_check(gpu, true, error) ||
-        (buffer && control_call(gpu, control_request_for("free", buffer), NULL, NULL, NULL, error)))
+        (buffer &&
+         control_call(gpu, control_request_with_handle("free", buffer), NULL, NULL, NULL, error)))
         return error_status(error);
     return STATUS_OK;
 }
@@ -47,7 +52,8 @@ int cubatch_buffer_locate(cubatch *gpu, cubatch_buffer buffer, int *place)
     int found = CUBATCH_BUFFER_LOST;
 
     if (connection_check(gpu, place, error) ||
-        control_call(gpu, control_request_for("locate", buffer), NULL, &result, NULL, error))
+        control_call(gpu, control_request_with_handle("locate", buffer), NULL, &result, NULL,
+                     error))
         return error_status(error);
 
     const char *name = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(result, "place"));
@@ -61,7 +67,8 @@ int cubatch_buffer_locate(cubatch *gpu, cubatch_buffer buffer, int *place)
     return STATUS_OK;
 }
 
-/* Exactly one of `from` and `to` is the program's memory. */
+/* Exactly one of `from` and `to` is the program's memory. The other is NULL, and stands for the
+ * buffer. */
 static int copy(cubatch *gpu, cubatch_buffer buffer, uint64_t offset, const uint8_t *from,
                 uint8_t *to, uint64_t size)
 {
@@ -75,8 +82,9 @@ static int copy(cubatch *gpu, cubatch_buffer buffer, uint64_t offset, const uint
         return failure(error, buffer ? STATUS_BAD_RANGE : STATUS_BAD_HANDLE,
                        "the copy is not inside any buffer");
 
-    /* An empty copy at the far end goes first. So a bad range or handle changes nothing, and the
-     * chunks follow the connection's earlier jobs. */
+    /* The first job is an empty copy at the end of the range. If the range or the handle is bad,
+     * that job fails and nothing changes. It also makes the chunks wait for the connection's
+     * earlier jobs. */
     jobs[0] = (struct cubatch_job){.flags = CUBATCH_COPY | CUBATCH_AFTER_EARLIER,
                                    .input = {{.buffer = buffer, .offset = offset + size}}};
     int status = cubatch_run_many(gpu, NULL, jobs, 1, results);

@@ -1,7 +1,6 @@
-/* Requests on the socket. */
-#include "client/lib/connection.h"
+#include "client/lib/control.h"
 
-#include "proto/steps.h"
+#include "client/lib/errors.h"
 
 #include <stdlib.h>
 
@@ -34,7 +33,7 @@ static enum status receive_reply(int socket, struct line_reader *reader, cJSON *
         ssize_t received = line_reader_fill(reader, socket, 0);
 
         if (received == 0 || (received < 0 && errno == ECONNRESET))
-            return connection_lost(error);
+            return error_disconnected(error);
         if (received < 0 && errno == EAGAIN)
             return failure(error, STATUS_NO_DAEMON, "the daemon does not answer");
         if (received < 0)
@@ -46,32 +45,33 @@ static enum status receive_reply(int socket, struct line_reader *reader, cJSON *
     return STATUS_OK;
 }
 
-/* After a failure, requests and replies no longer pair up, so the connection ends. */
+/* Any failure ends the connection, because later replies would not match their requests. */
 static enum status exchange(cubatch *gpu, const char *line, size_t length,
                             const struct wire_fds *fds, struct line_reader *reader, cJSON **reply,
                             struct error *error)
 {
-    pthread_mutex_lock(&gpu->control_lock);
+    pthread_mutex_lock(&gpu->control.lock);
     pthread_mutex_lock(&gpu->lock);
-    enum status status = gpu->dead ? connection_lost(error) : STATUS_OK;
+    enum status status = gpu->ended ? error_disconnected(error) : STATUS_OK;
     pthread_mutex_unlock(&gpu->lock);
 
-    /* A daemon that has closed the socket may have left its reason to be read. */
-    if (!status && !send_line(gpu->socket, line, length, fds) && errno != EPIPE &&
+    /* A daemon that has closed the socket may have sent its reason first, so the reply is still
+     * read. */
+    if (!status && !send_line(gpu->control.fd, line, length, fds) && errno != EPIPE &&
         errno != ECONNRESET)
         status = failure_errno(error, "cannot write to the daemon");
     if (!status)
-        status = receive_reply(gpu->socket, reader, reply, error);
+        status = receive_reply(gpu->control.fd, reader, reply, error);
     if (status) {
         pthread_mutex_lock(&gpu->lock);
-        queue_mark_dead(gpu);
+        connection_end(gpu);
         pthread_mutex_unlock(&gpu->lock);
     }
-    pthread_mutex_unlock(&gpu->control_lock);
+    pthread_mutex_unlock(&gpu->control.lock);
     return status;
 }
 
-static enum status open_reply(cJSON *reply, cJSON **body, struct error *error)
+static enum status unpack_reply(cJSON *reply, cJSON **body, struct error *error)
 {
     const bool ok = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(reply, "ok"));
     const cJSON *refusal = *body =
@@ -98,7 +98,7 @@ enum status control_call_for_body(cubatch *gpu, cJSON *request, const struct wir
         line ? exchange(gpu, line, length, fds, &reader, &reply, error) : failure_memory(error);
 
     if (!status)
-        status = open_reply(reply, body, error);
+        status = unpack_reply(reply, body, error);
     if (received) {
         *received = reader.fds;
         reader.fds.count = 0;
@@ -123,64 +123,24 @@ enum status control_call(cubatch *gpu, cJSON *request, const struct wire_fds *fd
     return status;
 }
 
-cJSON *control_request_about(const char *command, const char *key, uint64_t value)
+cJSON *control_request_with_number(const char *command, const char *key, uint64_t value)
 {
     cJSON *request = control_request(command);
 
     return json_keep_if(request, json_add_u64(request, key, value));
 }
 
-/* No handle is too large for JSON, so one that is stands for nothing, as 1 does. */
-cJSON *control_request_for(const char *command, uint64_t handle)
+/* Every real handle fits a JSON integer. A larger value is sent as 1, which is never a handle
+ * either. */
+cJSON *control_request_with_handle(const char *command, uint64_t handle)
 {
-    return control_request_about(command, "handle", handle <= JSON_INTEGER_MAX ? handle : 1);
+    return control_request_with_number(command, "handle", handle <= JSON_INTEGER_MAX ? handle : 1);
 }
 
-void control_give_back(cubatch *gpu, const char *command, uint64_t handle)
+void control_release(cubatch *gpu, const char *command, uint64_t handle)
 {
     struct error unused;
 
-    (void)control_call(gpu, control_request_about(command, "handle", handle), NULL, NULL, NULL,
-                       &unused);
-}
-
-/* Takes the result, which is NULL if memory ran out. */
-static enum status hand_over(cJSON *result, char **json, struct error *error)
-{
-    size_t length = 0;
-
-    *json = result ? json_print_line(result, &length) : NULL;
-    cJSON_Delete(result);
-    if (!*json)
-        return failure_memory(error);
-    (*json)[length - 1] = '\0';
-    return STATUS_OK;
-}
-
-static enum status ask_for_json(cubatch *gpu, const char *command, char **json, struct error *error)
-{
-    cJSON *result = NULL;
-
-    if (connection_check(gpu, json, error) ||
-        control_call(gpu, control_request(command), NULL, &result, NULL, error))
-        return error_status(error);
-    return hand_over(result, json, error);
-}
-
-int cubatch_daemon_status(cubatch *gpu, char **json)
-{
-    return ask_for_json(gpu, "status", json, last_error());
-}
-
-int cubatch_list_clients(cubatch *gpu, char **json)
-{
-    return ask_for_json(gpu, "clients", json, last_error());
-}
-
-int cubatch_list_steps(cubatch *gpu, char **json)
-{
-    if (!json)
-        return failure(last_error(), STATUS_BAD_REQUEST, "an argument is NULL");
-    return gpu ? ask_for_json(gpu, "steps", json, last_error())
-               : hand_over(steps_json(), json, last_error());
+    (void)control_call(gpu, control_request_with_number(command, "handle", handle), NULL, NULL,
+                       NULL, &unused);
 }

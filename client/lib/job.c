@@ -1,6 +1,7 @@
-/* Between the public structs and the ring's. */
-#include "client/lib/connection.h"
+#include "client/lib/job.h"
 
+#include "client/lib/pipeline.h"
+#include "proto/bounds.h"
 #include "proto/format.h"
 #include "proto/util/clock.h"
 
@@ -11,16 +12,13 @@ FORMAT_TABLE(X)
 #undef X
 static_assert(CUBATCH_BT709 == (int)MATRIX_BT709 && CUBATCH_FULL_RANGE == (int)RANGE_FULL,
               "colour");
-static_assert(sizeof(struct cubatch_stats) == STATS_FIELDS * sizeof(uint64_t), "stats");
-static_assert(sizeof((struct cubatch_result *)0)->message == MESSAGE_BYTES, "message");
-
 static_assert(CUBATCH_AFTER_EARLIER == RING_AFTER_EARLIER &&
                   CUBATCH_MORE_FOLLOWS == RING_MORE_FOLLOWS &&
                   CUBATCH_CONTINUES == RING_CONTINUES && CUBATCH_COPY == RING_COPY &&
                   CUBATCH_FIRST_FRAME == RING_FIRST_FRAME,
               "flags");
 
-static_assert(sizeof(struct cubatch_job) == 320 && sizeof(struct cubatch_result) == 384, "the ABI");
+static_assert(sizeof(struct cubatch_job) == 320, "the ABI");
 
 static bool reserved_is_zero(const struct cubatch_job *job)
 {
@@ -39,7 +37,8 @@ static bool is_given(const struct cubatch_input *span)
 static enum status encode_span(const cubatch *gpu, const struct cubatch_input *given,
                                struct ring_span *span, struct error *error)
 {
-    const struct region *region = given->size && given->data ? region_find(gpu, given->data) : NULL;
+    const struct region *region =
+        given->size && given->data ? region_table_find(&gpu->regions, given->data) : NULL;
 
     *span = (struct ring_span){given->buffer, given->offset, given->size, given->pitch};
     if (given->data && (given->buffer || given->offset))
@@ -73,7 +72,7 @@ static enum status encode_header(const struct cubatch_job *job, struct ring_job 
     entry->flags = (uint8_t)job->flags;
     entry->time_limit_ms = job->time_limit_ms;
     if (job->deadline_ms) {
-        /* Rounded up, so never early. */
+        /* The deadline is rounded up, so that a job never expires early. */
         entry->deadline_ms = ring_clock_ms(clock_now_ns()) + 1 +
                              (uint32_t)min_u64(job->deadline_ms, DEADLINE_MS_MAX - 1);
         entry->deadline_ms += entry->deadline_ms == 0;
@@ -123,7 +122,8 @@ enum status job_encode(const cubatch *gpu, cubatch_pipeline *pipeline,
         return failure(error, STATUS_BAD_HANDLE, "the job's pipeline is another connection's");
     if ((job->flags & RING_PIECE_FLAGS) && check_piece(pipeline, job->flags, error))
         return error_status(error);
-    /* The ring's fields are a byte each. Whatever fits them is for the daemon to judge. */
+    /* Each of these fields is one byte in the ring. A larger value is refused here, and the daemon
+     * checks the others. */
     if ((job->format | job->matrix | job->range) > UINT8_MAX)
         return shape_of_input(&unused, job->format, job->width, job->height, job->matrix,
                               job->range, 0, error);
@@ -151,38 +151,4 @@ enum status job_encode(const cubatch *gpu, cubatch_pipeline *pipeline,
     if (entry->second_spans)
         return encode_span(gpu, &job->second, &entry->spans[ring_job_spans(entry) - 1], error);
     return STATUS_OK;
-}
-
-static void result_begin(struct cubatch_result *result, uint64_t tag, uint32_t status)
-{
-    memset(result, 0, offsetof(struct cubatch_result, message) + 1);
-    result->tag = tag;
-    result->status = (int32_t)status;
-}
-
-void result_decode(struct cubatch_result *result, const struct ring *ring, uint32_t slot,
-                   uint64_t tag)
-{
-    const struct ring_result *outcome = &ring->results[slot];
-
-    result_begin(result, tag, outcome->status);
-    if (result->status) {
-        ring_read_message(ring, slot, result->message);
-        return;
-    }
-    result->shape.format = outcome->format;
-    if (outcome->format < FORMAT_COUNT && format_infos[outcome->format].planes == 0) {
-        memcpy(&result->record, outcome->record, sizeof outcome->record);
-    } else {
-        result->shape.width = outcome->array.width;
-        result->shape.height = outcome->array.height;
-        result->shape.channels = outcome->array.channels;
-        result->shape.size = outcome->array.size;
-    }
-}
-
-void result_fail(struct cubatch_result *result, uint64_t tag, const struct error *error)
-{
-    result_begin(result, tag, (uint32_t)error->status);
-    memcpy(result->message, error->message, MESSAGE_BYTES);
 }

@@ -1,13 +1,16 @@
-/* Loading users' kernels. */
-#include "client/lib/connection.h"
-
+/* The public calls that load and unload users' kernels. */
+#include "client/lib/errors.h"
+#include "client/lib/launch.h"
+#include "client/lib/pipeline_cache.h"
+#include "proto/bounds.h"
 #include "proto/util/base64.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* What the daemon calls the source, so that equal ones with different names are one kernel. */
+/* The daemon gives every source file this name, so that equal sources with different names are one
+ * kernel. */
 #define SOURCE_NAME "<source>"
 
 static bool add_lists(cJSON *request, const struct cubatch_code *code)
@@ -35,7 +38,8 @@ static enum status make_request(const struct cubatch_code *code, cJSON **request
                        "the code's reserved fields are set: start the struct as zeros");
     for (const char *const *text = code->headers; text && *text; text++)
         total += strlen(*text);
-    /* The daemon would refuse it too, but a line past its limit costs the connection. */
+    /* The daemon would refuse this code too, but it ends a connection that sends a line longer than
+     * its limit. */
     if (total > KERNEL_CODE_BYTES_MAX)
         return failure(error, STATUS_LIMIT, "the kernel's code is larger than %u MiB",
                        (unsigned)(KERNEL_CODE_BYTES_MAX / MIB));
@@ -50,7 +54,8 @@ static enum status make_request(const struct cubatch_code *code, cJSON **request
     return STATUS_OK;
 }
 
-/* For free(), or NULL if memory runs out. */
+/* Returns a copy of `text` with the file's own name in place of SOURCE_NAME, or NULL if memory runs
+ * out. The caller frees it. */
 static char *with_file_name(const char *text, const struct cubatch_code *code)
 {
     char *named = NULL;
@@ -102,14 +107,14 @@ int cubatch_kernel_load(cubatch *gpu, const struct cubatch_code *code, cubatch_k
     if (!status && json_get_u64(body, "handle", true, &handle, error))
         status = failure(error, STATUS_PROTOCOL, "the daemon gave the kernel no handle");
     if (!status && !cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(body, "batched")))
-        status = launch_make_room(gpu, error);
+        status = launch_reserve_blocks(gpu, error);
     if (status && handle)
-        control_give_back(gpu, "unload", handle);
+        control_release(gpu, "unload", handle);
     report(body, code, status, log, error);
     cJSON_Delete(body);
     if (status)
         return status;
-    pipelines_forget_kernels(gpu);
+    pipeline_cache_forget_kernels(gpu);
     *kernel = handle;
     return STATUS_OK;
 }
@@ -122,6 +127,7 @@ int cubatch_kernel_unload(cubatch *gpu, cubatch_kernel kernel)
         return error_status(error);
     if (!kernel)
         return STATUS_OK;
-    pipelines_forget_kernels(gpu);
-    return control_call(gpu, control_request_for("unload", kernel), NULL, NULL, NULL, error);
+    pipeline_cache_forget_kernels(gpu);
+    return control_call(gpu, control_request_with_handle("unload", kernel), NULL, NULL, NULL,
+                        error);
 }

@@ -1,6 +1,8 @@
-/* Jobs that launch a kernel. Each slot of the ring has room for a launch block in one region. */
-#include "client/lib/connection.h"
+#include "client/lib/launch.h"
 
+#include "client/lib/regions.h"
+#include "client/lib/staging.h"
+#include "proto/bounds.h"
 #include "proto/launch.h"
 
 #include <string.h>
@@ -9,9 +11,9 @@ static_assert(CUBATCH_VALUE == (int)LAUNCH_VALUE && CUBATCH_IN == (int)LAUNCH_IN
                   CUBATCH_OUT == (int)LAUNCH_OUT && CUBATCH_IN_OUT == (int)LAUNCH_IN_OUT,
               "kinds");
 
-enum status launch_make_room(cubatch *gpu, struct error *error)
+enum status launch_reserve_blocks(cubatch *gpu, struct error *error)
 {
-    struct region region = {.size = RING_SLOTS * LAUNCH_BYTES_MAX, .for_staging = true};
+    struct region region = {.size = RING_SLOTS * LAUNCH_BYTES_MAX, .is_internal = true};
 
     pthread_mutex_lock(&gpu->lock);
     bool has_room = gpu->launch_blocks.data;
@@ -49,9 +51,10 @@ static enum status check_argument(const struct cubatch_argument *argument, unsig
     return STATUS_OK;
 }
 
-/* Staging would give each a copy of its own. */
-static enum status check_apart(const struct cubatch_launch *launch, uint64_t outside,
-                               unsigned index, struct error *error)
+/* Staged arguments may overlap only if both are inputs, because staging gives each a copy of its
+ * own. */
+static enum status check_overlap(const struct cubatch_launch *launch, uint64_t outside,
+                                 unsigned index, struct error *error)
 {
     const struct cubatch_argument *last = &launch->arguments[index];
 
@@ -92,9 +95,10 @@ enum status launch_check(const cubatch *gpu, const struct cubatch_launch *launch
             return error_status(error);
         block_bytes += sizeof(struct launch_argument) +
                        (is_value ? round_up(argument->size, 8) : sizeof(struct launch_memory));
-        if (is_value || !argument->data || !argument->size || region_find(gpu, argument->data))
+        if (is_value || !argument->data || !argument->size ||
+            region_table_find(&gpu->regions, argument->data))
             continue;
-        if (check_apart(launch, plan->outside, i, error))
+        if (check_overlap(launch, plan->outside, i, error))
             return error_status(error);
         plan->outside |= UINT64_C(1) << i;
         plan->bytes += round_up(argument->size, STAGING_ALIGNMENT);
@@ -114,7 +118,8 @@ void launch_copy(const struct cubatch_launch *launch, const struct launch_plan *
 
         if (!(plan->outside >> i & 1))
             continue;
-        /* An output goes in too, so that what the kernel leaves alone stays as it was. */
+        /* An output is copied in too, so that the bytes that the kernel does not write keep their
+         * values. */
         if (!back)
             memcpy(plan->staging->data + offset, argument->data, argument->size);
         else if (argument->kind != CUBATCH_IN)
@@ -132,7 +137,7 @@ static uint8_t *put(uint8_t *at, const void *bytes, uint64_t size)
 void launch_write(const cubatch *gpu, const struct cubatch_launch *launch,
                   const struct launch_plan *plan, struct ring_job *entry)
 {
-    const uint64_t start = queue_next_slot(gpu) * LAUNCH_BYTES_MAX;
+    const uint64_t start = queue_next_slot(&gpu->queue) * LAUNCH_BYTES_MAX;
     struct launch_header header = {.shared_bytes = launch->shared_bytes,
                                    .argument_count = launch->argument_count};
     uint64_t staged = plan->offset;
@@ -147,7 +152,7 @@ void launch_write(const cubatch *gpu, const struct cubatch_launch *launch,
         const struct cubatch_argument *given = &launch->arguments[i];
         const bool is_value = given->kind == CUBATCH_VALUE;
         const struct region *region =
-            is_value || !given->data ? NULL : region_find(gpu, given->data);
+            is_value || !given->data ? NULL : region_table_find(&gpu->regions, given->data);
         struct launch_memory memory = {given->buffer, given->offset, given->size};
         const struct launch_argument argument = {
             given->kind, (uint32_t)(is_value ? given->size : sizeof memory)};

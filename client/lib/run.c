@@ -1,6 +1,13 @@
-/* The blocking calls. Jobs go in rounds, each as many as a staging region and the ring hold. */
-#include "client/lib/connection.h"
-
+/* The blocking calls, cubatch_run and cubatch_run_many. They send jobs in rounds. A round has as
+ * many jobs as one staging region and the ring can hold. */
+#include "client/lib/errors.h"
+#include "client/lib/job.h"
+#include "client/lib/launch.h"
+#include "client/lib/pipeline_cache.h"
+#include "client/lib/result.h"
+#include "client/lib/staging.h"
+#include "client/lib/wait.h"
+#include "proto/bounds.h"
 #include "proto/format.h"
 #include "proto/util/clock.h"
 
@@ -9,27 +16,28 @@
 
 #define ROUND_BYTES (32 * MIB)
 #define ROUND_JOBS SLOTS_OF_A_KIND
-/* Jobs are sent once this much is staged, so the GPU works while the rest is copied. */
+/* Jobs are sent as soon as this much is staged, so that the GPU works while the rest is copied. */
 #define GROUP_BYTES MIB
 
-struct planned {
-    struct ring_job entry; /* with no spans, if the job failed before the ring */
+struct planned_job {
+    struct ring_job entry; /* It has no spans if the job failed before it reached the ring. */
     struct launch_plan launch;
 };
 
 struct round {
     cubatch *gpu;
-    cubatch_pipeline *pipeline; /* NULL for each job's own */
+    cubatch_pipeline *pipeline; /* If this is NULL, each job names its own pipeline. */
     const struct cubatch_job *jobs;
     struct cubatch_result *results;
-    struct planned *plans;
+    struct planned_job *plans;
     size_t count;
-    uint64_t bytes; /* to stage */
+    uint64_t bytes; /* The round needs this much staging. */
     struct staging *staging;
     struct waiter waiter;
 };
 
-/* The daemon sees only the copies, so it cannot check what is staged. */
+/* Counts the bytes that the job needs staged. It also checks that memory for overlap, which the
+ * daemon cannot do because it sees only the copies. */
 static enum status measure(const struct cubatch_job *job, const struct ring_job *entry,
                            uint64_t *bytes, struct error *error)
 {
@@ -52,9 +60,9 @@ static enum status measure(const struct cubatch_job *job, const struct ring_job 
     return STATUS_OK;
 }
 
-/* For a job that the daemon will not see. */
-static void fail_here(const struct cubatch_job *job, struct cubatch_result *result,
-                      const struct error *error)
+/* Fails a job that the daemon will never see. */
+static void fail_locally(const struct cubatch_job *job, struct cubatch_result *result,
+                         const struct error *error)
 {
     if ((job->flags & RING_PIECE_FLAGS) && job->pipeline && job->pipeline->makes_record)
         atomic_store(&job->pipeline->lost_piece, true);
@@ -64,10 +72,10 @@ static void fail_here(const struct cubatch_job *job, struct cubatch_result *resu
 static void fail_job(struct round *round, size_t index, const struct error *error)
 {
     round->plans[index].entry.input_spans = 0;
-    fail_here(&round->jobs[index], &round->results[index], error);
+    fail_locally(&round->jobs[index], &round->results[index], error);
 }
 
-/* Encodes as many of the `most` jobs as one round takes. */
+/* Encodes as many jobs as fit one round, up to `most`. */
 static void plan(struct round *round, size_t most)
 {
     struct error error;
@@ -94,7 +102,8 @@ static void plan(struct round *round, size_t most)
     pthread_mutex_unlock(&round->gpu->lock);
 }
 
-/* Returns the offset after the job's share of the staging region. */
+/* Copies the job's inputs to the staging region at `offset`, and returns the offset for the next
+ * job. */
 static uint64_t stage(const struct round *round, size_t index, uint64_t offset)
 {
     struct ring_job *entry = &round->plans[index].entry;
@@ -131,12 +140,12 @@ static void send_group(struct round *round, size_t first, size_t end)
     for (size_t i = first; i < end; i++) {
         if (!round->plans[i].entry.input_spans)
             continue;
-        if (gpu->held[JOB_BLOCKING] == SLOTS_OF_A_KIND)
-            queue_publish(gpu);
-        while (!gpu->dead && gpu->held[JOB_BLOCKING] == SLOTS_OF_A_KIND)
+        if (queue_is_full(&gpu->queue, JOB_BLOCKING))
+            connection_publish(gpu);
+        while (!gpu->ended && queue_is_full(&gpu->queue, JOB_BLOCKING))
             wait_once(gpu, &round->waiter, NEVER_NS);
-        if (gpu->dead) {
-            (void)connection_lost(&error);
+        if (gpu->ended) {
+            (void)error_disconnected(&error);
             fail_job(round, i, &error);
             continue;
         }
@@ -144,12 +153,12 @@ static void send_group(struct round *round, size_t first, size_t end)
             launch_write(gpu, round->jobs[i].launch, &round->plans[i].launch,
                          &round->plans[i].entry);
         round->waiter.unfinished++;
-        queue_push(gpu, &round->plans[i].entry,
+        queue_push(&gpu->queue, &round->plans[i].entry,
                    (struct slot){.tag = round->jobs[i].tag,
                                  .call = &round->waiter,
                                  .result = &round->results[i]});
     }
-    queue_publish(gpu);
+    connection_publish(gpu);
     round->waiter.want = WANT_OWN_JOBS;
     while (end == round->count && round->waiter.unfinished)
         wait_once(gpu, &round->waiter, NEVER_NS);
@@ -157,7 +166,7 @@ static void send_group(struct round *round, size_t first, size_t end)
     pthread_mutex_unlock(&gpu->lock);
 }
 
-/* Row by row, so that the program's padding is left alone. */
+/* Copies the output from staging row by row, so that the program's padding is not changed. */
 static void copy_output(const struct round *round, size_t index)
 {
     const struct ring_job *entry = &round->plans[index].entry;
@@ -222,15 +231,16 @@ static enum status run_all(cubatch *gpu, const char *text, const struct cubatch_
                            size_t count, struct cubatch_result *results, struct error *error)
 {
     cubatch_pipeline *pipeline = NULL;
-    struct planned only;
+    struct planned_job only;
 
-    /* Another thread's piece of the same text would be added to this one's item. */
+    /* All threads share a text's pipeline, so another thread's piece would be added to this
+     * thread's item. */
     for (size_t i = 0; text && i < count; i++)
         if (jobs[i].flags & RING_PIECE_FLAGS)
             return failure(error, STATUS_BAD_REQUEST,
                            "pieces need a pipeline from cubatch_pipeline_open, not a text");
     if (connection_check(gpu, true, error) ||
-        (text && pipeline_borrow(gpu, text, &pipeline, error)))
+        (text && pipeline_cache_borrow(gpu, text, &pipeline, error)))
         return error_status(error);
 
     struct round round = {.gpu = gpu, .pipeline = pipeline};
@@ -247,7 +257,7 @@ static enum status run_all(cubatch *gpu, const char *text, const struct cubatch_
     if (round.plans != &only)
         free(round.plans);
     if (pipeline)
-        pipeline_return(pipeline);
+        pipeline_cache_return(pipeline);
     return status;
 }
 
@@ -260,7 +270,7 @@ int cubatch_run_many(cubatch *gpu, const char *pipeline, const struct cubatch_jo
         return failure(error, STATUS_BAD_REQUEST, "an argument is NULL");
     if (run_all(gpu, pipeline, jobs, count, results, error)) {
         for (size_t i = 0; i < count; i++)
-            fail_here(&jobs[i], &results[i], error);
+            fail_locally(&jobs[i], &results[i], error);
         return error_status(error);
     }
     for (size_t i = 0; i < count; i++) {

@@ -1,10 +1,12 @@
-/* A pool of regions for blocking calls, because making one costs more than most jobs. */
-#include "client/lib/connection.h"
+#include "client/lib/staging.h"
+
+#include "client/lib/regions.h"
+#include "proto/bounds.h"
 
 #include <stdlib.h>
 
 #define BYTES_MIN (256 * KIB)
-/* Sizes double up to here, so that items of every size reuse a few regions. */
+/* Sizes up to this one are powers of two, so that items of every size reuse a few regions. */
 #define DOUBLING_BYTES_MAX (64 * MIB)
 #define IDLE_BYTES_MAX (256 * MIB)
 
@@ -39,7 +41,7 @@ enum status staging_borrow(cubatch *gpu, uint64_t size, struct staging **borrowe
     struct staging *staging = calloc(1, sizeof *staging);
     if (!staging)
         return failure_memory(error);
-    staging->region = (struct region){.size = max_u64(bytes, size), .for_staging = true};
+    staging->region = (struct region){.size = max_u64(bytes, size), .is_internal = true};
     enum status status = region_create(gpu, &staging->region, error);
     if (status) {
         free(staging);

@@ -1,9 +1,10 @@
-/* What a job would make, and how many would fit. */
-#include "client/lib/connection.h"
-
+/* The public calls that ask about a job without running it: what it would make, and how many like
+ * it would fit a batch. */
+#include "client/lib/errors.h"
+#include "client/lib/pipeline_cache.h"
 #include "proto/format.h"
 
-/* Takes the request, and adds the shape of the job's input to it. */
+/* Adds the shape of the job's input to the request, sends the request, and frees it. */
 static enum status ask_about(cubatch *gpu, cJSON *request, const struct cubatch_job *job,
                              cJSON **result, struct error *error)
 {
@@ -89,17 +90,17 @@ int cubatch_measure(cubatch *gpu, const char *pipeline, const struct cubatch_job
     cJSON *result = NULL;
 
     if (connection_check(gpu, capacity && (!job || pipeline || job->pipeline), error) ||
-        (job && pipeline && pipeline_borrow(gpu, pipeline, &borrowed, error)))
+        (job && pipeline && pipeline_cache_borrow(gpu, pipeline, &borrowed, error)))
         return error_status(error);
 
     const uint64_t handle = borrowed               ? borrowed->handle
                             : job && job->pipeline ? job->pipeline->handle
                                                    : 0;
-    bool failed = ask_about(gpu, control_request_about("capacity", "handle", handle),
+    bool failed = ask_about(gpu, control_request_with_number("capacity", "handle", handle),
                             job ? job : &nothing, &result, error) ||
                   read_capacity(result, capacity, error);
     cJSON_Delete(result);
     if (borrowed)
-        pipeline_return(borrowed);
+        pipeline_cache_return(borrowed);
     return failed ? error_status(error) : STATUS_OK;
 }

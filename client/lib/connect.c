@@ -1,0 +1,214 @@
+/* The public calls that open and close a connection, and the handlers for fork. */
+#include "client/lib/control.h"
+#include "client/lib/errors.h"
+#include "client/lib/pipeline.h"
+#include "client/lib/regions.h"
+#include "client/lib/staging.h"
+#include "proto/bounds.h"
+#include "proto/endpoint.h"
+#include "proto/util/shm.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+
+/* This is long enough for a daemon that is started by its first connection. */
+#define CONNECT_TIMEOUT_S 30
+
+static pthread_once_t fork_handlers_once = PTHREAD_ONCE_INIT;
+static int fork_handlers_error;
+static pthread_mutex_t connections_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list connections = {&connections, &connections};
+
+static void close_descriptors(cubatch *gpu)
+{
+    fd_close(&gpu->control.fd);
+    fd_close(&gpu->queue.doorbell);
+    fd_close(&gpu->waiters.wake_fd);
+    poll_fd_close(&gpu->poll);
+}
+
+/* Every lock is held across the fork, so the child gets consistent structures that cubatch_close
+ * can free. */
+static void before_fork(void)
+{
+    pthread_mutex_lock(&connections_lock);
+    list_for_each (node, &connections)
+        pthread_mutex_lock(&container_of(node, cubatch, link)->lock);
+    json_lock();
+}
+
+static void after_fork_in_parent(void)
+{
+    json_unlock();
+    list_for_each (node, &connections)
+        pthread_mutex_unlock(&container_of(node, cubatch, link)->lock);
+    pthread_mutex_unlock(&connections_lock);
+}
+
+/* The child closes its copy of the socket. Otherwise the daemon would keep the parent's memory
+ * pinned after the parent had died. */
+static void after_fork_in_child(void)
+{
+    list_for_each (node, &connections) {
+        cubatch *gpu = container_of(node, cubatch, link);
+
+        gpu->forked = true;
+        close_descriptors(gpu);
+    }
+    after_fork_in_parent();
+}
+
+static void install_fork_handlers(void)
+{
+    fork_handlers_error = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+static bool nobody_listens(int system_error)
+{
+    return system_error == ENOENT || system_error == ECONNREFUSED || system_error == ENOTDIR;
+}
+
+static enum status connect_socket(cubatch *gpu, const char *socket_path, struct error *error)
+{
+    const char *path = endpoint_chosen_path(socket_path);
+    struct sockaddr_un user = {0};
+    struct sockaddr_un address;
+    struct error unused;
+
+    if (!path && endpoint_of_user(&user, false, &unused) == STATUS_OK) {
+        gpu->control.fd = endpoint_connect(&user, CONNECT_TIMEOUT_S);
+        if (gpu->control.fd >= 0)
+            return STATUS_OK;
+    }
+    if (endpoint_from_path(&address, path ? path : ENDPOINT_SYSTEM_PATH, error))
+        return error_status(error);
+    gpu->control.fd = endpoint_connect(&address, CONNECT_TIMEOUT_S);
+    if (gpu->control.fd >= 0)
+        return STATUS_OK;
+    if (!nobody_listens(errno))
+        return failure_errno(error, "cannot connect to %s", address.sun_path);
+    return failure(error, STATUS_NO_DAEMON, "no daemon is listening on %s%s%s: start cubatchd",
+                   user.sun_path, user.sun_path[0] ? " or " : "", address.sun_path);
+}
+
+static enum status set_receive_timeout(cubatch *gpu, time_t seconds, struct error *error)
+{
+    const struct timeval timeout = {.tv_sec = seconds};
+
+    if (setsockopt(gpu->control.fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) < 0)
+        return failure_errno(error, "cannot set the socket's time-out");
+    return STATUS_OK;
+}
+
+static enum status map_ring(cubatch *gpu, const cJSON *result, struct wire_fds *fds,
+                            struct error *error)
+{
+    uint64_t slots = 0;
+    uint64_t size = 0;
+    uint64_t inode = 0;
+
+    if (fds->truncated)
+        return failure(error, STATUS_LIMIT, "this process has run out of descriptors");
+    if (fds->count < 2 || json_get_u64(result, "slots", true, &slots, error) ||
+        slots != RING_SLOTS || shm_inspect(fds->fds[0], &size, &inode, error) ||
+        size < ring_bytes(RING_SLOTS))
+        return failure(error, STATUS_PROTOCOL, "the daemon sent no ring of version %u",
+                       RING_VERSION);
+    gpu->queue.doorbell = fds->fds[1];
+    fds->fds[1] = -1;
+    return ring_map(&gpu->queue.ring, fds->fds[0], RING_SLOTS, error);
+}
+
+static enum status attach(cubatch *gpu, struct error *error)
+{
+    struct wire_fds fds = {0};
+    cJSON *result = NULL;
+
+    gpu->waiters.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (gpu->waiters.wake_fd < 0)
+        return failure_errno(error, "cannot make an eventfd");
+    if (set_receive_timeout(gpu, CONNECT_TIMEOUT_S, error))
+        return error_status(error);
+
+    enum status status =
+        control_call(gpu, control_request_with_number("attach", "version", PROTOCOL_VERSION), NULL,
+                     &result, &fds, error);
+    if (!status)
+        status = map_ring(gpu, result, &fds, error);
+    wire_fds_close(&fds);
+    cJSON_Delete(result);
+    return status ? status : set_receive_timeout(gpu, 0, error);
+}
+
+static cubatch *create(void)
+{
+    cubatch *gpu = calloc(1, sizeof *gpu);
+
+    if (!gpu)
+        return NULL;
+    gpu->control.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    gpu->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    gpu->control.fd = gpu->waiters.wake_fd = gpu->poll.epoll_fd = gpu->poll.event_fd = -1;
+    queue_init(&gpu->queue);
+    list_init(&gpu->link);
+    list_init(&gpu->waiters.all);
+    list_init(&gpu->pipelines.opened);
+    list_init(&gpu->pipelines.cached);
+    list_init(&gpu->idle_staging);
+    return gpu;
+}
+
+int cubatch_connect(const char *socket_path, cubatch **gpu)
+{
+    struct error *error = last_error();
+
+    if (!gpu)
+        return failure(error, STATUS_BAD_REQUEST, "an argument is NULL");
+    *gpu = NULL;
+    if (pthread_once(&fork_handlers_once, install_fork_handlers) || fork_handlers_error)
+        return failure_memory(error);
+
+    cubatch *created = create();
+    if (!created)
+        return failure_memory(error);
+    if (connect_socket(created, socket_path, error) || attach(created, error)) {
+        cubatch_close(created);
+        return error_status(error);
+    }
+    pthread_mutex_lock(&connections_lock);
+    list_append(&connections, &created->link);
+    pthread_mutex_unlock(&connections_lock);
+    *gpu = created;
+    return STATUS_OK;
+}
+
+void cubatch_disconnect(cubatch *gpu)
+{
+    if (!gpu || gpu->forked)
+        return;
+    pthread_mutex_lock(&gpu->lock);
+    connection_end(gpu);
+    pthread_mutex_unlock(&gpu->lock);
+}
+
+void cubatch_close(cubatch *gpu)
+{
+    if (!gpu)
+        return;
+    pthread_mutex_lock(&connections_lock);
+    list_remove(&gpu->link);
+    pthread_mutex_unlock(&connections_lock);
+    /* A child that was forked just now may still have the socket open, so closing it is not enough.
+     * This fails only if the daemon has gone. */
+    if (gpu->control.fd >= 0)
+        (void)shutdown(gpu->control.fd, SHUT_RDWR);
+    close_descriptors(gpu);
+    staging_clear(gpu);
+    pipelines_clear(gpu);
+    regions_clear(gpu);
+    ring_unmap(&gpu->queue.ring);
+    free(gpu);
+}

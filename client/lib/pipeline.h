@@ -1,0 +1,38 @@
+/* Pipelines that are open in the daemon. */
+#ifndef CLIENT_LIB_PIPELINE_H
+#define CLIENT_LIB_PIPELINE_H
+
+#include "client/lib/control.h"
+
+struct cubatch_pipeline {
+    cubatch *gpu;
+    uint64_t handle;
+    bool makes_record;
+    bool has_output;
+    bool keeps_state;
+    int inputs;
+    atomic_bool lost_piece; /* A piece of the current item failed before the daemon saw it. */
+
+    /* The connection's lock guards these three. */
+    struct list link;
+    size_t users; /* This counts the calls that have borrowed a cached pipeline. */
+    bool stale;   /* The names in a cached pipeline's kernel steps may now mean other kernels. */
+
+    char text[];
+};
+
+/* Opens a pipeline with one user, and appends it to one of the connection's lists. */
+enum status pipeline_open(cubatch *gpu, const char *text, struct list *list,
+                          cubatch_pipeline **opened, struct error *error);
+
+/* Makes a request that carries the text. It returns NULL if memory runs out. */
+cJSON *pipeline_request(const char *command, const char *text);
+
+/* Refuses a text that is too long. The daemon would refuse it too, but it ends a connection that
+ * sends a line longer than its limit. */
+enum status pipeline_check_length(const char *text, struct error *error);
+
+/* Frees every pipeline of a connection that is closing, without telling the daemon. */
+void pipelines_clear(cubatch *gpu);
+
+#endif

@@ -1,0 +1,43 @@
+#include "client/lib/result.h"
+
+#include "proto/format.h"
+
+#include <string.h>
+
+static_assert(sizeof(struct cubatch_stats) == STATS_FIELDS * sizeof(uint64_t), "stats");
+static_assert(sizeof((struct cubatch_result *)0)->message == MESSAGE_BYTES, "message");
+static_assert(sizeof(struct cubatch_result) == 384, "the ABI");
+
+static void result_begin(struct cubatch_result *result, uint64_t tag, uint32_t status)
+{
+    memset(result, 0, offsetof(struct cubatch_result, message) + 1);
+    result->tag = tag;
+    result->status = (int32_t)status;
+}
+
+void result_decode(struct cubatch_result *result, const struct ring *ring, uint32_t slot,
+                   uint64_t tag)
+{
+    const struct ring_result *outcome = &ring->results[slot];
+
+    result_begin(result, tag, outcome->status);
+    if (result->status) {
+        ring_read_message(ring, slot, result->message);
+        return;
+    }
+    result->shape.format = outcome->format;
+    if (outcome->format < FORMAT_COUNT && format_infos[outcome->format].planes == 0) {
+        memcpy(&result->record, outcome->record, sizeof outcome->record);
+    } else {
+        result->shape.width = outcome->array.width;
+        result->shape.height = outcome->array.height;
+        result->shape.channels = outcome->array.channels;
+        result->shape.size = outcome->array.size;
+    }
+}
+
+void result_fail(struct cubatch_result *result, uint64_t tag, const struct error *error)
+{
+    result_begin(result, tag, (uint32_t)error->status);
+    memcpy(result->message, error->message, MESSAGE_BYTES);
+}

@@ -29,11 +29,16 @@ foreach(library cubatch_shared cubatch_static)
                              $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 endforeach()
 
-add_library(cli STATIC cli/code.c cli/common.c cli/decoder.c cli/doctor.c cli/fields.c cli/frame.c
-            cli/input.c cli/input_array.c cli/launch.c cli/npy.c cli/operand.c cli/outfile.c
-            cli/outputs.c cli/pnm.c cli/progress.c cli/prometheus.c cli/records.c cli/run.c
-            cli/run_options.c cli/sink.c cli/source.c cli/status.c cli/steps.c cli/stream.c
-            cli/top.c cli/y4m.c)
+add_library(cli STATIC
+            cli/errors.c cli/io.c cli/options.c cli/paths.c cli/report.c
+            cli/formats/decoder.c cli/formats/frame.c cli/formats/input.c cli/formats/input_array.c
+            cli/formats/npy.c cli/formats/outfile.c cli/formats/pnm.c cli/formats/prometheus.c
+            cli/formats/records.c cli/formats/sink.c cli/formats/source.c cli/formats/y4m.c
+            cli/commands/doctor.c cli/commands/kernel_file.c cli/commands/launch.c
+            cli/commands/launch_operand.c cli/commands/run.c cli/commands/run_options.c
+            cli/commands/run_outputs.c cli/commands/run_progress.c cli/commands/run_stream.c
+            cli/commands/status.c cli/commands/steps.c cli/commands/top.c)
+target_include_directories(cli PUBLIC ${PROJECT_SOURCE_DIR})
 # Static, so that the command runs from wherever it is installed.
 target_link_libraries(cli PUBLIC cubatch_static)
 add_executable(cubatch cli/main.c)

@@ -1,4 +1,7 @@
-#include "common.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/errors.h"
+#include "client/cli/io.h"
+#include "client/cli/options.h"
 
 #include <fcntl.h>
 #include <getopt.h>

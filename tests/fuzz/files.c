@@ -1,5 +1,5 @@
 /* A file, as cubatch run reads it. The first byte picks its kind and the options. */
-#include "client/cli/input.h"
+#include "client/cli/formats/input.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sys/mman.h>

@@ -1,0 +1,146 @@
+#include "client/cli/commands/kernel_file.h"
+
+#include "client/cli/formats/source.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+/* The daemon's limit. */
+#define BYTES_MAX (UINT64_C(32) << 20)
+#define SPACES " \t\r\n"
+
+bool code_add_option(struct code *code, const char *prefix, const char *text,
+                     struct problem *problem)
+{
+    size_t count = 0;
+
+    while (code->options[count])
+        count++;
+    if (count == CODE_OPTIONS_MAX)
+        return fail(problem, "there are more than %d options for the compiler", CODE_OPTIONS_MAX);
+    if (asprintf(&code->options[count], "%s%s", prefix, text) >= 0)
+        return true;
+    code->options[count] = NULL;
+    return fail(problem, "out of memory");
+}
+
+/* `data` is for free(), also after a failure, and ends with a NUL. */
+static bool read_file(const char *path, char **data, uint64_t *size, struct problem *problem)
+{
+    struct source source;
+    bool read = source_open(&source, path, problem);
+    const uint64_t room =
+        source.is_file && source.size < BYTES_MAX ? source.size + 1 : BYTES_MAX + 1;
+
+    *data = read ? calloc(1, room + 1) : NULL;
+    read = read && (*data ? source_read(&source, *data, room, size, problem)
+                          : fail(problem, "out of memory"));
+    source_close(&source);
+    return read && (*size <= BYTES_MAX ||
+                    fail(problem, "%s is larger than the 32 MiB that a kernel may be", path));
+}
+
+/* Copies out the name in the next #include "...", and returns the text after it, or NULL. */
+static const char *next_include(const char *text, char name[NAME_MAX + 1])
+{
+    while ((text = strchr(text, '#'))) {
+        text += 1 + strspn(text + 1, " \t");
+        if (strncmp(text, "include", strlen("include")) != 0)
+            continue;
+        text += strlen("include");
+        text += strspn(text, " \t");
+
+        const size_t length = *text == '"' ? strcspn(text + 1, "\"\n") : 0;
+        if (length && length <= NAME_MAX) {
+            (void)snprintf(name, NAME_MAX + 1, "%.*s", (int)length, text + 1);
+            return text + length;
+        }
+    }
+    return NULL;
+}
+
+/* One that is not beside its includer may be the toolkit's, so it is left to the compiler. */
+// NOLINTNEXTLINE(misc-no-recursion): once for each header at most
+static bool add_headers(struct code *code, const char *text, const char *includer,
+                        struct problem *problem)
+{
+    char name[NAME_MAX + 1];
+
+    while ((text = next_include(text, name))) {
+        char path[PATH_MAX];
+        char **pair = code->headers;
+        uint64_t size = 0;
+
+        while (*pair && strcmp(*pair, name) != 0)
+            pair += 2;
+        (void)snprintf(path, sizeof path, "%.*s%s",
+                       *name == '/' ? 0 : (int)(basename(includer) - includer), includer, name);
+        if (*pair || access(path, F_OK) < 0)
+            continue;
+        if (pair == code->headers + (size_t)2 * CODE_HEADERS_MAX)
+            return fail(problem, "%s includes more than %d headers", code->path, CODE_HEADERS_MAX);
+        if (!(pair[0] = strdup(name)))
+            return fail(problem, "out of memory");
+        if (!read_file(path, &pair[1], &size, problem) ||
+            !add_headers(code, pair[1], path, problem))
+            return false;
+    }
+    return true;
+}
+
+bool code_read(struct code *code, struct problem *problem)
+{
+    return read_file(code->path, &code->data, &code->size, problem) &&
+           add_headers(code, code->data, code->path, problem);
+}
+
+void code_clear(struct code *code)
+{
+    for (char **text = code->options; *text; text++)
+        free(*text);
+    for (char **text = code->headers; *text; text++)
+        free(*text);
+    free(code->data);
+}
+
+int code_load(const struct code *code, cubatch *gpu, const char *function, bool quiet,
+              cubatch_kernel *kernel)
+{
+    const struct cubatch_code given = {.data = code->data,
+                                       .size = code->size,
+                                       .function = function,
+                                       .file = code->path,
+                                       .options = (const char *const *)code->options,
+                                       .headers = (const char *const *)code->headers};
+    char *log = NULL;
+    const int status = cubatch_kernel_load(gpu, &given, kernel, &log);
+
+    if (log && !quiet)
+        (void)fputs(log, stderr);
+    free(log);
+    return status;
+}
+
+int code_load_steps(const struct code *code, cubatch *gpu, const char *pipeline, bool quiet)
+{
+    int status = CUBATCH_OK;
+
+    for (const char *step = pipeline; step && !status; step = strchr(step, ',')) {
+        cubatch_kernel kernel = 0;
+        char name[256];
+
+        step += strspn(step, "," SPACES);
+        if (strncasecmp(step, "kernel", strlen("kernel")) != 0)
+            continue;
+        step += strlen("kernel");
+        step += strspn(step, "=:" SPACES);
+        (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(step, ",:" SPACES), step);
+        if (*name)
+            status = code_load(code, gpu, name, quiet, &kernel);
+    }
+    return status;
+}

@@ -1,0 +1,161 @@
+#include "client/cli/commands/run_options.h"
+
+#include "client/cli/commands/steps.h"
+#include "client/cli/errors.h"
+#include "client/cli/formats/frame.h"
+#include "client/cli/io.h"
+#include "client/cli/options.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static const char introduction[] =
+    "Usage: cubatch run PIPELINE INPUT... [-o OUTPUT]\n\n"
+    "Streams all the inputs through the pipeline at once.\n\n"
+    "An input is a .y4m video, a .pgm, .ppm or .pnm image, a .npy array, or - for standard\n"
+    "input. Any other file is plain bytes, or goes through ffmpeg if the pipeline needs images.\n\n"
+    "A pipeline is steps with commas between them:\n";
+
+static const char details[] =
+    "One that ends in a record prints a line of JSON for each item. Any other needs -o. With\n"
+    "add or mul, the inputs go in pairs.\n\n"
+    "  -o, --output FILE  .npy, .y4m, .pgm, .ppm, .pnm or .raw, or - for standard output;\n"
+    "                     {name} stands for the input's name without its extension\n"
+    "  --output-format KIND   " SINK_KINDS ", whatever the name; raw for -\n"
+    "  --size WxH         other files are raw frames of this size\n"
+    "  --format FORMAT    " FRAME_FORMATS "; by default their extension\n"
+    "  --frames           an array's first axis is time, and a file of images is a video\n"
+    "  --bytes            every input is plain bytes\n"
+    "  --decode           every input goes through ffmpeg\n"
+    "  --matrix bt601|bt709   the video's colour matrix; bt601 by default\n"
+    "  --range limited|full   the video's range; by default what its header says\n"
+    "  --priority low|normal|high   the share of a busy GPU; normal by default\n"
+    "  --kernel FILE      CUDA source, PTX or a cubin, for the kernel steps\n" CODE_HELP SOCKET_HELP
+    "  -h, --help\n\n"
+    "Examples:\n"
+    "  cubatch run stats *.bin\n"
+    "  cubatch run convert=rgb,letterbox=640x640,tensor cam*.mp4 -o {name}.npy\n"
+    "  cubatch run convert=gray,blur=5,diff,threshold=25,bbox cam.nv12 --size 1920x1080\n\n"
+    "Exit status: 0 done, 1 a job or an input failed, 2 usage.\n";
+
+static bool parse_either(const char *option, const char *first, const char *second, int *choice,
+                         struct problem *problem)
+{
+    *choice = strcasecmp(optarg, second) == 0;
+    return *choice || strcasecmp(optarg, first) == 0 ||
+           fail(problem, "%s is %s or %s, not %s", option, first, second, optarg);
+}
+
+static bool parse_priority(int *priority, struct problem *problem)
+{
+    static const char *const names[] = {[CUBATCH_NORMAL_PRIORITY] = "normal",
+                                        [CUBATCH_LOW_PRIORITY] = "low",
+                                        [CUBATCH_HIGH_PRIORITY] = "high"};
+
+    for (*priority = 0; *priority <= CUBATCH_HIGH_PRIORITY; ++*priority)
+        if (strcasecmp(optarg, names[*priority]) == 0)
+            return true;
+    return fail(problem, "--priority is low, normal or high, not %s", optarg);
+}
+
+static bool parse_size(struct cubatch_job *job, struct problem *problem)
+{
+    char *end = NULL;
+    const unsigned long long width =
+        optarg[strspn(optarg, "0123456789xX")] ? 0 : strtoull(optarg, &end, 10);
+    const unsigned long long height = width && *end ? strtoull(end + 1, &end, 10) : 0;
+
+    job->width = (uint32_t)width;
+    job->height = (uint32_t)height;
+    return (width - 1 < SIDE_MAX && height - 1 < SIDE_MAX && !*end) ||
+           fail(problem, "--size is such as 1920x1080, with sides of 1 to %u, not %s", SIDE_MAX,
+                optarg);
+}
+
+static bool apply(struct stream_settings *settings, int option, struct problem *problem)
+{
+    struct input_settings *input = &settings->input;
+    const enum input_kind kind = option == 'b' ? INPUT_BYTES : INPUT_CODED;
+
+    switch (option) {
+    case 'O':
+        settings->output_kind = sink_kind_named(optarg);
+        return settings->output_kind ||
+               fail(problem, "--output-format is " SINK_KINDS ", not %s", optarg);
+    case 'z':
+        return parse_size(&input->raw, problem);
+    case 'f':
+        input->raw.format = frame_format(optarg);
+        return input->raw.format || fail(problem, "--format is " FRAME_FORMATS ", not %s", optarg);
+    case 'F':
+        return input->frames = true;
+    case 'b':
+    case 'd':
+        if (input->kind && input->kind != kind)
+            return fail(problem, "give --bytes or --decode, not both");
+        input->kind = kind;
+        return true;
+    case 'm':
+        return parse_either("--matrix", "bt601", "bt709", &settings->matrix, problem);
+    case 'r':
+        return parse_either("--range", "limited", "full", &settings->range, problem);
+    case 'p':
+        return parse_priority(&settings->priority, problem);
+    case 'k':
+        return (settings->code.path = optarg);
+    case 's':
+        return (settings->socket = optarg);
+    default:
+        return code_add_option(&settings->code, option == 'D' ? "-D" : "", optarg, problem);
+    }
+}
+
+int run_parse_options(struct stream_settings *settings, const char **output_pattern, int argc,
+                      char **argv)
+{
+    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
+                                            {"output-format", required_argument, NULL, 'O'},
+                                            {"size", required_argument, NULL, 'z'},
+                                            {"format", required_argument, NULL, 'f'},
+                                            {"frames", no_argument, NULL, 'F'},
+                                            {"bytes", no_argument, NULL, 'b'},
+                                            {"decode", no_argument, NULL, 'd'},
+                                            {"matrix", required_argument, NULL, 'm'},
+                                            {"range", required_argument, NULL, 'r'},
+                                            {"kernel", required_argument, NULL, 'k'},
+                                            {"compile", required_argument, NULL, 'c'},
+                                            {"socket", required_argument, NULL, 's'},
+                                            {"priority", required_argument, NULL, 'p'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    const struct input_settings *input = &settings->input;
+    struct problem problem = {""};
+    bool valid = true;
+
+    for (int option = 0;
+         valid && (option = getopt_long(argc, argv, ":o:D:h", options, NULL)) != -1;) {
+        if (option == '?' || option == ':')
+            return complain_of_option("cubatch run", option, argv);
+        if (option == 'h') {
+            printf("%s", introduction);
+            const int exit_code = steps_show(NULL, false);
+            printf("%s", details);
+            return finish_output(exit_code);
+        }
+        if (option == 'o')
+            *output_pattern = optarg;
+        else
+            valid = apply(settings, option, &problem);
+    }
+    if (valid && input->raw.format && !input->raw.width)
+        valid = fail(&problem, "--format is for raw frames, which need --size too");
+    if (valid && input->raw.width && input->kind)
+        valid =
+            fail(&problem, "--size is for raw frames, and does not go with --bytes or --decode");
+    if (!valid)
+        complain("%s", problem.text);
+    return valid ? -1 : EXIT_USAGE;
+}

@@ -1,0 +1,11 @@
+/* The command line of cubatch run. */
+#ifndef CLIENT_CLI_COMMANDS_RUN_OPTIONS_H
+#define CLIENT_CLI_COMMANDS_RUN_OPTIONS_H
+
+#include "client/cli/commands/run_stream.h"
+
+/* Returns an exit code, or -1 to go on with the operands from `optind`. */
+int run_parse_options(struct stream_settings *settings, const char **output_pattern, int argc,
+                      char **argv);
+
+#endif

@@ -1,0 +1,101 @@
+/* cubatch status */
+#include "client/cli/commands/commands.h"
+#include "client/cli/errors.h"
+#include "client/cli/formats/prometheus.h"
+#include "client/cli/io.h"
+#include "client/cli/options.h"
+#include "client/cli/report.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static const char help[] =
+    "Usage: cubatch status [--json | --prometheus]\n\n"
+    "Shows the daemon's backend, clients, jobs, batches and memory.\n\n"
+    "  --json             one line of JSON, with sizes in bytes\n"
+    "  --prometheus       metrics, for the node exporter's textfile collector\n" SOCKET_HELP
+    "  -h, --help\n";
+
+static void print_status(const cJSON *status)
+{
+    const double batches = field_number(status, "batches", "launched");
+
+    printf("daemon   %s, version %s, process %.0f, up %.0f s\n",
+           cJSON_IsTrue(field(status, NULL, "ready")) ? "ready" : "not ready",
+           field_text(status, "version"), field_number(status, NULL, "pid"),
+           field_number(status, NULL, "uptime_s"));
+    if (cJSON_IsString(field(status, NULL, "reason")))
+        printf("         %s\n", field_text(status, "reason"));
+    printf("backend  %s (%s)\n", field_text(status, "backend"), field_text(status, "device"));
+    printf("worker   process %.0f, %.0f restarts\n", field_number(status, "worker", "pid"),
+           field_number(status, "worker", "restarts"));
+    if (cJSON_IsString(field(status, "worker", "last_end")))
+        printf("         last: %s\n", field(status, "worker", "last_end")->valuestring);
+    printf("kernels  %.0f loaded, %.0f cached, %.0f quarantined\n",
+           field_number(status, "kernels", "count"), field_number(status, "kernels", "cached"),
+           field_number(status, "kernels", "quarantined"));
+    printf("clients  %.0f, with %.0f regions of %.1f MiB in all, %.1f MiB unpinned\n",
+           field_number(status, NULL, "clients"), field_number(status, "regions", "count"),
+           field_mebibytes(status, "regions", "bytes"),
+           field_mebibytes(status, "regions", "unpinned_bytes"));
+    printf("buffers  %.0f of %.1f MiB in all; %.1f MiB on the device, %.1f MiB spilled\n",
+           field_number(status, "buffers", "count"), field_mebibytes(status, "buffers", "bytes"),
+           field_mebibytes(status, "buffers", "device_bytes"),
+           field_mebibytes(status, "buffers", "spilled_bytes"));
+    printf("jobs     %.0f completed, %.0f failed; %.0f went in pieces, %.0f through staging\n",
+           field_number(status, "jobs", "completed"), field_number(status, "jobs", "failed"),
+           field_number(status, "jobs", "streamed"), field_number(status, "jobs", "staged"));
+    printf("batches  %.0f launched, %.0f shared between clients, %.0f cut to fit; "
+           "mean size %.1f, largest %.0f\n",
+           batches, field_number(status, "batches", "shared"),
+           field_number(status, "batches", "cut"),
+           batches > 0 ? field_number(status, "batches", "jobs") / batches : 0,
+           field_number(status, "batches", "largest"));
+    printf("memory   %.1f MiB used, %.1f MiB at the peak, of a budget of %.1f MiB; "
+           "%.0f allocations failed\n",
+           field_mebibytes(status, "memory", "used"), field_mebibytes(status, "memory", "peak"),
+           field_mebibytes(status, "memory", "budget"),
+           field_number(status, "memory", "failed_allocations"));
+}
+
+static int show(const char *socket, int format)
+{
+    cubatch *gpu = NULL;
+    char *json = NULL;
+    cJSON *status = NULL;
+
+    if (cubatch_connect(socket, &gpu) || (format == 'j' && cubatch_daemon_status(gpu, &json)))
+        complain("%s", cubatch_last_error());
+    else if (json)
+        printf("%s\n", json);
+    else if ((status = fetch_report(gpu, cubatch_daemon_status)))
+        (format == 'p' ? prometheus_print : print_status)(status);
+
+    const bool shown = json || status;
+    cJSON_Delete(status);
+    free(json);
+    cubatch_close(gpu);
+    return finish_output(shown ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+int status_main(int argc, char **argv, const char *socket)
+{
+    static const struct option options[] = {{"json", no_argument, NULL, 'j'},
+                                            {"prometheus", no_argument, NULL, 'p'},
+                                            {"socket", required_argument, NULL, 's'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    int exit_code = -1;
+    int format = 0;
+
+    for (int option = 0;
+         exit_code < 0 && (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;)
+        if (option == 'j' || option == 'p')
+            format = option;
+        else
+            exit_code = take_common_option("cubatch status", help, option, argv, &socket);
+    if (exit_code >= 0)
+        return exit_code;
+    return refuse_operands("cubatch status", argc, argv) ? EXIT_USAGE : show(socket, format);
+}

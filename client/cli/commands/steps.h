@@ -1,0 +1,11 @@
+/* The list of steps, which `cubatch run --help` shows too. */
+#ifndef CLIENT_CLI_COMMANDS_STEPS_H
+#define CLIENT_CLI_COMMANDS_STEPS_H
+
+#include <cubatch.h>
+#include <stdbool.h>
+
+/* Prints the steps of the daemon, or of this release if `gpu` is NULL. Returns an exit code. */
+int steps_show(cubatch *gpu, bool as_json);
+
+#endif

@@ -1,0 +1,200 @@
+#include "client/cli/formats/decoder.h"
+
+#include "client/cli/io.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define YUV_FORMATS "format=yuv420p|yuvj420p|yuv422p|yuvj422p|yuv444p|yuvj444p|gray"
+#define RAW_HINT "for raw frames, give --size and --format"
+
+static void close_fd(int *fd)
+{
+    /* A pipe or a memfd has nothing to flush. */
+    if (*fd >= 0)
+        (void)close(*fd);
+    *fd = -1;
+}
+
+static void *feed(void *argument)
+{
+    struct decoder *decoder = argument;
+    struct source *coded = &decoder->coded;
+    struct problem problem;
+    sigset_t broken_pipe;
+
+    /* A failure ends the input early, which ffmpeg reports. */
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken_pipe, NULL);
+    for (int byte = 0; source_read_byte(coded, &byte, &problem) && byte >= 0;
+         coded->start = coded->end)
+        if (!write_all(decoder->feed_fd, coded->buffer + coded->start - 1,
+                       coded->end - coded->start + 1))
+            break;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+    close_fd(&decoder->feed_fd);
+    return NULL;
+}
+
+/* Returns an errno. */
+static int spawn(struct decoder *decoder, int input, int output, bool as_images)
+{
+    const bool is_file = decoder->coded.is_file;
+    /* Offered RGB, which y4m lacks, it fails for a video that has it, and a file is tried again. */
+    const char *formats = as_images ? "format=gray|rgb24"
+                          : is_file ? YUV_FORMATS "|rgb24"
+                                    : YUV_FORMATS;
+    const char *arguments[] = {"ffmpeg",
+                               "-nostdin",
+                               "-v",
+                               "error",
+                               "-protocol_whitelist",
+                               is_file ? "file" : "pipe",
+                               "-i",
+                               is_file ? "file:/dev/stdin" : "pipe:0",
+                               "-map",
+                               "0:v:0",
+                               "-vsync",
+                               "passthrough",
+                               "-vf",
+                               formats,
+                               "-c:v",
+                               as_images ? "pam" : "wrapped_avframe",
+                               "-f",
+                               as_images ? "image2pipe" : "yuv4mpegpipe",
+                               "-flush_packets",
+                               "1",
+                               "pipe:1",
+                               NULL};
+    const int streams[] = {input, output, decoder->log_fd};
+    posix_spawn_file_actions_t actions;
+    int failed = posix_spawn_file_actions_init(&actions);
+
+    if (failed)
+        return failed;
+    for (int fd = 0; fd <= 2 && !failed; fd++)
+        failed = posix_spawn_file_actions_adddup2(&actions, streams[fd], fd);
+    if (!failed)
+        failed = posix_spawnp(&decoder->pid, "ffmpeg", &actions, NULL, (char **)arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    return failed;
+}
+
+static bool start(struct decoder *decoder, struct source *decoded, bool as_images,
+                  struct problem *problem)
+{
+    const char *name = decoder->coded.name;
+    int output[2] = {-1, -1};
+    int input[2] = {-1, -1};
+
+    close_fd(&decoder->log_fd);
+    decoder->log_fd = memfd_create("ffmpeg-log", MFD_CLOEXEC);
+
+    int failed = decoder->log_fd < 0 || pipe2(output, O_CLOEXEC) < 0 ||
+                         (!decoder->coded.is_file && pipe2(input, O_CLOEXEC) < 0)
+                     ? errno
+                     : spawn(decoder, decoder->coded.is_file ? decoder->coded.fd : input[0],
+                             output[1], as_images);
+    decoder->pid = failed ? 0 : decoder->pid;
+    close_fd(&output[1]);
+    close_fd(&input[0]);
+    decoder->feed_fd = input[1];
+    if (!failed && !decoder->coded.is_file) {
+        failed = pthread_create(&decoder->feeder, NULL, feed, decoder);
+        decoder->is_fed = !failed;
+    }
+    if (!failed)
+        return source_adopt(decoded, name, output[0], problem);
+    close_fd(&output[0]);
+    if (failed == ENOENT)
+        return fail(
+            problem,
+            "%s is not y4m, PGM, PPM or .npy, and the pipeline cannot take it as plain bytes: "
+            "install ffmpeg to decode it, or " RAW_HINT,
+            name);
+    return fail(problem, "cannot start ffmpeg for %s: %s", name, strerror(failed));
+}
+
+/* Waits for it. Returns false, with its first complaint, unless all went well. */
+static bool reap(struct decoder *decoder, char complaint[256])
+{
+    int status = 0;
+
+    while (decoder->pid > 0 && waitpid(decoder->pid, &status, 0) < 0 && errno == EINTR)
+        continue;
+    decoder->pid = 0;
+
+    char text[256] = "";
+    const ssize_t length = pread(decoder->log_fd, text, sizeof text - 1, 0);
+    /* Without the part of ffmpeg that speaks, and the name that it knows the file by. */
+    const char *rest = text[0] == '[' && strstr(text, "] ") ? strstr(text, "] ") + 2 : text;
+
+    if ((strncmp(rest, "file:/dev/stdin: ", 17) == 0 || strncmp(rest, "pipe:0: ", 8) == 0))
+        rest = strchr(rest, ' ') + 1;
+    (void)snprintf(complaint, 256, "%.*s", (int)strcspn(rest, "\r\n"), length > 0 ? rest : "");
+    if (status && length <= 0)
+        (void)snprintf(complaint, 256, "it ended with no reason given");
+    return status == 0 && length <= 0;
+}
+
+bool decoder_open(struct decoder *decoder, struct source *source, bool *as_images,
+                  struct problem *problem)
+{
+    char complaint[256];
+
+    *decoder = (struct decoder){.in_use = true, .coded = *source, .log_fd = -1, .feed_fd = -1};
+    *source = (struct source){.name = source->name, .fd = -1};
+    for (;; *as_images = true) {
+        bool flows = false;
+
+        source_close(source);
+        if (!start(decoder, source, *as_images, problem) ||
+            !source_starts_with(source, *as_images ? "P" : "Y", &flows, problem))
+            return false;
+        if (flows)
+            return true;
+        source_close(source);
+
+        const bool is_sound = reap(decoder, complaint);
+        if (*as_images || !decoder->coded.is_file)
+            return fail(
+                problem,
+                "ffmpeg cannot decode %s: %s. It is not taken as plain bytes here; " RAW_HINT,
+                source->name, is_sound ? "it finds no frame" : complaint);
+    }
+}
+
+bool decoder_finish(struct decoder *decoder, struct problem *problem)
+{
+    char complaint[256];
+
+    return !decoder->pid || reap(decoder, complaint) ||
+           fail(problem, "ffmpeg cannot decode all of %s: %s", decoder->coded.name, complaint);
+}
+
+void decoder_close(struct decoder *decoder)
+{
+    char complaint[256];
+
+    if (!decoder->in_use)
+        return;
+    if (decoder->pid > 0 && kill(decoder->pid, SIGKILL) == 0)
+        (void)reap(decoder, complaint);
+    /* It may be waiting for a source that has stalled. */
+    if (decoder->is_fed) {
+        pthread_cancel(decoder->feeder);
+        pthread_join(decoder->feeder, NULL);
+    }
+    close_fd(&decoder->feed_fd);
+    close_fd(&decoder->log_fd);
+    source_close(&decoder->coded);
+    decoder->in_use = false;
+}

@@ -1,0 +1,16 @@
+/* The formats of raw frames. */
+#ifndef CLIENT_CLI_FORMATS_FRAME_H
+#define CLIENT_CLI_FORMATS_FRAME_H
+
+#include <cubatch.h>
+#include <stdbool.h>
+
+#define SIDE_MAX (UINT32_C(1) << 20)
+#define FRAME_FORMATS "gray, rgb, bgr, nv12, i420, i422 or i444"
+
+/* Takes those names, and ffmpeg's for the same. Returns CUBATCH_BYTES for any other. */
+enum cubatch_format frame_format(const char *name);
+
+uint64_t frame_bytes(const struct cubatch_job *job);
+
+#endif

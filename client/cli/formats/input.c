@@ -1,0 +1,214 @@
+#include "client/cli/formats/input.h"
+
+#include "client/cli/formats/frame.h"
+#include "client/cli/formats/input_array.h"
+#include "client/cli/paths.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool choose_kind(struct input *input, const char *path,
+                        const struct input_settings *settings, struct problem *problem)
+{
+    struct source *source = &input->source;
+    bool is_y4m = has_extension(path, ".y4m");
+    bool is_npy = has_extension(path, ".npy");
+    bool is_pnm = has_extension(path, ".pgm .ppm .pnm .pbm .pam");
+    /* A pipe's name says nothing. PNM's two bytes say too little of what may be plain data. */
+    const bool looks = !settings->kind && !is_y4m && !is_npy && !is_pnm && !settings->raw.width &&
+                       (strcmp(path, "-") == 0 || !source->is_file || !settings->takes_bytes);
+
+    if (looks && (!source_starts_with(source, Y4M_MAGIC, &is_y4m, problem) ||
+                  !source_starts_with(source, NPY_MAGIC, &is_npy, problem) ||
+                  (!settings->takes_bytes && !pnm_comes_next(source, false, &is_pnm, problem))))
+        return false;
+    input->kind = settings->kind          ? settings->kind
+                  : is_y4m                ? INPUT_Y4M
+                  : is_npy                ? INPUT_NPY
+                  : is_pnm                ? INPUT_PNM
+                  : settings->raw.width   ? INPUT_RAW
+                  : settings->takes_bytes ? INPUT_BYTES
+                                          : INPUT_CODED;
+    return true;
+}
+
+static bool begin_bytes(struct input *input, bool whole, struct problem *problem)
+{
+    const struct source *source = &input->source;
+
+    input->in_pieces = !whole;
+    /* More than a small file has, so that the first read finds its end; and whole floats. */
+    input->item_bytes = whole                                           ? source->size
+                        : source->is_file && source->size < PIECE_BYTES ? (source->size | 3) + 1
+                                                                        : PIECE_BYTES;
+    if (source->is_file)
+        input->items_max = source->size / input->item_bytes + 1;
+    return !whole || source->is_file ||
+           fail(problem, "a kernel takes plain bytes whole, so %s must be a file that has some",
+                source->name);
+}
+
+/* The job has its size and format. */
+static bool begin_frames(struct input *input, struct problem *problem)
+{
+    uint64_t available = 0;
+
+    input->is_video = true;
+    input->item_bytes = frame_bytes(&input->job);
+    if (!source_expect(&input->source, input->item_bytes, &available, problem))
+        return false;
+    if (input->source.is_file || available < input->item_bytes)
+        input->items_max =
+            (input->source.is_file ? input->source.size : available) / input->item_bytes;
+    return true;
+}
+
+static bool begin_raw(struct input *input, const char *path, const struct cubatch_job *raw,
+                      struct problem *problem)
+{
+    const char *extension = path_extension(path);
+
+    input->job = *raw;
+    if (!raw->format)
+        input->job.format = frame_format(extension + (*extension != '\0'));
+    if (!input->job.format)
+        return fail(problem, "give the --format of %s: " FRAME_FORMATS, input->source.name);
+    return begin_frames(input, problem);
+}
+
+static bool begin_images(struct input *input, bool is_video, struct problem *problem)
+{
+    const struct pnm *pnm = &input->pnm;
+
+    if (!pnm_read_header(&input->source, &input->pnm, problem))
+        return false;
+    input->job = (struct cubatch_job){.format = pnm->channels == 3 ? CUBATCH_RGB : CUBATCH_GRAY,
+                                      .width = pnm->width,
+                                      .height = pnm->height};
+    input->is_video = is_video;
+    input->item_bytes = frame_bytes(&input->job);
+    input->items_max = is_video ? UINT64_MAX : 1;
+    return true;
+}
+
+bool input_begin(struct input *input, const char *path, const struct input_settings *settings,
+                 struct problem *problem)
+{
+    const bool is_still = has_extension(
+        path, ".png .jpg .jpeg .jfif .bmp .tif .tiff .webp .jp2 .avif .jxl .exr .qoi");
+    bool is_video = settings->frames;
+
+    input->items_max = UINT64_MAX;
+    if (!choose_kind(input, path, settings, problem))
+        return false;
+    if (input->kind == INPUT_CODED) {
+        bool as_images = is_still;
+
+        if (!decoder_open(&input->decoder, &input->source, &as_images, problem))
+            return false;
+        input->kind = as_images ? INPUT_PNM : INPUT_Y4M;
+        is_video |= !is_still;
+    }
+    switch (input->kind) {
+    case INPUT_RAW:
+        return begin_raw(input, path, &settings->raw, problem);
+    case INPUT_Y4M:
+        return y4m_read_header(&input->source, &input->job, input->rate, problem) &&
+               begin_frames(input, problem);
+    case INPUT_PNM:
+        return begin_images(input, is_video, problem);
+    case INPUT_NPY:
+        return input_begin_array(input, settings, problem);
+    default:
+        return begin_bytes(input, settings->needs_whole, problem);
+    }
+}
+
+bool input_open(struct input *input, const char *path, const struct input_settings *settings,
+                struct problem *problem)
+{
+    *input = (struct input){0};
+    return source_open(&input->source, path, problem) &&
+           input_begin(input, path, settings, problem);
+}
+
+void input_close(struct input *input)
+{
+    source_close(&input->source);
+    decoder_close(&input->decoder);
+    free(input->loaded);
+}
+
+static bool read_frame(struct input *input, void *data, bool *got, struct problem *problem)
+{
+    struct source *source = &input->source;
+    uint64_t count = 0;
+
+    *got = true;
+    if (input->kind == INPUT_Y4M && !y4m_read_marker(source, input->items_read, got, problem))
+        return false;
+    if (*got && !source_read_expected(source, data, input->item_bytes, &count, problem))
+        return false;
+    *got &= count || input->kind == INPUT_Y4M;
+    if (*got && count < input->item_bytes)
+        return fail(problem,
+                    "frame %" PRIu64 " of %s is cut short: %" PRIu64 " of %" PRIu64 " bytes%s",
+                    input->items_read, source->name, count, input->item_bytes,
+                    input->kind == INPUT_RAW ? "; are --size and --format right?" : "");
+    return true;
+}
+
+static bool read_image(struct input *input, void *data, bool *got, struct problem *problem)
+{
+    const struct pnm first = input->pnm;
+    struct source *source = &input->source;
+
+    *got = input->items_read == 0;
+    if (!*got && !pnm_comes_next(source, true, got, problem))
+        return false;
+    if (!*got)
+        return !input->is_video || source->start == source->end ||
+               fail(problem, "frame %" PRIu64 " of %s does not start as an image does",
+                    input->items_read, source->name);
+    if (input->items_read && !input->is_video)
+        return fail(problem, "%s has more than one image: take them as a video with --frames",
+                    source->name);
+    if (input->items_read && !pnm_read_header(source, &input->pnm, problem))
+        return false;
+    if (first.width != input->pnm.width || first.height != input->pnm.height ||
+        first.channels != input->pnm.channels)
+        return fail(problem, "frame %" PRIu64 " of %s differs from the first in size or colour",
+                    input->items_read, source->name);
+    return pnm_read_pixels(source, &input->pnm, data, problem);
+}
+
+static bool read_item(struct input *input, void *data, uint64_t *size, bool *got,
+                      struct problem *problem)
+{
+    *size = input->item_bytes;
+    switch (input->kind) {
+    case INPUT_PNM:
+        return read_image(input, data, got, problem);
+    case INPUT_NPY:
+        return input_read_array(input, data, size, got, problem);
+    case INPUT_BYTES:
+        if (!source_read(&input->source, data, input->item_bytes, size, problem))
+            return false;
+        *got = *size || input->items_read == 0;
+        return true;
+    default:
+        return read_frame(input, data, got, problem);
+    }
+}
+
+bool input_read(struct input *input, void *data, uint64_t *size, bool *got, struct problem *problem)
+{
+    const bool read = read_item(input, data, size, got, problem);
+
+    input->items_read += read && *got;
+    /* If ffmpeg has failed, that is the cause of whatever its stream lacks. */
+    if ((!read || !*got) && input->source.at_end && !decoder_finish(&input->decoder, problem))
+        return false;
+    return read;
+}

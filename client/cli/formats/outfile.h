@@ -1,0 +1,29 @@
+/* A file that gets its name only when it is whole, or standard output. */
+#ifndef CLIENT_CLI_FORMATS_OUTFILE_H
+#define CLIENT_CLI_FORMATS_OUTFILE_H
+
+#include "client/cli/errors.h"
+
+#include <limits.h>
+#include <stddef.h>
+
+struct outfile {
+    const char *path;
+    int fd;
+    char temporary[PATH_MAX];
+    bool is_standard;
+    bool is_spooled; /* to a file with no name, until it is committed to standard output */
+    bool has_name;   /* `temporary` exists */
+};
+
+/* "-" is standard output. Call outfile_close whether or not this succeeds. */
+bool outfile_create(struct outfile *file, const char *path, bool will_rewind,
+                    struct problem *problem);
+bool outfile_write(struct outfile *file, const void *data, size_t size, struct problem *problem);
+bool outfile_rewind(struct outfile *file, struct problem *problem);
+bool outfile_commit(struct outfile *file, struct problem *problem);
+
+/* Discards a file that was not committed. */
+void outfile_close(struct outfile *file);
+
+#endif

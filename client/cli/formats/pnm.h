@@ -1,0 +1,24 @@
+/* Netpbm images: PBM, PGM and PPM as text or binary, and PAM. Samples come out as 8 bits. */
+#ifndef CLIENT_CLI_FORMATS_PNM_H
+#define CLIENT_CLI_FORMATS_PNM_H
+
+#include "client/cli/errors.h"
+#include "client/cli/formats/source.h"
+
+struct pnm {
+    int kind; /* the digit after the P */
+    uint32_t width;
+    uint32_t height;
+    uint32_t channels;
+    uint32_t maxval;
+};
+
+/* Whether an image comes next. Moves past white space if one has been read `before`. */
+bool pnm_comes_next(struct source *source, bool before, bool *comes, struct problem *problem);
+
+/* Refuses a size that the source cannot hold. */
+bool pnm_read_header(struct source *source, struct pnm *pnm, struct problem *problem);
+bool pnm_read_pixels(struct source *source, const struct pnm *pnm, uint8_t *pixels,
+                     struct problem *problem);
+
+#endif

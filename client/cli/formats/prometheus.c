@@ -1,0 +1,79 @@
+#include "client/cli/formats/prometheus.h"
+
+#include "client/cli/report.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* A name that ends in _total is a counter, and any other a gauge. */
+static const struct metric {
+    const char *group;
+    const char *field;
+    const char *name;
+    const char *help;
+} metrics[] = {
+    {NULL, "ready", "ready", "Whether jobs can run"},
+    {NULL, "uptime_s", "uptime_seconds", "Time since the daemon started"},
+    {NULL, "clients", "clients", "Open connections"},
+    {"worker", "restarts", "worker_restarts_total", "Workers started after the first"},
+    {"kernels", "count", "kernels_loaded", "Users' kernels on connections"},
+    {"kernels", "quarantined", "kernels_quarantined", "Kernels that are refused for now"},
+    {"kernels", "compilations", "compilations_total", "Runs of the compiler"},
+    {"jobs", "completed", "jobs_completed_total", "Jobs that succeeded"},
+    {"jobs", "failed", "jobs_failed_total", "Jobs that failed"},
+    {"jobs", "streamed", "jobs_streamed_total", "Jobs that were cut into pieces"},
+    {"jobs", "staged", "jobs_staged_total", "Jobs in regions that are not pinned"},
+    {"jobs", "queued_us", "jobs_queued_seconds_total", "Time that jobs waited for a batch"},
+    {"jobs", "running_us", "jobs_running_seconds_total", "Time that jobs spent in a batch"},
+    {"batches", "launched", "batches_total", "Batches"},
+    {"batches", "jobs", "batch_jobs_total", "Jobs and pieces in batches"},
+    {"batches", "shared", "batches_shared_total", "Batches with several clients"},
+    {"batches", "cut", "batches_cut_total", "Batches that memory made smaller"},
+    {"memory", "total", "memory_size_bytes", "The device's memory"},
+    {"memory", "free", "memory_free_bytes", "Free device memory, as last seen"},
+    {"memory", "budget", "memory_budget_bytes", "What jobs and buffers may use"},
+    {"memory", "used", "memory_used_bytes", "What they use"},
+    {"memory", "peak", "memory_peak_bytes", "The most that they have used"},
+    {"memory", "failed_allocations", "failed_allocations_total", "Device allocations that failed"},
+    {"buffers", "count", "buffers", "Resident buffers"},
+    {"buffers", "device_bytes", "buffers_device_bytes", "Slabs on the device"},
+    {"buffers", "spilled_bytes", "buffers_spilled_bytes", "Slabs on the host"},
+    {"buffers", "spills", "buffer_spills_total", "Moves of slabs to the host"},
+    {"buffers", "loads", "buffer_loads_total", "Moves of slabs to the device"},
+    {"regions", "bytes", "regions_bytes", "Clients' shared memory"},
+    {"regions", "unpinned_bytes", "regions_unpinned_bytes", "The part of it that is not pinned"},
+};
+
+static void print_label(const cJSON *status, const char *name, char after)
+{
+    printf("%s=\"", name);
+    for (const char *at = field_text(status, name); *at; at++)
+        printf("%s%c", strchr("\\\"\n", *at) ? "\\" : "", *at == '\n' ? 'n' : *at);
+    printf("\"%c", after);
+}
+
+/* The socket tells one GPU's series from another's, when they meet in one exporter. */
+static void print_name(const cJSON *status, const char *name, char after)
+{
+    printf("cubatch_%s{", name);
+    print_label(status, "socket", after);
+}
+
+void prometheus_print(const cJSON *status)
+{
+    printf("# HELP cubatch_info The daemon's release and device\n# TYPE cubatch_info gauge\n");
+    print_name(status, "info", ',');
+    print_label(status, "version", ',');
+    print_label(status, "backend", ',');
+    print_label(status, "device", '}');
+    printf(" 1\n");
+    for (size_t i = 0; i < sizeof metrics / sizeof metrics[0]; i++) {
+        const struct metric *metric = &metrics[i];
+        const double value = field_number(status, metric->group, metric->field);
+
+        printf("# HELP cubatch_%s %s\n# TYPE cubatch_%s %s\n", metric->name, metric->help,
+               metric->name, strstr(metric->name, "_total") ? "counter" : "gauge");
+        print_name(status, metric->name, '}');
+        printf(" %.16g\n", strstr(metric->field, "_us") ? value / 1e6 : value);
+    }
+}

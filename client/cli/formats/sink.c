@@ -1,0 +1,155 @@
+#include "client/cli/formats/sink.h"
+
+#include "client/cli/formats/frame.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum sink_kind sink_kind_named(const char *name)
+{
+    static const char *const names[] = {"bin", "npy", "y4m", "pgm", "ppm",
+                                        "pnm", "raw", "f32", "f16"};
+
+    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++)
+        if (strcasecmp(name, names[i]) == 0)
+            return i > SINK_NONE && i < SINK_RAW ? (enum sink_kind)i : SINK_RAW;
+    return frame_format(name) && frame_format(name) <= CUBATCH_BGR ? SINK_RAW : SINK_NONE;
+}
+
+static bool is_image(const struct cubatch_shape *shape)
+{
+    return shape->format >= CUBATCH_GRAY && shape->format <= CUBATCH_BGR;
+}
+
+static void shape_array(struct sink *sink, const struct input *input)
+{
+    const struct cubatch_shape *shape = &sink->shape;
+    const bool half = shape->format == CUBATCH_TENSOR_F16;
+    const bool floats = half || shape->format == CUBATCH_TENSOR_F32 || shape->format == CUBATCH_F32;
+    struct array *array = &sink->array;
+
+    /* Plain data that keeps its length keeps its axes. */
+    if (input->kind == INPUT_NPY && !shape->width && shape->format == input->job.format &&
+        shape->size == input->item_bytes) {
+        *array = input->array;
+        return;
+    }
+    *array = (struct array){.kind = floats ? 'f' : 'u',
+                            .item_bytes = half     ? 2
+                                          : floats ? 4
+                                                   : 1,
+                            .rank = input->is_video};
+    sink->counts_first_axis = input->is_video || !shape->width;
+    if (!shape->width) {
+        array->shape[array->rank++] = shape->size / array->item_bytes;
+        return;
+    }
+    if (floats)
+        array->shape[array->rank++] = shape->channels;
+    array->shape[array->rank++] = shape->height;
+    array->shape[array->rank++] = shape->width;
+    if (!floats && shape->channels > 1)
+        array->shape[array->rank++] = shape->channels;
+}
+
+static bool write_text(struct sink *sink, const char *text, struct problem *problem)
+{
+    return outfile_write(&sink->file, text, strlen(text), problem);
+}
+
+bool sink_create(struct sink *sink, const char *path, enum sink_kind kind,
+                 const struct input *input, const struct cubatch_shape *shape,
+                 struct problem *problem)
+{
+    const bool is_gray = shape->format == CUBATCH_GRAY;
+    char header[128];
+
+    *sink = (struct sink){.kind = kind == SINK_PNM ? is_gray ? SINK_PGM : SINK_PPM : kind,
+                          .file.fd = -1,
+                          .shape = *shape};
+    if (kind != SINK_NPY && kind != SINK_RAW && !is_image(shape))
+        return fail(problem,
+                    "cannot write %s: it holds 8-bit images, which the pipeline does not make; use "
+                    ".npy or .raw",
+                    path);
+    if (kind == SINK_PGM && !is_gray)
+        return fail(
+            problem,
+            "cannot write %s: it holds gray; end the pipeline with convert=gray, or use .ppm",
+            path);
+    if (!outfile_create(&sink->file, path, kind == SINK_NPY, problem))
+        return false;
+    if (kind == SINK_NPY) {
+        shape_array(sink, input);
+        return npy_write_header(&sink->file, &sink->array, problem);
+    }
+    if (kind != SINK_Y4M)
+        return true;
+    (void)snprintf(header, sizeof header, Y4M_MAGIC "W%u H%u F%s Ip A1:1 %s\n", shape->width,
+                   shape->height, *input->rate ? input->rate : "25:1",
+                   is_gray ? "Cmono" : "C444 XCOLORRANGE=LIMITED");
+    return write_text(sink, header, problem);
+}
+
+/* To RGB, or to the planes of BT.601 in limited range, which is what players take y4m for. */
+static void convert(const struct sink *sink, const uint8_t *in, uint8_t *out)
+{
+    const uint64_t count = (uint64_t)sink->shape.width * sink->shape.height;
+    const size_t green = sink->shape.channels / 2;
+    const size_t red = sink->shape.format == CUBATCH_BGR ? 2 : 0;
+
+    for (uint64_t i = 0; i < count; i++, in += sink->shape.channels) {
+        const int r = in[red];
+        const int g = in[green];
+        const int b = in[2 * green - red];
+
+        if (sink->kind == SINK_PPM) {
+            memcpy(out + 3 * i, (uint8_t[]){(uint8_t)r, (uint8_t)g, (uint8_t)b}, 3);
+            continue;
+        }
+        out[i] = (uint8_t)((16829 * r + 33039 * g + 6416 * b + (33 << 15)) >> 16);
+        out[count + i] = (uint8_t)((-9714 * r - 19070 * g + 28784 * b + (257 << 15)) >> 16);
+        out[2 * count + i] = (uint8_t)((28784 * r - 24103 * g - 4681 * b + (257 << 15)) >> 16);
+    }
+}
+
+bool sink_append(struct sink *sink, const uint8_t *data, uint64_t size, struct problem *problem)
+{
+    const struct cubatch_shape *shape = &sink->shape;
+    char header[64] = "FRAME\n";
+
+    sink->bytes += size;
+    if (sink->kind == SINK_NPY || sink->kind == SINK_RAW)
+        return outfile_write(&sink->file, data, size, problem);
+    if (sink->kind != SINK_Y4M)
+        (void)snprintf(header, sizeof header, "P%d\n%u %u\n255\n", sink->kind == SINK_PGM ? 5 : 6,
+                       shape->width, shape->height);
+    if (shape->format != (sink->kind == SINK_PPM ? CUBATCH_RGB : CUBATCH_GRAY)) {
+        size = (uint64_t)shape->width * shape->height * 3;
+        if (!sink->converted && !(sink->converted = malloc(size)))
+            return fail(problem, "out of memory");
+        convert(sink, data, sink->converted);
+        data = sink->converted;
+    }
+    return write_text(sink, header, problem) && outfile_write(&sink->file, data, size, problem);
+}
+
+bool sink_commit(struct sink *sink, struct problem *problem)
+{
+    if (sink->counts_first_axis) {
+        sink->array.shape[0] = 1;
+        sink->array.shape[0] = sink->bytes / array_bytes(&sink->array);
+        if (!outfile_rewind(&sink->file, problem) ||
+            !npy_write_header(&sink->file, &sink->array, problem))
+            return false;
+    }
+    return outfile_commit(&sink->file, problem);
+}
+
+void sink_close(struct sink *sink)
+{
+    outfile_close(&sink->file);
+    free(sink->converted);
+}

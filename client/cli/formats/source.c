@@ -1,0 +1,172 @@
+#include "client/cli/formats/source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define BUFFER_BYTES 4096U
+/* More than a frame of 4K RGB. */
+#define TRUSTED_BYTES (UINT64_C(32) << 20)
+
+bool source_adopt(struct source *source, const char *name, int fd, struct problem *problem)
+{
+    struct stat file;
+
+    *source = (struct source){.name = name, .fd = fd};
+    if (fd < 0 || fstat(fd, &file) < 0)
+        return fail(problem, "cannot open %s: %s", name, strerror(errno));
+    if (S_ISDIR(file.st_mode))
+        return fail(problem, "%s is a directory: name the files in it", name);
+    /* Files in /proc claim to be empty. */
+    source->is_file = S_ISREG(file.st_mode) && file.st_size > 0;
+    source->size = (uint64_t)file.st_size;
+    source->capacity = BUFFER_BYTES;
+    source->buffer = malloc(BUFFER_BYTES);
+    return source->buffer || fail(problem, "out of memory");
+}
+
+bool source_open(struct source *source, const char *path, struct problem *problem)
+{
+    if (strcmp(path, "-") == 0)
+        return source_adopt(source, "standard input", fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0),
+                            problem);
+    return source_adopt(source, path, open(path, O_RDONLY | O_CLOEXEC), problem);
+}
+
+void source_close(struct source *source)
+{
+    /* Nothing was written, so nothing can be lost. */
+    if (source->fd >= 0)
+        (void)close(source->fd);
+    free(source->buffer);
+    source->fd = -1;
+    source->buffer = NULL;
+}
+
+static bool read_once(struct source *source, void *data, size_t size, size_t *count,
+                      struct problem *problem)
+{
+    struct pollfd watched = {.fd = source->fd, .events = POLLIN};
+    ssize_t got = 0;
+
+    if (source->on_stall && !source->is_file && poll(&watched, 1, 0) <= 0 &&
+        !source->on_stall(source->listener, problem))
+        return false;
+    /* Standard input may have been left non-blocking by another program. */
+    while ((got = read(source->fd, data, size)) < 0)
+        if (errno != EINTR && (errno != EAGAIN || (poll(&watched, 1, -1) < 0 && errno != EINTR)))
+            return fail(problem, "cannot read %s: %s", source->name, strerror(errno));
+    source->at_end = got == 0;
+    *count = (size_t)got;
+    return true;
+}
+
+/* Reads once more into the buffer, which grows only when what has come fills it. */
+static bool fill(struct source *source, struct problem *problem)
+{
+    size_t count = 0;
+
+    if (source->start) {
+        memmove(source->buffer, source->buffer + source->start, source->end - source->start);
+        source->end -= source->start;
+        source->start = 0;
+    }
+
+    const size_t capacity = source->end == source->capacity ? 2 * source->capacity
+                            : source->end                   ? source->capacity
+                                                            : BUFFER_BYTES;
+    char *buffer =
+        capacity == source->capacity ? source->buffer : realloc(source->buffer, capacity);
+    if (!buffer)
+        return fail(problem, "%s: out of memory", source->name);
+    source->buffer = buffer;
+    source->capacity = capacity;
+
+    const bool ok =
+        read_once(source, buffer + source->end, capacity - source->end, &count, problem);
+    source->end += count;
+    return ok;
+}
+
+bool source_starts_with(struct source *source, const char *text, bool *matches,
+                        struct problem *problem)
+{
+    *matches = true;
+    for (size_t i = 0; text[i] && *matches; i++) {
+        if (source->start + i == source->end && !source->at_end && !fill(source, problem))
+            return false;
+        *matches = source->start + i < source->end && source->buffer[source->start + i] == text[i];
+    }
+    return true;
+}
+
+bool source_expect(struct source *source, uint64_t size, uint64_t *available,
+                   struct problem *problem)
+{
+    *available = source->is_file && source->size < size ? source_bytes_left(source) : size;
+    if (source->is_file || size <= TRUSTED_BYTES || size <= source->proven)
+        return true;
+    while (source->end - source->start < size && !source->at_end)
+        if (!fill(source, problem))
+            return false;
+    if (source->end - source->start < size)
+        *available = source->end - source->start;
+    else
+        source->proven = size;
+    return true;
+}
+
+bool source_read(struct source *source, void *data, uint64_t size, uint64_t *count,
+                 struct problem *problem)
+{
+    size_t part = source->end - source->start < size ? source->end - source->start : size;
+
+    memcpy(data, source->buffer + source->start, part);
+    source->start += part;
+    for (*count = part; *count < size && !source->at_end; *count += part)
+        if (!read_once(source, (char *)data + *count, size - *count, &part, problem))
+            return false;
+    return true;
+}
+
+bool source_read_expected(struct source *source, void *data, uint64_t size, uint64_t *count,
+                          struct problem *problem)
+{
+    return source_expect(source, size, count, problem) &&
+           (*count < size || source_read(source, data, size, count, problem));
+}
+
+bool source_read_byte(struct source *source, int *byte, struct problem *problem)
+{
+    if (source->start == source->end && !source->at_end && !fill(source, problem))
+        return false;
+    *byte = source->start < source->end ? (unsigned char)source->buffer[source->start++] : -1;
+    return true;
+}
+
+bool source_read_line(struct source *source, char *line, size_t capacity, size_t *length,
+                      struct problem *problem)
+{
+    *length = 0;
+    for (int byte = 0; *length + 1 < capacity && byte != '\n';) {
+        if (!source_read_byte(source, &byte, problem))
+            return false;
+        if (byte < 0)
+            break;
+        line[(*length)++] = (char)byte;
+    }
+    line[*length] = '\0';
+    return true;
+}
+
+uint64_t source_bytes_left(const struct source *source)
+{
+    const off_t offset = lseek(source->fd, 0, SEEK_CUR);
+    const uint64_t position = (uint64_t)offset - (source->end - source->start);
+
+    return offset < 0 || position > source->size ? 0 : source->size - position;
+}

@@ -1,0 +1,33 @@
+#include "client/cli/io.h"
+
+#include "client/cli/errors.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+int finish_output(int exit_code)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return exit_code;
+    complain("cannot write to standard output: %s", strerror(errno));
+    return EXIT_FAILURE;
+}
+
+bool write_all(int fd, const void *data, size_t size)
+{
+    for (size_t at = 0; at < size;) {
+        ssize_t written = write(fd, (const char *)data + at, size - at);
+
+        /* Standard output may have been left non-blocking by another program. */
+        if (written < 0 && errno != EINTR &&
+            (errno != EAGAIN ||
+             (poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1) < 0 && errno != EINTR)))
+            return false;
+        at += written < 0 ? 0 : (size_t)written;
+    }
+    return true;
+}

@@ -1,0 +1,14 @@
+/* Helpers for writing to descriptors and to standard output. */
+#ifndef CLIENT_CLI_IO_H
+#define CLIENT_CLI_IO_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Flushes standard output. Returns `exit_code`, or 1 if anything could not be written. */
+int finish_output(int exit_code);
+
+/* Writes all of it, or returns false with errno set. */
+bool write_all(int fd, const void *data, size_t size);
+
+#endif

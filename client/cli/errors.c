@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-bool complaints_erase_line;
+bool errors_erase_line;
 
 void problem_format(struct problem *problem, const char *format, ...)
 {
@@ -14,7 +14,7 @@ void problem_format(struct problem *problem, const char *format, ...)
     va_end(arguments);
 }
 
-void complain(const char *format, ...)
+void print_error(const char *format, ...)
 {
     char text[2048] = "";
     va_list arguments;
@@ -25,6 +25,6 @@ void complain(const char *format, ...)
     for (char *c = text; *c; c++)
         if ((unsigned char)*c < 0x20 || *c == 0x7F)
             *c = '?';
-    /* There is nowhere to report a failure to complain. */
-    (void)fprintf(stderr, "%scubatch: %s\n", complaints_erase_line ? ERASE_LINE : "", text);
+    /* If this write fails, there is nowhere to report that. */
+    (void)fprintf(stderr, "%scubatch: %s\n", errors_erase_line ? ERASE_LINE : "", text);
 }

@@ -13,7 +13,7 @@ int finish_output(int exit_code)
 {
     if (fflush(stdout) == 0 && !ferror(stdout))
         return exit_code;
-    complain("cannot write to standard output: %s", strerror(errno));
+    print_error("cannot write to standard output: %s", strerror(errno));
     return EXIT_FAILURE;
 }
 
@@ -22,7 +22,7 @@ bool write_all(int fd, const void *data, size_t size)
     for (size_t at = 0; at < size;) {
         ssize_t written = write(fd, (const char *)data + at, size - at);
 
-        /* Standard output may have been left non-blocking by another program. */
+        /* Another program may have left standard output non-blocking. */
         if (written < 0 && errno != EINTR &&
             (errno != EAGAIN ||
              (poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1) < 0 && errno != EINTR)))

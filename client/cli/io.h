@@ -8,7 +8,7 @@
 /* Flushes standard output. Returns `exit_code`, or 1 if anything could not be written. */
 int finish_output(int exit_code);
 
-/* Writes all of it, or returns false with errno set. */
+/* Writes all of the data, or returns false with errno set. */
 bool write_all(int fd, const void *data, size_t size);
 
 #endif

@@ -1,3 +1,4 @@
+/* The cubatch program. It reads the global options, and starts the command that follows them. */
 #include "client/cli/commands/commands.h"
 #include "client/cli/errors.h"
 #include "client/cli/io.h"
@@ -44,8 +45,8 @@ int main(int argc, char **argv)
                                             {0}};
     const char *socket = NULL;
 
-    /* A closed standard stream would be taken by the daemon's socket. Opened the wrong way round,
-     * it stays as unusable as it was. */
+    /* If a standard stream is closed, the daemon's socket would get its number. So /dev/null takes
+     * that number, opened in the wrong direction so that the stream is still unusable. */
     for (int fd = 0; fd <= 2; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", fd ? O_RDONLY : O_WRONLY) != fd)
             return EXIT_FAILURE;
@@ -60,7 +61,7 @@ int main(int argc, char **argv)
         else if (option == 'V')
             printf("cubatch %s\n", CUBATCH_RELEASE);
         else
-            return complain_of_option("cubatch", option, argv);
+            return refuse_option("cubatch", option, argv);
         return finish_output(EXIT_SUCCESS);
     }
     if (optind == argc) {
@@ -71,10 +72,10 @@ int main(int argc, char **argv)
         if (strcmp(argv[optind], commands[i].name) == 0) {
             int first = optind;
 
-            optind = 0; /* which makes getopt start afresh */
+            optind = 0; /* This makes getopt start again. */
             return commands[i].main(argc - first, argv + first, socket);
         }
     }
-    complain("%s is not a command; see cubatch --help", argv[optind]);
+    print_error("%s is not a command; see cubatch --help", argv[optind]);
     return EXIT_USAGE;
 }

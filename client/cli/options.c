@@ -8,16 +8,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-int complain_of_option(const char *command, int option, char **argv)
+int refuse_option(const char *command, int option, char **argv)
 {
     const char letter[] = {'-', (char)optopt, '\0'};
     const char *given = argv[optind - 1];
 
-    /* Within a group of letters, optind has not moved on. */
+    /* Inside a group of letters such as -xy, optind has not yet moved to the next argument. */
     if (optopt && option == '?' && strncmp(given, "--", 2) != 0)
         given = letter;
-    complain("%s %s; see %s --help", given, option == ':' ? "needs a value" : "is not an option",
-             command);
+    print_error("%s %s; see %s --help", given, option == ':' ? "needs a value" : "is not an option",
+                command);
     return EXIT_USAGE;
 }
 
@@ -29,7 +29,7 @@ int take_common_option(const char *command, const char *help, int option, char *
         return finish_output(EXIT_SUCCESS);
     }
     if (option != 's')
-        return complain_of_option(command, option, argv);
+        return refuse_option(command, option, argv);
     *socket = optarg;
     return -1;
 }
@@ -37,6 +37,6 @@ int take_common_option(const char *command, const char *help, int option, char *
 bool refuse_operands(const char *command, int argc, char **argv)
 {
     if (optind < argc)
-        complain("%s takes no argument, and got %s", command, argv[optind]);
+        print_error("%s takes no argument, and got %s", command, argv[optind]);
     return optind < argc;
 }

@@ -10,14 +10,15 @@
     "  --socket PATH      the daemon's socket; by default $CUBATCH_SOCKET, then this\n"            \
     "                     user's socket, then the system's\n"
 
-/* Complains of getopt_long's ':' or '?'. Returns EXIT_USAGE. */
-int complain_of_option(const char *command, int option, char **argv);
+/* Prints the error for a ':' or a '?' from getopt_long, and returns EXIT_USAGE. */
+int refuse_option(const char *command, int option, char **argv);
 
-/* For 's', 'h', or one that is wrong. Returns an exit code, or -1 to go on. */
+/* Handles --socket ('s'), --help ('h') or a wrong option. Returns an exit code, or -1 if the
+ * command should go on. */
 int take_common_option(const char *command, const char *help, int option, char **argv,
                        const char **socket);
 
-/* Complains, and is true, if anything follows the options. */
+/* Prints an error and returns true if anything follows the options. */
 bool refuse_operands(const char *command, int argc, char **argv);
 
 #endif

@@ -5,16 +5,16 @@
 #include <stdbool.h>
 #include <sys/stat.h>
 
-/* The part of the path's last name from its last dot, or its end if it has none. */
+/* Returns the file's name from its last dot on, or the end of the path if the name has no dot. */
 const char *path_extension(const char *path);
 
-/* `extensions` are as in ".a .b". Letter case does not matter. */
+/* `extensions` is a list such as ".a .b". Letter case does not matter. */
 bool has_extension(const char *path, const char *extensions);
 
-/* Of the folder that a path is in. */
+/* Calls stat on the folder that the path is in. */
 bool stat_folder(const char *path, struct stat *folder);
 
-/* Whether two paths are one name in one folder, whether or not such a file exists. */
+/* Returns whether two paths give the same name in the same folder. The file need not exist. */
 bool same_file_name(const char *a, const char *b);
 
 #endif

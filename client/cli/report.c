@@ -34,13 +34,13 @@ cJSON *fetch_report(cubatch *gpu, int (*ask)(cubatch *gpu, char **json))
     char *json = NULL;
 
     if (ask(gpu, &json)) {
-        complain("%s", cubatch_last_error());
+        print_error("%s", cubatch_last_error());
         return NULL;
     }
 
     cJSON *report = cJSON_Parse(json);
     free(json);
     if (!report)
-        complain("out of memory");
+        print_error("out of memory");
     return report;
 }

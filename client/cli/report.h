@@ -1,4 +1,5 @@
-/* Reading the daemon's reports. A NULL group is the top level, and what is absent reads as none. */
+/* Reads the daemon's JSON reports. A NULL `group` means the report's top level. A field that is
+ * absent reads as NULL, 0 or "?". */
 #ifndef CLIENT_CLI_REPORT_H
 #define CLIENT_CLI_REPORT_H
 
@@ -10,7 +11,8 @@ double field_number(const cJSON *report, const char *group, const char *name);
 double field_mebibytes(const cJSON *report, const char *group, const char *name);
 const char *field_text(const cJSON *report, const char *name);
 
-/* `ask` is such as cubatch_daemon_status. Complains and returns NULL if it fails. */
+/* `ask` is a call such as cubatch_daemon_status. On a failure, this prints an error and returns
+ * NULL. */
 cJSON *fetch_report(cubatch *gpu, int (*ask)(cubatch *gpu, char **json));
 
 #endif

@@ -17,8 +17,7 @@ cJSON *control_request_with_handle(const char *command, uint64_t handle);
 enum status control_call(cubatch *gpu, cJSON *request, const struct wire_fds *fds, cJSON **result,
                          struct wire_fds *received, struct error *error);
 
-/* This is like control_call, but if the daemon refuses, `body` receives the reply's error object.
- */
+/* This is like control_call, but if the daemon refuses, `body` receives the reply's error. */
 enum status control_call_for_body(cubatch *gpu, cJSON *request, const struct wire_fds *fds,
                                   cJSON **body, struct wire_fds *received, struct error *error);
 

@@ -7,8 +7,7 @@
 #include <poll.h>
 
 /* A sleeping client costs the worker a system call for each batch, so the listener first spins for
- * this long. It does not spin if the last wait was longer, because it would probably spin in vain.
- */
+ * this long. If the last wait was longer, it does not spin, because that would not help. */
 #define SPIN_NS (250 * NS_PER_US)
 
 /* The flag is only a hint. The waiter checks what it wants again once it has the lock. */

@@ -2,7 +2,8 @@
 #ifndef CLIENT_CLI_COMMANDS_COMMANDS_H
 #define CLIENT_CLI_COMMANDS_COMMANDS_H
 
-/* The commands. `socket` is one given before the command's name, or NULL. */
+/* Each returns an exit code. `socket` is the path that was given before the command's name, or
+ * NULL. */
 int run_main(int argc, char **argv, const char *socket);
 int launch_main(int argc, char **argv, const char *socket);
 int steps_main(int argc, char **argv, const char *socket);

@@ -1,4 +1,5 @@
-/* cubatch doctor. The checks of the device are cubatchd's, so that this program needs no CUDA. */
+/* `cubatch doctor` finds why the GPU or the daemon cannot be used. It runs cubatchd to check the
+ * device, so that this program needs no CUDA. */
 #include "client/cli/commands/commands.h"
 #include "client/cli/errors.h"
 #include "client/cli/io.h"
@@ -36,16 +37,16 @@ static const char help[] =
 
 struct doctor {
     const char *socket;
-    const char *device; /* "-" once a daemon has vouched for it */
+    const char *device; /* This becomes "-" once a running daemon has shown that the GPU works. */
     uid_t uid;
     bool as_json;
     cJSON *checks;
-    bool is_incomplete; /* for lack of memory */
+    bool is_incomplete; /* Memory ran out, so a check is missing. */
 };
 
-static __attribute__((format(printf, 5, 6))) void note(struct doctor *doctor, const char *name,
-                                                       const char *outcome, const char *remedy,
-                                                       const char *format, ...)
+static __attribute__((format(printf, 5, 6))) void add_check(struct doctor *doctor, const char *name,
+                                                            const char *outcome, const char *remedy,
+                                                            const char *format, ...)
 {
     cJSON *check = cJSON_CreateObject();
     char detail[512] = "";
@@ -64,7 +65,7 @@ static __attribute__((format(printf, 5, 6))) void note(struct doctor *doctor, co
     }
 }
 
-static void note_no_connection(struct doctor *doctor, int status)
+static void explain_no_connection(struct doctor *doctor, int status)
 {
     const char *named = doctor->socket ? doctor->socket : getenv("CUBATCH_SOCKET");
     const char *path = named && *named ? named : SYSTEM_SOCKET;
@@ -81,12 +82,12 @@ static void note_no_connection(struct doctor *doctor, int status)
             (void)snprintf(remedy, sizeof remedy, "start a daemon of your own: cubatchd &");
     }
     if (status == CUBATCH_NO_DAEMON && strstr(cubatch_last_error(), "is listening"))
-        note(doctor, "socket", "skipped", NULL, "%s", cubatch_last_error());
+        add_check(doctor, "socket", "skipped", NULL, "%s", cubatch_last_error());
     else
-        note(doctor, "socket", "failed", remedy, "%s", cubatch_last_error());
+        add_check(doctor, "socket", "failed", remedy, "%s", cubatch_last_error());
 }
 
-/* A region of the daemon's goes to the device and through two kernels. */
+/* Runs a job that copies shared memory to the device and passes it through two kernels. */
 static void check_job(struct doctor *doctor, cubatch *gpu)
 {
     struct cubatch_job job = {
@@ -94,22 +95,23 @@ static void check_job(struct doctor *doctor, cubatch *gpu)
     struct cubatch_result result;
 
     if (cubatch_run(gpu, "resize=64x64,stats", &job, &result))
-        note(doctor, "job", "failed", SERVICE_LOG, "%s", cubatch_last_error());
+        add_check(doctor, "job", "failed", SERVICE_LOG, "%s", cubatch_last_error());
     else if (result.record.stats.sum != UINT64_C(7) * 64 * 64)
-        note(doctor, "job", "failed", "sudo dmesg | grep NVRM", "a job gave a wrong result");
+        add_check(doctor, "job", "failed", "sudo dmesg | grep NVRM", "a job gave a wrong result");
     else
-        note(doctor, "job", "ok", NULL, "a job gives the right result");
+        add_check(doctor, "job", "ok", NULL, "a job gives the right result");
 }
 
 static void check_daemon(struct doctor *doctor, cubatch *gpu)
 {
-    note(doctor, "socket", "ok", NULL, "a daemon answers");
+    add_check(doctor, "socket", "ok", NULL, "a daemon answers");
     check_job(doctor, gpu);
 
     cJSON *status = fetch_report(gpu, cubatch_daemon_status);
     if (doctor->uid == NO_USER && field(status, NULL, "uid"))
         doctor->uid = (uid_t)field_number(status, NULL, "uid");
-    /* A second context could fail only because the daemon has the memory. */
+    /* The daemon shows that the GPU works. Trying a second context could fail merely because the
+     * daemon holds the memory. */
     if (cJSON_IsTrue(field(status, NULL, "ready")) &&
         strcmp(field_text(status, "backend"), "cuda") == 0) {
         const int driver = (int)field_number(status, NULL, "driver_version");
@@ -117,19 +119,20 @@ static void check_daemon(struct doctor *doctor, cubatch *gpu)
         const double unpinned = field_mebibytes(status, "regions", "unpinned_bytes");
 
         doctor->device = "-";
-        note(doctor, "versions", "ok", NULL,
-             "the driver supports CUDA %d.%d, and the daemon has %d.%d", driver / 1000,
-             driver % 1000 / 10, runtime / 1000, runtime % 1000 / 10);
-        note(doctor, "build", "ok", NULL, "the daemon runs on the %s",
-             field_text(status, "device"));
-        note(doctor, "pinned", unpinned > 0 ? "failed" : "ok",
-             unpinned > 0 ? "free -h, and raise user-pinned-memory in the config" : NULL,
-             "%.1f MiB of clients' regions are not pinned", unpinned);
+        add_check(doctor, "versions", "ok", NULL,
+                  "the driver supports CUDA %d.%d, and the daemon has %d.%d", driver / 1000,
+                  driver % 1000 / 10, runtime / 1000, runtime % 1000 / 10);
+        add_check(doctor, "build", "ok", NULL, "the daemon runs on the %s",
+                  field_text(status, "device"));
+        add_check(doctor, "pinned", unpinned > 0 ? "failed" : "ok",
+                  unpinned > 0 ? "free -h, and raise user-pinned-memory in the config" : NULL,
+                  "%.1f MiB of clients' regions are not pinned", unpinned);
     }
     cJSON_Delete(status);
 }
 
-/* The cubatchd beside this program, or else the one on the path. Returns an errno. */
+/* Starts the cubatchd that is beside this program, or else the one on the PATH. Returns 0 or an
+ * errno value. */
 static int start_cubatchd(const struct doctor *doctor, int output, pid_t *child)
 {
     char path[PATH_MAX + 1] = "";
@@ -165,10 +168,10 @@ static void check_device(struct doctor *doctor)
 
     cJSON *found = failed || status ? NULL : cJSON_Parse(text);
     if (failed)
-        note(doctor, "gpu", "failed", "install cubatchd beside cubatch", "cannot run cubatchd: %s",
-             strerror(failed));
+        add_check(doctor, "gpu", "failed", "install cubatchd beside cubatch",
+                  "cannot run cubatchd: %s", strerror(failed));
     else if (!found)
-        note(doctor, "gpu", "failed", "sudo dmesg | grep NVRM", "cubatchd gave no diagnosis");
+        add_check(doctor, "gpu", "failed", "sudo dmesg | grep NVRM", "cubatchd gave no diagnosis");
     while (found && found->child)
         cJSON_AddItemToArray(doctor->checks, cJSON_DetachItemViaPointer(found, found->child));
     cJSON_Delete(found);
@@ -176,7 +179,7 @@ static void check_device(struct doctor *doctor)
         (void)close(output);
 }
 
-static bool report(const struct doctor *doctor)
+static bool print_checks(const struct doctor *doctor)
 {
     const cJSON *check = NULL;
     bool passed = true;
@@ -197,21 +200,21 @@ static bool report(const struct doctor *doctor)
     char *json = doctor->as_json ? cJSON_PrintUnformatted(doctor->checks) : NULL;
     const bool is_whole = !doctor->is_incomplete && (json || !doctor->as_json);
     if (!is_whole)
-        complain("out of memory");
+        print_error("out of memory");
     else if (json)
         printf("{\"ok\":%s,\"checks\":%s}\n", passed ? "true" : "false", json);
     cJSON_free(json);
     return passed && is_whole;
 }
 
-static int examine(struct doctor *doctor)
+static int run_checks(struct doctor *doctor)
 {
     cubatch *gpu = NULL;
     const int status = cubatch_connect(doctor->socket, &gpu);
 
     doctor->checks = cJSON_CreateArray();
     if (status)
-        note_no_connection(doctor, status);
+        explain_no_connection(doctor, status);
     else
         check_daemon(doctor, gpu);
     cubatch_close(gpu);
@@ -222,7 +225,7 @@ static int examine(struct doctor *doctor)
     if (doctor->checks)
         check_device(doctor);
 
-    const bool passed = report(doctor);
+    const bool passed = print_checks(doctor);
     cJSON_Delete(doctor->checks);
     return finish_output(passed ? EXIT_SUCCESS : EXIT_FAILURE);
 }
@@ -246,7 +249,7 @@ int doctor_main(int argc, char **argv, const char *socket)
         const struct passwd *user = option == 'u' ? getpwnam(optarg) : NULL;
 
         if ((option == 'u' || option == 'd') && !user && !is_number(optarg)) {
-            complain("%s is not %s", optarg, option == 'u' ? "a user" : "a GPU's number");
+            print_error("%s is not %s", optarg, option == 'u' ? "a user" : "a GPU's number");
             exit_code = EXIT_USAGE;
         } else if (option == 'u') {
             doctor.uid = user ? user->pw_uid : (uid_t)strtoul(optarg, NULL, 10);
@@ -260,5 +263,5 @@ int doctor_main(int argc, char **argv, const char *socket)
     }
     if (exit_code >= 0)
         return exit_code;
-    return refuse_operands("cubatch doctor", argc, argv) ? EXIT_USAGE : examine(&doctor);
+    return refuse_operands("cubatch doctor", argc, argv) ? EXIT_USAGE : run_checks(&doctor);
 }

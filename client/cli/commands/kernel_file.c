@@ -9,26 +9,27 @@
 #include <strings.h>
 #include <unistd.h>
 
-/* The daemon's limit. */
+/* This is the daemon's limit on a kernel's code. */
 #define BYTES_MAX (UINT64_C(32) << 20)
 #define SPACES " \t\r\n"
 
-bool code_add_option(struct code *code, const char *prefix, const char *text,
-                     struct problem *problem)
+bool kernel_file_add_option(struct kernel_file *code, const char *prefix, const char *text,
+                            struct problem *problem)
 {
     size_t count = 0;
 
     while (code->options[count])
         count++;
-    if (count == CODE_OPTIONS_MAX)
-        return fail(problem, "there are more than %d options for the compiler", CODE_OPTIONS_MAX);
+    if (count == KERNEL_FILE_OPTIONS_MAX)
+        return fail(problem, "there are more than %d options for the compiler",
+                    KERNEL_FILE_OPTIONS_MAX);
     if (asprintf(&code->options[count], "%s%s", prefix, text) >= 0)
         return true;
     code->options[count] = NULL;
     return fail(problem, "out of memory");
 }
 
-/* `data` is for free(), also after a failure, and ends with a NUL. */
+/* `data` ends with a NUL. The caller frees it, even after a failure. */
 static bool read_file(const char *path, char **data, uint64_t *size, struct problem *problem)
 {
     struct source source;
@@ -44,7 +45,8 @@ static bool read_file(const char *path, char **data, uint64_t *size, struct prob
                     fail(problem, "%s is larger than the 32 MiB that a kernel may be", path));
 }
 
-/* Copies out the name in the next #include "...", and returns the text after it, or NULL. */
+/* Copies the name from the next #include "...". Returns the text after it, or NULL if there is
+ * none. */
 static const char *next_include(const char *text, char name[NAME_MAX + 1])
 {
     while ((text = strchr(text, '#'))) {
@@ -63,9 +65,10 @@ static const char *next_include(const char *text, char name[NAME_MAX + 1])
     return NULL;
 }
 
-/* One that is not beside its includer may be the toolkit's, so it is left to the compiler. */
-// NOLINTNEXTLINE(misc-no-recursion): once for each header at most
-static bool add_headers(struct code *code, const char *text, const char *includer,
+/* Adds the headers that `text` includes. A header that is not beside the including file may belong
+ * to the CUDA toolkit, so it is left to the compiler. */
+// NOLINTNEXTLINE(misc-no-recursion): It recurses at most once for each header.
+static bool add_headers(struct kernel_file *code, const char *text, const char *includer,
                         struct problem *problem)
 {
     char name[NAME_MAX + 1];
@@ -81,8 +84,9 @@ static bool add_headers(struct code *code, const char *text, const char *include
                        *name == '/' ? 0 : (int)(basename(includer) - includer), includer, name);
         if (*pair || access(path, F_OK) < 0)
             continue;
-        if (pair == code->headers + (size_t)2 * CODE_HEADERS_MAX)
-            return fail(problem, "%s includes more than %d headers", code->path, CODE_HEADERS_MAX);
+        if (pair == code->headers + (size_t)2 * KERNEL_FILE_HEADERS_MAX)
+            return fail(problem, "%s includes more than %d headers", code->path,
+                        KERNEL_FILE_HEADERS_MAX);
         if (!(pair[0] = strdup(name)))
             return fail(problem, "out of memory");
         if (!read_file(path, &pair[1], &size, problem) ||
@@ -92,13 +96,13 @@ static bool add_headers(struct code *code, const char *text, const char *include
     return true;
 }
 
-bool code_read(struct code *code, struct problem *problem)
+bool kernel_file_read(struct kernel_file *code, struct problem *problem)
 {
     return read_file(code->path, &code->data, &code->size, problem) &&
            add_headers(code, code->data, code->path, problem);
 }
 
-void code_clear(struct code *code)
+void kernel_file_clear(struct kernel_file *code)
 {
     for (char **text = code->options; *text; text++)
         free(*text);
@@ -107,8 +111,8 @@ void code_clear(struct code *code)
     free(code->data);
 }
 
-int code_load(const struct code *code, cubatch *gpu, const char *function, bool quiet,
-              cubatch_kernel *kernel)
+int kernel_file_load(const struct kernel_file *code, cubatch *gpu, const char *function, bool quiet,
+                     cubatch_kernel *kernel)
 {
     const struct cubatch_code given = {.data = code->data,
                                        .size = code->size,
@@ -125,7 +129,8 @@ int code_load(const struct code *code, cubatch *gpu, const char *function, bool 
     return status;
 }
 
-int code_load_steps(const struct code *code, cubatch *gpu, const char *pipeline, bool quiet)
+int kernel_file_load_steps(const struct kernel_file *code, cubatch *gpu, const char *pipeline,
+                           bool quiet)
 {
     int status = CUBATCH_OK;
 
@@ -140,7 +145,7 @@ int code_load_steps(const struct code *code, cubatch *gpu, const char *pipeline,
         step += strspn(step, "=:" SPACES);
         (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(step, ",:" SPACES), step);
         if (*name)
-            status = code_load(code, gpu, name, quiet, &kernel);
+            status = kernel_file_load(code, gpu, name, quiet, &kernel);
     }
     return status;
 }

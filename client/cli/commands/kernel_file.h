@@ -1,4 +1,4 @@
-/* A kernel's file, with the headers beside it that it includes. */
+/* Reads a kernel's file and the local headers that it includes, and loads them into the daemon. */
 #ifndef CLIENT_CLI_COMMANDS_KERNEL_FILE_H
 #define CLIENT_CLI_COMMANDS_KERNEL_FILE_H
 
@@ -6,32 +6,33 @@
 
 #include <cubatch.h>
 
-#define CODE_OPTIONS_MAX 64
-#define CODE_HEADERS_MAX 256
+#define KERNEL_FILE_OPTIONS_MAX 64
+#define KERNEL_FILE_HEADERS_MAX 256
 
-#define CODE_HELP                                                                                  \
+#define COMPILER_HELP                                                                              \
     "  -D NAME[=VALUE]    defines a macro for the kernel's source\n"                               \
     "  --compile OPTION   passes the compiler an option, such as --use_fast_math\n"
 
-/* Zero is one with no file and no options. */
-struct code {
+/* A struct of zeros has no file and no options. */
+struct kernel_file {
     const char *path;
     char *data;
     uint64_t size;
-    char *options[CODE_OPTIONS_MAX + 1];
-    char *headers[2 * CODE_HEADERS_MAX + 1]; /* names and texts in turn */
+    char *options[KERNEL_FILE_OPTIONS_MAX + 1];
+    char *headers[2 * KERNEL_FILE_HEADERS_MAX + 1]; /* Each name is followed by its text. */
 };
 
-bool code_add_option(struct code *code, const char *prefix, const char *text,
-                     struct problem *problem);
-bool code_read(struct code *code, struct problem *problem);
-void code_clear(struct code *code);
+bool kernel_file_add_option(struct kernel_file *code, const char *prefix, const char *text,
+                            struct problem *problem);
+bool kernel_file_read(struct kernel_file *code, struct problem *problem);
+void kernel_file_clear(struct kernel_file *code);
 
-/* Returns a cubatch status. Unless `quiet`, prints what the compiler said. */
-int code_load(const struct code *code, cubatch *gpu, const char *function, bool quiet,
-              cubatch_kernel *kernel);
+/* Returns a cubatch status. It prints the compiler's messages unless `quiet` is set. */
+int kernel_file_load(const struct kernel_file *code, cubatch *gpu, const char *function, bool quiet,
+                     cubatch_kernel *kernel);
 
 /* Loads the function of each kernel step in a pipeline. */
-int code_load_steps(const struct code *code, cubatch *gpu, const char *pipeline, bool quiet);
+int kernel_file_load_steps(const struct kernel_file *code, cubatch *gpu, const char *pipeline,
+                           bool quiet);
 
 #endif

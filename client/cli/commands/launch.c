@@ -1,4 +1,4 @@
-/* cubatch launch */
+/* `cubatch launch` runs a user's kernel once, on .npy arrays. */
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/kernel_file.h"
 #include "client/cli/commands/launch_operand.h"
@@ -30,7 +30,7 @@ static const char help[] =
     "  --grid X[,Y[,Z]]   blocks; by default a thread for each element of the largest\n"
     "                     array, in one row\n"
     "  --shared BYTES     dynamic shared memory for each block\n"
-    "  --time-limit-ms N  less than the daemon's own limit\n" CODE_HELP SOCKET_HELP
+    "  --time-limit-ms N  less than the daemon's own limit\n" COMPILER_HELP SOCKET_HELP
     "  -h, --help\n\n"
     "Example:\n"
     "  cubatch launch saxpy.cu i32=len f32=2.5 x.npy y.npy=result.npy\n\n"
@@ -39,7 +39,7 @@ static const char help[] =
 struct launcher {
     const char *socket;
     const char *function;
-    struct code code;
+    struct kernel_file code;
     struct cubatch_launch launch;
     struct cubatch_job job;
     struct operand operands[ARGUMENTS_MAX];
@@ -69,7 +69,7 @@ static bool parse_numbers(const char *option, uint32_t *numbers, unsigned most, 
                 most == 1 ? "a whole number" : "one to three whole numbers", least, optarg);
 }
 
-/* Returns an exit code, or -1 to go on. */
+/* Returns an exit code, or -1 if the command should go on. */
 static int parse_options(struct launcher *launcher, int argc, char **argv)
 {
     static const struct option options[] = {{"function", required_argument, NULL, 'f'},
@@ -99,12 +99,13 @@ static int parse_options(struct launcher *launcher, int argc, char **argv)
         } else if (option == 't') {
             valid = parse_numbers("--time-limit-ms", &launcher->job.time_limit_ms, 1, 1, &problem);
         } else if (option == 'D' || option == 'c') {
-            valid = code_add_option(&launcher->code, option == 'D' ? "-D" : "", optarg, &problem);
+            valid = kernel_file_add_option(&launcher->code, option == 'D' ? "-D" : "", optarg,
+                                           &problem);
         } else if (option == 'h') {
             printf("%s", help);
             return finish_output(EXIT_SUCCESS);
         } else {
-            return complain_of_option("cubatch launch", option, argv);
+            return refuse_option("cubatch launch", option, argv);
         }
     }
     if (valid && (optind == argc || argc - optind - 1 > ARGUMENTS_MAX))
@@ -115,7 +116,7 @@ static int parse_options(struct launcher *launcher, int argc, char **argv)
     for (int i = optind + 1; valid && i < argc; i++)
         valid = operand_parse(&launcher->operands[launcher->count++], argv[i], &problem);
     if (!valid)
-        complain("%s", problem.text);
+        print_error("%s", problem.text);
     return valid ? -1 : EXIT_USAGE;
 }
 
@@ -170,7 +171,7 @@ static bool library_failed(const char *about, struct problem *problem)
     return fail(problem, "%s%s%s", about, *about ? ": " : "", cubatch_last_error());
 }
 
-static bool give_array(struct launcher *launcher, unsigned index, struct problem *problem)
+static bool upload_array(struct launcher *launcher, unsigned index, struct problem *problem)
 {
     struct operand *operand = &launcher->operands[index];
     const uint64_t size = array_bytes(&operand->array);
@@ -179,19 +180,21 @@ static bool give_array(struct launcher *launcher, unsigned index, struct problem
         return false;
     if (size == 0)
         return true;
-    /* First, since the daemon knows what can never fit. */
+    /* The buffer is allocated before host memory is, because the daemon refuses a size that can
+     * never fit. */
     if (cubatch_buffer_alloc(launcher->gpu, size, &operand->buffer))
         return library_failed(operand->text, problem);
     if (!*operand->input)
         return true;
 
     void *data = malloc(size);
-    const bool given = (data || fail(problem, "%s: out of memory", operand->input)) &&
-                       npy_read_array(&launcher->sources[index], &operand->array, data, problem) &&
-                       (!cubatch_buffer_upload(launcher->gpu, operand->buffer, 0, data, size) ||
-                        library_failed(operand->input, problem));
+    const bool uploaded =
+        (data || fail(problem, "%s: out of memory", operand->input)) &&
+        npy_read_array(&launcher->sources[index], &operand->array, data, problem) &&
+        (!cubatch_buffer_upload(launcher->gpu, operand->buffer, 0, data, size) ||
+         library_failed(operand->input, problem));
     free(data);
-    return given;
+    return uploaded;
 }
 
 static bool save_array(struct launcher *launcher, struct operand *operand, struct problem *problem)
@@ -216,12 +219,12 @@ static bool run(struct launcher *launcher, struct problem *problem)
     struct cubatch_job job = launcher->job;
 
     if (cubatch_connect(launcher->socket, &launcher->gpu) ||
-        code_load(&launcher->code, launcher->gpu, launcher->function, false, &launch.kernel))
+        kernel_file_load(&launcher->code, launcher->gpu, launcher->function, false, &launch.kernel))
         return library_failed("", problem);
     for (unsigned i = 0; i < launcher->count; i++) {
         const struct operand *operand = &launcher->operands[i];
 
-        if (!operand->number && !give_array(launcher, i, problem))
+        if (!operand->number && !upload_array(launcher, i, problem))
             return false;
         arguments[i] = (struct cubatch_argument){.kind = operand->kind,
                                                  .data = operand->number ? &operand->value : NULL,
@@ -233,7 +236,7 @@ static bool run(struct launcher *launcher, struct problem *problem)
     job.launch = &launch;
     if (cubatch_run(launcher->gpu, NULL, &job, NULL))
         return library_failed("", problem);
-    /* No output gets its name until all are whole. */
+    /* No output gets its name until all of them are complete. */
     for (unsigned i = 0; i < launcher->count; i++)
         if (launcher->operands[i].output && !save_array(launcher, &launcher->operands[i], problem))
             return false;
@@ -254,20 +257,21 @@ int launch_main(int argc, char **argv, const char *socket)
 
     int exit_code = parse_options(&launcher, argc, argv);
     if (exit_code < 0) {
-        if (!code_read(&launcher.code, &problem) || !open_inputs(&launcher, &first, &problem))
+        if (!kernel_file_read(&launcher.code, &problem) ||
+            !open_inputs(&launcher, &first, &problem))
             exit_code = EXIT_FAILURE;
         else if (!complete_operands(&launcher, first, &problem))
             exit_code = EXIT_USAGE;
         else
             exit_code = run(&launcher, &problem) ? EXIT_SUCCESS : EXIT_FAILURE;
         if (exit_code)
-            complain("%s", problem.text);
+            print_error("%s", problem.text);
     }
     cubatch_close(launcher.gpu);
     while (launcher.opened)
         source_close(&launcher.sources[--launcher.opened]);
     while (launcher.count)
         outfile_close(&launcher.operands[--launcher.count].file);
-    code_clear(&launcher.code);
+    kernel_file_clear(&launcher.code);
     return exit_code;
 }

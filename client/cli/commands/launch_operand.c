@@ -111,7 +111,7 @@ static bool parse_float(struct operand *operand, const char *text)
             strcasestr(text, "inf"));
 }
 
-/* CUDA's hosts are little-endian, so the low bytes of `value` are the narrower number. */
+/* Every CUDA host is little-endian, so the first bytes of `value` hold a narrower integer. */
 static bool parse_integer(struct operand *operand, const char *text)
 {
     const bool is_signed = operand->array.kind == 'i';

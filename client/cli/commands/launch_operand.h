@@ -1,4 +1,5 @@
-/* An argument of `cubatch launch`: a number, or an array with the files that it is in. */
+/* Parses an argument of `cubatch launch`. It is a number, or an array with its input and output
+ * files. */
 #ifndef CLIENT_CLI_COMMANDS_LAUNCH_OPERAND_H
 #define CLIENT_CLI_COMMANDS_LAUNCH_OPERAND_H
 
@@ -10,22 +11,25 @@
 struct operand {
     const char *text;
     enum cubatch_argument_kind kind;
-    struct array array; /* its item_bytes and its rank are 0 while they are yet to be copied */
+    /* An output's `item_bytes` and `rank` are 0 until they are copied from the first input, unless
+     * the argument gives them. */
+    struct array array;
     bool has_shape;
-    /* A number's. */
+    /* These fields are for a number. */
     const char *number;
     uint64_t value;
-    /* An array's. */
+    /* These fields are for an array. */
     char input[PATH_MAX];
     const char *output;
     struct outfile file;
     cubatch_buffer buffer;
 };
 
-/* Call outfile_close on its file whether or not this succeeds. */
+/* Call outfile_close on the operand's file whether or not this succeeds. */
 bool operand_parse(struct operand *operand, const char *text, struct problem *problem);
 
-/* Fills in what an output or a number leaves to the first input, which may be NULL. */
+/* Fills in what depends on the first input: an output's default type and shape, or the number
+ * `len`. `first` is NULL if there is no input. */
 bool operand_complete(struct operand *operand, const struct array *first, struct problem *problem);
 
 #endif

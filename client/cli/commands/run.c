@@ -1,4 +1,4 @@
-/* cubatch run: checks the operands, and shares the inputs out among threads. */
+/* `cubatch run` checks its operands, and divides the inputs among threads. */
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/run_options.h"
 #include "client/cli/commands/run_outputs.h"
@@ -25,39 +25,39 @@ struct run {
     struct stream_settings settings;
     const char *output_pattern;
     char **inputs;
-    char **outputs; /* NULL for records */
+    char **outputs; /* This is NULL if the pipeline makes records. */
     size_t count;
     atomic_size_t next;
     atomic_bool failed;
 };
 
-static void run_inputs(struct run *run, struct streamer *streamer)
+static void run_inputs(struct run *run, struct stream_client *client)
 {
     struct problem problem;
 
     for (size_t i = 0; (i = atomic_fetch_add(&run->next, 1)) < run->count;) {
-        if (!streamer_run(streamer, &run->settings, &run->inputs[i * run->settings.inputs],
-                          run->outputs ? run->outputs[i] : NULL, &problem)) {
-            complain("%s", problem.text);
+        if (!stream_client_run(client, &run->settings, &run->inputs[i * run->settings.inputs],
+                               run->outputs ? run->outputs[i] : NULL, &problem)) {
+            print_error("%s", problem.text);
             atomic_store(&run->failed, true);
         }
         progress_count_input();
-        /* So that another input's stall holds back none of this one's lines. */
+        /* The flush keeps this input's lines from being delayed if another input stalls. */
         if (fflush(stdout) != 0)
             atomic_store(&run->failed, true);
     }
-    streamer_close(streamer);
+    stream_client_close(client);
 }
 
 static void *run_thread(void *run)
 {
-    struct streamer streamer = {0};
+    struct stream_client client = {0};
 
-    run_inputs(run, &streamer);
+    run_inputs(run, &client);
     return NULL;
 }
 
-/* As many as there are descriptors for. */
+/* Raises the limit on descriptors, and returns how many threads that limit allows. */
 static size_t count_threads(void)
 {
     struct rlimit files = {1024, 1024};
@@ -70,7 +70,7 @@ static size_t count_threads(void)
     return most < 1 ? 1 : most < THREADS_MAX ? most : THREADS_MAX;
 }
 
-static void run_all(struct run *run, struct streamer *first)
+static void run_all(struct run *run, struct stream_client *first)
 {
     const size_t most = count_threads();
     const size_t wanted = run->count < most ? run->count : most;
@@ -79,7 +79,7 @@ static void run_all(struct run *run, struct streamer *first)
 
     run->settings.window_bytes = WINDOWS_BYTES / (wanted ? wanted : 1);
     progress_start(run->count, !run->outputs);
-    /* With fewer threads than wanted, the inputs only take turns. */
+    /* If a thread cannot be started, the others take its inputs in turn. */
     while (started + 1 < wanted && pthread_create(&threads[started], NULL, run_thread, run) == 0)
         started++;
     run_inputs(run, first);
@@ -119,33 +119,33 @@ static bool choose_output_kind(struct run *run, struct problem *problem)
                          run->output_pattern);
 }
 
-/* Finds out what the pipeline does with plain data, by asking about some. */
-static void probe(struct run *run, const struct streamer *streamer)
+/* Finds out what the pipeline does with plain data, by having the daemon describe small items. */
+static void probe(struct run *run, const struct stream_client *client)
 {
     struct input_settings *input = &run->settings.input;
-    struct cubatch_job job = {.pipeline = streamer->pipeline, .input = {{.size = sizeof(float)}}};
+    struct cubatch_job job = {.pipeline = client->pipeline, .input = {{.size = sizeof(float)}}};
     struct cubatch_shape shape;
 
-    input->takes_bytes = cubatch_describe(streamer->gpu, NULL, &job, &shape) != CUBATCH_BAD_SHAPE;
+    input->takes_bytes = cubatch_describe(client->gpu, NULL, &job, &shape) != CUBATCH_BAD_SHAPE;
     job.input[0].size = 1;
     input->needs_floats = input->takes_bytes &&
-                          cubatch_describe(streamer->gpu, NULL, &job, &shape) == CUBATCH_BAD_SHAPE;
+                          cubatch_describe(client->gpu, NULL, &job, &shape) == CUBATCH_BAD_SHAPE;
     input->needs_whole = run->settings.code.path;
 }
 
-/* Shows the place that the daemon's message names. */
-static void point_at(const char *pipeline, const char *message)
+/* Prints the pipeline with a caret under the column that the daemon's message names. */
+static void show_column(const char *pipeline, const char *message)
 {
     const char *mention = strstr(message, " column ");
     const unsigned long column = mention ? strtoul(mention + strlen(" column "), NULL, 10) : 0;
 
     if (column && column <= strlen(pipeline) + 1) {
-        complain("  %s", pipeline);
-        complain("  %*s", (int)column, "^");
+        print_error("  %s", pipeline);
+        print_error("  %*s", (int)column, "^");
     }
 }
 
-/* Fits the operands to the pipeline. */
+/* Checks that the inputs and the output suit the pipeline, and names the output files. */
 static bool match_operands(struct run *run, const cubatch_pipeline *pipeline,
                            struct problem *problem)
 {
@@ -166,56 +166,57 @@ static bool match_operands(struct run *run, const cubatch_pipeline *pipeline,
                                          run->settings.inputs, &run->outputs, problem));
 }
 
-/* Finds what would fail for every input, once and before any is read. Returns an exit code. */
-static int check_pipeline(struct run *run, struct streamer *streamer)
+/* Finds the errors that every input would have, so that each is reported once and before any input
+ * is read. Returns an exit code. */
+static int check_pipeline(struct run *run, struct stream_client *client)
 {
     struct problem problem;
 
-    if (run->settings.code.path && !code_read(&run->settings.code, &problem)) {
-        complain("%s", problem.text);
+    if (run->settings.code.path && !kernel_file_read(&run->settings.code, &problem)) {
+        print_error("%s", problem.text);
         return EXIT_FAILURE;
     }
 
-    const int status = streamer_connect(streamer, &run->settings);
+    const int status = stream_client_connect(client, &run->settings);
     if (status) {
-        complain("%s", cubatch_last_error());
+        print_error("%s", cubatch_last_error());
         if (status == CUBATCH_BAD_PIPELINE)
-            point_at(run->settings.pipeline, cubatch_last_error());
-        return streamer->gpu && (status == CUBATCH_BAD_PIPELINE || status == CUBATCH_LIMIT ||
-                                 status == CUBATCH_BAD_REQUEST)
+            show_column(run->settings.pipeline, cubatch_last_error());
+        return client->gpu && (status == CUBATCH_BAD_PIPELINE || status == CUBATCH_LIMIT ||
+                               status == CUBATCH_BAD_REQUEST)
                    ? EXIT_USAGE
                    : EXIT_FAILURE;
     }
-    probe(run, streamer);
-    if (match_operands(run, streamer->pipeline, &problem))
+    probe(run, client);
+    if (match_operands(run, client->pipeline, &problem))
         return EXIT_SUCCESS;
-    complain("%s", problem.text);
+    print_error("%s", problem.text);
     return EXIT_USAGE;
 }
 
 int run_main(int argc, char **argv, const char *socket)
 {
     struct run run = {.settings = {.socket = socket, .matrix = -1, .range = -1}};
-    struct streamer streamer = {.is_first = true};
+    struct stream_client client = {.is_first = true};
     struct problem problem;
     int exit_code = run_parse_options(&run.settings, &run.output_pattern, argc, argv);
 
     if (exit_code >= 0) {
-        code_clear(&run.settings.code);
+        kernel_file_clear(&run.settings.code);
         return exit_code;
     }
     if (take_operands(&run, argc - optind, argv + optind, &problem)) {
-        exit_code = check_pipeline(&run, &streamer);
+        exit_code = check_pipeline(&run, &client);
     } else {
-        complain("%s", problem.text);
+        print_error("%s", problem.text);
         exit_code = EXIT_USAGE;
     }
     if (exit_code == EXIT_SUCCESS) {
-        run_all(&run, &streamer);
+        run_all(&run, &client);
         exit_code = atomic_load(&run.failed) ? EXIT_FAILURE : EXIT_SUCCESS;
     }
-    streamer_close(&streamer);
-    code_clear(&run.settings.code);
+    stream_client_close(&client);
+    kernel_file_clear(&run.settings.code);
     outputs_free(run.outputs, run.count);
     return finish_output(exit_code);
 }

@@ -33,8 +33,8 @@ static const char details[] =
     "  --matrix bt601|bt709   the video's colour matrix; bt601 by default\n"
     "  --range limited|full   the video's range; by default what its header says\n"
     "  --priority low|normal|high   the share of a busy GPU; normal by default\n"
-    "  --kernel FILE      CUDA source, PTX or a cubin, for the kernel steps\n" CODE_HELP SOCKET_HELP
-    "  -h, --help\n\n"
+    "  --kernel FILE      CUDA source, PTX or a cubin, for the kernel steps\n" COMPILER_HELP
+        SOCKET_HELP "  -h, --help\n\n"
     "Examples:\n"
     "  cubatch run stats *.bin\n"
     "  cubatch run convert=rgb,letterbox=640x640,tensor cam*.mp4 -o {name}.npy\n"
@@ -109,7 +109,7 @@ static bool apply(struct stream_settings *settings, int option, struct problem *
     case 's':
         return (settings->socket = optarg);
     default:
-        return code_add_option(&settings->code, option == 'D' ? "-D" : "", optarg, problem);
+        return kernel_file_add_option(&settings->code, option == 'D' ? "-D" : "", optarg, problem);
     }
 }
 
@@ -138,7 +138,7 @@ int run_parse_options(struct stream_settings *settings, const char **output_patt
     for (int option = 0;
          valid && (option = getopt_long(argc, argv, ":o:D:h", options, NULL)) != -1;) {
         if (option == '?' || option == ':')
-            return complain_of_option("cubatch run", option, argv);
+            return refuse_option("cubatch run", option, argv);
         if (option == 'h') {
             printf("%s", introduction);
             const int exit_code = steps_show(NULL, false);
@@ -156,6 +156,6 @@ int run_parse_options(struct stream_settings *settings, const char **output_patt
         valid =
             fail(&problem, "--size is for raw frames, and does not go with --bytes or --decode");
     if (!valid)
-        complain("%s", problem.text);
+        print_error("%s", problem.text);
     return valid ? -1 : EXIT_USAGE;
 }

@@ -32,38 +32,39 @@ static char *expand(const char *pattern, const char *input)
     return NULL;
 }
 
-/* Two names for one file have the same place. */
-struct place {
+/* Identifies a file, so that two paths to the same file compare equal. */
+struct file_id {
     dev_t device;
-    ino_t inode;      /* of the file, or if it is yet to be made, of its folder */
-    const char *name; /* within that folder, or "" */
-    size_t index;     /* of an output, or SIZE_MAX for an input */
+    /* This is the file's inode, or its folder's if the file does not exist yet. */
+    ino_t inode;
+    const char *name; /* This is the name in that folder, or "" if the file exists. */
+    size_t index;     /* This is the output's number, or SIZE_MAX for an input. */
     const char *path;
 };
 
-static struct place locate(const char *path, size_t index)
+static struct file_id identify(const char *path, size_t index)
 {
     struct stat file = {0};
 
     if (strcmp(path, "-") == 0 ? index == SIZE_MAX && fstat(0, &file) == 0 && S_ISREG(file.st_mode)
                                : stat(path, &file) == 0)
-        return (struct place){file.st_dev, file.st_ino, "", index, path};
+        return (struct file_id){file.st_dev, file.st_ino, "", index, path};
     if (strcmp(path, "-") != 0 && stat_folder(path, &file))
-        return (struct place){file.st_dev, file.st_ino, basename(path), index, path};
-    return (struct place){0, index == SIZE_MAX, path, index, path};
+        return (struct file_id){file.st_dev, file.st_ino, basename(path), index, path};
+    return (struct file_id){0, index == SIZE_MAX, path, index, path};
 }
 
-static int compare_files(const struct place *a, const struct place *b)
+static int compare_files(const struct file_id *a, const struct file_id *b)
 {
     if (a->device != b->device || a->inode != b->inode)
         return (a->device != b->device ? a->device < b->device : a->inode < b->inode) ? -1 : 1;
     return strcmp(a->name, b->name);
 }
 
-static int compare_places(const void *first, const void *second)
+static int compare_ids(const void *first, const void *second)
 {
-    const struct place *a = first;
-    const struct place *b = second;
+    const struct file_id *a = first;
+    const struct file_id *b = second;
 
     return compare_files(a, b) ? compare_files(a, b)
                                : (a->index > b->index) - (a->index < b->index);
@@ -73,15 +74,15 @@ static bool check_distinct(char *const *inputs, char **outputs, size_t count, si
                            struct problem *problem)
 {
     const size_t total = count + count * stride;
-    struct place *places = calloc(total, sizeof *places);
+    struct file_id *ids = calloc(total, sizeof *ids);
     bool distinct = true;
 
-    if (!places)
+    if (!ids)
         return fail(problem, "out of memory");
     for (size_t i = 0; i < total; i++)
-        places[i] = i < count ? locate(outputs[i], i) : locate(inputs[i - count], SIZE_MAX);
-    qsort(places, total, sizeof *places, compare_places);
-    for (const struct place *a = places, *b = a + 1; b < places + total && distinct; a = b++) {
+        ids[i] = i < count ? identify(outputs[i], i) : identify(inputs[i - count], SIZE_MAX);
+    qsort(ids, total, sizeof *ids, compare_ids);
+    for (const struct file_id *a = ids, *b = a + 1; b < ids + total && distinct; a = b++) {
         if (a->index == SIZE_MAX || compare_files(a, b))
             continue;
         distinct =
@@ -94,7 +95,7 @@ static bool check_distinct(char *const *inputs, char **outputs, size_t count, si
                        " in -o, and give inputs different names",
                        inputs[a->index * stride], inputs[b->index * stride], b->path);
     }
-    free(places);
+    free(ids);
     return distinct;
 }
 

@@ -30,7 +30,8 @@ static void *show(void *unused)
         const double mebibytes = (double)atomic_load(&progress.bytes) / (1 << 20);
 
         seconds += 1.0 / TICKS_A_SECOND;
-        /* Not with the stream's lock held. There is nowhere to report a failure. */
+        /* The thread must not be cancelled while it holds the stream's lock. If the write fails,
+         * there is nowhere to report that. */
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
         (void)fprintf(stderr, ERASE_LINE "%zu of %zu inputs, %.0f %s, %.0f a second",
                       atomic_load(&progress.finished), progress.inputs,
@@ -49,7 +50,7 @@ void progress_start(size_t inputs, bool prints_records)
     progress.shown = isatty(STDERR_FILENO) && !(prints_records && isatty(STDOUT_FILENO)) &&
                      (!terminal || strcmp(terminal, "dumb") != 0) &&
                      pthread_create(&progress.thread, NULL, show, NULL) == 0;
-    complaints_erase_line = progress.shown;
+    errors_erase_line = progress.shown;
 }
 
 void progress_stop(void)

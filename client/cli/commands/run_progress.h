@@ -1,4 +1,5 @@
-/* One line on a terminal that says how far a run has come. Any thread may count. */
+/* The progress line that `cubatch run` shows on a terminal. Any thread may call the counting
+ * functions. */
 #ifndef CLIENT_CLI_COMMANDS_RUN_PROGRESS_H
 #define CLIENT_CLI_COMMANDS_RUN_PROGRESS_H
 
@@ -6,7 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Shows nothing unless standard error is a terminal that the run's records do not go to. */
+/* The line is shown only if standard error is a terminal, and records are not being printed to a
+ * terminal too. */
 void progress_start(size_t inputs, bool prints_records);
 void progress_stop(void);
 

@@ -13,19 +13,20 @@
 #define ALIGNMENT 256U
 #define REGION_BYTES_MIN (UINT64_C(64) << 10)
 
-/* Item n uses place n % window of the region: its input, its output, and any second input. */
+/* One input that is being streamed. The region has `window` slots, and item n uses slot n % window.
+ * A slot holds the item's input, its output, and any second input. */
 struct stream {
-    struct streamer *streamer;
+    struct stream_client *client;
     struct input input;
     struct input second;
     bool has_second;
-    bool abandoned;    /* a result has failed, so later ones are not wanted */
-    struct sink *sink; /* NULL for records */
+    bool abandoned;    /* A result has failed, so later ones are not wanted. */
+    struct sink *sink; /* This is NULL if the pipeline makes records. */
     char *quoted_input;
     struct cubatch_shape shape;
     uint64_t output_offset;
     uint64_t second_offset;
-    uint64_t place_bytes;
+    uint64_t slot_bytes;
     uint64_t window;
     uint64_t submitted;
     uint64_t reaped;
@@ -34,24 +35,24 @@ struct stream {
     struct cubatch_result results[WINDOW_MAX];
 };
 
-int streamer_connect(struct streamer *streamer, const struct stream_settings *settings)
+int stream_client_connect(struct stream_client *client, const struct stream_settings *settings)
 {
-    int status = streamer->gpu ? CUBATCH_OK : cubatch_connect(settings->socket, &streamer->gpu);
+    int status = client->gpu ? CUBATCH_OK : cubatch_connect(settings->socket, &client->gpu);
 
     if (!status)
-        status = cubatch_set_priority(streamer->gpu, settings->priority);
-    if (!status && !streamer->pipeline && settings->code.path)
-        status = code_load_steps(&settings->code, streamer->gpu, settings->pipeline,
-                                 !streamer->is_first);
-    if (!status && !streamer->pipeline)
-        status = cubatch_pipeline_open(streamer->gpu, settings->pipeline, &streamer->pipeline);
+        status = cubatch_set_priority(client->gpu, settings->priority);
+    if (!status && !client->pipeline && settings->code.path)
+        status = kernel_file_load_steps(&settings->code, client->gpu, settings->pipeline,
+                                        !client->is_first);
+    if (!status && !client->pipeline)
+        status = cubatch_pipeline_open(client->gpu, settings->pipeline, &client->pipeline);
     return status;
 }
 
-void streamer_close(struct streamer *streamer)
+void stream_client_close(struct stream_client *client)
 {
-    cubatch_close(streamer->gpu);
-    *streamer = (struct streamer){0};
+    cubatch_close(client->gpu);
+    *client = (struct stream_client){0};
 }
 
 static bool library_failed(const struct stream *stream, struct problem *problem)
@@ -71,40 +72,41 @@ static uint64_t smaller(uint64_t a, uint64_t b)
 
 static bool reserve(struct stream *stream, uint64_t window_bytes, struct problem *problem)
 {
-    struct streamer *streamer = stream->streamer;
+    struct stream_client *client = stream->client;
     const uint64_t items = stream->input.items_max;
 
     stream->output_offset = aligned(stream->input.item_bytes);
     stream->second_offset = stream->output_offset + aligned(stream->shape.size);
-    stream->place_bytes =
+    stream->slot_bytes =
         items ? stream->second_offset + (stream->has_second ? stream->output_offset : 0) : 0;
-    stream->place_bytes += ALIGNMENT;
-    stream->window = smaller(smaller(WINDOW_MAX, items), window_bytes / stream->place_bytes);
+    stream->slot_bytes += ALIGNMENT;
+    stream->window = smaller(smaller(WINDOW_MAX, items), window_bytes / stream->slot_bytes);
     stream->window += stream->window == 0;
 
-    uint64_t bytes = stream->window * stream->place_bytes;
-    if (bytes <= streamer->region_bytes)
+    uint64_t bytes = stream->window * stream->slot_bytes;
+    if (bytes <= client->region_bytes)
         return true;
-    /* Growing ahead spares a run of ever larger files a new region each. */
-    uint64_t ahead = smaller(2 * streamer->region_bytes + REGION_BYTES_MIN, window_bytes);
-    bytes = bytes < ahead ? ahead : bytes;
-    streamer->region_bytes = 0;
-    if (cubatch_region_free(streamer->gpu, streamer->region) ||
-        cubatch_region_alloc(streamer->gpu, bytes, &streamer->region))
+    /* The region grows by more than is needed, so that a series of ever larger files does not need
+     * a new region for each. */
+    uint64_t grown = smaller(2 * client->region_bytes + REGION_BYTES_MIN, window_bytes);
+    bytes = bytes < grown ? grown : bytes;
+    client->region_bytes = 0;
+    if (cubatch_region_free(client->gpu, client->region) ||
+        cubatch_region_alloc(client->gpu, bytes, &client->region))
         return library_failed(stream, problem);
-    streamer->region_bytes = bytes;
+    client->region_bytes = bytes;
     return true;
 }
 
-static uint8_t *place_of(const struct stream *stream, uint64_t item)
+static uint8_t *slot_of(const struct stream *stream, uint64_t item)
 {
-    return (uint8_t *)stream->streamer->region + item % stream->window * stream->place_bytes;
+    return (uint8_t *)stream->client->region + item % stream->window * stream->slot_bytes;
 }
 
 static bool deliver(struct stream *stream, const struct cubatch_result *result,
                     struct problem *problem)
 {
-    const uint8_t *output = place_of(stream, result->tag) + stream->output_offset;
+    const uint8_t *output = slot_of(stream, result->tag) + stream->output_offset;
 
     if (result->status && stream->input.is_video)
         return fail(problem, "frame %" PRIu64 " of %s: %s", result->tag, stream->input.source.name,
@@ -134,7 +136,7 @@ static bool collect(struct stream *stream, uint64_t left, struct problem *proble
                 return false;
             continue;
         }
-        if (cubatch_reap(stream->streamer->gpu, &result, 1, &count, -1))
+        if (cubatch_reap(stream->client->gpu, &result, 1, &count, -1))
             return library_failed(stream, problem);
         stream->reaped++;
         stream->results[result.tag % stream->window] = result;
@@ -143,28 +145,28 @@ static bool collect(struct stream *stream, uint64_t left, struct problem *proble
     return true;
 }
 
-/* A live source gets its answers while it has nothing more. */
-static bool on_stall(void *listener, struct problem *problem)
+/* Delivers every pending result while a live source has no more data. */
+static bool on_stall(void *context, struct problem *problem)
 {
-    struct stream *stream = listener;
+    struct stream *stream = context;
 
     stream->abandoned = !collect(stream, 0, problem);
-    /* A failure stays on the stream, for the next item to find. */
+    /* The stream remembers a failed write, and the next item checks for it. */
     (void)fflush(stdout);
     return !stream->abandoned;
 }
 
 static bool read_item(struct stream *stream, uint64_t *size, bool *got, struct problem *problem)
 {
-    uint8_t *place = place_of(stream, stream->submitted);
+    uint8_t *slot = slot_of(stream, stream->submitted);
     uint64_t second_size = 0;
     bool got_second = false;
 
-    if (!input_read(&stream->input, place, size, got, problem))
+    if (!input_read(&stream->input, slot, size, got, problem))
         return false;
     if (!stream->has_second)
         return true;
-    if (!input_read(&stream->second, place + stream->second_offset, &second_size, &got_second,
+    if (!input_read(&stream->second, slot + stream->second_offset, &second_size, &got_second,
                     problem))
         return false;
     return second_size == *size || fail(problem, "%s and %s differ in length",
@@ -174,33 +176,34 @@ static bool read_item(struct stream *stream, uint64_t *size, bool *got, struct p
 static bool submit(struct stream *stream, uint64_t size, struct problem *problem)
 {
     struct cubatch_job job = stream->input.job;
-    uint8_t *place = place_of(stream, stream->submitted);
+    uint8_t *slot = slot_of(stream, stream->submitted);
 
     job.tag = stream->submitted;
-    job.input[0] = (struct cubatch_input){.data = place, .size = size};
+    job.input[0] = (struct cubatch_input){.data = slot, .size = size};
     job.output =
-        (struct cubatch_output){.data = place + stream->output_offset, .size = stream->shape.size};
+        (struct cubatch_output){.data = slot + stream->output_offset, .size = stream->shape.size};
     if (stream->has_second)
-        job.second = (struct cubatch_input){.data = place + stream->second_offset, .size = size};
-    /* Where plain bytes end is not known ahead. Each piece's record covers all so far. */
+        job.second = (struct cubatch_input){.data = slot + stream->second_offset, .size = size};
+    /* The end of plain bytes is not known in advance, so every piece says that more follows. Each
+     * piece's record covers all the pieces so far. */
     if (stream->input.in_pieces && !stream->sink)
         job.flags = CUBATCH_MORE_FOLLOWS | (job.tag ? CUBATCH_CONTINUES : 0);
-    /* The pipeline may have had another input before. */
+    /* The pipeline may still have the state of an earlier input. */
     if (job.tag == 0)
         job.flags |= CUBATCH_FIRST_FRAME;
     progress_count_item(stream->input.is_video, size);
-    if (cubatch_submit(stream->streamer->gpu, &job, 1, NULL, -1))
+    if (cubatch_submit(stream->client->gpu, &job, 1, NULL, -1))
         return library_failed(stream, problem);
     stream->submitted++;
     return true;
 }
 
-static bool pump(struct stream *stream, struct problem *problem)
+static bool run_items(struct stream *stream, struct problem *problem)
 {
     bool readable = true;
 
     stream->input.source.on_stall = on_stall;
-    stream->input.source.listener = stream;
+    stream->input.source.stall_context = stream;
     for (bool got = true; got && readable;) {
         uint64_t size = 0;
 
@@ -213,7 +216,7 @@ static bool pump(struct stream *stream, struct problem *problem)
         if (readable && got && !submit(stream, size, problem))
             return false;
     }
-    /* What came before a fault in the input is still answered. */
+    /* If the input has an error, the items before it still get their results. */
     return !stream->abandoned && collect(stream, 0, problem) && readable;
 }
 
@@ -237,7 +240,8 @@ static bool open_inputs(struct stream *stream, char *const *paths,
         (first->array.rank != second->array.rank ||
          memcmp(first->array.shape, second->array.shape, sizeof first->array.shape) != 0))
         return fail(problem, "%s and %s differ in shape", paths[0], paths[1]);
-    /* An empty first must still notice a second that is not. */
+    /* If the first input is empty, a few bytes are still read, to detect a second input that is not
+     * empty. */
     stream->input.item_bytes += first->item_bytes || second->kind == INPUT_NPY ? 0 : sizeof(float);
     second->item_bytes = first->item_bytes;
     return true;
@@ -250,13 +254,13 @@ static bool prepare(struct stream *stream, const struct stream_settings *setting
 
     if (!open_inputs(stream, paths, &settings->input, problem))
         return false;
-    if (streamer_connect(stream->streamer, settings))
+    if (stream_client_connect(stream->client, settings))
         return library_failed(stream, problem);
     job->input[0].size = stream->input.item_bytes;
-    job->pipeline = stream->streamer->pipeline;
+    job->pipeline = stream->client->pipeline;
     job->matrix = settings->matrix < 0 ? job->matrix : (uint32_t)settings->matrix;
     job->range = settings->range < 0 ? job->range : (uint32_t)settings->range;
-    if (cubatch_describe(stream->streamer->gpu, NULL, job, &stream->shape))
+    if (cubatch_describe(stream->client->gpu, NULL, job, &stream->shape))
         return library_failed(stream, problem);
     stream->quoted_input = record_quote(paths[0]);
     if (!stream->quoted_input)
@@ -264,11 +268,11 @@ static bool prepare(struct stream *stream, const struct stream_settings *setting
     return reserve(stream, settings->window_bytes, problem);
 }
 
-bool streamer_run(struct streamer *streamer, const struct stream_settings *settings,
-                  char *const *paths, const char *output, struct problem *problem)
+bool stream_client_run(struct stream_client *client, const struct stream_settings *settings,
+                       char *const *paths, const char *output, struct problem *problem)
 {
     struct stream stream = {
-        .streamer = streamer, .has_second = settings->inputs == 2, .second.source.fd = -1};
+        .client = client, .has_second = settings->inputs == 2, .second.source.fd = -1};
     struct sink sink;
     bool ok = prepare(&stream, settings, paths, problem);
 
@@ -276,18 +280,19 @@ bool streamer_run(struct streamer *streamer, const struct stream_settings *setti
         stream.sink = &sink;
         ok = sink_create(&sink, output, settings->output_kind, &stream.input, &stream.shape,
                          problem) &&
-             pump(&stream, problem) && sink_commit(&sink, problem);
+             run_items(&stream, problem) && sink_commit(&sink, problem);
         sink_close(&sink);
     } else if (ok) {
-        ok = pump(&stream, problem);
+        ok = run_items(&stream, problem);
         if (ok && stream.input.in_pieces)
             record_print(stream.quoted_input, NULL,
                          &stream.results[(stream.submitted - 1) % stream.window],
-                         place_of(&stream, stream.submitted - 1) + stream.output_offset);
+                         slot_of(&stream, stream.submitted - 1) + stream.output_offset);
     }
-    /* Jobs still in flight must not be taken for the next input's. */
+    /* The connection is closed if jobs are still in flight, so that their results are not mistaken
+     * for the next input's. */
     if (stream.reaped != stream.submitted)
-        streamer_close(streamer);
+        stream_client_close(client);
     free(stream.quoted_input);
     input_close(&stream.second);
     input_close(&stream.input);

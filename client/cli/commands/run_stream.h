@@ -11,32 +11,33 @@
 struct stream_settings {
     const char *socket;
     const char *pipeline;
-    struct code code; /* of its kernel steps */
+    struct kernel_file code; /* This is the code for the pipeline's kernel steps. */
     struct input_settings input;
     enum sink_kind output_kind;
-    size_t inputs; /* of the pipeline */
-    int matrix;    /* -1 for the input's own */
+    size_t inputs; /* The pipeline takes this many inputs. */
+    int matrix;    /* Each of these two is -1 to use the input's own. */
     int range;
     int priority;
-    uint64_t window_bytes; /* for the items in flight; one item is always allowed */
+    /* The items in flight may use this much memory, but one item is always allowed. */
+    uint64_t window_bytes;
 };
 
-/* One thread's connection. Zero is one that has not connected. */
-struct streamer {
-    bool is_first; /* and so shows what the compiler says */
+/* One thread's connection to the daemon. A struct of zeros has not connected yet. */
+struct stream_client {
+    bool is_first; /* Only the first connection prints the compiler's messages. */
     cubatch *gpu;
     cubatch_pipeline *pipeline;
     void *region;
     uint64_t region_bytes;
 };
 
-/* Connects unless it has. Returns a cubatch status. */
-int streamer_connect(struct streamer *streamer, const struct stream_settings *settings);
-void streamer_close(struct streamer *streamer);
+/* Connects and opens the pipeline, unless that is done already. Returns a cubatch status. */
+int stream_client_connect(struct stream_client *client, const struct stream_settings *settings);
+void stream_client_close(struct stream_client *client);
 
-/* `paths` has as many as the pipeline has inputs. `output` is NULL for a pipeline that ends in a
- * record. */
-bool streamer_run(struct streamer *streamer, const struct stream_settings *settings,
-                  char *const *paths, const char *output, struct problem *problem);
+/* Runs one input. `paths` has a path for each input of the pipeline. `output` is NULL if the
+ * pipeline ends in a record. */
+bool stream_client_run(struct stream_client *client, const struct stream_settings *settings,
+                       char *const *paths, const char *output, struct problem *problem);
 
 #endif

@@ -1,4 +1,4 @@
-/* cubatch status */
+/* `cubatch status` prints the daemon's status as text, as JSON or as Prometheus metrics. */
 #include "client/cli/commands/commands.h"
 #include "client/cli/errors.h"
 #include "client/cli/formats/prometheus.h"
@@ -66,7 +66,7 @@ static int show(const char *socket, int format)
     cJSON *status = NULL;
 
     if (cubatch_connect(socket, &gpu) || (format == 'j' && cubatch_daemon_status(gpu, &json)))
-        complain("%s", cubatch_last_error());
+        print_error("%s", cubatch_last_error());
     else if (json)
         printf("%s\n", json);
     else if ((status = fetch_report(gpu, cubatch_daemon_status)))

@@ -1,4 +1,4 @@
-/* cubatch steps */
+/* `cubatch steps` lists the steps that a pipeline can have. */
 #include "client/cli/commands/steps.h"
 
 #include "client/cli/commands/commands.h"
@@ -43,14 +43,14 @@ int steps_show(cubatch *gpu, bool as_json)
     char *json = NULL;
 
     if (cubatch_list_steps(gpu, &json)) {
-        complain("%s", cubatch_last_error());
+        print_error("%s", cubatch_last_error());
         return EXIT_FAILURE;
     }
 
     cJSON *list = as_json ? NULL : cJSON_Parse(json);
     const bool shown = as_json ? printf("%s\n", json) > 0 : print_steps(list);
     if (!shown)
-        complain("cannot show the steps");
+        print_error("cannot show the steps");
     cJSON_Delete(list);
     free(json);
     return shown ? EXIT_SUCCESS : EXIT_FAILURE;
@@ -74,7 +74,7 @@ int steps_main(int argc, char **argv, const char *socket)
             exit_code = take_common_option("cubatch steps", help, option, argv, &socket);
     if (exit_code >= 0 || refuse_operands("cubatch steps", argc, argv))
         return exit_code >= 0 ? exit_code : EXIT_USAGE;
-    /* A failure leaves it NULL. */
+    /* If there is no daemon, `gpu` stays NULL and this release's steps are shown. */
     (void)cubatch_connect(socket, &gpu);
     exit_code = steps_show(gpu, as_json);
     cubatch_close(gpu);

@@ -5,7 +5,7 @@
 #include <cubatch.h>
 #include <stdbool.h>
 
-/* Prints the steps of the daemon, or of this release if `gpu` is NULL. Returns an exit code. */
+/* Prints the daemon's steps, or this release's if `gpu` is NULL. Returns an exit code. */
 int steps_show(cubatch *gpu, bool as_json);
 
 #endif

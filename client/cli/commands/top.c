@@ -1,4 +1,4 @@
-/* cubatch top */
+/* `cubatch top` shows the daemon's rates and clients, and refreshes them at an interval. */
 #include "client/cli/commands/commands.h"
 #include "client/cli/errors.h"
 #include "client/cli/io.h"
@@ -25,14 +25,14 @@ static const char help[] =
 
 struct sample {
     cJSON *status;
-    cJSON *roster;
+    cJSON *clients;
     double time_s;
 };
 
 static void sample_clear(struct sample *sample)
 {
     cJSON_Delete(sample->status);
-    cJSON_Delete(sample->roster);
+    cJSON_Delete(sample->clients);
     *sample = (struct sample){0};
 }
 
@@ -40,14 +40,14 @@ static bool sample_take(struct sample *sample, cubatch *gpu)
 {
     struct timespec now = {0};
 
-    /* This clock is always there. */
+    /* This call cannot fail, because the monotonic clock always exists. */
     (void)clock_gettime(CLOCK_MONOTONIC, &now);
     sample->time_s = (double)now.tv_sec + (double)now.tv_nsec / 1e9;
     return (sample->status = fetch_report(gpu, cubatch_daemon_status)) &&
-           (sample->roster = fetch_report(gpu, cubatch_list_clients));
+           (sample->clients = fetch_report(gpu, cubatch_list_clients));
 }
 
-static double growth(const struct sample samples[2], const char *group, const char *name)
+static double increase(const struct sample samples[2], const char *group, const char *name)
 {
     return field_number(samples[1].status, group, name) -
            field_number(samples[0].status, group, name);
@@ -61,30 +61,30 @@ static double ratio(double part, double whole)
 static void print_totals(const struct sample samples[2], double seconds)
 {
     const cJSON *status = samples[1].status;
-    const double batches = growth(samples, "batches", "launched");
-    const double batched = growth(samples, "batches", "jobs");
+    const double batches = increase(samples, "batches", "launched");
+    const double batched = increase(samples, "batches", "jobs");
 
     printf("%s: %s, up %.0f s, %.0f clients, %.0f worker restarts\n", field_text(status, "device"),
            cJSON_IsTrue(field(status, NULL, "ready")) ? "ready" : field_text(status, "reason"),
            field_number(status, NULL, "uptime_s"), field_number(status, NULL, "clients"),
            field_number(status, "worker", "restarts"));
     printf("jobs     %.0f done and %.0f failed a second\n",
-           growth(samples, "jobs", "completed") / seconds,
-           growth(samples, "jobs", "failed") / seconds);
+           increase(samples, "jobs", "completed") / seconds,
+           increase(samples, "jobs", "failed") / seconds);
     printf("batches  %.0f a second, of %.1f jobs; %.0f%% shared, %.0f%% cut to fit\n",
            batches / seconds, ratio(batched, batches),
-           100 * ratio(growth(samples, "batches", "shared"), batches),
-           100 * ratio(growth(samples, "batches", "cut"), batches));
+           100 * ratio(increase(samples, "batches", "shared"), batches),
+           100 * ratio(increase(samples, "batches", "cut"), batches));
     printf("latency  %.0f us queued and %.0f us running, on average\n",
-           ratio(growth(samples, "jobs", "queued_us"), batched),
-           ratio(growth(samples, "jobs", "running_us"), batched));
+           ratio(increase(samples, "jobs", "queued_us"), batched),
+           ratio(increase(samples, "jobs", "running_us"), batched));
     printf("memory   %.0f of %.0f MiB; %.0f MiB resident, %.0f MiB spilled\n\n",
            field_mebibytes(status, "memory", "used"), field_mebibytes(status, "memory", "budget"),
            field_mebibytes(status, "buffers", "device_bytes"),
            field_mebibytes(status, "buffers", "spilled_bytes"));
 }
 
-/* A process names itself, so only plain characters reach the terminal. */
+/* A process chooses its own name, so only printable ASCII is sent to the terminal. */
 static void read_name(double pid, char name[32])
 {
     char path[64];
@@ -128,7 +128,7 @@ static void print_client(const cJSON *client, const cJSON *earlier, double secon
 static void print_view(const struct sample samples[2])
 {
     const double seconds = samples[1].time_s - samples[0].time_s;
-    double hidden = field_number(samples[1].roster, NULL, "others");
+    double hidden = field_number(samples[1].clients, NULL, "others");
     const cJSON *client = NULL;
     struct winsize window = {0};
     const bool is_terminal = ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0;
@@ -138,10 +138,10 @@ static void print_view(const struct sample samples[2])
         printf("\033[H\033[J");
     print_totals(samples, seconds);
     printf("     PID USER          JOBS/S PENDING  REGION MiB  BUFFER MiB COMMAND\n");
-    cJSON_ArrayForEach(client, field(samples[1].roster, NULL, "clients"))
+    cJSON_ArrayForEach(client, field(samples[1].clients, NULL, "clients"))
     {
         if (room-- > 0)
-            print_client(client, samples[0].roster, seconds);
+            print_client(client, samples[0].clients, seconds);
         else
             hidden++;
     }
@@ -159,25 +159,25 @@ static int watch(const char *socket, double delay_s, double count)
     cubatch *gpu = NULL;
 
     if (cubatch_connect(socket, &gpu)) {
-        complain("%s", cubatch_last_error());
+        print_error("%s", cubatch_last_error());
         return EXIT_FAILURE;
     }
 
-    bool sound = sample_take(&samples[1], gpu);
-    for (uint64_t shown = 0; sound && (count == 0 || (double)shown < count); shown++) {
+    bool ok = sample_take(&samples[1], gpu);
+    for (uint64_t shown = 0; ok && (count == 0 || (double)shown < count); shown++) {
         sample_clear(&samples[0]);
         samples[0] = samples[1];
         samples[1] = (struct sample){0};
-        /* A short sleep does no harm: rates are over the time that has passed. */
+        /* An interrupted sleep does no harm, because rates use the time that has really passed. */
         (void)nanosleep(&delay, NULL);
-        if ((sound = sample_take(&samples[1], gpu)))
+        if ((ok = sample_take(&samples[1], gpu)))
             print_view(samples);
-        sound &= fflush(stdout) == 0;
+        ok &= fflush(stdout) == 0;
     }
     sample_clear(&samples[0]);
     sample_clear(&samples[1]);
     cubatch_close(gpu);
-    return finish_output(sound ? EXIT_SUCCESS : EXIT_FAILURE);
+    return finish_output(ok ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
 int top_main(int argc, char **argv, const char *socket)
@@ -196,7 +196,7 @@ int top_main(int argc, char **argv, const char *socket)
             const double value = strtod(optarg, &end);
 
             if (*end || !(value > 0 && value < 1e9)) {
-                complain("-%c needs a number above 0, and got %s", option, optarg);
+                print_error("-%c needs a number above 0, and got %s", option, optarg);
                 return EXIT_USAGE;
             }
             *(option == 'd' ? &delay_s : &count) = value;

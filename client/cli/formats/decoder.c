@@ -17,38 +17,39 @@
 
 static void close_fd(int *fd)
 {
-    /* A pipe or a memfd has nothing to flush. */
+    /* A pipe or a memfd has nothing to flush, so closing it cannot lose data. */
     if (*fd >= 0)
         (void)close(*fd);
     *fd = -1;
 }
 
-static void *feed(void *argument)
+static void *copy_to_ffmpeg(void *argument)
 {
     struct decoder *decoder = argument;
     struct source *coded = &decoder->coded;
     struct problem problem;
     sigset_t broken_pipe;
 
-    /* A failure ends the input early, which ffmpeg reports. */
+    /* A failure here ends ffmpeg's input early, and ffmpeg reports that. */
     sigemptyset(&broken_pipe);
     sigaddset(&broken_pipe, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &broken_pipe, NULL);
     for (int byte = 0; source_read_byte(coded, &byte, &problem) && byte >= 0;
          coded->start = coded->end)
-        if (!write_all(decoder->feed_fd, coded->buffer + coded->start - 1,
+        if (!write_all(decoder->input_fd, coded->buffer + coded->start - 1,
                        coded->end - coded->start + 1))
             break;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
-    close_fd(&decoder->feed_fd);
+    close_fd(&decoder->input_fd);
     return NULL;
 }
 
-/* Returns an errno. */
+/* Starts ffmpeg. Returns 0 or an errno value. */
 static int spawn(struct decoder *decoder, int input, int output, bool as_images)
 {
     const bool is_file = decoder->coded.is_file;
-    /* Offered RGB, which y4m lacks, it fails for a video that has it, and a file is tried again. */
+    /* y4m cannot hold RGB. Allowing RGB makes ffmpeg fail on an RGB video, and decoder_open then
+     * tries again for images. Only a file can be read twice, so a pipe is converted to YUV. */
     const char *formats = as_images ? "format=gray|rgb24"
                           : is_file ? YUV_FORMATS "|rgb24"
                                     : YUV_FORMATS;
@@ -106,10 +107,10 @@ static bool start(struct decoder *decoder, struct source *decoded, bool as_image
     decoder->pid = failed ? 0 : decoder->pid;
     close_fd(&output[1]);
     close_fd(&input[0]);
-    decoder->feed_fd = input[1];
+    decoder->input_fd = input[1];
     if (!failed && !decoder->coded.is_file) {
-        failed = pthread_create(&decoder->feeder, NULL, feed, decoder);
-        decoder->is_fed = !failed;
+        failed = pthread_create(&decoder->copier, NULL, copy_to_ffmpeg, decoder);
+        decoder->has_copier = !failed;
     }
     if (!failed)
         return source_adopt(decoded, name, output[0], problem);
@@ -123,8 +124,9 @@ static bool start(struct decoder *decoder, struct source *decoded, bool as_image
     return fail(problem, "cannot start ffmpeg for %s: %s", name, strerror(failed));
 }
 
-/* Waits for it. Returns false, with its first complaint, unless all went well. */
-static bool reap(struct decoder *decoder, char complaint[256])
+/* Waits for ffmpeg to exit. Returns false, with its first message, if it failed or printed
+ * anything. */
+static bool wait_for_exit(struct decoder *decoder, char message[256])
 {
     int status = 0;
 
@@ -134,66 +136,67 @@ static bool reap(struct decoder *decoder, char complaint[256])
 
     char text[256] = "";
     const ssize_t length = pread(decoder->log_fd, text, sizeof text - 1, 0);
-    /* Without the part of ffmpeg that speaks, and the name that it knows the file by. */
+    /* The message may start with the ffmpeg component that printed it, and with ffmpeg's name for
+     * the file. Both are dropped. */
     const char *rest = text[0] == '[' && strstr(text, "] ") ? strstr(text, "] ") + 2 : text;
 
     if ((strncmp(rest, "file:/dev/stdin: ", 17) == 0 || strncmp(rest, "pipe:0: ", 8) == 0))
         rest = strchr(rest, ' ') + 1;
-    (void)snprintf(complaint, 256, "%.*s", (int)strcspn(rest, "\r\n"), length > 0 ? rest : "");
+    (void)snprintf(message, 256, "%.*s", (int)strcspn(rest, "\r\n"), length > 0 ? rest : "");
     if (status && length <= 0)
-        (void)snprintf(complaint, 256, "it ended with no reason given");
+        (void)snprintf(message, 256, "it ended with no reason given");
     return status == 0 && length <= 0;
 }
 
 bool decoder_open(struct decoder *decoder, struct source *source, bool *as_images,
                   struct problem *problem)
 {
-    char complaint[256];
+    char message[256];
 
-    *decoder = (struct decoder){.in_use = true, .coded = *source, .log_fd = -1, .feed_fd = -1};
+    *decoder = (struct decoder){.in_use = true, .coded = *source, .log_fd = -1, .input_fd = -1};
     *source = (struct source){.name = source->name, .fd = -1};
     for (;; *as_images = true) {
-        bool flows = false;
+        bool has_output = false;
 
         source_close(source);
         if (!start(decoder, source, *as_images, problem) ||
-            !source_starts_with(source, *as_images ? "P" : "Y", &flows, problem))
+            !source_starts_with(source, *as_images ? "P" : "Y", &has_output, problem))
             return false;
-        if (flows)
+        if (has_output)
             return true;
         source_close(source);
 
-        const bool is_sound = reap(decoder, complaint);
+        const bool succeeded = wait_for_exit(decoder, message);
         if (*as_images || !decoder->coded.is_file)
             return fail(
                 problem,
                 "ffmpeg cannot decode %s: %s. It is not taken as plain bytes here; " RAW_HINT,
-                source->name, is_sound ? "it finds no frame" : complaint);
+                source->name, succeeded ? "it finds no frame" : message);
     }
 }
 
 bool decoder_finish(struct decoder *decoder, struct problem *problem)
 {
-    char complaint[256];
+    char message[256];
 
-    return !decoder->pid || reap(decoder, complaint) ||
-           fail(problem, "ffmpeg cannot decode all of %s: %s", decoder->coded.name, complaint);
+    return !decoder->pid || wait_for_exit(decoder, message) ||
+           fail(problem, "ffmpeg cannot decode all of %s: %s", decoder->coded.name, message);
 }
 
 void decoder_close(struct decoder *decoder)
 {
-    char complaint[256];
+    char message[256];
 
     if (!decoder->in_use)
         return;
     if (decoder->pid > 0 && kill(decoder->pid, SIGKILL) == 0)
-        (void)reap(decoder, complaint);
-    /* It may be waiting for a source that has stalled. */
-    if (decoder->is_fed) {
-        pthread_cancel(decoder->feeder);
-        pthread_join(decoder->feeder, NULL);
+        (void)wait_for_exit(decoder, message);
+    /* The thread may be blocked on a source that has stalled, so it is cancelled. */
+    if (decoder->has_copier) {
+        pthread_cancel(decoder->copier);
+        pthread_join(decoder->copier, NULL);
     }
-    close_fd(&decoder->feed_fd);
+    close_fd(&decoder->input_fd);
     close_fd(&decoder->log_fd);
     source_close(&decoder->coded);
     decoder->in_use = false;

@@ -1,5 +1,5 @@
-/* ffmpeg, as a source of y4m or of PAM images. It is given the open file and never its name, so no
- * name can be taken for an option, a pattern or a URL. */
+/* Runs ffmpeg to decode a file to y4m video or to PAM images. ffmpeg is given the open file and
+ * never its name, so it cannot mistake a name for an option, a pattern or a URL. */
 #ifndef CLIENT_CLI_FORMATS_DECODER_H
 #define CLIENT_CLI_FORMATS_DECODER_H
 
@@ -14,20 +14,23 @@ struct decoder {
     struct source coded;
     pid_t pid;
     int log_fd;
-    int feed_fd; /* a thread copies a pipe to it, starting with what has been read already */
-    bool is_fed;
-    pthread_t feeder;
+    /* If the input is a pipe, a thread copies it to this descriptor. The thread starts with the
+     * bytes that have already been read. */
+    int input_fd;
+    bool has_copier;
+    pthread_t copier;
 };
 
-/* Takes `source`, and leaves the decoded stream in its place: PAM if `as_images` is set, which it
- * is also for a video that is not YUV. Call decoder_close whether or not this succeeds. */
+/* Takes over `source`, and puts the decoded stream in its place. That stream is PAM if `as_images`
+ * is set, and this function sets it for a video that is not YUV. Call decoder_close whether or not
+ * this succeeds. */
 bool decoder_open(struct decoder *decoder, struct source *source, bool *as_images,
                   struct problem *problem);
 
-/* At the end of the decoded stream. Fails if ffmpeg failed, or found damage. */
+/* Call this at the end of the decoded stream. It fails if ffmpeg failed or found damage. */
 bool decoder_finish(struct decoder *decoder, struct problem *problem);
 
-/* Takes a zeroed one. */
+/* This also accepts a decoder that is all zeros. */
 void decoder_close(struct decoder *decoder);
 
 #endif

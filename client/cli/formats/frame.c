@@ -5,7 +5,7 @@
 
 static const struct {
     const char *names[3];
-    unsigned chroma_planes; /* as many as it has, were they apart */
+    unsigned chroma_planes; /* Interleaved channels count as separate planes here. */
     unsigned shift_x;
     unsigned shift_y;
 } formats[] = {

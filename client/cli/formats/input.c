@@ -15,13 +15,16 @@ static bool choose_kind(struct input *input, const char *path,
     bool is_y4m = has_extension(path, ".y4m");
     bool is_npy = has_extension(path, ".npy");
     bool is_pnm = has_extension(path, ".pgm .ppm .pnm .pbm .pam");
-    /* A pipe's name says nothing. PNM's two bytes say too little of what may be plain data. */
-    const bool looks = !settings->kind && !is_y4m && !is_npy && !is_pnm && !settings->raw.width &&
-                       (strcmp(path, "-") == 0 || !source->is_file || !settings->takes_bytes);
+    /* A pipe's name says nothing about its format, so its first bytes decide. PNM's signature has
+     * only two bytes, so it is not trusted if the input may be plain data. */
+    const bool by_contents = !settings->kind && !is_y4m && !is_npy && !is_pnm &&
+                             !settings->raw.width &&
+                             (strcmp(path, "-") == 0 || !source->is_file || !settings->takes_bytes);
 
-    if (looks && (!source_starts_with(source, Y4M_MAGIC, &is_y4m, problem) ||
-                  !source_starts_with(source, NPY_MAGIC, &is_npy, problem) ||
-                  (!settings->takes_bytes && !pnm_comes_next(source, false, &is_pnm, problem))))
+    if (by_contents &&
+        (!source_starts_with(source, Y4M_MAGIC, &is_y4m, problem) ||
+         !source_starts_with(source, NPY_MAGIC, &is_npy, problem) ||
+         (!settings->takes_bytes && !pnm_comes_next(source, false, &is_pnm, problem))))
         return false;
     input->kind = settings->kind          ? settings->kind
                   : is_y4m                ? INPUT_Y4M
@@ -38,7 +41,8 @@ static bool begin_bytes(struct input *input, bool whole, struct problem *problem
     const struct source *source = &input->source;
 
     input->in_pieces = !whole;
-    /* More than a small file has, so that the first read finds its end; and whole floats. */
+    /* For a small file, a piece is larger than the file, so that the first read finds its end. A
+     * piece always holds a whole number of floats. */
     input->item_bytes = whole                                           ? source->size
                         : source->is_file && source->size < PIECE_BYTES ? (source->size | 3) + 1
                                                                         : PIECE_BYTES;
@@ -49,7 +53,7 @@ static bool begin_bytes(struct input *input, bool whole, struct problem *problem
                 source->name);
 }
 
-/* The job has its size and format. */
+/* The caller has set the size and format in the input's job. */
 static bool begin_frames(struct input *input, struct problem *problem)
 {
     uint64_t available = 0;
@@ -207,7 +211,7 @@ bool input_read(struct input *input, void *data, uint64_t *size, bool *got, stru
     const bool read = read_item(input, data, size, got, problem);
 
     input->items_read += read && *got;
-    /* If ffmpeg has failed, that is the cause of whatever its stream lacks. */
+    /* If ffmpeg has failed, its error is the real cause of any fault in its output. */
     if ((!read || !*got) && input->source.at_end && !decoder_finish(&input->decoder, problem))
         return false;
     return read;

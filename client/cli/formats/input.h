@@ -1,4 +1,4 @@
-/* An input as a series of items: a video's frames, one image, or the pieces of plain data. */
+/* Reads an input as a series of items: a video's frames, one image, or the pieces of plain data. */
 #ifndef CLIENT_CLI_FORMATS_INPUT_H
 #define CLIENT_CLI_FORMATS_INPUT_H
 
@@ -9,7 +9,8 @@
 #include "client/cli/formats/y4m.h"
 
 enum input_kind {
-    INPUT_ANY, /* by its name, its start, and what the pipeline takes */
+    /* The kind is chosen by the file's name, its first bytes, and what the pipeline takes. */
+    INPUT_ANY,
     INPUT_BYTES,
     INPUT_RAW,
     INPUT_Y4M,
@@ -20,9 +21,10 @@ enum input_kind {
 
 struct input_settings {
     enum input_kind kind;
-    bool frames;            /* an array's first axis is time, and a file of images is a video */
-    struct cubatch_job raw; /* the size of raw frames, and their format unless the name gives it */
-    /* What the pipeline does with plain data. */
+    bool frames; /* An array's first axis is time, and a file of images is a video. */
+    /* This has the size of raw frames, and their format unless the file's name gives that. */
+    struct cubatch_job raw;
+    /* These say what the pipeline does with plain data. */
     bool takes_bytes;
     bool needs_floats;
     bool needs_whole;
@@ -34,26 +36,27 @@ struct input {
     enum input_kind kind;
     bool is_video;
     bool in_pieces;
-    struct cubatch_job job; /* the format and size of every item */
-    uint64_t item_bytes;    /* the most that one can have */
-    uint64_t items_max;     /* or UINT64_MAX if that is not known */
+    struct cubatch_job job; /* This has the format and size of every item. */
+    uint64_t item_bytes;    /* No item is larger than this. */
+    uint64_t items_max;     /* This is UINT64_MAX if the number is not known. */
     uint64_t items_read;
     char rate[Y4M_RATE_BYTES];
     struct pnm pnm;
     struct array array;
-    uint64_t array_read; /* bytes */
-    uint8_t *loaded;     /* all of an array that had to be transposed */
+    uint64_t array_read; /* This many bytes of the array have been read. */
+    uint8_t *loaded;     /* An array that had to be transposed is held here whole. */
 };
 
-/* Call input_close whether or not these succeed. The second is for an open `source`. */
+/* Call input_close whether or not these succeed. input_begin is for an input whose `source` is
+ * already open. */
 bool input_open(struct input *input, const char *path, const struct input_settings *settings,
                 struct problem *problem);
 bool input_begin(struct input *input, const char *path, const struct input_settings *settings,
                  struct problem *problem);
 void input_close(struct input *input);
 
-/* Reads the next item into `item_bytes` at `data`, which need be there only if `items_max` is not
- * 0. `got` is false at the end. Plain data gives at least one piece, which may be empty. */
+/* Reads the next item into `data`, which must have room for `item_bytes` unless `items_max` is 0.
+ * `got` is false at the end. Plain data always gives at least one piece, which may be empty. */
 bool input_read(struct input *input, void *data, uint64_t *size, bool *got,
                 struct problem *problem);
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* As in "float64 3x4". */
+/* Writes a description such as "float64 3x4". */
 static void describe(const struct array *array, char *text, size_t size)
 {
     const char *kind = array->kind == 'f'   ? "float"
@@ -23,7 +23,8 @@ static void describe(const struct array *array, char *text, size_t size)
                                    array->shape[i]);
 }
 
-/* Whether the axes from `first` on are an image's, and if so describes it. */
+/* Returns whether the axes from `first` on are those of an image. If so, it sets the job's format
+ * and size. */
 static bool take_as_image(const struct array *array, unsigned first, struct cubatch_job *job)
 {
     const uint64_t *axes = array->shape + first;

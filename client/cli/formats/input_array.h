@@ -1,4 +1,4 @@
-/* A .npy file as an input: an image, a video, or plain data. */
+/* Reads a .npy file as an input, which is an image, a video, or plain data. */
 #ifndef CLIENT_CLI_FORMATS_INPUT_ARRAY_H
 #define CLIENT_CLI_FORMATS_INPUT_ARRAY_H
 

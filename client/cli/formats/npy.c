@@ -23,7 +23,7 @@ uint64_t array_bytes(const struct array *array)
     uint64_t bytes = array->item_bytes;
     bool empty = false;
 
-    /* The other axes of an empty array must still be countable. */
+    /* Even in an empty array, the product of the other axes must not overflow. */
     for (unsigned i = 0; i < array->rank; i++) {
         empty |= array->shape[i] == 0;
         if (array->shape[i] &&
@@ -33,7 +33,7 @@ uint64_t array_bytes(const struct array *array)
     return empty ? 0 : bytes;
 }
 
-/* Moves past `word` and the space round it, if that is what comes next. */
+/* If `word` comes next, this moves past it and the white space around it. */
 static bool accept(const char **text, const char *word)
 {
     *text += strspn(*text, SPACES);
@@ -66,7 +66,7 @@ static bool parse_shape(const char **text, struct array *array)
         if (array->rank == NPY_RANK_MAX || **text < '0' || **text > '9')
             return false;
         array->shape[array->rank] = strtoull(*text, &end, 10);
-        *text = end + (*end == 'L'); /* as Python 2 wrote a long */
+        *text = end + (*end == 'L'); /* Python 2 wrote an L after a long integer. */
         if (!accept(text, ",") && **text != ')')
             return false;
     }
@@ -97,28 +97,28 @@ static bool parse_header(const struct source *source, const char *text, struct a
 {
     char type[32] = "";
     unsigned seen = 0;
-    bool sound = accept(&text, "{");
+    bool ok = accept(&text, "{");
 
-    while (sound && !accept(&text, "}")) {
+    while (ok && !accept(&text, "}")) {
         char key[32] = "";
 
-        sound = parse_string(&text, key, sizeof key) && accept(&text, ":");
-        if (sound && strcmp(key, "descr") == 0 && *text == '[')
+        ok = parse_string(&text, key, sizeof key) && accept(&text, ":");
+        if (ok && strcmp(key, "descr") == 0 && *text == '[')
             return fail(problem, "%s is a record array: save one of its fields", source->name);
-        if (sound && strcmp(key, "descr") == 0) {
-            sound = parse_string(&text, type, sizeof type);
+        if (ok && strcmp(key, "descr") == 0) {
+            ok = parse_string(&text, type, sizeof type);
             seen |= 1;
-        } else if (sound && strcmp(key, "shape") == 0) {
-            sound = parse_shape(&text, array);
+        } else if (ok && strcmp(key, "shape") == 0) {
+            ok = parse_shape(&text, array);
             seen |= 2;
         } else {
-            sound = sound && strcmp(key, "fortran_order") == 0 &&
-                    ((array->transposed = accept(&text, "True")) || accept(&text, "False"));
+            ok = ok && strcmp(key, "fortran_order") == 0 &&
+                 ((array->transposed = accept(&text, "True")) || accept(&text, "False"));
             seen |= 4;
         }
-        sound = sound && (accept(&text, ",") || *text == '}');
+        ok = ok && (accept(&text, ",") || *text == '}');
     }
-    if (!sound || seen != 7)
+    if (!ok || seen != 7)
         return fail(problem, "the header of %s is damaged", source->name);
     array->transposed &= array->rank > 1;
     return parse_type(source, type, array, problem);
@@ -216,7 +216,7 @@ bool npy_read_array(struct source *source, const struct array *array, void *data
 {
     uint64_t index[NPY_RANK_MAX] = {0};
     uint64_t strides[NPY_RANK_MAX] = {0};
-    uint64_t place = 0;
+    uint64_t offset = 0;
     uint8_t chunk[4096];
 
     if (!array->transposed)
@@ -224,18 +224,18 @@ bool npy_read_array(struct source *source, const struct array *array, void *data
     for (uint64_t axis = array->rank, stride = array->item_bytes; axis--;
          stride *= array->shape[axis])
         strides[axis] = stride;
-    /* The file's first axis changes fastest. */
+    /* In the file, the first axis changes fastest. */
     for (uint64_t left = array_bytes(array), size = 0; left; left -= size) {
         size = left < sizeof chunk ? left : sizeof chunk;
         if (!npy_read_items(source, array, chunk, size, array_bytes(array) - left, problem))
             return false;
         for (uint64_t at = 0; at < size; at += array->item_bytes) {
-            memcpy((uint8_t *)data + place, chunk + at, array->item_bytes);
+            memcpy((uint8_t *)data + offset, chunk + at, array->item_bytes);
             for (unsigned axis = 0; axis < array->rank; axis++) {
-                place += strides[axis];
+                offset += strides[axis];
                 if (++index[axis] < array->shape[axis])
                     break;
-                place -= strides[axis] * index[axis];
+                offset -= strides[axis] * index[axis];
                 index[axis] = 0;
             }
         }

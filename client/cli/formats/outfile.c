@@ -65,7 +65,7 @@ bool outfile_create(struct outfile *file, const char *path, bool will_rewind,
                  directory_length, path, getpid(), atomic_fetch_add(&serial, 1)) >= PATH_MAX)
         return cannot_write(file, problem);
 
-    /* A file with no name vanishes however the process ends. Not every file system has them. */
+    /* An unnamed file disappears however the process ends. Not every file system supports one. */
     if (access("/proc/self/fd", X_OK) == 0)
         file->fd = open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
     if (file->fd < 0) {
@@ -106,11 +106,11 @@ bool outfile_commit(struct outfile *file, struct problem *problem)
 
 void outfile_close(struct outfile *file)
 {
-    /* The file is being thrown away, so a failure to flush it is no loss. */
+    /* The file is being discarded, so it does not matter if closing it fails. */
     if (file->fd >= 0)
         (void)close(file->fd);
     if (file->has_name && unlink(file->temporary) < 0)
-        complain("cannot remove %s: %s", file->temporary, strerror(errno));
+        print_error("cannot remove %s: %s", file->temporary, strerror(errno));
     file->fd = -1;
     file->has_name = false;
 }

@@ -1,4 +1,4 @@
-/* A file that gets its name only when it is whole, or standard output. */
+/* An output file, or standard output. A file gets its name only when it is complete. */
 #ifndef CLIENT_CLI_FORMATS_OUTFILE_H
 #define CLIENT_CLI_FORMATS_OUTFILE_H
 
@@ -12,18 +12,18 @@ struct outfile {
     int fd;
     char temporary[PATH_MAX];
     bool is_standard;
-    bool is_spooled; /* to a file with no name, until it is committed to standard output */
-    bool has_name;   /* `temporary` exists */
+    bool is_spooled; /* Standard output is collected in an unnamed file until the commit. */
+    bool has_name;   /* A file exists under the name in `temporary`. */
 };
 
-/* "-" is standard output. Call outfile_close whether or not this succeeds. */
+/* The path "-" means standard output. Call outfile_close whether or not this succeeds. */
 bool outfile_create(struct outfile *file, const char *path, bool will_rewind,
                     struct problem *problem);
 bool outfile_write(struct outfile *file, const void *data, size_t size, struct problem *problem);
 bool outfile_rewind(struct outfile *file, struct problem *problem);
 bool outfile_commit(struct outfile *file, struct problem *problem);
 
-/* Discards a file that was not committed. */
+/* Closes the file, and discards it if it was not committed. */
 void outfile_close(struct outfile *file);
 
 #endif

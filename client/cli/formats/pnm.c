@@ -34,7 +34,7 @@ bool pnm_comes_next(struct source *source, bool before, bool *comes, struct prob
     return true;
 }
 
-/* A comment counts as the line's end that follows it. */
+/* Reads one character. A comment reads as the line ending that follows it. */
 static bool read_character(struct source *source, int *byte, struct problem *problem)
 {
     bool in_comment = false;
@@ -47,7 +47,8 @@ static bool read_character(struct source *source, int *byte, struct problem *pro
     return true;
 }
 
-/* Takes one character after it, unless it is a lone `digit`. */
+/* Reads a number and the one character after it. If `digit` is set, it reads a single digit and
+ * nothing more. */
 static bool read_number(struct source *source, bool digit, uint32_t *number,
                         struct problem *problem)
 {

@@ -1,4 +1,5 @@
-/* Netpbm images: PBM, PGM and PPM as text or binary, and PAM. Samples come out as 8 bits. */
+/* Reads Netpbm images: PBM, PGM and PPM, as text or binary, and PAM. Samples are converted to 8
+ * bits. */
 #ifndef CLIENT_CLI_FORMATS_PNM_H
 #define CLIENT_CLI_FORMATS_PNM_H
 
@@ -6,14 +7,15 @@
 #include "client/cli/formats/source.h"
 
 struct pnm {
-    int kind; /* the digit after the P */
+    int kind; /* This is the digit after the P that starts the file. */
     uint32_t width;
     uint32_t height;
     uint32_t channels;
     uint32_t maxval;
 };
 
-/* Whether an image comes next. Moves past white space if one has been read `before`. */
+/* Finds whether an image comes next. `before` says that an image has already been read, and then
+ * white space is skipped first. */
 bool pnm_comes_next(struct source *source, bool before, bool *comes, struct problem *problem);
 
 /* Refuses a size that the source cannot hold. */

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A name that ends in _total is a counter, and any other a gauge. */
+/* A metric whose name ends in _total is a counter, and any other is a gauge. */
 static const struct metric {
     const char *group;
     const char *field;
@@ -52,7 +52,7 @@ static void print_label(const cJSON *status, const char *name, char after)
     printf("\"%c", after);
 }
 
-/* The socket tells one GPU's series from another's, when they meet in one exporter. */
+/* The socket label tells the series of different GPUs apart when one exporter collects them all. */
 static void print_name(const cJSON *status, const char *name, char after)
 {
     printf("cubatch_%s{", name);

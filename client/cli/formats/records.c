@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The length of the UTF-8 character at `text`, or 0. The range allowed for its second byte rules
- * out overlong forms, surrogates and what lies past U+10FFFF. */
+/* Returns the length of the UTF-8 character at `text`, or 0 if it is not valid. The range allowed
+ * for the second byte rules out overlong forms, surrogates and values above U+10FFFF. */
 static size_t character_length(const unsigned char *text)
 {
     const unsigned char lead = text[0];
@@ -88,7 +88,7 @@ static void print_bins(const uint64_t *bins, uint64_t count)
 void record_print(const char *quoted_input, const uint64_t *frame,
                   const struct cubatch_result *result, const void *output)
 {
-    /* A failure to write stays on the stream, for finish_output. */
+    /* The stream remembers a failed write, and finish_output reports it. */
     flockfile(stdout);
     printf("{\"input\":%s,", quoted_input);
     if (frame)

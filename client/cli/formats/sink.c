@@ -30,7 +30,7 @@ static void shape_array(struct sink *sink, const struct input *input)
     const bool floats = half || shape->format == CUBATCH_TENSOR_F32 || shape->format == CUBATCH_F32;
     struct array *array = &sink->array;
 
-    /* Plain data that keeps its length keeps its axes. */
+    /* If the pipeline does not change the length of plain data, the output has the input's axes. */
     if (input->kind == INPUT_NPY && !shape->width && shape->format == input->job.format &&
         shape->size == input->item_bytes) {
         *array = input->array;
@@ -93,7 +93,8 @@ bool sink_create(struct sink *sink, const char *path, enum sink_kind kind,
     return write_text(sink, header, problem);
 }
 
-/* To RGB, or to the planes of BT.601 in limited range, which is what players take y4m for. */
+/* Converts an image to RGB for PPM. For y4m, it converts to BT.601 planes in limited range, which
+ * is what players assume. */
 static void convert(const struct sink *sink, const uint8_t *in, uint8_t *out)
 {
     const uint64_t count = (uint64_t)sink->shape.width * sink->shape.height;

@@ -1,4 +1,4 @@
-/* Writes an input's results to its output. */
+/* Writes the results of one input to its output file. */
 #ifndef CLIENT_CLI_FORMATS_SINK_H
 #define CLIENT_CLI_FORMATS_SINK_H
 
@@ -13,24 +13,24 @@ enum sink_kind {
     SINK_Y4M,
     SINK_PGM,
     SINK_PPM,
-    SINK_PNM, /* whichever suits */
+    SINK_PNM, /* This becomes PGM or PPM, whichever suits the image. */
     SINK_RAW,
 };
 
 struct sink {
     enum sink_kind kind;
     struct outfile file;
-    struct cubatch_shape shape; /* of an item */
+    struct cubatch_shape shape; /* This is the shape of one item. */
     struct array array;
     bool counts_first_axis;
     uint64_t bytes;
-    uint8_t *converted; /* an item, where the file has other colours */
+    uint8_t *converted; /* This holds one item, if the file needs another colour format. */
 };
 
-/* By a name in SINK_KINDS, or an extension without its dot. */
+/* `name` is one of SINK_KINDS, or an extension without its dot. */
 enum sink_kind sink_kind_named(const char *name);
 
-/* "-" is standard output. Call sink_close whether or not this succeeds. */
+/* The path "-" means standard output. Call sink_close whether or not this succeeds. */
 bool sink_create(struct sink *sink, const char *path, enum sink_kind kind,
                  const struct input *input, const struct cubatch_shape *shape,
                  struct problem *problem);

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define BUFFER_BYTES 4096U
-/* More than a frame of 4K RGB. */
+/* A pipe's header is trusted up to this size, which is more than a frame of 4K RGB. */
 #define TRUSTED_BYTES (UINT64_C(32) << 20)
 
 bool source_adopt(struct source *source, const char *name, int fd, struct problem *problem)
@@ -21,7 +21,7 @@ bool source_adopt(struct source *source, const char *name, int fd, struct proble
         return fail(problem, "cannot open %s: %s", name, strerror(errno));
     if (S_ISDIR(file.st_mode))
         return fail(problem, "%s is a directory: name the files in it", name);
-    /* Files in /proc claim to be empty. */
+    /* Files in /proc report a size of 0, so an empty file is read as a pipe is. */
     source->is_file = S_ISREG(file.st_mode) && file.st_size > 0;
     source->size = (uint64_t)file.st_size;
     source->capacity = BUFFER_BYTES;
@@ -54,9 +54,9 @@ static bool read_once(struct source *source, void *data, size_t size, size_t *co
     ssize_t got = 0;
 
     if (source->on_stall && !source->is_file && poll(&watched, 1, 0) <= 0 &&
-        !source->on_stall(source->listener, problem))
+        !source->on_stall(source->stall_context, problem))
         return false;
-    /* Standard input may have been left non-blocking by another program. */
+    /* Another program may have left standard input non-blocking. */
     while ((got = read(source->fd, data, size)) < 0)
         if (errno != EINTR && (errno != EAGAIN || (poll(&watched, 1, -1) < 0 && errno != EINTR)))
             return fail(problem, "cannot read %s: %s", source->name, strerror(errno));
@@ -65,7 +65,7 @@ static bool read_once(struct source *source, void *data, size_t size, size_t *co
     return true;
 }
 
-/* Reads once more into the buffer, which grows only when what has come fills it. */
+/* Reads once more into the buffer. The buffer grows only when unread data fills it. */
 static bool fill(struct source *source, struct problem *problem)
 {
     size_t count = 0;
@@ -108,7 +108,7 @@ bool source_expect(struct source *source, uint64_t size, uint64_t *available,
                    struct problem *problem)
 {
     *available = source->is_file && source->size < size ? source_bytes_left(source) : size;
-    if (source->is_file || size <= TRUSTED_BYTES || size <= source->proven)
+    if (source->is_file || size <= TRUSTED_BYTES || size <= source->verified_bytes)
         return true;
     while (source->end - source->start < size && !source->at_end)
         if (!fill(source, problem))
@@ -116,7 +116,7 @@ bool source_expect(struct source *source, uint64_t size, uint64_t *available,
     if (source->end - source->start < size)
         *available = source->end - source->start;
     else
-        source->proven = size;
+        source->verified_bytes = size;
     return true;
 }
 

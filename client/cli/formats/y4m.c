@@ -10,7 +10,7 @@
 
 #define LINE_BYTES 4096
 
-/* The 420 kinds differ only in where chroma is sited, which `convert` does not use. */
+/* The variants of 420 differ only in where the chroma samples lie, which `convert` ignores. */
 static enum cubatch_format find_format(const char *name)
 {
     static const struct {

@@ -1,7 +1,8 @@
 add_library(client OBJECT lib/buffers.c lib/connect.c lib/connection.c lib/control.c lib/describe.c
-            lib/errors.c lib/job.c lib/kernels.c lib/launch.c lib/pipeline.c lib/pipeline_cache.c
-            lib/poll_fd.c lib/queue.c lib/region_table.c lib/regions.c lib/reports.c lib/result.c
-            lib/run.c lib/staging.c lib/submit.c lib/wait.c lib/waiter.c)
+            lib/errors.c lib/job.c lib/kernel_table.c lib/kernels.c lib/launch.c lib/pipeline.c
+            lib/pipeline_cache.c lib/pipeline_text.c lib/poll_fd.c lib/queue.c lib/region_table.c
+            lib/regions.c lib/reports.c lib/result.c lib/run.c lib/staging.c lib/submit.c lib/wait.c
+            lib/waiter.c)
 target_include_directories(client PUBLIC include)
 target_link_libraries(client PUBLIC proto)
 target_compile_options(client PRIVATE -fno-lto)

@@ -150,11 +150,13 @@ static cubatch *create(void)
     if (!gpu)
         return NULL;
     gpu->control.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    gpu->open_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     gpu->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     gpu->control.fd = gpu->waiters.wake_fd = gpu->poll.epoll_fd = gpu->poll.event_fd = -1;
     queue_init(&gpu->queue);
     list_init(&gpu->link);
     list_init(&gpu->waiters.all);
+    list_init(&gpu->kernels.kernels);
     list_init(&gpu->pipelines.opened);
     list_init(&gpu->pipelines.cached);
     list_init(&gpu->idle_staging);
@@ -208,6 +210,7 @@ void cubatch_close(cubatch *gpu)
     close_descriptors(gpu);
     staging_clear(gpu);
     pipelines_clear(gpu);
+    kernel_table_clear(&gpu->kernels);
     regions_clear(gpu);
     ring_unmap(&gpu->queue.ring);
     free(gpu);

@@ -1,10 +1,11 @@
 /* A connection to the daemon. The modules that this header includes each define one part of it,
  * and know nothing of the rest.
  *
- * A thread that needs both locks takes `control.lock` before `lock`. */
+ * A thread takes the locks in this order: `open_lock`, `control.lock`, `lock`. */
 #ifndef CLIENT_LIB_CONNECTION_H
 #define CLIENT_LIB_CONNECTION_H
 
+#include "client/lib/kernel_table.h"
 #include "client/lib/poll_fd.h"
 #include "client/lib/queue.h"
 #include "client/lib/region_table.h"
@@ -26,6 +27,9 @@ struct cubatch {
     struct list link; /* The fork handlers keep a list of all connections. */
     bool forked;      /* This process is a child that inherited the connection. */
     struct control_socket control;
+    /* A thread holds this while it opens a pipeline, or loads or unloads a kernel. So a text is
+     * opened only once for the cache, and `kernels` has the same order as the daemon's table. */
+    pthread_mutex_t open_lock;
 
     pthread_mutex_t lock; /* This guards all that follows, and is never held while blocking. */
     bool ended;
@@ -33,6 +37,7 @@ struct cubatch {
     struct poll_fd poll;
     struct region_table regions;
     struct region launch_blocks; /* The first kernel that can be launched makes this region. */
+    struct kernel_table kernels;
     struct pipeline_lists pipelines;
     struct list idle_staging; /* The least recently used staging region is first. */
     struct queue queue;

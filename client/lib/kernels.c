@@ -87,13 +87,42 @@ static void report(const cJSON *body, const struct cubatch_code *code, enum stat
         *log = with_file_name(text, code);
 }
 
+/* Prepares the connection for the kernel that the daemon has just loaded, or else unloads it. */
+static enum status add_kernel(cubatch *gpu, const cJSON *result, cubatch_kernel *kernel,
+                              struct error *error)
+{
+    const struct loaded_kernel *loaded = NULL;
+    const char *name = "";
+    uint64_t handle = 0;
+    enum status status = STATUS_OK;
+
+    if (json_get_u64(result, "handle", true, &handle, error))
+        return failure(error, STATUS_PROTOCOL, "the daemon gave the kernel no handle");
+    if (json_get_string(result, "name", true, &name, error))
+        status = failure(error, STATUS_PROTOCOL, "the daemon gave the kernel no name");
+    if (!status && !cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(result, "batched")))
+        status = launch_reserve_blocks(gpu, error);
+    if (!status) {
+        pthread_mutex_lock(&gpu->lock);
+        loaded = kernel_table_add(&gpu->kernels, handle, name);
+        pthread_mutex_unlock(&gpu->lock);
+        status = loaded ? STATUS_OK : failure_memory(error);
+    }
+    if (status) {
+        control_release(gpu, "unload", handle);
+        return status;
+    }
+    pipeline_cache_after_load(gpu, loaded);
+    *kernel = handle;
+    return STATUS_OK;
+}
+
 int cubatch_kernel_load(cubatch *gpu, const struct cubatch_code *code, cubatch_kernel *kernel,
                         char **log)
 {
     struct error *error = last_error();
     cJSON *request = NULL;
     cJSON *body = NULL;
-    uint64_t handle = 0;
 
     if (kernel)
         *kernel = 0;
@@ -103,20 +132,14 @@ int cubatch_kernel_load(cubatch *gpu, const struct cubatch_code *code, cubatch_k
         make_request(code, &request, error))
         return error_status(error);
 
+    pthread_mutex_lock(&gpu->open_lock);
     enum status status = control_call_for_body(gpu, request, NULL, &body, NULL, error);
-    if (!status && json_get_u64(body, "handle", true, &handle, error))
-        status = failure(error, STATUS_PROTOCOL, "the daemon gave the kernel no handle");
-    if (!status && !cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(body, "batched")))
-        status = launch_reserve_blocks(gpu, error);
-    if (status && handle)
-        control_release(gpu, "unload", handle);
+    if (!status)
+        status = add_kernel(gpu, body, kernel, error);
+    pthread_mutex_unlock(&gpu->open_lock);
     report(body, code, status, log, error);
     cJSON_Delete(body);
-    if (status)
-        return status;
-    pipeline_cache_forget_kernels(gpu);
-    *kernel = handle;
-    return STATUS_OK;
+    return status;
 }
 
 int cubatch_kernel_unload(cubatch *gpu, cubatch_kernel kernel)
@@ -127,7 +150,21 @@ int cubatch_kernel_unload(cubatch *gpu, cubatch_kernel kernel)
         return error_status(error);
     if (!kernel)
         return STATUS_OK;
-    pipeline_cache_forget_kernels(gpu);
-    return control_call(gpu, control_request_with_handle("unload", kernel), NULL, NULL, NULL,
-                        error);
+
+    pthread_mutex_lock(&gpu->open_lock);
+    pthread_mutex_lock(&gpu->lock);
+    struct loaded_kernel *loaded = kernel_table_find(&gpu->kernels, kernel);
+    pthread_mutex_unlock(&gpu->lock);
+    if (loaded)
+        pipeline_cache_before_unload(gpu, loaded);
+
+    const enum status status =
+        control_call(gpu, control_request_with_handle("unload", kernel), NULL, NULL, NULL, error);
+    if (loaded && !status) {
+        pthread_mutex_lock(&gpu->lock);
+        kernel_table_remove(loaded);
+        pthread_mutex_unlock(&gpu->lock);
+    }
+    pthread_mutex_unlock(&gpu->open_lock);
+    return status;
 }

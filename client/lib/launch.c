@@ -15,21 +15,13 @@ enum status launch_reserve_blocks(cubatch *gpu, struct error *error)
 {
     struct region region = {.size = RING_SLOTS * LAUNCH_BYTES_MAX, .is_internal = true};
 
-    pthread_mutex_lock(&gpu->lock);
-    bool has_room = gpu->launch_blocks.data;
-    pthread_mutex_unlock(&gpu->lock);
-    if (has_room)
+    if (gpu->launch_blocks.data)
         return STATUS_OK;
     if (region_create(gpu, &region, error))
         return error_status(error);
-
     pthread_mutex_lock(&gpu->lock);
-    has_room = gpu->launch_blocks.data;
-    if (!has_room)
-        gpu->launch_blocks = region;
+    gpu->launch_blocks = region;
     pthread_mutex_unlock(&gpu->lock);
-    if (has_room)
-        region_destroy(gpu, region.data, true);
     return STATUS_OK;
 }
 

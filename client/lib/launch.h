@@ -13,7 +13,8 @@ struct launch_plan {
     uint64_t offset;
 };
 
-/* Creates the region for launch blocks, unless the connection has it already. */
+/* Creates the region for launch blocks, unless the connection has it already. The caller holds
+ * `open_lock`. */
 enum status launch_reserve_blocks(cubatch *gpu, struct error *error);
 
 /* Checks the launch, and sets the plan's `outside` and `bytes`. The caller holds the connection's

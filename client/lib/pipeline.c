@@ -1,6 +1,7 @@
 #include "client/lib/pipeline.h"
 
 #include "client/lib/errors.h"
+#include "client/lib/pipeline_text.h"
 #include "proto/bounds.h"
 
 #include <stdlib.h>
@@ -51,10 +52,18 @@ enum status pipeline_open(cubatch *gpu, const char *text, struct list *list,
     memcpy(pipeline->text, text, strlen(text) + 1);
     list_init(&pipeline->link);
     pthread_mutex_lock(&gpu->lock);
+    pipeline->load_count = gpu->kernels.load_count;
     list_append(list, &pipeline->link);
     pthread_mutex_unlock(&gpu->lock);
     *opened = pipeline;
     return STATUS_OK;
+}
+
+bool pipeline_uses_kernel(const cubatch_pipeline *pipeline, const struct loaded_kernel *kernel)
+{
+    return pipeline_text_names_kernel(pipeline->text, kernel->name) &&
+           kernel_table_resolve(&pipeline->gpu->kernels, kernel->name, pipeline->load_count) ==
+               kernel;
 }
 
 int cubatch_pipeline_open(cubatch *gpu, const char *text, cubatch_pipeline **pipeline)
@@ -65,7 +74,10 @@ int cubatch_pipeline_open(cubatch *gpu, const char *text, cubatch_pipeline **pip
         *pipeline = NULL;
     if (connection_check(gpu, text && pipeline, error))
         return error_status(error);
-    return pipeline_open(gpu, text, &gpu->pipelines.opened, pipeline, error);
+    pthread_mutex_lock(&gpu->open_lock);
+    const enum status status = pipeline_open(gpu, text, &gpu->pipelines.opened, pipeline, error);
+    pthread_mutex_unlock(&gpu->open_lock);
+    return status;
 }
 
 void cubatch_pipeline_close(cubatch_pipeline *pipeline)
@@ -74,11 +86,13 @@ void cubatch_pipeline_close(cubatch_pipeline *pipeline)
         return;
     cubatch *gpu = pipeline->gpu;
 
+    /* The pipeline stays listed until the daemon has closed it, because until then the daemon
+     * refuses to unload its kernels. */
+    if (!gpu->forked)
+        control_release(gpu, "close", pipeline->handle);
     pthread_mutex_lock(&gpu->lock);
     list_remove(&pipeline->link);
     pthread_mutex_unlock(&gpu->lock);
-    if (!gpu->forked)
-        control_release(gpu, "close", pipeline->handle);
     free(pipeline);
 }
 

@@ -12,18 +12,25 @@ struct cubatch_pipeline {
     bool keeps_state;
     int inputs;
     atomic_bool lost_piece; /* A piece of the current item failed before the daemon saw it. */
+    uint64_t load_count;    /* The kernel table had this count when the pipeline was opened. */
 
     /* The connection's lock guards these three. */
     struct list link;
-    size_t users; /* This counts the calls that have borrowed a cached pipeline. */
-    bool stale;   /* The names in a cached pipeline's kernel steps may now mean other kernels. */
+    /* Each call that borrows a cached pipeline is a user, and so is the thread that closes it. A
+     * pipeline that the program opened always has one user. */
+    size_t users;
+    bool stale; /* The cache does not lend this pipeline, and closes it after its last use. */
 
     char text[];
 };
 
-/* Opens a pipeline with one user, and appends it to one of the connection's lists. */
+/* Opens a pipeline with one user, and appends it to one of the connection's lists. The caller holds
+ * `open_lock`. */
 enum status pipeline_open(cubatch *gpu, const char *text, struct list *list,
                           cubatch_pipeline **opened, struct error *error);
+
+/* Returns whether the pipeline runs that kernel. The caller holds the connection's lock. */
+bool pipeline_uses_kernel(const cubatch_pipeline *pipeline, const struct loaded_kernel *kernel);
 
 /* Makes a request that carries the text. It returns NULL if memory runs out. */
 cJSON *pipeline_request(const char *command, const char *text);

@@ -1,6 +1,7 @@
 /* Users' kernels that behave: launched, as steps, and with deadlines and cancellation. */
 #include "tests/support/stage.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -202,6 +203,131 @@ TEST(a_step_names_the_last_kernel_loaded)
                  "no kernel");
 }
 
+#define STATEFUL_TEXT "kernel=shift:1,diff"
+
+/* Runs a gray frame of one pixel. Returns the pixel that comes out, or minus the status. */
+static int run_pixel(cubatch *gpu, const char *text, uint8_t in)
+{
+    const struct shape shape = shape_make(FORMAT_GRAY, 1, 1, 1);
+    uint8_t out = 0;
+    const struct cubatch_job job = image_job(&shape, &in, &out, 1);
+    const int status = cubatch_run(gpu, text, &job, NULL);
+
+    return status ? -status : out;
+}
+
+static cubatch_kernel load_source(cubatch *gpu, const char *source, const char *function)
+{
+    cubatch_kernel kernel = 0;
+
+    assert_ok(cubatch_kernel_load(gpu, &(struct cubatch_code){.data = source, .function = function},
+                                  &kernel, NULL));
+    return kernel;
+}
+
+TEST(a_text_keeps_its_state_when_other_kernels_are_loaded_and_unloaded)
+{
+    /* Each name contains the step's name, but is not that name. */
+    static const char *const sources[] = {"__global__ void shift2() {}",
+                                          "__global__ void unshift() {}",
+                                          "namespace shift { __global__ void act() {} }"};
+    uint8_t pixel = 10;
+
+    stage_start(NULL);
+    const struct actor *actor = actor_join();
+    const cubatch_kernel older = actor->shift;
+    load_source(actor->gpu, mischief_source, "shift");
+
+    assert_int_equal(run_pixel(actor->gpu, STATEFUL_TEXT, pixel), 0);
+    for (unsigned i = 0; i < COUNT(sources); i++) {
+        const cubatch_kernel other = load_source(actor->gpu, sources[i], NULL);
+
+        assert_int_equal(run_pixel(actor->gpu, STATEFUL_TEXT, pixel += 3), 3);
+        assert_ok(cubatch_kernel_unload(actor->gpu, other));
+        assert_int_equal(run_pixel(actor->gpu, STATEFUL_TEXT, pixel += 4), 4);
+    }
+    /* This one has the step's name, but the text uses the later one. */
+    assert_ok(cubatch_kernel_unload(actor->gpu, older));
+    assert_int_equal(run_pixel(actor->gpu, STATEFUL_TEXT, pixel + 5), 5);
+}
+
+TEST(a_text_keeps_its_state_when_an_unload_is_refused)
+{
+    stage_start(NULL);
+    const struct actor *actor = actor_join();
+    const struct actor *other = actor_join();
+    cubatch_pipeline *pipeline = open_pipeline(actor->gpu, "kernel=shift");
+
+    assert_int_equal(run_pixel(actor->gpu, STATEFUL_TEXT, 10), 0);
+    assert_fails(cubatch_kernel_unload(actor->gpu, other->shift), CUBATCH_BAD_HANDLE, "kernel");
+    assert_int_equal(run_pixel(actor->gpu, STATEFUL_TEXT, 13), 3);
+    assert_fails(cubatch_kernel_unload(actor->gpu, actor->shift), CUBATCH_BAD_REQUEST,
+                 "open pipeline");
+    assert_int_equal(run_pixel(actor->gpu, STATEFUL_TEXT, 17), 4);
+    cubatch_pipeline_close(pipeline);
+    assert_ok(cubatch_kernel_unload(actor->gpu, actor->shift));
+    assert_int_equal(run_pixel(actor->gpu, STATEFUL_TEXT, 20), -CUBATCH_BAD_PIPELINE);
+}
+
+TEST(a_text_follows_its_kernels_name_however_the_step_is_written)
+{
+    static const char *const texts[] = {STATEFUL_TEXT, "diff,kernel=shift",
+                                        " KERNEL\t= shift : 2 ,diff", "Kernel:shift\n,diff",
+                                        "kernel=shift2,kernel=shift,diff"};
+    static const char batched[] = "#include <cubatch_kernel.h>\n"
+                                  "__global__ void shift2(cubatch_batch) {}";
+
+    stage_start(NULL);
+    const struct actor *actor = actor_join();
+    /* This pipeline keeps the first `shift` loaded, and must not stop a later one's unload. */
+    open_pipeline(actor->gpu, "kernel=shift");
+    load_source(actor->gpu, batched, NULL);
+
+    for (unsigned i = 0; i < COUNT(texts); i++) {
+        assert_int_equal(run_pixel(actor->gpu, texts[i], 10), 0);
+        cubatch_kernel kernel = load_source(actor->gpu, mischief_source, "shift");
+        assert_int_equal(run_pixel(actor->gpu, texts[i], 20), 0);
+        assert_ok(cubatch_kernel_unload(actor->gpu, kernel));
+        assert_int_equal(run_pixel(actor->gpu, texts[i], 30), 0);
+
+        /* This kernel cannot be a step, so a refusal shows that the text has switched to it. */
+        kernel = load_source(actor->gpu, "namespace mine { __global__ void shift() {} }", NULL);
+        assert_int_equal(run_pixel(actor->gpu, texts[i], 40), -CUBATCH_BAD_PIPELINE);
+        assert_ok(cubatch_kernel_unload(actor->gpu, kernel));
+    }
+}
+
+struct frame_thread {
+    cubatch *gpu;
+    int wrong_frames;
+};
+
+static void *run_alternating_frames(void *argument)
+{
+    struct frame_thread *frames = argument;
+
+    for (int i = 0; i < 200; i++)
+        frames->wrong_frames += run_pixel(frames->gpu, STATEFUL_TEXT, i % 2 ? 10 : 17) != 7;
+    return NULL;
+}
+
+TEST(a_text_keeps_its_state_while_another_thread_loads_kernels)
+{
+    pthread_t thread;
+
+    stage_start(NULL);
+    const struct actor *actor = actor_join();
+    struct frame_thread frames = {.gpu = actor->gpu};
+
+    assert_int_equal(run_pixel(actor->gpu, STATEFUL_TEXT, 10), 0);
+    assert_int_equal(pthread_create(&thread, NULL, run_alternating_frames, &frames), 0);
+    for (int i = 0; i < 20; i++)
+        assert_ok(
+            cubatch_kernel_unload(actor->gpu, load_source(actor->gpu, mischief_source, "act")));
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    assert_int_equal(frames.wrong_frames, 0);
+}
+
 /* A job that works in place keeps every other kernel waiting. */
 static void occupy(struct actor *actor, uint32_t ms)
 {
@@ -353,6 +479,10 @@ STAGE_MAIN(ON_STAGE(a_launch_takes_regions_buffers_and_ordinary_memory),
            ON_STAGE(a_kernel_cannot_reach_a_region_that_is_not_pinned),
            ON_STAGE(clients_with_one_kernel_share_its_compilation_and_its_launches),
            ON_STAGE(a_kernel_is_a_step_among_others), ON_STAGE(a_step_names_the_last_kernel_loaded),
+           ON_STAGE(a_text_keeps_its_state_when_other_kernels_are_loaded_and_unloaded),
+           ON_STAGE(a_text_keeps_its_state_when_an_unload_is_refused),
+           ON_STAGE(a_text_follows_its_kernels_name_however_the_step_is_written),
+           ON_STAGE(a_text_keeps_its_state_while_another_thread_loads_kernels),
            ON_STAGE(queued_jobs_expire_and_are_cancelled_while_they_wait),
            ON_STAGE(a_long_kernel_holds_up_no_step_whatever_else_goes_on),
            ON_STAGE(deadlines_and_cancellation_outlive_the_worker),

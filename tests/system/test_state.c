@@ -2,6 +2,7 @@
 #include "tests/support/camera.h"
 #include "tests/support/fixture.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -70,6 +71,49 @@ TEST(a_text_keeps_its_state_however_many_others_are_used)
         assert_ok(cubatch_run(gpu, text, (struct cubatch_job[]){bytes_job("x", 1)}, NULL));
     }
     assert_int_equal(run_flat(gpu, NULL, 3, 26, 0), 6);
+    cubatch_close(gpu);
+}
+
+struct first_use {
+    pthread_t thread;
+    cubatch *gpu;
+    uint8_t in;
+    uint8_t out;
+    int status;
+};
+
+static void *run_one_pixel(void *argument)
+{
+    struct first_use *use = argument;
+    const struct shape shape = shape_make(FORMAT_GRAY, 1, 1, 1);
+    const struct cubatch_job job = image_job(&shape, &use->in, &use->out, 1);
+
+    use->status = cubatch_run(use->gpu, "diff", &job, NULL);
+    return NULL;
+}
+
+TEST(threads_that_first_use_a_text_at_once_share_one_state)
+{
+    const pid_t worker = worker_of(&fixture_daemon);
+    cubatch *gpu = connect_to(&fixture_daemon);
+    struct first_use uses[4];
+    int first_frames = 0;
+
+    /* No pipeline opens while the worker is paused, so every thread finds the text unopened. */
+    assert_int_equal(kill(worker, SIGSTOP), 0);
+    for (unsigned i = 0; i < COUNT(uses); i++) {
+        uses[i] = (struct first_use){.gpu = gpu, .in = (uint8_t)(10 + 20 * i)};
+        assert_int_equal(pthread_create(&uses[i].thread, NULL, run_one_pixel, &uses[i]), 0);
+    }
+    sleep_ms(100);
+    assert_int_equal(kill(worker, SIGCONT), 0);
+    for (unsigned i = 0; i < COUNT(uses); i++) {
+        assert_int_equal(pthread_join(uses[i].thread, NULL), 0);
+        assert_int_equal(uses[i].status, CUBATCH_OK);
+        /* The frames all differ, so only the first frame of a state gives 0. */
+        first_frames += uses[i].out == 0;
+    }
+    assert_int_equal(first_frames, 1);
     cubatch_close(gpu);
 }
 
@@ -224,6 +268,7 @@ TEST(cameras_stay_right_while_others_and_the_worker_are_killed)
 
 FIXTURE_MAIN(cmocka_unit_test(each_open_pipeline_has_a_state_of_its_own),
              cmocka_unit_test(a_text_keeps_its_state_however_many_others_are_used),
+             cmocka_unit_test(threads_that_first_use_a_text_at_once_share_one_state),
              cmocka_unit_test(state_spills_and_has_a_quota),
              cmocka_unit_test(a_larger_frame_that_fails_leaves_the_state_as_it_was),
              cmocka_unit_test(cameras_stay_right_while_others_and_the_worker_are_killed))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 from collections.abc import Generator, Iterable
@@ -24,6 +25,7 @@ from ._opened import Opened
 from ._queue import Queue
 from ._results import Layout
 from ._spans import as_array
+from ._text import kernel_names
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -93,11 +95,37 @@ class Connection:
             return opened
         with self._opening:
             if text not in self._opened:
-                stateless = [key for key, kept in self._opened.items() if not kept.keeps_state]
-                for key in stateless[: 1 - CACHED_MAX]:
-                    del self._opened[key]
-                self._opened[text] = self._open_anew(text)
+                self._cache(text, self._open_anew(text))
             return self._opened[text]
+
+    def _open_with_own_state(self, text: str) -> Opened:
+        """For a Pipeline, which shares the cached pipeline only if that has no state."""
+        with self._opening:
+            opened = self._opened.get(text)
+            if opened is None or opened.keeps_state:
+                opened = self._open_anew(text)
+                if not opened.keeps_state:
+                    self._cache(text, opened)
+            return opened
+
+    def _cache(self, text: str, opened: Opened) -> None:
+        stateless = [key for key, kept in self._opened.items() if not kept.keeps_state]
+        for key in stateless[: 1 - CACHED_MAX]:
+            del self._opened[key]
+        self._opened[text] = opened
+
+    def _drop_replaced_steps(self, kernel: Kernel) -> None:
+        """Drops the cached pipelines whose steps name a new kernel, so that their texts use it.
+
+        One without state is dropped if it has any kernel step. Opening it again loses nothing, and
+        costs less than finding out the kernel's name.
+        """
+        has_name = functools.cache(kernel._has_name)
+        self._opened = {
+            text: kept
+            for text, kept in self._opened.items()
+            if not any(not kept.keeps_state or has_name(name) for name in kernel_names(text))
+        }
 
     def run(
         self,
@@ -202,18 +230,19 @@ class Connection:
         return buffer
 
     def load_kernel(self, code: str | bytes | Code) -> Kernel:
-        """Loads a kernel to launch, or to name in a `kernel=` step, until the connection closes."""
+        """Loads a kernel to launch, or to name in a `kernel=` step, until the connection closes.
+
+        A text whose step has the kernel's name switches to it, and starts its state afresh. Every
+        other text keeps its state.
+        """
         self._link.require_open()
         with self._opening:
             wanted = as_code(code)
             if self._kernels and self._kernels[-1].code == wanted:
                 return self._kernels[-1]
             kernel = Kernel(self._queue, self._futures, wanted)
+            self._drop_replaced_steps(kernel)
             self._kernels = [*(kept for kept in self._kernels if kept.code != wanted), kernel]
-            # A step's name may now mean another kernel.
-            self._opened = {
-                text: kept for text, kept in self._opened.items() if "kernel" not in text.lower()
-            }
         return kernel
 
     def status(self) -> dict[str, Any]:

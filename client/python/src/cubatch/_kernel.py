@@ -13,7 +13,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from . import _native
-from ._errors import BadArgumentError, BadKernelError, OverlapError
+from ._errors import (
+    BadArgumentError,
+    BadKernelError,
+    BadPipelineError,
+    BadRequestError,
+    OverlapError,
+)
 from ._futures import Futures
 from ._items import Timing, as_memory, fields_for
 from ._memory import Array, ShapeLike, address_of, is_shared, on_collection
@@ -94,22 +100,50 @@ class Kernel:
         self._futures = futures
         self._handle = c_uint64()
         link = queue.link
-        encoded = _encode(self.code)
 
         def load() -> None:
-            log = c_void_p()
-            status = lib.cubatch_kernel_load(
-                link.pointer, byref(encoded), byref(self._handle), byref(log)
-            )
-            self.log = take_text(log)
-            check(status)
+            self._load()
             on_collection(self, link, lib.cubatch_kernel_unload, link.pointer, self._handle)
 
+        link.ask(load)
+
+    def _load(self) -> None:
+        encoded, log = _encode(self.code), c_void_p()
+        status = lib.cubatch_kernel_load(
+            self._queue.link.pointer, byref(encoded), byref(self._handle), byref(log)
+        )
+        self.log = take_text(log)
         try:
-            link.ask(load)
+            check(status)
         except BadKernelError as failure:
             failure.log = self.log
             raise
+
+    def _has_name(self, name: str) -> bool:
+        """Whether this kernel, which was loaded last, has the name of an earlier kernel step."""
+        if self.code.function:
+            return self.code.function.rpartition(":")[2] == name
+        return self._queue.link.ask(lambda: self._ask_for_name(name))
+
+    def _ask_for_name(self, name: str) -> bool:
+        """Finds out from the daemon, because the C API does not report a kernel's name.
+
+        The daemon refuses to unload a kernel that an open pipeline uses. So this opens a step of
+        that name, and tries to unload this kernel. If that works, it loads the kernel again, from
+        the daemon's cache of compiled code.
+        """
+        gpu, step = self._queue.link.pointer, c_void_p()
+        try:
+            check(lib.cubatch_pipeline_open(gpu, c_text(f"kernel={name}", "a step"), byref(step)))
+            check(lib.cubatch_kernel_unload(gpu, self._handle))
+        except BadPipelineError:  # The name was a step's before, and this kernel cannot be a step.
+            return True
+        except BadRequestError:  # The open step uses this kernel.
+            return True
+        finally:
+            lib.cubatch_pipeline_close(step)
+        self._load()
+        return False
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Kernel belongs to its connection: pickle its code, or a Pipeline")

@@ -97,9 +97,7 @@ class Pipeline:
         with connection._opening:
             for code in self.kernels:
                 connection.load_kernel(code)
-            opened = connection._open(self.text)
-            if opened.keeps_state:
-                opened = connection._open_anew(self.text)
+            opened = connection._open_with_own_state(self.text)
         self._bound = connection, opened
         return self._bound
 

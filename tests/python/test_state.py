@@ -1,0 +1,127 @@
+"""The state of a pipeline that is given by its text, while threads and kernels come and go."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from common import BACKEND
+
+import cubatch
+from cubatch._native import lib
+from cubatch._text import kernel_names
+
+TEXT = "kernel=shift:1,diff"
+SHIFT = """
+#include <cubatch_kernel.h>
+__global__ void shift(cubatch_batch batch)
+{
+    const cubatch_item &item = cubatch_find_item(batch);
+
+    for (auto i = cubatch_index(item); i < item.in.size; i += cubatch_stride(item))
+        item.out.data[i] = item.in.data[i] + (int)item.arguments[0];
+}
+"""
+OTHER_SHIFT = SHIFT + "// another version\n"
+
+
+def pixel(value):
+    return np.full((1, 1), value, np.uint8)
+
+
+@pytest.fixture
+def shifter(kernel_daemon):
+    with cubatch.connect(kernel_daemon.socket) as connection:
+        try:
+            connection.load_kernel(SHIFT)
+        except cubatch.UnsupportedError as reason:
+            assert BACKEND == "cpu"
+            pytest.skip(str(reason))
+        yield connection
+
+
+def test_threads_that_first_use_a_text_at_once_share_one_state(gpu):
+    values = [10, 30, 50, 70]
+    barrier = threading.Barrier(len(values))
+
+    def run(value):
+        barrier.wait()
+        return gpu.run("diff", pixel(value)).item()
+
+    with ThreadPoolExecutor(len(values)) as pool:
+        assert list(pool.map(run, values)).count(0) == 1
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "__global__ void act() {}",
+        "namespace shift { __global__ void act() {} }",
+        SHIFT.replace("shift", "shift2"),
+        cubatch.Code(SHIFT + "__global__ void act() {}", "act"),
+    ],
+    ids=["unnamed", "namespace", "longer name", "named"],
+)
+def test_a_text_keeps_its_state_when_another_kernel_is_loaded(shifter, code):
+    assert shifter.run(TEXT, pixel(10)).item() == 0
+    shifter.load_kernel(code)
+    assert shifter.run(TEXT, pixel(13)).item() == 3
+
+
+def test_a_kernel_that_is_loaded_beside_a_state_can_be_used(shifter):
+    shifter.run(TEXT, pixel(10))
+    shifter.load_kernel("__global__ void act() {}").launch(grid=1)
+    shifter.load_kernel(SHIFT.replace("shift", "shift2"))
+    assert shifter.run("kernel=shift2:5", pixel(1)).item() == 6
+    assert shifter.run(TEXT, pixel(14)).item() == 4
+
+
+@pytest.mark.parametrize("function", [None, "shift"])
+def test_a_text_switches_to_a_new_kernel_of_the_same_name(shifter, function):
+    shifter.run(TEXT, pixel(10))
+    shifter.load_kernel(cubatch.Code(OTHER_SHIFT, function))
+    assert [shifter.run(TEXT, pixel(value)).item() for value in (20, 22)] == [0, 2]
+
+
+@pytest.mark.parametrize("function", [None, "mine::shift"])
+@pytest.mark.parametrize("text", [TEXT, "kernel=shift"])
+def test_a_text_is_refused_once_its_name_means_a_kernel_that_is_no_step(shifter, text, function):
+    shifter.run(text, pixel(10))
+    shifter.load_kernel(cubatch.Code("namespace mine { __global__ void shift() {} }", function))
+    with pytest.raises(cubatch.BadPipelineError, match="cannot be a step"):
+        shifter.run(text, pixel(20))
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("diff,stats", set()),
+        ("kernel=a,blur=3,kernel=scale<float>:2:out=gray", {"a", "scale<float>"}),
+        (" KERNEL\t= a : 2 ,Kernel:b\n", {"a", "b"}),
+        ("diff[kernel];[kernel]blur={kernel}", set()),
+        ("kernel=a[x]; [x] [y] kernel=b:{gain};kernel=c [z]", {"a", "b", "c"}),
+    ],
+)
+def test_the_kernels_that_a_text_names(text, names):
+    assert kernel_names(text) == names
+
+
+@pytest.mark.parametrize(("text", "opens"), [("diff", 2), ("stats", 1)])
+def test_pipelines_open_no_more_than_they_use(gpu, monkeypatch, text, opens):
+    real, calls = lib.cubatch_pipeline_open, []
+
+    def counted(*arguments):
+        calls.append(arguments)
+        return real(*arguments)
+
+    monkeypatch.setattr(lib, "cubatch_pipeline_open", counted)
+    gpu.pipeline(text)
+    gpu.pipeline(text)
+    assert len(calls) == opens
+
+
+def test_a_pipeline_does_not_share_the_state_of_its_text(gpu):
+    first = gpu.pipeline("diff")
+    assert [first(pixel(10)).item(), gpu.run("diff", pixel(20)).item()] == [0, 0]
+    assert gpu.pipeline("diff")(pixel(40)).item() == 0
+    assert [first(pixel(13)).item(), gpu.run("diff", pixel(24)).item()] == [3, 4]

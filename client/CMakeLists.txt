@@ -6,7 +6,7 @@ add_library(client OBJECT lib/buffers.c lib/connect.c lib/connection.c lib/contr
 target_include_directories(client PUBLIC include)
 target_link_libraries(client PUBLIC proto)
 target_compile_options(client PRIVATE -fno-lto)
-set(objects $<TARGET_OBJECTS:client> $<TARGET_OBJECTS:proto>)
+set(objects $<TARGET_OBJECTS:client> $<TARGET_OBJECTS:proto> $<TARGET_OBJECTS:step_specs>)
 
 add_library(cubatch_shared SHARED ${objects})
 target_link_libraries(cubatch_shared PRIVATE dep::cjson Threads::Threads)
@@ -20,7 +20,7 @@ set_target_properties(cubatch_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVER
 add_custom_command(OUTPUT cubatch.o
   COMMAND ${CMAKE_LINKER} -r -o cubatch-linked.o ${objects}
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden cubatch-linked.o cubatch.o
-  DEPENDS client proto ${objects} COMMAND_EXPAND_LISTS VERBATIM)
+  DEPENDS client proto step_specs ${objects} COMMAND_EXPAND_LISTS VERBATIM)
 add_library(cubatch_static STATIC cubatch.o)
 target_link_libraries(cubatch_static INTERFACE dep::cjson Threads::Threads)
 

@@ -4,8 +4,9 @@ add_library(daemon STATIC
   diagnose.c log.c
   ipc/channel.c ipc/handles.c ipc/journal.c
   supervisor/commands/clients.c supervisor/commands/commands.c supervisor/commands/dispatch.c
-  supervisor/commands/inline_run.c supervisor/commands/items.c supervisor/commands/load.c
-  supervisor/commands/reply.c supervisor/commands/report.c
+  supervisor/commands/inline_job.c supervisor/commands/inline_run.c supervisor/commands/items.c
+  supervisor/commands/load.c supervisor/commands/reply.c supervisor/commands/report.c
+  supervisor/commands/results.c
   supervisor/recovery/lifecycle.c supervisor/recovery/slab_moves.c supervisor/recovery/takeover.c
   supervisor/recovery/triage.c supervisor/recovery/watchdog.c supervisor/recovery/worker_link.c
   supervisor/recovery/worker_manager.c supervisor/recovery/worker_process.c
@@ -14,13 +15,17 @@ add_library(daemon STATIC
   supervisor/session/child.c supervisor/session/kernel_cache.c supervisor/session/pipeline_state.c
   supervisor/session/resources.c supervisor/session/session.c supervisor/session/session_messages.c
   supervisor/session/slabs.c supervisor/session/totals.c supervisor/session/users.c
-  worker/intake/client.c worker/intake/control.c worker/intake/resources.c
+  worker/intake/client.c worker/intake/control.c worker/intake/notify.c worker/intake/resources.c
+  worker/intake/tasks.c
   worker/memory/blocking_thread.c worker/memory/memory.c worker/memory/pins.c
   worker/memory/program.c worker/memory/region.c
-  worker/run/batch.c worker/run/bind.c worker/run/job.c worker/run/launch.c worker/run/results.c
-  worker/run/state.c
-  worker/schedule/expiry.c worker/schedule/fill.c worker/schedule/pace.c worker/schedule/queue.c
-  worker/schedule/scheduler.c worker/schedule/time_limits.c
+  worker/run/batch.c worker/run/bind.c worker/run/commit.c worker/run/enqueue.c worker/run/job.c
+  worker/run/job_plans.c worker/run/launch.c worker/run/open_pipeline.c worker/run/placement.c
+  worker/run/prepare.c worker/run/records.c worker/run/slice.c worker/run/state.c
+  worker/run/transfer.c
+  worker/schedule/expiry.c worker/schedule/fill.c worker/schedule/finish.c worker/schedule/pace.c
+  worker/schedule/queue.c worker/schedule/scheduler.c worker/schedule/take.c
+  worker/schedule/time_limits.c
   worker/worker.c)
 target_link_libraries(daemon PUBLIC kernels dep::uv dep::systemd)
 

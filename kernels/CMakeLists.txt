@@ -1,12 +1,21 @@
 # Every file under steps/ is built, so that a new step needs no line here.
 file(GLOB_RECURSE cpu_steps CONFIGURE_DEPENDS steps/*.c)
 file(GLOB_RECURSE cuda_steps CONFIGURE_DEPENDS steps/*.cu)
+file(GLOB_RECURSE specs CONFIGURE_DEPENDS steps/*_spec.c steps/help.c)
+list(REMOVE_ITEM cpu_steps ${specs})
 
-add_library(kernels STATIC backend/cpu/cpu.c ${cpu_steps} pipeline/pipeline.c pipeline/spelling.c
+# libcubatch takes these objects in too, so that it can list the steps without a daemon.
+add_library(step_specs OBJECT ${specs})
+target_link_libraries(step_specs PUBLIC proto)
+target_compile_options(step_specs PRIVATE -fno-lto)
+
+add_library(kernels STATIC backend/cpu/cpu.c ${cpu_steps} pipeline/options.c pipeline/parameters.c
+            pipeline/parse.c pipeline/parse_step.c pipeline/plan.c pipeline/plan_cache.c
+            pipeline/rewrite.c pipeline/spelling.c
             compiler/compile.c compiler/cubin.c compiler/headers.c compiler/nvrtc.c compiler/ptx.c
             compiler/toolkit.c diagnosis/device.c diagnosis/diagnosis.c diagnosis/gpu_probe.c
             diagnosis/open_backend.c)
-target_link_libraries(kernels PUBLIC proto m ${CMAKE_DL_LIBS})
+target_link_libraries(kernels PUBLIC proto step_specs m ${CMAKE_DL_LIBS})
 
 # The headers that users' kernels include, as lists of bytes for compiler/headers.c.
 foreach(header ../proto/cubatch_kernel.h compiler/standard.cuh)

@@ -17,6 +17,14 @@
 #define PIPELINE_TEXT_MAX 4095U
 #define PIPELINE_STEPS_MAX 32U
 #define PIPELINE_KERNELS_MAX 4U
+#define PIPELINE_RESULTS_MAX 16U
+#define PIPELINE_PARAMETERS_MAX 32U
+#define LABEL_BYTES_MAX 63U      /* of a label, and of a parameter's name */
+#define PARAMETER_TEXT_MAX 4095U /* of one item's parameters together */
+#define PARAMETER_SETS_MAX 4096U /* in a stack whose items each have their own */
+#define STACK_ITEMS_MAX (1U << 20)
+#define EXTENSION_BYTES_MAX MIB
+#define RANK_MAX 8U
 #define ID_BYTES_MAX 1024U
 #define KERNEL_CODE_BYTES_MAX (32 * MIB) /* with its options and headers */
 #define KERNEL_IMAGE_BYTES_MAX (64 * MIB)

@@ -1,7 +1,8 @@
-/* What an item is, and how its bytes are arranged in planes and rows. */
+/* The shape of a value: what its elements are, and how they are arranged in planes and rows. */
 #ifndef PROTO_FORMAT_H
 #define PROTO_FORMAT_H
 
+#include "proto/bounds.h"
 #include "proto/util/error.h"
 
 #include <stdbool.h>
@@ -9,32 +10,63 @@
 
 #define PLANES_MAX 3
 
+/* The numbers and names in both tables are part of the protocol: add rows, and never change one.
+ * The last column here is the size of an element in bytes. */
+#define TYPE_TABLE(X)                                                                              \
+    X(U8, 0, "u8", 1)                                                                              \
+    X(I8, 1, "i8", 1)                                                                              \
+    X(U16, 2, "u16", 2)                                                                            \
+    X(I16, 3, "i16", 2)                                                                            \
+    X(U32, 4, "u32", 4)                                                                            \
+    X(I32, 5, "i32", 4)                                                                            \
+    X(U64, 6, "u64", 8)                                                                            \
+    X(I64, 7, "i64", 8)                                                                            \
+    X(F16, 8, "f16", 2)                                                                            \
+    X(F32, 9, "f32", 4)                                                                            \
+    X(F64, 10, "f64", 8)                                                                           \
+    X(BF16, 11, "bf16", 2)
+
+enum element_type {
+#define X(symbol, number, ...) TYPE_##symbol = (number),
+    TYPE_TABLE(X)
+#undef X
+    TYPE_COUNT
+};
+
+extern const struct type_info {
+    const char *name;
+    uint8_t bytes;
+} type_infos[TYPE_COUNT];
+
 enum format_family {
-    FAMILY_BYTES,  /* one run of samples */
-    FAMILY_PIXELS, /* gray, or interleaved colour */
+    FAMILY_BYTES,  /* a run of elements, of any length */
+    FAMILY_ARRAY,  /* a packed array, with a type and dimensions of its own */
+    FAMILY_PIXELS, /* a gray picture, or one with interleaved colours */
     FAMILY_YUV,
-    FAMILY_TENSOR,
+    FAMILY_TENSOR, /* a picture in floats, with a block of rows for each channel */
     FAMILY_RECORD,
 };
 
-/* Numbers and names are part of the protocol: add rows, never change one. The last five columns
- * are planes, channels, bytes a sample, and log2 of the chroma subsampling across and down. */
+/* After the name come the family, the element type, the planes, the channels, and the log2 of the
+ * chroma subsampling across and down. A new kind of record needs no row: its format is RECORD. */
 #define FORMAT_TABLE(X)                                                                            \
-    X(BYTES, 0, "bytes", BYTES, 1, 0, 1, 0, 0)                                                     \
-    X(GRAY, 1, "gray", PIXELS, 1, 1, 1, 0, 0)                                                      \
-    X(RGB, 2, "rgb", PIXELS, 1, 3, 1, 0, 0)                                                        \
-    X(BGR, 3, "bgr", PIXELS, 1, 3, 1, 0, 0)                                                        \
-    X(NV12, 4, "nv12", YUV, 2, 3, 1, 1, 1)                                                         \
-    X(I420, 5, "i420", YUV, 3, 3, 1, 1, 1)                                                         \
-    X(I422, 6, "i422", YUV, 3, 3, 1, 1, 0)                                                         \
-    X(I444, 7, "i444", YUV, 3, 3, 1, 0, 0)                                                         \
-    X(TENSOR_F32, 8, "tensor_f32", TENSOR, 1, 0, 4, 0, 0)                                          \
-    X(TENSOR_F16, 9, "tensor_f16", TENSOR, 1, 0, 2, 0, 0)                                          \
-    X(STATS, 10, "stats", RECORD, 0, 0, 0, 0, 0)                                                   \
-    X(F32, 11, "f32", BYTES, 1, 0, 4, 0, 0)                                                        \
-    X(SUM, 12, "sum", RECORD, 0, 0, 0, 0, 0)                                                       \
-    X(HISTOGRAM, 13, "histogram", RECORD, 1, 0, 8, 0, 0)                                           \
-    X(BBOX, 14, "bbox", RECORD, 0, 0, 0, 0, 0)
+    X(BYTES, 0, "bytes", BYTES, U8, 1, 0, 0, 0)                                                    \
+    X(GRAY, 1, "gray", PIXELS, U8, 1, 1, 0, 0)                                                     \
+    X(RGB, 2, "rgb", PIXELS, U8, 1, 3, 0, 0)                                                       \
+    X(BGR, 3, "bgr", PIXELS, U8, 1, 3, 0, 0)                                                       \
+    X(NV12, 4, "nv12", YUV, U8, 2, 3, 1, 1)                                                        \
+    X(I420, 5, "i420", YUV, U8, 3, 3, 1, 1)                                                        \
+    X(I422, 6, "i422", YUV, U8, 3, 3, 1, 0)                                                        \
+    X(I444, 7, "i444", YUV, U8, 3, 3, 0, 0)                                                        \
+    X(TENSOR_F32, 8, "tensor_f32", TENSOR, F32, 1, 0, 0, 0)                                        \
+    X(TENSOR_F16, 9, "tensor_f16", TENSOR, F16, 1, 0, 0, 0)                                        \
+    X(STATS, 10, "stats", RECORD, U64, 1, 0, 0, 0)                                                 \
+    X(F32, 11, "f32", BYTES, F32, 1, 0, 0, 0)                                                      \
+    X(SUM, 12, "sum", RECORD, U64, 1, 0, 0, 0)                                                     \
+    X(HISTOGRAM, 13, "histogram", RECORD, U64, 1, 0, 0, 0)                                         \
+    X(BBOX, 14, "bbox", RECORD, U64, 1, 0, 0, 0)                                                   \
+    X(ARRAY, 15, "array", ARRAY, U8, 1, 0, 0, 0)                                                   \
+    X(RECORD, 16, "record", RECORD, U64, 1, 0, 0, 0)
 
 enum format {
 #define X(symbol, number, ...) FORMAT_##symbol = (number),
@@ -42,6 +74,16 @@ enum format {
 #undef X
     FORMAT_COUNT
 };
+
+extern const struct format_info {
+    const char *name;
+    enum format_family family;
+    enum element_type type;
+    uint8_t planes;
+    uint8_t channels;
+    uint8_t chroma_shift_x;
+    uint8_t chroma_shift_y;
+} format_infos[FORMAT_COUNT];
 
 enum matrix {
     MATRIX_BT601,
@@ -55,26 +97,22 @@ enum range {
     RANGE_COUNT
 };
 
-struct format_info {
-    const char *name;
-    enum format_family family;
-    uint8_t planes;
-    uint8_t channels;
-    uint8_t sample_bytes;
-    uint8_t chroma_shift_x;
-    uint8_t chroma_shift_y;
-};
-
-extern const struct format_info format_infos[FORMAT_COUNT];
-
 struct shape {
-    uint64_t size; /* bytes without padding; 0 for a record that fits a result */
+    uint64_t size; /* in bytes, without padding */
+    uint8_t format;
+    uint8_t type;
+    uint8_t rank;
+    /* The outermost comes first. The planes of YUV differ in size, so it is a run of bytes here. */
+    uint64_t dimensions[RANK_MAX];
+    /* The rest describes a picture, and is 0 for any other value. */
     uint32_t width;
     uint32_t height;
-    uint8_t format;
     uint8_t channels;
     uint8_t matrix;
     uint8_t range;
+    /* The point (x, y) shows the point (t[0] x + t[1] y + t[2], t[3] x + t[4] y + t[5]) of the
+     * job's input. The origin is the top left corner of the top left pixel. */
+    double to_source[6];
 };
 
 struct plane {
@@ -82,45 +120,36 @@ struct plane {
     uint64_t rows;
 };
 
-/* The fields of a `stats` record, in order. */
-enum {
-    STATS_COUNT,
-    STATS_MIN,
-    STATS_MAX,
-    STATS_SUM,
-    STATS_RUNS,
-    STATS_FIELDS
-};
-
-/* The fields of a `sum` record. The sum is a double. */
-enum {
-    SUM_COUNT,
-    SUM_VALUE
-};
-
-/* The fields of a `bbox` record. */
-enum {
-    BBOX_NONZERO,
-    BBOX_X,
-    BBOX_Y,
-    BBOX_WIDTH,
-    BBOX_HEIGHT,
-    BBOX_FIELDS
-};
-
-#define HISTOGRAM_BINS 256U
-
-/* Returns FORMAT_COUNT for an unknown name. */
+/* These return FORMAT_COUNT or TYPE_COUNT for an unknown name. */
 enum format format_from_name(const char *name);
+enum element_type type_from_name(const char *name);
 
-/* Checks a client's description of an input. `size` counts only for bytes and f32. */
+/* These two check a client's description of an input. `size` counts only for bytes and f32. */
 enum status shape_of_input(struct shape *shape, uint32_t format, uint64_t width, uint64_t height,
                            uint32_t matrix, uint32_t range, uint64_t size, struct error *error);
+enum status shape_of_array(struct shape *shape, uint32_t type, uint64_t rank,
+                           const uint64_t *dimensions, struct error *error);
 
-/* An image or a tensor whose dimensions are known to be within the limits. */
+/* A picture whose sides are known to be within the limits. It is its own source. */
 struct shape shape_make(enum format format, uint32_t width, uint32_t height, uint8_t channels);
 
-/* Plain bytes are one row. A tensor is one plane, with its channels' rows one after another. */
+/* A run of elements, or a record. */
+struct shape shape_make_run(enum format format, uint64_t size);
+
+/* Whether two shapes describe the same arrangement of bytes, wherever their pictures came from. */
+bool shapes_match(const struct shape *a, const struct shape *b);
+
+/* Writes a phrase for messages, such as "rgb 640x360" or "an array of i32 (2, 3)". */
+#define SHAPE_TEXT_BYTES 96U
+const char *shape_text(const struct shape *shape, char text[SHAPE_TEXT_BYTES]);
+
+static inline enum format_family shape_family(const struct shape *shape)
+{
+    return format_infos[shape->format].family;
+}
+
+/* A value that is not a picture is one row. A tensor is one plane, with its channels' rows one
+ * after another. */
 struct plane shape_plane(const struct shape *shape, unsigned index);
 
 /* The bytes from a plane's first to its last, or UINT64_MAX if they are too many to count. */

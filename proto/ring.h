@@ -29,9 +29,11 @@
 #define RING_COPY 8U          /* no pipeline: the input's bytes go to the output */
 #define RING_LAUNCH 16U       /* `pipeline` is a kernel, and the one span a launch block */
 #define RING_FIRST_FRAME 32U  /* the pipeline forgets the frames before */
+#define RING_EXTENDED 64U     /* the span after the others is an extension block */
 #define RING_PIECE_FLAGS (RING_MORE_FOLLOWS | RING_CONTINUES)
 #define RING_ORDERED_FLAGS (RING_AFTER_EARLIER | RING_PIECE_FLAGS)
-#define RING_KNOWN_FLAGS (RING_ORDERED_FLAGS | RING_COPY | RING_LAUNCH | RING_FIRST_FRAME)
+#define RING_KNOWN_FLAGS                                                                           \
+    (RING_ORDERED_FLAGS | RING_COPY | RING_LAUNCH | RING_FIRST_FRAME | RING_EXTENDED)
 
 /* Any other priority is the normal one. */
 #define RING_LOW_PRIORITY 1U
@@ -45,8 +47,8 @@ struct ring_span {
     uint64_t pitch; /* 0 for rows without padding */
 };
 
-/* The spans are the input's, the output's and the second input's. A job with one span fills one
- * cache line. */
+/* The spans are the input's, the output's, the second input's and the extension block's. A job with
+ * one span fills one cache line. */
 struct ring_job {
     uint64_t pipeline;
     uint32_t width;
@@ -66,7 +68,8 @@ struct ring_job {
 
 static inline unsigned ring_job_spans(const struct ring_job *job)
 {
-    return (unsigned)job->input_spans + job->output_spans + job->second_spans;
+    return (unsigned)job->input_spans + job->output_spans + job->second_spans +
+           ((job->flags & RING_EXTENDED) != 0);
 }
 
 /* CLOCK_MONOTONIC, as a deadline has it. It wraps, so only differences mean anything. */
@@ -75,6 +78,13 @@ static inline uint32_t ring_clock_ms(uint64_t ns)
     return (uint32_t)(ns / 1000000);
 }
 
+/* Whether a record of this size comes back in the result, and so needs no output of its own. */
+static inline bool ring_result_holds(uint64_t record_bytes)
+{
+    return record_bytes <= RING_RECORD_FIELDS * sizeof(uint64_t);
+}
+
+/* It describes the first of the job's results, for its first item. */
 struct ring_result {
     uint32_t status;
     uint32_t format;

@@ -61,13 +61,15 @@ enum cubatch_format {
     CUBATCH_I422 = 6,
     CUBATCH_I444 = 7,
     CUBATCH_F32 = 11,
+    CUBATCH_ARRAY = 15,
     /* Outputs only. */
     CUBATCH_TENSOR_F32 = 8,
     CUBATCH_TENSOR_F16 = 9,
     CUBATCH_STATS = 10,
     CUBATCH_SUM = 12,
     CUBATCH_HISTOGRAM = 13, /* 256 uint64_t, in the job's output */
-    CUBATCH_BBOX = 14
+    CUBATCH_BBOX = 14,
+    CUBATCH_RECORD = 16
 };
 
 enum cubatch_matrix {

@@ -22,7 +22,7 @@ static_assert(sizeof(struct cubatch_job) == 320, "the ABI");
 
 static bool reserved_is_zero(const struct cubatch_job *job)
 {
-    uint64_t bits = job->flags & ~(RING_KNOWN_FLAGS & ~RING_LAUNCH);
+    uint64_t bits = job->flags & ~(RING_KNOWN_FLAGS & ~(RING_LAUNCH | RING_EXTENDED));
 
     for (size_t i = 0; i < sizeof job->reserved / sizeof job->reserved[0]; i++)
         bits |= job->reserved[i];

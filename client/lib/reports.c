@@ -1,7 +1,7 @@
 /* The public calls that return a report as JSON: the status, the clients and the steps. */
 #include "client/lib/control.h"
 #include "client/lib/errors.h"
-#include "proto/steps.h"
+#include "kernels/steps/help.h"
 
 /* Turns `result` into text, and frees it. A NULL `result` means that memory ran out. */
 static enum status print_report(cJSON *result, char **json, struct error *error)

@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-static_assert(sizeof(struct cubatch_stats) == STATS_FIELDS * sizeof(uint64_t), "stats");
 static_assert(sizeof((struct cubatch_result *)0)->message == MESSAGE_BYTES, "message");
 static_assert(sizeof(struct cubatch_result) == 384, "the ABI");
 
@@ -26,7 +25,8 @@ void result_decode(struct cubatch_result *result, const struct ring *ring, uint3
         return;
     }
     result->shape.format = outcome->format;
-    if (outcome->format < FORMAT_COUNT && format_infos[outcome->format].planes == 0) {
+    if (outcome->format < FORMAT_COUNT && format_infos[outcome->format].family == FAMILY_RECORD &&
+        outcome->format != FORMAT_HISTOGRAM) {
         memcpy(&result->record, outcome->record, sizeof outcome->record);
     } else {
         result->shape.width = outcome->array.width;

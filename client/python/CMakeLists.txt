@@ -15,7 +15,8 @@ if(NOT cjson_INCLUDE_DIR OR NOT cjson_LIBRARY)
   message(FATAL_ERROR "cjson/cJSON.h or its library is missing: install libcjson-dev")
 endif()
 
-file(GLOB_RECURSE sources ${root}/proto/*.c ${root}/client/lib/*.c)
+file(GLOB_RECURSE sources ${root}/proto/*.c ${root}/client/lib/*.c
+     ${root}/kernels/steps/*_spec.c ${root}/kernels/steps/help.c)
 add_library(cubatch MODULE ${sources})
 target_compile_definitions(cubatch PRIVATE _GNU_SOURCE _FILE_OFFSET_BITS=64)
 target_include_directories(cubatch PRIVATE ${root} ${root}/client/include ${cjson_INCLUDE_DIR})

@@ -1,6 +1,7 @@
 #include "daemon/config/settings.h"
 
 #include "daemon/log.h"
+#include "kernels/diagnosis/open_backend.h"
 #include "proto/bounds.h"
 
 #include <ctype.h>

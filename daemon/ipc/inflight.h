@@ -10,10 +10,10 @@
 
 #define BATCH_JOBS_MAX 4096U
 
-/* A job that runs in pieces on several lanes is listed on each. */
 struct inflight_entry {
     uint64_t session;
     uint32_t slot;
+    bool is_part; /* Other lanes may have more of the same job. */
 };
 
 struct inflight_lane {

@@ -8,7 +8,6 @@
 #define DAEMON_IPC_JOURNAL_H
 
 #include "daemon/ipc/handles.h"
-#include "kernels/backend/op.h"
 #include "proto/bounds.h"
 #include "proto/ring.h"
 
@@ -28,13 +27,15 @@
 #define JOURNAL_MARKS_MASK 0xFCU
 #define JOURNAL_POSITION_SHIFT 8
 
+#define JOURNAL_KEPT_WORDS 512U
+
 /* What a pipeline keeps from one job to the next: the record of an item that comes in pieces, or
  * which of its states counts. There are two copies. A job writes the older, which counts from the
  * moment that job commits. */
 struct journal_state {
     _Atomic uint64_t writer; /* its position plus 1, above its slot; 0 while it is being written */
     uint64_t pipeline;       /* its handle, or 0 if no item is open */
-    uint64_t partial[PARTIAL_WORDS_MAX];
+    uint64_t partial[JOURNAL_KEPT_WORDS];
 };
 
 /* For a pipeline with state, the first kept word is the size of the slab that holds the state. */

@@ -1,23 +1,20 @@
 #include "daemon/worker/worker.h"
 
 #include "daemon/log.h"
-#include "daemon/worker/intake/client.h"
 #include "daemon/worker/intake/control.h"
-#include "daemon/worker/schedule/expiry.h"
-#include "daemon/worker/schedule/time_limits.h"
-#include "proto/util/clock.h"
+#include "daemon/worker/intake/tasks.h"
+#include "kernels/diagnosis/open_backend.h"
 #include "proto/util/shm.h"
 
 #include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
-/* While there is work, descriptors are looked at this often and never for a single job. */
+/* While there is work, descriptors are polled this often, and never for a single job. */
 #define EVENT_INTERVAL_NS (50 * NS_PER_US)
 #define NAP_MIN_NS (20 * NS_PER_US)
 #define NAP_MAX_NS NS_PER_MS
@@ -27,12 +24,20 @@
 #define TRIM_AFTER_NS (2 * NS_PER_S)
 #define EVENTS_MAX 64
 
-/* An event's pointer is the worker for the channel, the helper, the backend, or a client. */
+struct worker {
+    struct backend *backend;
+    struct blocking_thread blocking;
+    struct intake intake;
+    struct scheduler scheduler;
+};
+
+/* `owner` becomes the event's pointer: the intake for the channel, the blocking thread, or the
+ * backend. Any other event is a client's. */
 static enum status watch(struct worker *worker, int fd, void *owner, struct error *error)
 {
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = owner};
 
-    if (fd >= 0 && epoll_ctl(worker->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
+    if (fd >= 0 && epoll_ctl(worker->intake.epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
         return failure_errno(error, "cannot watch a descriptor");
     return STATUS_OK;
 }
@@ -40,40 +45,39 @@ static enum status watch(struct worker *worker, int fd, void *owner, struct erro
 static enum status handle_events(struct worker *worker, bool *any, struct error *error)
 {
     struct epoll_event events[EVENTS_MAX];
-    int count = epoll_wait(worker->epoll_fd, events, EVENTS_MAX, 0);
+    const int count = epoll_wait(worker->intake.epoll_fd, events, EVENTS_MAX, 0);
+    enum status status = STATUS_OK;
 
     if (count < 0 && errno != EINTR)
         return failure_errno(error, "cannot read events");
     /* No client is freed before the end of the turn, so every pointer here stays good. */
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count && !status; i++) {
         void *owner = events[i].data.ptr;
 
-        if (owner == worker)
-            control_read(worker);
+        if (owner == &worker->intake)
+            control_read(&worker->intake);
         else if (owner == &worker->blocking)
-            control_collect_tasks(worker);
+            status = tasks_collect(&worker->intake, error);
         else if (owner == worker->backend)
             event_clear(worker->backend->done_fd);
         else
             client_answer_doorbell(owner);
     }
     *any |= count > 0;
-    return STATUS_OK;
+    return status;
 }
 
 static uint64_t choose_sleep(struct worker *worker, uint64_t idle_ns)
 {
     struct scheduler *scheduler = &worker->scheduler;
-    uint64_t waiting_ns = NEVER_NS;
 
-    for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++)
-        if (!queue_is_empty(&scheduler->queues[lane_class]))
-            waiting_ns = WAITING_POLL_NS;
     /* Waking late costs a long batch an eighth of its time at most. */
     if (scheduler_is_busy(scheduler) && worker->backend->done_fd < 0)
         return min_u64(max_u64(idle_ns / 8, NAP_MIN_NS), NAP_MAX_NS);
-    if (scheduler_is_busy(scheduler) || waiting_ns != NEVER_NS)
-        return waiting_ns;
+    if (scheduler_has_waiting_jobs(scheduler))
+        return WAITING_POLL_NS;
+    if (scheduler_is_busy(scheduler))
+        return NEVER_NS;
     if (idle_ns >= TRIM_AFTER_NS)
         memory_trim(&scheduler->memory);
     return scheduler->memory.arena_bytes ? TRIM_AFTER_NS - min_u64(idle_ns, TRIM_AFTER_NS)
@@ -82,34 +86,27 @@ static uint64_t choose_sleep(struct worker *worker, uint64_t idle_ns)
 
 static enum status sleep_until_needed(struct worker *worker, uint64_t idle_ns, struct error *error)
 {
-    struct pollfd events = {.fd = worker->epoll_fd, .events = POLLIN};
+    struct pollfd events = {.fd = worker->intake.epoll_fd, .events = POLLIN};
 
-    list_for_each (node, &worker->awake)
-        if (!client_doze(container_of(node, struct client, awake)))
-            return STATUS_OK;
+    if (!intake_doze(&worker->intake))
+        return STATUS_OK;
 
-    const uint64_t due_ns = min_u64(worker->sweep_ns, time_limits_next_ns(&worker->scheduler));
+    const uint64_t due_ns = scheduler_next_due_ns(&worker->scheduler);
     const uint64_t sleep_ns =
         min_u64(choose_sleep(worker, idle_ns),
-                due_ns == NEVER_NS ? NEVER_NS : due_ns - min_u64(due_ns, worker->now_ns));
+                due_ns == NEVER_NS ? NEVER_NS : due_ns - min_u64(due_ns, worker->intake.now_ns));
     struct timespec timeout = clock_timespec(sleep_ns);
     if (ppoll(&events, 1, sleep_ns == NEVER_NS ? NULL : &timeout, NULL) < 0 && errno != EINTR)
         return failure_errno(error, "cannot wait for events");
     return STATUS_OK;
 }
 
-static void publish_completions(struct worker *worker)
-{
-    list_for_each (node, &worker->unpublished)
-        client_publish(container_of(node, struct client, unpublished));
-}
-
-/* After a failure the device may not answer, so nothing is given back piece by piece. */
+/* After a failure the device may not answer, so the process ends without giving anything back. */
 static _Noreturn void give_up(struct worker *worker, const struct error *error)
 {
-    struct inflight_table *inflight = worker->scheduler.inflight;
+    struct inflight_table *inflight = worker->scheduler.setup.inflight;
 
-    publish_completions(worker);
+    intake_publish(&worker->intake);
     if (error->status == STATUS_DEVICE || error->status == STATUS_TIMEOUT) {
         memcpy(inflight->cause, error->message, sizeof inflight->cause);
         atomic_store(&inflight->fault, error->status);
@@ -119,59 +116,44 @@ static _Noreturn void give_up(struct worker *worker, const struct error *error)
     _exit(EXIT_FAILURE);
 }
 
-void worker_check_device(struct worker *worker)
-{
-    struct error error;
-    bool done = false;
-
-    /* A light lane may answer without asking the device. */
-    if (worker->backend->calls->poll(worker->backend, worker->backend->light_lanes, &done, &error))
-        give_up(worker, &error);
-}
-
 static enum status move_jobs(struct worker *worker, bool *progress, struct error *error)
 {
-    enum status status = scheduler_collect(&worker->scheduler, worker->now_ns, progress, error);
+    struct intake *intake = &worker->intake;
 
-    if (status)
-        return status;
-    if (worker->now_ns >= worker->sweep_ns)
-        expiry_sweep(worker);
-    publish_completions(worker);
-    list_for_each (node, &worker->awake)
-        *progress |= client_take(container_of(node, struct client, awake));
-    list_for_each (node, &worker->removing)
-        control_finish_removal(container_of(node, struct client, removing));
-    *progress |= scheduler_dispatch(&worker->scheduler, worker->now_ns);
-    blocking_thread_release_held(&worker->blocking, worker->scheduler.busy[LANE_USER]);
-    publish_completions(worker);
-    list_for_each (node, &worker->detaching)
-        control_finish_detach(container_of(node, struct client, detaching));
-    memory_refresh(&worker->scheduler.memory, worker->now_ns, false);
+    if (scheduler_collect(&worker->scheduler, intake->now_ns, progress, error))
+        return error_status(error);
+    intake_publish(intake);
+    *progress |= intake_take(intake);
+    control_finish_removals(intake);
+    *progress |= scheduler_dispatch(&worker->scheduler, intake->now_ns);
+    intake_publish(intake);
+    control_finish_detaches(intake);
+    memory_refresh(&worker->scheduler.memory, intake->now_ns, false);
     return STATUS_OK;
 }
 
 static enum status serve(struct worker *worker, struct error *error)
 {
+    struct intake *intake = &worker->intake;
     uint64_t progress_ns = clock_now_ns();
     uint64_t events_due_ns = 0;
     enum status status = STATUS_OK;
 
     while (!status &&
-           !(worker->stopping && worker->clients.count == 0 && worker->programs.count == 0)) {
+           !(intake->stopping && intake->clients.count == 0 && intake->programs.count == 0)) {
+        const uint64_t now_ns = intake->now_ns = clock_now_ns();
         bool progress = false;
 
-        worker->now_ns = clock_now_ns();
-        if (worker->now_ns >= events_due_ns) {
+        if (now_ns >= events_due_ns) {
             status = handle_events(worker, &progress, error);
-            events_due_ns = worker->now_ns + EVENT_INTERVAL_NS;
+            events_due_ns = now_ns + EVENT_INTERVAL_NS;
         }
         if (!status)
             status = move_jobs(worker, &progress, error);
         if (progress) {
-            progress_ns = worker->now_ns;
-        } else if (!status && worker->now_ns - progress_ns >= worker->backend->spin_ns) {
-            status = sleep_until_needed(worker, worker->now_ns - progress_ns, error);
+            progress_ns = now_ns;
+        } else if (!status && now_ns - progress_ns >= worker->backend->tuning.spin_ns) {
+            status = sleep_until_needed(worker, now_ns - progress_ns, error);
             events_due_ns = 0;
         }
     }
@@ -181,10 +163,11 @@ static enum status serve(struct worker *worker, struct error *error)
 static enum status prepare_process(struct error *error)
 {
 #ifdef M_MMAP_THRESHOLD
-    /* Left to itself, the C library raises this, and then keeps what departed clients had. */
+    /* Left to itself, the C library raises this, and then keeps the memory of clients that have
+     * gone. */
     (void)mallopt(M_MMAP_THRESHOLD, 128 * KIB);
 #endif
-    /* The terminal signals the whole group; when to stop is the supervisor's decision. */
+    /* The terminal signals the whole group, but the supervisor decides when the worker stops. */
     if (signal(SIGINT, SIG_IGN) == SIG_ERR || signal(SIGHUP, SIG_IGN) == SIG_ERR ||
         signal(SIGPIPE, SIG_IGN) == SIG_ERR || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
         prctl(PR_SET_NAME, "cubatchd-spare") < 0 || prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS) < 0)
@@ -192,16 +175,17 @@ static enum status prepare_process(struct error *error)
     return STATUS_OK;
 }
 
-/* A spare waits here, for as long as the daemon has no need of it. */
-static enum status await_start(struct worker *worker, struct message *message, struct error *error)
+/* A spare worker waits here, for as long as the daemon has no need of it. */
+static enum status await_start(struct scheduler_setup *setup, struct error *error)
 {
+    struct message message;
     struct wire_fds fds = {0};
     void *counters = NULL;
     void *inflight = NULL;
 
-    while (channel_receive(CHANNEL_FD, message, &fds, 0) > 0 && message->type == MESSAGE_WARM_UP)
-        backend_warm_up(message->settings.backend);
-    if (message->type != MESSAGE_START)
+    while (channel_receive(CHANNEL_FD, &message, &fds, 0) > 0 && message.type == MESSAGE_WARM_UP)
+        backend_warm_up(message.settings.backend);
+    if (message.type != MESSAGE_START)
         return failure(error, STATUS_BAD_REQUEST, WORKER_ARGUMENT " is for cubatchd's own use");
     if (fds.count != START_FDS)
         return failure(error, STATUS_LIMIT, "the worker has run out of descriptors");
@@ -211,11 +195,10 @@ static enum status await_start(struct worker *worker, struct message *message, s
     if (dup3(fds.fds[START_SLAB_MOVES], SLAB_MOVES_FD, O_CLOEXEC) < 0 ||
         prctl(PR_SET_NAME, "cubatchd-worker") < 0)
         return failure_errno(error, "cannot set up the worker process");
-    worker->counters = counters;
-    worker->scheduler.inflight = inflight;
-    worker->scheduler.time_limit_ns = message->settings.time_limit_ns;
-    worker->scheduler.shares_are_strict = message->settings.shares_are_strict;
-    worker->scheduler.watch_fd = fds.fds[START_WATCH];
+    setup->counters = counters;
+    setup->inflight = inflight;
+    setup->settings = message.settings;
+    setup->watch_fd = fds.fds[START_WATCH];
     fds.fds[START_WATCH] = -1;
     wire_fds_close(&fds);
     return STATUS_OK;
@@ -223,19 +206,19 @@ static enum status await_start(struct worker *worker, struct message *message, s
 
 static enum status start(struct worker *worker, struct error *error)
 {
-    struct message message;
+    struct scheduler_setup *setup = &worker->scheduler.setup;
 
-    if (prepare_process(error) || await_start(worker, &message, error))
+    if (prepare_process(error) || await_start(setup, error) ||
+        backend_open(setup->settings.backend, setup->settings.device, "", &worker->backend, error))
         return error_status(error);
-    worker->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    if (worker->epoll_fd < 0)
+    setup->backend = worker->backend;
+    setup->blocking = &worker->blocking;
+    intake_init(&worker->intake, &worker->scheduler, epoll_create1(EPOLL_CLOEXEC));
+    if (worker->intake.epoll_fd < 0)
         return failure_errno(error, "cannot make an epoll descriptor");
-    if (backend_open(message.settings.backend, message.settings.device, "", &worker->backend,
-                     error) ||
-        scheduler_start(&worker->scheduler, worker->backend, worker->counters, &worker->blocking,
-                        &message.settings.limits, error) ||
+    if (scheduler_start(&worker->scheduler, error) ||
         blocking_thread_start(&worker->blocking, worker->backend, error) ||
-        watch(worker, CHANNEL_FD, worker, error) ||
+        watch(worker, CHANNEL_FD, &worker->intake, error) ||
         watch(worker, worker->blocking.done_fd, &worker->blocking, error) ||
         watch(worker, worker->backend->done_fd, worker->backend, error))
         return error_status(error);
@@ -245,32 +228,22 @@ static enum status start(struct worker *worker, struct error *error)
 int worker_main(void)
 {
     static struct worker worker;
-    struct message ready = {.type = MESSAGE_READY};
     struct error error;
+    struct message ready = {.type = MESSAGE_READY, .status = start(&worker, &error)};
 
-    list_init(&worker.awake);
-    list_init(&worker.unpublished);
-    list_init(&worker.detaching);
-    list_init(&worker.removing);
-    list_init(&worker.expiring);
-    list_init(&worker.programs.usable);
-    worker.programs.blocking = &worker.blocking;
-    worker.sweep_ns = NEVER_NS;
-    ready.status = start(&worker, &error);
-    if (ready.status || !worker.backend)
+    if (ready.status)
         message_set_text(&ready, error.message);
     else
         ready.device = worker.backend->info;
     if (channel_send(CHANNEL_FD, &ready, NULL, 0) < 0 && ready.status)
         log_line("%s", error.message);
-
-    if (ready.status || !worker.backend)
+    if (ready.status)
         _exit(EXIT_FAILURE);
     if (serve(&worker, &error))
         give_up(&worker, &error);
     blocking_thread_stop(&worker.blocking);
     scheduler_stop(&worker.scheduler);
     worker.backend->calls->close(worker.backend);
-    handle_table_clear(&worker.clients);
+    handle_table_clear(&worker.intake.clients);
     return EXIT_SUCCESS;
 }

@@ -1,4 +1,4 @@
-/* What kernels read. An op describes one step on one item; a launch runs a table of ops.
+/* What kernels read. An op describes one step on one item, and a launch runs a table of ops.
  *
  * Work is cut into tiles of equal size, numbered through the whole table, so that a large item
  * spreads over the GPU and a small one takes little of it. This header compiles as C and as CUDA.
@@ -6,8 +6,7 @@
 #ifndef KERNELS_BACKEND_OP_H
 #define KERNELS_BACKEND_OP_H
 
-#include "proto/step_table.h"
-
+#include <stddef.h>
 #include <stdint.h>
 
 /* Arithmetic that both backends compile. */
@@ -27,15 +26,27 @@ struct op_header {
     uint64_t first_tile;
 };
 
+struct cuda_code;
+
+/* How each backend runs one kind of op. A backend knows nothing else about steps. */
+struct op_code {
+    size_t op_size; /* a multiple of 8 */
+    void (*run_on_cpu)(const void *op);
+    const struct cuda_code *cuda;
+};
+
 struct launch {
-    enum step_id step;
-    int is_alone; /* in its batch; and if it is flat, its table and records are pinned memory */
-    void *ops;    /* a device address; in device memory, and writable, unless launch_is_flat */
+    const struct op_code *code;
+    /* The batch has nothing else in it. If the launch is also flat, its table and its records are
+     * in pinned host memory. */
+    int is_alone;
+    void *ops; /* a device address; unless the launch is flat, of writable device memory */
     uint64_t op_count;
     uint64_t tile_count;
 };
 
-/* With one tile an op there is nothing to search, so the table can stay in host memory. */
+/* A launch is flat if each op is one tile. Then there is nothing to search, so the table can stay
+ * in host memory. */
 static inline int launch_is_flat(const struct launch *launch)
 {
     return launch->tile_count == launch->op_count;
@@ -49,7 +60,7 @@ struct reduce_op {
     uint64_t *partial;
 };
 
-/* An empty item has one. */
+/* An empty item has one tile. */
 SHARED_CODE uint64_t count_tiles(uint64_t size, uint64_t tile_size)
 {
     return size ? (size - 1) / tile_size + 1 : 1;

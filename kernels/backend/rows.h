@@ -2,7 +2,7 @@
 #ifndef KERNELS_BACKEND_ROWS_H
 #define KERNELS_BACKEND_ROWS_H
 
-#include "kernels/steps/image/resize.h"
+#include "kernels/backend/taps.h"
 
 #define NO_ROW UINT32_MAX
 /* Of both addresses, both pitches and the length of the rows. */

@@ -1,6 +1,8 @@
 /* What takes a context to tell. */
 #include "kernels/diagnosis/diagnosis.h"
 
+#include "kernels/diagnosis/open_backend.h"
+#include "kernels/steps/reduce/stats.h"
 #include "kernels/steps/step.h"
 #include "proto/util/clock.h"
 #include "proto/util/shm.h"
@@ -23,15 +25,16 @@ enum {
 static enum status sum_on_device(struct backend *backend, uint8_t *host, uint8_t *mapped,
                                  uint8_t *source, struct error *error)
 {
-    const struct view in = view_packed(&(struct shape){.size = PART_BYTES}, source);
-    const struct view out = {.planes = {mapped + PART_RECORD * PART_BYTES}};
+    const struct shape shape = shape_make_run(FORMAT_BYTES, PART_BYTES);
+    const struct value in = value_packed(&shape, source);
+    const struct value out = {.planes = {mapped + PART_RECORD * PART_BYTES}};
     uint64_t *record = (void *)(host + PART_RECORD * PART_BYTES);
-    struct launch launch = {.step = STEP_stats, .ops = mapped + PART_TABLE * PART_BYTES};
+    struct launch launch = {.code = &step_stats.code, .ops = mapped + PART_TABLE * PART_BYTES};
     const uint64_t due_ns = clock_now_ns() + PATIENCE_NS;
     bool done = false;
 
     memset(record, 0, PART_BYTES);
-    launch_append(&launch, host + PART_TABLE * PART_BYTES, NULL, &in, &out);
+    launch_append(&launch, host + PART_TABLE * PART_BYTES, &step_stats, NULL, &in, &out);
 
     enum status status = backend->calls->launch(backend, 0, &launch, error);
     backend->calls->flush(backend, 0);

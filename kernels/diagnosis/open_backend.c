@@ -1,4 +1,4 @@
-#include "kernels/backend/backend.h"
+#include "kernels/diagnosis/open_backend.h"
 
 #include "kernels/diagnosis/diagnosis.h"
 #include "kernels/diagnosis/gpu_probe.h"

@@ -1,49 +1,67 @@
-/* A pipeline's text, parsed into steps. */
+/* A pipeline's text, parsed into steps over numbered values. It says nothing yet about shapes or
+ * memory: plan.h adds those for one kind of input. */
 #ifndef KERNELS_PIPELINE_PIPELINE_H
 #define KERNELS_PIPELINE_PIPELINE_H
 
 #include "kernels/steps/step.h"
 
+/* Step i makes the value VALUE_OF_STEP + i. */
+enum {
+    VALUE_INPUT,
+    VALUE_SECOND,
+    VALUE_OF_STEP,
+    VALUES_MAX = VALUE_OF_STEP + PIPELINE_STEPS_MAX
+};
+
 struct step {
-    enum step_id id;
     const struct step_kind *kind;
-    void *parameters;
+    enum step_id id;
+    uint8_t input;         /* the value that it reads */
+    uint16_t first_option; /* in the pipeline's options */
 };
 
+struct pipeline_result {
+    const char *name; /* NULL for a pipeline's only result, if that has no label */
+    uint8_t value;
+};
+
+struct pipeline_parameter {
+    const char *name;
+    bool shapes_results; /* Its value can change the size of a result. */
+};
+
+/* All zeros is an empty pipeline. */
 struct pipeline {
+    bool takes_second;     /* One of its steps takes a second input. */
+    bool makes_record;     /* One of its results is a record. */
+    bool fits_ring_result; /* Its only result is a record that a ring_result can hold. */
+    bool keeps_state;
+    bool is_costly;
+    bool streams;          /* Every step does. */
+    uint32_t kernel_steps; /* a bit for each step that is a user's kernel */
+
     unsigned step_count;
-    unsigned partial_words; /* 0 unless it ends in a record */
-    bool takes_second;      /* input, for one of its steps */
-    unsigned second_step;   /* which that is */
-    uint32_t kernel_steps;  /* a bit for each that is a user's kernel */
-    bool keeps_state;       /* one of its steps does */
-    bool is_costly;         /* likewise */
-    bool streams;           /* every step does */
-    uint64_t op_bytes;      /* that one job adds to a batch's table */
-    struct step steps[PIPELINE_STEPS_MAX];
+    unsigned result_count;
+    unsigned parameter_count;
+    unsigned option_count;
+    struct pipeline_result results[PIPELINE_RESULTS_MAX]; /* in the order of the text */
+    struct step steps[PIPELINE_STEPS_MAX]; /* Each comes after the step whose value it reads. */
+    struct pipeline_parameter parameters[PIPELINE_PARAMETERS_MAX];
+    struct option_value *options; /* The options of a chain's steps lie one after another. */
+    char *text;                   /* a copy, cut into the names above */
 };
 
+/* After a failure the pipeline is empty. */
 enum status pipeline_parse(struct pipeline *pipeline, const char *text, struct error *error);
-
-/* Puts one step in place of each run that it can stand for. After a failure, only clear it. */
-enum status pipeline_fuse(struct pipeline *pipeline, struct error *error);
-
-/* Takes a zeroed pipeline, and one whose parse failed. */
 void pipeline_clear(struct pipeline *pipeline);
 
-/* Checks the steps against an input. shapes[0] is given; shapes[i + 1] is step i's output. */
-enum status pipeline_shapes(const struct pipeline *pipeline,
-                            struct shape shapes[PIPELINE_STEPS_MAX + 1], struct error *error);
+/* The kernel that such a step names. */
+const char *pipeline_kernel_name(const struct pipeline *pipeline, const struct step *step);
 
-/* What a step keeps for such an input. The steps' states lie one after another. */
-static inline uint64_t step_state_bytes(const struct step *step, const struct shape *in)
+static inline const struct step_kind *pipeline_result_kind(const struct pipeline *pipeline,
+                                                           unsigned result)
 {
-    return round_up(step->kind->state_bytes * in->size, 256);
-}
-
-static inline const struct step_kind *pipeline_last_kind(const struct pipeline *pipeline)
-{
-    return pipeline->steps[pipeline->step_count - 1].kind;
+    return pipeline->steps[pipeline->results[result].value - VALUE_OF_STEP].kind;
 }
 
 #endif

@@ -4,135 +4,163 @@
 
 #include "kernels/backend/cpu/vectors.h"
 #include "kernels/backend/op.h"
-#include "proto/bounds.h"
-#include "proto/format.h"
+#include "kernels/steps/spec.h"
 
 #include <stddef.h>
 
-#define STEP_ARGUMENTS_MAX 8U
-
-/* Image kernels move single bytes, which is slow across the link, so only small images stay. */
+/* Image kernels move single bytes, which is slow across PCIe, so they use only small images where
+ * those lie in host memory. */
 #define IMAGE_IN_PLACE_BYTES (32 * KIB)
+/* A step that reads a run of bytes once, in wide loads, is as fast in place as a copy would be. */
+#define STREAM_IN_PLACE_BYTES (256 * KIB)
 
-struct step_argument {
-    const char *key; /* NULL for a bare value */
-    const char *value;
+/* The value of a size or a rectangle. For a lone side, the height is 0. */
+struct rectangle {
+    uint32_t width;
+    uint32_t height;
+    uint32_t x;
+    uint32_t y;
+    bool has_corner;
 };
 
-struct step_arguments {
-    struct step_argument items[STEP_ARGUMENTS_MAX];
-    unsigned count;
+struct colours {
+    float values[3];   /* red, green and blue */
+    bool are_separate; /* Three were given, and not one for all. */
 };
 
-/* An item at device addresses. A partial record goes to planes[0]. A step's second input is its
- * first's planes[1]. */
-struct view {
-    struct shape shape;
+/* An option as it was read. Its type in the step's table says which member counts. */
+struct option_value {
+    union {
+        struct {
+            double number; /* For a choice, this is 0 unless a number was given in its place. */
+            unsigned choice;
+        };
+        struct rectangle rectangle;
+        struct colours colours;
+        const char *name;
+    };
+    bool is_given;
+    uint8_t parameter; /* the index of the parameter that supplies it, plus 1; or 0 */
+};
+
+/* A value in memory that the device can reach. For a record, planes[0] is the partial record. */
+struct value {
+    const struct shape *shape;
+    uint64_t size; /* Use this and not the shape's: a step that streams may be given a piece. */
     uint8_t *planes[PLANES_MAX];
-    uint64_t pitches[PLANES_MAX];
-    void *state; /* a stateful step reads its input's, which is NULL at first, and writes its
-                    output's */
+    uint64_t pitches[PLANES_MAX]; /* from row to row */
+    uint64_t strides[PLANES_MAX]; /* from item to item of a stack */
+    /* A step with state reads its input's, which is NULL for a first frame, and writes its
+     * output's. The two may be the same memory. */
+    void *state;
 };
 
 struct row_choice;
 
 struct step_kind {
-    const char *name;
-    bool takes_second;       /* input, of floats, as long as the first */
-    bool needs_packed_input; /* one run of bytes, without padding */
+    const struct step_spec *spec;
+    struct op_code code;
+
+    bool takes_second;       /* The job's second input is floats, as long as this step's first. */
+    bool needs_packed_input; /* It must be one run of bytes, without padding. */
     bool needs_packed_output;
-    bool reads_floats;
-    bool is_costly;         /* a byte may take it longer than the link takes */
-    uint8_t alignment;      /* of its inputs and its output, where a sample's is not enough; or 0 */
-    bool streams;           /* an item can be cut anywhere between samples, and done in pieces */
-    uint8_t state_bytes;    /* that it keeps from frame to frame, for each sample */
-    uint32_t partial_words; /* a multiple of 8, or 0 if it makes no record */
-    uint64_t in_place_bytes; /* larger inputs and outputs are copied to and from the device */
-    size_t parameters_size;
-    size_t op_size; /* a multiple of 8 */
+    bool reads_floats;       /* It takes plain bytes as floats. */
+    bool runs_user_code;     /* Its ops go to a user's kernel, so it has no code of its own. */
+    bool is_costly;          /* A byte may take it longer than that byte takes to cross PCIe. */
+    bool streams;            /* An item can be cut anywhere between elements, and done in pieces. */
+    uint8_t alignment;       /* of its input and output, if an element's size is not enough */
+    uint8_t state_bytes;     /* what it keeps from frame to frame, for each sample */
+    uint32_t partial_words;  /* the size of its partial record, a multiple of 8; or 0 */
+    uint64_t in_place_bytes; /* Larger inputs and outputs are copied to and from the device. */
 
-    /* `parameters` starts zeroed. The caller adds the step's name and usage to an error. */
-    enum status (*parse)(void *parameters, const struct step_arguments *arguments,
-                         struct error *error);
-    enum status (*shape)(const void *parameters, const struct shape *in, struct shape *out,
-                         struct error *error);
-    /* May be NULL. Whether, of YUV, it reads only the luma, and does with it as with gray. */
-    bool (*reads_only_luma)(const void *parameters);
-    /* May be NULL. Whether it reads only some rows of its input; if so, which. */
-    bool (*chooses_rows)(const void *parameters, const struct shape *in, struct row_choice *choice);
-    /* Writes all of `op` but its header, and returns its number of tiles: at least 1. */
-    uint64_t (*describe)(void *op, const void *parameters, const struct view *in,
-                         const struct view *out);
-    void (*run_on_cpu)(const void *op);
+    /* May be NULL. Refuses options that do not go together. */
+    enum status (*check)(const struct option_value *options, struct error *error);
+    /* Refuses an input that the step cannot take, or else says what it makes. `out` starts as a
+     * copy of `in`, or as the step's record. It may be NULL if the step takes anything. */
+    enum status (*shape)(const struct option_value *options, const struct shape *in,
+                         struct shape *out, struct error *error);
+    /* May be NULL. Whether the step reads only the luma of YUV, and treats that as gray. */
+    bool (*reads_only_luma)(const struct option_value *options);
+    /* May be NULL. Whether the step reads only some rows of its input, and if so, which. */
+    bool (*chooses_rows)(const struct option_value *options, const struct shape *in,
+                         const struct shape *out, struct row_choice *choice);
+    /* Writes all of `op` but its header, and returns its number of tiles, which is at least 1.
+     * `in` has a second value for a step that takes one. */
+    uint64_t (*describe)(void *op, const struct option_value *options, const struct value *in,
+                         const struct value *out);
 
-    /* For records. All zeros is the partial record of no bytes. `next` follows what `total` has. */
-    void (*merge)(uint64_t *total, const uint64_t *next);
-    /* Writes a result's fields, which start as zeros. Without it, the partial record is the output.
-     */
-    void (*finish)(const uint64_t *partial, uint64_t *record);
+    /* These two are for records. All zeros is the partial record of no data. */
+    void (*merge)(uint64_t *total, const uint64_t *next); /* `next` is of the data that follows. */
+    void (*finish)(const uint64_t *partial, uint64_t *record); /* It writes every field. */
 };
 
-#define X(name, ...) extern const struct step_kind step_##name;
-ALL_STEPS(X)
-X(fused, )
+#define X(name) extern const struct step_kind step_##name;
+STEP_TABLE(X)
+X(fused)
 #undef X
 
 extern const struct step_kind *const step_kinds[STEP_COUNT];
 
-/* An item with its planes one after another and no padding. */
-struct view view_packed(const struct shape *shape, uint8_t *memory);
+/* For the last member of an op_code. */
+#ifdef CUBATCH_HAVE_CUDA
+#define ON_CUDA(code) (&(code))
+#else
+#define ON_CUDA(code) NULL
+#endif
 
-/* Appends an op to a launch whose table the host writes at `table`. */
-void launch_append(struct launch *launch, uint8_t *table, const void *parameters,
-                   const struct view *in, const struct view *out);
+/* An item with its planes one after another, and no padding. */
+struct value value_packed(const struct shape *shape, uint8_t *memory);
 
-/* Steps that read a run of bytes once, in wide loads, are as fast in place as a copy would be. */
-#define STREAM_IN_PLACE_BYTES (256 * KIB)
+/* Appends an op to a launch, whose table the host writes at `table`. */
+static inline void launch_append(struct launch *launch, uint8_t *table,
+                                 const struct step_kind *kind, const struct option_value *options,
+                                 const struct value *in, const struct value *out)
+{
+    struct op_header *op = (void *)(table + launch->op_count++ * kind->code.op_size);
+    const uint64_t tiles = kind->describe(op, options, in, out);
 
-/* The parse of a step that takes no argument. */
-enum status step_parse_nothing(void *parameters, const struct step_arguments *arguments,
-                               struct error *error);
+    op->first_tile = launch->tile_count;
+    launch->tile_count += tiles;
+}
 
-/* For a step's parse. `choices` ends with NULL. */
-enum status step_parse_choice(const char *text, const char *const *choices, unsigned *index,
-                              struct error *error);
-enum status step_parse_size(const char *text, uint32_t *width, uint32_t *height,
-                            struct error *error);
-enum status step_parse_number(const char *text, double least, double most, bool whole,
-                              double *number, struct error *error);
-/* Accepts a bare value, which `what` describes, and after it `option` unless that is NULL. */
-enum status step_check_arguments(const struct step_arguments *arguments, const char *what,
-                                 const char *option, struct error *error);
-enum status step_refuse_argument(const struct step_argument *argument, struct error *error);
-
-/* For a step's shape: accepts gray, RGB and BGR, and YUV too if `yuv`. */
+/* For a step's `shape`. It accepts gray, RGB and BGR, and YUV too if `yuv` is set. */
 enum status step_require_image(const char *name, const struct shape *in, bool yuv,
                                struct error *error);
 
-/* The same without YUV, for a step whose output is shaped as its input. */
-enum status step_keep_image(const char *name, const struct shape *in, struct shape *out,
-                            struct error *error);
-
-/* Accepts f32, a float32 tensor, and plain bytes that are a whole number of floats. */
+/* Accepts any value of float32, and plain bytes that are a whole number of floats. */
 enum status step_require_floats(const struct shape *in, struct error *error);
 
-/* Field by field. A struct that is built on the stack and copied stalls on its own stores. */
-static inline void reduce_op_describe(struct reduce_op *op, const struct view *in,
-                                      const struct view *out)
+/* A picture made from `in`, which keeps in's transform. */
+struct shape step_picture(const struct shape *in, enum format format, uint32_t width,
+                          uint32_t height);
+
+/* Updates the transform of such a picture. Its point (x, y) shows the point
+ * (x * scale_x + left, y * scale_y + top) of the step's input. */
+void step_map_points(struct shape *out, double scale_x, double scale_y, double left, double top);
+
+/* This sets one field at a time, because copying a struct from the stack stalls on its stores. */
+static inline void reduce_op_describe(struct reduce_op *op, const struct value *in,
+                                      const struct value *out)
 {
     op->in = in->planes[0];
-    op->size = in->shape.size;
+    op->size = in->size;
     op->partial = (void *)out->planes[0];
 }
 
-/* For a step's describe. They return the number of tiles. The second counts width in samples. */
-uint64_t pixel_op_describe(struct pixel_op *op, const struct view *in, const struct view *out);
-uint64_t sample_op_describe(struct pixel_op *op, const struct view *in, const struct view *out);
+/* For a step's `describe`. They return the number of tiles. The second counts width in samples. */
+uint64_t pixel_op_describe(struct pixel_op *op, const struct value *in, const struct value *out);
+uint64_t sample_op_describe(struct pixel_op *op, const struct value *in, const struct value *out);
 
-/* The rest of an image step's step_kind, where its calls have their fields' names. */
+/* The code of a step whose op, CPU loop and CUDA code have the usual names. */
+#define STEP_CODE(name)                                                                            \
+    {                                                                                              \
+        sizeof(struct name##_op), run_on_cpu, ON_CUDA(name##_cuda)                                 \
+    }
+
+/* The rest of an image step's step_kind, if its functions have the usual names. */
 #define IMAGE_STEP_FIELDS(name)                                                                    \
-    .in_place_bytes = IMAGE_IN_PLACE_BYTES, .op_size = sizeof(struct name##_op), .shape = shape,   \
-    .describe = describe, .run_on_cpu = run_on_cpu
+    .spec = &name##_spec, .code = STEP_CODE(name), .in_place_bytes = IMAGE_IN_PLACE_BYTES,         \
+    .shape = shape, .describe = describe
 
 /* Defines run_on_cpu from NAME_sample. The op is copied, so that the compiler knows that writing
  * samples does not change it. */

@@ -4,6 +4,8 @@
 #include "proto/util/utf8.h"
 
 #include <inttypes.h>
+#include <locale.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -216,6 +218,16 @@ enum status json_get_string(const cJSON *object, const char *key, bool required,
     return STATUS_OK;
 }
 
+enum status json_get_bool(const cJSON *object, const char *key, bool *value, struct error *error)
+{
+    const cJSON *item = cJSON_GetObjectItemCaseSensitive(object, key);
+
+    if (item && !cJSON_IsBool(item))
+        return failure(error, STATUS_BAD_REQUEST, "\"%s\" must be true or false", key);
+    *value = item ? cJSON_IsTrue(item) : *value;
+    return STATUS_OK;
+}
+
 bool json_add(cJSON *parent, const char *key, cJSON *value)
 {
     bool added =
@@ -232,6 +244,30 @@ bool json_add_u64(cJSON *parent, const char *key, uint64_t value)
     /* As raw text: cJSON rounds integers from 10^15. */
     (void)snprintf(digits, sizeof digits, "%" PRIu64, value);
     return json_add(parent, key, cJSON_CreateRaw(digits));
+}
+
+bool json_add_i64(cJSON *parent, const char *key, int64_t value)
+{
+    char digits[24];
+
+    (void)snprintf(digits, sizeof digits, "%" PRId64, value);
+    return json_add(parent, key, cJSON_CreateRaw(digits));
+}
+
+/* cJSON would settle for digits that read back as nearly the same number. */
+bool json_add_double(cJSON *parent, const char *key, double value)
+{
+    /* The library runs in programs whose locale may have a decimal comma. */
+    locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
+    char digits[32];
+
+    if (!plain)
+        return false;
+    locale_t own = uselocale(plain);
+    (void)snprintf(digits, sizeof digits, "%.17g", value);
+    uselocale(own);
+    freelocale(plain);
+    return json_add(parent, key, cJSON_CreateRaw(isfinite(value) ? digits : "null"));
 }
 
 bool json_add_string(cJSON *parent, const char *key, const char *value)

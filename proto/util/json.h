@@ -27,11 +27,14 @@ enum status json_get_u64(const cJSON *object, const char *key, bool required, ui
                          struct error *error);
 enum status json_get_string(const cJSON *object, const char *key, bool required, const char **value,
                             struct error *error);
+enum status json_get_bool(const cJSON *object, const char *key, bool *value, struct error *error);
 
 /* These return false if memory runs out, and take a NULL `parent` to mean that it has. A NULL
  * `key` appends to an array. json_add owns `value` either way. */
 bool json_add(cJSON *parent, const char *key, cJSON *value);
 bool json_add_u64(cJSON *parent, const char *key, uint64_t value);
+bool json_add_i64(cJSON *parent, const char *key, int64_t value);
+bool json_add_double(cJSON *parent, const char *key, double value); /* null unless it is finite */
 bool json_add_string(cJSON *parent, const char *key, const char *value);
 bool json_add_bool(cJSON *parent, const char *key, bool value);
 

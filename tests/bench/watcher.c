@@ -1,6 +1,7 @@
 #include "tests/bench/watcher.h"
 
 #include "kernels/backend/backend.h"
+#include "kernels/diagnosis/open_backend.h"
 #include "proto/bounds.h"
 #include "proto/util/shm.h"
 

@@ -1,8 +1,14 @@
-/* A ring entry, and after it the start of a region, where a launch block may lie. A job that is
- * accepted is run on memory of exactly its regions' sizes, so the sanitizer sees any stray byte.
+/* A ring entry, and after it the start of a region, where a launch block or an extension block may
+ * lie. A job that is accepted is run on memory of exactly its regions' sizes, so the sanitizer sees
+ * any stray byte.
  *
- * The handles are small, to be easy to find: pipelines from 1, the kernel 9, regions from 10. */
-#include "daemon/worker/run/batch.h"
+ * The handles are small, to be easy to find: pipelines from 1, the kernel 9, regions from 10, and
+ * more pipelines from 14. */
+#include "daemon/worker/run/commit.h"
+#include "daemon/worker/run/enqueue.h"
+#include "daemon/worker/run/prepare.h"
+#include "daemon/worker/run/records.h"
+#include "proto/util/shm.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <poll.h>
@@ -10,25 +16,45 @@
 #define REGION_BYTES 1024U
 #define KERNEL_HANDLE 9
 #define FIRST_REGION 10
+#define SLICE_ITEMS 16U
 
 static struct backend *backend;
 static struct resource_table resources;
 static struct batch batch;
 static struct region regions[3];
+static struct ring_end ring;
 
 /* Every pointer that a kernel is given must lie in a region. */
 static enum status check_call(struct backend *unused, unsigned lane, const struct call *call,
                               struct error *error)
 {
     (void)unused, (void)lane, (void)error;
-    for (unsigned i = 0; batch.jobs[0]->launch && i < batch.jobs[0]->ref_count; i++) {
-        const struct launch_job *launch = batch.jobs[0]->launch;
+    const struct job *job = batch.slices[0].job;
+
+    for (unsigned i = 0; job->kind == JOB_LAUNCH && i < job->memory.ref_count; i++) {
+        const struct launch_job *launch = job->launch;
         const uint8_t *pointer = NULL;
 
         memcpy(&pointer, (const uint8_t *)call->parameters + launch->offsets[i], sizeof pointer);
         require((uintptr_t)pointer - (uintptr_t)launch->refs[i].region->device <= REGION_BYTES);
     }
     return STATUS_OK;
+}
+
+static void set_up_ring(void)
+{
+    static struct counters counters;
+    static struct completions completions = {.counters = &counters};
+    static struct journal journal;
+    struct error error;
+    int fd = -1;
+
+    require(!ring_create(1, &fd, &error) && !ring_map(&ring.shared, fd, 1, &error));
+    fd_close(&fd);
+    list_init(&completions.unpublished);
+    list_init(&ring.unpublished);
+    ring.journal = &journal;
+    ring.completions = &completions;
 }
 
 static void set_up(void)
@@ -40,9 +66,12 @@ static void set_up(void)
                                         "mul,sum",
                                         "resize=2x9,tensor,add",
                                         "kernel=k:out=gray,stats",
-                                        "crop=3x2+1+1,blur=3,dilate=2,letterbox=5x5"};
+                                        "crop=3x2+1+1,blur=3,dilate=2,letterbox=5x5",
+                                        [13] = "crop={box},resize=4x3,tensor:mean={mean}",
+                                        "stats[a];convert=gray[g];[g]histogram[h];[g]resize=2[r]",
+                                        "scale={a}[s];[s]sum[t];[s]add[u]"};
     static struct compiled compiled = {.signature = {"k", 3, 24, {8, 4, 8}, {0, 8, 16}}};
-    static struct program program = {.compiled = &compiled};
+    static struct program program = {.users = 1, .compiled = &compiled};
     static const _Atomic uint64_t lost = FIRST_REGION + 3;
     static struct buffer buffers[] = {{&regions[2], 512, 512, &lost}, {&regions[2], 0, 256, &lost}};
     static struct backend_calls calls;
@@ -53,14 +82,14 @@ static void set_up(void)
     calls = *backend->calls;
     calls.call = check_call;
     backend->calls = &calls;
-    for (uint64_t handle = 1; handle <= KERNEL_HANDLE; handle++) {
-        const bool is_kernel = handle == KERNEL_HANDLE;
-
-        require(
-            !open_pipeline_create(is_kernel ? NULL : texts[handle - 1], handle, &open, &error) &&
-            !handle_put(is_kernel ? &resources.kernels : &resources.pipelines, handle, open,
-                        &error));
-        open->programs[0] = is_kernel || open->pipeline.kernel_steps ? &program : NULL;
+    set_up_ring();
+    require(!handle_put(&resources.kernels, KERNEL_HANDLE, &program, &error));
+    for (uint64_t handle = 1; handle <= sizeof texts / sizeof texts[0]; handle++) {
+        if (!texts[handle - 1])
+            continue;
+        require(!open_pipeline_create(texts[handle - 1], handle, &open, &error) &&
+                !handle_put(&resources.pipelines, handle, open, &error));
+        open->programs[0] = open->pipeline.kernel_steps ? &program : NULL;
     }
     for (uint64_t i = 0; i < 3; i++) {
         uint8_t *memory = calloc(1, REGION_BYTES);
@@ -70,6 +99,7 @@ static void set_up(void)
                                      .device = i == 1 ? NULL : memory,
                                      .size = REGION_BYTES,
                                      .identity = i,
+                                     .users = 1,
                                      .usable = true,
                                      .is_slab = i == 2};
     }
@@ -78,26 +108,39 @@ static void set_up(void)
                 !handle_put(&resources.buffers, FIRST_REGION + 2 + i, &buffers[i], &error));
 }
 
-static void run(struct job *job)
+static void run_slice(struct slice slice)
 {
-    uint8_t *arena = job_scratch_bytes(job) ? calloc(1, job_scratch_bytes(job)) : NULL;
+    uint8_t *arena = slice.scratch_bytes ? calloc(1, slice.scratch_bytes) : NULL;
     uint64_t launches = 0;
     struct error error;
 
     batch_reset(&batch, 1);
-    batch_add(&batch, job);
+    batch_add(&batch, slice);
     require(!batch_enqueue(&batch, backend, 0, arena, &launches, &error));
     backend->calls->flush(backend, 0);
     for (bool done = false; !done; (void)poll(NULL, 0, 0))
         require(!backend->calls->poll(backend, 0, &done, &error));
+    require(!records_store(batch.slices, batch.memory.partials, backend, &error));
     free(arena);
+}
+
+static void run(struct job *job)
+{
+    const uint32_t step = job_has_item_plans(job) ? 1 : SLICE_ITEMS;
+
+    job_hold(job);
+    /* A stack of empty items can be very long, and has nothing more to show. */
+    for (uint32_t first = 0; first < min_u64(job->item_count, REGION_BYTES); first += step)
+        run_slice(slice_of_items(job, job_plan_of(job, first), first,
+                                 (uint32_t)min_u64(step, job->item_count - first)));
+    job_commit(job, NULL);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const size_t head = min_u64(size, sizeof(struct ring_job));
     struct ring_job entry = {0};
-    struct job job = {0};
+    struct job job = {.ring = &ring};
     struct error error;
 
     if (!backend)
@@ -109,6 +152,5 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         require_sound(&error);
     else
         run(&job);
-    free(job.launch);
     return 0;
 }

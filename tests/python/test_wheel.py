@@ -31,7 +31,7 @@ def repository(tmp_path_factory):
     if subprocess.call([sys.executable, "-m", "pip", "index", "versions", "--retries=1", "numpy"]):
         pytest.skip("pip cannot reach a package index")
     folder = tmp_path_factory.mktemp("repository")
-    for name in ("client", "proto"):
+    for name in ("client", "kernels", "proto"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     identity = ("-c", "user.name=test", "-c", "user.email=test@localhost")
     for words in (["init"], ["add", "."], [*identity, "commit", "--no-gpg-sign", "-m", "All"]):

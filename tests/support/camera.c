@@ -1,5 +1,6 @@
 #include "tests/support/camera.h"
 
+#include "kernels/steps/reduce/bbox.h"
 #include "kernels/steps/step.h"
 #include "tests/support/random.h"
 

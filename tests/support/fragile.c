@@ -5,6 +5,7 @@
  * - The kernels of mischief.h load and run.
  * - No worker starts while the file $CUBATCH_OBSTACLE exists. */
 #include "kernels/backend/backend.h"
+#include "kernels/steps/step.h"
 #include "kernels/steps/user/kernel.h"
 #include "proto/util/clock.h"
 #include "tests/support/mischief.h"
@@ -93,43 +94,35 @@ static void run_on_cpu(const void *untyped)
         abort();
 }
 
-static enum status parse(void *parameters, const struct step_arguments *arguments,
-                         struct error *error)
+static enum status shape(const struct option_value *options, const struct shape *in,
+                         struct shape *out, struct error *error)
 {
-    static const char *const deeds[] = {"crash", "error", "hang", "kill", NULL};
-
-    return step_parse_choice(arguments->count ? arguments->items[0].value : "", deeds, parameters,
-                             error);
-}
-
-static enum status shape(const void *parameters, const struct shape *in, struct shape *out,
-                         struct error *error)
-{
-    (void)parameters, (void)error;
-    *out = (struct shape){.size = in->size};
+    (void)options, (void)error;
+    *out = shape_make_run(FORMAT_BYTES, in->size);
     return STATUS_OK;
 }
 
-static uint64_t describe(void *op, const void *parameters, const struct view *in,
-                         const struct view *out)
+static uint64_t describe(void *op, const struct option_value *options, const struct value *in,
+                         const struct value *out)
 {
-    *(struct fault_op *)op =
-        (struct fault_op){.deed = *(const unsigned *)parameters,
-                          .act = {in->planes[0], out->planes[0], in->shape.size, 0, 0}};
+    *(struct fault_op *)op = (struct fault_op){
+        .deed = options[0].choice, .act = {in->planes[0], out->planes[0], in->size, 0, 0}};
     return 1;
 }
 
-/* The linker then has no need of the real one. */
-const struct step_kind step_mul = {
+static const struct step_spec fault_spec = {
     .name = "fault",
+    .options = {{"deed", NULL, OPTION_CHOICE, OPTION_REQUIRED,
+                 .choices = CHOICES("crash", "error", "hang", "kill")}}};
+
+/* The linker puts this in place of step_mul. */
+const struct step_kind __wrap_step_mul = {
+    .spec = &fault_spec,
+    .code = {sizeof(struct fault_op), run_on_cpu, NULL},
     .needs_packed_input = true,
     .in_place_bytes = STREAM_IN_PLACE_BYTES,
-    .parameters_size = sizeof(unsigned),
-    .op_size = sizeof(struct fault_op),
-    .parse = parse,
     .shape = shape,
     .describe = describe,
-    .run_on_cpu = run_on_cpu,
 };
 
 static enum status load(struct backend *backend, const void *image, const char *symbol,
@@ -161,7 +154,8 @@ static enum status call(struct backend *backend, unsigned lane, const struct cal
 
     op->deed = *(enum deed *)call->module->function;
     memcpy(&op->batch, call->parameters, min_u64(call->parameter_bytes, sizeof op->batch));
-    return real.launch(backend, lane, &(struct launch){STEP_mul, false, op, 1, 1}, error);
+    return real.launch(backend, lane, &(struct launch){&__wrap_step_mul.code, false, op, 1, 1},
+                       error);
 }
 
 static enum status poll(struct backend *backend, unsigned lane, bool *done, struct error *error)
@@ -197,7 +191,7 @@ WRAPPED(enum status, backend_open_cpu, struct backend **backend, struct error *e
     calls.call = call;
     calls.poll = poll;
     (*backend)->calls = &calls;
-    (*backend)->heavy_lanes = (*backend)->user_lanes = LANES_OF_A_KIND;
-    (*backend)->can_hang = true;
+    (*backend)->tuning.heavy_lanes = (*backend)->tuning.user_lanes = LANES_OF_A_KIND;
+    (*backend)->tuning.can_hang = true;
     return STATUS_OK;
 }

@@ -25,23 +25,22 @@ bool stats_are_equal(const struct cubatch_stats *a, const struct cubatch_stats *
     return memcmp(a, b, sizeof *a) == 0;
 }
 
-static uint8_t *run_step(const struct step *step, const struct shape shapes[2],
-                         const uint8_t *bytes, void **state)
+static uint8_t *run_step(const struct step_kind *kind, const struct option_value *options,
+                         const struct shape shapes[2], const uint8_t *bytes, void **state)
 {
-    void *next_state = malloc(step_state_bytes(step, shapes) + 1);
+    void *next_state = malloc(kind->state_bytes * shapes[0].size + 1);
     uint8_t *made = malloc(max_u64(shapes[1].size, PARTIAL_WORDS_MAX * sizeof(uint64_t)));
-    void *op = malloc(step->kind->op_size);
+    void *op = malloc(kind->code.op_size);
 
     if (made && op && next_state) {
-        struct view in = view_packed(&shapes[0], (uint8_t *)bytes);
-        struct view out = view_packed(&shapes[1], made);
+        struct value in[2] = {value_packed(&shapes[0], (uint8_t *)bytes),
+                              value_packed(&shapes[0], (uint8_t *)bytes)};
+        struct value out = value_packed(&shapes[1], made);
 
-        in.state = *state;
+        in[0].state = *state;
         out.state = next_state;
-        if (step->kind->takes_second)
-            in.planes[1] = in.planes[0];
-        step->kind->describe(op, step->parameters, &in, &out);
-        step->kind->run_on_cpu(op);
+        kind->describe(op, options, in, &out);
+        kind->code.run_on_cpu(op);
     } else {
         free(made);
         made = NULL;
@@ -71,22 +70,29 @@ uint8_t *reference_run(const char *text, const struct shape *in, const uint8_t *
 uint8_t *reference_run_next(const char *text, const struct shape *in, const uint8_t *bytes,
                             struct shape *out, struct reference_memory *memory)
 {
-    struct shape shapes[PIPELINE_STEPS_MAX + 1] = {*in};
     struct pipeline pipeline;
     struct error error;
     uint8_t *made = NULL;
-    bool ok =
-        !pipeline_parse(&pipeline, text, &error) && !pipeline_shapes(&pipeline, shapes, &error);
+    bool ok = !pipeline_parse(&pipeline, text, &error);
 
+    *out = *in;
     for (unsigned i = 0; ok && i < pipeline.step_count; i++) {
-        uint8_t *next =
-            run_step(&pipeline.steps[i], &shapes[i], i ? made : bytes, &memory->states[i]);
+        const struct step_kind *kind = pipeline.steps[i].kind;
+        const struct option_value *options = pipeline.options + pipeline.steps[i].first_option;
+        struct shape shapes[2] = {*out, *out};
+        uint8_t *next = NULL;
 
+        if (kind->spec->fields)
+            shapes[1] = shape_make_run(kind->spec->record_format, record_bytes(kind->spec->fields));
+        if (!kind->shape || !kind->shape(options, &shapes[0], &shapes[1], &error))
+            next = run_step(kind, options, shapes, i ? made : bytes, &memory->states[i]);
         free(made);
         made = next;
         ok = made != NULL;
+        *out = shapes[1];
     }
-    *out = shapes[pipeline.step_count];
+    /* As in the C API, a record that needs no output has no size. */
+    out->size = pipeline.fits_ring_result ? 0 : out->size;
     pipeline_clear(&pipeline);
     return made;
 }

@@ -11,8 +11,8 @@ struct cubatch_stats reference_stats(const uint8_t *bytes, uint64_t size);
 
 bool stats_are_equal(const struct cubatch_stats *a, const struct cubatch_stats *b);
 
-/* Runs the steps' CPU code on one packed item, alone and in this thread. Returns the packed
- * output or the partial record, for free(), or NULL if the pipeline does not suit the item.
+/* Runs one chain's CPU code on one packed item, a step at a time and with no plan. Returns the
+ * packed output or the partial record, for free(), or NULL if the pipeline does not suit the item.
  * A step with two inputs gets its first twice. */
 uint8_t *reference_run(const char *text, const struct shape *in, const uint8_t *bytes,
                        struct shape *out);

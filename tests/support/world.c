@@ -1,7 +1,6 @@
 #include "tests/support/world.h"
 
 #include "daemon/worker/intake/resources.h"
-#include "daemon/worker/schedule/expiry.h"
 #include "proto/util/clock.h"
 #include "proto/util/shm.h"
 
@@ -14,7 +13,7 @@
 struct world world;
 static struct inflight_table inflight;
 static struct error error;
-static struct memory *const memory = &world.worker.scheduler.memory;
+static struct memory *const memory = &world.scheduler.memory;
 
 static uint64_t reported_free(void)
 {
@@ -100,6 +99,12 @@ static enum status fake_poll(struct backend *backend, unsigned lane, bool *done,
     return STATUS_OK;
 }
 
+static uint32_t fake_best_op_count(const struct backend *backend, const struct op_code *code)
+{
+    (void)backend;
+    return world.best_op_count && code == &step_stats.code ? world.best_op_count : UINT32_MAX;
+}
+
 static void add_client(unsigned index)
 {
     static const char *const texts[] = {
@@ -112,10 +117,11 @@ static void add_client(unsigned index)
     fds.fds[2] = ends[1];
     assert_false(ring_create(RING_SLOTS, &fds.fds[0], &error) ||
                  shm_create("journal", sizeof(struct journal), &fds.fds[1], &error) ||
-                 client_create(&world.worker, HANDLE + index, index / 2, RING_SLOTS, &fds, &error));
+                 client_create(&world.intake, HANDLE + index,
+                               &(struct attach_info){RING_SLOTS, index / 2}, &fds, &error));
     wire_fds_close(&fds);
 
-    struct client *client = required(handle_find(&world.worker.clients, HANDLE + index));
+    struct client *client = required(handle_find(&world.intake.clients, HANDLE + index));
     world.clients[index] = client;
     assert_false(client_resume(client, &error) ||
                  handle_put(&client->resources.regions, HANDLE + 9, &world.region, &error));
@@ -138,35 +144,31 @@ void world_start(struct memory_limits limits)
                                                .copy = fake_copy,
                                                .launch = fake_launch,
                                                .flush = fake_flush,
-                                               .poll = fake_poll};
-    struct worker *worker = &world.worker;
+                                               .poll = fake_poll,
+                                               .best_op_count = fake_best_op_count};
 
     memset(&world, 0, sizeof world);
-    world.backend = (struct backend){.calls = &calls,
-                                     .total_bytes = WORLD_TOTAL_BYTES,
-                                     .light_lanes = 2,
-                                     .heavy_lanes = 3,
-                                     .batch_bytes = 4 * MIB};
+    world.backend =
+        (struct backend){.calls = &calls,
+                         .total_bytes = WORLD_TOTAL_BYTES,
+                         .tuning = {.light_lanes = 2, .heavy_lanes = 3, .batch_bytes = 4 * MIB}};
     world.region = (struct region){.host = (uint8_t *)&world,
                                    .device = (uint8_t *)&world,
                                    .size = 4 * GIB,
                                    .usable = true,
                                    .users = 1};
     world.turn_ns = NS_PER_MS;
-    worker->backend = &world.backend;
-    worker->counters = &world.counters;
-    worker->epoll_fd = epoll_create1(0);
-    worker->now_ns = NS_PER_S;
-    worker->scheduler.inflight = &inflight;
-    list_init(&worker->expiring);
-    list_init(&worker->awake);
-    list_init(&worker->unpublished);
-    list_init(&worker->blocking.waiting);
-    list_init(&worker->blocking.held);
     limits.wait_ns = limits.wait_ns ? limits.wait_ns : NEVER_NS;
-    assert_int_equal(scheduler_start(&worker->scheduler, &world.backend, &world.counters,
-                                     &worker->blocking, &limits, &error),
-                     STATUS_OK);
+    world.scheduler.setup = (struct scheduler_setup){.backend = &world.backend,
+                                                     .counters = &world.counters,
+                                                     .blocking = &world.blocking,
+                                                     .inflight = &inflight,
+                                                     .settings.limits = limits};
+    intake_init(&world.intake, &world.scheduler, epoll_create1(0));
+    world.intake.now_ns = NS_PER_S;
+    list_init(&world.blocking.waiting);
+    list_init(&world.blocking.held);
+    assert_int_equal(scheduler_start(&world.scheduler, &error), STATUS_OK);
     world.allocations = 0;
     for (unsigned i = 0; i < WORLD_CLIENTS; i++)
         add_client(i);
@@ -186,7 +188,7 @@ uint64_t world_add_buffer(unsigned client, uint64_t size)
 
 void world_submit(unsigned client, unsigned count, enum work work, uint64_t size, uint64_t buffer)
 {
-    struct ring *ring = &world.clients[client]->ring;
+    struct ring *ring = &client_ring(world.clients[client])->shared;
     struct ring_job job = {.pipeline = HANDLE + work,
                            .input_spans = 1,
                            .deadline_ms = world.deadline_ms,
@@ -216,40 +218,38 @@ void world_cancel(unsigned client, uint32_t slot)
 /* The blocking thread's part, and what the worker does on hearing from it. */
 static void finish_task(void)
 {
-    struct region *slab =
-        container_of(world.worker.blocking.waiting.next, struct region, task.link);
+    struct region *slab = container_of(world.blocking.waiting.next, struct region, work.task.link);
 
-    list_remove(&slab->task.link);
-    assert_int_equal(slab->running, 0);
-    slab->error.status = slab->action == REGION_LOAD ? take(slab->size, &slab->error) : STATUS_OK;
-    world.allocated -= slab->action != REGION_LOAD && slab->device ? slab->size : 0;
-    slab->device = slab->action == REGION_LOAD && !slab->error.status ? (uint8_t *)&world : NULL;
-    if (slab->action == REGION_DROP) {
+    list_remove(&slab->work.task.link);
+    assert_int_equal(slab->slab.running, 0);
+    slab->work.error.status =
+        slab->work.action == REGION_LOAD ? take(slab->size, &slab->work.error) : STATUS_OK;
+    world.allocated -= slab->work.action != REGION_LOAD && slab->device ? slab->size : 0;
+    slab->device =
+        slab->work.action == REGION_LOAD && !slab->work.error.status ? (uint8_t *)&world : NULL;
+    if (slab->work.action == REGION_DROP) {
         memory_slab_dropped(memory, slab);
-        slab->client->region_count--;
-        free(slab);
+        region_destroy(slab);
     } else {
-        memory_slab_moved(memory, slab, world.worker.now_ns);
-        region_release(&world.worker.blocking, slab);
+        memory_slab_moved(memory, slab, world.intake.now_ns);
+        region_release(slab);
     }
 }
 
 void world_turn(uint32_t finishing)
 {
     const uint64_t slab_bytes = memory->slab_bytes;
-    struct scheduler *scheduler = &world.worker.scheduler;
+    struct scheduler *scheduler = &world.scheduler;
     bool progress = false;
 
-    world.worker.now_ns += world.turn_ns;
+    world.intake.now_ns += world.turn_ns;
     for (unsigned lane = 0; lane < LANES_MAX; lane++)
         world.done[lane] = finishing >> lane & 1;
-    if (finishing >> 31 && !list_is_empty(&world.worker.blocking.waiting))
+    if (finishing >> 31 && !list_is_empty(&world.blocking.waiting))
         finish_task();
-    assert_int_equal(scheduler_collect(scheduler, world.worker.now_ns, &progress, &error),
+    assert_int_equal(scheduler_collect(scheduler, world.intake.now_ns, &progress, &error),
                      STATUS_OK);
-    if (world.worker.now_ns >= world.worker.sweep_ns)
-        expiry_sweep(&world.worker);
-    scheduler_dispatch(scheduler, world.worker.now_ns);
+    scheduler_dispatch(scheduler, world.intake.now_ns);
 
     /* An arena is checked as it is allocated, and a slab here, as its load starts. */
     assert_true(memory->slab_bytes <= slab_bytes ||
@@ -257,25 +257,26 @@ void world_turn(uint32_t finishing)
     assert_true(world.allocated <= world_count(memory_used) &&
                 world_count(memory_peak) <= memory->ceiling);
     for (unsigned i = 0; i < WORLD_CLIENTS; i++)
-        assert_true(world.clients[i]->account->bytes <= memory->limits.user_device_bytes);
+        assert_true(client_ring(world.clients[i])->owner.account->bytes <=
+                    memory->limits.user_device_bytes);
     for (unsigned i = 0; i < scheduler->lane_count; i++) {
         const struct batch *batch = &scheduler->lanes[i].batch;
 
-        assert_true(!scheduler->lanes[i].busy || batch->scratch_bytes <= memory->arenas[i].bytes);
-        for (uint32_t n = 0; scheduler->lanes[i].busy && n < batch->job_count; n++)
-            assert_non_null(batch->jobs[n]->ref_count ? batch->jobs[n]->refs[0].region->device
-                                                      : (uint8_t *)&world);
+        assert_true(!scheduler->lanes[i].busy ||
+                    batch->totals.scratch_bytes <= memory->arenas[i].bytes);
+        for (uint32_t n = 0; scheduler->lanes[i].busy && n < batch->totals.slices; n++)
+            assert_non_null(batch->slices[n].job->memory.refs[0].region->device);
     }
 }
 
 struct ring *world_ring(unsigned client)
 {
-    return &world.clients[client]->ring;
+    return &client_ring(world.clients[client])->shared;
 }
 
 uint64_t world_completed(unsigned client)
 {
-    return journal_read(&world.clients[client]->journal->completed);
+    return journal_read(&client_ring(world.clients[client])->journal->completed);
 }
 
 int world_stop(void **state)
@@ -290,13 +291,13 @@ int world_stop(void **state)
     for (unsigned i = 0; i < WORLD_CLIENTS; i++) {
         client_stop(world.clients[i]);
         resources_remove_all(world.clients[i]);
-        while (!list_is_empty(&world.worker.blocking.waiting))
+        while (!list_is_empty(&world.blocking.waiting))
             finish_task();
         client_destroy(world.clients[i]);
         fd_close(&world.doorbells[i]);
     }
-    scheduler_stop(&world.worker.scheduler);
-    handle_table_clear(&world.worker.clients);
-    fd_close(&world.worker.epoll_fd);
+    scheduler_stop(&world.scheduler);
+    handle_table_clear(&world.intake.clients);
+    fd_close(&world.intake.epoll_fd);
     return world.region.users != 1 || world.allocated != 0;
 }

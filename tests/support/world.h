@@ -12,15 +12,18 @@
 
 /* Client i belongs to user i / 2. */
 extern struct world {
-    struct worker worker;
+    struct scheduler scheduler;
+    struct intake intake;
+    struct blocking_thread blocking;
     struct backend backend;
     struct counters counters;
-    uint64_t allocated;   /* on the device, beyond what the start took */
-    uint64_t taken;       /* by other processes */
-    uint64_t unreported;  /* reported free, and not to be had */
-    uint64_t allocations; /* that succeeded */
-    uint64_t turn_ns;     /* a millisecond at first */
-    uint32_t deadline_ms; /* of the jobs that are submitted, as in the ring */
+    uint64_t allocated;     /* on the device, beyond what the start took */
+    uint64_t taken;         /* by other processes */
+    uint64_t unreported;    /* reported free, and not to be had */
+    uint64_t allocations;   /* that succeeded */
+    uint64_t turn_ns;       /* a millisecond at first */
+    uint32_t deadline_ms;   /* of the jobs that are submitted, as in the ring */
+    uint32_t best_op_count; /* what the backend answers, or 0 for no limit */
     bool launch_fails;
     bool done[LANES_MAX];
     struct region region; /* never touched, as nothing runs */

@@ -66,7 +66,7 @@ static uint8_t *scatter(uint64_t *seed, const struct shape *in, uint8_t *packed,
                         struct cubatch_job *job)
 {
     const struct format_info *info = &format_infos[in->format];
-    const struct view source = view_packed(in, packed);
+    const struct value source = value_packed(in, packed);
     const bool separate = random_below(seed, 2);
     const uint64_t pitch = source.pitches[0] + (random_below(seed, 3) ? random_below(seed, 70) : 0);
 
@@ -180,7 +180,7 @@ TEST(a_decoder_surface_equals_the_packed_frame)
 
     random_fill(&seed, packed, in.size);
     copy_rows(surface, pitch, packed, 1920, shape_plane(&in, 0));
-    copy_rows(chroma, pitch, view_packed(&in, packed).planes[1], 1920, shape_plane(&in, 1));
+    copy_rows(chroma, pitch, value_packed(&in, packed).planes[1], 1920, shape_plane(&in, 1));
     uint8_t *expected = required(reference_run(DETECTOR, &in, packed, &out));
     struct cubatch_job job = image_job(&in, NULL, new_region(gpu, out.size), out.size);
 

@@ -1,5 +1,6 @@
 /* On the GPU: another process keeps taking nearly all of the card, and giving it back. */
 #include "kernels/backend/backend.h"
+#include "kernels/diagnosis/open_backend.h"
 #include "tests/support/fixture.h"
 
 #include <stdatomic.h>

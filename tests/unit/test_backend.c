@@ -1,6 +1,7 @@
 /* Choosing a backend and diagnosing a GPU, on made-up trees of /dev and /sys, with CUDA kept from
  * any real GPU. */
 #include "kernels/diagnosis/diagnosis.h"
+#include "kernels/diagnosis/open_backend.h"
 #include "tests/support/check.h"
 
 #include <ftw.h>

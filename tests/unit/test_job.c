@@ -1,5 +1,6 @@
 /* Whatever a client writes in a ring entry, an accepted job stays inside its own regions. */
-#include "daemon/worker/run/job.h"
+#include "daemon/worker/run/prepare.h"
+#include "proto/extension.h"
 #include "tests/support/check.h"
 #include "tests/support/random.h"
 
@@ -7,7 +8,7 @@
 
 static struct error error;
 static struct resource_table resources;
-static uint64_t pipeline_handles[7];
+static uint64_t pipeline_handles[8];
 static uint64_t region_handles[5];
 
 /* The first two are the same memory. The third is not pinned, and the last not yet mapped. */
@@ -24,11 +25,22 @@ static struct region slab = {.size = 3 * (uint64_t)REGION_BYTES, .usable = true,
 static const _Atomic uint64_t not_lost;
 static struct buffer buffer = {&slab, REGION_BYTES, REGION_BYTES, &not_lost};
 
+/* Extension blocks lie here. */
+static uint8_t block[REGION_BYTES];
+static struct region block_region = {
+    .host = block, .size = REGION_BYTES, .identity = 4, .usable = true};
+static uint64_t block_handle;
+
 static int set_up(void **state)
 {
-    static const char *const texts[] = {
-        "stats",    "convert=rgb",    "convert=gray,resize=3x2,tensor", "mul", "histogram",
-        "kernel=k", "kernel=k:out=16"};
+    static const char *const texts[] = {"stats",
+                                        "convert=rgb",
+                                        "convert=gray,resize=3x2,tensor",
+                                        "mul",
+                                        "histogram",
+                                        "kernel=k",
+                                        "kernel=k:out=16",
+                                        "stats[a];convert=gray[g];[g]tensor[t];[g]dilate=3[d]"};
     struct open_pipeline *open = NULL;
     uint64_t serial = UINT64_MAX - 1;
     int failed = 0;
@@ -38,9 +50,13 @@ static int set_up(void **state)
         failed |= open_pipeline_create(texts[i], 0, &open, &error) ||
                   handle_add(&resources.pipelines, &serial, open, &pipeline_handles[i], &error);
     for (size_t i = 0; i < COUNT(region_list); i++)
+        region_list[i].host = block;
+    for (size_t i = 0; i < COUNT(region_list); i++)
         failed |= handle_add(&resources.regions, &serial, &region_list[i], &region_handles[i],
                              &error) != STATUS_OK;
-    return failed || handle_add(&resources.buffers, &serial, &buffer, &region_handles[4], &error);
+    return failed ||
+           handle_add(&resources.regions, &serial, &block_region, &block_handle, &error) ||
+           handle_add(&resources.buffers, &serial, &buffer, &region_handles[4], &error);
 }
 
 /* Mostly plausible, and otherwise near where a sum would wrap. */
@@ -84,61 +100,111 @@ static struct ring_job random_entry(uint64_t *seed)
     return entry;
 }
 
-/* Visits every byte that the job would touch, as its kernels and copies find them. */
-static void check_places(const struct job *job)
+/* Makes the job a stack, or gives it an output for each result, or both. */
+static void extend(uint64_t *seed, struct ring_job *entry)
 {
-    bool read[4][REGION_BYTES] = {0};
+    struct extension extension = {.stack = random_below(seed, 4)};
 
-    for (unsigned i = 0; i < job->ref_count; i++) {
-        const bool is_second = job->has_second && i == job->planes;
-        const bool is_output = i >= job->planes && !is_second;
-        const struct memory_ref *place = &job->refs[i];
-        const struct plane plane =
-            is_output ? shape_plane(&job->out, 0) : shape_plane(&job->in, is_second ? 0 : i);
-        const uint64_t offset = place->offset - (place->region->is_slab ? buffer.offset : 0);
-        const bool copied = is_second   ? job->scratch[SCRATCH_SECOND]
-                            : is_output ? job->copy_out || job->out.format == FORMAT_HISTOGRAM
-                                        : job->copy_in;
+    if (entry->input_spans > PLANES_MAX || entry->output_spans > 1 || entry->second_spans > 1)
+        return;
+    if (entry->pipeline == pipeline_handles[7]) {
+        entry->output_spans = 0;
+        extension.output_count = 3;
+    }
+    for (unsigned i = 0; i < extension.output_count; i++)
+        extension.outputs[i] = (struct ring_span){
+            region_handles[random_below(seed, 5)], 120 * i + random_size(seed, 130),
+            random_size(seed, 200), random_below(seed, 4) ? 0 : random_size(seed, 30)};
+    if (random_below(seed, 2) && entry->width < 7 && entry->height < 7)
+        entry->spans[0].size = (uint64_t)entry->width * entry->height * max_u64(extension.stack, 1);
+    entry->flags |= RING_EXTENDED;
+    entry->spans[ring_job_spans(entry) - 1] =
+        (struct ring_span){block_handle, 0, extension_write(&extension, block), 0};
+    if (random_below(seed, 8) == 0)
+        block[random_below(seed, 48)] ^= (uint8_t)(1 << random_below(seed, 8));
+}
 
-        assert_true(place->region->usable &&
-                    (place->region->device || place->region->is_slab || copied));
-        assert_true(copied || !job->has_second || place->offset % sizeof(float) == 0);
-        assert_true(offset < REGION_BYTES && (plane.rows == 1 || place->pitch < REGION_BYTES));
-        assert_true(plane.rows == 1 || place->pitch >= plane.row_bytes);
-        for (uint64_t row = 0; row < plane.rows; row++) {
-            for (uint64_t x = 0; x < plane.row_bytes; x++) {
-                const uint64_t at = offset + row * place->pitch + x;
+/* Visits every byte of one plane of a value, as its kernels and copies find them. `used` has the
+ * bytes of each region that the job's earlier references cover. */
+static void check_ref(const struct job *job, const struct memory_ref *ref, unsigned index,
+                      struct plane plane, bool used[4][REGION_BYTES])
+{
+    const struct plan_value *value = &job->plan->values[index];
+    const bool is_output = index >= VALUE_OF_STEP;
+    const bool copied = (job->pipeline.copied & value_bit(index)) || value->is_record;
+    const uint64_t offset = ref->offset - (ref->region->is_slab ? buffer.offset : 0);
+    const uint64_t stride = job->item_count > 1 ? ref->stride : 0;
 
-                assert_true(at < REGION_BYTES && !(is_output && read[place->region->identity][at]));
-                read[place->region->identity][at % REGION_BYTES] |= !is_output;
-            }
+    if (plane.row_bytes == 0)
+        return;
+    assert_true(ref->region->usable && (ref->region->device || ref->region->is_slab || copied));
+    assert_true(copied || !job->pipeline.second_ref || (ref->offset | stride) % sizeof(float) == 0);
+    assert_true(offset < REGION_BYTES && (plane.rows == 1 || ref->pitch < REGION_BYTES) &&
+                stride < REGION_BYTES);
+    assert_true(plane.rows == 1 || ref->pitch >= plane.row_bytes);
+    assert_true(!copied || value->is_record ||
+                job->memory.scratch_bytes >= plan_value_size(value, job->length));
+    for (uint64_t row = 0; row < job->item_count * plane.rows; row++) {
+        for (uint64_t x = 0; x < plane.row_bytes; x++) {
+            const uint64_t at =
+                offset + row / plane.rows * stride + row % plane.rows * ref->pitch + x;
+
+            assert_true(at < REGION_BYTES && !(is_output && used[ref->region->identity][at]));
+            used[ref->region->identity][at % REGION_BYTES] = true;
         }
     }
-    assert_int_equal(job->planes, job->in.size ? format_infos[job->in.format].planes : 0);
-    assert_int_equal(job->ref_count, job->planes + job->has_second + (job->out.size > 0));
-    assert_true(!job->copy_in || job->scratch[0] >= job->in.size);
+}
+
+static void check_refs(const struct job *job)
+{
+    const struct pipeline *pipeline = job->plan->pipeline;
+    const struct shape in = plan_value_shape(&job->plan->values[VALUE_INPUT], job->length);
+    const unsigned outputs = job->pipeline.record_in_ring ? 0 : pipeline->result_count;
+    bool used[4][REGION_BYTES] = {0};
+
+    for (unsigned i = 0; i < format_infos[in.format].planes; i++)
+        check_ref(job, &job->memory.refs[i], VALUE_INPUT, shape_plane(&in, i), used);
+    if (pipeline->takes_second)
+        check_ref(job, job_ref_of(job, VALUE_SECOND), VALUE_SECOND, shape_plane(&in, 0), used);
+    for (unsigned i = 0; i < outputs; i++) {
+        const unsigned index = pipeline->results[i].value;
+        const struct shape out = plan_value_shape(&job->plan->values[index], job->length);
+
+        check_ref(job, job_ref_of(job, index), index, shape_plane(&out, 0), used);
+    }
+    assert_int_equal(job->memory.ref_count, format_infos[job->plan->input.format].planes +
+                                                pipeline->takes_second + outputs);
 }
 
 TEST(accepted_jobs_stay_in_bounds)
 {
     unsigned outcomes[STATUS_QUOTA + 1] = {0};
+    unsigned stacks = 0;
+    unsigned branches = 0;
     uint64_t seed = 1;
 
-    for (int round = 0; round < 300000; round++) {
-        const struct ring_job entry = random_entry(&seed);
+    for (int round = 0; round < 900000; round++) {
+        struct ring_job entry = random_entry(&seed);
         struct job job;
+
+        if (round % 3)
+            extend(&seed, &entry);
         const enum status status = job_prepare(&job, &entry, &resources, &error);
 
         outcomes[status]++;
-        if (status == STATUS_OK)
-            check_places(&job);
+        if (status)
+            continue;
+        check_refs(&job);
+        stacks += job.item_count > 1;
+        branches += job.plan->pipeline->result_count > 1;
+        job_free_owned(&job);
     }
-    assert_true(outcomes[STATUS_OK] > 3000);
+    assert_true(outcomes[STATUS_OK] > 3000 && stacks > 300 && branches > 30);
     for (int status = STATUS_BAD_SHAPE; status <= STATUS_BAD_HANDLE; status++)
         assert_true(outcomes[status] > 100);
 }
 
-/* Plain bytes, mostly as the short cut wants them. */
+/* Plain bytes, mostly as a plan for any length takes them. */
 static struct ring_job likely_entry(uint64_t *seed, uint64_t pipeline)
 {
     struct ring_job entry = random_entry(seed);
@@ -155,46 +221,62 @@ static struct ring_job likely_entry(uint64_t *seed, uint64_t pipeline)
     return entry;
 }
 
-static void compare_with_the_short_cut(uint64_t pipeline)
+static void assert_same_memory(const struct job *a, const struct job *b)
+{
+    const struct plan_value *results[] = {&a->plan->values[a->plan->pipeline->results[0].value],
+                                          &b->plan->values[b->plan->pipeline->results[0].value]};
+    const struct shape shapes[] = {plan_value_shape(results[0], a->length),
+                                   plan_value_shape(results[1], b->length)};
+
+    assert_true(a->length == b->length && a->moved_bytes == b->moved_bytes &&
+                a->lane_class == b->lane_class && a->piece_factor == b->piece_factor &&
+                a->pipeline.copied == b->pipeline.copied &&
+                a->memory.uses_device == b->memory.uses_device &&
+                a->memory.scratch_bytes == b->memory.scratch_bytes &&
+                a->memory.ref_count == b->memory.ref_count && shapes_match(&shapes[0], &shapes[1]));
+    assert_memory_equal(a->memory.refs, b->memory.refs,
+                        a->memory.ref_count * sizeof *a->memory.refs);
+}
+
+static void compare_with_exact_plans(uint64_t pipeline)
 {
     struct open_pipeline *open = required(handle_find(&resources.pipelines, pipeline));
-    const uint64_t small_bytes = open->small_bytes;
+    struct plan_cache caches[2] = {0};
     uint64_t seed = 2;
     unsigned taken = 0;
 
-    assert_true(small_bytes >= REGION_BYTES);
+    plan_cache_clear(&open->plans);
+    open->pipeline.parameters[0].name = "unused";
     for (int round = 0; round < 100000; round++) {
         const struct ring_job entry = likely_entry(&seed, pipeline);
         struct job jobs[2];
         enum status statuses[2];
 
-        memset(jobs, 0, sizeof jobs);
-        for (int i = 0; i < 2; i++) {
-            open->small_bytes = i ? small_bytes : 0;
+        /* A pipeline with parameters gets no plan for any length. */
+        for (unsigned i = 0; i < 2; i++) {
+            open->pipeline.parameter_count = 1 - i;
+            open->plans = caches[i];
             statuses[i] = job_prepare(&jobs[i], &entry, &resources, &error);
+            caches[i] = open->plans;
         }
         assert_int_equal(statuses[0], statuses[1]);
-        if (statuses[0] == STATUS_OK && entry.format == FORMAT_BYTES) {
-            assert_false(jobs[0].is_small);
-            taken += jobs[1].is_small;
-            jobs[1].is_small = false;
-            assert_memory_equal(&jobs[0], &jobs[1], offsetof(struct job, copy_out) + 1);
-            assert_memory_equal(jobs[0].scratch, jobs[1].scratch, sizeof jobs[0].scratch);
-            assert_memory_equal(jobs[0].refs, jobs[1].refs,
-                                jobs[0].ref_count * sizeof *jobs[0].refs);
-            assert_true(jobs[0].in.size == jobs[1].in.size &&
-                        jobs[0].out.size == jobs[1].out.size &&
-                        jobs[0].out.format == jobs[1].out.format);
-        }
+        if (statuses[0])
+            continue;
+        assert_true(jobs[0].plan->input.size != ANY_LENGTH);
+        taken += jobs[1].plan->input.size == ANY_LENGTH;
+        assert_same_memory(&jobs[0], &jobs[1]);
+        job_free_owned(&jobs[0]);
+        job_free_owned(&jobs[1]);
     }
+    plan_cache_clear(&caches[0]);
     assert_true(taken > 200);
 }
 
-TEST(the_short_cut_for_small_items_changes_nothing)
+TEST(a_plan_for_any_length_changes_nothing)
 {
-    compare_with_the_short_cut(pipeline_handles[0]);
-    compare_with_the_short_cut(pipeline_handles[5]);
-    compare_with_the_short_cut(pipeline_handles[6]);
+    compare_with_exact_plans(pipeline_handles[0]);
+    compare_with_exact_plans(pipeline_handles[5]);
+    compare_with_exact_plans(pipeline_handles[6]);
 }
 
 TEST(a_freed_or_foreign_handle_finds_nothing)
@@ -221,7 +303,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(accepted_jobs_stay_in_bounds),
-        cmocka_unit_test(the_short_cut_for_small_items_changes_nothing),
+        cmocka_unit_test(a_plan_for_any_length_changes_nothing),
         cmocka_unit_test(a_freed_or_foreign_handle_finds_nothing),
     };
 

@@ -3,7 +3,8 @@
  * Each plane has an allocation that ends with its last byte, so a memory checker sees any read
  * past it. Padding is poisoned, and must come back untouched. */
 #include "kernels/backend/backend.h"
-#include "kernels/pipeline/pipeline.h"
+#include "kernels/diagnosis/open_backend.h"
+#include "kernels/pipeline/plan.h"
 #include "kernels/steps/image/tensor.h"
 #include "kernels/steps/reduce/stats.h"
 #include "tests/support/check.h"
@@ -32,6 +33,7 @@ struct buffer {
 struct item {
     char text[128];
     struct shape in;
+    struct shape out;
     struct buffer planes[PLANES_MAX];
     struct buffer output;
     struct buffer state;
@@ -69,11 +71,12 @@ static void buffer_destroy(struct buffer *buffer)
 
 /* Scatters the packed input over the device, and leaves the expected output in its buffer. */
 static void place_item(uint64_t *seed, struct item *item, const struct step_kind *kind,
-                       uint8_t *packed, struct view *in, struct view *out)
+                       uint8_t *packed, struct value *in, struct value *out)
 {
-    const struct view source = view_packed(&item->in, packed);
+    const struct value source = value_packed(&item->in, packed);
 
-    in->shape = item->in;
+    in->shape = &item->in;
+    in->size = item->in.size;
     for (unsigned i = 0; i < format_infos[item->in.format].planes; i++) {
         const struct plane plane = shape_plane(&item->in, i);
         const uint64_t offset = random_below(seed, 18) * (kind->reads_floats ? sizeof(float) : 1);
@@ -88,15 +91,17 @@ static void place_item(uint64_t *seed, struct item *item, const struct step_kind
     if (kind->state_bytes)
         buffer_create(&item->state, kind->state_bytes * item->in.size);
     out->state = item->state.device;
-    if (kind->takes_second)
-        in->planes[1] = in->planes[0];
+    in[1] = in[0];
 
-    uint8_t *expected = required(reference_run(item->text, &item->in, packed, &out->shape));
-    const uint64_t unit = kind->partial_words ? 8 : format_infos[out->shape.format].sample_bytes;
+    uint8_t *expected = required(reference_run(item->text, &item->in, packed, &item->out));
+    out->shape = &item->out;
+    out->size = item->out.size;
+
+    const uint64_t unit = kind->partial_words ? 8 : type_infos[item->out.type].bytes;
     const uint64_t offset = GUARD_BYTES + unit * random_below(seed, 18);
     const struct plane plane = kind->partial_words
                                    ? (struct plane){kind->partial_words * sizeof(uint64_t), 1}
-                                   : shape_plane(&out->shape, 0);
+                                   : shape_plane(&item->out, 0);
     if (kind == &step_stats) {
         const struct cubatch_stats stats = reference_stats(packed, item->in.size);
 
@@ -137,19 +142,21 @@ static unsigned run_items(uint64_t *seed, struct item *items, unsigned count)
     assert_backend(backend->calls->pin(backend, tables, STEP_COUNT * TABLE_BYTES, &pinned, &error));
     for (struct item *item = items; item < items + count; item++) {
         uint8_t *packed = required(malloc(item->in.size + 1));
-        struct view in = {0};
-        struct view out = {0};
+        struct value in[2] = {0};
+        struct value out = {0};
         struct pipeline pipeline;
+        struct plan *plan = NULL;
 
         assert_backend(pipeline_parse(&pipeline, item->text, &error));
-        assert_backend(pipeline_fuse(&pipeline, &error));
-        assert_int_equal(pipeline.step_count, 1);
-        const struct step *step = &pipeline.steps[0];
+        assert_backend(plan_compile(&pipeline, &item->in, "", &plan, &error));
+        assert_int_equal(((struct plan *)required(plan))->node_count, 1);
+        const struct plan_node *step = plan->nodes;
         (step->kind == &step_stats ? random_fill_runs : random_fill)(seed, packed, item->in.size);
-        place_item(seed, item, step->kind, packed, &in, &out);
-        launches[step->id].step = step->id;
-        launch_append(&launches[step->id], tables + step->id * TABLE_BYTES, step->parameters, &in,
-                      &out);
+        place_item(seed, item, step->kind, packed, in, &out);
+        launches[step->id].code = &step->kind->code;
+        launch_append(&launches[step->id], tables + step->id * TABLE_BYTES, step->kind,
+                      step->options, in, &out);
+        plan_release(plan);
         pipeline_clear(&pipeline);
         free(packed);
     }
@@ -160,7 +167,7 @@ static unsigned run_items(uint64_t *seed, struct item *items, unsigned count)
         if (launch->op_count == 0)
             continue;
         flat += launch_is_flat(launch) != 0;
-        buffer_create(&table, launch->op_count * step_kinds[id]->op_size);
+        buffer_create(&table, launch->op_count * launch->code->op_size);
         transfer(table.device, tables + id * TABLE_BYTES, table.size);
         launch->ops = launch_is_flat(launch) ? pinned + id * TABLE_BYTES : table.device;
         assert_backend(backend->calls->launch(backend, 0, launch, &error));

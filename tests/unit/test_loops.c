@@ -62,11 +62,11 @@ static void check(const char *text, const struct shape *in, uint8_t *bytes)
     const struct shape *walked = kind->partial_words ? in : &out;
     const size_t size = kind->partial_words ? kind->partial_words * sizeof(uint64_t) : out.size;
     uint8_t *expected = required(calloc(size, 1));
-    void *op = required(malloc(kind->op_size));
-    const struct view from = view_packed(in, bytes);
-    const struct view to = view_packed(&out, expected);
+    void *op = required(malloc(kind->code.op_size));
+    const struct value from = value_packed(in, bytes);
+    const struct value to = value_packed(&out, expected);
 
-    kind->describe(op, pipeline.steps[0].parameters, &from, &to);
+    kind->describe(op, pipeline.options, &from, &to);
     for (uint32_t y = 0; y < walked->height; y++)
         for (uint32_t x = 0; x < walked->width; x++)
             run_pixel(kind, op, x, y);

@@ -57,7 +57,7 @@ static enum status copy_within_a_piece(struct backend *backend, unsigned lane,
 }
 
 static const struct backend_calls calls = {.pin = pin, .unpin = unpin, .copy = copy_within_a_piece};
-static struct backend strict = {.calls = &calls, .pin_bytes = PIECE_BYTES};
+static struct backend strict = {.calls = &calls, .tuning.pin_bytes = PIECE_BYTES};
 
 TEST(a_failure_leaves_no_piece_pinned)
 {

@@ -1,5 +1,5 @@
 /* The pipeline's text, and the shapes that it gives. */
-#include "kernels/pipeline/pipeline.h"
+#include "kernels/pipeline/plan.h"
 #include "tests/support/check.h"
 #include "tests/support/random.h"
 
@@ -7,13 +7,14 @@ static struct error error;
 
 static enum status shape_of(const char *text, struct shape in, struct shape *out)
 {
-    struct shape shapes[PIPELINE_STEPS_MAX + 1] = {in};
     struct pipeline pipeline;
+    struct plan *plan = NULL;
     enum status status = pipeline_parse(&pipeline, text, &error);
 
     if (!status)
-        status = pipeline_shapes(&pipeline, shapes, &error);
-    *out = shapes[pipeline.step_count];
+        status = plan_compile(&pipeline, &in, "", &plan, &error);
+    *out = status ? in : plan->values[pipeline.results[0].value].shape;
+    plan_release(plan);
     pipeline_clear(&pipeline);
     return status;
 }
@@ -25,7 +26,7 @@ TEST(texts_that_are_read)
         enum format format;
         uint64_t size;
     } cases[] = {
-        {"stats", FORMAT_STATS, 0},
+        {"stats", FORMAT_STATS, 40},
         {"convert=gray", FORMAT_GRAY, 200},
         {"resize=3x5:area", FORMAT_BGR, 45},
         {" Convert = RGB ,\tresize= 224X224 : Nearest , tensor\r\n", FORMAT_TENSOR_F32, 602112},
@@ -33,7 +34,7 @@ TEST(texts_that_are_read)
         {"tensor:mean=0.5", FORMAT_TENSOR_F32, 2400},
         {"tensor=mean=0.5", FORMAT_TENSOR_F32, 2400},
         {"resize=1048576x1048576,tensor", FORMAT_TENSOR_F32, UINT64_C(12) << 40},
-        {"tensor,stats", FORMAT_STATS, 0},
+        {"tensor,stats", FORMAT_STATS, 40},
     };
     struct shape out;
 
@@ -58,7 +59,8 @@ TEST(texts_that_are_refused)
         {"convert=hsv", "\"hsv\" is not one of"},
         {"convert=rgb:bgr", "\"bgr\" is an argument too many"},
         {"convert=rgb,resize", "resize, at column 13: the size is missing"},
-        {"crop=9x9", "not a rectangle"},
+        {"crop=9", "not a rectangle"},
+        {"crop=9x9+1", "not a rectangle"},
         {"crop=9x9+1+-1", "not a rectangle"},
         {"crop=9x9+1+99999999", "not a rectangle"},
         {"letterbox=pad=3", "size must come first"},
@@ -72,7 +74,9 @@ TEST(texts_that_are_refused)
         {"background=1.1", "0 to 1"},
         {"background", "missing"},
         {"diff=1", "too many"},
-        {"resize=224", "\"224\" is not a size"},
+        {"letterbox=224", "\"224\" is not a size"},
+        {"resize=0", "not a size"},
+        {"resize=224x", "not a size"},
         {"resize=0x1", "not a size"},
         {"resize=-1x1", "not a size"},
         {"resize=1x1x1", "not a size"},
@@ -201,19 +205,15 @@ TEST(a_kernel_step_says_what_it_makes)
     };
 
     for (size_t i = 0; i < COUNT(cases); i++) {
-        struct shape shapes[PIPELINE_STEPS_MAX + 1] = {*cases[i].in};
-        struct pipeline parsed;
-        struct error cause = {0};
+        struct shape out;
 
-        if (pipeline_parse(&parsed, cases[i].text, &cause) ||
-            pipeline_shapes(&parsed, shapes, &cause)) {
-            assert_contains(cause.message, cases[i].refusal ? cases[i].refusal : "no refusal");
+        if (shape_of(cases[i].text, *cases[i].in, &out)) {
+            assert_contains(error.message, cases[i].refusal ? cases[i].refusal : "no refusal");
         } else {
             assert_null(cases[i].refusal);
-            assert_int_equal(shapes[parsed.step_count].format, cases[i].format);
-            assert_int_equal(shapes[parsed.step_count].size, cases[i].size);
+            assert_int_equal(out.format, cases[i].format);
+            assert_int_equal(out.size, cases[i].size);
         }
-        pipeline_clear(&parsed);
     }
 }
 

@@ -174,7 +174,7 @@ TEST(a_job_whose_batch_was_undone_can_still_be_cancelled_or_expire)
     world_start((struct memory_limits){0});
     world.unreported = WORLD_TOTAL_BYTES;
     world_submit(0, 1, WORK_STATS, 64 * MIB, 0);
-    world.deadline_ms = ring_clock_ms(world.worker.now_ns) + 100;
+    world.deadline_ms = ring_clock_ms(world.intake.now_ns) + 100;
     world_submit(2, 1, WORK_STATS, 64 * MIB, 0);
     turns(50);
     assert_true(world_count(memory_failed_allocations) > 0 && world_count(jobs_failed) == 0);
@@ -191,7 +191,7 @@ TEST(steady_work_allocates_nothing)
     world_submit(0, 2000, WORK_WHOLE, 3 * MIB, 0);
     turns(300);
     assert_true(world_completed(0) > 1000);
-    assert_int_equal(world.allocations, world.backend.heavy_lanes);
+    assert_int_equal(world.allocations, world.backend.tuning.heavy_lanes);
 }
 
 int main(void)

@@ -52,7 +52,7 @@ TEST(neither_a_deep_queue_nor_a_long_item_gains_anything)
 static void circulate(const unsigned depths[WORLD_CLIENTS], const uint64_t sizes[WORLD_CLIENTS],
                       unsigned turns)
 {
-    const struct scheduler *scheduler = &world.worker.scheduler;
+    const struct scheduler *scheduler = &world.scheduler;
 
     while (turns--) {
         unsigned oldest = 0;
@@ -132,14 +132,15 @@ TEST(a_run_of_new_connections_starves_nobody)
     world_submit(0, 500, WORK_STATS, frames[0], 0);
     for (int turn = 0; turn < 1000; turn++) {
         for (unsigned i = 1; i < WORLD_CLIENTS; i++) {
-            struct client_queue *line = &world.clients[i]->lines[LANE_HEAVY];
+            struct client_queue *line = &world.clients[i]->scheduled.queues[LANE_HEAVY];
 
             if (line->first)
                 continue;
             *line = (struct client_queue){0};
             world_submit(i, 1, WORK_STATS, frames[i], 0);
         }
-        world_turn(1U << (world.backend.light_lanes + (unsigned)turn % world.backend.heavy_lanes));
+        world_turn(1U << (world.backend.tuning.light_lanes +
+                          (unsigned)turn % world.backend.tuning.heavy_lanes));
     }
     assert_in_range(world_completed(0), 40, 120);
 }
@@ -149,9 +150,9 @@ static void start_patient(bool is_strict)
 {
     world_start((struct memory_limits){0});
     world.turn_ns = PROMPT_NS / 3;
-    world.backend.one_lane_suffices = true;
+    world.backend.tuning.one_lane_suffices = true;
     for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++)
-        world.worker.scheduler.paces[lane_class].is_strict = is_strict;
+        world.scheduler.classes[lane_class].pace.is_strict = is_strict;
 }
 
 TEST(lanes_wait_for_a_lone_large_job_only_while_its_client_comes_straight_back)
@@ -162,7 +163,8 @@ TEST(lanes_wait_for_a_lone_large_job_only_while_its_client_comes_straight_back)
 
     for (int turn = 0; turn < 8; turn++)
         world_turn(~0U);
-    assert_int_equal(world.worker.scheduler.busy[LANE_HEAVY], world.backend.heavy_lanes);
+    assert_int_equal(world.scheduler.classes[LANE_HEAVY].busy_lanes,
+                     world.backend.tuning.heavy_lanes);
 }
 
 TEST(lanes_wait_for_a_smaller_job_where_enough_clients_keep_them_busy)
@@ -178,20 +180,20 @@ static void assert_lanes_stay_busy(enum lane_class lane_class, unsigned lanes,
 {
     for (int turn = 0; turn < 500; turn++) {
         circulate((unsigned[]){1, 1000, 0, 0}, (uint64_t[]){shallow_size, deep_size, 0, 0}, 1);
-        assert_int_equal(world.worker.scheduler.busy[lane_class], lanes);
+        assert_int_equal(world.scheduler.classes[lane_class].busy_lanes, lanes);
     }
 }
 
 TEST(lanes_never_wait_for_so_little_that_they_would_be_idle)
 {
     start_patient(false);
-    assert_lanes_stay_busy(LANE_HEAVY, world.backend.heavy_lanes, MIB, MIB);
+    assert_lanes_stay_busy(LANE_HEAVY, world.backend.tuning.heavy_lanes, MIB, MIB);
 }
 
 TEST(light_lanes_never_wait)
 {
     start_patient(false);
-    assert_lanes_stay_busy(LANE_LIGHT, world.backend.light_lanes, LIGHT_BYTES, LIGHT_BYTES);
+    assert_lanes_stay_busy(LANE_LIGHT, world.backend.tuning.light_lanes, LIGHT_BYTES, LIGHT_BYTES);
 }
 
 TEST(strict_shares_are_equal_even_with_one_small_job_in_flight)
@@ -202,9 +204,9 @@ TEST(strict_shares_are_equal_even_with_one_small_job_in_flight)
         assert_share(i, 3, 100);
 
     /* Nothing waits for a client that has gone. */
-    const struct pace *pace = &world.worker.scheduler.paces[LANE_LIGHT];
-    assert_true(pace->awaited == world.clients[0]->lines ||
-                pace->awaited == world.clients[2]->lines);
+    const struct pace *pace = &world.scheduler.classes[LANE_LIGHT].pace;
+    assert_true(pace->awaited == world.clients[0]->scheduled.queues ||
+                pace->awaited == world.clients[2]->scheduled.queues);
     client_stop(world.clients[0]);
     client_stop(world.clients[2]);
     assert_null(pace->awaited);
@@ -215,13 +217,14 @@ TEST(strict_shares_are_equal_even_with_one_small_job_in_flight)
 TEST(strict_shares_do_not_hold_a_client_of_far_larger_jobs)
 {
     start_patient(true);
-    assert_lanes_stay_busy(LANE_LIGHT, world.backend.light_lanes, LIGHT_BYTES, 5 * LIGHT_BYTES);
+    assert_lanes_stay_busy(LANE_LIGHT, world.backend.tuning.light_lanes, LIGHT_BYTES,
+                           5 * LIGHT_BYTES);
 }
 
-TEST(a_batch_of_small_stats_stops_where_the_express_way_does)
+TEST(a_batch_of_small_stats_stops_where_the_backend_wants)
 {
     world_start((struct memory_limits){0});
-    world.backend.persistent_jobs = 50;
+    world.best_op_count = 50;
     world_submit(0, 500, WORK_STATS, 100, 0);
     while (world_completed(0) < 500)
         world_turn(~0U);
@@ -231,7 +234,7 @@ TEST(a_batch_of_small_stats_stops_where_the_express_way_does)
 TEST(resident_bytes_count_for_less_of_a_batch_unless_a_step_is_costly)
 {
     world_start((struct memory_limits){0});
-    world.backend.resident_shift = 4;
+    world.backend.tuning.resident_shift = 4;
     world_submit(1, 20, WORK_BLUR, 2 * MIB, world_add_buffer(1, 2 * MIB));
     while (world_completed(1) < 20)
         world_turn(~0U);
@@ -267,8 +270,8 @@ TEST(while_a_job_is_suspected_all_run_one_at_a_time)
     client = world.clients[0];
     world_submit(0, 3, WORK_STATS, MIB, 0);
     client_stop(client);
-    client->stopped = false;
-    journal_set_marks(client->journal, 2, JOURNAL_SUSPECT);
+    client_ring(client)->closed = false;
+    journal_set_marks(client_ring(client)->journal, 2, JOURNAL_SUSPECT);
     assert_int_equal(client_resume(client, &error), STATUS_OK);
     world_submit(1, 500, WORK_STATS, 100, 0);
     /* The light jobs take turns with the heavy ones, so they cannot put the trial off. */
@@ -306,8 +309,7 @@ int main(void)
                                   world_stop),
         cmocka_unit_test_teardown(strict_shares_do_not_hold_a_client_of_far_larger_jobs,
                                   world_stop),
-        cmocka_unit_test_teardown(a_batch_of_small_stats_stops_where_the_express_way_does,
-                                  world_stop),
+        cmocka_unit_test_teardown(a_batch_of_small_stats_stops_where_the_backend_wants, world_stop),
         cmocka_unit_test_teardown(resident_bytes_count_for_less_of_a_batch_unless_a_step_is_costly,
                                   world_stop),
         cmocka_unit_test_teardown(a_failed_launch_fails_its_batch_and_nothing_after, world_stop),

@@ -1,14 +1,14 @@
 #include "daemon/supervisor/commands/commands.h"
 
 #include "daemon/supervisor/commands/clients.h"
+#include "daemon/supervisor/commands/inline_job.h"
 #include "daemon/supervisor/commands/inline_run.h"
-#include "daemon/supervisor/commands/items.h"
 #include "daemon/supervisor/commands/load.h"
 #include "daemon/supervisor/commands/reply.h"
 #include "daemon/supervisor/commands/report.h"
-#include "kernels/pipeline/pipeline.h"
+#include "daemon/supervisor/commands/results.h"
+#include "kernels/steps/help.h"
 #include "proto/ring.h"
-#include "proto/steps.h"
 #include "proto/util/shm.h"
 
 #include <fcntl.h>
@@ -38,14 +38,25 @@ static enum status do_steps(struct caller *caller, const cJSON *request, struct 
 
 static enum status do_describe(struct caller *caller, const cJSON *request, struct error *error)
 {
-    struct item item;
+    struct pipeline pipeline = {0};
+    struct item item = {0};
+    struct plan *plan = NULL;
+    const char *text = "";
     uint64_t size = 0;
+    bool details = false;
+    const bool failed = json_get_bool(request, "details", &details, error) ||
+                        json_get_u64(request, "size", false, &size, error) ||
+                        json_get_string(request, "pipeline", true, &text, error) ||
+                        pipeline_parse(&pipeline, text, error) ||
+                        item_read(&item, request, size, error) ||
+                        plan_compile(&pipeline, &item.shape, item_first_set(&item), &plan, error);
 
-    if (json_get_u64(request, "size", false, &size, error) ||
-        item_read(&item, request, size, error))
-        return error_status(error);
-    reply_succeed(caller, item_shape_json(&item.out));
-    return STATUS_OK;
+    if (!failed)
+        reply_succeed(caller, results_describe(plan, details));
+    plan_release(plan);
+    item_clear(&item);
+    pipeline_clear(&pipeline);
+    return failed ? error_status(error) : STATUS_OK;
 }
 
 /* Every command that changes the session is answered here, once the worker has made the change. */
@@ -105,9 +116,12 @@ static enum status do_attach(struct caller *caller, const cJSON *request, struct
     cJSON *result = cJSON_CreateObject();
     reply_succeed(
         caller,
-        json_keep_if(result, json_add_u64(result, "version", min_u64(version, PROTOCOL_VERSION)) &&
-                                 json_add_u64(result, "slots", RING_SLOTS) &&
-                                 json_add_u64(result, "size", ring_bytes(RING_SLOTS))));
+        json_keep_if(
+            result, json_add_u64(result, "version", min_u64(version, PROTOCOL_VERSION)) &&
+                        json_add_u64(result, "slots", RING_SLOTS) &&
+                        json_add_u64(result, "size", ring_bytes(RING_SLOTS)) &&
+                        json_add(result, "features",
+                                 cJSON_CreateStringArray((const char *[]){EXTENSION_FEATURE}, 1))));
     return STATUS_OK;
 }
 
@@ -132,18 +146,19 @@ static enum status do_open(struct caller *caller, const cJSON *request, struct e
 {
     struct pipeline pipeline;
     const char *text = "";
+    bool details = false;
 
-    if (json_get_string(request, "pipeline", true, &text, error) ||
+    if (json_get_bool(request, "details", &details, error) ||
+        json_get_string(request, "pipeline", true, &text, error) ||
         pipeline_parse(&pipeline, text, error))
         return error_status(error);
-    const struct step_kind *last = pipeline_last_kind(&pipeline);
-    bool complete = json_add_bool(caller->reply.result, "record", last->partial_words) &&
-                    json_add_bool(caller->reply.result, "output", !last->finish) &&
-                    json_add_bool(caller->reply.result, "stateful", pipeline.keeps_state) &&
-                    json_add_u64(caller->reply.result, "inputs", 1 + pipeline.takes_second);
 
+    const bool complete = results_add_pipeline(caller->reply.result, &pipeline, details);
     pipeline_clear(&pipeline);
-    return complete ? session_add_pipeline(caller->session, text, error) : failure_memory(error);
+    if (!complete)
+        return failure_memory(error);
+    return caller->session ? session_add_pipeline(caller->session, text, error)
+                           : inline_run_open(caller, text, error);
 }
 
 static enum status remove_resource(struct caller *caller, const cJSON *request,
@@ -168,7 +183,16 @@ static enum status do_unload(struct caller *caller, const cJSON *request, struct
 
 static enum status do_close(struct caller *caller, const cJSON *request, struct error *error)
 {
-    return remove_resource(caller, request, RESOURCE_PIPELINE, error);
+    uint64_t handle = 0;
+
+    if (json_get_u64(request, "handle", true, &handle, error))
+        return error_status(error);
+    if (inline_run_has_pipeline(caller->inline_run, handle))
+        return inline_run_close_pipeline(caller, handle, error);
+    if (!caller->session)
+        return failure(error, STATUS_BAD_HANDLE,
+                       "pipeline %" PRIu64 " is closed or not this connection's", handle);
+    return session_remove(caller->session, RESOURCE_PIPELINE, handle, error);
 }
 
 static enum status do_allocate(struct caller *caller, const cJSON *request, struct error *error)
@@ -214,38 +238,44 @@ static enum status do_locate(struct caller *caller, const cJSON *request, struct
 
 static enum status do_capacity(struct caller *caller, const cJSON *request, struct error *error)
 {
-    struct shape shape = {0};
+    struct item item;
     uint64_t handle = 0;
     uint64_t size = 0;
 
     if (json_get_u64(request, "handle", false, &handle, error) ||
-        json_get_u64(request, "size", false, &size, error) ||
-        item_read_shape(&shape, request, size, error))
+        json_get_u64(request, "size", false, &size, error))
         return error_status(error);
-    if (handle && !resource_find(&caller->session->resources, RESOURCE_PIPELINE, handle))
-        return failure(error, STATUS_BAD_HANDLE,
-                       "pipeline %" PRIu64 " is closed or not this connection's", handle);
-    session_measure(caller->session, handle, &shape);
-    return STATUS_OK;
+
+    enum status status = item_read(&item, request, size, error);
+    if (!status && handle && !resource_find(&caller->session->resources, RESOURCE_PIPELINE, handle))
+        status = failure(error, STATUS_BAD_HANDLE,
+                         "pipeline %" PRIu64 " is closed or not this connection's", handle);
+    if (!status)
+        session_measure(caller->session, handle, &item.shape, item_first_set(&item));
+    item_clear(&item);
+    return status;
 }
 
 static const struct command commands[] = {
-    {"run", inline_run_start, 0, {"pipeline", SHAPE_KEYS, "data", "second"}},
+    {"run", inline_run_start, 0, {RUN_KEYS}},
     {"status", do_status, COMMAND_WORKS_IN_DRAIN, {NULL}},
     {"clients", do_clients, 0, {NULL}},
     {"steps", do_steps, 0, {NULL}},
-    {"describe", do_describe, 0, {"pipeline", SHAPE_KEYS, "size"}},
+    {"describe", do_describe, 0, {"pipeline", ITEM_KEYS, "size", "details"}},
     {"attach", do_attach, 0, {"version"}},
     {"map", do_map, COMMAND_CHANGES_SESSION, {NULL}},
     {"unmap", do_unmap, COMMAND_CHANGES_SESSION, {"handle"}},
     {"load", load_start, COMMAND_CHANGES_SESSION, {LOAD_KEYS}},
     {"unload", do_unload, COMMAND_CHANGES_SESSION, {"handle"}},
-    {"open", do_open, COMMAND_CHANGES_SESSION, {"pipeline"}},
-    {"close", do_close, COMMAND_CHANGES_SESSION, {"handle"}},
+    {"open",
+     do_open,
+     COMMAND_CHANGES_SESSION | COMMAND_WORKS_WITHOUT_RING,
+     {"pipeline", "details"}},
+    {"close", do_close, COMMAND_CHANGES_SESSION | COMMAND_WORKS_WITHOUT_RING, {"handle"}},
     {"allocate", do_allocate, COMMAND_CHANGES_SESSION, {"size"}},
     {"free", do_free, COMMAND_CHANGES_SESSION, {"handle"}},
     {"locate", do_locate, 0, {"handle"}},
-    {"capacity", do_capacity, COMMAND_CHANGES_SESSION, {"handle", SHAPE_KEYS, "size"}},
+    {"capacity", do_capacity, COMMAND_CHANGES_SESSION, {"handle", ITEM_KEYS, "size"}},
 };
 
 const struct command *command_find(const char *name)

@@ -10,6 +10,8 @@ enum command_flag {
     COMMAND_CHANGES_SESSION = 1,
     /* The command is still served while the daemon is stopping. */
     COMMAND_WORKS_IN_DRAIN = 2,
+    /* The caller need not have attached, even though the command changes a session. */
+    COMMAND_WORKS_WITHOUT_RING = 4,
 };
 
 struct command {
@@ -18,7 +20,7 @@ struct command {
      * replied, and the error becomes the reply. */
     enum status (*call)(struct caller *caller, const cJSON *request, struct error *error);
     unsigned flags;
-    const char *keys[9]; /* A request may have these besides "id" and "cmd". NULL ends the list. */
+    const char *keys[20]; /* A request may have these besides "id" and "cmd". NULL ends the list. */
 };
 
 /* Returns NULL if no command has this name. */

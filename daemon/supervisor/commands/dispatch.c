@@ -87,7 +87,7 @@ static enum status run_command(struct caller *caller, const cJSON *request, stru
     if (caller->context->lifecycle->draining && !(command->flags & COMMAND_WORKS_IN_DRAIN))
         return failure(error, STATUS_DISCONNECTED, "the daemon is stopping");
     if (command->flags & COMMAND_CHANGES_SESSION) {
-        if (!caller->session)
+        if (!caller->session && !(command->flags & COMMAND_WORKS_WITHOUT_RING))
             return failure(error, STATUS_BAD_REQUEST, "%s needs a ring: send attach first", name);
         cJSON_Delete(caller->reply.result);
         caller->reply.result = cJSON_CreateObject();

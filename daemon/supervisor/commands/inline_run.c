@@ -1,19 +1,36 @@
 #include "daemon/supervisor/commands/inline_run.h"
 
-#include "daemon/supervisor/commands/items.h"
+#include "daemon/supervisor/commands/inline_job.h"
 #include "daemon/supervisor/commands/reply.h"
 #include "daemon/supervisor/session/uv_status.h"
-#include "proto/ring.h"
-#include "proto/util/base64.h"
 #include "proto/util/shm.h"
 
-#include <assert.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define REGION_BYTES_MIN (64 * KIB)
-#define OUTPUT_ALIGNMENT 256U
+
+/* A pipeline in the inline session. A pipeline that the caller has opened for its ring belongs to
+ * another session, so `run` opens the same text again here. */
+struct inline_pipeline {
+    struct list link;
+    uint64_t public_handle; /* what the caller calls it; 0 for the text of the last plain `run` */
+    uint64_t handle;        /* 0 until the session has it */
+    char text[];
+};
+
+struct inline_region {
+    void *memory;
+    uint64_t bytes;
+    int fd;          /* of new memory, until the session takes it */
+    uint64_t handle; /* of the region that the session has, or 0 */
+};
+
+enum goal {
+    GOAL_RUN,
+    GOAL_OPEN,
+    GOAL_CLOSE,
+};
 
 struct inline_run {
     struct caller *caller;
@@ -21,35 +38,43 @@ struct inline_run {
     struct session_owner owner;
     struct ring ring;
     uint64_t submitted;
-    bool running; /* a job is in the ring */
     int doorbell;
     uv_poll_t poll;
-    /* What the present request needs. Each is given to the session before the job runs. */
-    char text[PIPELINE_TEXT_MAX + 1];
-    void *memory;
-    uint64_t memory_bytes;
-    int memory_fd; /* until the session takes it */
-    bool new_text;
-    struct shape in;
-    struct shape out;
-    bool has_second;
-    size_t second_size;
-    /* What the session has; 0 for none. */
-    uint64_t handles[RESOURCE_KINDS];
-    enum resource_kind changing;
+    struct inline_region region;
+    struct list pipelines;
+    /* The present request. The session changes one thing at a time until its goal can be met. */
+    enum goal goal;
+    struct inline_pipeline *wanted;   /* It joins `pipelines` once the session has it. */
+    struct inline_pipeline *unwanted; /* It is closed first. */
+    struct inline_job job;
+    bool running; /* The job is in the ring. */
 };
 
-static void drop_memory(struct inline_run *run)
+static void drop_memory(struct inline_region *region)
 {
-    shm_unmap(run->memory, run->memory_bytes);
-    fd_close(&run->memory_fd);
-    run->memory = NULL;
-    run->memory_bytes = 0;
+    shm_unmap(region->memory, region->bytes);
+    fd_close(&region->fd);
+    region->memory = NULL;
+    region->bytes = 0;
+}
+
+static void end_request(struct inline_run *run)
+{
+    if (run->wanted && !run->wanted->handle)
+        free(run->wanted);
+    run->wanted = run->unwanted = NULL;
+    /* Memory that the session never got must not be mistaken for its region. */
+    if (!run->region.handle)
+        drop_memory(&run->region);
+    inline_job_clear(&run->job);
 }
 
 static void free_run(struct inline_run *run)
 {
-    drop_memory(run);
+    end_request(run);
+    list_for_each (node, &run->pipelines)
+        free(container_of(node, struct inline_pipeline, link));
+    drop_memory(&run->region);
     ring_unmap(&run->ring);
     fd_close(&run->doorbell);
     free(run);
@@ -73,81 +98,100 @@ void inline_run_close(struct inline_run *run)
     }
 }
 
-static uint64_t output_offset(const struct inline_run *run)
+static struct inline_pipeline *find_pipeline(const struct inline_run *run, uint64_t public_handle)
 {
-    return round_up(run->in.size, OUTPUT_ALIGNMENT);
+    list_for_each (node, &run->pipelines)
+        if (container_of(node, struct inline_pipeline, link)->public_handle == public_handle)
+            return container_of(node, struct inline_pipeline, link);
+    return NULL;
 }
 
-static uint64_t second_offset(const struct inline_run *run)
+bool inline_run_has_pipeline(const struct inline_run *run, uint64_t handle)
 {
-    return output_offset(run) + round_up(run->out.size, OUTPUT_ALIGNMENT);
+    return run && handle && find_pipeline(run, handle);
 }
 
 static void submit(struct inline_run *run)
 {
-    const uint64_t region = run->handles[RESOURCE_REGION];
-
     run->ring.jobs[0] =
-        (struct ring_job){.pipeline = run->handles[RESOURCE_PIPELINE],
-                          .width = run->in.width,
-                          .height = run->in.height,
-                          .format = run->in.format,
-                          .matrix = run->in.matrix,
-                          .range = run->in.range,
-                          .input_spans = 1,
-                          .output_spans = 1,
-                          .second_spans = run->has_second,
-                          .spans = {{region, 0, run->in.size, 0},
-                                    {region, output_offset(run), run->out.size, 0},
-                                    {region, second_offset(run), run->second_size, 0}}};
+        inline_job_encode(&run->job, run->wanted->handle, run->region.handle, run->region.memory);
+    atomic_store(&run->ring.header->priority, run->job.priority);
     run->running = true;
-    /* Nothing is in flight, so the queue is empty, and the session holds the other end. */
+    /* Nothing is in flight, so the queue is empty. The session holds the doorbell's other end. */
     (void)ring_queue_arm(&run->ring.completed, run->submitted);
     ring_queue_put(&run->ring.submitted, run->submitted, 0);
     if (ring_queue_publish(&run->ring.submitted, ++run->submitted))
         (void)doorbell_ring(run->doorbell);
 }
 
-/* Takes the next step towards running the job. */
+/* Begins the next change that a run or an open needs, or else submits the job. */
 static enum status advance(struct inline_run *run, struct error *error)
 {
-    if (!run->new_text && run->memory_fd < 0) {
+    struct inline_region *region = &run->region;
+    const int fd = region->fd;
+
+    if (run->unwanted)
+        return session_remove(run->session, RESOURCE_PIPELINE, run->unwanted->handle, error);
+    if (!run->wanted->handle)
+        return session_add_pipeline(run->session, run->wanted->text, error);
+    if (fd < 0) {
         submit(run);
         return STATUS_OK;
     }
-    run->changing = run->new_text ? RESOURCE_PIPELINE : RESOURCE_REGION;
-    if (run->handles[run->changing])
-        return session_remove(run->session, run->changing, run->handles[run->changing], error);
-    if (run->new_text)
-        return session_add_pipeline(run->session, run->text, error);
-
-    int fd = run->memory_fd;
-    run->memory_fd = -1;
+    if (region->handle)
+        return session_remove(run->session, RESOURCE_REGION, region->handle, error);
+    region->fd = -1;
     return session_add_region(run->session, fd, error);
 }
 
-/* After a failed change: memory that the session never got must not be taken for its region. */
-static void forget_unshared_memory(struct inline_run *run)
+/* Notes a change that the session has made. Returns the public handle of a pipeline that it opened
+ * or closed. */
+static uint64_t note_change(struct inline_run *run, const struct change *change)
 {
-    if (!run->handles[RESOURCE_REGION])
-        drop_memory(run);
+    uint64_t public_handle = 0;
+
+    if (change->type == MESSAGE_CLOSE) {
+        public_handle = run->unwanted->public_handle;
+        list_remove(&run->unwanted->link);
+        free(run->unwanted);
+        run->unwanted = NULL;
+    } else if (change->type == MESSAGE_OPEN) {
+        run->wanted->handle = change->handle;
+        if (run->goal == GOAL_OPEN)
+            public_handle = run->wanted->public_handle = change->handle;
+        list_append(&run->pipelines, &run->wanted->link);
+    } else {
+        run->region.handle = change->type == MESSAGE_MAP ? change->handle : 0;
+    }
+    return public_handle;
+}
+
+static enum status go_on(struct inline_run *run, const struct change *change, struct error *error)
+{
+    struct caller *caller = run->caller;
+    const uint64_t public_handle = note_change(run, change);
+    cJSON *result = caller->reply.result;
+
+    if (run->goal == GOAL_RUN)
+        return advance(run, error);
+    end_request(run);
+    if (public_handle != change->handle)
+        return session_remove(caller->session, RESOURCE_PIPELINE, public_handle, error);
+    caller->reply.result = NULL;
+    reply_succeed(caller, json_keep_if(result, json_add_u64(result, "handle", public_handle)));
+    return STATUS_OK;
 }
 
 static void on_changed(struct session_owner *owner, const struct change *change,
                        const struct error *error)
 {
     struct inline_run *run = container_of(owner, struct inline_run, owner);
-    uint64_t *held = &run->handles[run->changing];
     struct error next;
 
-    if (!error) {
-        *held = *held == change->handle ? 0 : change->handle;
-        if (*held && run->changing == RESOURCE_PIPELINE)
-            run->new_text = false;
-        error = advance(run, &next) ? &next : NULL;
-    }
+    if (!error && go_on(run, change, &next))
+        error = &next;
     if (error) {
-        forget_unshared_memory(run);
+        end_request(run);
         reply_fail(run->caller, error);
     }
 }
@@ -162,8 +206,6 @@ static void on_broken(struct session_owner *owner)
 static void on_doorbell(uv_poll_t *poll, int result, int events)
 {
     struct inline_run *run = container_of(poll, struct inline_run, poll);
-    const struct ring_result *outcome = &run->ring.results[0];
-    struct error error;
 
     (void)events;
     if (result < 0 || !doorbell_clear(run->doorbell)) {
@@ -172,27 +214,31 @@ static void on_doorbell(uv_poll_t *poll, int result, int events)
     }
     if (!run->running || ring_queue_arm(&run->ring.completed, run->submitted - 1))
         return;
+
+    struct error error = {.status = (enum status)run->ring.results[0].status};
+    cJSON *reply = error.status ? NULL : inline_job_reply(&run->job, run->region.memory);
     run->running = false;
-    if (outcome->status) {
-        error.status = (enum status)outcome->status;
+    end_request(run);
+    if (error.status) {
         ring_read_message(&run->ring, 0, error.message);
         reply_fail(run->caller, &error);
     } else {
-        reply_succeed(run->caller,
-                      item_result_json(&run->out, (uint8_t *)run->memory + output_offset(run),
-                                       outcome->record));
+        reply_succeed(run->caller, reply);
     }
 }
 
+/* Makes the caller's `inline_run`, unless it has one. */
 static enum status create(struct caller *caller, struct error *error)
 {
+    if (caller->inline_run)
+        return STATUS_OK;
     struct inline_run *run = calloc(1, sizeof *run);
-
     if (!run)
         return failure_memory(error);
     run->caller = caller;
     run->owner = (struct session_owner){on_changed, on_broken};
-    run->doorbell = run->memory_fd = -1;
+    run->doorbell = run->region.fd = -1;
+    list_init(&run->pipelines);
     if (session_create(caller->context->sessions, &run->owner, caller->user, 1, &run->session,
                        &run->doorbell, error) ||
         ring_map(&run->ring, run->session->ring_fd, 1, error) ||
@@ -212,74 +258,114 @@ static enum status create(struct caller *caller, struct error *error)
     return STATUS_OK;
 }
 
-static enum status reserve_memory(struct inline_run *run, struct error *error)
+static enum status reserve_memory(struct inline_region *region, uint64_t needed,
+                                  struct error *error)
 {
-    const uint64_t needed = second_offset(run) + run->second_size;
     const uint64_t bytes = round_up(needed + needed / 4 + 1, REGION_BYTES_MIN);
 
-    if (run->memory && needed <= run->memory_bytes)
+    if (region->memory && needed <= region->bytes)
         return STATUS_OK;
-    drop_memory(run);
-    if (shm_create("cubatch-inline", bytes, &run->memory_fd, error) ||
-        shm_map(run->memory_fd, bytes, &run->memory, error)) {
-        fd_close(&run->memory_fd);
+    drop_memory(region);
+    if (shm_create("cubatch-inline", bytes, &region->fd, error) ||
+        shm_map(region->fd, bytes, &region->memory, error)) {
+        fd_close(&region->fd);
         return error_status(error);
     }
-    run->memory_bytes = bytes;
+    region->bytes = bytes;
     return STATUS_OK;
 }
 
-static enum status read_request(const cJSON *request, struct item *item, const char **data,
-                                struct error *error)
+static enum status want_new_pipeline(struct inline_run *run, uint64_t public_handle,
+                                     const char *text, struct error *error)
 {
-    size_t size = 0;
-
-    if (json_get_string(request, "data", true, data, error) ||
-        base64_decode(*data, NULL, &size, error) || item_read(item, request, size, error))
-        return error_status(error);
-    if (size != item->in.size)
-        return failure(error, STATUS_BAD_SHAPE,
-                       "the data is %zu bytes, but %s %" PRIu32 "x%" PRIu32 " is %" PRIu64, size,
-                       format_infos[item->in.format].name, item->in.width, item->in.height,
-                       item->in.size);
-    if (item->out.size > INLINE_OUTPUT_BYTES_MAX)
-        return failure(error, STATUS_LIMIT,
-                       "the result would be %" PRIu64 " bytes, and an inline one may be %" PRIu64
-                       ": use a region",
-                       item->out.size, INLINE_OUTPUT_BYTES_MAX);
+    run->wanted = calloc(1, sizeof *run->wanted + strlen(text) + 1);
+    if (!run->wanted)
+        return failure_memory(error);
+    list_init(&run->wanted->link);
+    run->wanted->public_handle = public_handle;
+    memcpy(run->wanted->text, text, strlen(text) + 1);
     return STATUS_OK;
+}
+
+/* Finds the text of the request's pipeline. `handle` stays 0 if the request gives the text itself.
+ */
+static enum status find_text(const struct caller *caller, const cJSON *request, uint64_t *handle,
+                             const char **text, struct error *error)
+{
+    if (!cJSON_GetObjectItemCaseSensitive(request, "handle"))
+        return json_get_string(request, "pipeline", true, text, error);
+    if (cJSON_GetObjectItemCaseSensitive(request, "pipeline"))
+        return failure(error, STATUS_BAD_REQUEST,
+                       "run takes a \"pipeline\" or a \"handle\", not both");
+    if (json_get_u64(request, "handle", true, handle, error))
+        return error_status(error);
+
+    const char *opened =
+        caller->session ? resource_find_text(&caller->session->resources, *handle) : NULL;
+    if (opened)
+        *text = opened;
+    else if (inline_run_has_pipeline(caller->inline_run, *handle))
+        *text = find_pipeline(caller->inline_run, *handle)->text;
+    else
+        return failure(error, STATUS_BAD_HANDLE,
+                       "pipeline %" PRIu64 " is closed or not this connection's", *handle);
+    return STATUS_OK;
+}
+
+static enum status begin_run(struct inline_run *run, const cJSON *request, uint64_t handle,
+                             const char *text, struct error *error)
+{
+    struct inline_pipeline *known = find_pipeline(run, handle);
+
+    run->goal = GOAL_RUN;
+    if (inline_job_read(&run->job, request, text, error))
+        return error_status(error);
+    if (handle && run->job.pipeline.kernel_steps)
+        return failure(error, STATUS_BAD_PIPELINE,
+                       "a pipeline with a kernel step runs only through the ring");
+    if (known && strcmp(known->text, text) == 0)
+        run->wanted = known;
+    else if (want_new_pipeline(run, handle, text, error))
+        return error_status(error);
+    else
+        run->unwanted = known;
+    if (reserve_memory(&run->region, run->job.bytes, error) ||
+        inline_job_fill(&run->job, request, run->region.memory, error))
+        return error_status(error);
+    return advance(run, error);
+}
+
+static enum status end_request_if_failed(struct inline_run *run, enum status status)
+{
+    if (status)
+        end_request(run);
+    return status;
 }
 
 enum status inline_run_start(struct caller *caller, const cJSON *request, struct error *error)
 {
-    const char *data = "";
-    const char *second = NULL;
-    struct item item;
-    size_t size = 0;
+    const char *text = "";
+    uint64_t handle = 0;
 
-    if (read_request(request, &item, &data, error) ||
-        json_get_string(request, "second", false, &second, error) ||
-        (second && base64_decode(second, NULL, &size, error)) ||
-        (!caller->inline_run && create(caller, error)))
+    if (find_text(caller, request, &handle, &text, error) || create(caller, error))
         return error_status(error);
+    return end_request_if_failed(caller->inline_run,
+                                 begin_run(caller->inline_run, request, handle, text, error));
+}
 
+enum status inline_run_open(struct caller *caller, const char *text, struct error *error)
+{
+    if (create(caller, error) || want_new_pipeline(caller->inline_run, 0, text, error))
+        return error_status(error);
+    caller->inline_run->goal = GOAL_OPEN;
+    return end_request_if_failed(caller->inline_run, advance(caller->inline_run, error));
+}
+
+enum status inline_run_close_pipeline(struct caller *caller, uint64_t handle, struct error *error)
+{
     struct inline_run *run = caller->inline_run;
-    assert(run);
-    run->in = item.in;
-    run->out = item.out;
-    run->has_second = second != NULL;
-    run->second_size = size;
-    if (strcmp(run->text, item.pipeline) != 0) {
-        /* It has been parsed, so it fits. */
-        memcpy(run->text, item.pipeline, strlen(item.pipeline) + 1);
-        run->new_text = true;
-    }
-    if (reserve_memory(run, error) || base64_decode(data, run->memory, &size, error) ||
-        (second &&
-         base64_decode(second, (uint8_t *)run->memory + second_offset(run), &size, error)) ||
-        advance(run, error)) {
-        forget_unshared_memory(run);
-        return error_status(error);
-    }
-    return STATUS_OK;
+
+    run->goal = GOAL_CLOSE;
+    run->unwanted = find_pipeline(run, handle);
+    return end_request_if_failed(run, advance(run, error));
 }

@@ -1,32 +1,67 @@
 #include "daemon/supervisor/commands/items.h"
 
-#include "kernels/pipeline/pipeline.h"
-#include "proto/util/base64.h"
-
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* An absent key gives 0, the first name. */
-static enum status read_either(const cJSON *request, const char *key, const char *first,
-                               const char *second, uint32_t *index, struct error *error)
+enum status request_get_choice(const cJSON *request, const char *key, const char *const *names,
+                               enum status refusal, uint32_t *index, struct error *error)
 {
-    const char *text = first;
+    const char *text = names[0];
+    char list[MESSAGE_BYTES] = "";
 
     if (json_get_string(request, key, false, &text, error))
         return error_status(error);
-    *index = strcmp(text, second) == 0;
-    if (!*index && strcmp(text, first) != 0)
-        return failure(error, STATUS_BAD_SHAPE, "\"%s\" must be %s or %s, not \"%.40s\"", key,
-                       first, second, text);
-    return STATUS_OK;
+    for (*index = 0; names[*index]; (*index)++)
+        if (strcmp(text, names[*index]) == 0)
+            return STATUS_OK;
+    for (unsigned i = 0; names[i]; i++)
+        (void)snprintf(list + strlen(list), sizeof list - strlen(list), "%s%s",
+                       i == 0         ? ""
+                       : names[i + 1] ? ", "
+                                      : " or ",
+                       names[i]);
+    return failure(error, refusal, "\"%s\" must be %s, not \"%.40s\"", key, list, text);
 }
 
-enum status item_read_shape(struct shape *shape, const cJSON *request, uint64_t size,
-                            struct error *error)
+static enum status read_array_shape(struct shape *shape, const cJSON *request, struct error *error)
 {
-    const char *name = "bytes";
+#define X(symbol, number, name, bytes) [number] = (name),
+    static const char *const types[TYPE_COUNT + 1] = {TYPE_TABLE(X)};
+#undef X
+    const cJSON *list = cJSON_GetObjectItemCaseSensitive(request, "shape");
+    uint64_t dimensions[RANK_MAX] = {0};
+    bool valid = cJSON_IsArray(list) && cJSON_GetObjectItemCaseSensitive(request, "type");
+    uint64_t rank = 0;
+    uint32_t type = 0;
+
+    for (const cJSON *length = valid ? list->child : NULL; length && valid;
+         length = length->next, rank++) {
+        const double value = cJSON_GetNumberValue(length);
+
+        valid = value >= 0 && value <= (double)JSON_INTEGER_MAX && value == floor(value);
+        dimensions[rank % RANK_MAX] = valid ? (uint64_t)value : 0;
+    }
+    if (!valid)
+        return failure(
+            error, STATUS_BAD_REQUEST,
+            "an array needs a \"type\" such as \"i32\", and a \"shape\" that is a list of "
+            "whole numbers");
+    if (request_get_choice(request, "type", types, STATUS_BAD_SHAPE, &type, error))
+        return error_status(error);
+    return shape_of_array(shape, type, rank, dimensions, error);
+}
+
+static enum status read_shape(struct shape *shape, const cJSON *request, uint64_t size,
+                              struct error *error)
+{
+    static const char *const matrices[] = {"bt601", "bt709", NULL};
+    static const char *const ranges[] = {"limited", "full", NULL};
+    const bool is_typed = cJSON_GetObjectItemCaseSensitive(request, "type") ||
+                          cJSON_GetObjectItemCaseSensitive(request, "shape");
+    const char *name = is_typed ? "array" : "bytes";
     uint64_t width = 0;
     uint64_t height = 0;
     uint32_t matrix = 0;
@@ -34,132 +69,108 @@ enum status item_read_shape(struct shape *shape, const cJSON *request, uint64_t 
 
     if (json_get_string(request, "format", false, &name, error))
         return error_status(error);
-    enum format format = format_from_name(name);
+    const enum format format = format_from_name(name);
     if (format == FORMAT_COUNT)
         return failure(
             error, STATUS_BAD_SHAPE,
             "unknown format \"%.40s\"; an input is bytes, f32, gray, rgb, bgr, nv12, i420, "
-            "i422 or i444",
+            "i422, i444 or array",
             name);
-    const bool is_image = format_infos[format].family != FAMILY_BYTES;
+    const bool is_image = format_infos[format].family != FAMILY_BYTES && format != FORMAT_ARRAY;
     if (json_get_u64(request, "width", is_image, &width, error) ||
         json_get_u64(request, "height", is_image, &height, error) ||
-        read_either(request, "matrix", "bt601", "bt709", &matrix, error) ||
-        read_either(request, "range", "limited", "full", &range, error))
+        request_get_choice(request, "matrix", matrices, STATUS_BAD_SHAPE, &matrix, error) ||
+        request_get_choice(request, "range", ranges, STATUS_BAD_SHAPE, &range, error))
         return error_status(error);
-    return shape_of_input(shape, format, width, height, matrix, range, size, error);
+    if (is_typed && (format != FORMAT_ARRAY || width || height))
+        return failure(
+            error, STATUS_BAD_SHAPE,
+            "\"type\" and \"shape\" describe an array, which has no other format, width or height");
+    return format == FORMAT_ARRAY
+               ? read_array_shape(shape, request, error)
+               : shape_of_input(shape, format, width, height, matrix, range, size, error);
+}
+
+/* A value is a string as the pipeline's text would have it, a number, or a list of numbers. */
+static enum status append_parameter(char set[PARAMETER_TEXT_MAX + 1], size_t *length,
+                                    const cJSON *value, struct error *error)
+{
+    const bool is_list = cJSON_IsArray(value);
+    char text[PARAMETER_TEXT_MAX + 1];
+    size_t used = 0;
+
+    if (cJSON_IsString(value))
+        return parameter_append(set, length, value->string, value->valuestring, error);
+    text[0] = '\0';
+    for (const cJSON *number = is_list ? value->child : value; number;
+         number = is_list ? number->next : NULL) {
+        if (!cJSON_IsNumber(number))
+            return failure(error, STATUS_BAD_ARGUMENT,
+                           "parameter \"%.40s\" must be a string, a number or a list of numbers",
+                           value->string);
+        (void)snprintf(text + used, sizeof text - used, "%s%.17g", used ? "/" : "",
+                       number->valuedouble);
+        used += strlen(text + used);
+    }
+    return parameter_append(set, length, value->string, text, error);
+}
+
+static enum status add_set(struct item *item, const cJSON *object, struct error *error)
+{
+    char set[PARAMETER_TEXT_MAX + 1];
+    size_t length = 0;
+
+    if (!cJSON_IsObject(object))
+        return failure(
+            error, STATUS_BAD_REQUEST,
+            "\"params\" must be an object, or for a stack a list with one for each item");
+    set[0] = '\0';
+    for (const cJSON *value = object->child; value; value = value->next)
+        if (append_parameter(set, &length, value, error))
+            return error_status(error);
+
+    char *sets = realloc(item->sets, item->sets_size + length + 1);
+    if (!sets)
+        return failure_memory(error);
+    memcpy(sets + item->sets_size, set, length + 1);
+    item->sets = sets;
+    item->sets_size += length + 1;
+    item->set_count++;
+    return STATUS_OK;
+}
+
+static enum status read_parameters(struct item *item, const cJSON *request, struct error *error)
+{
+    const cJSON *given = cJSON_GetObjectItemCaseSensitive(request, "params");
+
+    if (!cJSON_IsArray(given) || !item->stack)
+        return given ? add_set(item, given, error) : STATUS_OK;
+    if ((uint64_t)cJSON_GetArraySize(given) != item->stack)
+        return failure(error, STATUS_BAD_ARGUMENT, "\"params\" has %d sets for %" PRIu64 " items",
+                       cJSON_GetArraySize(given), item->stack);
+    for (const cJSON *set = given->child; set; set = set->next)
+        if (add_set(item, set, error))
+            return error_status(error);
+    return STATUS_OK;
 }
 
 enum status item_read(struct item *item, const cJSON *request, uint64_t size, struct error *error)
 {
-    struct shape shapes[PIPELINE_STEPS_MAX + 1];
-    struct pipeline pipeline;
+    const bool is_stack = cJSON_GetObjectItemCaseSensitive(request, "stack");
 
-    item->pipeline = "";
-    if (json_get_string(request, "pipeline", true, &item->pipeline, error) ||
-        pipeline_parse(&pipeline, item->pipeline, error))
+    *item = (struct item){0};
+    if (json_get_u64(request, "stack", false, &item->stack, error))
         return error_status(error);
-
-    enum status status = item_read_shape(&shapes[0], request, size, error);
-    if (!status)
-        status = pipeline_shapes(&pipeline, shapes, error);
-    if (!status) {
-        item->in = shapes[0];
-        item->out = shapes[pipeline.step_count];
-    }
-    pipeline_clear(&pipeline);
-    return status;
+    if (is_stack && (item->stack < 1 || item->stack > STACK_ITEMS_MAX))
+        return failure(error, item->stack ? STATUS_LIMIT : STATUS_BAD_REQUEST,
+                       "\"stack\" is the number of items, from 1 to %u", STACK_ITEMS_MAX);
+    if (read_shape(&item->shape, request, size / max_u64(item->stack, 1), error))
+        return error_status(error);
+    return read_parameters(item, request, error);
 }
 
-cJSON *item_shape_json(const struct shape *shape)
+void item_clear(struct item *item)
 {
-    cJSON *object = cJSON_CreateObject();
-
-    return json_keep_if(object,
-                        json_add_string(object, "format", format_infos[shape->format].name) &&
-                            json_add_u64(object, "width", shape->width) &&
-                            json_add_u64(object, "height", shape->height) &&
-                            json_add_u64(object, "channels", shape->channels) &&
-                            json_add_u64(object, "size", shape->size));
-}
-
-static cJSON *array_json(const struct shape *shape, const uint8_t *bytes)
-{
-    cJSON *object = item_shape_json(shape);
-    char *text = base64_encode(bytes, shape->size);
-
-    object = json_keep_if(object, text && json_add_string(object, "data", text));
-    free(text);
-    return object;
-}
-
-static cJSON *stats_json(const uint64_t *record)
-{
-    static const char *const names[STATS_FIELDS] = {"count", "min", "max", "sum", "runs"};
-    cJSON *object = cJSON_CreateObject();
-    bool complete = true;
-
-    for (int field = 0; field < STATS_FIELDS && complete; field++) {
-        if (record[STATS_COUNT] == 0 && (field == STATS_MIN || field == STATS_MAX))
-            complete = json_add(object, names[field], cJSON_CreateNull());
-        else
-            complete = json_add_u64(object, names[field], record[field]);
-    }
-    return json_keep_if(object, complete);
-}
-
-static cJSON *bbox_json(const uint64_t *record)
-{
-    static const char *const names[BBOX_FIELDS] = {"nonzero", "x", "y", "width", "height"};
-    cJSON *object = cJSON_CreateObject();
-    bool complete = true;
-
-    for (int field = 0; field < BBOX_FIELDS && complete; field++)
-        complete = json_add_u64(object, names[field], record[field]);
-    return json_keep_if(object, complete);
-}
-
-static cJSON *sum_json(const uint64_t *record)
-{
-    cJSON *object = cJSON_CreateObject();
-    char digits[32];
-    double sum = 0;
-
-    memcpy(&sum, &record[SUM_VALUE], sizeof sum);
-    /* cJSON would settle for digits that read back nearly the same. */
-    (void)snprintf(digits, sizeof digits, "%.17g", sum);
-    return json_keep_if(
-        object, json_add_u64(object, "count", record[SUM_COUNT]) &&
-                    json_add(object, "sum", cJSON_CreateRaw(isfinite(sum) ? digits : "null")));
-}
-
-static cJSON *histogram_json(const uint8_t *bytes)
-{
-    cJSON *object = cJSON_CreateObject();
-    cJSON *bins = cJSON_AddArrayToObject(object, "bins");
-    bool complete = true;
-
-    for (size_t bin = 0; bin < HISTOGRAM_BINS && complete; bin++) {
-        uint64_t count = 0;
-
-        memcpy(&count, bytes + bin * sizeof count, sizeof count);
-        complete = json_add_u64(bins, NULL, count);
-    }
-    return json_keep_if(object, complete);
-}
-
-cJSON *item_result_json(const struct shape *shape, const uint8_t *bytes, const uint64_t *record)
-{
-    switch (shape->format) {
-    case FORMAT_STATS:
-        return stats_json(record);
-    case FORMAT_BBOX:
-        return bbox_json(record);
-    case FORMAT_SUM:
-        return sum_json(record);
-    case FORMAT_HISTOGRAM:
-        return histogram_json(bytes);
-    default:
-        return array_json(shape, bytes);
-    }
+    free(item->sets);
+    item->sets = NULL;
 }

@@ -1,5 +1,6 @@
 #include "daemon/supervisor/commands/report.h"
 
+#include "kernels/diagnosis/open_backend.h"
 #include "proto/util/clock.h"
 #include "proto/util/utf8.h"
 

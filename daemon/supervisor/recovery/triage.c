@@ -48,16 +48,16 @@ static bool same_job(const struct inflight_entry *a, const struct inflight_entry
     return a->session == b->session && a->slot == b->slot;
 }
 
-/* Returns whether an earlier lane lists the same job. Only the first and the last entry of a lane
- * can be a piece of a job, because the jobs between them are whole. */
+/* Returns whether an earlier lane lists the same job. */
 static bool is_repeat(const struct inflight_table *inflight, const struct inflight_lane *lane,
                       uint32_t index)
 {
+    if (!lane->entries[index].is_part)
+        return false;
     for (const struct inflight_lane *other = inflight->lanes; other < lane; other++)
-        if (job_count(other) &&
-            (same_job(other->entries, &lane->entries[index]) ||
-             same_job(&other->entries[job_count(other) - 1], &lane->entries[index])))
-            return true;
+        for (uint32_t i = 0; i < job_count(other); i++)
+            if (same_job(&other->entries[i], &lane->entries[index]))
+                return true;
     return false;
 }
 

@@ -1,7 +1,6 @@
 #include "daemon/supervisor/session/resources.h"
 
 #include "kernels/pipeline/pipeline.h"
-#include "kernels/steps/user/kernel.h"
 #include "proto/util/shm.h"
 
 #include <inttypes.h>
@@ -179,8 +178,8 @@ enum status resource_create_pipeline(struct resource_set *set, const char *text,
     enum status status = pipeline_parse(&pipeline, text, error);
 
     for (unsigned i = 0, count = 0; i < pipeline.step_count && !status; i++)
-        if (pipeline.steps[i].id == STEP_kernel)
-            status = find_step_kernel(set, user_step_name(pipeline.steps[i].parameters),
+        if (pipeline.steps[i].kind->runs_user_code)
+            status = find_step_kernel(set, pipeline_kernel_name(&pipeline, &pipeline.steps[i]),
                                       &fields.pipeline.kernels[count++], error);
     pipeline_clear(&pipeline);
     if (!status)
@@ -253,6 +252,13 @@ void resource_destroy(struct resource_set *set, enum resource_kind kind, uint64_
         break;
     }
     free(resource);
+}
+
+const char *resource_find_text(const struct resource_set *set, uint64_t pipeline)
+{
+    const struct resource *resource = resource_find(set, RESOURCE_PIPELINE, pipeline);
+
+    return resource ? resource->text : NULL;
 }
 
 const struct slab *resource_find_slab(const struct resource_set *set, uint64_t buffer)

@@ -59,8 +59,9 @@ static inline struct resource *resource_find(const struct resource_set *set,
     return handle_find(&set->tables[kind], handle);
 }
 
-/* These two return NULL if the set has no such buffer or pipeline. */
+/* These three return NULL if the set has no such buffer or pipeline. */
 const struct slab *resource_find_slab(const struct resource_set *set, uint64_t buffer);
+const char *resource_find_text(const struct resource_set *set, uint64_t pipeline);
 struct pipeline_state *resource_find_state(const struct resource_set *set, uint64_t pipeline);
 
 /* Fills in the message that gives the resource to a worker. The resource still owns `fds`. */

@@ -5,6 +5,7 @@
 #include "proto/util/shm.h"
 
 #include <assert.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
@@ -159,8 +160,11 @@ enum status session_remove(struct session *session, enum resource_kind kind, uin
     return STATUS_OK;
 }
 
-void session_measure(struct session *session, uint64_t pipeline, const struct shape *item)
+void session_measure(struct session *session, uint64_t pipeline, const struct shape *item,
+                     const char *parameters)
 {
+    (void)snprintf(session->measured_parameters, sizeof session->measured_parameters, "%s",
+                   parameters);
     begin_change(session,
                  (struct change){.type = MESSAGE_MEASURE, .handle = pipeline, .item = *item});
 }

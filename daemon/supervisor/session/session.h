@@ -73,6 +73,7 @@ struct session {
     struct resource_set resources;
     struct sync sync;
     struct change change;
+    char measured_parameters[PARAMETER_TEXT_MAX + 1]; /* These belong to a MESSAGE_MEASURE. */
 };
 
 void sessions_init(struct sessions *sessions, void (*on_sender)(void *context), void *context);
@@ -101,7 +102,8 @@ enum status session_remove(struct session *session, enum resource_kind kind, uin
                            struct error *error);
 /* Asks how many such items fit in a batch. If `pipeline` is 0, the worker only updates its figures
  * for the device's memory. */
-void session_measure(struct session *session, uint64_t pipeline, const struct shape *item);
+void session_measure(struct session *session, uint64_t pipeline, const struct shape *item,
+                     const char *parameters);
 
 /* The remaining calls report on the worker. All but the first may destroy the session. */
 

@@ -33,8 +33,10 @@ static void describe_change(const struct session *session, struct message *messa
     message->type = change->type;
     message->handle = change->handle;
     message->wants_reply = true;
-    if (change->type == MESSAGE_MEASURE)
+    if (change->type == MESSAGE_MEASURE) {
         message->item = change->item;
+        message_set_text(message, session->measured_parameters);
+    }
     for (int kind = 0; kind < RESOURCE_KINDS; kind++)
         if (change->type == resource_kinds[kind].add)
             resource_describe(

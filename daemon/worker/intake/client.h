@@ -1,68 +1,95 @@
-/* The worker's end of one ring: takes jobs from it, and puts completions in it. */
+/* The worker's clients. It takes jobs from their rings, and lets them see their completions. */
 #ifndef DAEMON_WORKER_INTAKE_CLIENT_H
 #define DAEMON_WORKER_INTAKE_CLIENT_H
 
-#include "daemon/ipc/journal.h"
-#include "daemon/worker/worker.h"
+#include "daemon/worker/run/bind.h"
+#include "daemon/worker/schedule/scheduler.h"
+
+/* What all clients share. */
+struct intake {
+    struct scheduler *scheduler;
+    struct programs programs;
+    int epoll_fd;    /* An event for a doorbell has its client as its pointer. */
+    uint64_t now_ns; /* as of this turn of the worker's loop */
+    bool stopping;
+    struct handle_table clients; /* by session */
+    struct list awake;           /* clients whose rings are read on every turn */
+    struct list removing;        /* clients that wait to give up a handle */
+    struct list detaching;       /* clients that wait for their last jobs and regions to go */
+};
+
+struct ring_reader {
+    bool running;          /* The ring is being served. */
+    bool blocked;          /* The next job must wait for those that the client has. */
+    bool has_long_entries; /* The last job had more than one span, so the next may too. */
+    uint32_t last_slot;
+    uint64_t active_ns;
+    struct list awake;
+};
+
+/* A handle that goes once the jobs that were submitted before `position` are done with it. */
+struct removal {
+    uint64_t handle;
+    uint64_t position;
+    uint32_t slot; /* No job in an earlier slot holds it up. */
+    struct list link;
+};
 
 struct client {
-    struct worker *worker;
-    uint64_t session;
-    struct ring ring;
-    struct journal *journal;
+    struct scheduled_client scheduled;
+    struct intake *intake;
     int doorbell;
     struct job *jobs; /* by slot */
     struct resource_table resources;
-    struct account *account;
-    struct client_queue lines[LANE_CLASSES];
-    bool running;          /* its ring is being served */
-    bool stopped;          /* for good: it is broken, or detaching */
-    bool blocked;          /* its next job must follow those that it has */
-    bool has_long_entries; /* its last job had more than one span, so the next may too */
-    uint32_t last_slot;    /* that it has used */
-    uint32_t awaited;      /* what must arrive before it runs: RESUME, and each earlier region */
-    uint32_t job_count;    /* queued or on a lane */
-    uint32_t frame_count;  /* of those, on pipelines that keep state */
-    uint32_t region_count; /* and slabs, with or without a handle, and kernels that are loading */
-    uint64_t active_ns;
-    struct list awake;
-    struct list unpublished;
+    struct ring_reader reader;
+    /* What must arrive before its jobs may run: MESSAGE_RESUME, and each region and kernel that an
+     * earlier worker had. */
+    uint32_t awaited;
+    uint32_t kernels_loading;
+    struct removal removal;
     struct list detaching;
-    uint32_t cancellations; /* as last seen in the ring */
-    uint64_t swept_ns;
-    uint64_t sweep_ns; /* while it is expiring */
-    struct list expiring;
-    /* A handle that goes once the jobs submitted before `removal_position` are done with it. */
-    uint64_t removal_handle;
-    uint64_t removal_position;
-    uint32_t removal_slot; /* no job in an earlier slot holds it up */
-    struct list removing;
 };
 
-/* `fds` are the ring, the journal and the doorbell. Takes the doorbell if it succeeds. */
-enum status client_create(struct worker *worker, uint64_t session, uint32_t uid, uint32_t slots,
+static inline struct ring_end *client_ring(struct client *client)
+{
+    return &client->scheduled.ring;
+}
+
+static inline uint64_t client_session(const struct client *client)
+{
+    return client->scheduled.ring.owner.session;
+}
+
+void intake_init(struct intake *intake, struct scheduler *scheduler, int epoll_fd);
+
+/* Takes jobs from every ring that is awake. Returns whether there were any. */
+bool intake_take(struct intake *intake);
+
+/* Lets every client see what has been committed for it. */
+void intake_publish(struct intake *intake);
+
+/* Leaves every ring to its doorbell. Returns false if a job has just come. */
+bool intake_doze(struct intake *intake);
+
+/* `fds` are the ring, the journal and the doorbell. It takes the doorbell if it succeeds. */
+enum status client_create(struct intake *intake, uint64_t session, const struct attach_info *info,
                           struct wire_fds *fds, struct error *error);
 
-/* It has no jobs or regions left. */
+/* The client has no jobs or regions left. */
 void client_destroy(struct client *client);
 
 /* Starts serving the ring, first with whatever an earlier worker left in it. */
 enum status client_resume(struct client *client, struct error *error);
 
-/* Stops serving the ring, and drops the jobs that have not started. */
+/* Stops serving the ring for good, and drops the jobs that have not started. */
 void client_stop(struct client *client);
 
-/* Returns whether there were jobs. A ring that has long been empty dozes. */
-bool client_take(struct client *client);
+/* Stops the client, and asks the supervisor to close its connection. */
+void client_break(struct client *client, const struct error *error);
 
 /* Takes every job that can be taken now. */
 void client_take_all(struct client *client);
 
-/* Leaves the ring to its doorbell, unless a job has just come. Returns whether it did. */
-bool client_doze(struct client *client);
 void client_answer_doorbell(struct client *client);
-
-/* Lets the client see what has been committed. */
-void client_publish(struct client *client);
 
 #endif

@@ -1,22 +1,16 @@
-/* The worker's side of the channel: does what the supervisor's messages ask. */
+/* The worker's side of the channel. It does what the supervisor's messages ask. */
 #ifndef DAEMON_WORKER_INTAKE_CONTROL_H
 #define DAEMON_WORKER_INTAKE_CONTROL_H
 
 #include "daemon/worker/intake/client.h"
 
-/* The end of the channel detaches every client and stops the worker. */
-void control_read(struct worker *worker);
+/* The end of the channel detaches every client, and sets the intake's `stopping`. */
+void control_read(struct intake *intake);
 
-/* Deals with the chores that the helper has finished. */
-void control_collect_tasks(struct worker *worker);
+/* Removes the handles that clients wait to give up, if no job needs them any more. */
+void control_finish_removals(struct intake *intake);
 
-/* Removes the handle that a client waits to give up, if its time has come. */
-void control_finish_removal(struct client *client);
-
-/* Destroys a detaching client if it has nothing left. */
-void control_finish_detach(struct client *client);
-
-/* Stops a client, and asks the supervisor to close its connection. */
-void control_report_broken(struct client *client, const struct error *error);
+/* Destroys the detaching clients that have nothing left. */
+void control_finish_detaches(struct intake *intake);
 
 #endif

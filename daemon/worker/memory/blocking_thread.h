@@ -1,5 +1,5 @@
-/* A thread for the chores that take far too long for the scheduler's: pinning, moving slabs, and
- * loading kernels. */
+/* A thread for tasks that take far too long for the scheduling thread: pinning, moving slabs and
+ * loading kernels. It does them one at a time, in the order that they are started. */
 #ifndef DAEMON_WORKER_MEMORY_BLOCKING_THREAD_H
 #define DAEMON_WORKER_MEMORY_BLOCKING_THREAD_H
 
@@ -8,11 +8,11 @@
 
 #include <pthread.h>
 
-/* A member of what it is done to. */
+/* A task is a member of the thing that it is done to. */
 struct task {
     struct list link;
-    /* The driver would wait for running kernels, with a lock that stops every launch. So the chore
-     * is held until no user's kernel runs, and none starts until it is done. */
+    /* The driver would wait for running kernels, holding a lock that stops every launch. So such a
+     * task is held until no user's kernel runs, and none starts until the task is done. */
     bool needs_quiet;
     void (*run)(struct task *task, struct backend *backend);
 };
@@ -25,11 +25,11 @@ struct blocking_thread {
     struct list waiting;
     struct list finished;
     bool stopping;
-    int done_fd; /* readable while there are finished chores */
-    /* The scheduling thread's alone. */
+    int done_fd; /* readable while there are finished tasks */
+    /* Only the scheduling thread uses the rest, which is for tasks that need quiet. */
     struct list held;
     unsigned released; /* and not yet collected */
-    bool kernels_turn; /* so that a run of such chores cannot starve them */
+    bool kernels_turn; /* Kernels go next, so that a run of such tasks cannot starve them. */
 };
 
 enum status blocking_thread_start(struct blocking_thread *blocking, struct backend *backend,
@@ -43,10 +43,10 @@ static inline bool blocking_thread_allows_kernels(const struct blocking_thread *
     return blocking->released == 0 && (blocking->kernels_turn || list_is_empty(&blocking->held));
 }
 
-/* After each chance that users' kernels have had to start. */
+/* Call this after each chance that users' kernels have had to start. */
 void blocking_thread_release_held(struct blocking_thread *blocking, bool kernels_run);
 
-/* A finished chore, or NULL. */
+/* Returns a finished task, or NULL. */
 struct task *blocking_thread_collect(struct blocking_thread *blocking);
 
 #endif

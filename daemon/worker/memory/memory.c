@@ -66,11 +66,9 @@ static uint64_t resolve(const struct backend *backend, uint64_t bytes, double sh
 }
 
 enum status memory_start(struct memory *memory, struct backend *backend, struct counters *counters,
-                         struct blocking_thread *blocking, const struct memory_limits *limits,
-                         struct error *error)
+                         const struct memory_limits *limits, struct error *error)
 {
-    *memory = (struct memory){
-        .backend = backend, .counters = counters, .blocking = blocking, .limits = *limits};
+    *memory = (struct memory){.backend = backend, .counters = counters, .limits = *limits};
     memory->ceiling = min_u64(less_reserve(backend->total_bytes),
                               resolve(backend, limits->device_bytes, limits->device_share));
     memory->trusted = memory->ceiling;
@@ -164,51 +162,51 @@ enum status memory_check_size(const struct memory *memory, const char *what, uin
     return STATUS_OK;
 }
 
-static bool uses(const struct job *job, unsigned refs, const struct region *slab)
+static bool uses(const struct memory_demand *demand, unsigned count, const struct region *slab)
 {
-    for (unsigned i = 0; i < refs; i++)
-        if (job_refs(job)[i].region == slab)
+    for (unsigned i = 0; i < count; i++)
+        if (demand->refs[i].region == slab)
             return true;
     return false;
 }
 
-/* A job's slabs, each counted once. */
-struct survey {
+/* What a job's slabs add up to. Each is counted once. */
+struct slab_totals {
     uint64_t bytes;
     uint64_t missing_bytes;
     struct region *missing;
     bool moving;
 };
 
-static struct survey survey_slabs(const struct job *job)
+static struct slab_totals count_slabs(const struct memory_demand *demand)
 {
-    struct survey survey = {0};
+    struct slab_totals totals = {0};
 
-    for (unsigned i = 0; i < job->ref_count; i++) {
-        struct region *slab = job_refs(job)[i].region;
+    for (unsigned i = 0; i < demand->ref_count; i++) {
+        struct region *slab = demand->refs[i].region;
 
-        if (!slab->is_slab || uses(job, i, slab))
+        if (!slab->is_slab || uses(demand, i, slab))
             continue;
-        survey.bytes += slab->size;
-        survey.moving |= slab->moving;
-        if (slab->residency != SLAB_ON_DEVICE) {
-            survey.missing_bytes += slab->size;
-            survey.missing = slab;
+        totals.bytes += slab->size;
+        totals.moving |= slab->slab.moving;
+        if (slab->slab.residency != SLAB_ON_DEVICE) {
+            totals.missing_bytes += slab->size;
+            totals.missing = slab;
         }
     }
-    return survey;
+    return totals;
 }
 
-uint64_t memory_needed(const struct job *job)
+uint64_t memory_needed(const struct memory_demand *demand)
 {
-    return job_least_bytes(job) + survey_slabs(job).bytes;
+    return demand->least_bytes + count_slabs(demand).bytes;
 }
 
-bool memory_has_slabs(const struct job *job)
+bool memory_has_slabs(const struct memory_demand *demand)
 {
-    const struct survey survey = survey_slabs(job);
+    const struct slab_totals totals = count_slabs(demand);
 
-    return !survey.missing && !survey.moving;
+    return !totals.missing && !totals.moving;
 }
 
 uint64_t memory_quota_left(const struct memory *memory, const struct account *account)
@@ -219,16 +217,16 @@ uint64_t memory_quota_left(const struct memory *memory, const struct account *ac
 static void count_slab(struct memory *memory, struct region *slab)
 {
     memory->slab_bytes += slab->size;
-    slab->account->bytes += slab->size;
-    list_append(&memory->slabs, &slab->recency);
+    slab->owner->account->bytes += slab->size;
+    list_append(&memory->slabs, &slab->slab.recency);
     publish(memory);
 }
 
 static void uncount_slab(struct memory *memory, struct region *slab)
 {
     memory->slab_bytes -= slab->size;
-    slab->account->bytes -= slab->size;
-    list_remove(&slab->recency);
+    slab->owner->account->bytes -= slab->size;
+    list_remove(&slab->slab.recency);
     publish(memory);
 }
 
@@ -236,96 +234,98 @@ static void start_move(struct memory *memory, struct region *slab, enum region_a
 {
     if (action != REGION_SPILL)
         count_slab(memory, slab);
-    slab->moving = true;
+    slab->slab.moving = true;
     memory->moves++;
-    region_submit(memory->blocking, slab, action);
+    region_submit(slab, action);
 }
 
-/* Starts to spill the least recently used slab that can go, of one account unless that is NULL. */
-static enum verdict evict(struct memory *memory, const struct account *account,
-                          const struct job *job, uint64_t now_ns)
+/* Starts to spill the least recently used slab that can go. If `account` is given, the slab must be
+ * that user's. */
+static enum readiness evict(struct memory *memory, const struct account *account,
+                            const struct memory_demand *demand, uint64_t now_ns)
 {
     struct region *victim = NULL;
     bool running = false;
 
     if (memory->moves)
-        return VERDICT_SOON;
+        return MEMORY_SOON;
     list_for_each (node, &memory->slabs) {
-        struct region *slab = container_of(node, struct region, recency);
+        struct region *slab = container_of(node, struct region, slab.recency);
 
         if (slab->users == 0)
-            return VERDICT_SOON; /* it is being dropped */
-        if (victim || (account && slab->account != account) || uses(job, job->ref_count, slab))
+            return MEMORY_SOON; /* it is being dropped */
+        if (victim || (account && slab->owner->account != account) ||
+            uses(demand, demand->ref_count, slab))
             continue;
-        running |= slab->running > 0;
-        victim = slab->running ? NULL : slab;
+        running |= slab->slab.running > 0;
+        victim = slab->slab.running ? NULL : slab;
     }
     if (victim && now_ns >= memory->retry_ns) {
         start_move(memory, victim, REGION_SPILL);
-        return VERDICT_SOON;
+        return MEMORY_SOON;
     }
-    return running || (!victim && busy_arena_bytes(memory)) ? VERDICT_SOON : VERDICT_STUCK;
+    return running || (!victim && busy_arena_bytes(memory)) ? MEMORY_SOON : MEMORY_STUCK;
 }
 
 /* A user at their quota waits for their own jobs and spills their own slabs, and nobody else
  * waits for that. */
-static bool fits_quota(struct memory *memory, struct account *account, const struct job *job,
-                       uint64_t wanted, uint64_t now_ns)
+static bool fits_quota(struct memory *memory, struct account *account,
+                       const struct memory_demand *demand, uint64_t wanted, uint64_t now_ns)
 {
     uint64_t slab_bytes = 0;
 
-    if (account->first && account->first != job)
+    if (account->first && account->first != demand)
         return false;
     if (wanted <= memory_quota_left(memory, account))
         return true;
-    account->first = job;
+    account->first = demand;
     list_for_each (node, &memory->slabs) {
-        const struct region *slab = container_of(node, struct region, recency);
+        const struct region *slab = container_of(node, struct region, slab.recency);
 
-        slab_bytes += slab->account == account ? slab->size : 0;
+        slab_bytes += slab->owner->account == account ? slab->size : 0;
     }
     if (slab_bytes + wanted > memory->limits.user_device_bytes)
-        evict(memory, account, job, now_ns);
+        evict(memory, account, demand, now_ns);
     return false;
 }
 
-enum verdict memory_prepare(struct memory *memory, struct account *account, const struct job *job,
-                            uint64_t now_ns)
+enum readiness memory_prepare(struct memory *memory, struct account *account,
+                              const struct memory_demand *demand, uint64_t now_ns)
 {
-    const struct survey slabs = survey_slabs(job);
-    const uint64_t wanted = slabs.missing_bytes + job_least_bytes(job);
+    const struct slab_totals slabs = count_slabs(demand);
+    const uint64_t wanted = slabs.missing_bytes + demand->least_bytes;
     const uint64_t budget = memory_budget(memory);
 
     if (slabs.moving)
-        return account->first ? VERDICT_STUCK : VERDICT_SOON;
-    if (wanted && slabs.bytes + job_least_bytes(job) > budget) {
-        account_stop_waiting(account, job);
-        return VERDICT_STUCK;
+        return account->first ? MEMORY_STUCK : MEMORY_SOON;
+    if (wanted && slabs.bytes + demand->least_bytes > budget) {
+        account_stop_waiting(account, demand);
+        return MEMORY_STUCK;
     }
-    if (!fits_quota(memory, account, job, wanted, now_ns))
-        return VERDICT_STUCK;
+    if (!fits_quota(memory, account, demand, wanted, now_ns))
+        return MEMORY_STUCK;
     if (wanted == 0)
-        return VERDICT_READY;
+        return MEMORY_READY;
     if (wanted > at_least_zero(budget, memory->slab_bytes))
-        return evict(memory, NULL, job, now_ns);
+        return evict(memory, NULL, demand, now_ns);
     if (wanted > at_least_zero(budget, memory->slab_bytes + busy_arena_bytes(memory)))
-        return VERDICT_SOON;
+        return MEMORY_SOON;
     if (now_ns < memory->retry_ns)
-        return VERDICT_STUCK;
+        return MEMORY_STUCK;
     if (!slabs.missing)
-        return VERDICT_READY;
+        return MEMORY_READY;
     if (!memory->moves) {
         free_idle_arenas(memory, slabs.missing->size);
         start_move(memory, slabs.missing, REGION_LOAD);
     }
-    return VERDICT_SOON;
+    return MEMORY_SOON;
 }
 
 /* An even share lets every heavy lane have a batch, so that copies overlap kernels. */
 static uint64_t lane_share(const struct memory *memory)
 {
-    const uint64_t share =
-        at_least_zero(memory_budget(memory), memory->slab_bytes) / memory->backend->heavy_lanes;
+    const uint64_t share = at_least_zero(memory_budget(memory), memory->slab_bytes) /
+                           memory->backend->tuning.heavy_lanes;
 
     return share < GRANULE_BYTES ? share : share / GRANULE_BYTES * GRANULE_BYTES;
 }
@@ -338,25 +338,27 @@ uint64_t memory_batch_room(const struct memory *memory, uint64_t least)
     return max_u64(least, min_u64(room, lane_share(memory)));
 }
 
-void memory_claim(struct memory *memory, struct account *account, const struct job *job)
+void memory_claim(struct memory *memory, struct account *account,
+                  const struct memory_demand *demand, uint64_t scratch_bytes)
 {
-    account->bytes += job_scratch_bytes(job);
-    for (unsigned i = 0; i < job->ref_count; i++) {
-        struct region *slab = job_refs(job)[i].region;
+    account->bytes += scratch_bytes;
+    for (unsigned i = 0; i < demand->ref_count; i++) {
+        struct region *slab = demand->refs[i].region;
 
         if (slab->is_slab) {
-            slab->running++;
-            list_remove(&slab->recency);
-            list_append(&memory->slabs, &slab->recency);
+            slab->slab.running++;
+            list_remove(&slab->slab.recency);
+            list_append(&memory->slabs, &slab->slab.recency);
         }
     }
 }
 
-void memory_unclaim(struct account *account, const struct job *job)
+void memory_unclaim(struct account *account, const struct memory_demand *demand,
+                    uint64_t scratch_bytes)
 {
-    account->bytes -= job_scratch_bytes(job);
-    for (unsigned i = 0; i < job->ref_count; i++)
-        job_refs(job)[i].region->running -= job_refs(job)[i].region->is_slab;
+    account->bytes -= scratch_bytes;
+    for (unsigned i = 0; i < demand->ref_count; i++)
+        demand->refs[i].region->slab.running -= demand->refs[i].region->is_slab;
 }
 
 static void note_failure(struct memory *memory, const struct error *error, uint64_t now_ns)
@@ -366,9 +368,11 @@ static void note_failure(struct memory *memory, const struct error *error, uint6
     memory->retry_ns = now_ns + RETRY_NS;
 }
 
-/* The device has shown that it has less than it said. Half of what failed is trusted, or else
- * `least`, which the failed job needs in all, so that others make way for it. */
-static void distrust(struct memory *memory, uint64_t failed_bytes, uint64_t least, uint64_t now_ns)
+/* The device has shown that it has less than it said. The budget falls to what is held plus half of
+ * what failed. It stays at least `least`, which the failed job needs in all, so that other slabs
+ * make way for that job. */
+static void lower_budget(struct memory *memory, uint64_t failed_bytes, uint64_t least,
+                         uint64_t now_ns)
 {
     memory_trim(memory);
     memory_refresh(memory, now_ns, true);
@@ -412,7 +416,7 @@ bool memory_take_arena(struct memory *memory, unsigned lane, uint64_t bytes, uin
         if (!allocate_arena(memory, arena, ample, now_ns)) {
             memory_trim(memory);
             if (!allocate_arena(memory, arena, bytes, now_ns)) {
-                distrust(memory, bytes, least, now_ns);
+                lower_budget(memory, bytes, least, now_ns);
                 return false;
             }
         }
@@ -428,29 +432,29 @@ void memory_adopt_slab(struct memory *memory, struct region *slab)
 
 void memory_slab_moved(struct memory *memory, struct region *slab, uint64_t now_ns)
 {
-    const bool failed = slab->error.status != STATUS_OK;
+    const bool failed = slab->work.error.status != STATUS_OK;
 
-    slab->moving = false;
+    slab->slab.moving = false;
     memory->moves--;
-    /* That says nothing of the device, and is not worth trying again. */
-    slab->refused =
-        slab->is_state && slab->action == REGION_LOAD && slab->error.status == STATUS_QUOTA;
-    if (failed && !slab->refused)
-        note_failure(memory, &slab->error, now_ns);
-    if (!failed && slab->action != REGION_MAP)
-        counter_add(slab->action == REGION_SPILL ? &memory->counters->buffers_spills
-                                                 : &memory->counters->buffers_loads,
+    /* A refusal for the user's quota says nothing about the device, so it is not tried again. */
+    slab->slab.refused = slab->slab.is_state && slab->work.action == REGION_LOAD &&
+                         slab->work.error.status == STATUS_QUOTA;
+    if (failed && !slab->slab.refused)
+        note_failure(memory, &slab->work.error, now_ns);
+    if (!failed && slab->work.action != REGION_MAP)
+        counter_add(slab->work.action == REGION_SPILL ? &memory->counters->buffers_spills
+                                                      : &memory->counters->buffers_loads,
                     1);
     if (!failed)
-        slab->residency = slab->action == REGION_SPILL ? SLAB_ON_HOST : SLAB_ON_DEVICE;
-    if (slab->action == REGION_SPILL ? !failed : failed)
+        slab->slab.residency = slab->work.action == REGION_SPILL ? SLAB_ON_HOST : SLAB_ON_DEVICE;
+    if (slab->work.action == REGION_SPILL ? !failed : failed)
         uncount_slab(memory, slab);
-    if (failed && slab->action == REGION_LOAD && !slab->refused)
-        distrust(memory, slab->size, slab->size, now_ns);
+    if (failed && slab->work.action == REGION_LOAD && !slab->slab.refused)
+        lower_budget(memory, slab->size, slab->size, now_ns);
 }
 
 void memory_slab_dropped(struct memory *memory, struct region *slab)
 {
-    if (!list_is_empty(&slab->recency))
+    if (!list_is_empty(&slab->slab.recency))
         uncount_slab(memory, slab);
 }

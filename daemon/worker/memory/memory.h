@@ -1,27 +1,38 @@
-/* The memory planner: what may be on the device, and what must make way. docs/memory.md has the
- * rules. It is given the time, and does no I/O but through the backend and the helper. */
+/* The memory planner. It decides what may be on the device, and what must make way; docs/memory.md
+ * has the rules. It is given the time, and acts only through the backend and the blocking thread.
+ */
 #ifndef DAEMON_WORKER_MEMORY_MEMORY_H
 #define DAEMON_WORKER_MEMORY_MEMORY_H
 
 #include "daemon/ipc/counters.h"
-#include "daemon/worker/run/job.h"
+#include "daemon/worker/memory/region.h"
 
-/* One user's share, over all their connections. */
+/* What one job needs. */
+struct memory_demand {
+    struct memory_ref *refs;
+    uint8_t ref_count;
+    bool uses_device;       /* It needs scratch or a slab. */
+    uint64_t scratch_bytes; /* for one whole item */
+    uint64_t least_bytes;   /* the least scratch that it can run in */
+};
+
+/* One user's share of the device, over all of their connections. */
 struct account {
     struct list link;
     uint32_t uid;
     uint32_t clients;
-    uint64_t bytes;          /* slabs on the device, and the scratch of jobs in batches */
-    const struct job *first; /* waits for the quota, and the user's other jobs wait for it */
+    uint64_t bytes; /* slabs on the device, and the scratch of jobs in batches */
+    /* This job waits for the quota, and the user's other jobs wait behind it. */
+    const struct memory_demand *first;
 };
 
-static inline void account_stop_waiting(struct account *account, const struct job *job)
+static inline void account_stop_waiting(struct account *account, const struct memory_demand *demand)
 {
-    if (account->first == job)
+    if (account->first == demand)
         account->first = NULL;
 }
 
-/* A lane's scratch, kept from batch to batch. */
+/* A lane's scratch, which it keeps from batch to batch. */
 struct arena {
     uint8_t *base;
     uint64_t bytes;
@@ -31,77 +42,81 @@ struct arena {
 struct memory {
     struct backend *backend;
     struct counters *counters;
-    struct blocking_thread *blocking;
     struct memory_limits limits;
     uint64_t ceiling;  /* the most that the budget can ever be */
     uint64_t measured; /* the most that it can be, by the last look at the device */
-    uint64_t trusted;  /* less than that for a while after a failed allocation */
+    uint64_t trusted;  /* a lower limit that holds for a while after a failed allocation */
     uint64_t measured_ns;
-    uint64_t retry_ns; /* nothing is allocated before this */
+    uint64_t retry_ns; /* Nothing is allocated before this time. */
     uint64_t arena_bytes;
     uint64_t slab_bytes; /* on the device, or on their way to it */
-    unsigned moves;      /* that the helper has */
-    struct list slabs;   /* those same slabs, least recently used first */
+    struct list slabs;   /* those same slabs, with the least recently used first */
+    unsigned moves;      /* that the blocking thread has */
     struct list accounts;
     struct arena arenas[LANES_MAX];
     char last_failure[MESSAGE_BYTES];
 };
 
-enum verdict {
-    VERDICT_READY,
-    VERDICT_SOON,  /* once what is running or moving has finished: nothing should overtake it */
-    VERDICT_STUCK, /* until something changes that the worker cannot bring about: others may go */
+enum readiness {
+    MEMORY_READY,
+    MEMORY_SOON,  /* It waits for a batch or a move to finish, and no job should overtake it. */
+    MEMORY_STUCK, /* It waits for something that the worker cannot bring about, so others may go. */
 };
 
 enum status memory_start(struct memory *memory, struct backend *backend, struct counters *counters,
-                         struct blocking_thread *blocking, const struct memory_limits *limits,
-                         struct error *error);
+                         const struct memory_limits *limits, struct error *error);
 
 static inline uint64_t memory_budget(const struct memory *memory)
 {
     return min_u64(memory->measured, memory->trusted);
 }
 
-/* Looks at the device's free memory, if the last look is old or `now` is wanted regardless. */
+/* Looks at the device's free memory, if the last look is old or `regardless` is set. */
 void memory_refresh(struct memory *memory, uint64_t now_ns, bool regardless);
 
 /* Frees the idle arenas. */
 void memory_trim(struct memory *memory);
 
-/* NULL if there is no memory for it. */
+/* Returns NULL if memory runs out. */
 struct account *memory_open_account(struct memory *memory, uint32_t uid);
 void memory_close_account(struct account *account);
 
-/* Refuses, with both figures, what can never be on the device at once. */
+/* Refuses a size that can never be on the device at once. The error gives both figures. */
 enum status memory_check_size(const struct memory *memory, const char *what, uint64_t bytes,
                               struct error *error);
 
-/* The job's least scratch and its slabs. */
-uint64_t memory_needed(const struct job *job);
+/* The least scratch and the slabs together. */
+uint64_t memory_needed(const struct memory_demand *demand);
 
-/* Brings the job's slabs to the device and makes room for its least scratch, a step at a time. */
-enum verdict memory_prepare(struct memory *memory, struct account *account, const struct job *job,
-                            uint64_t now_ns);
+/* Takes one step towards having the slabs on the device, and room for the least scratch. */
+enum readiness memory_prepare(struct memory *memory, struct account *account,
+                              const struct memory_demand *demand, uint64_t now_ns);
 
 /* The scratch that a batch may have now: a lane's share, or `least` if that is more. */
 uint64_t memory_batch_room(const struct memory *memory, uint64_t least);
 
-/* Whether the job's slabs are on the device, and the scratch that its user may still take. */
-bool memory_has_slabs(const struct job *job);
+/* Whether all of the slabs are on the device. */
+bool memory_has_slabs(const struct memory_demand *demand);
+
+/* The scratch that the user may still take. */
 uint64_t memory_quota_left(const struct memory *memory, const struct account *account);
 
-/* For a job that joins a batch, and that leaves it. */
-void memory_claim(struct memory *memory, struct account *account, const struct job *job);
-void memory_unclaim(struct account *account, const struct job *job);
+/* Call these when work joins a batch, and when it leaves. */
+void memory_claim(struct memory *memory, struct account *account,
+                  const struct memory_demand *demand, uint64_t scratch_bytes);
+void memory_unclaim(struct account *account, const struct memory_demand *demand,
+                    uint64_t scratch_bytes);
 
 /* Makes the lane's arena at least `bytes`, which memory_batch_room allowed, and marks it busy.
- * If that fails, lowers the budget so that the next try is another: a smaller batch if `least` is
- * 0, and otherwise room for that much. */
+ * If that fails, it lowers the budget so that the next try differs: the batch is smaller if `least`
+ * is 0, and otherwise other slabs make room for that much. */
 bool memory_take_arena(struct memory *memory, unsigned lane, uint64_t bytes, uint64_t least,
                        uint64_t now_ns);
 
-/* For a slab that an earlier worker left on the device, one back from the helper, and one gone. */
+/* Takes over a slab that an earlier worker left on the device. */
 void memory_adopt_slab(struct memory *memory, struct region *slab);
+
+/* Call these when the blocking thread has moved a slab, and when it has dropped any region. */
 void memory_slab_moved(struct memory *memory, struct region *slab, uint64_t now_ns);
 void memory_slab_dropped(struct memory *memory, struct region *slab);
 

@@ -8,7 +8,7 @@
 
 static uint64_t piece_bytes(const struct region *region, const struct backend *backend)
 {
-    return backend->pin_bytes ? backend->pin_bytes : region->size;
+    return backend->tuning.pin_bytes ? backend->tuning.pin_bytes : region->size;
 }
 
 static void let_launches_in(uint64_t offset)
@@ -62,7 +62,7 @@ enum status pins_undo(const struct region *region, struct backend *backend, stru
 enum status pins_copy(const struct region *region, struct backend *backend, unsigned lane,
                       const struct copy *copy, struct error *error)
 {
-    const uint64_t piece = backend->pin_bytes;
+    const uint64_t piece = backend->tuning.pin_bytes;
 
     if (region->is_slab || !region->device || !piece || copy->row_bytes == 0)
         return backend->calls->copy(backend, lane, copy, error);

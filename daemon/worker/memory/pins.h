@@ -1,4 +1,4 @@
-/* Pinning a region. The driver stops every launch while it pins, so a large region goes in pieces.
+/* Pins regions. The driver stops every launch while it pins, so a large region goes in pieces.
  * Kernels can cross the seams between those, but a copy cannot. */
 #ifndef DAEMON_WORKER_MEMORY_PINS_H
 #define DAEMON_WORKER_MEMORY_PINS_H

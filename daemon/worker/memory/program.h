@@ -1,4 +1,5 @@
-/* A user's kernel in the worker. Clients that load the same one share it, and so share launches. */
+/* A program is a user's kernel in the worker. Clients that load the same one share it, and so share
+ * launches. */
 #ifndef DAEMON_WORKER_MEMORY_PROGRAM_H
 #define DAEMON_WORKER_MEMORY_PROGRAM_H
 
@@ -8,21 +9,21 @@
 
 struct programs {
     struct blocking_thread *blocking;
-    struct list usable; /* or loading */
-    uint32_t count;     /* also of those that have failed, or are being unloaded */
+    struct list usable; /* with those that are loading */
+    uint32_t count;     /* This also counts those that have failed, or are being unloaded. */
 };
 
 struct program {
     struct programs *all;
     struct list link;
     uint64_t id;
-    uint32_t users; /* kernels' handles, pipelines, and the load */
+    uint32_t users; /* one for each handle, pipeline and launch, and one while it loads */
     bool loading;
     struct list waiting; /* for the load */
     uint64_t quarantined_until_ns;
     struct compiled *compiled; /* mapped, with the cubin after it */
     uint64_t size;
-    /* The helper's, while it has the chore. */
+    /* Only the blocking thread uses the rest while it has the task. */
     struct task task;
     struct module module;
     struct error error; /* why its jobs cannot run, if they cannot */
@@ -33,11 +34,11 @@ enum status program_get(struct programs *all, const struct message *message,
                         const struct wire_fds *fds, struct program **found, struct error *error);
 void program_release(struct program *program);
 
-/* The chore's `run`. */
+/* The task's `run`. It loads the program, or unloads it. */
 void program_do_task(struct task *task, struct backend *backend);
 
-/* For one that is back from the helper. Returns false if that was its end. Otherwise it has
- * loaded or failed to, and the caller releases it. */
+/* Call this when the program's task is done. It returns false if the program has been unloaded and
+ * freed. Otherwise the program has loaded or failed to, and the caller releases it. */
 bool program_collect(struct program *program);
 
 /* Whether a job may use it now. */

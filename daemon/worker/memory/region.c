@@ -6,16 +6,55 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdalign.h>
+#include <stdlib.h>
+
+/* Nothing reads or writes this. It only gives empty values an aligned address. */
+static alignas(256) uint8_t nowhere;
+
+struct region empty_region = {.host = &nowhere, .device = &nowhere, .users = 1, .usable = true};
+
+struct region *region_create(struct region_owner *owner, uint64_t handle, uint64_t size)
+{
+    struct region *region = malloc(sizeof *region);
+
+    if (!region)
+        return NULL;
+    *region =
+        (struct region){.size = size, .users = 1, .handle = handle, .owner = owner, .work.fd = -1};
+    list_init(&region->slab.recency);
+    owner->region_count++;
+    return region;
+}
+
+struct region *region_create_slab(struct region_owner *owner, const struct slab_info *info)
+{
+    struct region *slab = region_create(owner, info->handle, info->size);
+
+    if (slab) {
+        slab->identity = info->handle;
+        slab->is_slab = slab->usable = true;
+        slab->slab.is_state = info->is_state;
+        slab->slab.residency = info->residency;
+    }
+    return slab;
+}
+
+void region_destroy(struct region *region)
+{
+    region->owner->region_count--;
+    free(region);
+}
 
 static enum status map_region(struct region *region, struct backend *backend, struct error *error)
 {
     void *host = NULL;
     struct error cause;
 
-    if (shm_map(region->fd, region->size, &host, error))
+    if (shm_map(region->work.fd, region->size, &host, error))
         return error_status(error);
     region->host = host;
-    if (region->pin && pins_make(region, backend, &cause))
+    if (region->work.pin && pins_make(region, backend, &cause))
         log_line("a region of %" PRIu64 " bytes stays unpinned: %s", region->size, cause.message);
     return STATUS_OK;
 }
@@ -31,14 +70,14 @@ static void unmap_region(struct region *region, struct backend *backend)
         shm_unmap(region->host, region->size);
 }
 
-/* Gives the supervisor the slab's new home, and waits until it has let go of the old one. Before
- * that a new worker would find the old one, so the old one must not change or go. */
+/* Gives the supervisor the slab's new descriptor, and waits until it has closed the old one. Until
+ * then a new worker would find the old copy, so that copy must not change or go. */
 static enum status record_move(const struct region *slab, enum residency residency, int fd,
                                struct error *error)
 {
     struct message message = {.type = MESSAGE_MOVED,
-                              .session = slab->session,
-                              .slab = {slab->handle, slab->size, residency, slab->is_state}};
+                              .session = slab->owner->session,
+                              .slab = {slab->handle, slab->size, residency, slab->slab.is_state}};
     struct wire_fds fds = {.fds = {fd}, .count = fd >= 0};
 
     if (channel_send(SLAB_MOVES_FD, &message, &fds, 0) < 0)
@@ -64,7 +103,7 @@ static enum status load(struct region *slab, struct backend *backend, struct err
     int fd = -1;
 
     /* A slab that was never used has nothing spilled, and becomes zeros. */
-    bool failed = (slab->fd >= 0 && shm_map(slab->fd, slab->size, &spilled, error)) ||
+    bool failed = (slab->work.fd >= 0 && shm_map(slab->work.fd, slab->size, &spilled, error)) ||
                   backend->calls->map_slab(backend, slab->size, &fd, &device, error) ||
                   backend->calls->copy_now(backend, device, spilled, slab->size, error) ||
                   record_move(slab, SLAB_ON_DEVICE, fd, error);
@@ -75,7 +114,7 @@ static enum status load(struct region *slab, struct backend *backend, struct err
         unmap_slab(slab, backend, &device);
         return error_status(error);
     }
-    fd_close(&slab->fd);
+    fd_close(&slab->work.fd);
     slab->device = device;
     return STATUS_OK;
 }
@@ -99,7 +138,7 @@ static enum status spill(struct region *slab, struct backend *backend, struct er
         return status;
     }
     unmap_slab(slab, backend, &slab->device);
-    slab->fd = fd;
+    slab->work.fd = fd;
     return STATUS_OK;
 }
 
@@ -107,35 +146,35 @@ static void drop_slab(struct region *slab, struct backend *backend)
 {
     struct error error;
 
-    /* So that the memory is free by the time it is counted free. Failing that, the supervisor
-     * closes its descriptor a moment later. */
-    if (slab->device || slab->is_state)
+    /* The supervisor closes its descriptor first, so that the memory is free by the time it is
+     * counted as free. If this fails, it does so a moment later. It learns only from this that a
+     * state has gone. */
+    if (slab->device || slab->slab.is_state)
         (void)record_move(slab, SLAB_UNUSED, -1, &error);
     unmap_slab(slab, backend, &slab->device);
 }
 
-void region_submit(struct blocking_thread *blocking, struct region *region,
-                   enum region_action action)
+void region_submit(struct region *region, enum region_action action)
 {
-    region->action = action;
+    region->work.action = action;
     region->users += action != REGION_DROP;
-    region->task.needs_quiet = action == REGION_DROP && !region->is_slab && region->device;
-    region->task.run = region_do_task;
-    blocking_thread_submit(blocking, &region->task);
+    region->work.task.needs_quiet = action == REGION_DROP && !region->is_slab && region->device;
+    region->work.task.run = region_do_task;
+    blocking_thread_submit(region->owner->blocking, &region->work.task);
 }
 
 void region_do_task(struct task *task, struct backend *backend)
 {
-    struct region *region = container_of(task, struct region, task);
-    struct error *error = &region->error;
+    struct region *region = container_of(task, struct region, work.task);
+    struct error *error = &region->work.error;
 
-    switch (region->action) {
+    switch (region->work.action) {
     case REGION_MAP:
         error->status = region->is_slab
-                            ? backend->calls->map_slab(backend, region->size, &region->fd,
+                            ? backend->calls->map_slab(backend, region->size, &region->work.fd,
                                                        &region->device, error)
                             : map_region(region, backend, error);
-        fd_close(&region->fd);
+        fd_close(&region->work.fd);
         break;
     case REGION_LOAD:
         error->status = load(region, backend, error);
@@ -145,6 +184,6 @@ void region_do_task(struct task *task, struct backend *backend)
         break;
     case REGION_DROP:
         (region->is_slab ? drop_slab : unmap_region)(region, backend);
-        fd_close(&region->fd);
+        fd_close(&region->work.fd);
     }
 }

@@ -1,35 +1,54 @@
-/* A batch: jobs of any clients and pipelines, turned into copies and launches on one lane.
- *
- * All uploads come first. Then, for the first step of every job, there is one launch for each kind
- * of step; then the same for the second steps, and so on. All downloads come last.
- */
+/* A batch: slices of any clients' jobs, which run together on one lane. */
 #ifndef DAEMON_WORKER_RUN_BATCH_H
 #define DAEMON_WORKER_RUN_BATCH_H
 
 #include "daemon/ipc/inflight.h"
-#include "daemon/worker/run/job.h"
+#include "daemon/worker/run/slice.h"
 
 #include <string.h>
 
+#define BATCH_ITEMS_MAX BATCH_JOBS_MAX
 #define BATCH_TABLE_BYTES (768 * KIB)
 #define BATCH_PARTIAL_WORDS (96 * KIB)
 
-struct batch {
-    struct job *jobs[BATCH_JOBS_MAX];
-    uint32_t job_count;
-    uint32_t jobs_max;
-    uint32_t depth; /* steps of the longest pipeline */
-    bool shared;    /* between clients */
+static_assert(STEP_COUNT <= 64, "a round has a bit for each step");
+
+/* The ops of one round. Each kind of step among them becomes one launch. */
+struct batch_round {
+    uint64_t steps; /* a bit for each that has ops */
+    uint32_t op_counts[STEP_COUNT];
+};
+
+/* What a batch's slices add up to. */
+struct batch_totals {
+    uint32_t slices;
+    uint32_t jobs;
+    uint32_t items;
+    uint32_t rounds;
+    uint32_t partial_words;
+    bool shared; /* between clients */
     uint64_t table_bytes;
     uint64_t scratch_bytes;
-    uint32_t partial_words;
     uint64_t moved_bytes;
-    uint64_t queued_ns; /* of its jobs, added up; it may wrap */
-    uint32_t op_counts[PIPELINE_STEPS_MAX][STEP_COUNT];
-    /* Pinned: the partial records, then the table of ops. */
-    uint8_t *host;
-    uint8_t *host_on_device;
-    uint8_t *device_table; /* outside the budget, so that a light job never waits for memory */
+    uint64_t queued_ns; /* The jobs' times are added up, and the sum may wrap. */
+};
+
+/* Memory that a lane keeps for its batches. It is outside the budget, so that a light job never
+ * waits for memory. */
+struct batch_memory {
+    uint64_t *partials; /* pinned; the table of ops follows the partial records */
+    uint8_t *table;
+    uint8_t *partials_on_device; /* where kernels reach those two */
+    uint8_t *table_on_device;
+    uint8_t *device_table; /* device memory, for a copy of the table */
+};
+
+struct batch {
+    struct batch_totals totals;
+    uint32_t jobs_max;
+    struct batch_memory memory;
+    struct batch_round rounds[PIPELINE_STEPS_MAX];
+    struct slice slices[BATCH_ITEMS_MAX];
 };
 
 enum status batch_create(struct batch *batch, struct backend *backend, struct error *error);
@@ -37,61 +56,60 @@ enum status batch_destroy(struct batch *batch, struct backend *backend, struct e
 
 void batch_reset(struct batch *batch, uint32_t jobs_max);
 
-/* An empty batch has room for any job. */
-static inline bool batch_has_room(const struct batch *batch, const struct job *job,
+/* How many of the job's items a batch with those totals has room for. An empty batch has room for
+ * one item of any job. */
+uint32_t batch_count_room(const struct batch_totals *totals, const struct job *job,
+                          uint64_t moved_max);
+
+/* The same, but at most `wanted`. */
+static inline uint32_t batch_room(const struct batch *batch, const struct job *job, uint32_t wanted,
                                   uint64_t moved_max)
 {
-    const struct pipeline *pipeline = &job->pipeline->pipeline;
+    const struct batch_totals *totals = &batch->totals;
 
-    return batch->job_count == 0 ||
-           (batch->job_count < batch->jobs_max &&
-            batch->table_bytes + pipeline->op_bytes <= BATCH_TABLE_BYTES &&
-            batch->partial_words + pipeline->partial_words <= BATCH_PARTIAL_WORDS &&
-            batch->moved_bytes + job_moved_bytes(job) <= moved_max);
+    if (totals->jobs == batch->jobs_max)
+        return 0;
+    /* Most jobs fit whole, and that can be seen without dividing. */
+    if (totals->items + wanted <= BATCH_ITEMS_MAX &&
+        totals->table_bytes + wanted * job->plan->op_bytes <= BATCH_TABLE_BYTES &&
+        totals->partial_words + wanted * job->plan->partial_words <= BATCH_PARTIAL_WORDS &&
+        totals->moved_bytes + wanted * job->moved_bytes <= moved_max)
+        return wanted;
+    return (uint32_t)min_u64(wanted, batch_count_room(totals, job, moved_max));
 }
 
-/* Jobs with users' kernels share a batch only if they have the same ones at the same steps, so
- * that a kernel that hangs holds up no other. A launch shares with none. */
-static inline bool batch_suits(const struct batch *batch, const struct job *job)
+/* Jobs with users' kernels share a batch only if they have the same kernels at the same steps, so
+ * that a kernel that hangs holds up no other. A launch shares with no job. */
+bool batch_suits(const struct batch *batch, const struct job *job);
+
+/* A job's slices are added one after another. */
+static inline void batch_add(struct batch *batch, struct slice slice)
 {
-    const struct job *first = batch->job_count ? batch->jobs[0] : NULL;
+    struct batch_totals *totals = &batch->totals;
+    const struct plan *plan = slice.plan;
 
-    return !first ||
-           (!first->launch && !job->launch &&
-            first->pipeline->pipeline.kernel_steps == job->pipeline->pipeline.kernel_steps &&
-            memcmp(first->pipeline->programs, job->pipeline->programs,
-                   sizeof job->pipeline->programs) == 0);
+    if (totals->slices == 0 || batch->slices[totals->slices - 1].job != slice.job) {
+        totals->jobs++;
+        totals->queued_ns += slice.job->timing.queued_ns;
+    }
+    slice.partial_at = totals->partial_words;
+    batch->slices[totals->slices++] = slice;
+    totals->shared |= slice.job->ring != batch->slices[0].job->ring;
+    totals->items += slice.item_count;
+    totals->partial_words += slice.item_count * plan->partial_words;
+    totals->table_bytes += slice.item_count * plan->op_bytes;
+    totals->scratch_bytes += slice.scratch_bytes;
+    totals->moved_bytes += slice.moved_bytes;
+    for (const struct plan_node *node = plan->nodes; node < plan->nodes + plan->node_count;
+         node++) {
+        batch->rounds[node->round].steps |= UINT64_C(1) << node->id;
+        batch->rounds[node->round].op_counts[node->id] += slice.item_count;
+        totals->rounds = (uint32_t)max_u64(totals->rounds, node->round + 1U);
+    }
 }
 
-/* How many such jobs batch_has_room allows. */
-uint64_t batch_capacity(const struct job *job, uint64_t moved_max);
-
-static inline void batch_add(struct batch *batch, struct job *job)
-{
-    const struct pipeline *pipeline = &job->pipeline->pipeline;
-
-    batch->jobs[batch->job_count++] = job;
-    batch->shared |= job->client != batch->jobs[0]->client;
-    batch->table_bytes += pipeline->op_bytes;
-    batch->scratch_bytes += job_scratch_bytes(job);
-    job->partial_at = batch->partial_words;
-    batch->partial_words += pipeline->partial_words;
-    batch->moved_bytes += job_moved_bytes(job);
-    batch->queued_ns += job->queued_ns;
-    if (pipeline->step_count > batch->depth)
-        batch->depth = pipeline->step_count;
-    for (unsigned i = 0; i < pipeline->step_count; i++)
-        batch->op_counts[i][pipeline->steps[i].id]++;
-}
-
-/* Puts the work on a lane, and counts its launches. `arena` has `scratch_bytes`. After a failure
- * part of the work may be running. */
-enum status batch_enqueue(struct batch *batch, struct backend *backend, unsigned lane,
-                          uint8_t *arena, uint64_t *launch_count, struct error *error);
-
-static inline const uint64_t *batch_partial(const struct batch *batch, const struct job *job)
-{
-    return (const uint64_t *)(const void *)batch->host + job->partial_at;
-}
+/* Writes down what the supervisor must know if the worker dies during the batch: its jobs in
+ * `listed`, and in their journals what they write. Returns the number of entries. */
+uint32_t batch_list_jobs(const struct batch *batch, struct inflight_lane *listed);
 
 #endif

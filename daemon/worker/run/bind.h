@@ -1,28 +1,62 @@
-/* Where a job's inputs and output lie, checked against what its client owns. */
+/* Turns the spans of a ring entry into references, checked against what the client owns. */
 #ifndef DAEMON_WORKER_RUN_BIND_H
 #define DAEMON_WORKER_RUN_BIND_H
 
-#include "daemon/worker/run/job.h"
+#include "daemon/ipc/handles.h"
+#include "daemon/worker/memory/region.h"
+#include "proto/ring.h"
+
+/* What one client's jobs may name. */
+struct resource_table {
+    struct handle_table pipelines; /* of struct open_pipeline */
+    struct handle_table kernels;   /* of struct program */
+    struct handle_table regions;
+    struct handle_table buffers;
+    struct handle_table slabs;
+};
 
 static inline bool span_fits(const struct ring_span *span, uint64_t size)
 {
     return span->offset <= size && span->size <= size - span->offset;
 }
 
-/* Also through two regions of one memfd. */
-static inline bool refs_overlap(const struct memory_ref *a, uint64_t a_size,
-                                const struct memory_ref *b, uint64_t b_size)
+/* The part of bind_span that deals with buffers, empty spans and errors. */
+enum status bind_other_span(const struct resource_table *resources, const struct ring_span *span,
+                            const char *role, struct memory_ref *ref, struct error *error);
+
+/* Refers to the whole span. `role` names it in an error. */
+static inline enum status bind_span(const struct resource_table *resources,
+                                    const struct ring_span *span, const char *role,
+                                    struct memory_ref *ref, struct error *error)
 {
-    return a->region->identity == b->region->identity && a->region->is_slab == b->region->is_slab &&
-           ranges_overlap(a->offset, a_size, b->offset, b_size);
+    struct region *region = handle_find(&resources->regions, span->region);
+
+    *ref = (struct memory_ref){region, span->offset, span->pitch, 0, span->size, 0};
+    if (region && region->usable && span_fits(span, region->size))
+        return STATUS_OK;
+    return bind_other_span(resources, span, role, ref, error);
 }
 
-/* An empty span may have no region. `role` names it in an error. */
-enum status bind_span(const struct resource_table *resources, const struct ring_span *span,
-                      const char *role, struct memory_ref *place, struct error *error);
+/* A span that is exactly `items` runs of `length` bytes. */
+static inline enum status bind_runs(const struct resource_table *resources,
+                                    const struct ring_span *span, uint64_t length, const char *role,
+                                    struct memory_ref *ref, struct error *error)
+{
+    const enum status status = bind_span(resources, span, role, ref, error);
 
-/* Fills in the job's places from its shapes. */
-enum status bind_job(struct job *job, const struct ring_job *entry,
-                     const struct resource_table *resources, struct error *error);
+    ref->pitch = ref->stride = length;
+    return status;
+}
+
+/* Fills in a reference for each plane of `items` pictures. `spans` has one span, or one for each
+ * plane. */
+enum status bind_pictures(const struct resource_table *resources, const struct ring_span *spans,
+                          unsigned span_count, const struct shape *shape, uint32_t items,
+                          struct memory_ref *refs, struct error *error);
+
+/* Room for `items` results of that shape. `span` is NULL if the job gave none. */
+enum status bind_output(const struct resource_table *resources, const struct ring_span *span,
+                        const struct shape *shape, uint32_t items, struct memory_ref *ref,
+                        struct error *error);
 
 #endif

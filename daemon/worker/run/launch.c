@@ -1,7 +1,5 @@
 #include "daemon/worker/run/launch.h"
 
-#include "daemon/worker/run/bind.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,8 +15,7 @@ struct reading {
     struct job *job;
     const struct resource_table *resources;
     const struct signature *signature;
-    uint64_t sizes[KERNEL_ARGUMENTS_MAX]; /* by place */
-    bool written[KERNEL_ARGUMENTS_MAX];
+    bool written[KERNEL_ARGUMENTS_MAX]; /* for each of the job's references */
     uint64_t at;
     uint64_t size;
     uint8_t block[LAUNCH_BYTES_MAX];
@@ -37,21 +34,23 @@ static enum status copy_block(struct reading *reading, const struct ring_job *en
                               struct error *error)
 {
     const struct ring_span *span = &entry->spans[0];
-    struct memory_ref place;
+    struct memory_ref ref;
 
     if (entry->input_spans != 1 || entry->output_spans || entry->second_spans || entry->format ||
-        entry->width || entry->height || (entry->flags & (RING_PIECE_FLAGS | RING_COPY)))
+        entry->width || entry->height ||
+        (entry->flags & (RING_PIECE_FLAGS | RING_COPY | RING_EXTENDED)))
         return failure(error, STATUS_BAD_REQUEST,
                        "a launch has its arguments, and no input, output, format or pieces");
-    if (bind_span(reading->resources, span, "launch block", &place, error))
+    if (bind_span(reading->resources, span, "launch block", &ref, error))
         return error_status(error);
-    if (!place.region || place.region->is_slab || span->size > LAUNCH_BYTES_MAX)
+    if (ref.region == &empty_region || ref.region->is_slab || span->size > LAUNCH_BYTES_MAX)
         return failure(error, STATUS_BAD_REQUEST, "a launch block is at most %u bytes of a region",
                        (unsigned)LAUNCH_BYTES_MAX);
-    memcpy(reading->block, ref_address(&place), span->size);
+    memcpy(reading->block, ref_address(&ref), span->size);
     /* The client can still write it, so the compiler must not read it again. */
     atomic_signal_fence(memory_order_seq_cst);
     reading->size = span->size;
+    reading->job->block_region = span->region;
     return STATUS_OK;
 }
 
@@ -60,34 +59,32 @@ static enum status read_memory(struct reading *reading, unsigned index, uint32_t
 {
     struct job *job = reading->job;
     struct launch_job *launch = job->launch;
-    struct memory_ref *place = &launch->refs[job->ref_count];
+    struct memory_ref *ref = &launch->refs[job->memory.ref_count];
     struct launch_memory memory;
     char role[48];
 
     (void)snprintf(role, sizeof role, "memory of argument %u", index + 1);
     if (take(reading, &memory, sizeof memory, error) ||
         bind_span(reading->resources,
-                  &(struct ring_span){memory.region, memory.offset, memory.size, 0}, role, place,
+                  &(struct ring_span){memory.region, memory.offset, memory.size, 0}, role, ref,
                   error))
         return error_status(error);
-    if (!place->region)
+    if (ref->region == &empty_region)
         return STATUS_OK;
-    if (!place->region->is_slab && !place->region->device)
+    if (!ref->region->is_slab && !ref->region->device)
         return failure(
             error, STATUS_QUOTA,
             "argument %u is in a region that is not pinned, which a kernel cannot reach: "
             "use a buffer, or raise --user-pinned-memory",
             index + 1);
     launch->in_place |= kind == LAUNCH_IN_OUT;
-    for (unsigned i = 0; i < job->ref_count; i++)
-        launch->in_place |= reading->written[i] != (kind != LAUNCH_IN) &&
-                            refs_overlap(&launch->refs[i], reading->sizes[i], place, memory.size);
-    job->uses_device |= place->region->is_slab;
-    launch->written[job->ref_count] =
-        place->region->is_slab && kind != LAUNCH_IN ? memory.region : 0;
-    launch->offsets[job->ref_count] = reading->signature->offsets[index];
-    reading->written[job->ref_count] = kind != LAUNCH_IN;
-    reading->sizes[job->ref_count++] = memory.size;
+    for (unsigned i = 0; i < job->memory.ref_count; i++)
+        launch->in_place |=
+            reading->written[i] != (kind != LAUNCH_IN) && refs_overlap(&launch->refs[i], ref);
+    job->memory.uses_device |= ref->region->is_slab;
+    ref->written = ref->region->is_slab && kind != LAUNCH_IN ? memory.region : 0;
+    launch->offsets[job->memory.ref_count] = reading->signature->offsets[index];
+    reading->written[job->memory.ref_count++] = kind != LAUNCH_IN;
     return STATUS_OK;
 }
 
@@ -136,13 +133,17 @@ static enum status check_dimensions(const struct launch_header *shape, struct er
     return STATUS_OK;
 }
 
-enum status launch_prepare(struct job *job, const struct ring_job *entry,
+enum status launch_prepare(struct job *job, const struct ring_job *entry, struct program *program,
                            const struct resource_table *resources, struct error *error)
 {
-    const struct signature *signature = &job->pipeline->programs[0]->compiled->signature;
+    const struct signature *signature = &program->compiled->signature;
     struct reading reading = {.job = job, .resources = resources, .signature = signature};
     struct launch_header shape;
 
+    job->kind = JOB_LAUNCH;
+    job->lane_class = LANE_USER;
+    job->length = job->moved_bytes = 0;
+    job->launch = NULL;
     if (copy_block(&reading, entry, error) || take(&reading, &shape, sizeof shape, error))
         return error_status(error);
     if (shape.argument_count != signature->count)
@@ -153,7 +154,10 @@ enum status launch_prepare(struct job *job, const struct ring_job *entry,
     job->launch = calloc(1, sizeof *job->launch + signature->bytes);
     if (!job->launch)
         return failure_memory(error);
+    job->launch->kernel = entry->pipeline;
+    job->launch->programs[0] = program;
     job->launch->shape = shape;
+    job->memory.refs = job->launch->refs;
     for (unsigned i = 0; i < signature->count; i++)
         if (read_argument(&reading, i, error))
             return error_status(error);
@@ -162,7 +166,7 @@ enum status launch_prepare(struct job *job, const struct ring_job *entry,
 
 enum status launch_check_shape(const struct job *job, struct error *error)
 {
-    const struct program *program = job->pipeline->programs[0];
+    const struct program *program = job->launch->programs[0];
     const struct launch_header *shape = &job->launch->shape;
     const uint32_t threads = shape->block[0] * shape->block[1] * shape->block[2];
 
@@ -183,10 +187,10 @@ enum status launch_check_shape(const struct job *job, struct error *error)
 enum status launch_enqueue(const struct job *job, struct backend *backend, unsigned lane,
                            struct error *error)
 {
-    const struct program *program = job->pipeline->programs[0];
+    const struct program *program = job->launch->programs[0];
     struct launch_job *launch = job->launch;
 
-    for (unsigned i = 0; i < job->ref_count; i++) {
+    for (unsigned i = 0; i < job->memory.ref_count; i++) {
         const uint8_t *address = launch->refs[i].region->device + launch->refs[i].offset;
 
         memcpy(launch->parameters + launch->offsets[i], &address, sizeof address);

@@ -1,80 +1,115 @@
 #include "daemon/worker/run/state.h"
 
-#include "daemon/worker/intake/resources.h"
+#include <string.h>
 
-/* The words that the journal keeps. */
+/* The words that the journal keeps. A frame follows the last only if all of their pictures agree.
+ */
 enum {
     KEPT_COPY = JOURNAL_STATE_SLAB_SIZE + 1,
-    KEPT_FRAME,
-    KEPT_WORDS
+    KEPT_PICTURES,
+    KEPT_WORDS_MAX = KEPT_PICTURES + 1 + PIPELINE_STEPS_MAX
 };
 
-static struct region *slab_of(const struct open_pipeline *open)
+static uint64_t picture_word(const struct shape *shape)
 {
-    return open->larger_state ? open->larger_state : open->state;
+    return (uint64_t)shape->format << 56 | (uint64_t)shape->width << 28 | shape->height;
 }
 
-static enum status make_room(struct job *job, struct error *error)
+/* Lists the job's input, and what each node with state is given. Returns how many those are. */
+static unsigned list_pictures(const struct plan *plan, uint64_t *words)
 {
-    struct open_pipeline *open = job->pipeline;
-    struct client *client = job->client;
-    const uint64_t size = round_up(2 * job->state_bytes, SLAB_GRANULE_BYTES);
+    unsigned count = 0;
 
-    if (open->state && open->state->size >= size)
-        return STATUS_OK;
-    return resources_create_state(client, open, size, error);
+    words[count++] = picture_word(&plan->values[VALUE_INPUT].shape);
+    for (const struct plan_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++)
+        if (node->kind->state_bytes)
+            words[count++] = picture_word(&plan->values[node->in].shape);
+    return count;
+}
+
+static struct region *slab_of(const struct job *job)
+{
+    return job->memory.refs[job->pipeline.state_ref].region;
 }
 
 enum status state_attach(struct job *job, struct error *error)
 {
-    struct open_pipeline *open = job->pipeline;
-    const unsigned at = job->planes + job->has_second;
+    struct open_pipeline *open = job->pipeline.open;
+    const struct slab_info needed = {.handle = open->handle,
+                                     .size =
+                                         round_up(2 * job->plan->state_bytes, SLAB_GRANULE_BYTES),
+                                     .is_state = true};
+    struct memory_ref *ref = &job->memory.refs[job->pipeline.state_ref];
+    uint64_t pictures[KEPT_WORDS_MAX];
 
     if (job->flags & RING_PIECE_FLAGS)
         return failure(error, STATUS_BAD_REQUEST,
                        "a pipeline that keeps state takes whole frames, not pieces");
-    if (open->has_job)
+    if (open->frame_in_flight)
         return failure(error, STATUS_PROTOCOL, "the job was changed after it was submitted");
-    if (make_room(job, error))
-        return error_status(error);
+    if ((!open->state || open->state->size < needed.size) &&
+        !(open->larger_state = region_create_slab(&job->ring->owner, &needed)))
+        return failure_memory(error);
+    region_release(ref->region);
+    ref->region = open->larger_state ? open->larger_state : open->state;
+    ref->region->users++;
+    open->frame_in_flight = true;
+    job->ring->frame_count++;
 
-    const uint64_t *kept = journal_kept(job->client->journal, open->handle);
-    job->state_copy = kept && !kept[KEPT_COPY];
-    job->follows = kept && kept[KEPT_FRAME] == job->frame && !(job->flags & RING_FIRST_FRAME);
-    job->refs[at + 1] = job->refs[at];
-    job->refs[at] = (struct memory_ref){.region = slab_of(open)};
-    job->ref_count++;
+    const uint64_t *kept = journal_kept(job->ring->journal, open->handle);
+    const unsigned count = list_pictures(job->plan, pictures);
+    job->pipeline.frame = (struct frame){
+        .holds_state = true,
+        .follows = kept && !(job->flags & RING_FIRST_FRAME) &&
+                   memcmp(kept + KEPT_PICTURES, pictures, count * sizeof *pictures) == 0,
+        .copy = kept && !kept[KEPT_COPY]};
     return STATUS_OK;
+}
+
+enum status state_check_granted(const struct job *job, struct error *error)
+{
+    const struct region *slab = job_keeps_state(job) ? slab_of(job) : NULL;
+
+    if (!slab || slab->slab.moving || !slab->slab.refused)
+        return STATUS_OK;
+    *error = slab->work.error;
+    return error_status(error);
+}
+
+void state_locate(const struct job *job, const struct plan_node *node, uint32_t item,
+                  struct value *in, struct value *out)
+{
+    const struct frame *frame = &job->pipeline.frame;
+    const struct region *slab = slab_of(job);
+    uint8_t *copies[] = {slab->device + node->state_at,
+                         slab->device + slab->size / 2 + node->state_at};
+
+    out->state = copies[frame->copy];
+    /* The later frames of a stack update the job's own copy in place, so the other stays whole. */
+    in->state = item ? out->state : frame->follows ? copies[!frame->copy] : NULL;
 }
 
 void state_keep(const struct job *job)
 {
-    const uint64_t kept[KEPT_WORDS] = {[JOURNAL_STATE_SLAB_SIZE] = slab_of(job->pipeline)->size,
-                                       [KEPT_COPY] = job->state_copy,
-                                       [KEPT_FRAME] = job->frame};
+    uint64_t kept[KEPT_WORDS_MAX] = {
+        [JOURNAL_STATE_SLAB_SIZE] = slab_of(job)->size, [KEPT_COPY] = job->pipeline.frame.copy};
+    const unsigned count = list_pictures(job->plan, kept + KEPT_PICTURES);
 
-    journal_keep(job->client->journal, job->slot, job->pipeline->handle, kept, KEPT_WORDS);
+    journal_keep(job->ring->journal, job->slot, job->pipeline.open->handle, kept,
+                 KEPT_PICTURES + count);
 }
 
-void state_settle(struct open_pipeline *open, bool succeeded)
+void state_detach(struct job *job, bool succeeded)
 {
+    struct open_pipeline *open = job->pipeline.open;
     struct region *unused = succeeded ? open->state : open->larger_state;
 
+    open->frame_in_flight = false;
+    job->ring->frame_count--;
     if (!open->larger_state)
         return;
     open->state = succeeded ? open->larger_state : open->state;
     open->larger_state = NULL;
     if (unused)
-        region_release(open->blocking, unused);
-}
-
-enum status state_check_granted(const struct job *job, struct error *error)
-{
-    struct region *slab = slab_of(job->pipeline);
-
-    if (!slab || slab->moving || !slab->refused)
-        return STATUS_OK;
-    slab->refused = false;
-    *error = slab->error;
-    return error_status(error);
+        region_release(unused);
 }

@@ -1,82 +1,82 @@
 #include "daemon/worker/schedule/expiry.h"
 
-#include "proto/util/clock.h"
+#include "daemon/worker/schedule/finish.h"
 
-static void sweep_at(struct client *client, uint64_t ns)
+static void check_at(struct scheduler *scheduler, struct expiry *expiry, uint64_t ns)
 {
-    struct worker *worker = client->worker;
-
-    /* However often a client asks, its jobs are gone through once a millisecond. */
-    ns = max_u64(ns, client->swept_ns + NS_PER_MS);
-    client->sweep_ns = list_is_empty(&client->expiring) ? ns : min_u64(client->sweep_ns, ns);
-    worker->sweep_ns = min_u64(worker->sweep_ns, ns);
-    list_append(&worker->expiring, &client->expiring);
+    /* However often a client asks, its jobs are checked at most once a millisecond. */
+    ns = max_u64(ns, expiry->checked_ns + NS_PER_MS);
+    expiry->due_ns = list_is_empty(&expiry->link) ? ns : min_u64(expiry->due_ns, ns);
+    scheduler->expiry_due_ns = min_u64(scheduler->expiry_due_ns, ns);
+    list_append(&scheduler->expiring, &expiry->link);
 }
 
-enum status expiry_check(const struct job *job, struct error *error)
+enum status expiry_check(struct scheduler *scheduler, const struct job *job, uint64_t now_ns,
+                         struct error *error)
 {
-    struct client *client = job->client;
-    const uint64_t now_ns = client->worker->now_ns;
-    const int32_t left_ms = (int32_t)(job->deadline_ms - ring_clock_ms(now_ns));
+    const uint32_t deadline_ms = job->timing.deadline_ms;
+    const int32_t left_ms = (int32_t)(deadline_ms - ring_clock_ms(now_ns));
 
-    /* One that has started may have written part of its output, so it goes on to the end. */
+    /* A job that has started may have written part of its output, so it goes on to the end. */
     if (job->started)
         return STATUS_OK;
-    if (*(const volatile uint8_t *)&client->ring.jobs[job->slot].cancelled)
+    if (*(const volatile uint8_t *)&job->ring->shared.jobs[job->slot].cancelled)
         return failure(error, STATUS_CANCELLED, "the job was cancelled before it started");
-    if (job->deadline_ms && left_ms <= 0)
+    if (deadline_ms && left_ms <= 0)
         return failure(error, STATUS_EXPIRED, "the job's deadline passed before it could start");
-    if (job->deadline_ms)
-        sweep_at(client, (now_ns / NS_PER_MS + (uint64_t)left_ms) * NS_PER_MS);
+    if (deadline_ms)
+        check_at(scheduler, &job_client(job)->expiry,
+                 (now_ns / NS_PER_MS + (uint64_t)left_ms) * NS_PER_MS);
     return STATUS_OK;
 }
 
-void expiry_look_for_cancellations(struct client *client)
+void expiry_look_for_cancellations(struct scheduler *scheduler, struct scheduled_client *client,
+                                   uint64_t now_ns)
 {
-    const uint32_t cancellations = atomic_load(&client->ring.header->cancellations);
+    const uint32_t cancellations = atomic_load(&client->ring.shared.header->cancellations);
 
-    if (cancellations != client->cancellations)
-        sweep_at(client, client->worker->now_ns);
-    client->cancellations = cancellations;
+    if (cancellations != client->expiry.cancellations)
+        check_at(scheduler, &client->expiry, now_ns);
+    client->expiry.cancellations = cancellations;
 }
 
-static void sweep_line(struct queue *queue, struct client_queue *line)
+static void sweep_queue(struct scheduler *scheduler, struct client_queue *client, uint64_t now_ns)
 {
     struct job *before = NULL;
     struct error error;
 
-    for (struct job *job = line->first, *next = NULL; job; job = next) {
+    for (struct job *job = client->first, *next = NULL; job; job = next) {
         next = job->next;
-        if (expiry_check(job, &error)) {
-            queue_remove(queue, line, before, job);
-            scheduler_abandon(job, &error);
+        if (expiry_check(scheduler, job, now_ns, &error)) {
+            queue_remove(&scheduler->classes[job->lane_class].queue, client, before, job);
+            finish_abandon(scheduler, job, &error);
         } else {
             before = job;
         }
     }
 }
 
-void expiry_sweep(struct worker *worker)
+void expiry_sweep(struct scheduler *scheduler, uint64_t now_ns)
 {
     struct list all;
 
-    /* Going through a client's jobs may list it again. */
+    /* Checking a client's jobs may put the client in the list again. */
     list_init(&all);
-    list_for_each (node, &worker->expiring) {
+    list_for_each (node, &scheduler->expiring) {
         list_remove(node);
         list_append(&all, node);
     }
-    worker->sweep_ns = NEVER_NS;
+    scheduler->expiry_due_ns = NEVER_NS;
     list_for_each (node, &all) {
-        struct client *client = container_of(node, struct client, expiring);
+        struct scheduled_client *client = container_of(node, struct scheduled_client, expiry.link);
 
         list_remove(node);
-        if (client->sweep_ns > worker->now_ns) {
-            sweep_at(client, client->sweep_ns);
+        if (client->expiry.due_ns > now_ns) {
+            check_at(scheduler, &client->expiry, client->expiry.due_ns);
             continue;
         }
-        client->swept_ns = worker->now_ns;
+        client->expiry.checked_ns = now_ns;
         for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++)
-            sweep_line(&worker->scheduler.queues[lane_class], &client->lines[lane_class]);
+            sweep_queue(scheduler, &client->queues[lane_class], now_ns);
     }
 }

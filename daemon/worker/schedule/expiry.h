@@ -1,16 +1,18 @@
-/* Deadlines and cancellation: both end a job that has not started. */
+/* Deadlines and cancellation. Each ends a job that has not started. */
 #ifndef DAEMON_WORKER_SCHEDULE_EXPIRY_H
 #define DAEMON_WORKER_SCHEDULE_EXPIRY_H
 
-#include "daemon/worker/intake/client.h"
+#include "daemon/worker/schedule/lanes.h"
 
-/* For a job that has a deadline or is cancelled. Fails it, or notes when to look again. */
-enum status expiry_check(const struct job *job, struct error *error);
+/* Fails if the job is cancelled or past its deadline. Otherwise it notes when to check again. */
+enum status expiry_check(struct scheduler *scheduler, const struct job *job, uint64_t now_ns,
+                         struct error *error);
 
 /* Notes whether the client has cancelled any more jobs. */
-void expiry_look_for_cancellations(struct client *client);
+void expiry_look_for_cancellations(struct scheduler *scheduler, struct scheduled_client *client,
+                                   uint64_t now_ns);
 
-/* Ends the queued jobs that are due. Call it once the worker's `sweep_ns` has come. */
-void expiry_sweep(struct worker *worker);
+/* Ends the queued jobs that are due. Call it once the scheduler's `expiry_due_ns` has come. */
+void expiry_sweep(struct scheduler *scheduler, uint64_t now_ns);
 
 #endif

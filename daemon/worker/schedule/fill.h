@@ -2,18 +2,22 @@
 #ifndef DAEMON_WORKER_SCHEDULE_FILL_H
 #define DAEMON_WORKER_SCHEDULE_FILL_H
 
-#include "daemon/worker/schedule/scheduler.h"
+#include "daemon/worker/schedule/lanes.h"
 
 /* One pass over the lanes. */
 struct pass {
     uint64_t now_ns;
     bool progress;
-    bool memory_is_promised; /* to a job that will soon have it, and that none may overtake */
+    bool memory_is_promised; /* A job will soon have it, and no other may overtake that job. */
 };
 
-void fill_light(struct scheduler *scheduler, struct batch *batch, uint64_t now_ns);
+void fill_light(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns);
 
-/* For a heavy lane or a user's. Leaves the batch empty if no job can start now. */
+/* For a heavy lane or a user's. It leaves the batch empty if no job can start now. */
 void fill_planned(struct scheduler *scheduler, unsigned index, struct pass *pass);
+
+/* How many items like the job's one, of this user, one batch could take now. */
+struct capacity fill_capacity(const struct scheduler *scheduler, const struct account *account,
+                              const struct job *job);
 
 #endif

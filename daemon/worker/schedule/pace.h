@@ -1,7 +1,7 @@
 /* Holds busy clients to the pace of one whose queue is shallow.
  *
  * A client with one job in flight has none waiting when its turn comes, and so would get only one
- * lane's share of the device. So once its line has emptied, its peers may get only a few turns
+ * lane's share of the device. So once its queue has emptied, the others may get only a few turns
  * ahead of it, for as long as it is prompt. Lanes may stand idle meanwhile.
  */
 #ifndef DAEMON_WORKER_SCHEDULE_PACE_H
@@ -10,48 +10,48 @@
 #include "daemon/worker/schedule/queue.h"
 #include "kernels/backend/backend.h"
 
-/* One queue's. It starts as zeros but for the first two. */
+/* Each queue has one. It starts as zeros, except for the first two members. */
 struct pace {
-    const struct backend *backend;
-    bool is_strict; /* it waits even where the device is then mostly idle */
-    /* Of the empty lines that should soon have another job, the one that has been served least. */
+    const struct backend_tuning *tuning;
+    bool is_strict; /* It waits even where the device is then mostly idle. */
+    /* Of the clients that should soon have another job, the one that has been served least. */
     const struct client_queue *awaited;
     uint64_t until_ns;
-    uint64_t kib; /* of its last job */
+    uint64_t kib; /* the work of that client's last job */
     uint8_t cost_factor;
 };
 
-/* For the inline calls below. */
-void pace_await(struct pace *pace, const struct queue *queue, const struct client_queue *line,
-                const struct job *job, uint64_t now_ns);
+/* Only the inline calls below use these two. */
+void pace_await(struct pace *pace, const struct queue *queue, const struct client_queue *client,
+                const struct job *job, uint64_t kib, uint64_t now_ns);
 bool pace_is_ahead(struct pace *pace, const struct queue *queue, uint64_t now_ns);
 
-static inline bool pace_heeds(const struct pace *pace, const struct job *job)
+static inline bool pace_applies(const struct pace *pace, const struct job *job)
 {
-    return (job->uses_device && pace->backend->one_lane_suffices) || pace->is_strict;
+    return (job->memory.uses_device && pace->tuning->one_lane_suffices) || pace->is_strict;
 }
 
-/* `job` has just left `line` for a batch. */
+/* Call this when `kib` of the job's work has left its client's queue for a batch. */
 static inline void pace_started(struct pace *pace, const struct queue *queue,
-                                const struct client_queue *line, const struct job *job,
-                                uint64_t now_ns)
+                                const struct client_queue *client, const struct job *job,
+                                uint64_t kib, uint64_t now_ns)
 {
-    if (pace_heeds(pace, job) && !line->first)
-        pace_await(pace, queue, line, job, now_ns);
+    if (pace_applies(pace, job) && !client->first)
+        pace_await(pace, queue, client, job, kib, now_ns);
 }
 
-/* For a job that it heeds. */
-static inline void pace_finished(struct pace *pace, struct client_queue *line, uint64_t now_ns)
+/* Call this when a job that pacing applies to has finished. */
+static inline void pace_finished(struct pace *pace, struct client_queue *client, uint64_t now_ns)
 {
-    line->finished_ns = now_ns;
-    if (line == pace->awaited)
+    client->finished_ns = now_ns;
+    if (client == pace->awaited)
         pace->until_ns = min_u64(pace->until_ns, now_ns + PROMPT_NS);
 }
 
-/* The line has a job again, or is to be freed. */
-static inline void pace_release(struct pace *pace, const struct client_queue *line)
+/* Call this when the client has a job again, or is to be freed. */
+static inline void pace_release(struct pace *pace, const struct client_queue *client)
 {
-    if (line == pace->awaited)
+    if (client == pace->awaited)
         pace->awaited = NULL;
 }
 

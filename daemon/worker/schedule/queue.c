@@ -33,7 +33,7 @@ static void put(struct queue *queue, uint32_t heap_index, struct client_queue *c
     client->heap_index = heap_index;
 }
 
-/* Puts a line in the heap's hole at `place`, or as far up or down from it as it belongs. */
+/* Puts a client in the heap's hole at `heap_index`, or as far up or down from it as it belongs. */
 static void settle(struct queue *queue, uint32_t heap_index, struct client_queue *client)
 {
     for (; heap_index && goes_before(client, queue->heap[(heap_index - 1) / 2]);
@@ -68,16 +68,16 @@ static void extract(struct queue *queue, const struct client_queue *client)
 void queue_join(struct queue *queue, struct client_queue *client)
 {
     const struct job *job = client->first;
-    uint64_t credit = queue_credit(queue_work_kib(job), job->cost_factor);
+    uint64_t credit = queue_credit(job_work_kib(job), job->cost_factor);
 
-    /* New lines start behind the clock. If they did not move it, enough of them in a row would keep
-     * the old ones waiting for ever. */
+    /* New clients start behind the clock. If they did not move it, enough of them in a row would
+     * keep the old ones waiting for ever. */
     if (client->served == 0)
-        queue->clock += queue_work_kib(job) * job->cost_factor / (queue->count + 2);
-    /* With nobody waiting, nobody is owed anything for what this line has had. */
+        queue->clock += job_work_kib(job) * job->cost_factor / (queue->count + 2);
+    /* With nobody waiting, nobody is owed anything for what this client has had. */
     if (queue_is_empty(queue))
         client->served = min_u64(client->served, queue->clock + credit);
-    /* It has not been idle, so it is owed what it has missed. */
+    /* A prompt client has not been idle, so it is owed what it has missed. */
     if (queue_is_prompt(client, job))
         credit *= PROMPT_CREDITS;
     client->served = max_u64(client->served, queue->clock - min_u64(credit, queue->clock));

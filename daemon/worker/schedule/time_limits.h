@@ -1,14 +1,15 @@
-/* Keeps the docket, and the batches' time limits. */
+/* Gives each batch a time limit, and lists it in the inflight table while it runs. */
 #ifndef DAEMON_WORKER_SCHEDULE_TIME_LIMITS_H
 #define DAEMON_WORKER_SCHEDULE_TIME_LIMITS_H
 
-#include "daemon/worker/schedule/scheduler.h"
+#include "daemon/worker/schedule/lanes.h"
 
-/* Before anything of the lane's batch is given to the device, and after all of it has committed. */
+/* Call the first before any of the lane's batch goes to the device, and the second after all of its
+ * jobs have committed. */
 void time_limits_begin(struct scheduler *scheduler, unsigned index, uint64_t now_ns);
 void time_limits_end(struct scheduler *scheduler, unsigned index);
 
-/* For a lane that has been found busy since `now_ns`. Fails if it is past its limit. */
+/* Call this when a lane is found busy. It fails if the batch is past its limit. */
 enum status time_limits_check(struct scheduler *scheduler, unsigned index, uint64_t now_ns,
                               struct error *error);
 

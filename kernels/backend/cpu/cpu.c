@@ -1,7 +1,7 @@
 /* The CPU backend: device memory is the heap, and a lane is a thread with a list of commands. */
 #include "kernels/backend/backend.h"
 
-#include "kernels/steps/step.h"
+#include "proto/bounds.h"
 #include "proto/util/list.h"
 #include "proto/util/shm.h"
 
@@ -65,10 +65,10 @@ static void run_command(const struct command *command)
         }
         return;
     }
-    const struct step_kind *kind = step_kinds[command->launch.step];
+    const struct op_code *code = command->launch.code;
 
     for (uint64_t i = 0; i < command->launch.op_count; i++)
-        kind->run_on_cpu((const uint8_t *)command->launch.ops + i * kind->op_size);
+        code->run_on_cpu((const uint8_t *)command->launch.ops + i * code->op_size);
 }
 
 static void *run_lane(void *argument)
@@ -271,18 +271,21 @@ enum status backend_open_cpu(struct backend **backend, struct error *error)
         .info = {.backend = BACKEND_CPU, .name = "CPU"},
         /* The clients' regions and everything else need the other half. */
         .total_bytes = (uint64_t)machine.totalram * machine.mem_unit / 2,
-        .light_lanes = LIGHT_LANES,
-        .heavy_lanes = (unsigned)min_u64(count_cores(), HEAVY_LANES_MAX),
-        /* Batches are what runs side by side here, so they are kept small. */
-        .batch_bytes = 4 * MIB,
-        .pin_bytes = PIN_BYTES,
-        /* A spinning scheduler would take a core from the lanes. */
-        .spin_ns = 0,
+        .tuning =
+            {
+                .light_lanes = LIGHT_LANES,
+                .heavy_lanes = (unsigned)min_u64(count_cores(), HEAVY_LANES_MAX),
+                /* Batches are what runs side by side here, so they are kept small. */
+                .batch_bytes = 4 * MIB,
+                .pin_bytes = PIN_BYTES,
+                /* A spinning scheduler would take a core from the lanes. */
+                .spin_ns = 0,
+            },
         .done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
     };
 
     int failed = cpu->backend.done_fd < 0 ? errno : 0;
-    while (!failed && cpu->lane_count < LIGHT_LANES + cpu->backend.heavy_lanes) {
+    while (!failed && cpu->lane_count < LIGHT_LANES + cpu->backend.tuning.heavy_lanes) {
         struct lane *lane = &cpu->lanes[cpu->lane_count];
 
         *lane = (struct lane){.lock = PTHREAD_MUTEX_INITIALIZER,

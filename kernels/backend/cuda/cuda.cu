@@ -86,24 +86,17 @@ status cuda_copy_now(backend *base, uint8_t *to, const uint8_t *from, uint64_t s
 
 status cuda_launch(backend *base, unsigned lane, const launch *work, error *error)
 {
-    static constexpr struct {
-        cudaError_t (*start)(const launch &, cudaStream_t);
-        const char *what;
-    } launchers[] = {
-#define X(name, ...) {name##_launch, "launching " #name},
-        STEP_TABLE(X)
-#undef X
-            {nullptr, "launching a user's kernel"},
-        {fused_launch, "launching convert with resize"},
-    };
-    static_assert(sizeof launchers / sizeof launchers[0] == STEP_COUNT, "one for each");
-    const auto &launcher = launchers[work->step];
     Persistent &persistent = cuda_of(base).persistent[lane];
 
     return check(work->is_alone && persistent.suits(*work)
                      ? persistent.start(*work)
-                     : launcher.start(*work, take_stream(base, lane)),
-                 launcher.what, error);
+                     : work->code->cuda->start(*work, take_stream(base, lane)),
+                 "launching a kernel", error);
+}
+
+uint32_t cuda_best_op_count(const backend *, const op_code *code)
+{
+    return code->cuda->persistent ? PERSISTENT_ITEMS_MAX : UINT32_MAX;
 }
 
 /* A stream starts its work as it is given. */
@@ -133,10 +126,11 @@ void cuda_close(backend *base)
     free(base);
 }
 
-constexpr backend_calls calls = {
-    cuda_close,    cuda_free_memory, cuda_allocate, cuda_release, cuda_map_slab,  cuda_unmap_slab,
-    cuda_copy_now, cuda_pin,         cuda_unpin,    cuda_copy,    cuda_copy_rows, cuda_launch,
-    cuda_flush,    cuda_poll,        cuda_load,     cuda_unload,  cuda_call};
+constexpr backend_calls calls = {cuda_close,    cuda_free_memory,  cuda_allocate,  cuda_release,
+                                 cuda_map_slab, cuda_unmap_slab,   cuda_copy_now,  cuda_pin,
+                                 cuda_unpin,    cuda_copy,         cuda_copy_rows, cuda_launch,
+                                 cuda_flush,    cuda_poll,         cuda_load,      cuda_unload,
+                                 cuda_call,     cuda_best_op_count};
 
 /* Compiled like the steps, so it runs on exactly the GPUs that they run on. */
 __global__ void probe_kernel()
@@ -203,7 +197,7 @@ status start(Cuda &cuda, error *error)
     snprintf(cuda.info.name, sizeof cuda.info.name, "%.127s", properties.name);
     cuda.info.architecture = static_cast<unsigned>(10 * properties.major + properties.minor);
     cuda.shared_bytes_max = static_cast<int>(properties.sharedMemPerBlockOptin);
-    cuda.pin_bytes = properties.canUseHostPointerForRegisteredMem ? PIN_BYTES : 0;
+    cuda.tuning.pin_bytes = properties.canUseHostPointerForRegisteredMem ? PIN_BYTES : 0;
     cuda.pitch_max = properties.memPitch;
     cuda.total_bytes = properties.totalGlobalMem;
     cuda.info.driver_version = static_cast<unsigned>(driver);
@@ -241,15 +235,14 @@ status backend_open_cuda(unsigned device, backend **opened, bool *absent, error 
         return failure_memory(error);
     cuda->calls = &calls;
     cuda->info.backend = BACKEND_CUDA;
-    cuda->light_lanes = LIGHT_LANES;
-    cuda->heavy_lanes = HEAVY_LANES;
-    cuda->user_lanes = USER_LANES;
-    cuda->can_hang = true;
-    cuda->persistent_jobs = PERSISTENT_ITEMS_MAX;
-    cuda->batch_bytes = 8 * MIB;
-    cuda->resident_shift = 6;
-    cuda->one_lane_suffices = true;
-    cuda->spin_ns = 200000;
+    cuda->tuning.light_lanes = LIGHT_LANES;
+    cuda->tuning.heavy_lanes = HEAVY_LANES;
+    cuda->tuning.user_lanes = USER_LANES;
+    cuda->tuning.can_hang = true;
+    cuda->tuning.batch_bytes = 8 * MIB;
+    cuda->tuning.resident_shift = 6;
+    cuda->tuning.one_lane_suffices = true;
+    cuda->tuning.spin_ns = 200000;
     cuda->done_fd = -1;
     cuda->device = static_cast<int>(device);
 

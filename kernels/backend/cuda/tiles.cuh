@@ -10,10 +10,12 @@ constexpr unsigned BLOCK_THREADS = 256;
 constexpr unsigned WARP_THREADS = 32;
 constexpr unsigned WHOLE_WARP = 0xFFFFFFFF;
 
-#define X(name, ...) cudaError_t name##_launch(const launch &work, cudaStream_t stream);
-STEP_TABLE(X)
-X(fused, )
-#undef X
+struct persistent_code;
+
+struct cuda_code {
+    cudaError_t (*start)(const launch &work, cudaStream_t stream);
+    const persistent_code *persistent = nullptr; /* See persistent.cuh. */
+};
 
 /* The index of the last op whose first tile is at most `tile`. */
 template <typename Op>

@@ -31,9 +31,11 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
     }
 }
 
-} // namespace
-
-cudaError_t array_launch(const launch &work, cudaStream_t stream)
+cudaError_t start(const launch &work, cudaStream_t stream)
 {
     return launch_blocks<array_op>(array_kernel, work.tile_count, work, stream);
 }
+
+} // namespace
+
+const cuda_code array_cuda = {start};

@@ -8,6 +8,11 @@
 
 #define ARRAY_TILE_FLOATS 4096U
 
+enum scale_option {
+    SCALE_FACTOR,
+    SCALE_OFFSET,
+};
+
 enum array_operation {
     ARRAY_ADD,
     ARRAY_MUL,
@@ -43,23 +48,6 @@ SHARED_CODE float array_value(const struct array_op *op, uint64_t i)
     return value == value ? value : NAN; // NOLINT(misc-redundant-expression)
 }
 
-#ifdef __CUDACC__
-cudaError_t array_launch(const launch &work, cudaStream_t stream);
-#else
-#include "kernels/steps/step.h"
-
-enum status array_shape(const void *parameters, const struct shape *in, struct shape *out,
-                        struct error *error);
-uint64_t array_describe(void *op, const void *parameters, const struct view *in,
-                        const struct view *out);
-void array_run_on_cpu(const void *untyped);
-
-/* The rest of such a step's step_kind. */
-#define ARRAY_STEP_FIELDS                                                                          \
-    .needs_packed_input = true, .reads_floats = true, .streams = true,                             \
-    .in_place_bytes = STREAM_IN_PLACE_BYTES, .parameters_size = sizeof(struct array_parameters),   \
-    .op_size = sizeof(struct array_op), .shape = array_shape, .describe = array_describe,          \
-    .run_on_cpu = array_run_on_cpu
-#endif
+extern const struct cuda_code array_cuda;
 
 #endif

@@ -26,4 +26,6 @@ SHARED_CODE void background_sample(const struct background_op *op, uint32_t x, u
         sample_distance(now, (uint8_t)rintf(average < UINT8_MAX ? average : UINT8_MAX));
 }
 
+extern const struct cuda_code background_cuda;
+
 #endif

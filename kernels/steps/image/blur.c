@@ -1,11 +1,11 @@
 /* blur: a Gaussian, with OpenCV's weights for 8-bit images. */
 #include "kernels/steps/image/window.h"
+#include "kernels/steps/step.h"
 
 #include <math.h>
 #include <string.h>
 
 #define ONE (1 << WINDOW_WEIGHT_BITS)
-#define SIGMA_MAX 1e6
 
 /* With no sigma, the smallest windows have these. */
 static const uint16_t fixed_weights[5][5] = {
@@ -33,23 +33,26 @@ static void weigh(struct window_parameters *window, double sigma)
     window->weights[reach] = (uint16_t)middle;
 }
 
-static enum status parse(void *untyped, const struct step_arguments *arguments, struct error *error)
+static enum status shape(const struct option_value *options, const struct shape *in,
+                         struct shape *out, struct error *error)
 {
-    struct window_parameters *window = untyped;
-    double sigma = 0;
+    (void)options, (void)out;
+    return step_require_image("blur", in, false, error);
+}
 
-    if (window_parse(window, WINDOW_BLUR, arguments, "sigma", error) ||
-        (arguments->count > 1 &&
-         step_parse_number(arguments->items[1].value, 0, SIGMA_MAX, false, &sigma, error)))
-        return error_status(error);
-    if (window->side % 2 == 0)
-        return failure(error, STATUS_BAD_PIPELINE, "\"%.40s\" is even, and the side must be odd",
-                       arguments->items[0].value);
+static uint64_t describe(void *untyped, const struct option_value *options, const struct value *in,
+                         const struct value *out)
+{
+    const double sigma = options[WINDOW_SIGMA].number;
+    struct window_op *op = untyped;
+    struct window_parameters *window = &op->parameters;
+    const uint64_t tiles = window_describe(op, WINDOW_BLUR, options[WINDOW_SIDE].number, in, out);
+
     if (sigma == 0 && window->side / 2U < sizeof fixed_weights / sizeof fixed_weights[0])
         memcpy(window->weights, fixed_weights[window->side / 2], sizeof fixed_weights[0]);
     else
         weigh(window, sigma > 0 ? sigma : 0.15 * window->side + 0.35);
-    return STATUS_OK;
+    return tiles;
 }
 
-const struct step_kind step_blur = {.name = "blur", WINDOW_STEP_FIELDS};
+const struct step_kind step_blur = {WINDOW_STEP_FIELDS(blur)};

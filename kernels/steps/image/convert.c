@@ -24,34 +24,23 @@ static const struct yuv_matrix matrices[MATRIX_COUNT][RANGE_COUNT] = {
     [MATRIX_BT709][RANGE_FULL] = MATRIX(0.2126, 0.0722, 0, 1.0, 1.0),
 };
 
-static enum status parse(void *parameters, const struct step_arguments *arguments,
-                         struct error *error)
+static enum format target_of(const struct option_value *options)
 {
-    static const char *const names[] = {"rgb", "bgr", "gray", NULL};
-    static const enum format targets[] = {FORMAT_RGB, FORMAT_BGR, FORMAT_GRAY};
-    unsigned index = 0;
+    static const enum format choices[] = {FORMAT_RGB, FORMAT_BGR, FORMAT_GRAY};
 
-    if (step_check_arguments(arguments, "format", NULL, error))
-        return error_status(error);
-
-    enum status status = step_parse_choice(arguments->items[0].value, names, &index, error);
-    if (status == STATUS_OK)
-        *(enum format *)parameters = targets[index];
-    return status;
+    return choices[options[0].choice];
 }
 
-static enum status shape(const void *parameters, const struct shape *in, struct shape *out,
-                         struct error *error)
+static enum status shape(const struct option_value *options, const struct shape *in,
+                         struct shape *out, struct error *error)
 {
-    enum format target = *(const enum format *)parameters;
-
-    *out = shape_make(target, in->width, in->height, format_infos[target].channels);
+    *out = step_picture(in, target_of(options), in->width, in->height);
     return step_require_image("convert", in, true, error);
 }
 
-static bool reads_only_luma(const void *parameters)
+static bool reads_only_luma(const struct option_value *options)
 {
-    return *(const enum format *)parameters == FORMAT_GRAY;
+    return target_of(options) == FORMAT_GRAY;
 }
 
 static enum convert_route choose_route(const struct shape *in, const struct shape *out)
@@ -65,22 +54,22 @@ static enum convert_route choose_route(const struct shape *in, const struct shap
     return to_gray ? CONVERT_COLOUR_TO_GRAY : CONVERT_COLOUR_TO_COLOUR;
 }
 
-static uint64_t describe(void *untyped, const void *parameters, const struct view *in,
-                         const struct view *out)
+static uint64_t describe(void *untyped, const struct option_value *options, const struct value *in,
+                         const struct value *out)
 {
-    const struct format_info *info = &format_infos[in->shape.format];
+    const struct format_info *info = &format_infos[in->shape->format];
     const bool interleaved = info->planes == 2;
     struct convert_op *op = untyped;
 
-    (void)parameters;
+    (void)options;
     *op = (struct convert_op){.u = in->planes[1],
                               .v = interleaved ? in->planes[1] + 1 : in->planes[2],
                               .u_pitch = in->pitches[1],
                               .v_pitch = in->pitches[interleaved ? 1 : 2],
-                              .matrix = matrices[in->shape.matrix][in->shape.range],
-                              .route = (uint8_t)choose_route(&in->shape, &out->shape),
-                              .in_red = in->shape.format == FORMAT_BGR ? 2 : 0,
-                              .out_red = out->shape.format == FORMAT_BGR ? 2 : 0,
+                              .matrix = matrices[in->shape->matrix][in->shape->range],
+                              .route = (uint8_t)choose_route(in->shape, out->shape),
+                              .in_red = in->shape->format == FORMAT_BGR ? 2 : 0,
+                              .out_red = out->shape->format == FORMAT_BGR ? 2 : 0,
                               .chroma_step = interleaved ? 2 : 1,
                               .chroma_shift_x = info->chroma_shift_x,
                               .chroma_shift_y = info->chroma_shift_y};
@@ -126,8 +115,5 @@ VECTORISED static void run_on_cpu(const void *untyped)
     }
 }
 
-const struct step_kind step_convert = {.name = "convert",
-                                       .parameters_size = sizeof(enum format),
-                                       .reads_only_luma = reads_only_luma,
-                                       .parse = parse,
+const struct step_kind step_convert = {.reads_only_luma = reads_only_luma,
                                        IMAGE_STEP_FIELDS(convert)};

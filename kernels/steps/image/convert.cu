@@ -1,7 +1,4 @@
 #include "kernels/backend/cuda/tiles.cuh"
 #include "kernels/steps/image/convert.h"
 
-cudaError_t convert_launch(const launch &work, cudaStream_t stream)
-{
-    return launch_each_pixel<convert_op, convert_pixel>(work, stream);
-}
+const cuda_code convert_cuda = {launch_each_pixel<convert_op, convert_pixel>};

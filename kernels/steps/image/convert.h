@@ -113,4 +113,6 @@ SHARED_CODE void convert_pixel(const struct convert_op *op, uint32_t x, uint32_t
     }
 }
 
+extern const struct cuda_code convert_cuda;
+
 #endif

@@ -2,65 +2,55 @@
 
 #include "kernels/steps/step.h"
 
-#include <stdio.h>
-#include <stdlib.h>
+#include <math.h>
 #include <string.h>
 
-struct parameters {
-    uint32_t width;
-    uint32_t height;
-    uint32_t corner[2];
-};
-
-static enum status parse(void *untyped, const struct step_arguments *arguments, struct error *error)
+/* An odd margin is halved as torchvision does it, with a tie going to the even number. */
+static uint32_t centre(uint32_t part, uint32_t whole)
 {
-    struct parameters *parameters = untyped;
-    char size[32];
-
-    if (step_check_arguments(arguments, "rectangle", NULL, error))
-        return error_status(error);
-    const char *text = arguments->items[0].value;
-    const char *rest = text + strcspn(text, "+");
-    bool valid = snprintf(size, sizeof size, "%.*s", (int)(rest - text), text) < (int)sizeof size &&
-                 !step_parse_size(size, &parameters->width, &parameters->height, error);
-
-    for (int i = 0; i < 2 && valid; i++) {
-        const size_t digits = *rest == '+' ? strspn(rest + 1, "0123456789") : 0;
-
-        valid = digits >= 1 && digits <= 7;
-        parameters->corner[i] = valid ? (uint32_t)strtoul(rest + 1, NULL, 10) : 0;
-        rest += valid ? 1 + digits : 0;
-    }
-    if (!valid || *rest)
-        return failure(error, STATUS_BAD_PIPELINE,
-                       "\"%.40s\" is not a rectangle such as 640x360+0+60", text);
-    return STATUS_OK;
+    return (uint32_t)rint((whole - part) / 2.0);
 }
 
-static enum status shape(const void *untyped, const struct shape *in, struct shape *out,
-                         struct error *error)
+static struct rectangle rectangle_in(const struct option_value *options, const struct shape *in)
 {
-    const struct parameters *parameters = untyped;
-    const uint32_t *corner = parameters->corner;
+    struct rectangle box = options[0].rectangle;
+
+    if (!box.has_corner) {
+        box.x = centre(box.width, in->width);
+        box.y = centre(box.height, in->height);
+    }
+    return box;
+}
+
+static enum status shape(const struct option_value *options, const struct shape *in,
+                         struct shape *out, struct error *error)
+{
+    const struct rectangle *given = &options[0].rectangle;
 
     if (step_require_image("crop", in, false, error))
         return error_status(error);
-    if (corner[0] + parameters->width > in->width || corner[1] + parameters->height > in->height)
+    if (!given->has_corner && (given->width > in->width || given->height > in->height))
+        return failure(error, STATUS_BAD_SHAPE,
+                       "crop=%ux%u reaches outside the %ux%u image: resize first, or use letterbox",
+                       given->width, given->height, in->width, in->height);
+
+    const struct rectangle box = rectangle_in(options, in);
+    if (box.x + box.width > in->width || box.y + box.height > in->height)
         return failure(error, STATUS_BAD_SHAPE, "crop=%ux%u+%u+%u reaches outside the %ux%u image",
-                       parameters->width, parameters->height, corner[0], corner[1], in->width,
-                       in->height);
-    *out = shape_make(in->format, parameters->width, parameters->height, in->channels);
+                       box.width, box.height, box.x, box.y, in->width, in->height);
+    *out = step_picture(in, in->format, box.width, box.height);
+    step_map_points(out, 1, 1, box.x, box.y);
     return STATUS_OK;
 }
 
-static uint64_t describe(void *untyped, const void *parameters, const struct view *in,
-                         const struct view *out)
+static uint64_t describe(void *untyped, const struct option_value *options, const struct value *in,
+                         const struct value *out)
 {
-    const uint32_t *corner = ((const struct parameters *)parameters)->corner;
+    const struct rectangle box = rectangle_in(options, in->shape);
     struct pixel_op *op = untyped;
     const uint64_t tiles = sample_op_describe(op, in, out);
 
-    op->in += corner[1] * op->in_pitch + (uint64_t)corner[0] * in->shape.channels;
+    op->in += box.y * op->in_pitch + (uint64_t)box.x * in->shape->channels;
     return tiles;
 }
 
@@ -72,7 +62,4 @@ static void run_on_cpu(const void *untyped)
         memcpy(sample_out(op, 0, y), op->in + y * op->in_pitch, op->width);
 }
 
-const struct step_kind step_crop = {.name = "crop",
-                                    .parameters_size = sizeof(struct parameters),
-                                    .parse = parse,
-                                    IMAGE_STEP_FIELDS(crop)};
+const struct step_kind step_crop = {IMAGE_STEP_FIELDS(crop)};

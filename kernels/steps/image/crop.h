@@ -13,4 +13,6 @@ SHARED_CODE void crop_sample(const struct crop_op *op, uint32_t x, uint32_t y)
     *sample_out(&op->pixels, x, y) = sample_in(&op->pixels, x, y);
 }
 
+extern const struct cuda_code crop_cuda;
+
 #endif

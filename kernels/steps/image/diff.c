@@ -2,19 +2,19 @@
 
 #include "kernels/steps/step.h"
 
-static enum status shape(const void *parameters, const struct shape *in, struct shape *out,
-                         struct error *error)
+static enum status shape(const struct option_value *options, const struct shape *in,
+                         struct shape *out, struct error *error)
 {
-    (void)parameters;
-    return step_keep_image("diff", in, out, error);
+    (void)options, (void)out;
+    return step_require_image("diff", in, false, error);
 }
 
-static uint64_t describe(void *untyped, const void *parameters, const struct view *in,
-                         const struct view *out)
+static uint64_t describe(void *untyped, const struct option_value *options, const struct value *in,
+                         const struct value *out)
 {
     struct diff_op *op = untyped;
 
-    (void)parameters;
+    (void)options;
     op->before = in->state;
     op->after = out->state;
     return sample_op_describe(&op->pixels, in, out);
@@ -22,5 +22,4 @@ static uint64_t describe(void *untyped, const void *parameters, const struct vie
 
 EACH_SAMPLE_ON_CPU(diff)
 
-const struct step_kind step_diff = {
-    .name = "diff", .state_bytes = 1, .parse = step_parse_nothing, IMAGE_STEP_FIELDS(diff)};
+const struct step_kind step_diff = {.state_bytes = 1, IMAGE_STEP_FIELDS(diff)};

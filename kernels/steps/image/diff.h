@@ -14,9 +14,12 @@ SHARED_CODE void diff_sample(const struct diff_op *op, uint32_t x, uint32_t y)
 {
     const uint64_t at = (uint64_t)y * op->pixels.width + x;
     const uint8_t now = sample_in(&op->pixels, x, y);
+    const uint8_t distance = op->before ? sample_distance(now, op->before[at]) : 0;
 
     op->after[at] = now;
-    *sample_out(&op->pixels, x, y) = op->before ? sample_distance(now, op->before[at]) : 0;
+    *sample_out(&op->pixels, x, y) = distance;
 }
+
+extern const struct cuda_code diff_cuda;
 
 #endif

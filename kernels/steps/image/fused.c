@@ -1,84 +1,42 @@
 #include "kernels/steps/image/fused.h"
 
-#include "kernels/backend/rows.h"
-#include "kernels/pipeline/pipeline.h"
 #include "kernels/steps/image/blend.h"
+#include "kernels/steps/step.h"
 #include "proto/util/list.h"
 
-#include <assert.h>
-
-#define PARTS_MAX 3U
-
-static const struct step_kind *const parts[PARTS_MAX] = {&step_convert, &step_resize, &step_tensor};
-
-struct parameters {
-    unsigned length;
-    uint64_t of[PARTS_MAX][8];
-};
-
-unsigned fused_length(const struct step *steps, unsigned count)
+static const struct option_value *resize_options(const struct option_value *options)
 {
-    unsigned length = 0;
-
-    while (length < min_u64(count, PARTS_MAX) && steps[length].kind == parts[length])
-        length++;
-    if (length < 2 || step_convert.reads_only_luma(steps[0].parameters) ||
-        resize_is_by_area(steps[1].parameters))
-        return 0;
-    return length;
+    return options + spec_option_count(&convert_spec);
 }
 
-void fused_gather(void *parameters, const struct step *steps, unsigned length)
+static bool chooses_rows(const struct option_value *options, const struct shape *in,
+                         const struct shape *out, struct row_choice *choice)
 {
-    struct parameters *gathered = parameters;
-
-    gathered->length = length;
-    for (unsigned i = 0; i < length; i++) {
-        assert(steps[i].kind->parameters_size <= sizeof gathered->of[i]);
-        memcpy(gathered->of[i], steps[i].parameters, steps[i].kind->parameters_size);
-    }
+    return step_resize.chooses_rows(resize_options(options), in, out, choice);
 }
 
-static enum status shape(const void *untyped, const struct shape *in, struct shape *out,
-                         struct error *error)
+static uint64_t describe(void *untyped, const struct option_value *options, const struct value *in,
+                         const struct value *out)
 {
-    const struct parameters *parameters = untyped;
+    struct fused_op *op = untyped;
+    struct shape shapes[2];
+    struct value converted = *out;
+    struct value resized = *out;
+    struct error unused;
 
-    *out = *in;
-    for (unsigned i = 0; i < parameters->length && i < PARTS_MAX; i++) {
-        const struct shape before = *out;
-
-        if (parts[i]->shape(parameters->of[i], &before, out, error))
-            return error_status(error);
-    }
-    return STATUS_OK;
-}
-
-static bool chooses_rows(const void *parameters, const struct shape *in, struct row_choice *choice)
-{
-    return step_resize.chooses_rows(((const struct parameters *)parameters)->of[1], in, choice);
-}
-
-static uint64_t describe(void *untyped_op, const void *untyped_parameters, const struct view *in,
-                         const struct view *out)
-{
-    const struct parameters *parameters = untyped_parameters;
-    struct fused_op *op = untyped_op;
-    void *const ops[PARTS_MAX] = {&op->convert, &op->resize, &op->tensor};
-    struct view before = *in;
-    struct error error;
-
+    /* It has accepted this input already, when the plan was compiled. */
+    (void)step_convert.shape(options, in->shape, &shapes[0], &unused);
+    shapes[1] = shape_make(shapes[0].format, out->shape->width, out->shape->height, 3);
+    converted.shape = &shapes[0];
+    resized.shape = &shapes[1];
+    step_convert.describe(&op->convert, options, in, &converted);
+    step_resize.describe(&op->resize, resize_options(options), &converted, &resized);
     op->tensor = (struct tensor_op){0};
-    for (unsigned i = 0; i < parameters->length && i < PARTS_MAX; i++) {
-        struct view after = *out;
-
-        if (parts[i]->shape(parameters->of[i], &before.shape, &after.shape, &error))
-            assert(0 && "the shapes were checked when the job was taken");
-        parts[i]->describe(ops[i], parameters->of[i], &before, &after);
-        before = after;
-    }
-    return count_tiles(out->shape.width, FUSED_TILE_COLUMNS) *
-           count_tiles(out->shape.height, FUSED_TILE_ROWS);
+    if (shape_family(out->shape) == FAMILY_TENSOR)
+        step_tensor.describe(&op->tensor, resize_options(options) + spec_option_count(&resize_spec),
+                             &resized, out);
+    return count_tiles(out->shape->width, FUSED_TILE_COLUMNS) *
+           count_tiles(out->shape->height, FUSED_TILE_ROWS);
 }
 
 struct run {
@@ -120,7 +78,12 @@ static void run_on_cpu(const void *untyped)
     blend_run(&run.blend);
 }
 
-const struct step_kind step_fused = {.name = "fused",
-                                     .parameters_size = sizeof(struct parameters),
-                                     .chooses_rows = chooses_rows,
-                                     IMAGE_STEP_FIELDS(fused)};
+static const struct step_spec fused_spec = {.name = "convert with resize"};
+
+const struct step_kind step_fused = {
+    .spec = &fused_spec,
+    .code = STEP_CODE(fused),
+    .in_place_bytes = IMAGE_IN_PLACE_BYTES,
+    .chooses_rows = chooses_rows,
+    .describe = describe,
+};

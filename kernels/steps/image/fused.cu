@@ -81,9 +81,11 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 4)
         run_for_output<false>(op, tables, x, top);
 }
 
-} // namespace
-
-cudaError_t fused_launch(const launch &work, cudaStream_t stream)
+cudaError_t start(const launch &work, cudaStream_t stream)
 {
     return launch_blocks<fused_op>(fused_kernel, work.tile_count, work, stream);
 }
+
+} // namespace
+
+const cuda_code fused_cuda = {start};

@@ -1,5 +1,7 @@
 /* convert to colour, resize, and perhaps tensor, as one step. It converts only the pixels that the
- * resize reads and writes nothing between, and gives the bytes that the steps would. */
+ * resize reads and writes nothing between, and gives the bytes that the steps would. Its
+ * options are those of the steps, one after another. kernels/pipeline/rewrite.c says when it is
+ * used. */
 #ifndef KERNELS_STEPS_IMAGE_FUSED_H
 #define KERNELS_STEPS_IMAGE_FUSED_H
 
@@ -16,14 +18,6 @@ struct fused_op {
     struct resize_op resize;
     struct tensor_op tensor;
 };
-
-struct step;
-
-/* How many of the `count` steps, from the first, one fused step can stand for; or 0. */
-unsigned fused_length(const struct step *steps, unsigned count);
-
-/* Copies the steps' parameters to those of a fused step. */
-void fused_gather(void *parameters, const struct step *steps, unsigned length);
 
 /* One input row's red, green and blue at an output column. */
 SHARED_CODE struct colour fused_across(const struct convert_op *op, int is_yuv,
@@ -72,5 +66,7 @@ SHARED_CODE void fused_store(const struct fused_op *op, uint32_t sample_bytes, u
     else
         resize_output(&op->resize, x, y)[channel] = (uint8_t)bits;
 }
+
+extern const struct cuda_code fused_cuda;
 
 #endif

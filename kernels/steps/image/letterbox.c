@@ -4,47 +4,46 @@
 
 #include <string.h>
 
-struct parameters {
-    uint32_t width;
-    uint32_t height;
-    double pad;
-};
-
-static enum status parse(void *untyped, const struct step_arguments *arguments, struct error *error)
+/* The part of the output that the scaled picture fills. */
+static struct rectangle picture_in(const struct shape *in, const struct shape *out)
 {
-    struct parameters *parameters = untyped;
+    const double scale = fmin((double)out->width / in->width, (double)out->height / in->height);
+    const uint32_t width = (uint32_t)fmax(rint(in->width * scale), 1);
+    const uint32_t height = (uint32_t)fmax(rint(in->height * scale), 1);
 
-    if (step_check_arguments(arguments, "size", "pad", error) ||
-        step_parse_size(arguments->items[0].value, &parameters->width, &parameters->height, error))
+    return (struct rectangle){width, height, (out->width - width) / 2, (out->height - height) / 2,
+                              true};
+}
+
+static enum status shape(const struct option_value *options, const struct shape *in,
+                         struct shape *out, struct error *error)
+{
+    const struct rectangle *size = &options[LETTERBOX_SIZE].rectangle;
+
+    if (step_require_image("letterbox", in, false, error))
         return error_status(error);
-    return step_parse_number(arguments->count > 1 ? arguments->items[1].value : "114", 0, UINT8_MAX,
-                             true, &parameters->pad, error);
+    *out = step_picture(in, in->format, size->width, size->height);
+
+    const struct rectangle box = picture_in(in, out);
+    step_map_points(out, (double)in->width / box.width, (double)in->height / box.height, 0, 0);
+    step_map_points(out, 1, 1, -(double)box.x, -(double)box.y);
+    return STATUS_OK;
 }
 
-static enum status shape(const void *untyped, const struct shape *in, struct shape *out,
-                         struct error *error)
+static uint64_t describe(void *untyped, const struct option_value *options, const struct value *in,
+                         const struct value *out)
 {
-    const struct parameters *parameters = untyped;
-
-    *out = shape_make(in->format, parameters->width, parameters->height, in->channels);
-    return step_require_image("letterbox", in, false, error);
-}
-
-static uint64_t describe(void *untyped, const void *parameters, const struct view *in,
-                         const struct view *out)
-{
-    const struct shape *from = &in->shape;
-    const double scale =
-        fmin((double)out->shape.width / from->width, (double)out->shape.height / from->height);
+    const struct rectangle box = picture_in(in->shape, out->shape);
+    const struct shape scaled = step_picture(in->shape, in->shape->format, box.width, box.height);
     struct letterbox_op *op = untyped;
-    struct view picture = *out;
+    struct value picture = *out;
 
-    picture.shape = shape_make(from->format, (uint32_t)fmax(rint(from->width * scale), 1),
-                               (uint32_t)fmax(rint(from->height * scale), 1), from->channels);
-    op->left = (out->shape.width - picture.shape.width) / 2;
-    op->top = (out->shape.height - picture.shape.height) / 2;
-    op->pad = (uint8_t)((const struct parameters *)parameters)->pad;
-    picture.planes[0] += op->top * out->pitches[0] + (uint64_t)op->left * from->channels;
+    op->left = box.x;
+    op->top = box.y;
+    op->pad = (uint8_t)options[LETTERBOX_PAD].number;
+    picture.shape = &scaled;
+    picture.size = scaled.size;
+    picture.planes[0] += box.y * out->pitches[0] + (uint64_t)box.x * scaled.channels;
     resize_describe(&op->picture, RESIZE_LINEAR, in, &picture);
     return pixel_op_describe(&op->pixels, in, out);
 }
@@ -56,10 +55,7 @@ static void run_on_cpu(const void *untyped)
     for (uint32_t y = 0; y < op->pixels.height; y++)
         memset(sample_out(&op->pixels, 0, y), op->pad,
                (size_t)op->pixels.width * op->picture.channels);
-    step_resize.run_on_cpu(&op->picture);
+    step_resize.code.run_on_cpu(&op->picture);
 }
 
-const struct step_kind step_letterbox = {.name = "letterbox",
-                                         .parameters_size = sizeof(struct parameters),
-                                         .parse = parse,
-                                         IMAGE_STEP_FIELDS(letterbox)};
+const struct step_kind step_letterbox = {IMAGE_STEP_FIELDS(letterbox)};

@@ -1,7 +1,4 @@
 #include "kernels/backend/cuda/tiles.cuh"
 #include "kernels/steps/image/letterbox.h"
 
-cudaError_t letterbox_launch(const launch &work, cudaStream_t stream)
-{
-    return launch_each_pixel<letterbox_op, letterbox_pixel>(work, stream);
-}
+const cuda_code letterbox_cuda = {launch_each_pixel<letterbox_op, letterbox_pixel>};

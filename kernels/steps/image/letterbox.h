@@ -4,6 +4,11 @@
 
 #include "kernels/steps/image/resize.h"
 
+enum letterbox_option {
+    LETTERBOX_SIZE,
+    LETTERBOX_PAD,
+};
+
 struct letterbox_op {
     struct pixel_op pixels;
     struct resize_op picture; /* whose output starts within the border */
@@ -22,5 +27,7 @@ SHARED_CODE void letterbox_pixel(const struct letterbox_op *op, uint32_t x, uint
         for (uint32_t channel = 0; channel < picture->channels; channel++)
             *sample_out(&op->pixels, x * picture->channels + channel, y) = op->pad;
 }
+
+extern const struct cuda_code letterbox_cuda;
 
 #endif

@@ -5,52 +5,35 @@
 #include "kernels/steps/image/blend.h"
 #include "kernels/steps/step.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 /* Input pixels to one output pixel from which they are enough to keep a block busy. */
 #define WIDE_AREA_PIXELS 256U
 
-struct parameters {
-    uint32_t width;
-    uint32_t height;
-    unsigned method;
-};
-
-static enum status parse(void *untyped, const struct step_arguments *arguments, struct error *error)
+static enum status shape(const struct option_value *options, const struct shape *in,
+                         struct shape *out, struct error *error)
 {
-    static const char *const methods[] = {
-        [RESIZE_LINEAR] = "linear", [RESIZE_NEAREST] = "nearest", [RESIZE_AREA] = "area", NULL};
-    struct parameters *parameters = untyped;
-    enum status status = STATUS_OK;
+    uint64_t width = options[RESIZE_SIZE].rectangle.width;
+    uint64_t height = options[RESIZE_SIZE].rectangle.height;
 
-    if (arguments->count == 0)
-        return failure(error, STATUS_BAD_PIPELINE, "the size is missing");
-    for (unsigned i = 0; i < arguments->count && status == STATUS_OK; i++) {
-        const struct step_argument *argument = &arguments->items[i];
+    if (step_require_image("resize", in, false, error))
+        return error_status(error);
+    if (height == 0) {
+        const uint64_t side = width;
+        const uint64_t shorter = min_u64(in->width, in->height);
 
-        if (i > 1 || argument->key)
-            status = step_refuse_argument(argument, error);
-        else if (i == 0)
-            status =
-                step_parse_size(argument->value, &parameters->width, &parameters->height, error);
-        else
-            status = step_parse_choice(argument->value, methods, &parameters->method, error);
+        width = side * in->width / shorter;
+        height = side * in->height / shorter;
     }
-    return status;
-}
-
-static enum status shape(const void *untyped, const struct shape *in, struct shape *out,
-                         struct error *error)
-{
-    const struct parameters *parameters = untyped;
-
-    *out = shape_make(in->format, parameters->width, parameters->height, in->channels);
-    return step_require_image("resize", in, false, error);
-}
-
-int resize_is_by_area(const void *parameters)
-{
-    return ((const struct parameters *)parameters)->method == RESIZE_AREA;
+    if (max_u64(width, height) > DIMENSION_MAX)
+        return failure(error, STATUS_BAD_SHAPE,
+                       "resize would make the %ux%u image %" PRIu64 "x%" PRIu64
+                       ", and a side may be %u at most",
+                       in->width, in->height, width, height, DIMENSION_MAX);
+    *out = step_picture(in, in->format, (uint32_t)width, (uint32_t)height);
+    step_map_points(out, (double)in->width / out->width, (double)in->height / out->height, 0, 0);
+    return STATUS_OK;
 }
 
 static struct resize_axis make_axis(uint32_t in, uint32_t out)
@@ -60,35 +43,34 @@ static struct resize_axis make_axis(uint32_t in, uint32_t out)
     return (struct resize_axis){.growth = growth, .stride = 1 / growth, .length = in};
 }
 
-static bool chooses_rows(const void *untyped, const struct shape *in, struct row_choice *choice)
+static bool chooses_rows(const struct option_value *options, const struct shape *in,
+                         const struct shape *out, struct row_choice *choice)
 {
-    const struct parameters *parameters = untyped;
+    const unsigned method = options[RESIZE_METHOD].choice;
 
-    *choice = (struct row_choice){make_axis(in->height, parameters->height), parameters->method,
-                                  parameters->height, 0};
-    return parameters->method != RESIZE_AREA;
+    *choice = (struct row_choice){make_axis(in->height, out->height), method, out->height, 0};
+    return method != RESIZE_AREA;
 }
 
-uint64_t resize_describe(struct resize_op *op, unsigned method, const struct view *in,
-                         const struct view *out)
+uint64_t resize_describe(struct resize_op *op, unsigned method, const struct value *in,
+                         const struct value *out)
 {
-    *op = (struct resize_op){.across = make_axis(in->shape.width, out->shape.width),
-                             .down = make_axis(in->shape.height, out->shape.height),
+    *op = (struct resize_op){.across = make_axis(in->shape->width, out->shape->width),
+                             .down = make_axis(in->shape->height, out->shape->height),
                              .method = (uint16_t)method,
-                             .channels = in->shape.channels};
+                             .channels = in->shape->channels};
     if (op->method == RESIZE_AREA && (op->across.growth > 1 || op->down.growth > 1))
         op->method = RESIZE_AREA_ENLARGING;
 
     const uint64_t tiles = pixel_op_describe(&op->pixels, in, out);
-    op->tile_a_pixel =
-        op->method == RESIZE_AREA && in->shape.size / out->shape.size >= WIDE_AREA_PIXELS;
-    return op->tile_a_pixel ? (uint64_t)out->shape.width * out->shape.height : tiles;
+    op->tile_a_pixel = op->method == RESIZE_AREA && in->size / out->size >= WIDE_AREA_PIXELS;
+    return op->tile_a_pixel ? (uint64_t)out->shape->width * out->shape->height : tiles;
 }
 
-static uint64_t describe(void *op, const void *parameters, const struct view *in,
-                         const struct view *out)
+static uint64_t describe(void *op, const struct option_value *options, const struct value *in,
+                         const struct value *out)
 {
-    return resize_describe(op, ((const struct parameters *)parameters)->method, in, out);
+    return resize_describe(op, options[RESIZE_METHOD].choice, in, out);
 }
 
 static void pick(const struct blend *blend, struct colour_row *row, uint32_t y,
@@ -128,8 +110,4 @@ static void run_on_cpu(const void *untyped)
         blend_run(&(struct blend){op, pick, store});
 }
 
-const struct step_kind step_resize = {.name = "resize",
-                                      .parameters_size = sizeof(struct parameters),
-                                      .parse = parse,
-                                      .chooses_rows = chooses_rows,
-                                      IMAGE_STEP_FIELDS(resize)};
+const struct step_kind step_resize = {.chooses_rows = chooses_rows, IMAGE_STEP_FIELDS(resize)};

@@ -46,9 +46,11 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
         compute_tile<resize_op, resize_pixel>(&op, tile);
 }
 
-} // namespace
-
-cudaError_t resize_launch(const launch &work, cudaStream_t stream)
+cudaError_t start(const launch &work, cudaStream_t stream)
 {
     return launch_blocks<resize_op>(resize_kernel, work.tile_count, work, stream);
 }
+
+} // namespace
+
+const cuda_code resize_cuda = {start};

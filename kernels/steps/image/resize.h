@@ -2,23 +2,11 @@
 #ifndef KERNELS_STEPS_IMAGE_RESIZE_H
 #define KERNELS_STEPS_IMAGE_RESIZE_H
 
-#include "kernels/backend/op.h"
+#include "kernels/backend/taps.h"
 
-#include <math.h>
-
-#define RESIZE_WEIGHT_ONE 2048
-
-enum resize_method {
-    RESIZE_LINEAR,
-    RESIZE_NEAREST,
-    RESIZE_AREA,
-    RESIZE_AREA_ENLARGING, /* `area` where either side grows */
-};
-
-struct resize_axis {
-    double growth;   /* output length over input length */
-    double stride;   /* 1 / growth, which is not always input over output to the last bit */
-    uint32_t length; /* of the input */
+enum resize_option {
+    RESIZE_SIZE,
+    RESIZE_METHOD,
 };
 
 struct resize_op {
@@ -30,52 +18,9 @@ struct resize_op {
     uint32_t channels;
 };
 
-int resize_is_by_area(const void *parameters);
-
-struct view;
-uint64_t resize_describe(struct resize_op *op, unsigned method, const struct view *in,
-                         const struct view *out);
-
-/* The two input positions that make one output position, and their weights. */
-struct resize_tap {
-    uint32_t first;
-    uint32_t second;
-    int32_t first_weight;
-    int32_t second_weight;
-};
-
-SHARED_CODE uint32_t resize_clamp(int32_t position, uint32_t length)
-{
-    return position < 0 ? 0 : (uint32_t)position < length ? (uint32_t)position : length - 1;
-}
-
-SHARED_CODE struct resize_tap resize_tap_at(const struct resize_axis *axis, uint32_t method,
-                                            uint32_t at)
-{
-    struct resize_tap tap;
-    int32_t position = 0;
-    float fraction = 0;
-
-    if (method == RESIZE_LINEAR) {
-        const float centre = (float)((at + 0.5) * axis->stride - 0.5);
-
-        position = (int32_t)floorf(centre);
-        fraction = centre - (float)position;
-    } else {
-        position = (int32_t)(at * axis->stride);
-        if (method == RESIZE_AREA_ENLARGING) {
-            /* How far the output pixel reaches past the end of its input pixel. */
-            const float past = (float)((at + 1) - (position + 1) * axis->growth);
-
-            fraction = past > 0 ? past - floorf(past) : 0;
-        }
-    }
-    tap.first = resize_clamp(position, axis->length);
-    tap.second = resize_clamp(position + 1, axis->length);
-    tap.first_weight = (int32_t)rintf((1 - fraction) * RESIZE_WEIGHT_ONE);
-    tap.second_weight = (int32_t)rintf(fraction * RESIZE_WEIGHT_ONE);
-    return tap;
-}
+struct value;
+uint64_t resize_describe(struct resize_op *op, unsigned method, const struct value *in,
+                         const struct value *out);
 
 /* 22 bits of weight go in three cuts, where OpenCV makes them. */
 SHARED_CODE int32_t resize_mix_across(const struct resize_tap *column, int32_t left, int32_t right)
@@ -184,5 +129,7 @@ SHARED_CODE void resize_pixel(const struct resize_op *op, uint32_t x, uint32_t y
 
     resize_blend(op, &column, &row, resize_output(op, x, y));
 }
+
+extern const struct cuda_code resize_cuda;
 
 #endif

@@ -2,100 +2,33 @@
 
 #include "kernels/steps/step.h"
 
-#include <stdlib.h>
-#include <strings.h>
-
-struct per_colour {
-    float values[3]; /* red, green, blue */
-    bool separate;   /* three were given */
-};
-
-struct parameters {
-    unsigned half;
-    struct per_colour mean;
-    struct per_colour deviation;
-};
-
-/* The daemon stays in the C locale, so the decimal mark is a point. */
-static enum status parse_per_colour(const struct step_argument *argument, struct per_colour *out,
-                                    struct error *error)
+static enum status shape(const struct option_value *options, const struct shape *in,
+                         struct shape *out, struct error *error)
 {
-    const char *text = argument->value;
-    unsigned count = 0;
-    bool valid = true;
 
-    for (bool more = true; more && valid; count++) {
-        char *end = NULL;
-        float value = (float)strtod(text, &end);
-
-        more = *end == '/';
-        valid = count < 3 && end != text && isfinite(value) && (more || !*end);
-        for (unsigned i = count; i < 3; i++)
-            out->values[i] = value;
-        text = end + more;
-    }
-    if (!valid || count == 2)
-        return failure(
-            error, STATUS_BAD_PIPELINE,
-            "%s must be one finite number or three, as in 0.485/0.456/0.406, not \"%.40s\"",
-            argument->key, argument->value);
-    out->separate = count == 3;
-    return STATUS_OK;
-}
-
-static enum status parse(void *untyped, const struct step_arguments *arguments, struct error *error)
-{
-    static const char *const types[] = {"f32", "f16", NULL};
-    struct parameters *parameters = untyped;
-    const float *deviation = parameters->deviation.values;
-    enum status status = STATUS_OK;
-
-    parameters->deviation = (struct per_colour){.values = {1, 1, 1}};
-    for (unsigned i = 0; i < arguments->count && status == STATUS_OK; i++) {
-        const struct step_argument *argument = &arguments->items[i];
-
-        if (i == 0 && !argument->key)
-            status = step_parse_choice(argument->value, types, &parameters->half, error);
-        else if (argument->key && strcasecmp(argument->key, "mean") == 0)
-            status = parse_per_colour(argument, &parameters->mean, error);
-        else if (argument->key && strcasecmp(argument->key, "std") == 0)
-            status = parse_per_colour(argument, &parameters->deviation, error);
-        else
-            status = step_refuse_argument(argument, error);
-    }
-    if (status == STATUS_OK && (deviation[0] == 0 || deviation[1] == 0 || deviation[2] == 0))
-        status = failure(error, STATUS_BAD_PIPELINE, "std cannot be 0");
-    return status;
-}
-
-static enum status shape(const void *untyped, const struct shape *in, struct shape *out,
-                         struct error *error)
-{
-    const struct parameters *parameters = untyped;
-
-    if (in->format == FORMAT_GRAY && (parameters->mean.separate || parameters->deviation.separate))
+    if (in->format == FORMAT_GRAY &&
+        (options[TENSOR_MEAN].colours.are_separate || options[TENSOR_STD].colours.are_separate))
         return failure(error, STATUS_BAD_SHAPE,
                        "tensor has three values for mean or std, but the image is gray: give one, "
                        "or put convert=rgb before it");
-    *out = shape_make(parameters->half ? FORMAT_TENSOR_F16 : FORMAT_TENSOR_F32, in->width,
-                      in->height, in->channels);
+    *out = step_picture(in, options[TENSOR_TYPE].choice ? FORMAT_TENSOR_F16 : FORMAT_TENSOR_F32,
+                        in->width, in->height);
     return step_require_image("tensor", in, false, error);
 }
 
-static uint64_t describe(void *untyped_op, const void *untyped_parameters, const struct view *in,
-                         const struct view *out)
+static uint64_t describe(void *untyped, const struct option_value *options, const struct value *in,
+                         const struct value *out)
 {
-    const struct parameters *parameters = untyped_parameters;
-    struct tensor_op *op = untyped_op;
+    struct tensor_op *op = untyped;
 
     for (unsigned channel = 0; channel < 3; channel++) {
-        unsigned colour = in->shape.format == FORMAT_BGR ? 2 - channel : channel;
+        unsigned colour = in->shape->format == FORMAT_BGR ? 2 - channel : channel;
 
-        op->mean[channel] = parameters->mean.values[colour];
-        op->deviation[channel] = parameters->deviation.values[colour];
+        op->mean[channel] = options[TENSOR_MEAN].colours.values[colour];
+        op->deviation[channel] = options[TENSOR_STD].colours.values[colour];
     }
-    op->channels = in->shape.channels;
-    op->sample_bytes = format_infos[out->shape.format].sample_bytes;
+    op->channels = in->shape->channels;
+    op->sample_bytes = type_infos[out->shape->type].bytes;
     return pixel_op_describe(&op->pixels, in, out);
 }
 
@@ -130,7 +63,4 @@ static void run_on_cpu(const void *untyped)
         fill_channel(&op, channel);
 }
 
-const struct step_kind step_tensor = {.name = "tensor",
-                                      .parameters_size = sizeof(struct parameters),
-                                      .parse = parse,
-                                      IMAGE_STEP_FIELDS(tensor)};
+const struct step_kind step_tensor = {IMAGE_STEP_FIELDS(tensor)};

@@ -7,6 +7,12 @@
 #include <math.h>
 #include <string.h>
 
+enum tensor_option {
+    TENSOR_TYPE,
+    TENSOR_MEAN,
+    TENSOR_STD,
+};
+
 struct tensor_op {
     struct pixel_op pixels; /* the output and its pitch are aligned to a sample */
     float mean[3];
@@ -56,5 +62,7 @@ SHARED_CODE void tensor_pixel(const struct tensor_op *op, uint32_t x, uint32_t y
             ((uint16_t *)tensor_row(op, channel, y))[x] = half_from_float(value);
     }
 }
+
+extern const struct cuda_code tensor_cuda;
 
 #endif

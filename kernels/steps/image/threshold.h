@@ -14,4 +14,6 @@ SHARED_CODE void threshold_sample(const struct threshold_op *op, uint32_t x, uin
     *sample_out(&op->pixels, x, y) = sample_in(&op->pixels, x, y) > op->level ? UINT8_MAX : 0;
 }
 
+extern const struct cuda_code threshold_cuda;
+
 #endif

@@ -1,42 +1,20 @@
 #include "kernels/steps/image/window.h"
 
+#include "kernels/steps/step.h"
+
 #include <string.h>
 
 /* Wider than any window, so that a strip's mirrored pixels are its own. */
 #define STRIP_PIXELS 512U
 #define CHANNELS_MAX 3U
 
-enum status window_parse(struct window_parameters *window, enum window_operation operation,
-                         const struct step_arguments *arguments, const char *option,
-                         struct error *error)
+uint64_t window_describe(struct window_op *op, enum window_operation operation, double side,
+                         const struct value *in, const struct value *out)
 {
-    double side = 0;
-
-    if (step_check_arguments(arguments, "window's side", option, error) ||
-        step_parse_number(arguments->items[0].value, 1, WINDOW_SIDE_MAX, true, &side, error))
-        return error_status(error);
-    window->operation = (uint16_t)operation;
-    window->side = (uint16_t)side;
-    return STATUS_OK;
-}
-
-enum status window_shape(const void *parameters, const struct shape *in, struct shape *out,
-                         struct error *error)
-{
-    static const char *const names[] = {"blur", "dilate", "erode"};
-
-    return step_keep_image(names[((const struct window_parameters *)parameters)->operation], in,
-                           out, error);
-}
-
-uint64_t window_describe(void *untyped, const void *parameters, const struct view *in,
-                         const struct view *out)
-{
-    struct window_op *op = untyped;
-
     sample_op_describe(&op->pixels, in, out);
-    op->channels = in->shape.channels;
-    op->parameters = *(const struct window_parameters *)parameters;
+    op->channels = in->shape->channels;
+    op->parameters =
+        (struct window_parameters){.operation = (uint16_t)operation, .side = (uint16_t)side};
     return count_tiles(op->pixels.width, WINDOW_TILE) * count_tiles(op->pixels.height, WINDOW_TILE);
 }
 

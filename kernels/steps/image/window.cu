@@ -48,9 +48,11 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
     }
 }
 
-} // namespace
-
-cudaError_t window_launch(const launch &work, cudaStream_t stream)
+cudaError_t start(const launch &work, cudaStream_t stream)
 {
     return launch_blocks<window_op>(window_kernel, work.tile_count, work, stream);
 }
+
+} // namespace
+
+const cuda_code window_cuda = {start};

@@ -10,6 +10,11 @@
 /* A tile is this many samples each way. */
 #define WINDOW_TILE 32U
 
+enum window_option {
+    WINDOW_SIDE,
+    WINDOW_SIGMA,
+};
+
 enum window_operation {
     WINDOW_BLUR,
     WINDOW_DILATE,
@@ -68,27 +73,20 @@ SHARED_CODE uint8_t window_finish(uint32_t operation, uint32_t total)
                          : total);
 }
 
-#ifdef __CUDACC__
-cudaError_t window_launch(const launch &work, cudaStream_t stream);
-#else
-#include "kernels/steps/step.h"
+extern const struct cuda_code window_cuda;
 
-/* `option` is the one that may follow the side, or NULL. */
-enum status window_parse(struct window_parameters *window, enum window_operation operation,
-                         const struct step_arguments *arguments, const char *option,
-                         struct error *error);
-enum status window_shape(const void *parameters, const struct shape *in, struct shape *out,
-                         struct error *error);
-uint64_t window_describe(void *untyped, const void *parameters, const struct view *in,
-                         const struct view *out);
+struct value;
+
+/* For a step's `describe`. A blur then fills in the weights. */
+uint64_t window_describe(struct window_op *op, enum window_operation operation, double side,
+                         const struct value *in, const struct value *out);
 void window_run_on_cpu(const void *untyped);
 
-/* The rest of such a step's step_kind. */
-#define WINDOW_STEP_FIELDS                                                                         \
-    .is_costly = true, .in_place_bytes = IMAGE_IN_PLACE_BYTES,                                     \
-    .parameters_size = sizeof(struct window_parameters), .op_size = sizeof(struct window_op),      \
-    .parse = parse, .shape = window_shape, .describe = window_describe,                            \
-    .run_on_cpu = window_run_on_cpu
-#endif
+/* The whole of such a step's step_kind, if its functions have the usual names. */
+#define WINDOW_STEP_FIELDS(name)                                                                   \
+    .spec = &name##_spec,                                                                          \
+    .code = {sizeof(struct window_op), window_run_on_cpu, ON_CUDA(window_cuda)},                   \
+    .is_costly = true, .in_place_bytes = IMAGE_IN_PLACE_BYTES, .shape = shape,                     \
+    .describe = describe
 
 #endif

@@ -4,11 +4,10 @@
 
 #include <string.h>
 
-static enum status shape(const void *parameters, const struct shape *in, struct shape *out,
-                         struct error *error)
+static enum status shape(const struct option_value *options, const struct shape *in,
+                         struct shape *out, struct error *error)
 {
-    (void)parameters;
-    *out = (struct shape){.format = FORMAT_BBOX};
+    (void)options, (void)out;
     if (step_require_image("bbox", in, true, error))
         return error_status(error);
     if (in->format != FORMAT_GRAY)
@@ -17,16 +16,16 @@ static enum status shape(const void *parameters, const struct shape *in, struct 
     return STATUS_OK;
 }
 
-static uint64_t describe(void *op, const void *parameters, const struct view *in,
-                         const struct view *out)
+static uint64_t describe(void *op, const struct option_value *options, const struct value *in,
+                         const struct value *out)
 {
-    (void)parameters;
+    (void)options;
     *(struct bbox_op *)op = (struct bbox_op){.pixels = {.in = in->planes[0],
                                                         .out = out->planes[0],
                                                         .in_pitch = in->pitches[0],
-                                                        .width = in->shape.width,
-                                                        .height = in->shape.height}};
-    return count_tiles(in->shape.size, BBOX_TILE_PIXELS);
+                                                        .width = in->shape->width,
+                                                        .height = in->shape->height}};
+    return count_tiles(in->size, BBOX_TILE_PIXELS);
 }
 
 VECTORISED static void run_on_cpu(const void *untyped)
@@ -66,6 +65,7 @@ static void merge(uint64_t *total, const uint64_t *next)
 
 static void finish(const uint64_t *partial, uint64_t *record)
 {
+    memset(record, 0, BBOX_FIELDS * sizeof *record);
     if (partial[BBOX_WORD_COUNT] == 0)
         return;
     record[BBOX_NONZERO] = partial[BBOX_WORD_COUNT];
@@ -75,9 +75,5 @@ static void finish(const uint64_t *partial, uint64_t *record)
     record[BBOX_HEIGHT] = partial[BBOX_WORD_BOTTOM] + 1 - record[BBOX_Y];
 }
 
-const struct step_kind step_bbox = {.name = "bbox",
-                                    .partial_words = BBOX_PARTIAL_WORDS,
-                                    .merge = merge,
-                                    .finish = finish,
-                                    .parse = step_parse_nothing,
-                                    IMAGE_STEP_FIELDS(bbox)};
+const struct step_kind step_bbox = {
+    .partial_words = BBOX_PARTIAL_WORDS, .merge = merge, .finish = finish, IMAGE_STEP_FIELDS(bbox)};

@@ -55,9 +55,11 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
         reinterpret_cast<uint64_t *>(image.out)[threadIdx.x] = word;
 }
 
-} // namespace
-
-cudaError_t bbox_launch(const launch &work, cudaStream_t stream)
+cudaError_t start(const launch &work, cudaStream_t stream)
 {
     return launch_blocks<bbox_op>(bbox_kernel, work.tile_count, work, stream);
 }
+
+} // namespace
+
+const cuda_code bbox_cuda = {start};

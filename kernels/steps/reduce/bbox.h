@@ -6,6 +6,16 @@
 
 #define BBOX_TILE_PIXELS 8192U
 
+/* The record's fields. */
+enum {
+    BBOX_NONZERO,
+    BBOX_X,
+    BBOX_Y,
+    BBOX_WIDTH,
+    BBOX_HEIGHT,
+    BBOX_FIELDS
+};
+
 /* The partial record. The count adds up, and the others keep their greatest, so the near edges are
  * held as complements. */
 enum {
@@ -36,5 +46,7 @@ SHARED_CODE void bbox_add_pixel(uint64_t words[BBOX_WORDS], uint32_t x, uint32_t
     for (unsigned word = 0; word < BBOX_WORDS; word++)
         words[word] = bbox_join(word, words[word], own[word]);
 }
+
+extern const struct cuda_code bbox_cuda;
 
 #endif

@@ -2,21 +2,15 @@
 
 #include "kernels/steps/step.h"
 
-static enum status shape(const void *parameters, const struct shape *in, struct shape *out,
-                         struct error *error)
-{
-    (void)parameters, (void)in, (void)error;
-    *out = (struct shape){.size = HISTOGRAM_BINS * sizeof(uint64_t), .format = FORMAT_HISTOGRAM};
-    return STATUS_OK;
-}
+#include <string.h>
 
-static uint64_t describe(void *op, const void *parameters, const struct view *in,
-                         const struct view *out)
+static uint64_t describe(void *op, const struct option_value *options, const struct value *in,
+                         const struct value *out)
 {
-    (void)parameters;
+    (void)options;
     *(struct histogram_op *)op = (struct histogram_op){0};
     reduce_op_describe(op, in, out);
-    return count_tiles(in->shape.size, HISTOGRAM_TILE_BYTES);
+    return count_tiles(in->size, HISTOGRAM_TILE_BYTES);
 }
 
 static void run_on_cpu(const void *untyped)
@@ -37,16 +31,19 @@ static void merge(uint64_t *total, const uint64_t *next)
         total[bin] += next[bin];
 }
 
+static void finish(const uint64_t *partial, uint64_t *record)
+{
+    memcpy(record, partial, HISTOGRAM_BINS * sizeof *record);
+}
+
 const struct step_kind step_histogram = {
-    .name = "histogram",
+    .spec = &histogram_spec,
+    .code = STEP_CODE(histogram),
     .needs_packed_input = true,
     .streams = true,
     .partial_words = HISTOGRAM_BINS,
     .in_place_bytes = STREAM_IN_PLACE_BYTES,
-    .op_size = sizeof(struct histogram_op),
-    .parse = step_parse_nothing,
-    .shape = shape,
     .describe = describe,
-    .run_on_cpu = run_on_cpu,
     .merge = merge,
+    .finish = finish,
 };

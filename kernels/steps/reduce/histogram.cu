@@ -39,11 +39,13 @@ __device__ uint64_t count_tile(const uint8_t *bytes, unsigned size)
     return count;
 }
 
-} // namespace
-
-cudaError_t histogram_launch(const launch &work, cudaStream_t stream)
+cudaError_t start(const launch &work, cudaStream_t stream)
 {
     return launch_blocks<histogram_op>(
         each_tile_of_words<histogram_op, HISTOGRAM_TILE_BYTES, count_tile>, work.tile_count, work,
         stream);
 }
+
+} // namespace
+
+const cuda_code histogram_cuda = {start};

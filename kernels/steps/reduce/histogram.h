@@ -3,8 +3,8 @@
 #define KERNELS_STEPS_REDUCE_HISTOGRAM_H
 
 #include "kernels/backend/op.h"
-#include "proto/format.h"
 
+#define HISTOGRAM_BINS 256U
 #define HISTOGRAM_TILE_BYTES 65536U
 
 struct histogram_op {
@@ -12,5 +12,7 @@ struct histogram_op {
     uint64_t totals[HISTOGRAM_BINS];
     uint64_t tiles_done;
 };
+
+extern const struct cuda_code histogram_cuda;
 
 #endif

@@ -4,21 +4,13 @@
 
 #include <string.h>
 
-static enum status shape(const void *parameters, const struct shape *in, struct shape *out,
-                         struct error *error)
+static uint64_t describe(void *op, const struct option_value *options, const struct value *in,
+                         const struct value *out)
 {
-    (void)parameters, (void)in, (void)error;
-    *out = (struct shape){.format = FORMAT_STATS};
-    return STATUS_OK;
-}
-
-static uint64_t describe(void *op, const void *parameters, const struct view *in,
-                         const struct view *out)
-{
-    (void)parameters;
+    (void)options;
     *(struct stats_op *)op = (struct stats_op){.totals.min = UINT8_MAX};
     reduce_op_describe(op, in, out);
-    return count_tiles(in->shape.size, STATS_TILE_BYTES);
+    return count_tiles(in->size, STATS_TILE_BYTES);
 }
 
 /* Narrow counters, which the compiler can vectorise. bytes[-1] is readable. */
@@ -70,16 +62,13 @@ static void finish(const uint64_t *partial, uint64_t *record)
 }
 
 const struct step_kind step_stats = {
-    .name = "stats",
+    .spec = &stats_spec,
+    .code = STEP_CODE(stats),
     .needs_packed_input = true,
     .streams = true,
     .partial_words = STATS_PARTIAL_WORDS,
     .in_place_bytes = STREAM_IN_PLACE_BYTES,
-    .op_size = sizeof(struct stats_op),
-    .parse = step_parse_nothing,
-    .shape = shape,
     .describe = describe,
-    .run_on_cpu = run_on_cpu,
     .merge = merge,
     .finish = finish,
 };

@@ -1,6 +1,8 @@
 /* A warp takes a tile, or in a large launch a few: the item's totals then see fewer atomics. */
 #include "kernels/steps/reduce/stats.cuh"
 
+#include "kernels/backend/cuda/persistent_kernel.cuh"
+
 namespace
 {
 
@@ -106,11 +108,34 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 4)
     }
 }
 
-} // namespace
-
-cudaError_t stats_launch(const launch &work, cudaStream_t stream)
+cudaError_t start(const launch &work, cudaStream_t stream)
 {
     const uint64_t blocks = count_tiles(work.tile_count, WARPS * tiles_a_warp(work.tile_count));
 
     return launch_blocks<stats_op>(stats_kernel, blocks, work, stream);
 }
+
+/* For the persistent kernel. The first word has the changes above the sum. The second has min, max,
+ * first and last, from its lowest byte up. */
+__device__ uint64_t answer(const uint8_t *item, unsigned size, unsigned lane)
+{
+    const Stretch all = stats_of_stretch<true>(item, 0, size, lane);
+    const stats_totals &totals = all.totals;
+
+    return lane ? all.last << 24 | all.first << 16 | totals.max << 8 | totals.min
+                : totals.changes << 32 | totals.sum;
+}
+
+void write_record(const reduce_op &item, uint64_t sums, uint64_t bytes)
+{
+    const auto byte = [bytes](int index) { return static_cast<uint8_t>(bytes >> 8 * index); };
+    const stats_totals totals = {sums & UINT32_MAX, sums >> 32, byte(0), byte(1)};
+
+    stats_write(item.partial, &totals, item.size, byte(2), byte(3));
+}
+
+const persistent_code persistent = {persistent_kernel<answer>, write_record};
+
+} // namespace
+
+const cuda_code stats_cuda = {start, &persistent};

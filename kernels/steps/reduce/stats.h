@@ -3,13 +3,18 @@
 #define KERNELS_STEPS_REDUCE_STATS_H
 
 #include "kernels/backend/op.h"
-#include "proto/format.h"
 
 #define STATS_TILE_BYTES 16384U
 
 /* The partial record is the record's fields, then the end bytes, which decide whether a run
  * crosses a seam. It fills one cache line, which the GPU writes whole. */
 enum {
+    STATS_COUNT,
+    STATS_MIN,
+    STATS_MAX,
+    STATS_SUM,
+    STATS_RUNS,
+    STATS_FIELDS,
     STATS_FIRST_BYTE = STATS_FIELDS,
     STATS_LAST_BYTE,
     STATS_PARTIAL_WORDS = 8
@@ -43,5 +48,7 @@ static inline void stats_write(uint64_t *partial, const struct stats_totals *tot
     partial[STATS_LAST_BYTE] = last;
     partial[STATS_PARTIAL_WORDS - 1] = 0;
 }
+
+extern const struct cuda_code stats_cuda;
 
 #endif

@@ -8,21 +8,26 @@
 /* Three more, for what the limbs carry out. */
 #define DIGITS (SUM_LIMBS + 3)
 
-static enum status shape(const void *parameters, const struct shape *in, struct shape *out,
-                         struct error *error)
+/* The record's fields. */
+enum {
+    SUM_COUNT,
+    SUM_VALUE
+};
+
+static enum status shape(const struct option_value *options, const struct shape *in,
+                         struct shape *out, struct error *error)
 {
-    (void)parameters;
-    *out = (struct shape){.format = FORMAT_SUM};
+    (void)options, (void)out;
     return step_require_floats(in, error);
 }
 
-static uint64_t describe(void *op, const void *parameters, const struct view *in,
-                         const struct view *out)
+static uint64_t describe(void *op, const struct option_value *options, const struct value *in,
+                         const struct value *out)
 {
-    (void)parameters;
+    (void)options;
     *(struct sum_op *)op = (struct sum_op){0};
     reduce_op_describe(op, in, out);
-    return count_tiles(in->shape.size, SUM_TILE_BYTES);
+    return count_tiles(in->size, SUM_TILE_BYTES);
 }
 
 static void run_on_cpu(const void *untyped)
@@ -101,17 +106,15 @@ static void finish(const uint64_t *partial, uint64_t *record)
 }
 
 const struct step_kind step_sum = {
-    .name = "sum",
+    .spec = &sum_spec,
+    .code = STEP_CODE(sum),
     .needs_packed_input = true,
     .reads_floats = true,
     .streams = true,
     .partial_words = SUM_PARTIAL_WORDS,
     .in_place_bytes = STREAM_IN_PLACE_BYTES,
-    .op_size = sizeof(struct sum_op),
-    .parse = step_parse_nothing,
     .shape = shape,
     .describe = describe,
-    .run_on_cpu = run_on_cpu,
     .merge = merge,
     .finish = finish,
 };

@@ -37,10 +37,12 @@ __device__ uint64_t sum_tile(const uint8_t *bytes, unsigned size)
     return sum_word(tallies, count, threadIdx.x);
 }
 
-} // namespace
-
-cudaError_t sum_launch(const launch &work, cudaStream_t stream)
+cudaError_t start(const launch &work, cudaStream_t stream)
 {
     return launch_blocks<sum_op>(each_tile_of_words<sum_op, SUM_TILE_BYTES, sum_tile>,
                                  work.tile_count, work, stream);
 }
+
+} // namespace
+
+const cuda_code sum_cuda = {start};

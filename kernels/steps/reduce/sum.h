@@ -70,4 +70,6 @@ SHARED_CODE uint64_t sum_word(const int64_t tallies[SUM_TALLIES], uint64_t count
     return (uint64_t)limb;
 }
 
+extern const struct cuda_code sum_cuda;
+
 #endif

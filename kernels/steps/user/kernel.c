@@ -1,170 +1,97 @@
 #include "kernels/steps/user/kernel.h"
 
+#include "kernels/steps/step.h"
+
 #include <assert.h>
-#include <math.h>
-#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #define BLOCK_BYTES (16 * KIB)
-/* Of one item, so that a full batch stays within a grid. */
-#define BLOCKS_MAX 65536U
-#define OUTPUT_BYTES_MAX (1024 * GIB)
 
 static_assert(sizeof(struct cubatch_item) == 128 && sizeof(struct cubatch_batch) == 40 &&
                   offsetof(struct cubatch_item, first_block) ==
                       offsetof(struct op_header, first_tile),
               "kernels that are already compiled rely on these");
 
-struct parameters {
-    char name[KERNEL_NAME_MAX + 1];
-    double arguments[CUBATCH_ITEM_ARGUMENTS];
-    unsigned argument_count;
-    /* Zero, in each of these, follows the input. */
-    enum format format;
-    uint64_t bytes;
-    uint32_t width;
-    uint32_t height;
-    uint64_t blocks;
-};
-
-const char *user_step_name(const void *parameters)
+static enum status check(const struct option_value *options, struct error *error)
 {
-    return ((const struct parameters *)parameters)->name;
-}
-
-static enum status parse_count(const char *text, uint64_t most, uint64_t *count,
-                               struct error *error)
-{
-    *count = text[strspn(text, "0123456789")] ? 0 : strtoull(text, NULL, 10);
-    if (*count < 1 || *count > most)
-        return failure(error, STATUS_BAD_PIPELINE, "\"%.40s\" is not a whole number from 1 to %llu",
-                       text, (unsigned long long)most);
-    return STATUS_OK;
-}
-
-static enum status parse_output(struct parameters *parameters, const char *text,
-                                struct error *error)
-{
-    static const char *const names[] = {"gray", "rgb", "bgr", "f32", NULL};
-    static const enum format formats[] = {FORMAT_GRAY, FORMAT_RGB, FORMAT_BGR, FORMAT_TENSOR_F32};
-    unsigned index = 0;
-
-    if (*text >= '0' && *text <= '9')
-        return parse_count(text, OUTPUT_BYTES_MAX, &parameters->bytes, error);
-    if (step_parse_choice(text, names, &index, error))
-        return error_status(error);
-    parameters->format = formats[index];
-    return STATUS_OK;
-}
-
-static enum status parse_argument(struct parameters *parameters,
-                                  const struct step_argument *argument, struct error *error)
-{
-    const char *key = argument->key ? argument->key : "";
-    char *end = NULL;
-
-    if (strcasecmp(key, "out") == 0)
-        return parse_output(parameters, argument->value, error);
-    if (strcasecmp(key, "size") == 0)
-        return step_parse_size(argument->value, &parameters->width, &parameters->height, error);
-    if (strcasecmp(key, "blocks") == 0)
-        return parse_count(argument->value, BLOCKS_MAX, &parameters->blocks, error);
-    if (argument->key || parameters->argument_count == CUBATCH_ITEM_ARGUMENTS)
-        return step_refuse_argument(argument, error);
-
-    const double value = strtod(argument->value, &end);
-    if (*end || !isfinite(value))
-        return failure(error, STATUS_BAD_PIPELINE, "\"%.40s\" is not a finite number",
-                       argument->value);
-    parameters->arguments[parameters->argument_count++] = value;
-    return STATUS_OK;
-}
-
-static enum status parse(void *untyped, const struct step_arguments *arguments, struct error *error)
-{
-    struct parameters *parameters = untyped;
-
-    if (arguments->count == 0 || arguments->items[0].key)
-        return failure(error, STATUS_BAD_PIPELINE, "the kernel's name is missing");
-    const size_t length = strlen(arguments->items[0].value);
-    if (length > KERNEL_NAME_MAX)
-        return failure(error, STATUS_BAD_PIPELINE, "the kernel's name is too long");
-    memcpy(parameters->name, arguments->items[0].value, length);
-    for (unsigned i = 1; i < arguments->count; i++)
-        if (parse_argument(parameters, &arguments->items[i], error))
-            return error_status(error);
-    if (parameters->bytes && parameters->width)
+    if (options[KERNEL_OUT].number > 0 && options[KERNEL_SIZE].is_given)
         return failure(error, STATUS_BAD_PIPELINE, "an output of plain bytes has no size=");
     return STATUS_OK;
 }
 
-static enum status shape(const void *untyped, const struct shape *in, struct shape *out,
-                         struct error *error)
+static enum status shape(const struct option_value *options, const struct shape *in,
+                         struct shape *out, struct error *error)
 {
-    const struct parameters *parameters = untyped;
-    const enum format format = parameters->format ? parameters->format : (enum format)in->format;
-    const struct format_info *info = &format_infos[format];
-    const uint32_t width = parameters->width ? parameters->width : in->width;
-    const uint32_t height = parameters->width ? parameters->height : in->height;
+    static const enum format choices[] = {FORMAT_GRAY, FORMAT_RGB, FORMAT_BGR, FORMAT_TENSOR_F32};
+    const struct option_value *made = &options[KERNEL_OUT];
+    const struct option_value *size = &options[KERNEL_SIZE];
+    const enum format format = made->is_given ? choices[made->choice] : (enum format)in->format;
+    const enum format_family family = format_infos[format].family;
+    const uint32_t width = size->is_given ? size->rectangle.width : in->width;
+    const uint32_t height = size->is_given ? size->rectangle.height : in->height;
 
-    if (parameters->bytes) {
-        *out = (struct shape){.size = parameters->bytes};
-    } else if (width == 0 && (format == in->format || format == FORMAT_TENSOR_F32)) {
-        *out = (struct shape){.size = in->size,
-                              .format = format == FORMAT_BYTES ? FORMAT_BYTES : FORMAT_F32};
-        return out->format == FORMAT_F32 ? step_require_floats(in, error) : STATUS_OK;
-    } else if (width == 0) {
+    if (made->number > 0) {
+        *out = shape_make_run(FORMAT_BYTES, (uint64_t)made->number);
+    } else if (width == 0 && format == FORMAT_TENSOR_F32 && in->type != TYPE_F32) {
+        const struct shape bytes = shape_make_run(FORMAT_BYTES, in->size);
+
+        *out = shape_make_run(FORMAT_F32, in->size);
+        return step_require_floats(&bytes, error);
+    } else if (width == 0 && format != in->format && format != FORMAT_TENSOR_F32) {
         return failure(error, STATUS_BAD_SHAPE,
                        "kernel %.64s makes an image of plain bytes: give its size=WxH",
-                       parameters->name);
-    } else if (info->family == FAMILY_YUV || info->family == FAMILY_BYTES) {
+                       options[KERNEL_NAME].name);
+    } else if (width && family != FAMILY_PIXELS && family != FAMILY_TENSOR) {
         return failure(error, STATUS_BAD_SHAPE,
                        "kernel %.64s cannot make an image in %s: say what it makes with out=",
-                       parameters->name, info->name);
-    } else {
-        *out = shape_make(format, width, height,
-                          info->channels ? info->channels : (uint8_t)max_u64(in->channels, 1));
+                       options[KERNEL_NAME].name, format_infos[format].name);
+    } else if (width) {
+        /* A kernel that changes a picture's size is taken to scale it. */
+        *out = step_picture(in, format, width, height);
+        if (in->width)
+            step_map_points(out, (double)in->width / width, (double)in->height / height, 0, 0);
     }
     return STATUS_OK;
 }
 
-static struct cubatch_array array_of(const struct view *view)
+/* A kernel sees a typed array as a run of floats or of bytes. */
+static struct cubatch_array array_of(const struct value *value)
 {
-    const struct shape *shape = &view->shape;
+    const struct shape *shape = value->shape;
+    const unsigned format = shape->format != FORMAT_ARRAY ? shape->format
+                            : shape->type == TYPE_F32     ? FORMAT_F32
+                                                          : FORMAT_BYTES;
 
-    return (struct cubatch_array){view->planes[0], shape->size,   shape->format,
-                                  shape->width,    shape->height, shape->channels};
+    return (struct cubatch_array){value->planes[0], value->size,   format,
+                                  shape->width,     shape->height, shape->channels};
 }
 
-static uint64_t describe(void *op, const void *untyped, const struct view *in,
-                         const struct view *out)
+static uint64_t describe(void *op, const struct option_value *options, const struct value *in,
+                         const struct value *out)
 {
-    const struct parameters *parameters = untyped;
-    const uint64_t blocks =
-        parameters->blocks
-            ? parameters->blocks
-            : min_u64(count_tiles(max_u64(in->shape.size, out->shape.size), BLOCK_BYTES),
-                      BLOCKS_MAX);
     struct cubatch_item *item = op;
 
-    item->blocks = blocks;
+    item->blocks =
+        options[KERNEL_BLOCKS].is_given
+            ? (uint64_t)options[KERNEL_BLOCKS].number
+            : min_u64(count_tiles(max_u64(in->size, out->size), BLOCK_BYTES), KERNEL_BLOCKS_MAX);
     item->in = array_of(in);
     item->out = array_of(out);
-    memcpy(item->arguments, parameters->arguments, sizeof item->arguments);
+    for (unsigned i = 0; i < CUBATCH_ITEM_ARGUMENTS; i++)
+        item->arguments[i] = options[KERNEL_NUMBERS + i].number;
     memset(item->reserved, 0, sizeof item->reserved);
-    return blocks;
+    return item->blocks;
 }
 
 const struct step_kind step_kernel = {
-    .name = "kernel",
+    .spec = &kernel_spec,
+    .code = {.op_size = sizeof(struct cubatch_item)},
     .needs_packed_input = true,
     .needs_packed_output = true,
+    .runs_user_code = true,
     .alignment = 16,
     .in_place_bytes = STREAM_IN_PLACE_BYTES,
-    .parameters_size = sizeof(struct parameters),
-    .op_size = sizeof(struct cubatch_item),
-    .parse = parse,
+    .check = check,
     .shape = shape,
     .describe = describe,
 };

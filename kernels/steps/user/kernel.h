@@ -3,10 +3,17 @@
 #ifndef KERNELS_STEPS_USER_KERNEL_H
 #define KERNELS_STEPS_USER_KERNEL_H
 
-#include "kernels/steps/step.h"
 #include "proto/cubatch_kernel.h"
 
-/* The kernel that such a step names. */
-const char *user_step_name(const void *parameters);
+/* Of one item, so that a full batch stays within a grid. */
+#define KERNEL_BLOCKS_MAX 65536U
+
+enum kernel_option {
+    KERNEL_NAME,
+    KERNEL_NUMBERS,
+    KERNEL_OUT = KERNEL_NUMBERS + CUBATCH_ITEM_ARGUMENTS,
+    KERNEL_SIZE,
+    KERNEL_BLOCKS,
+};
 
 #endif

@@ -1,0 +1,157 @@
+#include "daemon/supervisor/commands/results.h"
+
+#include "proto/ring.h"
+#include "proto/util/base64.h"
+
+static cJSON *kind_of_result(const struct pipeline *pipeline, unsigned index)
+{
+    const struct step_spec *spec = pipeline_result_kind(pipeline, index)->spec;
+    const char *name = pipeline->results[index].name;
+    cJSON *object = cJSON_CreateObject();
+
+    return json_keep_if(
+        object,
+        (!name || json_add_string(object, "name", name)) &&
+            json_add_string(object, "step", spec->name) &&
+            (!spec->fields || (json_add_u64(object, "size", record_bytes(spec->fields)) &&
+                               json_add(object, "fields", record_fields_json(spec->fields)))));
+}
+
+static cJSON *parameter_json(const struct pipeline_parameter *parameter)
+{
+    cJSON *object = cJSON_CreateObject();
+
+    return json_keep_if(object,
+                        json_add_string(object, "name", parameter->name) &&
+                            json_add_bool(object, "shapes_results", parameter->shapes_results));
+}
+
+static bool add_details(cJSON *reply, const struct pipeline *pipeline)
+{
+    bool complete = true;
+    cJSON *results = cJSON_AddArrayToObject(reply, "results");
+    cJSON *parameters = cJSON_AddArrayToObject(reply, "params");
+    cJSON *readers = cJSON_AddArrayToObject(reply, "first_steps");
+    cJSON *kernels = cJSON_AddArrayToObject(reply, "kernels");
+
+    for (unsigned i = 0; i < pipeline->result_count && complete; i++)
+        complete = json_add(results, NULL, kind_of_result(pipeline, i));
+    for (unsigned i = 0; i < pipeline->parameter_count && complete; i++)
+        complete = json_add(parameters, NULL, parameter_json(&pipeline->parameters[i]));
+    for (const struct step *step = pipeline->steps;
+         step < pipeline->steps + pipeline->step_count && complete; step++)
+        complete = (step->input != VALUE_INPUT ||
+                    json_add_string(readers, NULL, step->kind->spec->name)) &&
+                   (!step->kind->runs_user_code ||
+                    json_add_string(kernels, NULL, pipeline_kernel_name(pipeline, step)));
+    return complete && parameters && kernels;
+}
+
+bool results_add_pipeline(cJSON *reply, const struct pipeline *pipeline, bool details)
+{
+    return json_add_bool(reply, "record", pipeline->makes_record) &&
+           json_add_bool(reply, "output", !pipeline->fits_ring_result) &&
+           json_add_bool(reply, "stateful", pipeline->keeps_state) &&
+           json_add_u64(reply, "inputs", 1 + pipeline->takes_second) &&
+           (!details || add_details(reply, pipeline));
+}
+
+static bool add_format(cJSON *object, const struct shape *shape, uint64_t size)
+{
+    return json_add_string(object, "format", format_infos[shape->format].name) &&
+           json_add_u64(object, "width", shape->width) &&
+           json_add_u64(object, "height", shape->height) &&
+           json_add_u64(object, "channels", shape->channels) && json_add_u64(object, "size", size);
+}
+
+static bool add_dimensions(cJSON *object, const struct shape *shape)
+{
+    bool complete = json_add_string(object, "type", type_infos[shape->type].name);
+    cJSON *dimensions = cJSON_AddArrayToObject(object, "shape");
+
+    for (unsigned i = 0; i < shape->rank && complete; i++)
+        complete = json_add_u64(dimensions, NULL, shape->dimensions[i]);
+    return complete && dimensions;
+}
+
+static cJSON *layout_json(const struct pipeline_result *result, const struct shape *shape)
+{
+    cJSON *object = cJSON_CreateObject();
+    bool complete = (!result->name || json_add_string(object, "name", result->name)) &&
+                    add_format(object, shape, shape->size) && add_dimensions(object, shape);
+    cJSON *transform = shape->width ? cJSON_AddArrayToObject(object, "to_source") : NULL;
+
+    for (unsigned i = 0; shape->width && i < 6 && complete; i++)
+        complete = json_add_double(transform, NULL, shape->to_source[i]);
+    return json_keep_if(object, complete);
+}
+
+cJSON *results_describe(const struct plan *plan, bool details)
+{
+    const struct pipeline *pipeline = plan->pipeline;
+    const struct plan_value *first = &plan->values[pipeline->results[0].value];
+    cJSON *reply = cJSON_CreateObject();
+    /* This size is that of the output, which a small record does not need. */
+    bool complete = add_format(
+        reply, &first->shape,
+        first->is_record && ring_result_holds(first->shape.size) ? 0 : first->shape.size);
+
+    if (first->shape.format == FORMAT_ARRAY)
+        complete = complete && add_dimensions(reply, &first->shape);
+    if (!details && !pipeline->results[0].name)
+        return json_keep_if(reply, complete);
+
+    cJSON *results = cJSON_AddArrayToObject(reply, "results");
+    for (const struct pipeline_result *result = pipeline->results;
+         result < pipeline->results + pipeline->result_count && complete; result++)
+        complete = json_add(results, NULL, layout_json(result, &plan->values[result->value].shape));
+    return json_keep_if(reply, complete);
+}
+
+static cJSON *value_json(const struct plan *plan, unsigned result, const uint8_t *output,
+                         uint64_t item)
+{
+    const struct record_field *fields = pipeline_result_kind(plan->pipeline, result)->spec->fields;
+    const struct shape *shape = &plan->values[plan->pipeline->results[result].value].shape;
+    const uint8_t *bytes = output + item * shape->size;
+
+    if (fields)
+        return record_json(fields, bytes);
+
+    cJSON *object = cJSON_CreateObject();
+    char *text = base64_encode(bytes, shape->size);
+    object =
+        json_keep_if(object, text && add_format(object, shape, shape->size) &&
+                                 (shape->format != FORMAT_ARRAY || add_dimensions(object, shape)) &&
+                                 json_add_string(object, "data", text));
+    free(text);
+    return object;
+}
+
+static cJSON *item_json(const struct plan *plan, const uint8_t *const *outputs, uint64_t item)
+{
+    const struct pipeline *pipeline = plan->pipeline;
+
+    if (!pipeline->results[0].name)
+        return value_json(plan, 0, outputs[0], item);
+
+    cJSON *object = cJSON_CreateObject();
+    bool complete = true;
+    for (unsigned i = 0; i < pipeline->result_count && complete; i++)
+        complete =
+            json_add(object, pipeline->results[i].name, value_json(plan, i, outputs[i], item));
+    return json_keep_if(object, complete);
+}
+
+cJSON *results_of_run(const struct plan *plan, const uint8_t *const *outputs, uint64_t stack)
+{
+    if (!stack)
+        return item_json(plan, outputs, 0);
+
+    cJSON *reply = cJSON_CreateObject();
+    cJSON *items = cJSON_AddArrayToObject(reply, "items");
+    bool complete = true;
+    for (uint64_t item = 0; item < stack && complete; item++)
+        complete = json_add(items, NULL, item_json(plan, outputs, item));
+    return json_keep_if(reply, complete);
+}

@@ -1,0 +1,185 @@
+#include "daemon/worker/run/enqueue.h"
+
+#include "daemon/worker/run/launch.h"
+#include "daemon/worker/run/state.h"
+#include "daemon/worker/run/transfer.h"
+#include "proto/cubatch_kernel.h"
+
+/* A launch whose ops are being written. */
+struct draft {
+    struct launch launch;
+    const struct step_kind *kind;
+    uint64_t table_at;
+};
+
+/* Only the drafts for which the batch's rounds have a bit are used. */
+struct encoder {
+    struct batch *batch;
+    struct value in[2];
+    struct value out;
+    struct slice_scratch scratch;
+    struct draft drafts[PIPELINE_STEPS_MAX][STEP_COUNT];
+};
+
+// NOLINTBEGIN(bugprone-macro-parentheses): `round` and `id` are names being declared
+#define for_each_draft(batch, round, id)                                                           \
+    for (unsigned round = 0; round < (batch)->totals.rounds; round++)                              \
+        for (uint64_t left = (batch)->rounds[round].steps, id = 0;                                 \
+             left && (id = (uint64_t)__builtin_ctzll(left), true); left &= left - 1)
+// NOLINTEND(bugprone-macro-parentheses)
+
+/* Finds the slice's first item of a value: in the partial records, in scratch, or in place. */
+static inline void locate(const struct encoder *encoder, const struct slice *slice, unsigned index,
+                          struct value *value)
+{
+    const struct plan *plan = slice->plan;
+    const struct plan_value *planned = &plan->values[index];
+
+    value->shape = &planned->shape;
+    if (planned->is_record) {
+        value->planes[0] = encoder->batch->memory.partials_on_device +
+                           (slice->partial_at + planned->partial_at) * sizeof(uint64_t);
+        value->strides[0] = plan->partial_words * sizeof(uint64_t);
+    } else if ((plan->intermediates | slice->job->pipeline.copied) & value_bit(index)) {
+        slice_value_in_scratch(slice, &encoder->scratch, index, value);
+    } else {
+        const struct memory_ref *ref = job_ref_of(slice->job, index);
+
+        value->size = plan_value_size(planned, slice->length);
+        for (unsigned i = 0; i < format_infos[planned->shape.format].planes; i++, ref++) {
+            value->planes[i] = ref->region->device + ref->offset + slice_offset_in(slice, ref);
+            value->pitches[i] = ref->pitch;
+            value->strides[i] = ref->stride;
+        }
+    }
+}
+
+static inline void move_to_next_item(struct value *value)
+{
+    for (unsigned i = 0; i < format_infos[value->shape->format].planes; i++)
+        value->planes[i] += value->strides[i];
+}
+
+static inline void describe_node(struct encoder *encoder, const struct slice *slice,
+                                 const struct plan_node *node)
+{
+    const struct step_kind *kind = node->kind;
+    struct draft *draft = &encoder->drafts[node->round][node->id];
+    struct batch *batch = encoder->batch;
+
+    locate(encoder, slice, node->in, &encoder->in[0]);
+    locate(encoder, slice, node->out, &encoder->out);
+    if (kind->takes_second)
+        locate(encoder, slice, VALUE_SECOND, &encoder->in[1]);
+    if (kind->state_bytes)
+        state_locate(slice->job, node, slice->first_item, &encoder->in[0], &encoder->out);
+    for (uint32_t left = slice->item_count;;) {
+        launch_append(&draft->launch, batch->memory.table + draft->table_at, kind, node->options,
+                      encoder->in, &encoder->out);
+        if (--left == 0)
+            break;
+        move_to_next_item(&encoder->in[0]);
+        move_to_next_item(&encoder->out);
+        if (kind->takes_second)
+            move_to_next_item(&encoder->in[1]);
+    }
+}
+
+/* Writes the table of ops. Returns whether kernels can read it where it is, in host memory. */
+static bool describe_batch(struct encoder *encoder, uint8_t *arena)
+{
+    const struct batch *batch = encoder->batch;
+    uint64_t table_at = 0;
+    bool flat = true;
+
+    for_each_draft (batch, round, id) {
+        const struct step_kind *kind = step_kinds[id];
+
+        encoder->drafts[round][id] = (struct draft){{.code = &kind->code}, kind, table_at};
+        table_at += batch->rounds[round].op_counts[id] * kind->code.op_size;
+    }
+    assert(table_at <= batch->totals.table_bytes);
+    for (const struct slice *slice = batch->slices; slice < batch->slices + batch->totals.slices;
+         slice++) {
+        const struct plan *plan = slice->plan;
+
+        if (slice->scratch_bytes) {
+            slice_find_scratch(slice, arena, &encoder->scratch);
+            arena += slice->scratch_bytes;
+        }
+        for (unsigned i = 0; i < plan->node_count; i++)
+            describe_node(encoder, slice, &plan->nodes[i]);
+    }
+    for_each_draft (batch, round, id)
+        flat &= launch_is_flat(&encoder->drafts[round][id].launch);
+    return flat;
+}
+
+/* All of the batch's jobs have the same user's kernel in that round. */
+static enum status launch_user_code(const struct batch *batch, struct backend *backend,
+                                    unsigned lane, unsigned round, const struct launch *launch,
+                                    struct error *error)
+{
+    const struct open_pipeline *open = batch->slices[0].job->pipeline.open;
+    const int index = __builtin_popcount(open->pipeline.kernel_steps & ((1U << round) - 1));
+    const struct cubatch_batch items = {launch->ops, launch->op_count, launch->tile_count, {0}};
+    const struct call call = {.module = &open->programs[index]->module,
+                              .shape = {.grid = {(uint32_t)launch->tile_count, 1, 1},
+                                        .block = {CUBATCH_BLOCK_THREADS, 1, 1}},
+                              .parameters = &items,
+                              .parameter_bytes = sizeof items};
+
+    return backend->calls->call(backend, lane, &call, error);
+}
+
+static enum status launch_drafts(struct encoder *encoder, struct backend *backend, unsigned lane,
+                                 uint8_t *table, bool has_copies, uint64_t *launch_count,
+                                 struct error *error)
+{
+    const struct batch *batch = encoder->batch;
+
+    for_each_draft (batch, round, id) {
+        struct draft *draft = &encoder->drafts[round][id];
+        struct launch *launch = &draft->launch;
+
+        launch->ops = table + draft->table_at;
+        launch->is_alone =
+            !has_copies && batch->totals.rounds == 1 && launch->op_count == batch->totals.items;
+        if (draft->kind->runs_user_code
+                ? launch_user_code(batch, backend, lane, round, launch, error)
+                : backend->calls->launch(backend, lane, launch, error))
+            return failure(error, error_status(error), "%s: %s", draft->kind->spec->name,
+                           error->message);
+        ++*launch_count;
+    }
+    return STATUS_OK;
+}
+
+enum status batch_enqueue(struct batch *batch, struct backend *backend, unsigned lane,
+                          uint8_t *arena, uint64_t *launch_count, struct error *error)
+{
+    const struct job *first = batch->slices[0].job;
+    const bool has_copies = first->lane_class == LANE_HEAVY || batch->totals.scratch_bytes;
+    const struct copy table_upload = {.to = batch->memory.device_table,
+                                      .from = batch->memory.table,
+                                      .row_bytes = batch->totals.table_bytes,
+                                      .rows = 1};
+    struct encoder encoder;
+
+    if (first->kind == JOB_LAUNCH) {
+        ++*launch_count;
+        return launch_enqueue(first, backend, lane, error);
+    }
+    memset(&encoder, 0, offsetof(struct encoder, scratch));
+    encoder.batch = batch;
+
+    const bool flat = describe_batch(&encoder, arena);
+    if ((!flat && backend->calls->copy(backend, lane, &table_upload, error)) ||
+        (has_copies && transfer_batch(batch, UPLOAD, backend, lane, arena, error)) ||
+        launch_drafts(&encoder, backend, lane,
+                      flat ? batch->memory.table_on_device : table_upload.to, has_copies,
+                      launch_count, error) ||
+        (has_copies && transfer_batch(batch, DOWNLOAD, backend, lane, arena, error)))
+        return error_status(error);
+    return STATUS_OK;
+}

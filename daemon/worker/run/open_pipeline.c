@@ -1,0 +1,29 @@
+#include "daemon/worker/run/open_pipeline.h"
+
+enum status open_pipeline_create(const char *text, uint64_t handle, struct open_pipeline **created,
+                                 struct error *error)
+{
+    struct open_pipeline *open = calloc(1, sizeof *open);
+
+    if (!open)
+        return failure_memory(error);
+    if (pipeline_parse(&open->pipeline, text, error)) {
+        free(open);
+        return error_status(error);
+    }
+    open->users = 1;
+    open->handle = handle;
+    *created = open;
+    return STATUS_OK;
+}
+
+void open_pipeline_destroy(struct open_pipeline *open)
+{
+    for (unsigned i = 0; i < PIPELINE_KERNELS_MAX && open->programs[i]; i++)
+        program_release(open->programs[i]);
+    if (open->state)
+        region_release(open->state);
+    plan_cache_clear(&open->plans);
+    pipeline_clear(&open->pipeline);
+    free(open);
+}

@@ -1,0 +1,112 @@
+#include "daemon/worker/run/records.h"
+
+#include <string.h>
+
+/* Records that go to a buffer are gathered in this much host memory for each copy. */
+#define CHUNK_WORDS 4096U
+
+enum status records_check_client_piece(const struct job *job, struct error *error)
+{
+    if (job->plan->partial_words > JOURNAL_KEPT_WORDS)
+        return failure(error, STATUS_LIMIT,
+                       "the pipeline's records are too large to keep from piece to piece: send the "
+                       "item whole, or use fewer of them");
+    if ((job->flags & RING_CONTINUES) &&
+        !journal_kept(job->ring->journal, job->pipeline.open->handle))
+        return failure(error, STATUS_BAD_REQUEST,
+                       "the piece continues no item: the one before it failed, or was the last");
+    return STATUS_OK;
+}
+
+static void merge_all(const struct plan *plan, uint64_t *total, const uint64_t *next)
+{
+    for (const struct plan_node *node = plan->nodes; node < plan->nodes + plan->node_count;
+         node++) {
+        const uint32_t at = plan->values[node->out].partial_at;
+
+        if (node->kind->partial_words)
+            node->kind->merge(total + at, next + at);
+    }
+}
+
+/* Writes one node's record for each of the slice's items to its output. */
+static enum status write_records(const struct slice *slice, const struct plan_node *node,
+                                 const uint64_t *partials, struct backend *backend,
+                                 struct error *error)
+{
+    const struct memory_ref *ref = job_ref_of(slice->job, node->out);
+    const uint64_t size = slice->plan->values[node->out].shape.size;
+    const uint64_t words = size / sizeof(uint64_t);
+    const uint64_t chunk_items = ref->stride == size ? CHUNK_WORDS / words : 1;
+    uint8_t *output = ref_address(ref) + slice->first_item * ref->stride;
+    uint64_t chunk[CHUNK_WORDS];
+
+    for (uint64_t done = 0, count = 0; done < slice->item_count; done += count) {
+        count = min_u64(chunk_items, slice->item_count - done);
+        for (uint64_t i = 0; i < count; i++)
+            node->kind->finish(partials + (done + i) * slice->plan->partial_words,
+                               chunk + i * words);
+        if (!ref->region->is_slab)
+            memcpy(output + done * ref->stride, chunk, count * size);
+        else if (backend->calls->copy_now(backend, output + done * ref->stride, (uint8_t *)chunk,
+                                          count * size, error))
+            return error_status(error);
+    }
+    return STATUS_OK;
+}
+
+static enum status write_all(const struct slice *slice, const uint64_t *partials,
+                             struct backend *backend, struct error *error)
+{
+    const struct plan *plan = slice->plan;
+
+    for (const struct plan_node *node = plan->nodes; node < plan->nodes + plan->node_count;
+         node++) {
+        const struct plan_value *value = &plan->values[node->out];
+
+        if (!value->is_record)
+            continue;
+        if (value->result == 0 && slice->first_item == 0 && ring_result_holds(value->shape.size))
+            records_write_to_ring(slice->job, node->kind, partials + value->partial_at);
+        if (!slice->job->pipeline.record_in_ring &&
+            write_records(slice, node, partials + value->partial_at, backend, error))
+            return error_status(error);
+    }
+    return STATUS_OK;
+}
+
+/* The records of such a job cover all of its item so far. */
+static enum status write_client_piece(const struct slice *slice, const uint64_t *partials,
+                                      struct backend *backend, struct error *error)
+{
+    const struct job *job = slice->job;
+    const uint32_t words = slice->plan->partial_words;
+    const uint64_t handle = job->pipeline.open->handle;
+    const uint64_t *kept =
+        job->flags & RING_CONTINUES ? journal_kept(job->ring->journal, handle) : NULL;
+    uint64_t total[JOURNAL_KEPT_WORDS] = {0};
+
+    if (kept)
+        memcpy(total, kept, words * sizeof *total);
+    merge_all(slice->plan, total, partials);
+    journal_keep(job->ring->journal, job->slot, handle, total,
+                 job->flags & RING_MORE_FOLLOWS ? words : 0);
+    return write_all(slice, total, backend, error);
+}
+
+enum status records_store_any(const struct slice *slice, const uint64_t *partials,
+                              struct backend *backend, struct error *error)
+{
+    const struct job *job = slice->job;
+
+    if (slice_is_piece(slice)) {
+        if (slice->offset == 0)
+            memset(job->parts->partial, 0, slice->plan->partial_words * sizeof *partials);
+        merge_all(slice->plan, job->parts->partial, partials);
+        partials = job->parts->partial;
+        if (slice->offset + slice->length < job->length)
+            return STATUS_OK;
+    }
+    return job_is_client_piece(job) ? write_client_piece(slice, partials, backend, error)
+                                    : write_all(slice, partials, backend, error);
+}

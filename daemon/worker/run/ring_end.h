@@ -1,0 +1,27 @@
+/* The worker's end of one client's ring: what a job needs in order to be committed there. */
+#ifndef DAEMON_WORKER_RUN_RING_END_H
+#define DAEMON_WORKER_RUN_RING_END_H
+
+#include "daemon/ipc/counters.h"
+#include "daemon/ipc/journal.h"
+#include "daemon/worker/memory/region.h"
+
+/* All rings share one of these. */
+struct completions {
+    struct counters *counters;
+    struct list unpublished; /* rings with completions that their clients cannot see yet */
+};
+
+struct ring_end {
+    struct ring shared;
+    struct journal *journal;
+    struct region_owner owner;
+    bool closed;          /* Nobody will read another result. */
+    uint32_t job_count;   /* that are queued or on a lane */
+    uint32_t frame_count; /* of those jobs, on pipelines that keep state */
+    uint64_t plan_bytes;  /* that those jobs hold in plans for single items */
+    struct completions *completions;
+    struct list unpublished;
+};
+
+#endif

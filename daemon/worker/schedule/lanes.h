@@ -1,0 +1,93 @@
+/* The scheduler's data, which the files of this folder share. Other code uses scheduler.h. */
+#ifndef DAEMON_WORKER_SCHEDULE_LANES_H
+#define DAEMON_WORKER_SCHEDULE_LANES_H
+
+#include "daemon/worker/run/batch.h"
+#include "daemon/worker/schedule/pace.h"
+
+/* When a client's queued jobs are next checked for deadlines and cancellation. */
+struct expiry {
+    struct list link; /* in the scheduler's `expiring`, while a check is due */
+    uint64_t due_ns;
+    uint64_t checked_ns;
+    uint32_t cancellations; /* as last seen in the ring */
+};
+
+/* A client, as the scheduler knows it. */
+struct scheduled_client {
+    struct ring_end ring;
+    struct client_queue queues[LANE_CLASSES];
+    struct expiry expiry;
+};
+
+struct lane {
+    enum lane_class lane_class;
+    bool busy;
+    struct error error;    /* why the batch could not all be started, if it could not */
+    uint64_t piece_number; /* within its job, if the batch starts with a piece of an item */
+    uint64_t number;       /* of the batch, in the order that batches started */
+    uint64_t started_ns;
+    uint64_t limit_ns; /* 0 for none */
+    uint64_t due_ns;
+    struct batch batch;
+};
+
+/* The jobs and lanes of one class. */
+struct class_state {
+    struct queue queue;
+    struct pace pace;
+    uint32_t busy_lanes;
+    uint32_t suspects; /* jobs that may have ended an earlier worker */
+};
+
+/* What the scheduler is given when it starts. */
+struct scheduler_setup {
+    struct backend *backend;
+    struct counters *counters;
+    struct blocking_thread *blocking;
+    struct inflight_table *inflight;
+    int watch_fd; /* an eventfd that wakes the supervisor's watchdog */
+    struct worker_settings settings;
+};
+
+struct scheduler {
+    struct scheduler_setup setup;
+    struct completions completions;
+    struct memory memory;
+    struct class_state classes[LANE_CLASSES];
+    enum lane_class first_class; /* to be served */
+    bool in_place_job_runs;      /* Such a job has the users' lanes to itself. */
+    uint64_t batch_number;
+    struct list expiring;   /* clients that have deadlines or cancellations to check */
+    uint64_t expiry_due_ns; /* the earliest of their times */
+    unsigned lane_count;
+    struct lane lanes[LANES_MAX];
+};
+
+static inline struct scheduled_client *job_client(const struct job *job)
+{
+    return container_of(job->ring, struct scheduled_client, ring);
+}
+
+static inline struct client_queue *job_client_queue(const struct job *job)
+{
+    return &job_client(job)->queues[job->lane_class];
+}
+
+static inline bool scheduler_is_busy(const struct scheduler *scheduler)
+{
+    return scheduler->classes[LANE_LIGHT].busy_lanes || scheduler->classes[LANE_HEAVY].busy_lanes ||
+           scheduler->classes[LANE_USER].busy_lanes;
+}
+
+/* Puts a job at the back of its client's queue. */
+static inline void scheduler_enqueue(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
+{
+    struct class_state *class = &scheduler->classes[job->lane_class];
+
+    job->timing.queued_ns = now_ns;
+    pace_release(&class->pace, job_client_queue(job));
+    queue_push(&class->queue, job_client_queue(job), job);
+}
+
+#endif

@@ -1,0 +1,16 @@
+/* Opens the backend that the settings choose, and explains a GPU that cannot be used. */
+#ifndef KERNELS_DIAGNOSIS_OPEN_BACKEND_H
+#define KERNELS_DIAGNOSIS_OPEN_BACKEND_H
+
+#include "kernels/backend/backend.h"
+
+extern const char *const backend_choice_names[3];
+
+/* Does the part of backend_open that takes none of the device. */
+void backend_warm_up(enum backend_choice choice);
+
+/* `root` is where /dev, /proc and /sys are looked for. It is "" outside tests. */
+enum status backend_open(enum backend_choice choice, unsigned device, const char *root,
+                         struct backend **backend, struct error *error);
+
+#endif

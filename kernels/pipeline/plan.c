@@ -1,0 +1,183 @@
+#include "kernels/pipeline/plan.h"
+
+#include "kernels/pipeline/parameters.h"
+#include "kernels/pipeline/rewrite.h"
+
+#include <string.h>
+
+/* The plan and all of its arrays are one allocation. */
+static struct plan *allocate(const struct pipeline *pipeline, const char *parameters,
+                             struct option_value **options)
+{
+    const size_t value_count = VALUE_OF_STEP + pipeline->step_count;
+    const size_t text_bytes = strlen(parameters) + 1;
+    const size_t bytes = sizeof(struct plan) + pipeline->step_count * sizeof(struct plan_node) +
+                         value_count * sizeof(struct plan_value) +
+                         pipeline->option_count * sizeof **options + text_bytes;
+    struct plan *plan = malloc(bytes);
+
+    if (!plan)
+        return NULL;
+    *plan = (struct plan){.users = 1,
+                          .length_unit = 1,
+                          .bytes = bytes,
+                          .pipeline = pipeline,
+                          .nodes = (void *)(plan + 1)};
+    plan->values = (void *)(plan->nodes + pipeline->step_count);
+    memset(plan->values, 0, value_count * sizeof *plan->values);
+    *options = (void *)(plan->values + value_count);
+    plan->parameters = memcpy(*options + pipeline->option_count, parameters, text_bytes);
+    return plan;
+}
+
+/* Makes a node of each step, and works out the shape of its value. */
+static enum status add_nodes(struct plan *plan, const struct option_value *options,
+                             struct error *error)
+{
+    const struct pipeline *pipeline = plan->pipeline;
+
+    plan->values[VALUE_INPUT].shape = plan->input;
+    for (uint8_t i = 0; i < (uint8_t)pipeline->step_count; i++) {
+        const struct step *step = &pipeline->steps[i];
+        const struct step_spec *spec = step->kind->spec;
+        const struct shape *in = &plan->values[step->input].shape;
+        struct plan_node *node = &plan->nodes[plan->node_count++];
+        struct plan_value *out = &plan->values[VALUE_OF_STEP + i];
+
+        *node = (struct plan_node){.kind = step->kind,
+                                   .options = options + step->first_option,
+                                   .id = step->id,
+                                   .round = i,
+                                   .in = step->input,
+                                   .out = VALUE_OF_STEP + i};
+        out->is_record = spec->fields;
+        out->shape =
+            spec->fields ? shape_make_run(spec->record_format, record_bytes(spec->fields)) : *in;
+        if (step->kind->shape && step->kind->shape(node->options, in, &out->shape, error))
+            return error_status(error);
+        if (step->kind->takes_second)
+            plan->values[VALUE_SECOND].shape = shape_make_run(FORMAT_F32, in->size);
+    }
+    return STATUS_OK;
+}
+
+/* Adds what a node asks of a value that it reads or writes. */
+static void add_use(struct plan *plan, unsigned index, const struct step_kind *kind, bool is_read)
+{
+    struct plan_value *value = &plan->values[index];
+    const uint8_t element_bytes =
+        is_read && kind->reads_floats ? sizeof(float) : type_infos[value->shape.type].bytes;
+
+    value->in_place_bytes = value->alignment ? min_u64(value->in_place_bytes, kind->in_place_bytes)
+                                             : kind->in_place_bytes;
+    value->alignment = (uint8_t)max_u64(max_u64(value->alignment, kind->alignment), element_bytes);
+    value->must_be_packed |= is_read ? kind->needs_packed_input : kind->needs_packed_output;
+    value->follows_length =
+        value->shape.size == ANY_LENGTH || (plan->pipeline->streams && !value->is_record);
+    if (value->follows_length)
+        plan->length_unit = (uint8_t)max_u64(plan->length_unit, element_bytes);
+}
+
+static void add_up_nodes(struct plan *plan)
+{
+    unsigned input_readers = 0;
+
+    for (struct plan_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
+        const struct step_kind *kind = node->kind;
+
+        add_use(plan, node->in, kind, true);
+        add_use(plan, node->out, kind, false);
+        if (kind->takes_second)
+            add_use(plan, VALUE_SECOND, kind, true);
+        input_readers += node->in == VALUE_INPUT;
+        plan->intermediates |= value_bit(node->out);
+        plan->values[node->out].partial_at = plan->partial_words;
+        plan->op_bytes += kind->code.op_size;
+        plan->partial_words += kind->partial_words;
+        node->state_at = plan->state_bytes;
+        plan->state_bytes +=
+            round_up(kind->state_bytes * plan->values[node->in].shape.size, SCRATCH_ALIGNMENT);
+    }
+    /* An input that is used in place crosses PCIe once for each reader. */
+    plan->values[VALUE_INPUT].in_place_bytes /= max_u64(input_readers, 1);
+    plan->input_has_one_reader = input_readers == 1;
+    for (uint8_t i = 0; i < (uint8_t)plan->pipeline->result_count; i++) {
+        plan->values[plan->pipeline->results[i].value].result = i;
+        plan->intermediates &= ~value_bit(plan->pipeline->results[i].value);
+    }
+}
+
+static void take_slot(struct plan *plan, unsigned value, uint64_t *taken)
+{
+    const unsigned slot = (unsigned)__builtin_ctzll(~*taken);
+
+    *taken |= UINT64_C(1) << slot;
+    plan->values[value].slot = (uint8_t)slot;
+    plan->slot_count = (uint8_t)max_u64(plan->slot_count, slot + 1);
+}
+
+/* Inputs and results get slots too, for the jobs that must copy them. An input holds its slot from
+ * the start, and a result to the end. So a plain chain uses two slots in turn. */
+static void assign_slots(struct plan *plan)
+{
+    uint8_t last_reader[VALUES_MAX] = {0};
+    uint64_t taken = 0;
+
+    for (uint8_t i = 0; i < plan->node_count; i++)
+        last_reader[plan->nodes[i].in] = i;
+    take_slot(plan, VALUE_INPUT, &taken);
+    if (plan->pipeline->takes_second)
+        take_slot(plan, VALUE_SECOND, &taken);
+    for (uint8_t i = 0; i < plan->node_count; i++) {
+        const struct plan_node *node = &plan->nodes[i];
+
+        if (!plan->values[node->out].is_record)
+            take_slot(plan, node->out, &taken);
+        if (last_reader[node->in] == i)
+            taken &= ~(UINT64_C(1) << plan->values[node->in].slot);
+        if (node->kind->takes_second)
+            taken &= ~(UINT64_C(1) << plan->values[VALUE_SECOND].slot);
+    }
+}
+
+enum status plan_compile(const struct pipeline *pipeline, const struct shape *input,
+                         const char *parameters, struct plan **compiled, struct error *error)
+{
+    struct option_value *options = NULL;
+    struct plan *plan = allocate(pipeline, parameters, &options);
+
+    if (!plan)
+        return failure_memory(error);
+    plan->input = *input;
+    if (parameters_apply(pipeline, parameters, options, error) || add_nodes(plan, options, error)) {
+        free(plan);
+        return error_status(error);
+    }
+    plan_rewrite(plan);
+    add_up_nodes(plan);
+    assign_slots(plan);
+    *compiled = plan;
+    return STATUS_OK;
+}
+
+struct shape plan_value_shape(const struct plan_value *value, uint64_t length)
+{
+    return value->shape.size == ANY_LENGTH ? shape_make_run(value->shape.format, length)
+                                           : value->shape;
+}
+
+uint64_t plan_slots(const struct plan *plan, uint64_t in_scratch, uint64_t length,
+                    uint64_t slot_bytes[VALUES_MAX])
+{
+    uint64_t total = 0;
+
+    memset(slot_bytes, 0, plan->slot_count * sizeof *slot_bytes);
+    for (; in_scratch; in_scratch &= in_scratch - 1) {
+        const struct plan_value *value = &plan->values[__builtin_ctzll(in_scratch)];
+        const uint64_t bytes = round_up(plan_value_size(value, length), SCRATCH_ALIGNMENT);
+
+        total += bytes - min_u64(bytes, slot_bytes[value->slot]);
+        slot_bytes[value->slot] = max_u64(bytes, slot_bytes[value->slot]);
+    }
+    return total;
+}

@@ -1,0 +1,61 @@
+#include "kernels/pipeline/rewrite.h"
+
+#include "kernels/steps/image/resize.h"
+
+#include <string.h>
+
+/* If no node reads the chroma, a third of the frame need not cross PCIe. */
+static void drop_chroma(struct plan *plan)
+{
+    struct shape *input = &plan->values[VALUE_INPUT].shape;
+
+    if (shape_family(input) != FAMILY_YUV)
+        return;
+    for (const struct plan_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++)
+        if (node->in == VALUE_INPUT &&
+            !(node->kind->reads_only_luma && node->kind->reads_only_luma(node->options)))
+            return;
+    *input = shape_make(FORMAT_GRAY, input->width, input->height, 1);
+}
+
+/* Whether the next node is of that kind, follows this one in the text, and is its only reader. */
+static bool feeds_only(const struct plan *plan, const struct plan_node *node,
+                       const struct step_kind *kind)
+{
+    const struct plan_node *end = plan->nodes + plan->node_count;
+    const struct plan_node *next = node + 1;
+
+    if (next == end || next->kind != kind || next->in != node->out ||
+        next->options != node->options + spec_option_count(node->kind->spec))
+        return false;
+    for (const struct plan_node *other = next + 1; other < end; other++)
+        if (other->in == node->out)
+            return false;
+    return true;
+}
+
+/* Puts kernels/steps/image/fused.h in place of the steps that it stands for. */
+static void fuse(struct plan *plan)
+{
+    for (unsigned i = 0; i < plan->node_count; i++) {
+        struct plan_node *node = &plan->nodes[i];
+
+        if (node->kind != &step_convert || node->kind->reads_only_luma(node->options) ||
+            !feeds_only(plan, node, &step_resize) ||
+            node[1].options[RESIZE_METHOD].choice == RESIZE_AREA)
+            continue;
+        const unsigned absorbed = feeds_only(plan, node + 1, &step_tensor) ? 2 : 1;
+
+        node->kind = &step_fused;
+        node->id = STEP_fused;
+        node->out = node[absorbed].out;
+        plan->node_count = (uint8_t)(plan->node_count - absorbed);
+        memmove(node + 1, node + 1 + absorbed, (plan->node_count - i - 1) * sizeof *node);
+    }
+}
+
+void plan_rewrite(struct plan *plan)
+{
+    drop_chroma(plan);
+    fuse(plan);
+}

@@ -1,8 +1,0 @@
-#include "kernels/backend/cuda/tiles.cuh"
-
-#include "kernels/steps/image/window.h"
-
-cudaError_t blur_launch(const launch &work, cudaStream_t stream)
-{
-    return window_launch(work, stream);
-}

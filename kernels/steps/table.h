@@ -1,0 +1,38 @@
+/* The list of steps. The row NAME stands for `NAME_spec`, which describes the step, and for
+ * `step_NAME`, which runs it. docs/development.md says how to add one. */
+#ifndef KERNELS_STEPS_TABLE_H
+#define KERNELS_STEPS_TABLE_H
+
+// clang-format off
+#define STEP_TABLE(X) \
+    X(stats) \
+    X(histogram) \
+    X(convert) \
+    X(resize) \
+    X(crop) \
+    X(letterbox) \
+    X(blur) \
+    X(threshold) \
+    X(dilate) \
+    X(erode) \
+    X(diff) \
+    X(background) \
+    X(bbox) \
+    X(tensor) \
+    X(scale) \
+    X(add) \
+    X(mul) \
+    X(sum) \
+    X(kernel)
+// clang-format on
+
+enum step_id {
+#define X(name) STEP_##name,
+    STEP_TABLE(X)
+#undef X
+    NAMED_STEP_COUNT,
+    STEP_fused = NAMED_STEP_COUNT, /* No text names this one: see image/fused.h. */
+    STEP_COUNT
+};
+
+#endif

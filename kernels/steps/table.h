@@ -10,6 +10,7 @@
     X(convert) \
     X(resize) \
     X(crop) \
+    X(flip) \
     X(letterbox) \
     X(blur) \
     X(threshold) \

@@ -125,7 +125,8 @@ void random_step(uint64_t *seed, const struct shape *in, uint32_t side_max, char
 {
     static const char *const targets[] = {"rgb", "bgr", "gray"};
     static const char *const methods[] = {"linear", "nearest", "area"};
-    const uint32_t kind = format_infos[in->format].family == FAMILY_YUV ? 0 : random_below(seed, 9);
+    const uint32_t kind =
+        format_infos[in->format].family == FAMILY_YUV ? 0 : random_below(seed, 10);
     const uint32_t choice = random_below(seed, 3);
     const uint32_t width = random_side(seed, side_max);
 
@@ -143,6 +144,8 @@ void random_step(uint64_t *seed, const struct shape *in, uint32_t side_max, char
                        choice);
     else if (kind == 4)
         (void)snprintf(text, size, "blur=%u:sigma=%u", width % 20 | 1, choice);
+    else if (kind == 9)
+        (void)snprintf(text, size, "flip=%s", (const char *[]){"h", "v", "hv", "none"}[width % 4]);
     else if (kind == 5)
         (void)snprintf(text, size, "%s=%u",
                        (const char *[]){"threshold", "dilate", "erode"}[choice],

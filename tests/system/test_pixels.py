@@ -51,6 +51,28 @@ class Pixels(harness.DaemonTest):
         self.assertEqual(made.shape, expected.shape, case)
         self.assertLessEqual(np.abs(made.astype(int) - expected.astype(int)).max(), tolerance, case)
 
+    def test_flip_as_numpy_does(self):
+        for _ in range(40):
+            data = self.image(self.side(), self.side(), *([3] if self.draw.integers(2) else []))
+            for direction, axes in (("h", 1), ("v", 0), ("hv", (0, 1)), ("none", ())):
+                made = self.apply(f"flip={direction}", data)
+                self.assert_within(made, np.flip(data, axes), 0, (direction, data.shape))
+
+    def test_one_side_and_a_centred_crop_as_torchvision_places_them(self):
+        for _ in range(100):
+            height, width, side = self.side(), self.side(), self.side() % 40 + 1
+            data = self.image(height, width)
+            short, long = sorted((height, width))
+            other = int(side * long / short)
+            size = f"{side}x{other}" if width <= height else f"{other}x{side}"
+            for method in ("", ":area"):
+                expected = self.apply(f"resize={size}{method}", data)
+                self.assert_within(self.apply(f"resize={side}{method}", data), expected, 0, size)
+            rows, columns = (int(self.draw.integers(1, whole + 1)) for whole in data.shape)
+            top, left = round((height - rows) / 2), round((width - columns) / 2)
+            expected = data[top : top + rows, left : left + columns]
+            self.assert_within(self.apply(f"crop={columns}x{rows}", data), expected, 0, data.shape)
+
     def test_yuv_420_as_opencv_converts_it(self):
         for _ in range(60):
             height, width = 2 * self.side(), 2 * self.side()

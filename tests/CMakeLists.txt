@@ -98,7 +98,7 @@ set_tests_properties(bench_json PROPERTIES PASS_REGULAR_EXPRESSION
                      "\"ratios\":{\"crowd_vs_twelve\":[0-9.]+},")
 
 foreach(name arrays broken_clients cli cli_kernels combinations compiler config daemon files
-             operator pixels protocol quotas service)
+             operator pixels protocol quotas service summary)
   register_on_both(${name} system ${CUBATCH_PYTHON} test_${name}.py)
 endforeach()
 register(install packaging ${CUBATCH_PYTHON} test_install.py cpu)

@@ -24,6 +24,7 @@
     X(add) \
     X(mul) \
     X(sum) \
+    X(summary) \
     X(kernel)
 // clang-format on
 

@@ -1,0 +1,228 @@
+/* summary: the count, extremes, exact sum and mean of an item's elements, of any type.
+ *
+ * Every finite element is a whole multiple of 2^-1074, so the sum is kept as a long integer of that
+ * unit. Integers add up the same in any order, however an item is cut into tiles and pieces.
+ */
+#ifndef KERNELS_STEPS_REDUCE_SUMMARY_H
+#define KERNELS_STEPS_REDUCE_SUMMARY_H
+
+#include "kernels/backend/op.h"
+#include "proto/format.h"
+
+#include <string.h>
+
+#define SUMMARY_TILE_BYTES 65536U
+
+/* Limb i of the sum counts units of 2^(32 i). The number 1 is at this bit. */
+#define SUMMARY_LIMB_BITS 32U
+#define SUMMARY_ONE_BIT 1074U
+
+/* The partial record. The words before SUMMARY_WORD_KIND add up, and the others keep their
+ * greatest. The extremes are keys, and the least is held as its complement. */
+enum {
+    SUMMARY_LIMBS = 68,
+    SUMMARY_WORD_COUNT = SUMMARY_LIMBS,
+    SUMMARY_WORD_SPECIAL, /* three words: how many were +infinity, -infinity and NaN */
+    SUMMARY_WORD_KIND = SUMMARY_WORD_SPECIAL + 3,
+    SUMMARY_WORD_LEAST,
+    SUMMARY_WORD_GREATEST,
+    SUMMARY_PARTIAL_WORDS = 80
+};
+
+/* A key is an element as an unsigned number that has the same order. */
+enum summary_kind {
+    SUMMARY_NO_KIND,
+    SUMMARY_UNSIGNED,
+    SUMMARY_SIGNED,
+    SUMMARY_REAL, /* Every float is first widened to a double. */
+};
+
+#define SUMMARY_SIGN (UINT64_C(1) << 63)
+
+struct summary_op {
+    struct reduce_op item;
+    uint64_t type;
+    /* The GPU gathers an item of several tiles here. */
+    uint64_t totals[SUMMARY_PARTIAL_WORDS];
+    uint64_t tiles_done;
+};
+
+__extension__ typedef __int128 summary_wide;
+
+/* One thread's share. Its terms go into a window of the sum, which holds 2^10 of them. */
+struct summary_share {
+    summary_wide window;
+    uint32_t first_limb; /* of the window */
+    uint64_t least;      /* as a complement */
+    uint64_t greatest;
+};
+
+#define SUMMARY_WINDOW_TERMS 1024U
+
+/* On the GPU, the threads of a block share one set of words. */
+SHARED_CODE void summary_add_to(uint64_t *word, uint64_t amount)
+{
+#ifdef __CUDA_ARCH__
+    atomicAdd((unsigned long long *)word, amount);
+#else
+    *word += amount;
+#endif
+}
+
+SHARED_CODE void summary_flush(struct summary_share *share, uint64_t *words)
+{
+    for (uint32_t i = 0; i < 4 && share->window; i++, share->window >>= SUMMARY_LIMB_BITS)
+        /* The top limb keeps the sign. */
+        summary_add_to(&words[share->first_limb + i],
+                       i < 3 ? (uint64_t)share->window & UINT32_MAX : (uint64_t)share->window);
+    share->window = 0;
+}
+
+SHARED_CODE void summary_add_key(struct summary_share *share, uint64_t key)
+{
+    share->least = ~key > share->least ? ~key : share->least;
+    share->greatest = key > share->greatest ? key : share->greatest;
+}
+
+SHARED_CODE void summary_add_integer(struct summary_share *share, summary_wide value, uint64_t key)
+{
+    share->first_limb = SUMMARY_ONE_BIT / SUMMARY_LIMB_BITS;
+    share->window += value * (1 << SUMMARY_ONE_BIT % SUMMARY_LIMB_BITS);
+    summary_add_key(share, key);
+}
+
+SHARED_CODE uint64_t summary_key_of_real(double value)
+{
+    uint64_t bits = 0;
+
+    memcpy(&bits, &value, sizeof bits);
+    return bits & SUMMARY_SIGN ? ~bits : bits | SUMMARY_SIGN;
+}
+
+SHARED_CODE void summary_add_real(struct summary_share *share, uint64_t *words, double value)
+{
+    uint64_t bits = 0;
+
+    memcpy(&bits, &value, sizeof bits);
+    const uint32_t exponent = (uint32_t)(bits >> 52) & 0x7FF;
+    const uint64_t fraction = bits & ((UINT64_C(1) << 52) - 1);
+    const uint64_t magnitude = exponent ? fraction | UINT64_C(1) << 52 : fraction;
+    const uint32_t bit = exponent ? exponent - 1 : 0;
+
+    summary_add_key(share, summary_key_of_real(value));
+    if (exponent == 0x7FF) {
+        summary_add_to(&words[SUMMARY_WORD_SPECIAL + (fraction ? 2 : bits >> 63)], 1);
+        return;
+    }
+    if (magnitude == 0)
+        return;
+    /* The window moves to a term that is outside it, and leaves room on both sides of that. */
+    if (bit - share->first_limb * SUMMARY_LIMB_BITS >= 64) {
+        summary_flush(share, words);
+        share->first_limb = (bit < 16 ? 0 : bit - 16) / SUMMARY_LIMB_BITS;
+    }
+
+    const summary_wide term = (summary_wide)magnitude
+                              << (bit - share->first_limb * SUMMARY_LIMB_BITS);
+    share->window += bits & SUMMARY_SIGN ? -term : term;
+}
+
+SHARED_CODE double summary_real_of_bits(uint32_t bits)
+{
+    float value = 0;
+
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+SHARED_CODE double summary_real_of_half(uint16_t half)
+{
+    const uint32_t sign = (uint32_t)(half & 0x8000) << 16;
+    const uint32_t rest = (uint32_t)(half & 0x7FFF) << 13;
+
+    /* In a float's place, the exponent of a half is 112 too small. */
+    return (half & 0x7C00) == 0x7C00 ? summary_real_of_bits(sign | rest | 0x7F800000)
+                                     : summary_real_of_bits(sign | rest) * 0x1p112;
+}
+
+SHARED_CODE enum summary_kind summary_kind_of(uint64_t type)
+{
+    return type > TYPE_I64 ? SUMMARY_REAL : type % 2 ? SUMMARY_SIGNED : SUMMARY_UNSIGNED;
+}
+
+SHARED_CODE uint32_t summary_element_bytes(uint64_t type)
+{
+#define X(symbol, number, name, bytes) type == (number) ? (bytes):
+    return TYPE_TABLE(X) 1; // NOLINT(bugprone-branch-clone): several types have the same size
+#undef X
+}
+
+/* Adds every `step`th of the elements from `first` to before `end`. */
+SHARED_CODE void summary_add_elements(struct summary_share *share, uint64_t *words, uint64_t type,
+                                      const void *elements, uint32_t first, uint32_t end,
+                                      uint32_t step)
+{
+// NOLINTBEGIN(bugprone-macro-parentheses): one argument is a type, and one a statement
+#define EACH(c_type, statement)                                                                    \
+    for (uint32_t i = first; i < end; i += step) {                                                 \
+        const c_type element = ((const c_type *)elements)[i];                                      \
+        statement;                                                                                 \
+    }                                                                                              \
+    return
+// NOLINTEND(bugprone-macro-parentheses)
+#define EACH_UNSIGNED(c_type) EACH(c_type, summary_add_integer(share, element, element))
+#define EACH_SIGNED(c_type)                                                                        \
+    EACH(c_type, summary_add_integer(share, element, (uint64_t)element ^ SUMMARY_SIGN))
+    switch (type) {
+    case TYPE_U8:
+        EACH_UNSIGNED(uint8_t);
+    case TYPE_I8:
+        EACH_SIGNED(int8_t);
+    case TYPE_U16:
+        EACH_UNSIGNED(uint16_t);
+    case TYPE_I16:
+        EACH_SIGNED(int16_t);
+    case TYPE_U32:
+        EACH_UNSIGNED(uint32_t);
+    case TYPE_I32:
+        EACH_SIGNED(int32_t);
+    case TYPE_U64:
+        EACH_UNSIGNED(uint64_t);
+    case TYPE_I64:
+        EACH_SIGNED(int64_t);
+    case TYPE_F16:
+        EACH(uint16_t, summary_add_real(share, words, summary_real_of_half(element)));
+    case TYPE_BF16:
+        EACH(uint16_t,
+             summary_add_real(share, words, summary_real_of_bits((uint32_t)element << 16)));
+    case TYPE_F32:
+        EACH(float, summary_add_real(share, words, element));
+    default:
+        EACH(double, summary_add_real(share, words, element));
+    }
+#undef EACH_SIGNED
+#undef EACH_UNSIGNED
+#undef EACH
+}
+
+/* One word of a tile's partial record. Each limb passes its upper half on to the next, so that the
+ * limbs of 2^30 tiles can be added without overflow. */
+SHARED_CODE uint64_t summary_tile_word(const uint64_t *words, uint64_t type, uint32_t count,
+                                       unsigned word)
+{
+    if (word < SUMMARY_LIMBS)
+        return (words[word] & UINT32_MAX) +
+               (word ? (uint64_t)((int64_t)words[word - 1] >> SUMMARY_LIMB_BITS) : 0);
+    return word == SUMMARY_WORD_COUNT  ? count
+           : word == SUMMARY_WORD_KIND ? (uint64_t)summary_kind_of(type)
+                                       : words[word];
+}
+
+SHARED_CODE uint64_t summary_join(unsigned word, uint64_t a, uint64_t b)
+{
+    return word < SUMMARY_WORD_KIND ? a + b : a > b ? a : b;
+}
+
+extern const struct cuda_code summary_cuda;
+
+#endif

@@ -1,4 +1,4 @@
-/* Every limit that a client can meet. docs/protocol.md lists them. */
+/* These are the limits that a client can reach. docs/protocol.md lists them. */
 #ifndef PROTO_BOUNDS_H
 #define PROTO_BOUNDS_H
 
@@ -55,7 +55,7 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-/* Safe for any values: no sum is formed. */
+/* This adds nothing up, so no values can make it overflow. */
 static inline int ranges_overlap(uint64_t a, uint64_t a_size, uint64_t b, uint64_t b_size)
 {
     return a_size && b_size && (a <= b ? b - a < a_size : a - b < b_size);

@@ -1,5 +1,5 @@
-/* For a kernel that is a step of cubatch's pipelines. One launch serves many jobs, of any clients
- * and sizes, so each block first finds out which item it works on:
+/* Include this in a kernel that is a step of cubatch's pipelines. One launch serves many jobs, from
+ * any clients and of any sizes, so each block first finds out which item it works on:
  *
  *     #include <cubatch_kernel.h>
  *
@@ -11,7 +11,7 @@
  *             item.out.data[i] = 255 - item.in.data[i];
  *     }
  *
- * The kernel must write all of its output and none of its input: a job may be run again.
+ * The kernel must write all of its output and none of its input, because a job may run again.
  * The daemon has this header built in. The layouts never change, so compiled kernels keep working.
  */
 #ifndef CUBATCH_KERNEL_H
@@ -20,7 +20,7 @@
 #define CUBATCH_BLOCK_THREADS 256U
 #define CUBATCH_ITEM_ARGUMENTS 4U
 
-/* Packed, with no padding, and aligned to 16 bytes. What does not apply is 0. */
+/* The data has no padding, and is aligned to 16 bytes. A member that does not apply is 0. */
 struct cubatch_array {
     unsigned char *data;
     unsigned long long size; /* in bytes */
@@ -31,8 +31,8 @@ struct cubatch_array {
 };
 
 struct cubatch_item {
-    unsigned long long first_block; /* of the launch's */
-    unsigned long long blocks;      /* that share this item */
+    unsigned long long first_block; /* its first block's number within the launch */
+    unsigned long long blocks;      /* how many blocks work on this item */
     struct cubatch_array in;
     struct cubatch_array out;
     double arguments[CUBATCH_ITEM_ARGUMENTS]; /* the step's numbers; 0 where none was given */
@@ -73,7 +73,7 @@ __device__ inline const cubatch_item &cubatch_find_item(const cubatch_batch &bat
     return item;
 }
 
-/* This thread's number among those of its item, and how many those are. */
+/* These two give this thread's number among its item's threads, and the count of those threads. */
 __device__ inline unsigned long long cubatch_index(const cubatch_item &item)
 {
     return (blockIdx.x - item.first_block) * CUBATCH_BLOCK_THREADS + threadIdx.x;

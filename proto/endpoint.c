@@ -42,7 +42,8 @@ enum status endpoint_of_user(struct sockaddr_un *address, bool create, struct er
         (void)snprintf(path, sizeof path, "%s/cubatch.sock", runtime);
         return endpoint_from_path(address, path, error);
     }
-    /* Anyone can make this name first, and would then receive this user's data. */
+    /* The owner is checked, because another user who made this directory first would receive this
+     * user's data. */
     (void)snprintf(path, sizeof path, "/tmp/cubatch-%u", geteuid());
     if (create && mkdir(path, 0700) < 0 && errno != EEXIST)
         return failure_errno(error, "cannot make %s", path);
@@ -58,7 +59,7 @@ enum status endpoint_of_user(struct sockaddr_un *address, bool create, struct er
 
 int endpoint_connect(const struct sockaddr_un *address, unsigned timeout_s)
 {
-    /* connect obeys the send time-out while the listener's backlog is full. */
+    /* The send time-out also limits how long connect waits while the listener's backlog is full. */
     const struct timeval timeout = {.tv_sec = timeout_s};
     const struct timeval none = {0};
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);

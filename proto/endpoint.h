@@ -1,4 +1,4 @@
-/* Where the daemon's socket is. */
+/* Finds the daemon's socket, and connects to it. */
 #ifndef PROTO_ENDPOINT_H
 #define PROTO_ENDPOINT_H
 
@@ -9,13 +9,15 @@
 
 #define ENDPOINT_SYSTEM_PATH "/run/cubatch/cubatch.sock"
 
-/* `path` if it is given, then $CUBATCH_SOCKET, then NULL. */
+/* Returns `path` if it is not NULL. Otherwise it returns $CUBATCH_SOCKET, or NULL if that is unset
+ * or empty. */
 const char *endpoint_chosen_path(const char *path);
 
-/* Refuses a path that does not fit, where others would cut it. */
+/* Refuses a path that is too long for the address. It never cuts the path short. */
 enum status endpoint_from_path(struct sockaddr_un *address, const char *path, struct error *error);
 
-/* The per-user default. Its directory must be this user's own; `create` makes it if need be. */
+/* Gives this user's default socket. Its directory must belong to the user. If `create` is set, a
+ * missing directory is made. */
 enum status endpoint_of_user(struct sockaddr_un *address, bool create, struct error *error);
 
 /* Returns a connected blocking socket, or -1 with errno set. */

@@ -130,13 +130,13 @@ enum status shape_of_input(struct shape *shape, uint32_t format, uint64_t width,
 enum status shape_of_array(struct shape *shape, uint32_t type, uint64_t rank,
                            const uint64_t *dimensions, struct error *error);
 
-/* A picture whose sides are known to be within the limits. It is its own source. */
+/* Makes a picture whose sides are known to be within the limits. It is its own source. */
 struct shape shape_make(enum format format, uint32_t width, uint32_t height, uint8_t channels);
 
-/* A run of elements, or a record. */
+/* Makes a run of elements, or a record. */
 struct shape shape_make_run(enum format format, uint64_t size);
 
-/* Whether two shapes describe the same arrangement of bytes, wherever their pictures came from. */
+/* Returns whether two shapes describe the same arrangement of bytes. It ignores `to_source`. */
 bool shapes_match(const struct shape *a, const struct shape *b);
 
 /* Writes a phrase for messages, such as "rgb 640x360" or "an array of i32 (2, 3)". */
@@ -152,7 +152,7 @@ static inline enum format_family shape_family(const struct shape *shape)
  * after another. */
 struct plane shape_plane(const struct shape *shape, unsigned index);
 
-/* The bytes from a plane's first to its last, or UINT64_MAX if they are too many to count. */
+/* Returns how many bytes lie from a plane's first byte to its last, or UINT64_MAX on overflow. */
 uint64_t plane_extent(struct plane plane, uint64_t pitch);
 
 #endif

@@ -14,7 +14,7 @@ enum launch_kind {
     LAUNCH_IN_OUT,
 };
 
-/* The arguments follow. */
+/* The block starts with this header, and the arguments follow it. */
 struct launch_header {
     uint32_t grid[3];
     uint32_t block[3];
@@ -22,13 +22,13 @@ struct launch_header {
     uint32_t argument_count;
 };
 
-/* `size` bytes follow, padded to 8: the value, or else a launch_memory. */
+/* `size` bytes follow, padded to a multiple of 8. They are the value, or else a launch_memory. */
 struct launch_argument {
     uint32_t kind;
     uint32_t size;
 };
 
-/* Part of a region or a buffer. All zeros is a null pointer. */
+/* This names a part of a region or a buffer. All zeros stands for a null pointer. */
 struct launch_memory {
     uint64_t region;
     uint64_t offset;

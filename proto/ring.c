@@ -64,7 +64,7 @@ void ring_read_message(const struct ring *ring, uint32_t slot, char message[MESS
     message[MESSAGE_BYTES - 1] = '\0';
 }
 
-/* A full socket is no failure: the bytes in it will wake the other end. */
+/* A full socket is not a failure, because the bytes that are in it will wake the other end. */
 static bool still_connected(ssize_t transferred)
 {
     return transferred > 0 ||

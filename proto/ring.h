@@ -1,8 +1,8 @@
 /* The job ring, version 1. docs/protocol.md gives the same layout in bytes.
  *
- * A job lives in a numbered slot, with its result and its message under the same number. Two
- * queues carry slot numbers: one to the worker, one back. A slot is the worker's from its
- * submission to its completion, so a new worker finds every unfinished job where the old one did.
+ * A job lies in a numbered slot, and its result and its message have the same number. Two queues
+ * carry slot numbers: one to the worker, and one back. A slot belongs to the worker from the job's
+ * submission to its completion, so a new worker finds every unfinished job still in its slot.
  */
 #ifndef PROTO_RING_H
 #define PROTO_RING_H
@@ -23,23 +23,23 @@
 #define RING_RECORD_FIELDS 7U
 
 /* A job's flags. */
-#define RING_AFTER_EARLIER 1U /* starts once the ring's earlier jobs have completed */
-#define RING_MORE_FOLLOWS 2U  /* a piece: the pipeline keeps its record for the next */
-#define RING_CONTINUES 4U     /* a piece: adds to the record that was kept */
-#define RING_COPY 8U          /* no pipeline: the input's bytes go to the output */
-#define RING_LAUNCH 16U       /* `pipeline` is a kernel, and the one span a launch block */
-#define RING_FIRST_FRAME 32U  /* the pipeline forgets the frames before */
-#define RING_EXTENDED 64U     /* the span after the others is an extension block */
+#define RING_AFTER_EARLIER 1U /* It starts after the ring's earlier jobs have completed. */
+#define RING_MORE_FOLLOWS 2U  /* It is a piece, and its record is kept for the next piece. */
+#define RING_CONTINUES 4U     /* It is a piece, and adds to the record that was kept. */
+#define RING_COPY 8U          /* It has no pipeline, and copies its input to its output. */
+#define RING_LAUNCH 16U       /* `pipeline` is a kernel, and the span is a launch block. */
+#define RING_FIRST_FRAME 32U  /* The pipeline forgets the earlier frames. */
+#define RING_EXTENDED 64U     /* The span after the others is an extension block. */
 #define RING_PIECE_FLAGS (RING_MORE_FOLLOWS | RING_CONTINUES)
 #define RING_ORDERED_FLAGS (RING_AFTER_EARLIER | RING_PIECE_FLAGS)
 #define RING_KNOWN_FLAGS                                                                           \
     (RING_ORDERED_FLAGS | RING_COPY | RING_LAUNCH | RING_FIRST_FRAME | RING_EXTENDED)
 
-/* Any other priority is the normal one. */
+/* Any other number means the normal priority. */
 #define RING_LOW_PRIORITY 1U
 #define RING_HIGH_PRIORITY 2U
 
-/* Part of a region, or of a resident buffer. */
+/* A span is a part of a region, or of a resident buffer. */
 struct ring_span {
     uint64_t region;
     uint64_t offset;
@@ -72,7 +72,8 @@ static inline unsigned ring_job_spans(const struct ring_job *job)
            ((job->flags & RING_EXTENDED) != 0);
 }
 
-/* CLOCK_MONOTONIC, as a deadline has it. It wraps, so only differences mean anything. */
+/* Converts a time of CLOCK_MONOTONIC to the form of a deadline. The result wraps round, so only the
+ * difference between two results has a meaning. */
 static inline uint32_t ring_clock_ms(uint64_t ns)
 {
     return (uint32_t)(ns / 1000000);
@@ -101,8 +102,8 @@ struct ring_result {
 
 /* Each word has 128 bytes to itself, because processors fetch cache lines in pairs. */
 struct ring_cursor {
-    alignas(128) _Atomic uint64_t tail;   /* entries ever published; written by the producer */
-    alignas(128) _Atomic uint32_t asleep; /* set by the consumer, cleared by whoever wakes it */
+    alignas(128) _Atomic uint64_t tail;   /* The producer counts all its entries here. */
+    alignas(128) _Atomic uint32_t asleep; /* The consumer sets it, and its waker clears it. */
 };
 
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the protocol fixes the layout
@@ -112,8 +113,8 @@ struct ring_header {
     uint32_t slots;
     struct ring_cursor submitted;
     struct ring_cursor completed;
-    alignas(128) _Atomic uint32_t cancellations; /* changed by the client once it has marked jobs */
-    _Atomic uint32_t priority;                   /* the client's */
+    alignas(128) _Atomic uint32_t cancellations; /* The client changes it after it marks jobs. */
+    _Atomic uint32_t priority;                   /* The client sets it. */
 };
 
 static_assert(sizeof(struct ring_job) == 256 && offsetof(struct ring_job, spans) == 32, "layout");
@@ -127,7 +128,7 @@ struct ring_queue {
     uint32_t mask;
 };
 
-/* One end's private pointers into the shared memory. */
+/* Each end keeps its own pointers into the shared memory, where the other cannot change them. */
 struct ring {
     struct ring_header *header;
     uint32_t slots;
@@ -143,12 +144,12 @@ uint64_t ring_bytes(uint32_t slots);
 /* Makes the sealed memfd of an empty ring. `slots` is a power of two. */
 enum status ring_create(uint32_t slots, int *fd, struct error *error);
 
-/* Takes the number of slots from the caller: the header is open to the other end. */
+/* The caller gives the number of slots, because the other end can overwrite the header. */
 enum status ring_map(struct ring *ring, int fd, uint32_t slots, struct error *error);
 
 void ring_unmap(struct ring *ring);
 
-/* Copies out a slot's message, terminated whatever the other end wrote. */
+/* Copies out a slot's message. The copy ends with a NUL, whatever the other end wrote. */
 void ring_read_message(const struct ring *ring, uint32_t slot, char message[MESSAGE_BYTES]);
 
 static inline void ring_queue_put(struct ring_queue *queue, uint64_t position, uint32_t slot)
@@ -161,13 +162,13 @@ static inline uint32_t ring_queue_get(const struct ring_queue *queue, uint64_t p
     return atomic_load_explicit(&queue->entries[position & queue->mask], memory_order_relaxed);
 }
 
-/* Acquires the entries below the tail, and what their slots hold. */
+/* This is an acquire load, so the entries below the tail and their slots can be read after it. */
 static inline uint64_t ring_queue_tail(const struct ring_queue *queue)
 {
     return atomic_load_explicit(&queue->cursor->tail, memory_order_acquire);
 }
 
-/* Releases the entries below `tail`. Returns whether the producer must ring the doorbell.
+/* Makes the entries below `tail` visible. Returns whether the producer must ring the doorbell.
  *
  * This stores the tail and loads the flag; ring_queue_arm stores the flag and loads the tail.
  * Sequential consistency makes at least one of them see the other, so no wake-up is lost. */

@@ -1,4 +1,4 @@
-/* Bytes and descriptors on a Unix socket, and the lines that they make. */
+/* Sends and receives bytes and descriptors on a Unix socket, and splits the bytes into lines. */
 #ifndef PROTO_WIRE_H
 #define PROTO_WIRE_H
 
@@ -11,33 +11,34 @@
 struct wire_fds {
     int fds[WIRE_FDS_MAX];
     unsigned count;
-    bool truncated; /* descriptors were lost: too many, or no room in this process */
+    bool truncated; /* Some were lost, because too many came or this process had no room. */
 };
 
-/* As sendmsg and recvmsg, but EINTR is retried and SIGPIPE is never raised. `fds` may be NULL
- * for sending; received descriptors are added to it. */
+/* These work as sendmsg and recvmsg do, but they retry after EINTR and never raise SIGPIPE. For
+ * sending, `fds` may be NULL. Received descriptors are added to `fds`. */
 ssize_t wire_send(int socket, const void *data, size_t size, const struct wire_fds *fds, int flags);
 ssize_t wire_receive(int socket, void *data, size_t size, struct wire_fds *fds, int flags);
 
-/* Hands over the oldest descriptor, or -1. */
+/* Removes and returns the oldest descriptor, or -1 if there is none. The caller must close it. */
 int wire_fds_take(struct wire_fds *fds);
 void wire_fds_close(struct wire_fds *fds);
 
-/* Zero is an empty reader. */
+/* A zeroed struct is an empty reader. */
 struct line_reader {
     char *data;
     size_t capacity;
     size_t start;   /* of the next line */
-    size_t scanned; /* there is no newline from start to here */
+    size_t scanned; /* There is no newline between `start` and this offset. */
     size_t end;
     struct wire_fds fds;
 };
 
-/* Receives once. Returns as recv does, with EMSGSIZE for a line past LINE_BYTES_MAX.
- * Earlier lines become invalid. */
+/* Reads from the socket once, and returns as recv does. It fails with EMSGSIZE if a line is longer
+ * than LINE_BYTES_MAX. Lines that were returned earlier become invalid. */
 ssize_t line_reader_fill(struct line_reader *reader, int socket, int flags);
 
-/* The next line without its newline, or NULL. `at_end` takes a last line that lacks one. */
+/* Returns the next line without its newline, or NULL if none is complete. If `at_end` is set, the
+ * last line needs no newline. */
 const char *line_reader_next(struct line_reader *reader, bool at_end, size_t *length);
 
 /* Leaves the reader empty and usable. */

@@ -1,5 +1,6 @@
-/* What is on the device, in a memfd of the supervisor's. The worker lists a batch before it starts
- * and until all of it has committed, so whatever way it dies, the supervisor can tell with what. */
+/* The inflight table lists the jobs that are on the device, in a memfd that the supervisor holds.
+ * The worker lists a batch from before it starts until all of its results are stored. So however
+ * the worker dies, the supervisor knows which jobs were running. */
 #ifndef DAEMON_IPC_INFLIGHT_H
 #define DAEMON_IPC_INFLIGHT_H
 
@@ -17,7 +18,7 @@ struct inflight_entry {
 };
 
 struct inflight_lane {
-    _Atomic uint32_t count; /* stored last; 0 while the lane is idle */
+    _Atomic uint32_t count; /* It is stored last, and is 0 while the lane is idle. */
     _Atomic bool is_users;
     _Atomic uint64_t started_ns;
     _Atomic uint64_t limit_ns; /* 0 for none */
@@ -27,10 +28,12 @@ struct inflight_lane {
 };
 
 struct inflight_table {
-    /* The supervisor looks at the time limits while this is set. It clears it and then reads the
-     * counts; the worker stores a count and then reads it, and if it is clear raises an eventfd. */
+    /* The supervisor watches the time limits while this flag is set. The supervisor clears the flag
+     * and then reads the counts. The worker stores a count and then reads the flag, and raises an
+     * eventfd if the flag is clear. So no batch goes unwatched. */
     _Atomic bool watched;
-    /* The worker's last words, if it has any: STATUS_DEVICE or STATUS_TIMEOUT, stored last. */
+    /* A worker that gives up sets this to STATUS_DEVICE or STATUS_TIMEOUT, after it has written the
+     * next two members. */
     _Atomic int fault;
     unsigned overdue_lane;
     char cause[MESSAGE_BYTES];

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* When the copy's writer was submitted, from 1; or 0 if it has not committed. */
+/* Returns the position plus 1 of the job that wrote this copy, or 0 if it has not committed. */
 static uint64_t committed_at(const struct journal *journal, const struct journal_state *state)
 {
     const uint64_t writer = journal_read(&state->writer);

@@ -1,8 +1,8 @@
-/* One ring's progress, in a memfd that the supervisor holds and no client maps.
+/* A journal records one ring's progress, in a memfd that the supervisor holds and no client maps.
  *
- * A word for each slot says whether its job is taken or done. Storing "done" commits the job: a
- * new worker runs again every job that is taken, and announces every one that is done. The stores
- * are releases, so a worker killed between any two leaves a journal that reads correctly.
+ * Each slot has a word that says whether its job is taken or done. Storing "done" commits the job.
+ * A new worker runs every job that is taken again, and announces every job that is done. The stores
+ * have release order, so the journal is correct even if a worker is killed between two of them.
  */
 #ifndef DAEMON_IPC_JOURNAL_H
 #define DAEMON_IPC_JOURNAL_H
@@ -16,41 +16,42 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A word is a queue position, above what the supervisor has learnt of the job, above a state. */
+/* From its lowest bit up, a slot's word has the state, the job's marks, and its queue position. */
 #define JOURNAL_STATE_MASK 3U
 #define JOURNAL_TAKEN 1U
 #define JOURNAL_DONE 2U
-#define JOURNAL_STARTED 4U /* it may have written part of its output */
-#define JOURNAL_SUSPECT 8U /* it may have ended a worker, and so runs alone */
-#define JOURNAL_KILL 16U   /* one more worker that was killed from outside while it ran */
+#define JOURNAL_STARTED 4U /* The job may have written part of its output. */
+#define JOURNAL_SUSPECT 8U /* The job may have ended a worker, so it runs alone. */
+#define JOURNAL_KILL 16U   /* This is added each time a worker is killed while the job runs. */
 #define JOURNAL_KILLS_MASK 0xF0U
 #define JOURNAL_MARKS_MASK 0xFCU
 #define JOURNAL_POSITION_SHIFT 8
 
 #define JOURNAL_KEPT_WORDS 512U
 
-/* What a pipeline keeps from one job to the next: the record of an item that comes in pieces, or
- * which of its states counts. There are two copies. A job writes the older, which counts from the
- * moment that job commits. */
+/* This is what a pipeline keeps from one job to the next. It is the record of an item that comes in
+ * pieces, or it says which copy of the pipeline's state is current. A pipeline has two of these. A
+ * job writes the older one, which becomes the valid one when that job commits. */
 struct journal_state {
-    _Atomic uint64_t writer; /* its position plus 1, above its slot; 0 while it is being written */
-    uint64_t pipeline;       /* its handle, or 0 if no item is open */
+    /* This is (position + 1) * RING_SLOTS + slot of the job that wrote it, or 0 during a write. */
+    _Atomic uint64_t writer;
+    uint64_t pipeline; /* the pipeline's handle, or 0 if nothing is kept */
     uint64_t partial[JOURNAL_KEPT_WORDS];
 };
 
 /* For a pipeline with state, the first kept word is the size of the slab that holds the state. */
 #define JOURNAL_STATE_SLAB_SIZE 0
 
-/* The buffers that a job may have begun to write. They are lost if the job then fails. */
+/* This lists the buffers that a job may have begun to write. They are lost if the job fails. */
 struct journal_writes {
     _Atomic uint64_t writer;                /* the job's position plus 1; stored last */
     uint64_t buffers[KERNEL_ARGUMENTS_MAX]; /* handles, ending with 0 unless it is full */
 };
 
-/* Zero is an empty journal. Only the pages in use take memory. */
+/* A zeroed struct is an empty journal. Only the pages that are used take memory. */
 struct journal {
-    _Atomic uint64_t taken;     /* submissions read */
-    _Atomic uint64_t completed; /* completions written */
+    _Atomic uint64_t taken;     /* how many submissions have been read */
+    _Atomic uint64_t completed; /* how many completions have been written */
     _Atomic uint64_t slots[RING_SLOTS];
     struct journal_state states[HANDLES_MAX][2];
     struct journal_writes writes[RING_SLOTS];
@@ -100,7 +101,7 @@ static inline void journal_record(struct journal *journal, _Atomic uint64_t *cou
     atomic_store_explicit(count, position + 1, memory_order_release);
 }
 
-/* The client writes the ring, so these two check it. A failure means that it is broken. */
+/* These two check what the client has written. A failure means that its ring is broken. */
 static inline enum status journal_count_waiting(const struct journal *journal,
                                                 const struct ring *ring, uint64_t *waiting,
                                                 struct error *error)
@@ -120,22 +121,24 @@ static inline enum status journal_check_slot(const struct journal *journal, cons
     return STATUS_OK;
 }
 
-/* For the submission at position `taken`. */
+/* Records that the next submission, which is in `slot`, has been taken. */
 static inline void journal_take(struct journal *journal, uint32_t slot)
 {
     journal_record(journal, &journal->taken, slot, JOURNAL_TAKEN);
 }
 
-/* For a job whose output and result are written, and whose slot is at position `completed`. */
+/* Commits a job. Its output and its result must have been written, and its slot must be in the
+ * completed queue at position `completed`. */
 static inline void journal_commit(struct journal *journal, uint32_t slot)
 {
     journal_record(journal, &journal->completed, slot, JOURNAL_DONE);
 }
 
-/* The partial record that an open pipeline has kept, or NULL. */
+/* Returns the words that an open pipeline has kept, or NULL if it has none. */
 const uint64_t *journal_kept(const struct journal *journal, uint64_t pipeline);
 
-/* For the job in `slot`, before its commit: keeps `words` of a partial record, or none. */
+/* Call this before the job in `slot` commits. From that commit on, the pipeline keeps the first
+ * `words` words of `partial`. If `words` is 0, it keeps nothing. */
 void journal_keep(struct journal *journal, uint32_t slot, uint64_t pipeline,
                   const uint64_t *partial, unsigned words);
 
@@ -143,7 +146,7 @@ void journal_keep(struct journal *journal, uint32_t slot, uint64_t pipeline,
 void journal_note_writes(struct journal *journal, uint32_t slot, const uint64_t *buffers,
                          unsigned count);
 
-/* The word that holds the buffer's handle once the buffer is lost. */
+/* Returns the word that holds the buffer's handle once the buffer is lost. */
 static inline const _Atomic uint64_t *journal_lost_mark(const struct journal *journal,
                                                         uint64_t buffer)
 {
@@ -155,8 +158,9 @@ static inline const _Atomic uint64_t *journal_lost_mark(const struct journal *jo
 void journal_fail(struct journal *journal, struct ring *ring, uint32_t slot,
                   const struct error *error);
 
-/* Mends the two counts, and lists the unfinished jobs in the order they came. `jobs` has room for
- * every slot. Returns their number. */
+/* Corrects the counts `taken` and `completed` after a worker's death, and lists the unfinished jobs
+ * in the order of their submission. `jobs` must have room for every slot. Returns the number of
+ * jobs. */
 uint32_t journal_recover(struct journal *journal, uint32_t slots, struct journal_job *jobs);
 
 #endif

@@ -16,7 +16,7 @@ enum language {
 
 enum status compile_check_option(const char *option, struct error *error)
 {
-    /* One that ends in = takes a value. */
+    /* An option that ends in = takes a value. */
     static const char *const allowed[] = {
         "std=",           "use_fast_math", "fmad=",         "ftz=",
         "prec-div=",      "prec-sqrt=",    "maxrregcount=", "restrict",
@@ -76,7 +76,7 @@ enum status compile_prepare(struct compilation *work, struct error *error)
         return STATUS_OK;
     if (strncmp((const char *)work->code, FATBIN_MAGIC, strlen(FATBIN_MAGIC)) == 0)
         return failure(error, STATUS_BAD_KERNEL, "the code is a fatbin: build a cubin or PTX");
-    /* A C string may come with its NUL. */
+    /* A client may send a C string together with its final NUL. */
     if (length + 1 < work->size)
         return failure(error, STATUS_BAD_KERNEL,
                        "the code is not a cubin, and not text: byte %zu is a NUL", length);

@@ -8,11 +8,11 @@
 
 #include <stddef.h>
 
-/* What the source is called in the log. */
+/* The compiler's log gives the source this name. */
 #define COMPILE_FILE_NAME "<source>"
 #define COMPILE_LOG_BYTES (16 * KIB)
 
-/* Zero is an empty set. */
+/* A zeroed struct is an empty set. */
 struct headers {
     const char **names;
     const char **texts;
@@ -30,7 +30,7 @@ struct compilation {
 };
 
 struct compiled {
-    struct error error; /* its status is the outcome */
+    struct error error; /* Its status says whether the compilation succeeded. */
     struct signature signature;
     char symbol[SYMBOL_BYTES];
     char log[COMPILE_LOG_BYTES];
@@ -40,13 +40,14 @@ struct compiled {
 /* Refuses an option that could name a file, or is not known to be harmless. */
 enum status compile_check_option(const char *option, struct error *error);
 
-/* Loads the libraries and the toolkit's headers that the code needs. After this, no file is. */
+/* Loads the libraries and the toolkit's headers that the code needs. No file is opened after this
+ * call. */
 enum status compile_prepare(struct compilation *work, struct error *error);
 
-/* Fills in a zeroed `result`. `image` is the cubin, if the outcome is a success. */
+/* Fills in a zeroed `result`. After a success, `image` points to the cubin. */
 void compile_run(const struct compilation *work, struct compiled *result, const uint8_t **image);
 
-/* Keeps both pointers. Of two with one name, the first counts. */
+/* The set keeps both pointers. If two headers have the same name, the first is used. */
 enum status headers_add(struct headers *headers, const char *name, const char *text,
                         struct error *error);
 

@@ -7,8 +7,9 @@
 
 #define MACHINE_CUDA 190
 #define SYMBOL_IS_KERNEL 0x10
-/* A kernel's attributes are in the section of this name and its own. Each is a format, a kind and
- * two bytes, which in the sized format count the bytes that follow. */
+/* A kernel's attributes are in the section whose name is this prefix and the kernel's symbol. An
+ * attribute is a format, a kind and two bytes. In the sized format, those count the bytes that
+ * follow. */
 #define ATTRIBUTES_PREFIX ".nv.info."
 #define ATTRIBUTE_SIZED 4
 #define ATTRIBUTE_PARAMETER 0x17
@@ -31,7 +32,7 @@ static bool holds(const struct cubin *cubin, uint64_t offset, uint64_t size)
     return offset <= cubin->size && size <= cubin->size - offset;
 }
 
-/* One that is not there, or has no bytes in the file, comes out empty. */
+/* Returns an empty section if the section does not exist, or has no bytes in the file. */
 static Elf64_Shdr section_at(const struct cubin *cubin, uint64_t index)
 {
     Elf64_Shdr section = {0};
@@ -76,7 +77,7 @@ static enum status check(struct cubin *cubin, struct error *error)
                  : failure(error, STATUS_BAD_KERNEL, "the cubin is cut short or damaged");
 }
 
-/* The name in a C++ symbol, with its namespaces and without its types. */
+/* Extracts the name from a C++ symbol, with its namespaces and without its types. */
 static void plain_name(const char *symbol, char name[KERNEL_NAME_MAX + 1])
 {
     const bool nested = strncmp(symbol, "_ZN", 3) == 0;

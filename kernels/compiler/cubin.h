@@ -1,4 +1,4 @@
-/* Reads a cubin, which may hold anything, without a GPU. */
+/* Reads a cubin without a GPU. The cubin comes from a client, so none of its bytes are trusted. */
 #ifndef KERNELS_COMPILER_CUBIN_H
 #define KERNELS_COMPILER_CUBIN_H
 
@@ -9,8 +9,9 @@
 
 bool cubin_has_magic(const uint8_t *image, size_t size);
 
-/* Checks that the file is whole, since the driver takes no size, and finds a kernel. `wanted` is
- * its name, with or without namespaces, or its symbol, or "" for the only one. */
+/* Finds a kernel. It also checks that the file is complete, because the driver is not told the
+ * file's size. `wanted` is the kernel's name, with or without namespaces, or its symbol. It may be
+ * "" if the file has only one kernel. */
 enum status cubin_find_kernel(const uint8_t *image, size_t size, const char *wanted,
                               struct signature *signature, char symbol[SYMBOL_BYTES],
                               struct error *error);

@@ -1,5 +1,5 @@
-/* The headers that a user's source can include. The compiler can open no file, so each is handed
- * to it as text. */
+/* Gathers the headers that a user's source can include. The compiler may not open any file, so each
+ * header is given to it as text. */
 #include "kernels/compiler/toolkit.h"
 
 #include <dlfcn.h>
@@ -43,7 +43,7 @@ static const char *const standard_names[] = {"assert.h",
                                              "cuda_runtime_api.h",
                                              "device_launch_parameters.h"};
 
-/* The toolkit's folders, with no link or dot in them. */
+/* These are the toolkit's include folders, as canonical paths. */
 static char roots[2][PATH_MAX];
 
 static bool has(const struct headers *headers, const char *name)
@@ -71,7 +71,8 @@ enum status headers_add(struct headers *headers, const char *name, const char *t
     return STATUS_OK;
 }
 
-/* A folder that other software shares, such as /usr/include, holds only public headers too. */
+/* A root may be shared with other software, as /usr/include is. That is safe, because such a folder
+ * has only public headers. */
 static void find_roots(void *library)
 {
     static const char *const guesses[] = {"../include", "../../include"};
@@ -92,7 +93,8 @@ static void find_roots(void *library)
         *roots[1] = '\0';
 }
 
-/* The file's text and its path, or NULL unless it is a regular file within the toolkit. */
+/* Returns the file's text and sets its `path`. It returns NULL unless the file is a regular one
+ * within the toolkit. */
 static char *read_within_toolkit(const char *folder, const char *name, char path[PATH_MAX])
 {
     char joined[2 * PATH_MAX];
@@ -115,8 +117,8 @@ static char *read_within_toolkit(const char *folder, const char *name, char path
     return text;
 }
 
-/* Copies out the name in the next #include, and returns the text after it, or NULL. One in a
- * comment or a skipped branch only costs a header that is not used. */
+/* Copies out the name in the next #include, and returns the text after it, or NULL. It also finds
+ * an #include in a comment or a skipped branch, which only adds a header that is not used. */
 static const char *next_include(const char *text, char name[NAME_MAX + 1])
 {
     while ((text = strchr(text, '#'))) {
@@ -136,7 +138,7 @@ static const char *next_include(const char *text, char name[NAME_MAX + 1])
     return NULL;
 }
 
-/* `folder` is the text's own, or "". */
+/* `folder` is where the text's file lies, or "" if the text is not from a file. */
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the toolkit's headers include each other
 static enum status add_included(struct headers *headers, const char *text, const char *folder,
                                 struct error *error)

@@ -1,4 +1,4 @@
-/* CUDA C++, by NVRTC. */
+/* Compiles CUDA C++ with NVRTC. */
 #include "kernels/compiler/toolkit.h"
 
 #include <stdio.h>
@@ -16,7 +16,7 @@ static struct {
     int (*image_size)(void *program, size_t *size);
     int (*image)(void *program, char *image);
     int (*symbol)(void *program, const char *expression, const char **symbol);
-    /* From 12.9, it would start the driver to use its cache. */
+    /* From version 12.9, NVRTC has a cache. It must be turned off, because it starts the driver. */
     bool has_cache;
 } nvrtc;
 
@@ -72,7 +72,8 @@ enum status nvrtc_prepare(struct compilation *work, struct error *error)
         nvrtc.version(&major, &minor))
         return failure(error, STATUS_UNSUPPORTED, "the daemon's NVRTC lacks calls that it needs");
     nvrtc.has_cache = major * 100 + minor >= 1209;
-    /* The first compilation opens a second library. */
+    /* NVRTC opens a second library in its first compilation, so one is made while files can be
+     * opened. */
     if (!compile(&nothing, "", &result))
         return failure(error, STATUS_UNSUPPORTED, "the daemon's NVRTC does not work: %s",
                        result.error.message);
@@ -87,7 +88,8 @@ enum status nvrtc_compile(const struct compilation *work, struct compiled *resul
 
     if (program && *work->function && nvrtc.symbol(program, work->function, symbol))
         *symbol = work->function;
-    /* The name may be a symbol, or a mistake, which the cubin's list of kernels explains best. */
+    /* The name may be a symbol, or a mistake. Compiling without it gives a cubin, whose list of
+     * kernels either has the symbol or makes the best error. */
     if (!program && *work->function && !strchr(work->function, '<'))
         program = compile(work, "", result);
     if (!program)

@@ -1,4 +1,4 @@
-/* PTX, by nvJitLink. The driver could do it, but only in a process with a context. */
+/* Compiles PTX with nvJitLink. The driver could do that, but only in a process with a context. */
 #include "kernels/compiler/toolkit.h"
 
 #include <stdio.h>
@@ -17,7 +17,7 @@ static struct {
     int (*image)(void *link, void *image);
 } linker;
 
-/* The early releases have only names with a version in them. */
+/* Early releases of nvJitLink export only names that have a version in them. */
 static bool find(void *library, const char *name, void *call)
 {
     char plain[64];
@@ -54,13 +54,13 @@ enum status ptx_compile(const struct compilation *work, struct compiled *result,
     void *link = NULL;
     size_t size = 0;
 
-    /* With no GPU to compile for, the PTX's own will do. */
+    /* If there is no GPU to compile for, the architecture that the PTX names is used. */
     (void)snprintf(architecture, sizeof architecture, "-arch=sm_%lu",
                    work->architecture
                        ? work->architecture
                        : max_u64(target ? strtoul(target + strlen(".target sm_"), NULL, 10) : 0,
                                  ANY_ARCHITECTURE));
-    /* The second option, which keeps it from starting the driver, is not in every release. */
+    /* The second option keeps nvJitLink from starting the driver, but some releases lack it. */
     if (linker.create(&link, 2, options) && linker.create(&link, 1, options))
         return failure(&result->error, STATUS_UNSUPPORTED, "the daemon's nvJitLink refuses %s",
                        architecture);

@@ -1,4 +1,4 @@
-/* What a compiled kernel is called, and what it takes. */
+/* A signature gives a compiled kernel's name, and the layout of its parameters. */
 #ifndef KERNELS_COMPILER_SIGNATURE_H
 #define KERNELS_COMPILER_SIGNATURE_H
 

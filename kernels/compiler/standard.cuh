@@ -1,6 +1,7 @@
-/* What a user's source gets for <stdint.h>, <limits.h>, <math.h> and their like, which NVRTC
- * lacks. The toolkit's C++ library defines much the same, and would clash. It is there only if the
- * source includes some of it, and then it is used instead. */
+/* A user's source gets this file in place of <stdint.h>, <limits.h>, <math.h> and similar headers,
+ * which NVRTC lacks. The toolkit's C++ library defines many of the same names, and would clash with
+ * them. That library is present only if the source includes a part of it, and then its definitions
+ * are used instead. */
 #ifndef CUBATCH_STANDARD_CUH
 #define CUBATCH_STANDARD_CUH
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #ifdef CUBATCH_CUDA_MAJOR
-/* The driver may be too old for what a later toolkit makes. */
+/* Only this version is tried, because the driver may be too old for a later toolkit's code. */
 static const unsigned versions[] = {CUBATCH_CUDA_MAJOR};
 #else
 static const unsigned versions[] = {13, 12};

@@ -1,29 +1,29 @@
-/* The toolkit's compilers. They are large and optional, so they are loaded when they are needed.
- * Their few calls are declared where they are used, so a build without the toolkit has them too. */
+/* The CUDA toolkit's compilers are large and optional, so they are loaded when they are needed. The
+ * few calls that cubatch makes are declared where they are used, so no toolkit header is needed. */
 #ifndef KERNELS_COMPILER_TOOLKIT_H
 #define KERNELS_COMPILER_TOOLKIT_H
 
 #include "kernels/compiler/compile.h"
 
-/* The oldest that every supported toolkit knows. */
+/* This is the oldest GPU architecture that every supported toolkit knows. */
 #define ANY_ARCHITECTURE 75U
 
 /* Opens libNAME of the daemon's CUDA version. */
 enum status toolkit_open(const char *name, void **library, struct error *error);
 
-/* `call` is the address of a function pointer. */
+/* Returns whether the function exists. `call` is the address of a function pointer to set. */
 bool toolkit_find(void *library, const char *name, void *call);
 
-/* Keeps the start of a compiler's log, and makes its first error the result's. */
+/* Keeps the start of a compiler's log. If it failed, its first error becomes the result's. */
 void toolkit_keep_log(struct compiled *result, const char *log, bool failed);
 
-/* Adds the headers that the daemon has built in, and those beside the library that `source`
- * includes, at any depth. */
+/* Adds the daemon's built-in headers, and each header of the toolkit that `source` includes,
+ * directly or not. The toolkit is found from the path of `library`. */
 enum status headers_gather(struct headers *headers, const char *source, void *library,
                            struct error *error);
 
 enum status nvrtc_prepare(struct compilation *work, struct error *error);
-/* Sets `symbol` to the function's, if the compiler knows it by that name. */
+/* Sets `symbol` to the wanted function's symbol, if the compiler knows a function of that name. */
 enum status nvrtc_compile(const struct compilation *work, struct compiled *result,
                           const uint8_t **image, const char **symbol);
 

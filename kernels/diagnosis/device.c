@@ -1,4 +1,4 @@
-/* What takes a context to tell. */
+/* These checks need a CUDA context. */
 #include "kernels/diagnosis/diagnosis.h"
 
 #include "kernels/diagnosis/open_backend.h"
@@ -21,7 +21,7 @@ enum {
     PARTS
 };
 
-/* A kernel sums the input, where `source` has it. */
+/* Runs a kernel that adds up the input at the device address `source`, and checks the sum. */
 static enum status sum_on_device(struct backend *backend, uint8_t *host, uint8_t *mapped,
                                  uint8_t *source, struct error *error)
 {
@@ -71,7 +71,7 @@ static bool report(struct findings *findings, const char *check, enum status sta
     return !status;
 }
 
-/* The process ends after this, so a failure undoes nothing. */
+/* The process ends after this call, so nothing is freed, even after a failure. */
 void diagnose_device(struct backend *backend, struct findings *findings)
 {
     const struct backend_calls *calls = backend->calls;

@@ -1,4 +1,4 @@
-/* What can be told without a CUDA context. */
+/* These checks need no CUDA context. */
 #include "kernels/diagnosis/diagnosis.h"
 
 #include "kernels/diagnosis/gpu_probe.h"
@@ -79,7 +79,7 @@ static bool mode_allows(const struct stat *node, const struct identity *who)
     return who->uid == 0 || (node->st_mode >> shift & 6U) == 6;
 }
 
-/* Returns an errno. */
+/* Returns 0 if the user can read and write the node, and otherwise an errno. */
 static int try_node(const char *path, const struct identity *who, struct stat *node)
 {
     if (stat(path, node) < 0)
@@ -136,7 +136,8 @@ static void report_node(const struct device_node *wanted, const char *name, int 
                      "%s does not open: %s", name, strerror(cause));
 }
 
-/* A container has only some of the cards, and CUDA numbers them its own way, so any will do. */
+/* Any matching node that opens is enough, because a container has only some of the GPUs, and CUDA
+ * numbers them in its own way. */
 static void check_node(const char *root, const struct device_node *wanted,
                        const struct identity *who, struct findings *findings)
 {

@@ -1,4 +1,4 @@
-/* Why a GPU cannot be used, and what mends it. `root` is "" outside tests. */
+/* Finds out why a GPU cannot be used, and suggests a remedy. `root` is "" outside tests. */
 #ifndef KERNELS_DIAGNOSIS_DIAGNOSIS_H
 #define KERNELS_DIAGNOSIS_DIAGNOSIS_H
 
@@ -26,7 +26,7 @@ struct findings {
     unsigned count;
 };
 
-/* Whom the device nodes are for. */
+/* This describes the user who must be able to open the device nodes. */
 struct identity {
     uid_t uid;
     const char *name;
@@ -34,22 +34,22 @@ struct identity {
     int group_count;
 };
 
-/* `remedy` is NULL unless it has failed. */
+/* `remedy` is NULL unless the check has failed. */
 void findings_add(struct findings *findings, const char *check, enum outcome outcome,
                   const char *remedy, const char *format, ...)
     __attribute__((format(printf, 5, 6)));
 
-/* NULL if there is none. */
+/* Returns NULL if no check has failed. */
 const struct finding *findings_first_failure(const struct findings *findings);
 
-/* The card, the modules and the device nodes. For a NULL `who`, this process opens the nodes, which
- * also finds what a cgroup or an ACL decides. For any other, their owner and mode are read. */
+/* Checks the GPU, the kernel modules and the device nodes. If `who` is NULL, this process opens the
+ * nodes, which also tests any cgroup or ACL. Otherwise it judges by their owner and mode. */
 void diagnose_files(const char *root, const struct identity *who, struct findings *findings);
 
 /* Adds the failure that backend_open_cuda's `error` stands for. */
 void diagnose_start_failure(const struct error *error, struct findings *findings);
 
-/* The versions, the build's code, and each kind of memory. */
+/* Reports the CUDA versions and the build's architecture, and tests each kind of memory. */
 void diagnose_device(struct backend *backend, struct findings *findings);
 
 #endif

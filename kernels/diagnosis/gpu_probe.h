@@ -1,4 +1,4 @@
-/* What the file system says about NVIDIA GPUs, without CUDA. `root` is "" outside tests. */
+/* Looks for an NVIDIA GPU in the file system, without CUDA. `root` is "" outside tests. */
 #ifndef KERNELS_DIAGNOSIS_GPU_PROBE_H
 #define KERNELS_DIAGNOSIS_GPU_PROBE_H
 

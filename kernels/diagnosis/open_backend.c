@@ -46,7 +46,7 @@ enum status backend_open(enum backend_choice choice, unsigned device, const char
     diagnose_files(root, NULL, &findings);
     diagnose_start_failure(error, &findings);
 
-    /* The first cause is the deepest, and CUDA's own word for it is often "unknown error". */
+    /* The first failure is the root cause. CUDA's own message for it is often "unknown error". */
     const struct finding *first = findings_first_failure(&findings);
     const bool is_cudas = first == &findings.items[findings.count - 1];
     return failure(error, STATUS_DEVICE, "the GPU is present but unusable: %s; try: %s%s%s",

@@ -6,7 +6,7 @@
 
 extern const char *const backend_choice_names[3];
 
-/* Does the part of backend_open that takes none of the device. */
+/* Does the part of backend_open that uses none of the device's resources. */
 void backend_warm_up(enum backend_choice choice);
 
 /* `root` is where /dev, /proc and /sys are looked for. It is "" outside tests. */

@@ -13,7 +13,7 @@ static inline uint64_t clock_now_ns(void)
 {
     struct timespec now = {0, 0};
 
-    /* Fails only for an unknown clock or a bad address. */
+    /* This call fails only for an unknown clock or a bad address. */
     (void)clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
 }
@@ -23,7 +23,7 @@ static inline struct timespec clock_timespec(uint64_t ns)
     return (struct timespec){.tv_sec = (time_t)(ns / NS_PER_S), .tv_nsec = (long)(ns % NS_PER_S)};
 }
 
-/* One turn of a spin loop. */
+/* Tells the processor that the caller is in a spin loop. */
 static inline void clock_relax(void)
 {
 #if defined(__x86_64__) || defined(__i386__)

@@ -42,7 +42,7 @@ void error_format(struct error *error, enum status status, int system_error, con
     if (system_error) {
         char buffer[64];
         const char *cause = strerror_r(system_error, buffer, sizeof buffer);
-        /* A long path gives way to the cause. */
+        /* A long message is cut, so that the cause always fits. */
         size_t room = sizeof text - strnlen(cause, sizeof buffer) - sizeof ": ";
         size_t length = strnlen(text, room);
 

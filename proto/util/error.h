@@ -1,10 +1,10 @@
-/* The one error convention: a function returns a status, and explains a failure in an error. */
+/* All code reports errors in one way: it returns a status, and explains a failure in an error. */
 #ifndef PROTO_UTIL_ERROR_H
 #define PROTO_UTIL_ERROR_H
 
 #include <errno.h>
 
-/* Numbers and names are part of the protocol: add rows, never change one. */
+/* The numbers and names are part of the protocol: add rows, and never change one. */
 #define STATUS_TABLE(X)                                                                            \
     X(OK, 0, "ok")                                                                                 \
     X(BAD_REQUEST, 1, "bad_request")                                                               \
@@ -38,7 +38,7 @@
     X(UNAVAILABLE, 29, "unavailable")
 
 enum status {
-    STATUS_SIGNED = -1, /* never returned: it makes the type an int, as the public API has it */
+    STATUS_SIGNED = -1, /* Nothing returns this. It makes the type an int, as in the public API. */
 #define X(symbol, number, name) STATUS_##symbol = (number),
     STATUS_TABLE(X)
 #undef X
@@ -57,17 +57,18 @@ const char *status_name(int status);
 enum status status_from_name(const char *name);
 
 /* The message comes out as one line of valid UTF-8 whatever the arguments hold. An argument may
- * be the error's own message. A non-zero `system_error` is appended as text. Keeps errno. */
+ * be the error's own message. A non-zero `system_error` is appended as text. The call does not
+ * change errno. */
 void error_format(struct error *error, enum status status, int system_error, const char *format,
                   ...) __attribute__((format(printf, 4, 5)));
 
-/* For a function that passes on a failure already in `error`: never STATUS_OK. */
+/* Use this to pass on a failure that is already in `error`. It never returns STATUS_OK. */
 static inline enum status error_status(const struct error *error)
 {
     return error->status ? error->status : STATUS_SYSTEM;
 }
 
-/* Macros, so that static analysis sees which status a failing path returns. */
+/* These are macros so that static analysis sees which status a failing path returns. */
 #define failure(error, code, ...) (error_format(error, code, 0, __VA_ARGS__), (code))
 #define failure_errno(error, ...)                                                                  \
     (error_format(error, errno == ENOMEM ? STATUS_NO_MEMORY : STATUS_SYSTEM, errno, __VA_ARGS__),  \

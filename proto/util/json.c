@@ -27,7 +27,7 @@ void json_unlock(void)
 struct text {
     const char *bytes;
     size_t length;
-    bool is_file; /* and so has lines */
+    bool is_file; /* Errors then give a line and a column. */
 };
 
 static enum status malformed(struct error *error, const struct text *source, const char *cause,
@@ -86,7 +86,7 @@ static enum status scan_string(const struct text *source, size_t *position, stru
     return STATUS_OK;
 }
 
-/* Bounds the work and the memory of the parse that follows. */
+/* Checks the strings and the limits first, to bound the work and the memory of cJSON's parse. */
 static enum status scan(const struct text *source, struct error *error)
 {
     size_t depth = 0;
@@ -173,7 +173,8 @@ char *json_print_line(const cJSON *value, size_t *length)
     if (!text)
         return NULL;
 
-    /* A copy, because the program around the library may have given cJSON its own allocator. */
+    /* The text is copied, because the program that uses the library may have given cJSON its own
+     * allocator. */
     size_t size = strlen(text);
     char *line = malloc(size + 2);
     if (line) {
@@ -241,7 +242,7 @@ bool json_add_u64(cJSON *parent, const char *key, uint64_t value)
 {
     char digits[24];
 
-    /* As raw text: cJSON rounds integers from 10^15. */
+    /* The number is added as raw text, because cJSON rounds integers of 10^15 and more. */
     (void)snprintf(digits, sizeof digits, "%" PRIu64, value);
     return json_add(parent, key, cJSON_CreateRaw(digits));
 }
@@ -254,7 +255,7 @@ bool json_add_i64(cJSON *parent, const char *key, int64_t value)
     return json_add(parent, key, cJSON_CreateRaw(digits));
 }
 
-/* cJSON would settle for digits that read back as nearly the same number. */
+/* cJSON's own printing can give digits that read back as a slightly different number. */
 bool json_add_double(cJSON *parent, const char *key, double value)
 {
     /* The library runs in programs whose locale may have a decimal comma. */

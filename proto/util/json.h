@@ -1,4 +1,4 @@
-/* cJSON made strict, exact for integers, and safe in threads. */
+/* These calls wrap cJSON, to make it strict, exact for integers, and safe in threads. */
 #ifndef PROTO_UTIL_JSON_H
 #define PROTO_UTIL_JSON_H
 
@@ -12,14 +12,14 @@
 /* Above this a double, and so most JSON readers, cannot tell neighbouring integers apart. */
 #define JSON_INTEGER_MAX ((UINT64_C(1) << 53) - 1)
 
-/* Parses one object. Refuses what cJSON lets by: malformed UTF-8, \u0000, control characters in
- * strings, repeated keys and trailing text. */
+/* Parses one object. It refuses these, which cJSON would accept: malformed UTF-8, \u0000, control
+ * characters in strings, repeated keys and trailing text. */
 enum status json_parse_object(const char *text, size_t length, cJSON **object, struct error *error);
 
-/* The same, with a line and a column in place of a byte in its errors. */
+/* Does the same, but its errors give a line and a column in place of a byte's position. */
 enum status json_parse_file(const char *text, size_t length, cJSON **object, struct error *error);
 
-/* One line with its newline, for free(), or NULL if memory runs out. */
+/* Returns one line with its newline, which the caller must free, or NULL if memory runs out. */
 char *json_print_line(const cJSON *value, size_t *length);
 
 /* An absent key leaves `value` alone, or is an error if `required`. */
@@ -29,8 +29,8 @@ enum status json_get_string(const cJSON *object, const char *key, bool required,
                             struct error *error);
 enum status json_get_bool(const cJSON *object, const char *key, bool *value, struct error *error);
 
-/* These return false if memory runs out, and take a NULL `parent` to mean that it has. A NULL
- * `key` appends to an array. json_add owns `value` either way. */
+/* These return false if memory runs out, or if `parent` is NULL because it ran out earlier. A NULL
+ * `key` appends to an array. json_add takes over `value`, even if it fails. */
 bool json_add(cJSON *parent, const char *key, cJSON *value);
 bool json_add_u64(cJSON *parent, const char *key, uint64_t value);
 bool json_add_i64(cJSON *parent, const char *key, int64_t value);
@@ -41,7 +41,7 @@ bool json_add_bool(cJSON *parent, const char *key, bool value);
 /* Returns `value` if it is `complete`; otherwise deletes it and returns NULL. */
 cJSON *json_keep_if(cJSON *value, bool complete);
 
-/* For pthread_atfork, so that a child never inherits the lock held. */
+/* These are for pthread_atfork, so that a child never inherits the lock while it is held. */
 void json_lock(void);
 void json_unlock(void);
 

@@ -38,7 +38,7 @@ static inline void list_remove(struct list *node)
     list_init(node);
 }
 
-/* Leaves a node that is already listed where it is. */
+/* If the node is already in a list, it stays where it is. */
 static inline void list_append(struct list *head, struct list *node)
 {
     if (!list_is_empty(node))

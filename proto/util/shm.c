@@ -28,7 +28,8 @@ enum status shm_create(const char *name, uint64_t size, int *fd, struct error *e
 
 enum status shm_inspect(int fd, uint64_t *size, uint64_t *inode, struct error *error)
 {
-    /* The seals come first: stat on a file of the client's own file system could block. */
+    /* The seals are checked first, because stat could block on a file system that the client
+     * serves. */
     int seals = fcntl(fd, F_GET_SEALS);
     struct statfs system;
     struct stat file;
@@ -88,7 +89,7 @@ void fd_close(int *fd)
 
 void event_raise(int fd)
 {
-    /* Fails only if the count is full, and so readable already. */
+    /* This fails only if the count is at its maximum, and then the eventfd is readable already. */
     (void)eventfd_write(fd, 1);
 }
 
@@ -96,6 +97,6 @@ void event_clear(int fd)
 {
     eventfd_t count = 0;
 
-    /* Fails only if the count is zero already. */
+    /* This fails only if the count is zero already. */
     (void)eventfd_read(fd, &count);
 }

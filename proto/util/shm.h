@@ -1,4 +1,4 @@
-/* Sealed memfds, and descriptors in general. */
+/* Makes, checks and maps sealed memfds, and has a few helpers for other descriptors. */
 #ifndef PROTO_UTIL_SHM_H
 #define PROTO_UTIL_SHM_H
 
@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-/* Zero-filled, and sealed against changes of size. */
+/* The new memfd is filled with zeros, and sealed against changes of size. */
 enum status shm_create(const char *name, uint64_t size, int *fd, struct error *error);
 
 /* Checks that a client's descriptor can be mapped and used with no risk of SIGBUS. */
@@ -14,13 +14,13 @@ enum status shm_inspect(int fd, uint64_t *size, uint64_t *inode, struct error *e
 
 enum status shm_map(int fd, uint64_t size, void **memory, struct error *error);
 
-/* Takes NULL. */
+/* `memory` may be NULL. */
 void shm_unmap(void *memory, uint64_t size);
 
-/* Closes a descriptor unless it is -1, and leaves -1. Keeps errno. */
+/* Closes a descriptor unless it is -1, and sets it to -1. The call does not change errno. */
 void fd_close(int *fd);
 
-/* Make a non-blocking eventfd readable, and unreadable. */
+/* The first call makes a non-blocking eventfd readable, and the second makes it unreadable. */
 void event_raise(int fd);
 void event_clear(int fd);
 

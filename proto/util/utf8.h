@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-/* The length of the well-formed sequence that starts `text`, or 0. `size` is at least 1. */
+/* Returns the length of the UTF-8 sequence at `text`, or 0 if it is malformed. `size` is not 0. */
 size_t utf8_sequence_length(const char *text, size_t size);
 
 /* Replaces control characters and malformed bytes with '?'. */

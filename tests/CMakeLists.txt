@@ -17,7 +17,8 @@ add_subdirectory(bench)
 function(register name label)
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests/system)
   set(environment CUBATCH_BUILD=${PROJECT_BINARY_DIR} CUBATCH_HAVE_CUDA=${CUBATCH_HAVE_CUDA}
-      CUBATCH_PYTHON=${CUBATCH_PYTHON} PYTHONDONTWRITEBYTECODE=1)
+      CUBATCH_PYTHON=${CUBATCH_PYTHON} CUBATCH_TOOLS_PYTHON=${CUBATCH_TOOLS_PYTHON}
+      PYTHONDONTWRITEBYTECODE=1)
   set_tests_properties(${name} PROPERTIES LABELS "${label}" SKIP_RETURN_CODE ${skipped} TIMEOUT 600
                        ENVIRONMENT "${environment}")
 endfunction()
@@ -115,5 +116,13 @@ if(NOT CUBATCH_SANITIZE)
   register_on_both(dask python ${check} dask)
   register(wheel "python;packaging" ${check} wheel)
 endif()
+
+# The releases are built without a sanitizer, so their programs cannot load a library that has one.
+if(NOT CUBATCH_SANITIZE)
+  register_on_both(compat compat ${CUBATCH_PYTHON} ../compat/test_compat.py)
+endif()
+# compat/CMakeLists.txt builds this file for use. Here it gets the warnings and clang-tidy.
+add_library(cmocka_filter OBJECT compat/cmocka_filter.c)
+target_link_libraries(cmocka_filter PRIVATE support dep::cmocka)
 
 add_subdirectory(fuzz)

@@ -1,0 +1,40 @@
+"""The released commits, and which of their own tests must pass against this checkout."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Release:
+    commit: str
+    # The names in tests/system/test_NAME.c and tests/system/test_NAME.py of that commit.
+    c_suites: list[str]
+    python_suites: list[str]
+    # The cases that are left out, because they assert something that has changed on purpose.
+    superseded: list[str]
+
+    def superseded_in(self, file_name: str) -> list[str]:
+        entries = (entry.partition("::") for entry in self.superseded)
+        return [case for name, _, case in entries if name == file_name]
+
+
+RELEASES = [
+    Release(
+        commit="1a802a3",
+        c_suites=[
+            *("buffers", "calls", "faults", "launches", "pieces", "queue", "shortcuts", "state"),
+            "threads",
+        ],
+        python_suites=[
+            *("arrays", "cli", "cli_kernels", "config", "files", "operator", "pixels", "protocol"),
+            "quotas",
+        ],
+        # A case belongs here only if no program can depend on what it asserts, such as that a
+        # list of steps is complete. Give each entry a comment that says what has changed.
+        #   cmocka:    "test_calls.c::name_of_the_case"
+        #   unittest:  "test_cli.py::Class.test_name"
+        #   pytest:    "test_run.py::test_name", or "test_run.py::test_name[id]" for one row
+        superseded=[],
+    ),
+]

@@ -107,6 +107,10 @@ register(demo packaging ${PROJECT_SOURCE_DIR}/packaging/demo.sh --build ${PROJEC
 register(acceptance.cuda gpu ${CUBATCH_PYTHON} test_acceptance.py cuda)
 set_tests_properties(acceptance.cuda PROPERTIES RUN_SERIAL TRUE)
 
+add_executable(skipping runner/skipping.c)
+target_link_libraries(skipping PRIVATE support dep::cmocka)
+set_target_properties(skipping PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
 # Python cannot load a library that is built with a sanitizer.
 if(NOT CUBATCH_SANITIZE)
   set(check ${CUBATCH_TOOLS_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/python/check.py)
@@ -115,6 +119,7 @@ if(NOT CUBATCH_SANITIZE)
   register_on_both(python python ${check} package)
   register_on_both(dask python ${check} dask)
   register(wheel "python;packaging" ${check} wheel)
+  register(runner python ${check} runner)
 endif()
 
 # The releases are built without a sanitizer, so their programs cannot load a library that has one.

@@ -2,7 +2,7 @@
 # Usage: tests/run.sh [CTEST_OPTION]...
 #
 # Installs what is missing, builds in build/test, and runs every test: on CUDA too if there is a
-# GPU. If there is none, the GPU tests are reported as skipped.
+# GPU. At the end it lists every test and case that skipped, with the reason.
 set -euo pipefail
 # shellcheck source=packaging/prepare.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../packaging/prepare.sh"
@@ -38,9 +38,4 @@ build=$root/build/test
 build_in "$build" -DCUBATCH_TESTS=ON -DCUBATCH_WERROR="${CUBATCH_WERROR:-OFF}" \
     -DCUBATCH_PYTHON="$python" -DCUBATCH_TOOLS_PYTHON="$tools" \
     -DCMAKE_CUDA_ARCHITECTURES="$(one_architecture)"
-cd "$build"
-status=0
-ctest --output-on-failure "$@" || status=$?
-# CTest knows only of whole programs that skipped.
-grep -hE '\.\.\. skipped|^SKIPPED' Testing/Temporary/LastTest.log | sed 's/^/Within a program: /' || true
-exit "$status"
+exec "$python" "$root/tests/runner/run_ctest.py" "$build" "$@"

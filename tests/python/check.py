@@ -1,4 +1,4 @@
-"""Runs one check of the Python code for CTest: check.py ruff|mypy|package|dask|wheel [BACKEND]."""
+"""Runs one check of the Python code for CTest: check.py CHECK [BACKEND]."""
 
 import importlib.util
 import os
@@ -12,7 +12,7 @@ sys.path.insert(0, str(HERE.parent / "system"))
 
 from harness import skip_all, skip_without_backend  # noqa: E402
 
-PYTEST = ["pytest", "-q", "-rs", "-p", "no:cacheprovider"]
+PYTEST = ["pytest", "-q", "-rfEs", "-p", "no:cacheprovider"]
 APART = [HERE / "test_dask.py", HERE / "test_wheel.py"]
 COMMANDS = {
     "ruff": [["ruff", "check", "--no-cache"], ["ruff", "format", "--no-cache", "--check"]],
@@ -20,11 +20,13 @@ COMMANDS = {
         [
             *("mypy", "--strict", "--cache-dir=/dev/null", "--untyped-calls-exclude=dask"),
             *(ROOT / "client/python/src/cubatch", *ROOT.glob("docs/*.py")),
+            *ROOT.glob("tests/runner/*.py"),
         ]
     ],
     "package": [[*PYTEST, HERE, *(f"--ignore={path}" for path in APART)]],
     "dask": [[*PYTEST, APART[0]]],
     "wheel": [[*PYTEST, APART[1]]],
+    "runner": [[*PYTEST, ROOT / "tests/runner"]],
 }
 
 

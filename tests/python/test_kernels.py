@@ -43,6 +43,7 @@ def gpu(kernel_daemon):
             connection.load_kernel(ACT)
         except cubatch.UnsupportedError as reason:
             assert BACKEND == "cpu"
+            assert "finds no libnvrtc" in str(reason)
             pytest.skip(str(reason))
         yield connection
 

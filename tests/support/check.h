@@ -25,6 +25,13 @@ static inline void check_contains(const char *text, const char *part, const char
 }
 #define assert_contains(text, part) check_contains(text, part, __FILE__, __LINE__)
 
+/* Skips the running case. tests/run.sh reports the reason, which cmocka's skip() cannot take. */
+static inline void skip_because(const char *reason)
+{
+    print_message("skipped: %s\n", reason);
+    skip();
+}
+
 /* Ends the program on NULL, which static analysis can see, unlike cmocka's failures. */
 static inline void *required(void *pointer)
 {

@@ -141,7 +141,10 @@ class Arrays(Files):
             self.assert_refused("stats", "a.npy", content, part)
 
     def test_the_samples(self):
-        for path in [*sample("derived").glob("*.npy"), *sample(".").glob("*.npy")]:
+        paths = [*sample("derived").glob("*.npy"), *sample(".").glob("*.npy")]
+        if not paths:
+            self.skipTest(f"{harness.SAMPLES}/*.npy is absent")
+        for path in paths:
             done = self.cubatch("run", "stats", path)
             try:
                 array = np.load(path)

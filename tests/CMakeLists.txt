@@ -94,9 +94,7 @@ set_target_properties(cubatch-soak PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT
 set_tests_properties(launches.cpu PROPERTIES LABELS "system;threads")
 
 register_on_both(bench system cubatch-bench --quick --backend)
-register(bench_json system cubatch-bench --quick --json --backend cpu crowd)
-set_tests_properties(bench_json PROPERTIES PASS_REGULAR_EXPRESSION
-                     "\"ratios\":{\"crowd_vs_twelve\":[0-9.]+},")
+register(bench_json system ${CUBATCH_PYTHON} test_bench_json.py cpu)
 
 foreach(name arrays broken_clients cli cli_kernels combinations compiler config daemon files
              operator pixels protocol quotas service summary)

@@ -15,7 +15,8 @@ from cubatch import _errors, _native
 
 
 def test_connect_finds_the_service(service):
-    with cubatch.connect() as gpu:
+    # The list of clients leaves out the one that asks, so a second entry needs a spare connection.
+    with cubatch.connect(), cubatch.connect() as gpu:
         assert gpu.status()["pid"] == service.status()["pid"]
         assert gpu.status()["version"] == cubatch.__version__
         assert "resize" in [step["name"] for step in gpu.steps()]

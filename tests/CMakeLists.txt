@@ -100,6 +100,7 @@ foreach(name arrays broken_clients cli cli_kernels combinations compiler config 
              operator pixels protocol quotas service summary)
   register_on_both(${name} system ${CUBATCH_PYTHON} test_${name}.py)
 endforeach()
+register(layers unit ${CUBATCH_PYTHON} ../layers/layers.py ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 register(install packaging ${CUBATCH_PYTHON} test_install.py cpu)
 register(demo packaging ${PROJECT_SOURCE_DIR}/packaging/demo.sh --build ${PROJECT_BINARY_DIR})
 register(acceptance.cuda gpu ${CUBATCH_PYTHON} test_acceptance.py cuda)
@@ -118,6 +119,7 @@ if(NOT CUBATCH_SANITIZE)
   register_on_both(dask python ${check} dask)
   register(wheel "python;packaging" ${check} wheel)
   register(runner python ${check} runner)
+  register(layers_script python ${check} layers)
 endif()
 
 # The releases are built without a sanitizer, so their programs cannot load a library that has one.

@@ -21,12 +21,14 @@ COMMANDS = {
             *("mypy", "--strict", "--cache-dir=/dev/null", "--untyped-calls-exclude=dask"),
             *(ROOT / "client/python/src/cubatch", *ROOT.glob("docs/*.py")),
             *ROOT.glob("tests/runner/*.py"),
+            *ROOT.glob("tests/layers/*.py"),
         ]
     ],
     "package": [[*PYTEST, HERE, *(f"--ignore={path}" for path in APART)]],
     "dask": [[*PYTEST, APART[0]]],
     "wheel": [[*PYTEST, APART[1]]],
     "runner": [[*PYTEST, ROOT / "tests/runner"]],
+    "layers": [[*PYTEST, ROOT / "tests/layers"]],
 }
 
 

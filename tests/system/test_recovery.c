@@ -191,7 +191,7 @@ TEST(several_suspects_are_run_apart)
 TEST(a_step_that_faults_is_found_too)
 {
     if (!stage_is_fragile())
-        skip();
+        skip_because("only the CPU backend can imitate this fault");
     stage_start("--time-limit-ms 150");
     struct actor *actors[CROWD] = {actor_join(), actor_join(), actor_join()};
 
@@ -326,7 +326,7 @@ TEST(without_a_worker_jobs_fail_and_the_daemon_keeps_trying)
     void *region = NULL;
 
     if (!stage_is_fragile())
-        skip();
+        skip_because("only the CPU backend can imitate this fault");
     (void)snprintf(obstacle, sizeof obstacle, "/tmp/cubatch-test-obstacle-%d", getpid());
     assert_int_equal(setenv("CUBATCH_OBSTACLE", obstacle, 1), 0);
     stage_start(NULL);
@@ -370,7 +370,7 @@ TEST(a_kernel_that_will_not_load_fails_alone)
     cubatch_kernel kernel = 0;
 
     if (!stage_is_fragile())
-        skip();
+        skip_because("only the CPU backend can imitate this fault");
     stage_start(NULL);
     const struct actor *actor = actor_join();
 

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(cubatch VERSION 0.1.0 LANGUAGES C)
+project(cubatch VERSION 0.2.0 LANGUAGES C)
 
 include(GNUInstallDirs)
 

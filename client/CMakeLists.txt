@@ -1,7 +1,8 @@
-add_library(client OBJECT lib/buffers.c lib/connect.c lib/connection.c lib/control.c lib/describe.c
-            lib/errors.c lib/job.c lib/kernel_table.c lib/kernels.c lib/launch.c lib/pipeline.c
-            lib/pipeline_cache.c lib/pipeline_text.c lib/poll_fd.c lib/queue.c lib/region_table.c
-            lib/regions.c lib/reports.c lib/result.c lib/run.c lib/staging.c lib/submit.c lib/wait.c
+add_library(client OBJECT lib/block_pool.c lib/buffers.c lib/connect.c lib/connection.c
+            lib/control.c lib/describe.c lib/errors.c lib/extension.c lib/job.c lib/kernel_table.c
+            lib/kernels.c lib/launch.c lib/old_daemon.c lib/pipeline.c lib/pipeline_cache.c
+            lib/poll_fd.c lib/queue.c lib/record.c lib/region_table.c lib/regions.c lib/reports.c
+            lib/result.c lib/run.c lib/staged_job.c lib/staging.c lib/submit.c lib/wait.c
             lib/waiter.c)
 target_include_directories(client PUBLIC include)
 target_link_libraries(client PUBLIC proto)
@@ -45,7 +46,7 @@ target_link_libraries(cli PUBLIC cubatch_static)
 add_executable(cubatch cli/main.c)
 target_link_libraries(cubatch PRIVATE cli)
 
-foreach(example cameras particles ragged_stats resident_buffers video_threads)
+foreach(example cameras crops particles ragged_stats resident_buffers video_threads)
   add_executable(${example} examples/${example}.c)
   target_link_libraries(${example} PRIVATE cubatch_shared Threads::Threads m)
   set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)

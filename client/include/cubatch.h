@@ -38,7 +38,7 @@ enum cubatch_status {
     CUBATCH_SYSTEM = 16,
     CUBATCH_QUOTA = 17,
     CUBATCH_BAD_KERNEL = 18,   /* code that does not compile or load */
-    CUBATCH_BAD_ARGUMENT = 19, /* of a launch */
+    CUBATCH_BAD_ARGUMENT = 19, /* a job's parameter, or a launch's argument */
     CUBATCH_DENIED = 20,
     CUBATCH_UNSUPPORTED = 21, /* by this daemon, as kernels are on the CPU */
     CUBATCH_FAULT = 22,       /* the job ruined the GPU's context, which has been replaced */
@@ -61,7 +61,7 @@ enum cubatch_format {
     CUBATCH_I422 = 6,
     CUBATCH_I444 = 7,
     CUBATCH_F32 = 11,
-    CUBATCH_ARRAY = 15,
+    CUBATCH_ARRAY = 15, /* The job's extension gives its type and dimensions. */
     /* Outputs only. */
     CUBATCH_TENSOR_F32 = 8,
     CUBATCH_TENSOR_F16 = 9,
@@ -69,8 +69,27 @@ enum cubatch_format {
     CUBATCH_SUM = 12,
     CUBATCH_HISTOGRAM = 13, /* 256 uint64_t, in the job's output */
     CUBATCH_BBOX = 14,
-    CUBATCH_RECORD = 16
+    CUBATCH_RECORD = 16 /* any other record: see cubatch_record_read */
 };
+
+/* The type of an array's elements. */
+enum cubatch_type {
+    CUBATCH_TYPE_U8 = 0,
+    CUBATCH_TYPE_I8 = 1,
+    CUBATCH_TYPE_U16 = 2,
+    CUBATCH_TYPE_I16 = 3,
+    CUBATCH_TYPE_U32 = 4,
+    CUBATCH_TYPE_I32 = 5,
+    CUBATCH_TYPE_U64 = 6,
+    CUBATCH_TYPE_I64 = 7,
+    CUBATCH_TYPE_F16 = 8,
+    CUBATCH_TYPE_F32 = 9,
+    CUBATCH_TYPE_F64 = 10,
+    CUBATCH_TYPE_BF16 = 11
+};
+
+#define CUBATCH_RANK_MAX 8
+#define CUBATCH_RESULTS_MAX 16
 
 enum cubatch_matrix {
     CUBATCH_BT601 = 0,
@@ -169,6 +188,61 @@ struct cubatch_launch {
     uint64_t reserved[4];
 };
 
+/* The value for {name}, written as it would be in the pipeline's text, or as numbers with "/"
+ * between them. For example, a rectangle is "200x100+10+20" or "10/20/200/100". */
+struct cubatch_parameter {
+    const char *name;
+    const char *value;
+};
+
+/* What one result of one item is. What does not apply is 0. */
+struct cubatch_layout {
+    uint64_t size; /* in bytes, without padding; for a record, the size of the record */
+    uint32_t format;
+    uint32_t type;
+    uint32_t width;
+    uint32_t height;
+    uint32_t channels;
+    uint32_t rank;
+    uint64_t dimensions[CUBATCH_RANK_MAX]; /* The outermost comes first. */
+    /* The point (x, y) of a picture shows the point (t[0] x + t[1] y + t[2], t[3] x + t[4] y +
+     * t[5]) of the job's input. */
+    double to_source[6];
+    uint64_t reserved[6];
+};
+
+/* What only some jobs need. Each part may be left as zeros. */
+struct cubatch_extension {
+    /* `parameter_count` values make a set. There is one set for all items, or if `parameter_sets`
+     * is the same as `stack`, one set after another for each item. */
+    const struct cubatch_parameter *parameters;
+    uint32_t parameter_count;
+    uint32_t parameter_sets;
+
+    /* The job carries this many items of one shape. They lie one after another in each input, and
+     * so do their results in each output. A stack's records go to its outputs too. */
+    uint32_t stack;
+
+    /* For the format CUBATCH_ARRAY, these describe one item. */
+    uint32_t type;
+    uint32_t rank;
+    uint32_t reserved_flags;
+    const uint64_t *dimensions;
+
+    /* In place of the job's `output`, one for each of the pipeline's results, in the order of its
+     * text. A record then goes to its output too, however small it is. */
+    const struct cubatch_output *outputs;
+    uint32_t output_count;
+
+    /* If the job succeeds, these receive a layout for each result, and then the same for each
+     * further set of parameters while there is room. They must stay valid until the job has been
+     * reaped. */
+    uint32_t layout_count;
+    struct cubatch_layout *layouts;
+
+    uint64_t reserved[12];
+};
+
 struct cubatch_job {
     cubatch_pipeline *pipeline; /* not needed by a call that is given the pipeline's text */
     uint64_t tag;               /* comes back in the result */
@@ -184,7 +258,10 @@ struct cubatch_job {
     const struct cubatch_launch *launch; /* in place of a pipeline, its inputs and its output */
     uint32_t deadline_ms;   /* it fails unless it starts this soon after the call; 0 for never */
     uint32_t time_limit_ms; /* for a user's kernel, if less than the daemon's; 0 for that */
-    uint64_t reserved[8];
+    __extension__ union {
+        const struct cubatch_extension *extension; /* or NULL */
+        uint64_t reserved[8];                      /* The first is the extension's. */
+    };
 };
 
 /* `size` is in bytes, without padding. What does not apply is 0. */
@@ -232,6 +309,26 @@ struct cubatch_capacity {
     uint64_t reserved[9];
 };
 
+enum cubatch_number_type {
+    CUBATCH_NUMBER_NONE = 0, /* The field has no value, as the `min` of an empty item has none. */
+    CUBATCH_NUMBER_UNSIGNED = 1,
+    CUBATCH_NUMBER_SIGNED = 2,
+    CUBATCH_NUMBER_REAL = 3
+};
+
+/* One field of a record. */
+struct cubatch_number {
+    uint32_t type;
+    uint32_t reserved;
+    double value; /* the nearest double, or NaN if there is no value */
+    /* The exact value of an integer. */
+    __extension__ union {
+        uint64_t as_unsigned;
+        int64_t as_signed;
+    };
+};
+
+/* The shape and the record are those of the pipeline's first result, for the job's first item. */
 struct cubatch_result {
     uint64_t tag;
     int32_t status;
@@ -277,6 +374,17 @@ int cubatch_list_steps(cubatch *gpu, char **json);
 int cubatch_describe(cubatch *gpu, const char *pipeline, const struct cubatch_job *job,
                      struct cubatch_shape *output);
 
+/* The same in full, for each of the pipeline's results. It uses the job's first set of parameters,
+ * and describes one item of a stack. `layouts` has room for CUBATCH_RESULTS_MAX. */
+int cubatch_describe_results(cubatch *gpu, const char *pipeline, const struct cubatch_job *job,
+                             struct cubatch_layout *layouts, size_t *count);
+
+/* Read the record that `step` made, such as "summary", from a result's `record` or from an output.
+ * `index` is 0 unless the field is an array. The caller frees the JSON with free(). */
+int cubatch_record_read(const char *step, const void *record, const char *field, uint32_t index,
+                        struct cubatch_number *number);
+int cubatch_record_json(const char *step, const void *record, char **json);
+
 /* The device's memory now, and how many items like the job's fit a batch. Without a `job`, only
  * the former. */
 int cubatch_measure(cubatch *gpu, const char *pipeline, const struct cubatch_job *job,
@@ -304,6 +412,10 @@ int cubatch_pipeline_makes_record(const cubatch_pipeline *pipeline);
 int cubatch_pipeline_keeps_state(const cubatch_pipeline *pipeline);
 int cubatch_pipeline_inputs(const cubatch_pipeline *pipeline); /* 1 or 2 */
 
+/* One line of JSON with the pipeline's results, their fields, and its parameters, as the protocol's
+ * `open` gives them with "details". The text lasts as long as the pipeline. */
+const char *cubatch_pipeline_details(const cubatch_pipeline *pipeline);
+
 /* A buffer is zeroed memory that stays on the GPU between jobs, or on the host while the GPU is
  * full. Freeing waits for the jobs that use it. Upload and download take any memory, and
  * follow the connection's earlier jobs. `place` receives a cubatch_place. */
@@ -321,6 +433,9 @@ int cubatch_buffer_locate(cubatch *gpu, cubatch_buffer buffer, int *place);
 int cubatch_kernel_load(cubatch *gpu, const struct cubatch_code *code, cubatch_kernel *kernel,
                         char **log);
 int cubatch_kernel_unload(cubatch *gpu, cubatch_kernel kernel);
+
+/* The name by which a step finds the kernel. The caller frees it with free(). */
+int cubatch_kernel_name(cubatch *gpu, cubatch_kernel kernel, char **name);
 
 /* Time-outs are in milliseconds: 0 never waits, and -1 waits as long as it takes.
  *

@@ -1,11 +1,13 @@
 /* The public calls that open and close a connection, and the handlers for fork. */
 #include "client/lib/control.h"
 #include "client/lib/errors.h"
+#include "client/lib/json_text.h"
 #include "client/lib/pipeline.h"
 #include "client/lib/regions.h"
 #include "client/lib/staging.h"
 #include "proto/bounds.h"
 #include "proto/endpoint.h"
+#include "proto/extension.h"
 #include "proto/util/shm.h"
 
 #include <stdlib.h>
@@ -138,6 +140,8 @@ static enum status attach(cubatch *gpu, struct error *error)
                      &result, &fds, error);
     if (!status)
         status = map_ring(gpu, result, &fds, error);
+    gpu->has_extension =
+        json_lists_string(cJSON_GetObjectItemCaseSensitive(result, "features"), EXTENSION_FEATURE);
     wire_fds_close(&fds);
     cJSON_Delete(result);
     return status ? status : set_receive_timeout(gpu, 0, error);
@@ -209,6 +213,7 @@ void cubatch_close(cubatch *gpu)
         (void)shutdown(gpu->control.fd, SHUT_RDWR);
     close_descriptors(gpu);
     staging_clear(gpu);
+    block_pool_clear(&gpu->queue.blocks);
     pipelines_clear(gpu);
     kernel_table_clear(&gpu->kernels);
     regions_clear(gpu);

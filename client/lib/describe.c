@@ -1,25 +1,103 @@
 /* The public calls that ask about a job without running it: what it would make, and how many like
  * it would fit a batch. */
 #include "client/lib/errors.h"
+#include "client/lib/extension.h"
+#include "client/lib/old_daemon.h"
 #include "client/lib/pipeline_cache.h"
-#include "proto/format.h"
 
-/* Adds the shape of the job's input to the request, sends the request, and frees it. */
+#include <inttypes.h>
+
+/* Finds the shape of one of the job's items. */
+static enum status shape_of_item(const struct cubatch_job *job, const struct extension *extension,
+                                 struct shape *shape, struct error *error)
+{
+    const uint64_t items = max_u64(extension->stack, 1);
+
+    if (extension->has_array)
+        return job->width || job->height
+                   ? failure(error, STATUS_BAD_SHAPE, "an array has no width or height")
+                   : shape_of_array(shape, extension->type, extension->rank, extension->dimensions,
+                                    error);
+    if (shape_of_input(shape, job->format, job->width, job->height, job->matrix, job->range,
+                       job->input[0].size / items, error))
+        return error_status(error);
+    if (!shape->width && job->input[0].size % items)
+        return failure(error, STATUS_BAD_SHAPE,
+                       "the input is %" PRIu64 " bytes, which is not %" PRIu64 " items of one size",
+                       job->input[0].size, items);
+    return STATUS_OK;
+}
+
+static bool add_shape(cJSON *request, const struct shape *shape)
+{
+    if (shape->format != FORMAT_ARRAY)
+        return json_add_string(request, "format", format_infos[shape->format].name) &&
+               json_add_u64(request, "width", shape->width) &&
+               json_add_u64(request, "height", shape->height) &&
+               json_add_u64(request, "size", shape->size);
+
+    cJSON *dimensions = cJSON_AddArrayToObject(request, "shape");
+    bool complete = dimensions && json_add_string(request, "type", type_infos[shape->type].name);
+    for (unsigned i = 0; i < shape->rank && complete; i++)
+        complete = json_add_u64(dimensions, NULL, shape->dimensions[i]);
+    return complete;
+}
+
+static enum status add_first_set(cJSON *request, const struct cubatch_extension *given,
+                                 struct error *error)
+{
+    cJSON *set = cJSON_AddObjectToObject(request, "params");
+
+    for (uint32_t i = 0; i < given->parameter_count; i++) {
+        const struct cubatch_parameter *parameter = &given->parameters[i];
+
+        if (cJSON_GetObjectItemCaseSensitive(set, parameter->name))
+            return failure(error, STATUS_BAD_ARGUMENT, "parameter {%.40s} is given twice",
+                           parameter->name);
+        if (!json_add_string(set, parameter->name, parameter->value))
+            return failure_memory(error);
+    }
+    return STATUS_OK;
+}
+
+/* Adds the job's first item to the request, sends the request, and frees it. */
 static enum status ask_about(cubatch *gpu, cJSON *request, const struct cubatch_job *job,
                              cJSON **result, struct error *error)
 {
-    struct shape in;
+    struct encoded_extension encoded;
+    struct shape item;
+    const bool failed = extension_encode_items(gpu, job, &encoded, error) ||
+                        shape_of_item(job, &encoded.contents, &item, error) ||
+                        (job->extension && job->extension->parameter_count &&
+                         add_first_set(request, job->extension, error));
 
-    if (shape_of_input(&in, job->format, job->width, job->height, job->matrix, job->range,
-                       job->input[0].size, error)) {
+    extension_clear(&encoded);
+    if (failed) {
         cJSON_Delete(request);
         return error_status(error);
     }
-    bool complete = json_add_string(request, "format", format_infos[in.format].name) &&
-                    json_add_u64(request, "width", in.width) &&
-                    json_add_u64(request, "height", in.height) &&
-                    json_add_u64(request, "size", in.size);
-    return control_call(gpu, json_keep_if(request, complete), NULL, result, NULL, error);
+    return control_call(gpu, json_keep_if(request, add_shape(request, &item)), NULL, result, NULL,
+                        error);
+}
+
+static enum status ask_to_describe(cubatch *gpu, const char *text, const struct cubatch_job *job,
+                                   cJSON **result, struct error *error)
+{
+    text = text ? text : job->pipeline->text;
+    if (pipeline_check_length(text, error))
+        return error_status(error);
+
+    const enum status status =
+        ask_about(gpu, pipeline_request(gpu, "describe", text), job, result, error);
+    if (status && !gpu->has_extension)
+        old_daemon_explain(error);
+    return status;
+}
+
+static enum status refuse_output(struct error *error)
+{
+    return failure(error, STATUS_PROTOCOL,
+                   "the daemon describes an output that this library does not know");
 }
 
 static enum status read_shape(const cJSON *result, struct cubatch_shape *shape, struct error *error)
@@ -36,8 +114,7 @@ static enum status read_shape(const cJSON *result, struct cubatch_shape *shape, 
         json_get_u64(result, "channels", true, &channels, error) ||
         json_get_u64(result, "size", true, &size, error) ||
         format_from_name(format) == FORMAT_COUNT)
-        return failure(error, STATUS_PROTOCOL,
-                       "the daemon describes an output that this library does not know");
+        return refuse_output(error);
     *shape = (struct cubatch_shape){format_from_name(format), (uint32_t)width, (uint32_t)height,
                                     (uint32_t)channels, size};
     return STATUS_OK;
@@ -51,13 +128,76 @@ int cubatch_describe(cubatch *gpu, const char *pipeline, const struct cubatch_jo
 
     if (connection_check(gpu, job && output && (pipeline || job->pipeline), error))
         return error_status(error);
-    pipeline = pipeline ? pipeline : job->pipeline->text;
 
-    bool failed = pipeline_check_length(pipeline, error) ||
-                  ask_about(gpu, pipeline_request("describe", pipeline), job, &result, error) ||
-                  read_shape(result, output, error);
+    bool failed =
+        ask_to_describe(gpu, pipeline, job, &result, error) || read_shape(result, output, error);
     cJSON_Delete(result);
     return failed ? error_status(error) : STATUS_OK;
+}
+
+/* Returns how many numbers the list has, or -1 if it has more than `most` or anything else. A list
+ * that is missing is empty. */
+static int read_numbers(const cJSON *object, const char *key, double *numbers, int most)
+{
+    const cJSON *list = cJSON_GetObjectItemCaseSensitive(object, key);
+    int count = 0;
+
+    for (const cJSON *item = list ? list->child : NULL; item; item = item->next) {
+        if (count == most || !cJSON_IsNumber(item))
+            return -1;
+        numbers[count++] = item->valuedouble;
+    }
+    return count;
+}
+
+static enum status read_layout(const cJSON *result, struct cubatch_layout *layout,
+                               struct error *error)
+{
+    double dimensions[CUBATCH_RANK_MAX];
+    const int rank = read_numbers(result, "shape", dimensions, CUBATCH_RANK_MAX);
+    struct cubatch_shape shape = {0};
+    const char *type = "";
+
+    if (rank < 0 || read_shape(result, &shape, error) ||
+        json_get_string(result, "type", true, &type, error) || type_from_name(type) == TYPE_COUNT)
+        return refuse_output(error);
+    *layout = (struct cubatch_layout){.size = shape.size,
+                                      .format = shape.format,
+                                      .type = type_from_name(type),
+                                      .width = shape.width,
+                                      .height = shape.height,
+                                      .channels = shape.channels,
+                                      .rank = (uint32_t)rank};
+    for (int i = 0; i < rank; i++)
+        layout->dimensions[i] = (uint64_t)dimensions[i];
+    return read_numbers(result, "to_source", layout->to_source, 6) < 0 ? refuse_output(error)
+                                                                       : STATUS_OK;
+}
+
+int cubatch_describe_results(cubatch *gpu, const char *pipeline, const struct cubatch_job *job,
+                             struct cubatch_layout *layouts, size_t *count)
+{
+    struct error *error = last_error();
+    cJSON *reply = NULL;
+
+    if (count)
+        *count = 0;
+    if (connection_check(gpu, job && layouts && count && (pipeline || job->pipeline), error))
+        return error_status(error);
+    if (!gpu->has_extension)
+        return old_daemon_refuse(error);
+
+    enum status status = ask_to_describe(gpu, pipeline, job, &reply, error);
+    const cJSON *results = cJSON_GetObjectItemCaseSensitive(reply, "results");
+    const int result_count = cJSON_GetArraySize(results);
+
+    if (!status && (result_count < 1 || result_count > CUBATCH_RESULTS_MAX))
+        status = refuse_output(error);
+    for (int i = 0; i < result_count && !status; i++)
+        status = read_layout(cJSON_GetArrayItem(results, i), &layouts[i], error);
+    *count = status ? 0 : (size_t)result_count;
+    cJSON_Delete(reply);
+    return status;
 }
 
 static enum status read_capacity(const cJSON *result, struct cubatch_capacity *capacity,

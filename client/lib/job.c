@@ -1,6 +1,5 @@
 #include "client/lib/job.h"
 
-#include "client/lib/pipeline.h"
 #include "proto/bounds.h"
 #include "proto/format.h"
 #include "proto/util/clock.h"
@@ -24,7 +23,8 @@ static bool reserved_is_zero(const struct cubatch_job *job)
 {
     uint64_t bits = job->flags & ~(RING_KNOWN_FLAGS & ~(RING_LAUNCH | RING_EXTENDED));
 
-    for (size_t i = 0; i < sizeof job->reserved / sizeof job->reserved[0]; i++)
+    /* The first word is the extension's. */
+    for (size_t i = 1; i < sizeof job->reserved / sizeof job->reserved[0]; i++)
         bits |= job->reserved[i];
     return bits == 0;
 }
@@ -52,6 +52,15 @@ static enum status encode_span(const cubatch *gpu, const struct cubatch_input *g
                        "an input or output has a size, but its data is NULL and its buffer 0");
     }
     return STATUS_OK;
+}
+
+enum status job_encode_output(const cubatch *gpu, const struct cubatch_output *output,
+                              struct ring_span *span, struct error *error)
+{
+    const struct cubatch_input given = {output->data, output->size, output->pitch, output->buffer,
+                                        output->offset};
+
+    return encode_span(gpu, &given, span, error);
 }
 
 const void *job_span_data(const struct cubatch_job *job, const struct ring_job *entry,
@@ -139,13 +148,9 @@ enum status job_encode(const cubatch *gpu, cubatch_pipeline *pipeline,
     for (unsigned i = 0; i < entry->input_spans; i++)
         if (encode_span(gpu, &job->input[i], &entry->spans[i], error))
             return error_status(error);
-    if (pipeline->has_output) {
-        const struct cubatch_output *out = &job->output;
-        const struct cubatch_input output = {out->data, out->size, out->pitch, out->buffer,
-                                             out->offset};
-
-        entry->output_spans = is_given(&output);
-        if (encode_span(gpu, &output, &entry->spans[entry->input_spans], error))
+    if (pipeline->has_output || (job->extension && job->extension->stack)) {
+        entry->output_spans = output_is_given(&job->output);
+        if (job_encode_output(gpu, &job->output, &entry->spans[entry->input_spans], error))
             return error_status(error);
     }
     if (entry->second_spans)

@@ -168,3 +168,20 @@ int cubatch_kernel_unload(cubatch *gpu, cubatch_kernel kernel)
     pthread_mutex_unlock(&gpu->open_lock);
     return status;
 }
+
+int cubatch_kernel_name(cubatch *gpu, cubatch_kernel kernel, char **name)
+{
+    struct error *error = last_error();
+
+    if (name)
+        *name = NULL;
+    if (connection_check(gpu, name, error))
+        return error_status(error);
+    pthread_mutex_lock(&gpu->lock);
+    const struct loaded_kernel *loaded = kernel_table_find(&gpu->kernels, kernel);
+    *name = loaded ? strdup(loaded->name) : NULL;
+    pthread_mutex_unlock(&gpu->lock);
+    if (!loaded)
+        return failure(error, STATUS_BAD_HANDLE, "the kernel is unloaded or not this connection's");
+    return *name ? STATUS_OK : failure_memory(error);
+}

@@ -10,7 +10,11 @@ struct cubatch_pipeline {
     bool makes_record;
     bool has_output;
     bool keeps_state;
+    bool gives_record; /* Its first result is a record that fits a result of the ring. */
     int inputs;
+    uint32_t result_count;
+    char *details;
+    cJSON *kernel_names;    /* Its kernel steps give these names. */
     atomic_bool lost_piece; /* A piece of the current item failed before the daemon saw it. */
     uint64_t load_count;    /* The kernel table had this count when the pipeline was opened. */
 
@@ -29,11 +33,15 @@ struct cubatch_pipeline {
 enum status pipeline_open(cubatch *gpu, const char *text, struct list *list,
                           cubatch_pipeline **opened, struct error *error);
 
+/* Returns whether the pipeline has the step `kernel=NAME`. */
+bool pipeline_names_kernel(const cubatch_pipeline *pipeline, const char *name);
+
 /* Returns whether the pipeline runs that kernel. The caller holds the connection's lock. */
 bool pipeline_uses_kernel(const cubatch_pipeline *pipeline, const struct loaded_kernel *kernel);
 
-/* Makes a request that carries the text. It returns NULL if memory runs out. */
-cJSON *pipeline_request(const char *command, const char *text);
+/* Makes a request that carries the text, and asks for details if the daemon can give them. It
+ * returns NULL if memory runs out. */
+cJSON *pipeline_request(const cubatch *gpu, const char *command, const char *text);
 
 /* Refuses a text that is too long. The daemon would refuse it too, but it ends a connection that
  * sends a line longer than its limit. */

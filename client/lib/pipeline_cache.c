@@ -1,7 +1,5 @@
 #include "client/lib/pipeline_cache.h"
 
-#include "client/lib/pipeline_text.h"
-
 #include <string.h>
 
 #define CACHED_MAX 64U
@@ -108,7 +106,7 @@ void pipeline_cache_after_load(cubatch *gpu, const struct loaded_kernel *kernel)
     list_for_each (node, &gpu->pipelines.cached) {
         cubatch_pipeline *pipeline = container_of(node, cubatch_pipeline, link);
 
-        pipeline->stale |= pipeline_text_names_kernel(pipeline->text, kernel->name);
+        pipeline->stale |= pipeline_names_kernel(pipeline, kernel->name);
     }
     pthread_mutex_unlock(&gpu->lock);
     close_stale(gpu);

@@ -38,7 +38,7 @@ static void take_result(struct queue *queue, uint32_t index, struct cubatch_resu
         (void)error_disconnected(&error);
         result_fail(result, slot->tag, &error);
     } else {
-        result_decode(result, &queue->ring, index, slot->tag);
+        result_decode(result, &queue->ring, index, slot->tag, slot->gives_record);
     }
     queue->slots.used[slot->call ? JOB_BLOCKING : JOB_SUBMITTED]--;
     queue->slots.free[queue->slots.free_count++] = index;
@@ -89,13 +89,25 @@ void queue_fail_unfinished(struct queue *queue, const struct waiter_list *waiter
     }
 }
 
+static void release_block(struct queue *queue, struct block *block, bool succeeded)
+{
+    if (succeeded && block->layout_count)
+        memcpy(block->layouts, block->memory.data, block->layout_count * sizeof *block->layouts);
+    block_pool_return(&queue->blocks, block);
+}
+
 size_t queue_reap(struct queue *queue, struct cubatch_result *results, size_t capacity)
 {
     size_t taken = 0;
 
-    for (; taken < capacity && queue_has_result(queue); taken++)
-        take_result(queue, queue->ready.slots[queue->ready.head++ % SLOTS_OF_A_KIND],
-                    &results[taken]);
+    for (; taken < capacity && queue_has_result(queue); taken++) {
+        const uint32_t index = queue->ready.slots[queue->ready.head++ % SLOTS_OF_A_KIND];
+        struct block *block = queue->slots.entries[index].block;
+
+        take_result(queue, index, &results[taken]);
+        if (block)
+            release_block(queue, block, results[taken].status == STATUS_OK);
+    }
     return taken;
 }
 

@@ -3,6 +3,7 @@
 #ifndef CLIENT_LIB_QUEUE_H
 #define CLIENT_LIB_QUEUE_H
 
+#include "client/lib/block_pool.h"
 #include "client/lib/waiter.h"
 #include "cubatch.h"
 #include "proto/ring.h"
@@ -18,8 +19,12 @@ enum job_kind {
 /* The library's private record of the job in one slot of the ring. */
 struct slot {
     uint64_t tag;
-    struct waiter *call;           /* This is the job's blocking call, or NULL if it has none. */
-    struct cubatch_result *result; /* The blocking call wants the result here. */
+    struct waiter *call; /* This is the job's blocking call, or NULL if it has none. */
+    union {
+        struct cubatch_result *result; /* A blocking call wants the result here. */
+        struct block *block; /* A submitted job's extension is in this, unless it is NULL. */
+    };
+    bool gives_record; /* The ring's result holds a record, and not the shape of an array. */
     bool in_flight;
     bool lost; /* The connection ended before the job finished. */
 };
@@ -45,6 +50,7 @@ struct queue {
     uint64_t completed;
     struct slot_table slots;
     struct ready_list ready;
+    struct block_pool blocks;
 };
 
 /* The queue must start as zeros. It has no ring or doorbell yet. */

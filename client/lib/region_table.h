@@ -14,6 +14,18 @@ struct region {
     bool is_internal; /* The library made it for itself, so the program may not free it. */
 };
 
+/* A place in a region, as this process and as the daemon name it. */
+struct region_part {
+    uint8_t *data;
+    uint64_t region;
+    uint64_t offset;
+};
+
+static inline struct region_part region_part_at(const struct region *region, uint64_t offset)
+{
+    return (struct region_part){region->data + offset, region->handle, offset};
+}
+
 struct region_table {
     struct region *entries; /* They are sorted by address. */
     size_t count;

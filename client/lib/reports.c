@@ -1,20 +1,8 @@
 /* The public calls that return a report as JSON: the status, the clients and the steps. */
 #include "client/lib/control.h"
 #include "client/lib/errors.h"
+#include "client/lib/json_text.h"
 #include "kernels/steps/help.h"
-
-/* Turns `result` into text, and frees it. A NULL `result` means that memory ran out. */
-static enum status print_report(cJSON *result, char **json, struct error *error)
-{
-    size_t length = 0;
-
-    *json = result ? json_print_line(result, &length) : NULL;
-    cJSON_Delete(result);
-    if (!*json)
-        return failure_memory(error);
-    (*json)[length - 1] = '\0';
-    return STATUS_OK;
-}
 
 static enum status ask_for_json(cubatch *gpu, const char *command, char **json, struct error *error)
 {
@@ -23,7 +11,7 @@ static enum status ask_for_json(cubatch *gpu, const char *command, char **json, 
     if (connection_check(gpu, json, error) ||
         control_call(gpu, control_request(command), NULL, &result, NULL, error))
         return error_status(error);
-    return print_report(result, json, error);
+    return json_text(result, json, error);
 }
 
 int cubatch_daemon_status(cubatch *gpu, char **json)
@@ -41,5 +29,5 @@ int cubatch_list_steps(cubatch *gpu, char **json)
     if (!json)
         return failure(last_error(), STATUS_BAD_REQUEST, "an argument is NULL");
     return gpu ? ask_for_json(gpu, "steps", json, last_error())
-               : print_report(steps_json(), json, last_error());
+               : json_text(steps_json(), json, last_error());
 }

@@ -1,7 +1,5 @@
 #include "client/lib/result.h"
 
-#include "proto/format.h"
-
 #include <string.h>
 
 static_assert(sizeof((struct cubatch_result *)0)->message == MESSAGE_BYTES, "message");
@@ -15,7 +13,7 @@ static void result_begin(struct cubatch_result *result, uint64_t tag, uint32_t s
 }
 
 void result_decode(struct cubatch_result *result, const struct ring *ring, uint32_t slot,
-                   uint64_t tag)
+                   uint64_t tag, bool gives_record)
 {
     const struct ring_result *outcome = &ring->results[slot];
 
@@ -25,8 +23,7 @@ void result_decode(struct cubatch_result *result, const struct ring *ring, uint3
         return;
     }
     result->shape.format = outcome->format;
-    if (outcome->format < FORMAT_COUNT && format_infos[outcome->format].family == FAMILY_RECORD &&
-        outcome->format != FORMAT_HISTOGRAM) {
+    if (gives_record) {
         memcpy(&result->record, outcome->record, sizeof outcome->record);
     } else {
         result->shape.width = outcome->array.width;

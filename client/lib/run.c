@@ -2,63 +2,32 @@
  * many jobs as one staging region and the ring can hold. */
 #include "client/lib/errors.h"
 #include "client/lib/job.h"
-#include "client/lib/launch.h"
 #include "client/lib/pipeline_cache.h"
 #include "client/lib/result.h"
+#include "client/lib/staged_job.h"
 #include "client/lib/staging.h"
 #include "client/lib/wait.h"
 #include "proto/bounds.h"
-#include "proto/format.h"
 #include "proto/util/clock.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #define ROUND_BYTES (32 * MIB)
 #define ROUND_JOBS SLOTS_OF_A_KIND
 /* Jobs are sent as soon as this much is staged, so that the GPU works while the rest is copied. */
 #define GROUP_BYTES MIB
 
-struct planned_job {
-    struct ring_job entry; /* It has no spans if the job failed before it reached the ring. */
-    struct launch_plan launch;
-};
-
 struct round {
     cubatch *gpu;
     cubatch_pipeline *pipeline; /* If this is NULL, each job names its own pipeline. */
     const struct cubatch_job *jobs;
     struct cubatch_result *results;
-    struct planned_job *plans;
+    struct staged_job *plans; /* An entry has no spans if its job failed before the ring. */
     size_t count;
     uint64_t bytes; /* The round needs this much staging. */
     struct staging *staging;
     struct waiter waiter;
 };
-
-/* Counts the bytes that the job needs staged. It also checks that memory for overlap, which the
- * daemon cannot do because it sees only the copies. */
-static enum status measure(const struct cubatch_job *job, const struct ring_job *entry,
-                           uint64_t *bytes, struct error *error)
-{
-    const struct ring_span *output = entry->output_spans ? &entry->spans[entry->input_spans] : NULL;
-
-    *bytes = 0;
-    for (unsigned i = 0; i < ring_job_spans(entry); i++) {
-        if (!span_is_outside(&entry->spans[i]))
-            continue;
-        if (entry->spans[i].size > SPAN_BYTES_MAX)
-            return failure(error, STATUS_BAD_RANGE, "a size in the job is larger than any memory");
-        *bytes += round_up(entry->spans[i].size, STAGING_ALIGNMENT);
-    }
-    for (unsigned i = 0; output && span_is_outside(output) && i < ring_job_spans(entry); i++)
-        if (!span_is_output(entry, i) && span_is_outside(&entry->spans[i]) &&
-            ranges_overlap((uintptr_t)job->output.data, job->output.size,
-                           (uintptr_t)job_span_data(job, entry, i), entry->spans[i].size))
-            return failure(error, STATUS_OVERLAP,
-                           "the output overlaps the input: give it memory of its own");
-    return STATUS_OK;
-}
 
 /* Fails a job that the daemon will never see. */
 static void fail_locally(const struct cubatch_job *job, struct cubatch_result *result,
@@ -75,6 +44,11 @@ static void fail_job(struct round *round, size_t index, const struct error *erro
     fail_locally(&round->jobs[index], &round->results[index], error);
 }
 
+static cubatch_pipeline *pipeline_of(const struct round *round, size_t index)
+{
+    return round->pipeline ? round->pipeline : round->jobs[index].pipeline;
+}
+
 /* Encodes as many jobs as fit one round, up to `most`. */
 static void plan(struct round *round, size_t most)
 {
@@ -82,52 +56,21 @@ static void plan(struct round *round, size_t most)
 
     pthread_mutex_lock(&round->gpu->lock);
     for (round->count = 0, round->bytes = 0; round->count < most; round->count++) {
-        const struct cubatch_job *job = &round->jobs[round->count];
-        struct ring_job *entry = &round->plans[round->count].entry;
-        struct launch_plan *launch = &round->plans[round->count].launch;
+        struct staged_job *staged = &round->plans[round->count];
         uint64_t bytes = 0;
 
-        if (job_encode(round->gpu, round->pipeline ? round->pipeline : job->pipeline, job, entry,
-                       &error) ||
-            measure(job, entry, &bytes, &error) ||
-            (job->launch && launch_check(round->gpu, job->launch, launch, &error))) {
+        if (staged_job_plan(round->gpu, pipeline_of(round, round->count),
+                            &round->jobs[round->count], staged, &bytes, &error)) {
             fail_job(round, round->count, &error);
             continue;
         }
-        bytes += job->launch ? launch->bytes : 0;
-        if (round->count && round->bytes + bytes > ROUND_BYTES)
+        if (round->count && round->bytes + bytes > ROUND_BYTES) {
+            staged_job_clear(staged);
             break;
+        }
         round->bytes += bytes;
     }
     pthread_mutex_unlock(&round->gpu->lock);
-}
-
-/* Copies the job's inputs to the staging region at `offset`, and returns the offset for the next
- * job. */
-static uint64_t stage(const struct round *round, size_t index, uint64_t offset)
-{
-    struct ring_job *entry = &round->plans[index].entry;
-    struct launch_plan *launch = &round->plans[index].launch;
-
-    if (round->jobs[index].launch) {
-        launch->staging = &round->staging->region;
-        launch->offset = offset;
-        launch_copy(round->jobs[index].launch, launch, false);
-        return offset + launch->bytes;
-    }
-    for (unsigned i = 0; i < ring_job_spans(entry); i++) {
-        struct ring_span *span = &entry->spans[i];
-
-        if (!span_is_outside(span))
-            continue;
-        if (!span_is_output(entry, i))
-            memcpy(round->staging->region.data + offset,
-                   job_span_data(&round->jobs[index], entry, i), span->size);
-        span->region = round->staging->region.handle;
-        span->offset = offset;
-        offset += round_up(span->size, STAGING_ALIGNMENT);
-    }
-    return offset;
 }
 
 static void send_group(struct round *round, size_t first, size_t end)
@@ -156,7 +99,9 @@ static void send_group(struct round *round, size_t first, size_t end)
         queue_push(&gpu->queue, &round->plans[i].entry,
                    (struct slot){.tag = round->jobs[i].tag,
                                  .call = &round->waiter,
-                                 .result = &round->results[i]});
+                                 .result = &round->results[i],
+                                 .gives_record = job_gives_record(pipeline_of(round, i),
+                                                                  &round->plans[i].entry)});
     }
     connection_publish(gpu);
     round->waiter.want = WANT_OWN_JOBS;
@@ -164,37 +109,6 @@ static void send_group(struct round *round, size_t first, size_t end)
         wait_once(gpu, &round->waiter, NEVER_NS);
     wait_leave(gpu);
     pthread_mutex_unlock(&gpu->lock);
-}
-
-/* Copies the output from staging row by row, so that the program's padding is not changed. */
-static void copy_output(const struct round *round, size_t index)
-{
-    const struct ring_job *entry = &round->plans[index].entry;
-    const struct cubatch_shape *made = &round->results[index].shape;
-    uint8_t *out = round->jobs[index].output.data;
-
-    if (!round->results[index].status && round->jobs[index].launch)
-        launch_copy(round->jobs[index].launch, &round->plans[index].launch, true);
-    if (round->results[index].status || !entry->output_spans)
-        return;
-    const struct ring_span *span = &entry->spans[entry->input_spans];
-    if (!out || span->region != round->staging->region.handle)
-        return;
-
-    struct plane plane = {made->size, 1};
-    if (span->pitch && made->format < FORMAT_COUNT) {
-        const struct shape shape = {.size = made->size,
-                                    .width = made->width,
-                                    .height = made->height,
-                                    .format = (uint8_t)made->format,
-                                    .channels = (uint8_t)made->channels};
-
-        plane = shape_plane(&shape, 0);
-    }
-    for (uint64_t row = 0; row < plane.rows && plane_extent(plane, span->pitch) <= span->size;
-         row++)
-        memcpy(out + row * span->pitch,
-               round->staging->region.data + span->offset + row * span->pitch, plane.row_bytes);
 }
 
 static void run_round(struct round *round)
@@ -213,7 +127,8 @@ static void run_round(struct round *round)
     }
     for (size_t i = 0; i < round->count; i++) {
         if (round->staging && round->plans[i].entry.input_spans)
-            offset = stage(round, i, offset);
+            offset = staged_job_copy_in(&round->jobs[i], &round->plans[i], &round->staging->region,
+                                        offset);
         if (offset - sent_offset >= GROUP_BYTES || i + 1 == round->count) {
             send_group(round, sent, i + 1);
             sent = i + 1;
@@ -223,7 +138,9 @@ static void run_round(struct round *round)
     if (!round->staging)
         return;
     for (size_t i = 0; i < round->count; i++)
-        copy_output(round, i);
+        if (!round->results[i].status)
+            staged_job_copy_out(&round->jobs[i], &round->plans[i], &round->staging->region,
+                                &round->results[i]);
     staging_return(round->gpu, round->staging);
 }
 
@@ -231,7 +148,7 @@ static enum status run_all(cubatch *gpu, const char *text, const struct cubatch_
                            size_t count, struct cubatch_result *results, struct error *error)
 {
     cubatch_pipeline *pipeline = NULL;
-    struct planned_job only;
+    struct staged_job only;
 
     /* All threads share a text's pipeline, so another thread's piece would be added to this
      * thread's item. */
@@ -253,6 +170,8 @@ static enum status run_all(cubatch *gpu, const char *text, const struct cubatch_
         round.results = results + done;
         plan(&round, min_u64(count - done, ROUND_JOBS));
         run_round(&round);
+        for (size_t i = 0; i < round.count; i++)
+            staged_job_clear(&round.plans[i]);
     }
     if (round.plans != &only)
         free(round.plans);

@@ -1,7 +1,9 @@
 /* The public calls for asynchronous jobs: submit, reap, poll, cancel and set the priority. */
 #include "client/lib/errors.h"
+#include "client/lib/extension.h"
 #include "client/lib/job.h"
 #include "client/lib/launch.h"
+#include "client/lib/regions.h"
 #include "client/lib/wait.h"
 #include "proto/util/clock.h"
 
@@ -38,18 +40,15 @@ static enum status submit_launch(cubatch *gpu, const struct cubatch_launch *laun
     return STATUS_OK;
 }
 
-static enum status submit_one(cubatch *gpu, const struct cubatch_job *job, struct error *error)
+static enum status encode_in_regions(cubatch *gpu, const struct cubatch_job *job,
+                                     struct ring_job *entry, struct error *error)
 {
-    struct ring_job entry;
-
-    if (job_encode(gpu, job->pipeline, job, &entry, error) ||
-        (job->launch && submit_launch(gpu, job->launch, &entry, error)))
+    if (job_encode(gpu, job->pipeline, job, entry, error))
         return error_status(error);
-    for (unsigned i = 0; i < ring_job_spans(&entry); i++)
-        if (span_is_outside(&entry.spans[i]))
-            return refuse_outside(
-                span_is_output(&entry, i) ? "the job's output" : "the job's input", error);
-    queue_push(&gpu->queue, &entry, (struct slot){.tag = job->tag});
+    for (unsigned i = 0; i < ring_job_spans(entry); i++)
+        if (span_is_outside(&entry->spans[i]))
+            return refuse_outside(span_is_output(entry, i) ? "the job's output" : "the job's input",
+                                  error);
     return STATUS_OK;
 }
 
@@ -70,6 +69,81 @@ static enum status wait_for_slot(cubatch *gpu, uint64_t deadline_ns, struct erro
     return STATUS_OK;
 }
 
+/* This releases the lock, so other threads may take the room and the free slot meanwhile. */
+static enum status grow_block_pool(cubatch *gpu, uint64_t block_bytes, uint64_t deadline_ns,
+                                   struct error *error)
+{
+    struct region region = {.size = block_pool_region_bytes(block_bytes), .is_internal = true};
+
+    connection_publish(gpu);
+    pthread_mutex_unlock(&gpu->lock);
+    enum status status = region_create(gpu, &region, error);
+    pthread_mutex_lock(&gpu->lock);
+    if (status)
+        return status;
+    block_pool_add_region(&gpu->queue.blocks, &region);
+    if (queue_is_full(&gpu->queue, JOB_SUBMITTED))
+        status = wait_for_slot(gpu, deadline_ns, error);
+    return !status && gpu->ended ? error_disconnected(error) : status;
+}
+
+/* Writes the extension to a block from the pool, unless it is empty. */
+static enum status place_in_block(cubatch *gpu, struct encoded_extension *encoded,
+                                  struct ring_job *entry, uint64_t deadline_ns,
+                                  struct block **block, struct error *error)
+{
+    const uint64_t bytes = extension_bytes(encoded);
+
+    for (unsigned i = 0; i < encoded->contents.output_count; i++)
+        if (span_is_outside(&encoded->contents.outputs[i]))
+            return refuse_outside("one of the job's outputs", error);
+    if (bytes == 0)
+        return STATUS_OK;
+    while (!block_pool_has_room(&gpu->queue.blocks, bytes))
+        if (grow_block_pool(gpu, bytes, deadline_ns, error))
+            return error_status(error);
+    *block = block_pool_take(&gpu->queue.blocks, bytes);
+    if (!*block)
+        return failure_memory(error);
+    extension_place(encoded, (*block)->memory, entry);
+    return STATUS_OK;
+}
+
+/* This is not inlined, so that plain jobs do not pay for its stack frame. */
+__attribute__((noinline)) static enum status
+submit_extension(cubatch *gpu, const struct cubatch_job *job, struct ring_job *entry,
+                 uint64_t deadline_ns, struct block **block, struct error *error)
+{
+    struct encoded_extension encoded;
+    enum status status = extension_encode(gpu, job->pipeline, job, &encoded, error);
+
+    if (!status)
+        status = place_in_block(gpu, &encoded, entry, deadline_ns, block, error);
+    if (*block) {
+        (*block)->layouts = job->extension->layouts;
+        (*block)->layout_count = encoded.wanted_layouts;
+    }
+    extension_clear(&encoded);
+    return status;
+}
+
+static enum status submit_one(cubatch *gpu, const struct cubatch_job *job, uint64_t deadline_ns,
+                              struct error *error)
+{
+    struct block *block = NULL;
+    struct ring_job entry;
+
+    if (encode_in_regions(gpu, job, &entry, error) ||
+        (job->extension && submit_extension(gpu, job, &entry, deadline_ns, &block, error)) ||
+        (job->launch && submit_launch(gpu, job->launch, &entry, error)))
+        return error_status(error);
+    queue_push(&gpu->queue, &entry,
+               (struct slot){.tag = job->tag,
+                             .block = block,
+                             .gives_record = job_gives_record(job->pipeline, &entry)});
+    return STATUS_OK;
+}
+
 int cubatch_submit(cubatch *gpu, const struct cubatch_job *jobs, size_t count, size_t *submitted,
                    int timeout_ms)
 {
@@ -84,8 +158,8 @@ int cubatch_submit(cubatch *gpu, const struct cubatch_job *jobs, size_t count, s
             if (queue_is_full(&gpu->queue, JOB_SUBMITTED))
                 status = wait_for_slot(gpu, deadline_ns, error);
             if (!status)
-                status =
-                    gpu->ended ? error_disconnected(error) : submit_one(gpu, &jobs[done], error);
+                status = gpu->ended ? error_disconnected(error)
+                                    : submit_one(gpu, &jobs[done], deadline_ns, error);
             done += !status;
         }
         if (done)

@@ -2,7 +2,7 @@
 #ifndef DAEMON_CONFIG_SETTINGS_H
 #define DAEMON_CONFIG_SETTINGS_H
 
-#include "daemon/ipc/channel.h"
+#include "kernels/backend/backend.h"
 
 #include <limits.h>
 

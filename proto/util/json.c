@@ -1,6 +1,5 @@
 #include "proto/util/json.h"
 
-#include "proto/bounds.h"
 #include "proto/util/utf8.h"
 
 #include <inttypes.h>

@@ -9,6 +9,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define JSON_DEPTH_MAX 16U
+#define JSON_VALUES_MAX 4096U
+
 /* Above this a double, and so most JSON readers, cannot tell neighbouring integers apart. */
 #define JSON_INTEGER_MAX ((UINT64_C(1) << 53) - 1)
 

@@ -35,6 +35,9 @@ RELEASES = [
         #   cmocka:    "test_calls.c::name_of_the_case"
         #   unittest:  "test_cli.py::Class.test_name"
         #   pytest:    "test_run.py::test_name", or "test_run.py::test_name[id]" for one row
-        superseded=[],
+        superseded=[
+            # Without a daemon, the released command lists only the steps that existed then.
+            "test_cli.py::Usage.test_steps_are_listed_with_or_without_a_daemon",
+        ],
     ),
 ]

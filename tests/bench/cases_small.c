@@ -19,7 +19,8 @@ static const struct way {
 
 enum {
     WAYS = sizeof ways / sizeof ways[0],
-    LONE_JOB_WAYS = 3
+    LONE_JOB_WAYS = 3,
+    FIRST_BATCHED_WAY = 4
 };
 
 struct peers {
@@ -97,6 +98,27 @@ void case_small(struct bench *bench)
                      rate * SMALL_BYTES / (double)up.up_bytes /
                          bench_measure(bench, "small_link_16_mib_up", 1, load_link, &up),
                      NO_TARGET);
+}
+
+/* Rates are in items. The peers are those that batch their own items, as a stack does. */
+void case_stacked(struct bench *bench)
+{
+    static struct peers peers;
+    const double rate =
+        bench_measure_cubatch(bench, "stacked_cubatch", PROCESSES, load_small_stacked, SMALL_DEPTH);
+    struct mps mps;
+    double best = 0;
+
+    if (!bench_has(bench, bench->has_gpu && mps_is_installed(), "the GPU and MPS") ||
+        (bench->failed = !mps_start(&mps)))
+        return;
+    list_peers(&peers, "stacked", "mps", SMALL_DEPTH);
+    bench_run(bench, (struct crowd){.members = PROCESSES}, peers.trials + FIRST_BATCHED_WAY,
+              WAYS - FIRST_BATCHED_WAY, peers.outcomes);
+    for (unsigned i = 0; i < WAYS - FIRST_BATCHED_WAY; i++)
+        best = fmax(best, peers.outcomes[i].rate.median);
+    report_ratio(bench, "stacked_vs_mps_batched", rate / best, AT_LEAST(0.9));
+    bench->failed |= !mps_stop(&mps);
 }
 
 void case_sync(struct bench *bench)

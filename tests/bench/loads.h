@@ -84,6 +84,8 @@ struct through_cubatch {
 };
 
 load_call load_small_through_cubatch;
+/* The same items, as one stacked job that carries `depth` of them. */
+load_call load_small_stacked;
 /* The same items, through a batched kernel of the user's that finds their min, max and sum. */
 load_call load_small_through_kernel;
 /* `stats` of items of 1 MiB. */
@@ -96,6 +98,13 @@ load_call load_registering;
 load_call load_video_through_cubatch;
 load_call load_motion;
 load_call load_resident_frames;
+
+struct crop_settings {
+    struct through_cubatch through;
+    bool resident;   /* The images and the tensors stay on the device. */
+    bool box_varies; /* Each job has its own box, as a parameter. */
+};
+load_call load_crops;
 
 /* `stats` of 1 GiB on the device, counted in MiB. */
 load_call load_resident_item;

@@ -4,6 +4,8 @@
 #include "tests/support/random.h"
 #include "tests/support/reference.h"
 
+#include <string.h>
+
 #define RECORD_STRIDE 64U
 
 static bool load_small(struct member *member, const void *context, const char *pipeline,
@@ -35,6 +37,35 @@ static bool load_small(struct member *member, const void *context, const char *p
 bool load_small_through_cubatch(struct member *member, const void *context)
 {
     return load_small(member, context, "stats", NULL);
+}
+
+/* Like the peers that batch their own items, it has one batch in flight and checks every record. */
+bool load_small_stacked(struct member *member, const void *context)
+{
+    static struct cubatch_stats expected[DEPTH_MAX];
+    static struct client client;
+
+    if (!client_open(&client, context, "stats", SMALL_BYTES + sizeof *expected))
+        return false;
+    make_small_items(member, client.depth, client.memory, expected);
+
+    const size_t item_bytes = (size_t)client.depth * SMALL_BYTES;
+    const size_t record_bytes = client.depth * sizeof *expected;
+    const struct cubatch_extension extension = {.stack = client.depth};
+    const struct cubatch_job job = {
+        .pipeline = client.pipeline,
+        .extension = &extension,
+        .input = {{.data = client.memory, .size = item_bytes}},
+        .output = {.data = client.memory + item_bytes, .size = record_bytes}};
+    do {
+        memset(job.output.data, 0xFF, record_bytes);
+        if (cubatch_run(client.gpu, NULL, &job, NULL))
+            return load_failed("a stack", cubatch_last_error());
+        if (memcmp(job.output.data, expected, record_bytes) != 0)
+            return load_failed("a stack", "a record is wrong");
+    } while (member_report(member, client.depth));
+    cubatch_close(client.gpu);
+    return true;
 }
 
 bool load_small_through_kernel(struct member *member, const void *context)

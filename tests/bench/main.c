@@ -22,7 +22,8 @@ static const struct bench_case {
 } cases[] = {
     CASE(ceilings, "the link, the device's memory, and a launch"),
     CASE(small, "4 KiB jobs, 64 in flight in each of 12 processes"),
-    CASE(sync, "the same, with 1 in flight in each"),
+    CASE(stacked, "the same items, with each process's 64 in one stacked job"),
+    CASE(sync, "4 KiB jobs, 1 in flight in each of 12 processes"),
     CASE(latency, "one such job at a time"),
     CASE(crowd, "small, beside 1,000 idle connections"),
     CASE(memory, "the GPU memory that small holds"),
@@ -30,6 +31,7 @@ static const struct bench_case {
     CASE(video, "1080p frames to tensors, from 12 processes"),
     CASE(python, "the same from Python"),
     CASE(motion, "motion detection, from 32 processes"),
+    CASE(crops, "2,000 images, each with its own crop box, beside one fixed box"),
     CASE(resident, "256 frames of mixed sizes on the device"),
     CASE(ragged, "1 GiB on the device, in items of 1 byte to 64 MiB"),
     CASE(stats, "1 GiB on the device, as one item"),

@@ -169,6 +169,11 @@ enum status parameter_sets_take(struct parameter_sets *sets, char set[PARAMETER_
     sets->text += length + 1;
     sets->size -= length + 1;
     sets->count--;
+    /* A count that is too low would give the items the wrong sets. Padding with zeros is harmless.
+     */
+    if (sets->count == 0 && sets->size && *sets->text)
+        return failure(error, STATUS_BAD_REQUEST,
+                       "the extension block has more sets of parameters than its count says");
     return STATUS_OK;
 }
 

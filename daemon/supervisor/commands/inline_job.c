@@ -93,6 +93,17 @@ static enum status read_scheduling(struct inline_job *job, const cJSON *request,
                               error);
 }
 
+/* The worker compiles the other items' plans, and names the item in an error in the same way. */
+static enum status compile_first_plan(struct inline_job *job, struct error *error)
+{
+    const struct item *item = &job->item;
+
+    if (!plan_compile(&job->pipeline, &item->shape, item_first_set(item), &job->plan, error))
+        return STATUS_OK;
+    return item->set_count > 1 ? failure(error, error_status(error), "item 0: %s", error->message)
+                               : error_status(error);
+}
+
 enum status inline_job_read(struct inline_job *job, const cJSON *request, const char *text,
                             struct error *error)
 {
@@ -103,9 +114,7 @@ enum status inline_job_read(struct inline_job *job, const cJSON *request, const 
 
     if (json_get_string(request, "data", true, &data, error) ||
         base64_decode(data, NULL, &size, error) || pipeline_parse(&job->pipeline, text, error) ||
-        item_read(&job->item, request, size, error) ||
-        plan_compile(&job->pipeline, &job->item.shape, item_first_set(&job->item), &job->plan,
-                     error) ||
+        item_read(&job->item, request, size, error) || compile_first_plan(job, error) ||
         check_data_size(&job->item, size, error) || reserve_outputs(job, error) ||
         json_get_string(request, "second", false, &second, error) ||
         (second && base64_decode(second, NULL, &second_size, error)) ||

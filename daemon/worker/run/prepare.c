@@ -179,6 +179,20 @@ INLINED enum status prepare_pipeline(struct job *job, const struct ring_job *ent
     return STATUS_OK;
 }
 
+/* A worker that runs the job again reads the block again, so the job must not write over it. */
+static enum status check_block_is_kept(const struct job *job, const struct memory_ref *block,
+                                       struct error *error)
+{
+    const struct pipeline_job *own = &job->pipeline;
+    const unsigned first_output = own->first_result_ref ? own->first_result_ref : own->layouts_ref;
+
+    for (unsigned i = first_output; first_output && i < job->memory.ref_count; i++)
+        if (refs_overlap(&job->memory.refs[i], block))
+            return failure(error, STATUS_OVERLAP,
+                           "the output overlaps the extension block: give it memory of its own");
+    return STATUS_OK;
+}
+
 OUT_OF_LINE enum status prepare_extended(struct job *job, const struct ring_job *entry,
                                          const struct resource_table *resources,
                                          struct error *error)
@@ -201,7 +215,9 @@ OUT_OF_LINE enum status prepare_extended(struct job *job, const struct ring_job 
     if (extension.output_count > 1 &&
         !(job->memory.refs = malloc(JOB_REFS_MAX * sizeof *job->memory.refs)))
         return failure_memory(error);
-    return prepare_pipeline(job, entry, &extension, resources, error);
+    if (prepare_pipeline(job, entry, &extension, resources, error))
+        return error_status(error);
+    return check_block_is_kept(job, &block, error);
 }
 
 OUT_OF_LINE enum status prepare_copy(struct job *job, const struct ring_job *entry,

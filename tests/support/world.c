@@ -205,7 +205,7 @@ void world_submit(unsigned client, unsigned count, enum work work, uint64_t size
         ring_queue_put(&ring->submitted, *tail, (uint32_t)(*tail % RING_SLOTS));
     }
     ring_queue_publish(&ring->submitted, world.submitted[client]);
-    client_take_all(world.clients[client]);
+    client_catch_up(world.clients[client]);
 }
 
 void world_cancel(unsigned client, uint32_t slot)

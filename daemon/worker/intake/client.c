@@ -247,13 +247,14 @@ static bool take(struct client *client, uint64_t most)
         start_job(client, slot, 0);
         items += client->jobs[slot].item_count;
     }
+    client->reader.is_behind = taken < waiting;
     return taken > 0;
 }
 
-void client_take_all(struct client *client)
+void client_catch_up(struct client *client)
 {
     if (client->reader.running)
-        take(client, UINT64_MAX);
+        take(client, RING_SLOTS);
 }
 
 /* Returns false if a job has just come. */

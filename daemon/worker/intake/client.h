@@ -21,6 +21,7 @@ struct intake {
 struct ring_reader {
     bool running;          /* The ring is being served. */
     bool blocked;          /* The next job must wait for those that the client has. */
+    bool is_behind;        /* Jobs were left in the ring when it was last read. */
     bool has_long_entries; /* The last job had more than one span, so the next may too. */
     uint32_t last_slot;
     uint64_t active_ns;
@@ -87,8 +88,9 @@ void client_stop(struct client *client);
 /* Stops the client, and asks the supervisor to close its connection. */
 void client_break(struct client *client, const struct error *error);
 
-/* Takes every job that can be taken now. */
-void client_take_all(struct client *client);
+/* Takes every job that can be taken now. It leaves some if they are stacks with more items than a
+ * ring has slots, because compiling their plans would hold up the other clients. */
+void client_catch_up(struct client *client);
 
 void client_answer_doorbell(struct client *client);
 

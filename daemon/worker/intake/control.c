@@ -19,7 +19,7 @@ static bool removal_must_wait(struct client *client)
     struct removal *removal = &client->removal;
 
     if (!client->reader.running ||
-        (client->reader.blocked && journal_read(&ring->journal->taken) < removal->position))
+        (client->reader.is_behind && journal_read(&ring->journal->taken) < removal->position))
         return true;
     for (; ring->job_count && removal->slot < ring->shared.slots; removal->slot++)
         if (journal_is_taken(ring->journal, removal->slot) &&
@@ -34,7 +34,7 @@ void control_finish_removals(struct intake *intake)
     list_for_each (node, &intake->removing) {
         struct client *client = container_of(node, struct client, removal.link);
 
-        client_take_all(client);
+        client_catch_up(client);
         if (!client_ring(client)->closed && removal_must_wait(client))
             continue;
         list_remove(node);

@@ -74,7 +74,7 @@ void take_back(struct scheduler *scheduler, struct lane *lane)
 
         if (job->memory.uses_device)
             memory_unclaim(job_account(job), &job->memory, slice->scratch_bytes);
-        queue_refund(client, work_kib(slice->moved_bytes, slice->scratch_bytes), job->cost_factor);
+        queue_refund(client, slice_work_kib(slice), job->cost_factor);
         pace_release(&class->pace, client);
         if (parts) {
             if (parts->queued)

@@ -15,11 +15,18 @@ static inline uint64_t job_item_offset(const struct job *job)
     return job->parts ? job->parts->next_offset : 0;
 }
 
+/* Each item costs an op however small it is, so it counts as it would in a job of its own. */
+static inline uint64_t slice_work_kib(const struct slice *slice)
+{
+    return max_u64(work_kib(slice->moved_bytes, slice->scratch_bytes),
+                   (uint64_t)slice->item_count * JOB_KIB_MIN);
+}
+
 /* Adds a slice of the job whose turn it is, and returns its work in KiB. */
 static inline uint64_t take_slice(struct scheduler *scheduler, struct lane *lane,
                                   struct slice slice)
 {
-    const uint64_t kib = work_kib(slice.moved_bytes, slice.scratch_bytes);
+    const uint64_t kib = slice_work_kib(&slice);
     struct job *job = slice.job;
 
     queue_charge(&scheduler->classes[lane->lane_class].queue, kib, job->cost_factor);

@@ -7,8 +7,10 @@ import json
 import mmap
 import os
 import random
+import re
 import socket
 import struct
+import sys
 
 import harness
 from harness import stats_of, wait_for
@@ -342,6 +344,39 @@ class Rings(harness.DaemonTest):
         ring = self.attach()
         with self.assertRaises(PermissionError):
             os.ftruncate(ring.control.fds[0], 0)
+
+
+class Examples(harness.DaemonTest):
+    """The examples of docs/protocol.md give what the page says."""
+
+    def blocks(self, language: str) -> list[str]:
+        page = (harness.ROOT / "docs" / "protocol.md").read_text(encoding="utf-8")
+        return re.findall(f"```{language}\n(.*?)```", page, re.DOTALL)
+
+    def test_each_request_gets_the_reply_that_is_shown(self) -> None:
+        blocks = self.blocks("json")
+        self.assertGreater(len(blocks), 10)
+        for block in blocks:
+            control = self.connect()
+            lines = [json.loads(line) for line in block.splitlines() if line]
+            handles: dict[int, int] = {}
+            for request, shown in zip(lines[::2], lines[1::2]):
+                if "handle" in request:
+                    request["handle"] = handles[request["handle"]]
+                reply = control.ask(**request)
+                if "handle" in (result := shown.get("result", {})):
+                    real = handles.setdefault(result["handle"], reply["result"]["handle"])
+                    result["handle"] = real
+                self.assertEqual(reply, shown)
+
+    def test_the_programs_run(self) -> None:
+        printed = []
+        for program in self.blocks("python"):
+            done = harness.run(sys.executable, "-c", program, env=self.daemon.environment())
+            self.assert_exit(done, 0)
+            printed.append(json.loads(done.stdout))
+        first = {"ok": True, "result": stats_of(b"\1\2\x09")}
+        self.assertEqual(printed, [first, [3, 2, 1, 4, 5, 6]])
 
 
 if __name__ == "__main__":

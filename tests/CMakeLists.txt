@@ -36,7 +36,7 @@ function(build_test name folder)
   set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endfunction()
 
-foreach(name backend job loops pins pipeline planner proto ring scheduler settings)
+foreach(name backend job loops pins pipeline plan planner proto ring scheduler settings)
   build_test(${name} unit daemon)
   register(${name} unit test_${name})
 endforeach()
@@ -97,7 +97,7 @@ register_on_both(bench system cubatch-bench --quick --backend)
 register(bench_json system ${CUBATCH_PYTHON} test_bench_json.py cpu)
 
 foreach(name arrays broken_clients cli cli_kernels combinations compiler config daemon files
-             operator pixels protocol quotas service summary)
+             json_jobs operator pixels protocol quotas ring_extension service summary)
   register_on_both(${name} system ${CUBATCH_PYTHON} test_${name}.py)
 endforeach()
 register(layers unit ${CUBATCH_PYTHON} ../layers/layers.py ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})

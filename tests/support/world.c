@@ -1,6 +1,7 @@
 #include "tests/support/world.h"
 
 #include "daemon/worker/intake/resources.h"
+#include "proto/extension.h"
 #include "proto/util/clock.h"
 #include "proto/util/shm.h"
 
@@ -8,11 +9,15 @@
 #include <sys/socket.h>
 
 #define HANDLE (1U << HANDLE_INDEX_BITS)
+#define REGION_HANDLE (HANDLE + 9)
+#define BLOCKS_HANDLE (HANDLE + 10)
+#define RECORDS_HANDLE (HANDLE + 11)
 #define WHOLE_WIDTH 1024U
 
 struct world world;
 static struct inflight_table inflight;
 static struct error error;
+static uint8_t records[MIB];
 static struct memory *const memory = &world.scheduler.memory;
 
 static uint64_t reported_free(void)
@@ -87,8 +92,17 @@ static enum status fake_launch(struct backend *backend, unsigned lane, const str
 
 static void fake_flush(struct backend *backend, unsigned lane)
 {
+    const struct batch *batch = &world.scheduler.lanes[lane].batch;
+
     (void)backend;
     world.done[lane] = false;
+    for (uint32_t i = 0; i < batch->totals.slices; i++) {
+        const struct slice *slice = &batch->slices[i];
+        const struct job *job = slice->job;
+
+        if (slice->offset + slice->length == job->length)
+            world.items_launched[job->ring->owner.session - HANDLE] += slice->item_count;
+    }
 }
 
 static enum status fake_poll(struct backend *backend, unsigned lane, bool *done,
@@ -107,8 +121,10 @@ static uint32_t fake_best_op_count(const struct backend *backend, const struct o
 
 static void add_client(unsigned index)
 {
-    static const char *const texts[] = {
-        [WORK_STATS] = "stats", [WORK_WHOLE] = "convert=gray,stats", [WORK_BLUR] = "blur=3,stats"};
+    static const char *const texts[] = {[WORK_STATS] = "stats",
+                                        [WORK_WHOLE] = "convert=gray,stats",
+                                        [WORK_BLUR] = "blur=3,stats",
+                                        [WORK_FLIP] = "flip={s},stats"};
     struct wire_fds fds = {.count = 3};
     int ends[2];
 
@@ -123,15 +139,30 @@ static void add_client(unsigned index)
 
     struct client *client = required(handle_find(&world.intake.clients, HANDLE + index));
     world.clients[index] = client;
-    assert_false(client_resume(client, &error) ||
-                 handle_put(&client->resources.regions, HANDLE + 9, &world.region, &error));
+    assert_false(
+        client_resume(client, &error) ||
+        handle_put(&client->resources.regions, REGION_HANDLE, &world.region, &error) ||
+        handle_put(&client->resources.regions, BLOCKS_HANDLE, &world.block_region, &error) ||
+        handle_put(&client->resources.regions, RECORDS_HANDLE, &world.record_region, &error));
     world.region.users++;
+    world.block_region.users++;
+    world.record_region.users++;
     for (unsigned work = 0; work < COUNT(texts); work++) {
         struct message message = {.handle = HANDLE + work};
 
         message_set_text(&message, texts[work]);
         assert_int_equal(resources_open(client, &message, &fds, &error), STATUS_OK);
     }
+}
+
+static struct region pinned_region(void *bytes, uint64_t size)
+{
+    return (struct region){.host = bytes,
+                           .device = bytes,
+                           .size = size,
+                           .identity = (uintptr_t)bytes,
+                           .usable = true,
+                           .users = 1};
 }
 
 void world_start(struct memory_limits limits)
@@ -152,11 +183,9 @@ void world_start(struct memory_limits limits)
         (struct backend){.calls = &calls,
                          .total_bytes = WORLD_TOTAL_BYTES,
                          .tuning = {.light_lanes = 2, .heavy_lanes = 3, .batch_bytes = 4 * MIB}};
-    world.region = (struct region){.host = (uint8_t *)&world,
-                                   .device = (uint8_t *)&world,
-                                   .size = 4 * GIB,
-                                   .usable = true,
-                                   .users = 1};
+    world.region = pinned_region(&world, 4 * GIB);
+    world.block_region = pinned_region(world.blocks, sizeof world.blocks);
+    world.record_region = pinned_region(records, sizeof records);
     world.turn_ns = NS_PER_MS;
     limits.wait_ns = limits.wait_ns ? limits.wait_ns : NEVER_NS;
     world.scheduler.setup = (struct scheduler_setup){.backend = &world.backend,
@@ -186,13 +215,35 @@ uint64_t world_add_buffer(unsigned client, uint64_t size)
     return handle;
 }
 
+static void add_block(struct ring_job *job, unsigned client, uint32_t slot, enum work work)
+{
+    const uint32_t items = (uint32_t)max_u64(world.stack[client], 1);
+    uint8_t *block = (uint8_t *)world.blocks[client][slot];
+    char sets[sizeof world.blocks[0][0]];
+    struct extension extension = {.stack = world.stack[client],
+                                  .parameters.text = sets,
+                                  .output_count = 1,
+                                  .outputs = {{RECORDS_HANDLE, 0, sizeof records, 0}}};
+
+    for (uint32_t item = 0; work == WORK_FLIP && item < items; item++) {
+        assert_true(extension.parameters.size + sizeof "s=h" <= sizeof sets);
+        memcpy(sets + extension.parameters.size, item / 2 % 2 ? "s=h" : "s=v", sizeof "s=h");
+        extension.parameters.size += sizeof "s=h";
+        extension.parameters.count++;
+    }
+    assert_true(extension_write(&extension, NULL) <= sizeof world.blocks[0][0]);
+    job->flags = RING_EXTENDED;
+    job->spans[1] = (struct ring_span){BLOCKS_HANDLE, (uint64_t)(block - world.block_region.host),
+                                       extension_write(&extension, block), 0};
+}
+
 void world_submit(unsigned client, unsigned count, enum work work, uint64_t size, uint64_t buffer)
 {
     struct ring *ring = &client_ring(world.clients[client])->shared;
     struct ring_job job = {.pipeline = HANDLE + work,
                            .input_spans = 1,
                            .deadline_ms = world.deadline_ms,
-                           .spans = {{buffer ? buffer : HANDLE + 9, 0, size, 0}}};
+                           .spans = {{buffer ? buffer : REGION_HANDLE, 0, size, 0}}};
 
     /* From a region, half of the scratch is the input's copy. */
     if (work != WORK_STATS) {
@@ -200,7 +251,12 @@ void world_submit(unsigned client, unsigned count, enum work work, uint64_t size
         job.width = buffer ? WHOLE_WIDTH : WHOLE_WIDTH / 2;
         job.height = (uint32_t)(size / WHOLE_WIDTH);
     }
+    if (world.stack[client])
+        job.spans[0].size =
+            world.stack[client] * (job.width ? (uint64_t)job.width * job.height : size);
     for (uint64_t *tail = &world.submitted[client]; count; count--, (*tail)++) {
+        if (world.stack[client] || work == WORK_FLIP)
+            add_block(&job, client, *tail % RING_SLOTS, work);
         ring->jobs[*tail % RING_SLOTS] = job;
         ring_queue_put(&ring->submitted, *tail, (uint32_t)(*tail % RING_SLOTS));
     }
@@ -249,6 +305,9 @@ void world_turn(uint32_t finishing)
         finish_task();
     assert_int_equal(scheduler_collect(scheduler, world.intake.now_ns, &progress, &error),
                      STATUS_OK);
+    for (unsigned i = 0; i < WORLD_CLIENTS; i++)
+        if (world.clients[i]->reader.is_behind)
+            client_catch_up(world.clients[i]);
     scheduler_dispatch(scheduler, world.intake.now_ns);
 
     /* An arena is checked as it is allocated, and a slab here, as its load starts. */
@@ -289,6 +348,7 @@ int world_stop(void **state)
         assert_int_equal(world_completed(i), world.submitted[i]);
     }
     for (unsigned i = 0; i < WORLD_CLIENTS; i++) {
+        assert_int_equal(client_ring(world.clients[i])->plan_bytes, 0);
         client_stop(world.clients[i]);
         resources_remove_all(world.clients[i]);
         while (!list_is_empty(&world.blocking.waiting))
@@ -299,5 +359,5 @@ int world_stop(void **state)
     scheduler_stop(&world.scheduler);
     handle_table_clear(&world.intake.clients);
     fd_close(&world.intake.epoll_fd);
-    return world.region.users != 1 || world.allocated != 0;
+    return world.region.users != 1 || world.record_region.users != 1 || world.allocated != 0;
 }

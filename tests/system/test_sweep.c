@@ -75,28 +75,80 @@ static void use_jobs(cubatch *gpu)
         assert_true(stats_are_equal(&result.record.stats, &large_stats));
 }
 
-static void use_inline_run(void)
+/* Returns the result of a request on a new connection, or NULL if memory ran out. */
+static cJSON *ask(const char *request)
 {
-    cJSON *reply = test_daemon_ask(
-        &faulty, "{\"id\":1,\"cmd\":\"run\",\"pipeline\":\"stats\",\"data\":\"AQIJ\"}\n");
+    cJSON *reply = test_daemon_ask(&faulty, request);
     const cJSON *refusal = cJSON_GetObjectItem(reply, "error");
+    cJSON *result = cJSON_DetachItemFromObject(reply, "result");
 
     if (refusal)
         assert_string_equal(cJSON_GetStringValue(cJSON_GetObjectItem(refusal, "code")),
                             "no_memory");
-    else if (reply)
-        assert_int_equal(
-            cJSON_GetNumberValue(cJSON_GetObjectItem(cJSON_GetObjectItem(reply, "result"), "sum")),
-            12);
-    errors += refusal || !reply;
+    errors += !result;
     cJSON_Delete(reply);
+    return result;
 }
+
+/* A reply must be whole or an error, so the comparison also finds a key that was left out. */
+static void expect(const char *request, const char *expected_text)
+{
+    cJSON *expected = required(cJSON_Parse(expected_text));
+    cJSON *result = ask(request);
+
+    cJSON_DeleteItemFromObject(result, "handle");
+    assert_true(!result || cJSON_Compare(result, expected, true));
+    cJSON_Delete(result);
+    cJSON_Delete(expected);
+}
+
+#define JSON(...) #__VA_ARGS__ "\n"
+
+// clang-format off
+static void use_inline_run(void)
+{
+    expect(JSON({"id": 1, "cmd": "run", "pipeline": "stats", "data": "AQIJ"}),
+           JSON({"count": 3, "min": 1, "max": 9, "sum": 12, "runs": 3}));
+}
+
+/* This stack of frames has a plan for each item, more than one result, and state. */
+static void run_stack(void)
+{
+    expect(JSON({"cmd": "run", "pipeline": "crop={box}[c];[c]flip=h[a];[c]diff,tensor,sum[b]",
+                 "format": "gray", "width": 2, "height": 1, "stack": 2, "data": "AAEC/w==",
+                 "params": [{"box": [0, 0, 1, 1]}, {"box": "1x1+1+0"}]}),
+           JSON({"items": [
+               {"a": {"format": "gray", "width": 1, "height": 1, "channels": 1, "size": 1,
+                      "data": "AA=="}, "b": {"count": 1, "sum": 0}},
+               {"a": {"format": "gray", "width": 1, "height": 1, "channels": 1, "size": 1,
+                      "data": "/w=="}, "b": {"count": 1, "sum": 1}}]}));
+}
+
+static void open_without_ring(void)
+{
+    expect(JSON({"cmd": "open", "pipeline": "scale={by},sum[s]", "details": true}),
+           JSON({"record": true, "output": false, "stateful": false, "inputs": 1,
+                 "results": [{"name": "s", "step": "sum", "size": 16, "fields": [
+                     {"name": "count", "type": "u64", "offset": 0},
+                     {"name": "sum", "type": "f64", "offset": 8}]}],
+                 "params": [{"name": "by", "shapes_results": false}],
+                 "first_steps": ["scale"], "kernels": []}));
+}
+
+static void describe_array(void)
+{
+    expect(JSON({"cmd": "describe", "pipeline": "scale=2[s]", "type": "f32", "shape": [3]}),
+           JSON({"format": "array", "width": 0, "height": 0, "channels": 0, "size": 12,
+                 "type": "f32", "shape": [3], "results": [
+                     {"name": "s", "format": "array", "width": 0, "height": 0, "channels": 0,
+                      "size": 12, "type": "f32", "shape": [3]}]}));
+}
+// clang-format on
 
 static void run_workload(void)
 {
     cubatch *gpu = NULL;
 
-    errors = 0;
     if (succeeds(cubatch_connect(faulty.socket, &gpu))) {
         use_buffers(gpu);
         use_jobs(gpu);
@@ -106,7 +158,7 @@ static void run_workload(void)
 }
 
 /* Returns its rounds. */
-static long sweep(struct faults *faults)
+static long sweep(struct faults *faults, void (*workload)(void))
 {
     long n = 0;
 
@@ -116,7 +168,8 @@ static long sweep(struct faults *faults)
                                 atomic_load(&faults->injected[FAULT_PIN]);
 
         atomic_store(&faults->countdown, ++n);
-        run_workload();
+        errors = 0;
+        workload();
         left = atomic_exchange(&faults->countdown, 0);
         if (left > 0 || atomic_load(&faults->injected[FAULT_DEVICE]) +
                                 atomic_load(&faults->injected[FAULT_PIN]) >
@@ -156,7 +209,11 @@ TEST(every_allocation_may_fail)
 
     /* Timing changes the order of allocations, so one sweep can step over a rare kind. */
     for (int sweeps = 0; sweeps < 4 && !has_hit_each_kind(faults); sweeps++)
-        n += sweep(faults);
+        n += sweep(faults, run_workload);
+    /* These are swept one by one, because a sweep's time grows with the square of its workload. */
+    n += sweep(faults, run_stack);
+    n += sweep(faults, open_without_ring);
+    n += sweep(faults, describe_array);
     print_message("%ld rounds, with %ld host, %ld device and %ld pinning faults\n", n,
                   atomic_load(&faults->injected[FAULT_HOST]),
                   atomic_load(&faults->injected[FAULT_DEVICE]),

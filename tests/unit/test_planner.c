@@ -38,12 +38,28 @@ static void submit_anything(uint64_t *seed, unsigned client, const uint64_t *buf
     }
 }
 
-static void simulate(uint64_t seed, struct memory_limits limits)
+/* Together, a stack's items may need more than the budget. */
+static void submit_stack(uint64_t *seed, unsigned client, const uint64_t *buffers, uint64_t most)
+{
+    static const enum work works[] = {WORK_STATS, WORK_WHOLE, WORK_FLIP};
+    const enum work work = works[random_below(seed, COUNT(works))];
+    const uint64_t size = max_u64((most >> (2 + random_below(seed, 8))) / KIB * KIB, 128 * KIB);
+
+    world.stack[client] = 2 + random_below(seed, 7);
+    if (random_below(seed, 3))
+        world_submit(client, 1, work, size, 0);
+    else
+        world_submit(client, 1, work, 256 * KIB, buffers[random_below(seed, BUFFERS)]);
+}
+
+/* With `has_stacks`, one client of each user submits only stacks. */
+static void simulate(uint64_t seed, struct memory_limits limits, bool has_stacks)
 {
     const uint64_t most = limits.user_device_bytes ? limits.user_device_bytes : limits.device_bytes;
     uint64_t buffers[WORLD_CLIENTS][BUFFERS];
     uint64_t submitted_at[WORLD_CLIENTS][RING_SLOTS];
     uint64_t seen[WORLD_CLIENTS] = {0};
+    uint64_t items[WORLD_CLIENTS] = {0};
     bool waiting[WORLD_CLIENTS][RING_SLOTS] = {0};
     uint64_t plenty_turns = 0;
 
@@ -60,7 +76,11 @@ static void simulate(uint64_t seed, struct memory_limits limits)
         if (world.submitted[client] - world_completed(client) < 4 && !waiting[client][slot]) {
             submitted_at[client][slot] = plenty_turns;
             waiting[client][slot] = true;
-            submit_anything(&seed, client, buffers[client], most);
+            if (has_stacks && client % 2)
+                submit_stack(&seed, client, buffers[client], most);
+            else
+                submit_anything(&seed, client, buffers[client], most);
+            items[client] += max_u64(world.stack[client], 1);
         }
         world_turn(random_next(&seed));
         for (; seen[client] < world_completed(client); seen[client]++)
@@ -74,13 +94,17 @@ static void simulate(uint64_t seed, struct memory_limits limits)
     assert_true(world_count(memory_failed_allocations) > 0 && world_count(buffers_spills) > 50 &&
                 world_count(batches_cut) > 0);
     assert_int_equal(world_stop(NULL), 0);
+    /* However often its batch was undone, each item has run once. */
+    assert_memory_equal(world.items_launched, items, sizeof items);
 }
 
 TEST(shifting_free_memory_breaks_no_budget_and_starves_no_job)
 {
-    for (uint64_t seed = 1; seed <= 12; seed++)
-        simulate(seed, (struct memory_limits){.device_bytes = 64 * MIB,
-                                              .user_device_bytes = seed % 2 ? 0 : 40 * MIB});
+    for (uint64_t seed = 1; seed <= 24; seed++)
+        simulate(seed,
+                 (struct memory_limits){.device_bytes = 64 * MIB,
+                                        .user_device_bytes = seed % 2 ? 0 : 40 * MIB},
+                 seed > 12);
 }
 
 TEST(a_job_that_needs_the_whole_budget_gets_it)
@@ -185,6 +209,57 @@ TEST(a_job_whose_batch_was_undone_can_still_be_cancelled_or_expire)
     assert_int_equal(world_ring(2)->results[0].status, STATUS_EXPIRED);
 }
 
+TEST(a_stack_needs_room_for_only_one_item)
+{
+    world_start((struct memory_limits){.device_bytes = 8 * MIB});
+    world.stack[0] = 30;
+    world_submit(0, 1, WORK_FLIP, 8 * MIB, 0);
+    world_submit(0, 1, WORK_STATS, 20 * MIB, 0);
+    world_submit(0, 1, WORK_WHOLE, 9 * MIB, 0);
+    turns(500);
+    assert_int_equal(world_count(jobs_completed), 2);
+    assert_int_equal(world.items_launched[0], 60);
+    assert_contains(world_ring(0)->messages[2], "needs 9437184 bytes");
+}
+
+TEST(a_stack_whose_batch_was_undone_has_not_started)
+{
+    world_start((struct memory_limits){0});
+    world.unreported = WORLD_TOTAL_BYTES;
+    world.stack[0] = 30;
+    world_submit(0, 2, WORK_FLIP, 128 * KIB, 0);
+    turns(1);
+    assert_true(world_count(memory_failed_allocations) > 0);
+    world_cancel(0, 0);
+    turns(5);
+    assert_int_equal(world_ring(0)->results[0].status, STATUS_CANCELLED);
+    world.unreported = 0;
+    turns(500);
+    assert_int_equal(world_count(jobs_completed), 1);
+    assert_int_equal(world.items_launched[0], 30);
+}
+
+TEST(a_stack_that_has_started_is_not_cancelled_but_can_run_out_of_memory)
+{
+    world_start((struct memory_limits){.wait_ns = 50 * NS_PER_MS});
+    world.stack[0] = 30;
+    world_submit(0, 1, WORK_FLIP, 64 * MIB, 0);
+    world_turn(0);
+    world_cancel(0, 0);
+    turns(3);
+    assert_int_equal(world_completed(0), 0);
+
+    /* Another process takes each byte that the worker frees. */
+    for (int turn = 0; turn < 1000; turn++) {
+        world.taken = WORLD_TOTAL_BYTES;
+        memory_refresh(&world.scheduler.memory, world.intake.now_ns, true);
+        turns(1);
+    }
+    assert_in_range(world.items_launched[0], 4, 29);
+    assert_int_equal(world_ring(0)->results[0].status, STATUS_NO_MEMORY);
+    assert_int_equal(world_count(jobs_failed), 1);
+}
+
 TEST(steady_work_allocates_nothing)
 {
     world_start((struct memory_limits){.device_bytes = 48 * MIB});
@@ -209,6 +284,10 @@ int main(void)
                                   world_stop),
         cmocka_unit_test_teardown(a_job_whose_batch_was_undone_can_still_be_cancelled_or_expire,
                                   world_stop),
+        cmocka_unit_test_teardown(a_stack_needs_room_for_only_one_item, world_stop),
+        cmocka_unit_test_teardown(a_stack_whose_batch_was_undone_has_not_started, world_stop),
+        cmocka_unit_test_teardown(
+            a_stack_that_has_started_is_not_cancelled_but_can_run_out_of_memory, world_stop),
         cmocka_unit_test_teardown(steady_work_allocates_nothing, world_stop),
     };
 

@@ -1,5 +1,6 @@
-/* JSON, base64, messages, lines and shapes. */
+/* JSON, base64, messages, lines, shapes and extension blocks. */
 #include "proto/bounds.h"
+#include "proto/extension.h"
 #include "proto/format.h"
 #include "proto/util/base64.h"
 #include "proto/util/json.h"
@@ -180,6 +181,112 @@ TEST(chroma_rounds_up)
     assert_int_equal(plane_extent((struct plane){10, 3}, UINT64_MAX / 2), UINT64_MAX);
 }
 
+static struct extension random_extension(uint64_t *seed)
+{
+    static char sets[64];
+    struct extension extension = {.has_array = random_below(seed, 2),
+                                  .stack = random_below(seed, 4),
+                                  .output_count = random_below(seed, PIPELINE_RESULTS_MAX + 1)};
+
+    if (extension.has_array) {
+        extension.type = random_next(seed);
+        extension.rank = random_below(seed, RANK_MAX + 1);
+    }
+    random_fill(seed, (uint8_t *)extension.dimensions, extension.rank * sizeof(uint64_t));
+    random_fill(seed, (uint8_t *)extension.outputs,
+                extension.output_count * sizeof(struct ring_span));
+    random_fill(seed, (uint8_t *)&extension.layouts,
+                random_below(seed, 2) * sizeof(struct ring_span));
+    random_fill(seed, (uint8_t *)sets, sizeof sets);
+
+    const uint64_t count = random_below(seed, 2) ? extension.stack : random_below(seed, 2);
+    if (count)
+        extension.parameters =
+            (struct parameter_sets){sets, random_below(seed, sizeof sets), count};
+    return extension;
+}
+
+/* The block has exactly its size, so that a sanitizer sees any access past its end. */
+static uint8_t *write_block(const struct extension *extension, uint64_t *size)
+{
+    *size = extension_write(extension, NULL);
+
+    uint8_t *block = required(calloc(*size + !*size, 1));
+    assert_int_equal(extension_write(extension, block), *size);
+    return block;
+}
+
+TEST(an_extension_block_reads_back_as_it_was_written)
+{
+    uint64_t seed = 4;
+
+    for (int round = 0; round < 5000; round++) {
+        const struct extension written = random_extension(&seed);
+        const struct parameter_sets *sets = &written.parameters;
+        struct extension read;
+        uint64_t size = 0;
+        uint8_t *block = write_block(&written, &size);
+
+        memset(&read, 0xFF, sizeof read);
+        assert_int_equal(extension_read(&read, block, size, &error), STATUS_OK);
+        assert_true(size % 8 == 0 && read.has_array == written.has_array &&
+                    read.type == written.type && read.rank == written.rank &&
+                    read.stack == written.stack && read.output_count == written.output_count &&
+                    read.parameters.count == sets->count && read.parameters.size == sets->size);
+        assert_memory_equal(read.dimensions, written.dimensions, sizeof read.dimensions);
+        assert_memory_equal(&read.layouts, &written.layouts, sizeof read.layouts);
+        assert_memory_equal(read.outputs, written.outputs,
+                            read.output_count * sizeof *read.outputs);
+        assert_memory_equal(read.parameters.text, sets->text, sets->size);
+        free(block);
+    }
+}
+
+TEST(a_damaged_extension_block_is_refused_or_stays_within_its_limits)
+{
+    uint64_t seed = 5;
+    unsigned refused = 0;
+
+    for (int round = 0; round < 20000; round++) {
+        struct extension extension = random_extension(&seed);
+        const struct parameter_sets *sets = &extension.parameters;
+        uint64_t size = 0;
+        uint8_t *block = write_block(&extension, &size);
+
+        if (size && round % 2)
+            block[random_below(&seed, (uint32_t)min_u64(size, 96))] = (uint8_t)random_next(&seed);
+        else if (size)
+            size = random_below(&seed, (uint32_t)size);
+        if (extension_read(&extension, block, size, &error))
+            refused++;
+        else
+            assert_true(extension.output_count <= PIPELINE_RESULTS_MAX &&
+                        extension.stack <= STACK_ITEMS_MAX &&
+                        (sets->count <= 1 || sets->count == extension.stack) &&
+                        (!sets->count || (const uint8_t *)sets->text + sets->size <= block + size));
+        free(block);
+    }
+    assert_in_range(refused, 5000, 15000);
+}
+
+TEST(the_longest_set_of_parameters_reads_back_and_may_have_padding)
+{
+    char value[PARAMETER_TEXT_MAX] = {0};
+    char written[PARAMETER_TEXT_MAX + 8] = {0};
+    char read[PARAMETER_TEXT_MAX + 1];
+    struct parameter_sets sets = {written, sizeof written, 1};
+    size_t length = 0;
+
+    memset(value, '7', PARAMETER_TEXT_MAX - strlen("a=1\nb=\n") + 1);
+    assert_int_equal(parameter_append(written, &length, "a", "1", &error), STATUS_OK);
+    assert_int_equal(parameter_append(written, &length, "a=", "1", &error), STATUS_BAD_ARGUMENT);
+    assert_int_equal(parameter_append(written, &length, "b", value, &error), STATUS_LIMIT);
+    assert_int_equal(parameter_append(written, &length, "b", value + 1, &error), STATUS_OK);
+    assert_int_equal(length, PARAMETER_TEXT_MAX);
+    assert_int_equal(parameter_sets_take(&sets, read, &error), STATUS_OK);
+    assert_string_equal(read, written);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -190,6 +297,9 @@ int main(void)
         cmocka_unit_test(a_message_is_one_line_of_utf8_and_keeps_its_cause),
         cmocka_unit_test(lines_come_out_whole_however_they_arrive),
         cmocka_unit_test(chroma_rounds_up),
+        cmocka_unit_test(an_extension_block_reads_back_as_it_was_written),
+        cmocka_unit_test(a_damaged_extension_block_is_refused_or_stays_within_its_limits),
+        cmocka_unit_test(the_longest_set_of_parameters_reads_back_and_may_have_padding),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL) != 0;

@@ -115,6 +115,99 @@ TEST(each_priority_gets_four_times_the_next_and_the_lowest_is_served)
     assert_share(3, 1, 100);
 }
 
+static void assert_item_share(unsigned client, unsigned of, uint64_t percent)
+{
+    assert_true(world.items_launched[of] > 100);
+    assert_in_range(100 * world.items_launched[client] / world.items_launched[of],
+                    percent * 95 / 100, percent * 105 / 100);
+}
+
+TEST(stacks_and_single_jobs_get_equal_shares)
+{
+    /* The first size counts as 4 KiB. The next two are light, and the last goes in pieces. */
+    static const uint64_t sizes[] = {1, LIGHT_BYTES, 100 * KIB, MIB, 9 * MIB};
+
+    for (size_t i = 0; i < COUNT(sizes); i++) {
+        const uint64_t size = sizes[i];
+
+        world_start((struct memory_limits){0});
+        /* With longer batches of tiny items, no queue of single jobs would be deep enough. */
+        world.best_op_count = 256;
+        world.stack[1] = 3;
+        world.stack[2] = 64;
+        world.stack[3] = size <= LIGHT_BYTES ? 10000 : 400;
+        circulate((unsigned[]){2000, 2000, 200, 3}, (uint64_t[]){size, size, size, size}, 2500);
+        for (unsigned client = 1; client < WORLD_CLIENTS; client++)
+            assert_item_share(client, 0, 100);
+        assert_int_equal(world_count(jobs_failed), 0);
+        assert_int_equal(world_stop(NULL), 0);
+    }
+}
+
+TEST(priorities_hold_for_stacks)
+{
+    world_start((struct memory_limits){0});
+    world.stack[0] = world.stack[2] = 100;
+    world_ring(0)->header->priority = RING_HIGH_PRIORITY;
+    world_ring(2)->header->priority = RING_LOW_PRIORITY;
+    circulate((unsigned[]){2, 20, 2, 0}, frames, 5000);
+    assert_item_share(0, 1, 400);
+    assert_item_share(1, 2, 400);
+}
+
+TEST(a_lone_job_waits_for_one_batch_of_a_long_stack)
+{
+    world_start((struct memory_limits){0});
+    world.stack[0] = 20000;
+    world_submit(0, 1, WORK_STATS, LIGHT_BYTES, 0);
+    for (uint64_t count = 1; count <= 10; count++) {
+        world_submit(1, 1, WORK_STATS, LIGHT_BYTES, 0);
+        world_turn(~0U);
+        world_turn(~0U);
+        assert_int_equal(world_completed(1), count);
+    }
+    assert_in_range(world.items_launched[0], 5000, 19999);
+}
+
+TEST(a_client_that_leaves_drops_the_rest_of_its_stack)
+{
+    world_start((struct memory_limits){0});
+    world.stack[0] = 30;
+    world_submit(0, 2, WORK_FLIP, 2 * MIB, 0);
+    world_turn(0);
+    client_stop(world.clients[0]);
+
+    const uint64_t launched = world.items_launched[0];
+    assert_in_range(launched, 1, 29);
+    assert_int_equal(client_ring(world.clients[0])->job_count, 1);
+    world_turn(~0U);
+    assert_int_equal(client_ring(world.clients[0])->job_count, 0);
+    assert_int_equal(world.items_launched[0], launched);
+    world.submitted[0] = world_completed(0);
+}
+
+TEST(a_failed_launch_fails_a_stack_as_a_whole_and_once)
+{
+    world_start((struct memory_limits){0});
+    world.stack[0] = 30;
+    world_submit(0, 2, WORK_FLIP, 2 * MIB, 0);
+    for (int turn = 0; world_completed(0) < 2; turn++) {
+        world.launch_fails = turn == 1;
+        world_turn(~0U);
+    }
+    assert_int_equal(world_ring(0)->results[0].status, STATUS_DEVICE);
+    assert_int_equal(world_ring(0)->results[1].status, STATUS_OK);
+    assert_int_equal(world_count(jobs_failed), 1);
+}
+
+TEST(a_ring_full_of_long_stacks_is_not_read_in_one_turn)
+{
+    world_start((struct memory_limits){0});
+    world.stack[0] = RING_SLOTS;
+    world_submit(0, 20, WORK_STATS, 1, 0);
+    assert_int_equal(client_ring(world.clients[0])->job_count, 1);
+}
+
 TEST(an_idle_client_hoards_nothing)
 {
     world_start((struct memory_limits){0});
@@ -296,6 +389,12 @@ int main(void)
         cmocka_unit_test_teardown(shares_are_of_bytes_and_not_of_jobs, world_stop),
         cmocka_unit_test_teardown(each_priority_gets_four_times_the_next_and_the_lowest_is_served,
                                   world_stop),
+        cmocka_unit_test(stacks_and_single_jobs_get_equal_shares),
+        cmocka_unit_test_teardown(priorities_hold_for_stacks, world_stop),
+        cmocka_unit_test_teardown(a_lone_job_waits_for_one_batch_of_a_long_stack, world_stop),
+        cmocka_unit_test_teardown(a_client_that_leaves_drops_the_rest_of_its_stack, world_stop),
+        cmocka_unit_test_teardown(a_failed_launch_fails_a_stack_as_a_whole_and_once, world_stop),
+        cmocka_unit_test_teardown(a_ring_full_of_long_stacks_is_not_read_in_one_turn, world_stop),
         cmocka_unit_test_teardown(an_idle_client_hoards_nothing, world_stop),
         cmocka_unit_test_teardown(a_run_of_new_connections_starves_nobody, world_stop),
         cmocka_unit_test_teardown(

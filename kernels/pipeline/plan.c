@@ -156,6 +156,8 @@ enum status plan_compile(const struct pipeline *pipeline, const struct shape *in
     plan_rewrite(plan);
     add_up_nodes(plan);
     assign_slots(plan);
+    plan->allows_direct_jobs = input->size == ANY_LENGTH && pipeline->step_count == 1 &&
+                               !pipeline->takes_second && !plan->values[VALUE_OF_STEP].shape.width;
     *compiled = plan;
     return STATUS_OK;
 }

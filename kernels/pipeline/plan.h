@@ -46,6 +46,8 @@ struct plan {
     uint8_t slot_count;
     uint8_t length_unit; /* In a plan for any length, the length must be a multiple of this. */
     bool input_has_one_reader;
+    bool
+        allows_direct_jobs; /* It is one step with one input of any length, and makes no picture. */
     uint32_t partial_words; /* of one item */
     uint64_t op_bytes;      /* what one item adds to a batch's table */
     uint64_t state_bytes;

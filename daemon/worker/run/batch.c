@@ -32,7 +32,6 @@ enum status batch_destroy(struct batch *batch, struct backend *backend, struct e
 
 void batch_reset(struct batch *batch, uint32_t jobs_max)
 {
-    memset(batch->rounds, 0, batch->totals.rounds * sizeof batch->rounds[0]);
     batch->totals = (struct batch_totals){0};
     batch->jobs_max = jobs_max;
 }
@@ -94,7 +93,7 @@ uint32_t batch_list_jobs(const struct batch *batch, struct inflight_lane *listed
     for (uint32_t i = 0; i < batch->totals.slices; i++) {
         struct job *job = batch->slices[i].job;
 
-        if (i && job == batch->slices[i - 1].job)
+        if (job->parts && i && job == batch->slices[i - 1].job)
             continue;
         listed->entries[count++] =
             (struct inflight_entry){job->ring->owner.session, job->slot, job->parts != NULL};

@@ -11,20 +11,11 @@
 #define BATCH_TABLE_BYTES (768 * KIB)
 #define BATCH_PARTIAL_WORDS (96 * KIB)
 
-static_assert(STEP_COUNT <= 64, "a round has a bit for each step");
-
-/* The ops of one round. Each kind of step among them becomes one launch. */
-struct batch_round {
-    uint64_t steps; /* a bit for each that has ops */
-    uint32_t op_counts[STEP_COUNT];
-};
-
 /* What a batch's slices add up to. */
 struct batch_totals {
     uint32_t slices;
     uint32_t jobs;
     uint32_t items;
-    uint32_t rounds;
     uint32_t partial_words;
     bool shared; /* between clients */
     uint64_t table_bytes;
@@ -47,7 +38,6 @@ struct batch {
     struct batch_totals totals;
     uint32_t jobs_max;
     struct batch_memory memory;
-    struct batch_round rounds[PIPELINE_STEPS_MAX];
     struct slice slices[BATCH_ITEMS_MAX];
 };
 
@@ -82,30 +72,25 @@ static inline uint32_t batch_room(const struct batch *batch, const struct job *j
  * that a kernel that hangs holds up no other. A launch shares with no job. */
 bool batch_suits(const struct batch *batch, const struct job *job);
 
-/* A job's slices are added one after another. */
-static inline void batch_add(struct batch *batch, struct slice slice)
+/* A job's slices are added one after another. This is always inlined, because a slice that
+ * went through the stack would stall on the stores that built it. */
+__attribute__((always_inline)) static inline void batch_add(struct batch *batch, struct slice slice)
 {
     struct batch_totals *totals = &batch->totals;
-    const struct plan *plan = slice.plan;
+    const struct job *job = slice.job;
 
-    if (totals->slices == 0 || batch->slices[totals->slices - 1].job != slice.job) {
+    if (!job->parts || totals->slices == 0 || batch->slices[totals->slices - 1].job != job) {
         totals->jobs++;
-        totals->queued_ns += slice.job->timing.queued_ns;
+        totals->queued_ns += job->timing.queued_ns;
     }
     slice.partial_at = totals->partial_words;
     batch->slices[totals->slices++] = slice;
-    totals->shared |= slice.job->ring != batch->slices[0].job->ring;
     totals->items += slice.item_count;
-    totals->partial_words += slice.item_count * plan->partial_words;
-    totals->table_bytes += slice.item_count * plan->op_bytes;
+    totals->partial_words += slice.item_count * slice.plan->partial_words;
+    totals->table_bytes += slice.item_count * slice.plan->op_bytes;
     totals->scratch_bytes += slice.scratch_bytes;
     totals->moved_bytes += slice.moved_bytes;
-    for (const struct plan_node *node = plan->nodes; node < plan->nodes + plan->node_count;
-         node++) {
-        batch->rounds[node->round].steps |= UINT64_C(1) << node->id;
-        batch->rounds[node->round].op_counts[node->id] += slice.item_count;
-        totals->rounds = (uint32_t)max_u64(totals->rounds, node->round + 1U);
-    }
+    totals->shared |= job->ring != batch->slices[0].job->ring;
 }
 
 /* Writes down what the supervisor must know if the worker dies during the batch: its jobs in

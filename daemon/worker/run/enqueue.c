@@ -5,28 +5,73 @@
 #include "daemon/worker/run/transfer.h"
 #include "proto/cubatch_kernel.h"
 
+static_assert(STEP_COUNT <= 64, "a round has a bit for each step");
+
 /* A launch whose ops are being written. */
 struct draft {
     struct launch launch;
     const struct step_kind *kind;
     uint64_t table_at;
+    uint64_t item_count;
 };
 
-/* Only the drafts for which the batch's rounds have a bit are used. */
 struct encoder {
     struct batch *batch;
     struct value in[2];
     struct value out;
+    unsigned round_count;
+    /* Each kind of step in a round becomes one launch. A round has a bit here for each of those,
+     * and only their drafts are used. */
+    uint64_t round_steps[PIPELINE_STEPS_MAX];
     struct slice_scratch scratch;
     struct draft drafts[PIPELINE_STEPS_MAX][STEP_COUNT];
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `round` and `id` are names being declared
-#define for_each_draft(batch, round, id)                                                           \
-    for (unsigned round = 0; round < (batch)->totals.rounds; round++)                              \
-        for (uint64_t left = (batch)->rounds[round].steps, id = 0;                                 \
+#define for_each_draft(encoder, round, id)                                                         \
+    for (unsigned round = 0; round < (encoder)->round_count; round++)                              \
+        for (uint64_t left = (encoder)->round_steps[round], id = 0;                                \
              left && (id = (uint64_t)__builtin_ctzll(left), true); left &= left - 1)
 // NOLINTEND(bugprone-macro-parentheses)
+
+static void count_ops(struct encoder *encoder, const struct plan *plan, uint32_t item_count)
+{
+    for (const struct plan_node *node = plan->nodes; node < plan->nodes + plan->node_count;
+         node++) {
+        struct draft *draft = &encoder->drafts[node->round][node->id];
+        const uint64_t bit = UINT64_C(1) << node->id;
+
+        if (!(encoder->round_steps[node->round] & bit))
+            *draft = (struct draft){.launch.code = &node->kind->code, .kind = node->kind};
+        draft->item_count += item_count;
+        encoder->round_steps[node->round] |= bit;
+        encoder->round_count = (unsigned)max_u64(encoder->round_count, node->round + 1U);
+    }
+}
+
+/* Starts a draft of each launch, and gives it its part of the table. */
+static void start_drafts(struct encoder *encoder)
+{
+    const struct batch *batch = encoder->batch;
+    const struct slice *end = batch->slices + batch->totals.slices;
+    uint64_t table_at = 0;
+
+    for (const struct slice *slice = batch->slices; slice < end;) {
+        const struct plan *plan = slice->plan;
+        uint32_t item_count = 0;
+
+        for (; slice < end && slice->plan == plan; slice++)
+            item_count += slice->item_count;
+        count_ops(encoder, plan, item_count);
+    }
+    for_each_draft (encoder, round, id) {
+        struct draft *draft = &encoder->drafts[round][id];
+
+        draft->table_at = table_at;
+        table_at += draft->item_count * draft->kind->code.op_size;
+    }
+    assert(table_at <= batch->totals.table_bytes);
+}
 
 /* Finds the slice's first item of a value: in the partial records, in scratch, or in place. */
 static inline void locate(const struct encoder *encoder, const struct slice *slice, unsigned index,
@@ -56,16 +101,24 @@ static inline void locate(const struct encoder *encoder, const struct slice *sli
 
 static inline void move_to_next_item(struct value *value)
 {
-    for (unsigned i = 0; i < format_infos[value->shape->format].planes; i++)
+    const unsigned planes = value->shape->width ? format_infos[value->shape->format].planes : 1;
+
+    for (unsigned i = 0; i < planes; i++)
         value->planes[i] += value->strides[i];
 }
 
-static inline void describe_node(struct encoder *encoder, const struct slice *slice,
-                                 const struct plan_node *node)
+static inline void append_op(struct encoder *encoder, const struct plan_node *node)
+{
+    struct draft *draft = &encoder->drafts[node->round][node->id];
+
+    launch_append(&draft->launch, encoder->batch->memory.table + draft->table_at, node->kind,
+                  node->options, encoder->in, &encoder->out);
+}
+
+static void describe_node(struct encoder *encoder, const struct slice *slice,
+                          const struct plan_node *node)
 {
     const struct step_kind *kind = node->kind;
-    struct draft *draft = &encoder->drafts[node->round][node->id];
-    struct batch *batch = encoder->batch;
 
     locate(encoder, slice, node->in, &encoder->in[0]);
     locate(encoder, slice, node->out, &encoder->out);
@@ -74,8 +127,7 @@ static inline void describe_node(struct encoder *encoder, const struct slice *sl
     if (kind->state_bytes)
         state_locate(slice->job, node, slice->first_item, &encoder->in[0], &encoder->out);
     for (uint32_t left = slice->item_count;;) {
-        launch_append(&draft->launch, batch->memory.table + draft->table_at, kind, node->options,
-                      encoder->in, &encoder->out);
+        append_op(encoder, node);
         if (--left == 0)
             break;
         move_to_next_item(&encoder->in[0]);
@@ -85,24 +137,42 @@ static inline void describe_node(struct encoder *encoder, const struct slice *sl
     }
 }
 
+static inline void locate_run(const struct memory_ref *ref, struct value *value)
+{
+    value->planes[0] = ref->region->device + ref->offset;
+    value->size = value->pitches[0] = ref->extent;
+}
+
+/* The same, for the one node of a direct job. */
+static inline void describe_direct(struct encoder *encoder, const struct slice *slice)
+{
+    const struct plan *plan = slice->plan;
+
+    encoder->in[0].shape = &plan->values[VALUE_INPUT].shape;
+    encoder->out.shape = &plan->values[VALUE_OF_STEP].shape;
+    locate_run(&slice->job->own_refs[0], &encoder->in[0]);
+    if (plan->partial_words)
+        encoder->out.planes[0] =
+            encoder->batch->memory.partials_on_device + slice->partial_at * sizeof(uint64_t);
+    else
+        locate_run(&slice->job->own_refs[1], &encoder->out);
+    append_op(encoder, plan->nodes);
+}
+
 /* Writes the table of ops. Returns whether kernels can read it where it is, in host memory. */
 static bool describe_batch(struct encoder *encoder, uint8_t *arena)
 {
-    const struct batch *batch = encoder->batch;
-    uint64_t table_at = 0;
+    const struct slice *end = encoder->batch->slices + encoder->batch->totals.slices;
     bool flat = true;
 
-    for_each_draft (batch, round, id) {
-        const struct step_kind *kind = step_kinds[id];
-
-        encoder->drafts[round][id] = (struct draft){{.code = &kind->code}, kind, table_at};
-        table_at += batch->rounds[round].op_counts[id] * kind->code.op_size;
-    }
-    assert(table_at <= batch->totals.table_bytes);
-    for (const struct slice *slice = batch->slices; slice < batch->slices + batch->totals.slices;
-         slice++) {
+    start_drafts(encoder);
+    for (const struct slice *slice = encoder->batch->slices; slice < end; slice++) {
         const struct plan *plan = slice->plan;
 
+        if (slice->job->is_direct) {
+            describe_direct(encoder, slice);
+            continue;
+        }
         if (slice->scratch_bytes) {
             slice_find_scratch(slice, arena, &encoder->scratch);
             arena += slice->scratch_bytes;
@@ -110,7 +180,7 @@ static bool describe_batch(struct encoder *encoder, uint8_t *arena)
         for (unsigned i = 0; i < plan->node_count; i++)
             describe_node(encoder, slice, &plan->nodes[i]);
     }
-    for_each_draft (batch, round, id)
+    for_each_draft (encoder, round, id)
         flat &= launch_is_flat(&encoder->drafts[round][id].launch);
     return flat;
 }
@@ -138,13 +208,13 @@ static enum status launch_drafts(struct encoder *encoder, struct backend *backen
 {
     const struct batch *batch = encoder->batch;
 
-    for_each_draft (batch, round, id) {
+    for_each_draft (encoder, round, id) {
         struct draft *draft = &encoder->drafts[round][id];
         struct launch *launch = &draft->launch;
 
         launch->ops = table + draft->table_at;
         launch->is_alone =
-            !has_copies && batch->totals.rounds == 1 && launch->op_count == batch->totals.items;
+            !has_copies && encoder->round_count == 1 && launch->op_count == batch->totals.items;
         if (draft->kind->runs_user_code
                 ? launch_user_code(batch, backend, lane, round, launch, error)
                 : backend->calls->launch(backend, lane, launch, error))

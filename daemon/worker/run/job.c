@@ -4,11 +4,6 @@ static const struct pipeline no_steps;
 
 struct plan empty_plan = {.users = 1, .pipeline = &no_steps};
 
-static uint64_t item_plan_bytes(const struct job *job)
-{
-    return job_has_item_plans(job) ? job->item_count * job->plan->bytes : 0;
-}
-
 void job_free_owned(struct job *job)
 {
     if (job->kind == JOB_LAUNCH) {
@@ -28,29 +23,12 @@ void job_free_owned(struct job *job)
         plan_release(job->plan);
 }
 
-void job_hold(struct job *job)
+void job_release_any(struct job *job)
 {
-    for (unsigned i = 0; i < job->memory.ref_count; i++)
-        job->memory.refs[i].region->users++;
-    if (job->kind == JOB_PIPELINE)
-        job->pipeline.open->users++;
-    else if (job->kind == JOB_LAUNCH)
-        job->launch->programs[0]->users++;
-    job->ring->job_count++;
-    job->ring->plan_bytes += item_plan_bytes(job);
-}
-
-void job_release(struct job *job)
-{
-    job->ring->job_count--;
-    job->ring->plan_bytes -= item_plan_bytes(job);
-    for (unsigned i = 0; i < job->memory.ref_count; i++)
-        region_release(job->memory.refs[i].region);
+    job->ring->plan_bytes -= job_item_plan_bytes(job);
     if (job->kind == JOB_LAUNCH)
         program_release(job->launch->programs[0]);
     job_free_owned(job);
-    if (job->kind == JOB_PIPELINE)
-        open_pipeline_release(job->pipeline.open);
 }
 
 struct program *const *job_programs(const struct job *job)

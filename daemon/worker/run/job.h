@@ -90,6 +90,7 @@ struct job {
     uint8_t lane_class;
     uint8_t cost_factor;  /* for each KiB of its work, by its client's priority */
     uint8_t piece_factor; /* the scratch for each byte of a piece, or 0 if it cannot be cut */
+    bool is_direct;       /* See direct.h. */
     bool started;         /* in part, or in an earlier worker */
     bool suspect;         /* It may have ended an earlier worker. */
     /* A copy or a launch has a plan with no nodes. If its items have plans of their own, this is
@@ -114,10 +115,8 @@ extern struct plan empty_plan;
 /* Frees the memory that a job owns, and gives up its plans. */
 void job_free_owned(struct job *job);
 
-/* A job that has been prepared keeps its pipeline, its kernel and its regions between these two
- * calls. The second also calls job_free_owned. */
-void job_hold(struct job *job);
-void job_release(struct job *job);
+/* The part of job_release that a direct job does not need. */
+void job_release_any(struct job *job);
 
 /* The users' kernels that it runs, in an array of PIPELINE_KERNELS_MAX. */
 struct program *const *job_programs(const struct job *job);
@@ -157,6 +156,39 @@ static inline const struct memory_ref *job_ref_of(const struct job *job, unsigne
                                : value == VALUE_SECOND ? job->pipeline.second_ref
                                                        : job->pipeline.first_result_ref +
                                                              job->plan->values[value].result);
+}
+
+static inline uint64_t job_item_plan_bytes(const struct job *job)
+{
+    return job_has_item_plans(job) ? job->item_count * job->plan->bytes : 0;
+}
+
+/* A job that has been prepared keeps its pipeline, its kernel and its regions between these two
+ * calls. The second also frees what the job owns. */
+static inline void job_hold(struct job *job)
+{
+    for (unsigned i = 0; i < job->memory.ref_count; i++)
+        job->memory.refs[i].region->users++;
+    if (job->kind == JOB_PIPELINE)
+        job->pipeline.open->users++;
+    else if (job->kind == JOB_LAUNCH)
+        job->launch->programs[0]->users++;
+    job->ring->job_count++;
+    if (job_has_item_plans(job))
+        job->ring->plan_bytes += job_item_plan_bytes(job);
+}
+
+static inline void job_release(struct job *job)
+{
+    job->ring->job_count--;
+    for (unsigned i = 0; i < job->memory.ref_count; i++)
+        region_release(job->memory.refs[i].region);
+    if (job->is_direct)
+        plan_release(job->plan);
+    else
+        job_release_any(job);
+    if (job->kind == JOB_PIPELINE)
+        open_pipeline_release(job->pipeline.open);
 }
 
 #endif

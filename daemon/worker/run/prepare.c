@@ -1,17 +1,13 @@
 #include "daemon/worker/run/prepare.h"
 
+#include "daemon/worker/run/direct.h"
 #include "daemon/worker/run/job_plans.h"
 #include "daemon/worker/run/launch.h"
 #include "daemon/worker/run/placement.h"
 
 #include <inttypes.h>
 
-/* Small jobs come by the million. Their way through this file is inlined into one function, and
- * what they do not need is kept out of it. */
-#define INLINED static inline __attribute__((always_inline))
-#define OUT_OF_LINE static __attribute__((noinline))
-
-INLINED enum status check_entry(const struct ring_job *entry, struct error *error)
+static enum status check_entry(const struct ring_job *entry, struct error *error)
 {
     if (entry->flags & ~RING_KNOWN_FLAGS)
         return failure(error, STATUS_BAD_REQUEST,
@@ -25,9 +21,9 @@ INLINED enum status check_entry(const struct ring_job *entry, struct error *erro
     return STATUS_OK;
 }
 
-INLINED enum status bind_input(struct job *job, const struct ring_job *entry,
-                               const struct shape *shape, const struct resource_table *resources,
-                               struct error *error)
+static enum status bind_input(struct job *job, const struct ring_job *entry,
+                              const struct shape *shape, const struct resource_table *resources,
+                              struct error *error)
 {
     const struct format_info *info = &format_infos[shape->format];
     const struct ring_span *span = entry->spans;
@@ -52,8 +48,8 @@ INLINED enum status bind_input(struct job *job, const struct ring_job *entry,
     return bind_runs(resources, span, job->length, "input", job->memory.refs, error);
 }
 
-OUT_OF_LINE enum status bind_second(struct job *job, const struct ring_job *entry,
-                                    const struct resource_table *resources, struct error *error)
+static enum status bind_second(struct job *job, const struct ring_job *entry,
+                               const struct resource_table *resources, struct error *error)
 {
     static const struct ring_span none;
     const struct ring_span *span =
@@ -89,9 +85,9 @@ static enum status check_apart(const struct job *job, struct error *error)
     return STATUS_OK;
 }
 
-OUT_OF_LINE enum status bind_results(struct job *job, const struct ring_job *entry,
-                                     const struct extension *extension,
-                                     const struct resource_table *resources, struct error *error)
+static enum status bind_results(struct job *job, const struct ring_job *entry,
+                                const struct extension *extension,
+                                const struct resource_table *resources, struct error *error)
 {
     const struct pipeline *pipeline = job->plan->pipeline;
     const struct ring_span *spans = extension->output_count ? extension->outputs
@@ -123,8 +119,8 @@ OUT_OF_LINE enum status bind_results(struct job *job, const struct ring_job *ent
     return STATUS_OK;
 }
 
-OUT_OF_LINE enum status bind_layouts(struct job *job, const struct ring_span *span,
-                                     const struct resource_table *resources, struct error *error)
+static enum status bind_layouts(struct job *job, const struct ring_span *span,
+                                const struct resource_table *resources, struct error *error)
 {
     const uint64_t least = job->plan->pipeline->result_count * sizeof(struct ring_layout);
     struct memory_ref *ref = &job->memory.refs[job->memory.ref_count];
@@ -139,8 +135,8 @@ OUT_OF_LINE enum status bind_layouts(struct job *job, const struct ring_span *sp
     return check_apart(job, error);
 }
 
-INLINED enum status find_plan(struct job *job, const struct ring_job *entry,
-                              const struct extension *extension, struct error *error)
+static enum status find_plan(struct job *job, const struct ring_job *entry,
+                             const struct extension *extension, struct error *error)
 {
     const uint64_t length = entry->spans[0].size / (extension->stack ? extension->stack : 1);
     struct plan *plan = plan_cache_find_run(&job->pipeline.open->plans, entry->format, length);
@@ -154,9 +150,9 @@ INLINED enum status find_plan(struct job *job, const struct ring_job *entry,
     return STATUS_OK;
 }
 
-INLINED enum status prepare_pipeline(struct job *job, const struct ring_job *entry,
-                                     const struct extension *extension,
-                                     const struct resource_table *resources, struct error *error)
+static enum status prepare_pipeline(struct job *job, const struct ring_job *entry,
+                                    const struct extension *extension,
+                                    const struct resource_table *resources, struct error *error)
 {
     struct pipeline_job *own = &job->pipeline;
     const struct pipeline *pipeline = &own->open->pipeline;
@@ -193,9 +189,8 @@ static enum status check_block_is_kept(const struct job *job, const struct memor
     return STATUS_OK;
 }
 
-OUT_OF_LINE enum status prepare_extended(struct job *job, const struct ring_job *entry,
-                                         const struct resource_table *resources,
-                                         struct error *error)
+static enum status prepare_extended(struct job *job, const struct ring_job *entry,
+                                    const struct resource_table *resources, struct error *error)
 {
     struct extension extension;
     struct memory_ref block;
@@ -220,8 +215,8 @@ OUT_OF_LINE enum status prepare_extended(struct job *job, const struct ring_job 
     return check_block_is_kept(job, &block, error);
 }
 
-OUT_OF_LINE enum status prepare_copy(struct job *job, const struct ring_job *entry,
-                                     const struct resource_table *resources, struct error *error)
+static enum status prepare_copy(struct job *job, const struct ring_job *entry,
+                                const struct resource_table *resources, struct error *error)
 {
     struct memory_ref *refs = job->memory.refs;
     struct shape shape;
@@ -249,14 +244,14 @@ OUT_OF_LINE enum status prepare_copy(struct job *job, const struct ring_job *ent
     return STATUS_OK;
 }
 
-OUT_OF_LINE enum status refuse_handle(const char *what, uint64_t handle, struct error *error)
+static enum status refuse_handle(const char *what, uint64_t handle, struct error *error)
 {
     return failure(error, STATUS_BAD_HANDLE, "%s %" PRIu64 " is closed or not this connection's",
                    what, handle);
 }
 
-INLINED enum status prepare_by_kind(struct job *job, const struct ring_job *entry,
-                                    const struct resource_table *resources, struct error *error)
+static enum status prepare_by_kind(struct job *job, const struct ring_job *entry,
+                                   const struct resource_table *resources, struct error *error)
 {
     static const struct extension none;
 
@@ -279,6 +274,23 @@ INLINED enum status prepare_by_kind(struct job *job, const struct ring_job *entr
                                         : prepare_pipeline(job, entry, &none, resources, error);
 }
 
+/* This is out of line, so that a direct job does not pay for its registers. */
+__attribute__((noinline)) static enum status prepare_any(struct job *job,
+                                                         const struct ring_job *entry,
+                                                         const struct resource_table *resources,
+                                                         struct error *error)
+{
+    job->is_direct = false;
+    job->plan = &empty_plan;
+    job->memory = (struct memory_demand){.refs = job->own_refs};
+    job->pipeline = (struct pipeline_job){0};
+
+    const enum status status = prepare_by_kind(job, entry, resources, error);
+    if (status)
+        job_free_owned(job);
+    return status;
+}
+
 enum status job_prepare(struct job *job, const struct ring_job *entry,
                         const struct resource_table *resources, struct error *error)
 {
@@ -286,14 +298,8 @@ enum status job_prepare(struct job *job, const struct ring_job *entry,
     job->kind = JOB_PIPELINE;
     job->flags = entry->flags;
     job->piece_factor = 0;
-    job->plan = &empty_plan;
-    job->memory = (struct memory_demand){.refs = job->own_refs};
     job->timing = (struct job_timing){entry->deadline_ms, entry->time_limit_ms, 0, 0};
     job->parts = NULL;
-    job->pipeline = (struct pipeline_job){0};
-
-    const enum status status = prepare_by_kind(job, entry, resources, error);
-    if (status)
-        job_free_owned(job);
-    return status;
+    return direct_prepare(job, entry, resources) ? STATUS_OK
+                                                 : prepare_any(job, entry, resources, error);
 }

@@ -38,6 +38,17 @@ static uint32_t best_item_count(const struct scheduler *scheduler, const struct 
                : UINT32_MAX;
 }
 
+/* Returns whether all that was left of the job went into the batch. */
+__attribute__((always_inline)) static inline bool take_light(struct scheduler *scheduler,
+                                                             struct lane *lane, struct job *job,
+                                                             uint32_t wanted, uint64_t moved_max,
+                                                             uint64_t now_ns)
+{
+    const uint32_t items = batch_room(&lane->batch, job, wanted, moved_max);
+
+    return items && take_items(scheduler, lane, job, items, now_ns);
+}
+
 void fill_light(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns)
 {
     struct class_state *class = &scheduler->classes[LANE_LIGHT];
@@ -52,11 +63,14 @@ void fill_light(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns)
             items_max = UINT32_MAX;
 
         const bool has_more = job->next;
-        const uint32_t wanted =
-            (uint32_t)min_u64(job_items_left(job), items_max - batch->totals.items);
-        const uint32_t items = batch_room(batch, job, wanted, moved_max);
-        if (!items || !take_items(scheduler, lane, job, items, now_ns) ||
-            batch->totals.items == items_max)
+        /* With a constant, the compiler makes a short path for the job that has one item. */
+        const bool goes_on = job->item_count == 1
+                                 ? take_light(scheduler, lane, job, 1, moved_max, now_ns)
+                                 : take_light(scheduler, lane, job,
+                                              (uint32_t)min_u64(job_items_left(job),
+                                                                items_max - batch->totals.items),
+                                              moved_max, now_ns);
+        if (!goes_on || batch->totals.items == items_max)
             return;
         /* A client has more than a turn's worth, and others wait. With long batches in flight,
          * those with less would not be back in time for their next turns. */

@@ -23,8 +23,8 @@ static inline uint64_t slice_work_kib(const struct slice *slice)
 }
 
 /* Adds a slice of the job whose turn it is, and returns its work in KiB. */
-static inline uint64_t take_slice(struct scheduler *scheduler, struct lane *lane,
-                                  struct slice slice)
+__attribute__((always_inline)) static inline uint64_t
+take_slice(struct scheduler *scheduler, struct lane *lane, struct slice slice)
 {
     const uint64_t kib = slice_work_kib(&slice);
     struct job *job = slice.job;
@@ -44,8 +44,9 @@ bool take_part(struct scheduler *scheduler, struct lane *lane, struct job *job, 
                uint64_t piece, uint64_t now_ns);
 
 /* Takes at most that many whole items. */
-static inline bool take_items(struct scheduler *scheduler, struct lane *lane, struct job *job,
-                              uint32_t items, uint64_t now_ns)
+__attribute__((always_inline)) static inline bool take_items(struct scheduler *scheduler,
+                                                             struct lane *lane, struct job *job,
+                                                             uint32_t items, uint64_t now_ns)
 {
     struct class_state *class = &scheduler->classes[lane->lane_class];
     const struct client_queue *client = class->queue.current;

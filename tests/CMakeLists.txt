@@ -48,7 +48,7 @@ register_on_both(kernels unit test_kernels)
 
 add_library(fixture STATIC support/fixture.c support/stage.c)
 target_link_libraries(fixture PUBLIC support dep::cmocka cubatch_shared)
-foreach(name buffers calls faults pieces queue shortcuts threads)
+foreach(name buffers calls extension faults pieces queue shortcuts threads)
   build_test(${name} system fixture)
   register_on_both(${name} "system;threads" test_${name})
 endforeach()

@@ -176,6 +176,80 @@ TEST(a_kernel_is_a_step_among_others)
     free(expected);
 }
 
+/* The items are of an odd size, so most of them are not aligned as a kernel needs. */
+TEST(a_kernel_step_runs_in_branches_and_stacks)
+{
+    enum {
+        ITEMS = 7
+    };
+    static const struct cubatch_parameter amounts[ITEMS] = {
+        {"by", "1"}, {"by", "2"}, {"by", "3"}, {"by", "4"}, {"by", "5"}, {"by", "6"}, {"by", "7"}};
+    char *name = NULL;
+
+    stage_start(NULL);
+    const struct actor *actor = actor_join();
+    for (uint64_t size = 1001; size < ACTOR_BYTES / 2 / ITEMS; size *= 17) {
+        struct cubatch_stats stats[ITEMS];
+        uint8_t *twice = actor->out + ACTOR_BYTES / 2;
+        const struct cubatch_output outputs[] = {{.data = twice, .size = ITEMS * size},
+                                                 {.data = stats, .size = sizeof stats},
+                                                 {.data = actor->out, .size = ITEMS * size}};
+        struct cubatch_job job = bytes_job(actor->in, ITEMS * size);
+
+        job.extension = &(struct cubatch_extension){.parameters = amounts,
+                                                    .parameter_count = 1,
+                                                    .parameter_sets = ITEMS,
+                                                    .stack = ITEMS,
+                                                    .outputs = outputs,
+                                                    .output_count = 3};
+        assert_ok(cubatch_run(actor->gpu,
+                              "kernel=shift:{by}[once];[once]kernel=shift:10[twice];"
+                              "[once]stats[record];kernel=shift:{by}[again]",
+                              &job, NULL));
+        for (int item = 0; item < ITEMS; item++) {
+            const uint64_t at = (uint64_t)item * size;
+            const struct cubatch_stats expected = reference_stats(actor->out + at, size);
+
+            assert_true(is_shifted(actor->in + at, actor->out + at, size, item + 1));
+            assert_true(is_shifted(actor->in + at, twice + at, size, item + 11));
+            assert_true(stats_are_equal(&stats[item], &expected));
+        }
+    }
+    assert_ok(cubatch_kernel_name(actor->gpu, actor->shift, &name));
+    assert_string_equal(name, "shift");
+    free(name);
+    assert_ok(cubatch_kernel_unload(actor->gpu, actor->shift));
+    assert_fails(cubatch_kernel_name(actor->gpu, actor->shift, &name), CUBATCH_BAD_HANDLE,
+                 "unloaded");
+}
+
+TEST(one_faulting_item_fails_its_own_stack_and_no_other)
+{
+    enum {
+        STACKS = 4,
+        ITEMS = 8,
+        CULPRIT = 2
+    };
+    const struct cubatch_extension extension = {.stack = ITEMS};
+    const uint64_t size = (uint64_t)ITEMS * SIZE;
+    struct cubatch_job jobs[STACKS];
+    struct cubatch_result results[STACKS];
+
+    stage_start(NULL);
+    const struct actor *actor = actor_join();
+    for (uint64_t i = 0; i < STACKS; i++) {
+        jobs[i] = step_job(NULL, actor->in + i * size, actor->out + i * size, size, i);
+        jobs[i].extension = &extension;
+    }
+    actor->in[CULPRIT * size + UINT64_C(5) * SIZE] = MISCHIEF_TRIGGER;
+    assert_fails(cubatch_run_many(actor->gpu, "kernel=shift:3:1", jobs, STACKS, results),
+                 CUBATCH_FAULT, "job 2");
+    for (uint64_t i = 0; i < STACKS; i++)
+        assert_true(i == CULPRIT ||
+                    (!results[i].status &&
+                     is_shifted(actor->in + i * size, actor->out + i * size, size, 3)));
+}
+
 TEST(a_step_names_the_last_kernel_loaded)
 {
     cubatch_pipeline *pipeline = NULL;
@@ -478,7 +552,10 @@ STAGE_MAIN(ON_STAGE(a_launch_takes_regions_buffers_and_ordinary_memory),
            ON_STAGE(a_bad_launch_is_refused_before_it_runs),
            ON_STAGE(a_kernel_cannot_reach_a_region_that_is_not_pinned),
            ON_STAGE(clients_with_one_kernel_share_its_compilation_and_its_launches),
-           ON_STAGE(a_kernel_is_a_step_among_others), ON_STAGE(a_step_names_the_last_kernel_loaded),
+           ON_STAGE(a_kernel_is_a_step_among_others),
+           ON_STAGE(a_kernel_step_runs_in_branches_and_stacks),
+           ON_STAGE(one_faulting_item_fails_its_own_stack_and_no_other),
+           ON_STAGE(a_step_names_the_last_kernel_loaded),
            ON_STAGE(a_text_keeps_its_state_when_other_kernels_are_loaded_and_unloaded),
            ON_STAGE(a_text_keeps_its_state_when_an_unload_is_refused),
            ON_STAGE(a_text_follows_its_kernels_name_however_the_step_is_written),

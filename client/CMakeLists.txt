@@ -38,7 +38,8 @@ add_library(cli STATIC
             cli/formats/records.c cli/formats/sink.c cli/formats/source.c cli/formats/y4m.c
             cli/commands/doctor.c cli/commands/kernel_file.c cli/commands/launch.c
             cli/commands/launch_operand.c cli/commands/run.c cli/commands/run_options.c
-            cli/commands/run_outputs.c cli/commands/run_progress.c cli/commands/run_stream.c
+            cli/commands/run_outputs.c cli/commands/run_pipeline.c cli/commands/run_progress.c
+            cli/commands/run_stream.c cli/commands/run_warnings.c
             cli/commands/status.c cli/commands/steps.c cli/commands/top.c)
 target_include_directories(cli PUBLIC ${PROJECT_SOURCE_DIR})
 # Static, so that the command runs from wherever it is installed.

@@ -29,6 +29,14 @@ __global__ void corners(cubatch_batch batch)
                          threadIdx.x % 2 * (item.in.width - 1)];
 }
 """
+SHIFT = """#include <cubatch_kernel.h>
+__global__ void shift(cubatch_batch batch)
+{
+    const cubatch_item &item = cubatch_find_item(batch);
+    for (auto i = cubatch_index(item); i < item.in.size; i += cubatch_stride(item))
+        item.out.data[i] = item.in.data[i] + (int)item.arguments[0];
+}
+"""
 SAXPY_ARGUMENTS = ["i32=len", "f32=2.5", "x.npy", "y.npy=z.npy"]
 
 
@@ -107,6 +115,34 @@ class Refusals(Base):
         self.assert_exit(self.cubatch("run", "kernel=invert,stats", "-"), 2, 'no kernel "invert"')
         done = self.cubatch("run", "--kernel", "steps.cu", "kernel=invret,stats", "-")
         self.assert_exit(done, 1, '"invret"', "invert")
+
+
+class StepsInBranches(Base):
+    """Without a GPU, cubatchd-fragile imitates the kernel `shift`."""
+
+    def test_kernels_are_found_among_labels(self):
+        (self.folder / "shift.cu").write_text(SHIFT)
+        values = np.array([[1000, -5], [70000, 3]], np.int32)
+        np.save(self.folder / "a.npy", values)
+        shifted = (values.view(np.uint8) + 2).view(np.int32)
+        fragile = harness.BUILD / "tests" / "cubatchd-fragile"
+        program = fragile if harness.BACKEND == "cpu" else harness.CUBATCHD
+        with harness.Daemon(program=program) as daemon:
+            for text in [
+                "kernel=shift:{by}[a];[a]summary[s];[a]kernel=shift[made]",
+                "kernel=shift[kernel];\n[kernel] kernel = shift:{by} [a];\n"
+                "[a]summary[s];[a]kernel=shift[made]",
+            ]:
+                options = ["--socket", daemon.path, "--kernel", "shift.cu", "--set", "by=2"]
+                done = self.cubatch("run", *options, text, "a.npy", "-o", "{label}.npy")
+                self.assert_exit(done, 0)
+                self.assertEqual(json.loads(done.stdout)["s"]["sum"], shifted.sum(dtype=int))
+                self.assert_array("made.npy", shifted)
+
+    def test_a_kernel_after_a_label_or_a_chain_is_loaded(self):
+        for text in ("stats[a];kernel=absent[b]", "[a]kernel=absent;flip=h[a]"):
+            done = self.cubatch("run", "--kernel", "steps.cu", text, "-")
+            self.assert_exit(done, 1, '"absent"', "invert")
 
 
 class OnTheGpu(Base):

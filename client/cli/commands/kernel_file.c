@@ -134,16 +134,20 @@ int kernel_file_load_steps(const struct kernel_file *code, cubatch *gpu, const c
 {
     int status = CUBATCH_OK;
 
-    for (const char *step = pipeline; step && !status; step = strchr(step, ',')) {
+    /* A step starts the text, or follows a step, a chain or a [label]. */
+    for (const char *step = pipeline; step && !status; step = strpbrk(step, ",;]")) {
         cubatch_kernel kernel = 0;
         char name[256];
 
-        step += strspn(step, "," SPACES);
+        step += strspn(step, ",;]" SPACES);
         if (strncasecmp(step, "kernel", strlen("kernel")) != 0)
             continue;
         step += strlen("kernel");
+        step += strspn(step, SPACES);
+        if (*step != '=' && *step != ':')
+            continue;
         step += strspn(step, "=:" SPACES);
-        (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(step, ",:" SPACES), step);
+        (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(step, ",:;[{" SPACES), step);
         if (*name)
             status = kernel_file_load(code, gpu, name, quiet, &kernel);
     }

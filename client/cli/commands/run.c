@@ -18,14 +18,14 @@
 #include <unistd.h>
 
 #define THREADS_MAX 128U
-#define THREAD_DESCRIPTORS 12U
+#define THREAD_DESCRIPTORS 12U /* These include one output file. */
 #define WINDOWS_BYTES (UINT64_C(256) << 20)
 
 struct run {
     struct stream_settings settings;
     const char *output_pattern;
     char **inputs;
-    char **outputs; /* This is NULL if the pipeline makes records. */
+    char **outputs; /* This is NULL if the pipeline makes only records. */
     size_t count;
     atomic_size_t next;
     atomic_bool failed;
@@ -33,11 +33,13 @@ struct run {
 
 static void run_inputs(struct run *run, struct stream_client *client)
 {
+    const struct pipeline_outline *pipeline = &run->settings.outline;
     struct problem problem;
 
     for (size_t i = 0; (i = atomic_fetch_add(&run->next, 1)) < run->count;) {
-        if (!stream_client_run(client, &run->settings, &run->inputs[i * run->settings.inputs],
-                               run->outputs ? run->outputs[i] : NULL, &problem)) {
+        if (!stream_client_run(client, &run->settings, &run->inputs[i * pipeline->inputs],
+                               run->outputs ? &run->outputs[i * pipeline->array_count] : NULL,
+                               &problem)) {
             print_error("%s", problem.text);
             atomic_store(&run->failed, true);
         }
@@ -58,7 +60,7 @@ static void *run_thread(void *run)
 }
 
 /* Raises the limit on descriptors, and returns how many threads that limit allows. */
-static size_t count_threads(void)
+static size_t count_threads(size_t output_files)
 {
     struct rlimit files = {1024, 1024};
 
@@ -66,19 +68,21 @@ static size_t count_threads(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) == 0)
         files.rlim_cur = files.rlim_max;
 
-    const rlim_t most = files.rlim_cur / THREAD_DESCRIPTORS;
+    const rlim_t most =
+        files.rlim_cur / (THREAD_DESCRIPTORS + (output_files ? output_files - 1 : 0));
     return most < 1 ? 1 : most < THREADS_MAX ? most : THREADS_MAX;
 }
 
 static void run_all(struct run *run, struct stream_client *first)
 {
-    const size_t most = count_threads();
+    const struct pipeline_outline *pipeline = &run->settings.outline;
+    const size_t most = count_threads(pipeline->array_count);
     const size_t wanted = run->count < most ? run->count : most;
     pthread_t threads[THREADS_MAX];
     size_t started = 0;
 
     run->settings.window_bytes = WINDOWS_BYTES / (wanted ? wanted : 1);
-    progress_start(run->count, !run->outputs);
+    progress_start(run->count, pipeline->array_count < pipeline->result_count);
     /* If a thread cannot be started, the others take its inputs in turn. */
     while (started + 1 < wanted && pthread_create(&threads[started], NULL, run_thread, run) == 0)
         started++;
@@ -119,51 +123,19 @@ static bool choose_output_kind(struct run *run, struct problem *problem)
                          run->output_pattern);
 }
 
-/* Finds out what the pipeline does with plain data, by having the daemon describe small items. */
-static void probe(struct run *run, const struct stream_client *client)
-{
-    struct input_settings *input = &run->settings.input;
-    struct cubatch_job job = {.pipeline = client->pipeline, .input = {{.size = sizeof(float)}}};
-    struct cubatch_shape shape;
-
-    input->takes_bytes = cubatch_describe(client->gpu, NULL, &job, &shape) != CUBATCH_BAD_SHAPE;
-    job.input[0].size = 1;
-    input->needs_floats = input->takes_bytes &&
-                          cubatch_describe(client->gpu, NULL, &job, &shape) == CUBATCH_BAD_SHAPE;
-    input->needs_whole = run->settings.code.path;
-}
-
-/* Prints the pipeline with a caret under the column that the daemon's message names. */
-static void show_column(const char *pipeline, const char *message)
-{
-    const char *mention = strstr(message, " column ");
-    const unsigned long column = mention ? strtoul(mention + strlen(" column "), NULL, 10) : 0;
-
-    if (column && column <= strlen(pipeline) + 1) {
-        print_error("  %s", pipeline);
-        print_error("  %*s", (int)column, "^");
-    }
-}
-
 /* Checks that the inputs and the output suit the pipeline, and names the output files. */
-static bool match_operands(struct run *run, const cubatch_pipeline *pipeline,
-                           struct problem *problem)
+static bool match_operands(struct run *run, struct problem *problem)
 {
-    const bool makes_record = cubatch_pipeline_makes_record(pipeline);
+    const struct pipeline_outline *pipeline = &run->settings.outline;
 
-    run->settings.inputs = cubatch_pipeline_inputs(pipeline) == 2 ? 2 : 1;
-    if (run->count % run->settings.inputs)
+    if (run->count % pipeline->inputs)
         return fail(problem, "this pipeline takes its inputs in pairs, and there are %zu",
                     run->count);
-    run->count /= run->settings.inputs;
-    if (makes_record && run->output_pattern)
-        return fail(problem,
-                    "this pipeline prints records, so it takes no -o: redirect standard output");
-    if (!makes_record && !run->output_pattern)
-        return fail(problem, "this pipeline makes arrays, so it needs -o, as in -o {name}.npy");
-    return makes_record || (choose_output_kind(run, problem) &&
-                            outputs_name(run->output_pattern, run->inputs, run->count,
-                                         run->settings.inputs, &run->outputs, problem));
+    run->count /= pipeline->inputs;
+    return outputs_check_pattern(run->output_pattern, pipeline, problem) &&
+           (!run->output_pattern || (choose_output_kind(run, problem) &&
+                                     outputs_name(run->output_pattern, pipeline, run->inputs,
+                                                  run->count, &run->outputs, problem)));
 }
 
 /* Finds the errors that every input would have, so that each is reported once and before any input
@@ -179,16 +151,19 @@ static int check_pipeline(struct run *run, struct stream_client *client)
 
     const int status = stream_client_connect(client, &run->settings);
     if (status) {
-        print_error("%s", cubatch_last_error());
         if (status == CUBATCH_BAD_PIPELINE)
-            show_column(run->settings.pipeline, cubatch_last_error());
+            pipeline_print_refusal(run->settings.pipeline, cubatch_last_error());
+        else
+            print_error("%s", cubatch_last_error());
         return client->gpu && (status == CUBATCH_BAD_PIPELINE || status == CUBATCH_LIMIT ||
                                status == CUBATCH_BAD_REQUEST)
                    ? EXIT_USAGE
                    : EXIT_FAILURE;
     }
-    probe(run, client);
-    if (match_operands(run, client->pipeline, &problem))
+    run->settings.input.needs_whole = run->settings.code.path;
+    if (pipeline_examine(client->gpu, client->pipeline, &run->settings.parameters,
+                         &run->settings.outline, &run->settings.input, &problem) &&
+        match_operands(run, &problem))
         return EXIT_SUCCESS;
     print_error("%s", problem.text);
     return EXIT_USAGE;
@@ -217,6 +192,6 @@ int run_main(int argc, char **argv, const char *socket)
     }
     stream_client_close(&client);
     kernel_file_clear(&run.settings.code);
-    outputs_free(run.outputs, run.count);
+    outputs_free(run.outputs);
     return finish_output(exit_code);
 }

@@ -20,14 +20,19 @@ static const char introduction[] =
     "A pipeline is steps with commas between them:\n";
 
 static const char details[] =
-    "One that ends in a record prints a line of JSON for each item. Any other needs -o. With\n"
-    "add or mul, the inputs go in pairs.\n\n"
+    "A step makes a record or an array. Records are printed, as a line of JSON for each item.\n"
+    "Arrays need -o. With add or mul, the inputs go in pairs.\n\n"
+    "For several results, put ; between chains of steps. [label] after a chain names its\n"
+    "result, and [label] before a chain starts from that result.\n\n"
     "  -o, --output FILE  .npy, .y4m, .pgm, .ppm, .pnm or .raw, or - for standard output;\n"
-    "                     {name} stands for the input's name without its extension\n"
+    "                     {name} stands for the input's name without its extension, and\n"
+    "                     {label} for the array's label\n"
+    "  --set NAME=VALUE   the value for {NAME} in the pipeline, such as box=10,20,200,100\n"
     "  --output-format KIND   " SINK_KINDS ", whatever the name; raw for -\n"
     "  --size WxH         other files are raw frames of this size\n"
     "  --format FORMAT    " FRAME_FORMATS "; by default their extension\n"
-    "  --frames           an array's first axis is time, and a file of images is a video\n"
+    "  --frames           an array's first axis is frames or other items, each with its own\n"
+    "                     results; and a file of images is a video\n"
     "  --bytes            every input is plain bytes\n"
     "  --decode           every input goes through ffmpeg\n"
     "  --matrix bt601|bt709   the video's colour matrix; bt601 by default\n"
@@ -37,6 +42,8 @@ static const char details[] =
         SOCKET_HELP "  -h, --help\n\n"
     "Examples:\n"
     "  cubatch run stats *.bin\n"
+    "  cubatch run summary weights.npy\n"
+    "  cubatch run 'crop={box}[cut];summary[all]' a.ppm --set box=0,0,64,64 -o {label}.npy\n"
     "  cubatch run convert=rgb,letterbox=640x640,tensor cam*.mp4 -o {name}.npy\n"
     "  cubatch run convert=gray,blur=5,diff,threshold=25,bbox cam.nv12 --size 1920x1080\n\n"
     "Exit status: 0 done, 1 a job or an input failed, 2 usage.\n";
@@ -104,6 +111,8 @@ static bool apply(struct stream_settings *settings, int option, struct problem *
         return parse_either("--range", "limited", "full", &settings->range, problem);
     case 'p':
         return parse_priority(&settings->priority, problem);
+    case 'S':
+        return parameters_add(&settings->parameters, optarg, problem);
     case 'k':
         return (settings->code.path = optarg);
     case 's':
@@ -116,21 +125,15 @@ static bool apply(struct stream_settings *settings, int option, struct problem *
 int run_parse_options(struct stream_settings *settings, const char **output_pattern, int argc,
                       char **argv)
 {
-    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
-                                            {"output-format", required_argument, NULL, 'O'},
-                                            {"size", required_argument, NULL, 'z'},
-                                            {"format", required_argument, NULL, 'f'},
-                                            {"frames", no_argument, NULL, 'F'},
-                                            {"bytes", no_argument, NULL, 'b'},
-                                            {"decode", no_argument, NULL, 'd'},
-                                            {"matrix", required_argument, NULL, 'm'},
-                                            {"range", required_argument, NULL, 'r'},
-                                            {"kernel", required_argument, NULL, 'k'},
-                                            {"compile", required_argument, NULL, 'c'},
-                                            {"socket", required_argument, NULL, 's'},
-                                            {"priority", required_argument, NULL, 'p'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
+    static const struct option options[] = {
+        {"output", required_argument, NULL, 'o'}, {"output-format", required_argument, NULL, 'O'},
+        {"size", required_argument, NULL, 'z'},   {"format", required_argument, NULL, 'f'},
+        {"frames", no_argument, NULL, 'F'},       {"bytes", no_argument, NULL, 'b'},
+        {"decode", no_argument, NULL, 'd'},       {"matrix", required_argument, NULL, 'm'},
+        {"range", required_argument, NULL, 'r'},  {"set", required_argument, NULL, 'S'},
+        {"kernel", required_argument, NULL, 'k'}, {"compile", required_argument, NULL, 'c'},
+        {"socket", required_argument, NULL, 's'}, {"priority", required_argument, NULL, 'p'},
+        {"help", no_argument, NULL, 'h'},         {0}};
     const struct input_settings *input = &settings->input;
     struct problem problem = {""};
     bool valid = true;

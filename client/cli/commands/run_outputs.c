@@ -8,9 +8,62 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define PLACEHOLDER "{name}"
+#define NAME_PLACEHOLDER "{name}"
+#define LABEL_PLACEHOLDER "{label}"
 
-static char *expand(const char *pattern, const char *input)
+/* Returns the label of the pipeline's first, second or later array. */
+static const char *array_label(const struct pipeline_outline *pipeline, size_t index)
+{
+    const struct result_kind *kind = pipeline->results;
+
+    while (kind->is_record || index--)
+        kind++;
+    return kind->label;
+}
+
+bool outputs_check_pattern(const char *pattern, const struct pipeline_outline *pipeline,
+                           struct problem *problem)
+{
+    const size_t arrays = pipeline->array_count;
+    const bool has_label = pattern && strstr(pattern, LABEL_PLACEHOLDER);
+
+    if (arrays == 0)
+        return !pattern ||
+               fail(problem,
+                    "this pipeline prints records, so it takes no -o: redirect standard output");
+    if (arrays > 1 && !has_label)
+        return fail(
+            problem,
+            "this pipeline makes the arrays [%s]%s [%s]%s, so it needs -o with " LABEL_PLACEHOLDER
+            " in it, as in -o {name}-{label}.npy",
+            array_label(pipeline, 0), arrays > 2 ? "," : " and", array_label(pipeline, 1),
+            arrays > 2 ? " and more" : "");
+    if (!pattern && pipeline->result_count > 1)
+        return fail(problem,
+                    "this pipeline makes the array [%s], so it needs -o, as in -o {name}.npy",
+                    array_label(pipeline, 0));
+    if (!pattern)
+        return fail(problem, "this pipeline makes arrays, so it needs -o, as in -o {name}.npy");
+    if (has_label && !*array_label(pipeline, 0))
+        return fail(problem, "-o has " LABEL_PLACEHOLDER
+                             ", but the pipeline's result has none: end it with a [label]");
+    return strcmp(pattern, "-") != 0 || arrays == pipeline->result_count ||
+           fail(problem,
+                "this pipeline prints records, so [%s] cannot go to standard output too: give -o "
+                "a file",
+                array_label(pipeline, 0));
+}
+
+/* If the pattern goes on with `word`, this moves past that. */
+static bool accept(const char **pattern, const char *word)
+{
+    const bool found = strncmp(*pattern, word, strlen(word)) == 0;
+
+    *pattern += found ? strlen(word) : 0;
+    return found;
+}
+
+static char *expand(const char *pattern, const char *input, const char *label)
 {
     const char *name = strcmp(input, "-") == 0 ? "stdin" : basename(input);
     const int name_length = (int)(path_extension(name) - name);
@@ -21,11 +74,10 @@ static char *expand(const char *pattern, const char *input)
 
     if (!stream)
         return NULL;
-    for (const char *found; (found = strstr(pattern, PLACEHOLDER));
-         pattern = found + strlen(PLACEHOLDER))
-        written &=
-            fprintf(stream, "%.*s%.*s", (int)(found - pattern), pattern, name_length, name) >= 0;
-    written &= fputs(pattern, stream) >= 0;
+    while (*pattern)
+        written &= (accept(&pattern, NAME_PLACEHOLDER) ? fprintf(stream, "%.*s", name_length, name)
+                    : accept(&pattern, LABEL_PLACEHOLDER) ? fputs(label, stream)
+                                                          : fputc(*pattern++, stream)) >= 0;
     if (fclose(stream) == 0 && written)
         return path;
     free(path);
@@ -70,50 +122,68 @@ static int compare_ids(const void *first, const void *second)
                                : (a->index > b->index) - (a->index < b->index);
 }
 
-static bool check_distinct(char *const *inputs, char **outputs, size_t count, size_t stride,
-                           struct problem *problem)
+static bool refuse_shared_file(const struct file_id *a, const struct file_id *b,
+                               const struct pipeline_outline *pipeline, char *const *inputs,
+                               struct problem *problem)
 {
-    const size_t total = count + count * stride;
+    const size_t arrays = pipeline->array_count;
+
+    if (b->index == SIZE_MAX)
+        return fail(problem,
+                    "%s would be written over the input %s: give -o another name or folder",
+                    a->path, b->path);
+
+    const char *first = inputs[a->index / arrays * pipeline->inputs];
+    const char *second = inputs[b->index / arrays * pipeline->inputs];
+    if (a->index % arrays != b->index % arrays)
+        return fail(problem,
+                    "[%s] of %s and [%s] of %s would both be written to %s: change -o, or a label",
+                    array_label(pipeline, a->index % arrays), first,
+                    array_label(pipeline, b->index % arrays), second, b->path);
+    return fail(problem,
+                "%s and %s would both be written to %s: put " NAME_PLACEHOLDER
+                " in -o, and give inputs different names",
+                first, second, b->path);
+}
+
+static bool check_distinct(const struct pipeline_outline *pipeline, char *const *inputs,
+                           char **outputs, size_t count, struct problem *problem)
+{
+    const size_t files = count * pipeline->array_count;
+    const size_t total = files + count * pipeline->inputs;
     struct file_id *ids = calloc(total, sizeof *ids);
     bool distinct = true;
 
     if (!ids)
         return fail(problem, "out of memory");
     for (size_t i = 0; i < total; i++)
-        ids[i] = i < count ? identify(outputs[i], i) : identify(inputs[i - count], SIZE_MAX);
+        ids[i] = i < files ? identify(outputs[i], i) : identify(inputs[i - files], SIZE_MAX);
     qsort(ids, total, sizeof *ids, compare_ids);
-    for (const struct file_id *a = ids, *b = a + 1; b < ids + total && distinct; a = b++) {
-        if (a->index == SIZE_MAX || compare_files(a, b))
-            continue;
-        distinct =
-            b->index == SIZE_MAX
-                ? fail(problem,
-                       "%s would be written over the input %s: give -o another name or folder",
-                       a->path, b->path)
-                : fail(problem,
-                       "%s and %s would both be written to %s: put " PLACEHOLDER
-                       " in -o, and give inputs different names",
-                       inputs[a->index * stride], inputs[b->index * stride], b->path);
-    }
+    for (const struct file_id *a = ids, *b = a + 1; b < ids + total && distinct; a = b++)
+        if (a->index != SIZE_MAX && compare_files(a, b) == 0)
+            distinct = refuse_shared_file(a, b, pipeline, inputs, problem);
     free(ids);
     return distinct;
 }
 
-bool outputs_name(const char *pattern, char *const *inputs, size_t count, size_t stride,
-                  char ***outputs, struct problem *problem)
+bool outputs_name(const char *pattern, const struct pipeline_outline *pipeline, char *const *inputs,
+                  size_t count, char ***outputs, struct problem *problem)
 {
-    *outputs = calloc(count, sizeof **outputs);
+    const size_t arrays = pipeline->array_count;
+
+    *outputs = calloc(count * arrays + 1, sizeof **outputs);
     if (!*outputs)
         return fail(problem, "out of memory");
-    for (size_t i = 0; i < count; i++)
-        if (!((*outputs)[i] = expand(pattern, inputs[i * stride])))
+    for (size_t i = 0; i < count * arrays; i++)
+        if (!((*outputs)[i] = expand(pattern, inputs[i / arrays * pipeline->inputs],
+                                     array_label(pipeline, i % arrays))))
             return fail(problem, "out of memory");
-    return check_distinct(inputs, *outputs, count, stride, problem);
+    return check_distinct(pipeline, inputs, *outputs, count, problem);
 }
 
-void outputs_free(char **outputs, size_t count)
+void outputs_free(char **outputs)
 {
-    for (size_t i = 0; outputs && i < count; i++)
+    for (size_t i = 0; outputs && outputs[i]; i++)
         free(outputs[i]);
     free(outputs);
 }

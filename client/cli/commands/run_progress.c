@@ -62,9 +62,9 @@ void progress_stop(void)
     (void)fputs(ERASE_LINE, stderr);
 }
 
-void progress_count_item(bool is_frame, uint64_t bytes)
+void progress_count_job(uint64_t frames, uint64_t bytes)
 {
-    atomic_fetch_add(&progress.frames, is_frame);
+    atomic_fetch_add(&progress.frames, frames);
     atomic_fetch_add(&progress.bytes, bytes);
 }
 

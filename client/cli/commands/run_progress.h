@@ -12,7 +12,7 @@
 void progress_start(size_t inputs, bool prints_records);
 void progress_stop(void);
 
-void progress_count_item(bool is_frame, uint64_t bytes);
+void progress_count_job(uint64_t frames, uint64_t bytes);
 void progress_count_input(void);
 
 #endif

@@ -3,6 +3,7 @@
 #define CLIENT_CLI_COMMANDS_RUN_STREAM_H
 
 #include "client/cli/commands/kernel_file.h"
+#include "client/cli/commands/run_pipeline.h"
 #include "client/cli/errors.h"
 #include "client/cli/formats/sink.h"
 
@@ -11,11 +12,12 @@
 struct stream_settings {
     const char *socket;
     const char *pipeline;
+    struct parameter_list parameters;
+    struct pipeline_outline outline;
     struct kernel_file code; /* This is the code for the pipeline's kernel steps. */
     struct input_settings input;
     enum sink_kind output_kind;
-    size_t inputs; /* The pipeline takes this many inputs. */
-    int matrix;    /* Each of these two is -1 to use the input's own. */
+    int matrix; /* Each of these two is -1 to use the input's own. */
     int range;
     int priority;
     /* The items in flight may use this much memory, but one item is always allowed. */
@@ -35,9 +37,9 @@ struct stream_client {
 int stream_client_connect(struct stream_client *client, const struct stream_settings *settings);
 void stream_client_close(struct stream_client *client);
 
-/* Runs one input. `paths` has a path for each input of the pipeline. `output` is NULL if the
- * pipeline ends in a record. */
+/* Runs one input. `paths` has a path for each input of the pipeline, and `outputs` has one for each
+ * array that it makes. */
 bool stream_client_run(struct stream_client *client, const struct stream_settings *settings,
-                       char *const *paths, const char *output, struct problem *problem);
+                       char *const *paths, char *const *outputs, struct problem *problem);
 
 #endif

@@ -210,9 +210,17 @@ bool input_read(struct input *input, void *data, uint64_t *size, bool *got, stru
 {
     const bool read = read_item(input, data, size, got, problem);
 
-    input->items_read += read && *got;
+    if (read && *got)
+        input->items_read += input->stack ? input->stack : 1;
     /* If ffmpeg has failed, its error is the real cause of any fault in its output. */
     if ((!read || !*got) && input->source.at_end && !decoder_finish(&input->decoder, problem))
         return false;
     return read;
+}
+
+bool input_has_ended(const struct input *input)
+{
+    return input->kind == INPUT_NPY
+               ? input->array_read == array_bytes(&input->array)
+               : input->source.at_end && input->source.start == input->source.end;
 }

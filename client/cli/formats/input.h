@@ -28,6 +28,8 @@ struct input_settings {
     bool takes_bytes;
     bool needs_floats;
     bool needs_whole;
+    bool takes_type; /* It can be told the type of an array's elements. */
+    bool needs_type; /* It reads their values, so it must be told. */
 };
 
 struct input {
@@ -37,6 +39,7 @@ struct input {
     bool is_video;
     bool in_pieces;
     struct cubatch_job job; /* This has the format and size of every item. */
+    uint32_t type;          /* This is the cubatch_type, if that format is CUBATCH_ARRAY. */
     uint64_t item_bytes;    /* No item is larger than this. */
     uint64_t items_max;     /* This is UINT64_MAX if the number is not known. */
     uint64_t items_read;
@@ -44,6 +47,7 @@ struct input {
     struct pnm pnm;
     struct array array;
     uint64_t array_read; /* This many bytes of the array have been read. */
+    uint32_t stack;      /* Unless this is 0, the next read gives this many frames of the array. */
     uint8_t *loaded;     /* An array that had to be transposed is held here whole. */
 };
 
@@ -59,5 +63,9 @@ void input_close(struct input *input);
  * `got` is false at the end. Plain data always gives at least one piece, which may be empty. */
 bool input_read(struct input *input, void *data, uint64_t *size, bool *got,
                 struct problem *problem);
+
+/* For plain data in pieces, this returns whether the piece that was just read is known to be the
+ * last. */
+bool input_has_ended(const struct input *input);
 
 #endif

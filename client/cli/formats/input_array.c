@@ -2,25 +2,27 @@
 
 #include "client/cli/formats/frame.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Writes a description such as "float64 3x4". */
-static void describe(const struct array *array, char *text, size_t size)
+/* Returns a cubatch_type, or -1 if there is none for the array's elements. */
+static int element_type(const struct array *array)
 {
-    const char *kind = array->kind == 'f'   ? "float"
-                       : array->kind == 'c' ? "complex"
-                       : array->kind == 'u' ? "uint"
-                                            : "int";
-    size_t length =
-        (size_t)(array->kind == 'b' ? snprintf(text, size, "bool")
-                                    : snprintf(text, size, "%s%u", kind, 8 * array->item_bytes));
+    static const struct {
+        char kind;
+        unsigned bytes;
+    } types[] = {
+        [CUBATCH_TYPE_U8] = {'u', 1},  [CUBATCH_TYPE_I8] = {'i', 1},  [CUBATCH_TYPE_U16] = {'u', 2},
+        [CUBATCH_TYPE_I16] = {'i', 2}, [CUBATCH_TYPE_U32] = {'u', 4}, [CUBATCH_TYPE_I32] = {'i', 4},
+        [CUBATCH_TYPE_U64] = {'u', 8}, [CUBATCH_TYPE_I64] = {'i', 8}, [CUBATCH_TYPE_F16] = {'f', 2},
+        [CUBATCH_TYPE_F32] = {'f', 4}, [CUBATCH_TYPE_F64] = {'f', 8}};
+    int type = (int)(sizeof types / sizeof types[0]) - 1;
 
-    for (unsigned i = 0; i < array->rank && length < size; i++)
-        length += (size_t)snprintf(text + length, size - length, "%c%" PRIu64, i ? 'x' : ' ',
-                                   array->shape[i]);
+    if (array->kind == 'b' && array->item_bytes == 1)
+        return CUBATCH_TYPE_U8;
+    while (type >= 0 && (types[type].kind != array->kind || types[type].bytes != array->item_bytes))
+        type--;
+    return type;
 }
 
 /* Returns whether the axes from `first` on are those of an image. If so, it sets the job's format
@@ -43,10 +45,11 @@ static bool take_as_data(struct input *input, const struct input_settings *setti
                          struct problem *problem)
 {
     const struct array *array = &input->array;
-    const bool is_f32 = array->kind == 'f' && array->item_bytes == sizeof(float);
-    char text[128];
+    const int type = element_type(array);
+    const bool is_f32 = type == CUBATCH_TYPE_F32;
+    char text[ARRAY_TEXT_BYTES];
 
-    describe(array, text, sizeof text);
+    array_describe(array, text);
     if (!settings->takes_bytes)
         return fail(
             problem, "%s is %s, and an image is uint8 HxW or HxWx3%s", input->source.name, text,
@@ -56,7 +59,16 @@ static bool take_as_data(struct input *input, const struct input_settings *setti
         return fail(problem,
                     "%s is %s, and the pipeline takes float32: save it after astype(np.float32)",
                     input->source.name, text);
-    input->job.format = is_f32 ? CUBATCH_F32 : CUBATCH_BYTES;
+    if (settings->needs_type && type < 0)
+        return fail(problem,
+                    "%s is %s, and the pipeline takes integers, or real numbers of up to 64 bits: "
+                    "save it after astype(np.float64), or save its real and imaginary parts",
+                    input->source.name, text);
+    /* The first two formats say what the type is already. */
+    input->job.format = is_f32                                             ? CUBATCH_F32
+                        : type <= CUBATCH_TYPE_U8 || !settings->takes_type ? CUBATCH_BYTES
+                                                                           : CUBATCH_ARRAY;
+    input->type = input->job.format == CUBATCH_ARRAY ? (uint32_t)type : 0;
     input->in_pieces = !input->is_video && !settings->needs_whole;
     return true;
 }
@@ -73,7 +85,11 @@ bool input_begin_array(struct input *input, const struct input_settings *setting
         settings->frames || (array->rank == 4 && take_as_image(array, 1, &input->job));
     if (input->is_video && array->rank == 0)
         return fail(problem, "%s is one number, with no axis for --frames", source->name);
-    if (!take_as_image(array, input->is_video, &input->job) &&
+    /* Such a pipeline gives the same records for an image as for its samples, and those can go in
+     * pieces. */
+    const bool is_data = !input->is_video && settings->takes_bytes && !settings->needs_floats &&
+                         !settings->needs_whole;
+    if ((is_data || !take_as_image(array, input->is_video, &input->job)) &&
         !take_as_data(input, settings, problem))
         return false;
 
@@ -101,12 +117,23 @@ bool input_read_array(struct input *input, void *data, uint64_t *size, bool *got
 {
     const uint64_t offset = input->array_read;
     const uint64_t left = array_bytes(&input->array) - offset;
+    const uint64_t most = input->item_bytes * (input->stack ? input->stack : 1);
 
-    *size = left < input->item_bytes ? left : input->item_bytes;
+    *size = left < most ? left : most;
     *got = left || (input->items_read == 0 && !input->is_video);
     input->array_read += *size;
     if (!input->loaded)
         return npy_read_items(&input->source, &input->array, data, *size, offset, problem);
     memcpy(data, input->loaded + offset, *size);
     return true;
+}
+
+uint32_t input_frames_ready(const struct input *input, uint32_t most)
+{
+    const uint64_t left = array_bytes(&input->array) - input->array_read;
+    const uint64_t waiting =
+        input->loaded || input->source.is_file ? left : source_bytes_waiting(&input->source);
+    const uint64_t frames = (waiting < left ? waiting : left) / input->item_bytes;
+
+    return frames == 0 ? 1 : frames < most ? (uint32_t)frames : most;
 }

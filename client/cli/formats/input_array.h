@@ -12,4 +12,8 @@ bool input_begin_array(struct input *input, const struct input_settings *setting
 bool input_read_array(struct input *input, void *data, uint64_t *size, bool *got,
                       struct problem *problem);
 
+/* For an array that is a video, this returns how many frames can be read without waiting. The
+ * answer is at least 1, and at most `most`. */
+uint32_t input_frames_ready(const struct input *input, uint32_t most);
+
 #endif

@@ -33,6 +33,23 @@ uint64_t array_bytes(const struct array *array)
     return empty ? 0 : bytes;
 }
 
+const char *array_describe(const struct array *array, char text[ARRAY_TEXT_BYTES])
+{
+    const size_t size = ARRAY_TEXT_BYTES;
+    const char *kind = array->kind == 'f'   ? "float"
+                       : array->kind == 'c' ? "complex"
+                       : array->kind == 'u' ? "uint"
+                                            : "int";
+    size_t length =
+        (size_t)(array->kind == 'b' ? snprintf(text, size, "bool")
+                                    : snprintf(text, size, "%s%u", kind, 8 * array->item_bytes));
+
+    for (unsigned i = 0; i < array->rank && length < size; i++)
+        length += (size_t)snprintf(text + length, size - length, "%c%" PRIu64, i ? 'x' : ' ',
+                                   array->shape[i]);
+    return text;
+}
+
 /* If `word` comes next, this moves past it and the white space around it. */
 static bool accept(const char **text, const char *word)
 {

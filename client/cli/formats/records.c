@@ -1,7 +1,7 @@
 #include "client/cli/formats/records.h"
 
+#include <cubatch.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,55 +52,43 @@ char *record_quote(const char *path)
     return quoted;
 }
 
-static void print_stats(const struct cubatch_stats *stats)
+bool record_line_has_key(const char *key)
 {
-    printf("\"count\":%" PRIu64, stats->count);
-    if (stats->count)
-        printf(",\"min\":%" PRIu64 ",\"max\":%" PRIu64, stats->min, stats->max);
-    else
-        printf(",\"min\":null,\"max\":null");
-    printf(",\"sum\":%" PRIu64 ",\"runs\":%" PRIu64, stats->sum, stats->runs);
+    return strcmp(key, "input") == 0 || strcmp(key, "frame") == 0;
 }
 
-static void print_sum(const struct cubatch_sum *sum)
-{
-    printf("\"count\":%" PRIu64, sum->count);
-    if (isfinite(sum->sum))
-        printf(",\"sum\":%.17g", sum->sum);
-    else
-        printf(",\"sum\":null");
-}
-
-static void print_bbox(const struct cubatch_bbox *box)
-{
-    printf("\"nonzero\":%" PRIu64 ",\"x\":%" PRIu64 ",\"y\":%" PRIu64 ",\"width\":%" PRIu64
-           ",\"height\":%" PRIu64,
-           box->nonzero, box->x, box->y, box->width, box->height);
-}
-
-static void print_bins(const uint64_t *bins, uint64_t count)
-{
-    for (uint64_t bin = 0; bin < count; bin++)
-        printf("%s%" PRIu64, bin ? "," : "\"bins\":[", bins[bin]);
-    printf("]");
-}
-
-void record_print(const char *quoted_input, const uint64_t *frame,
-                  const struct cubatch_result *result, const void *output)
+/* A label has no character that JSON would escape. */
+static void print_line(const char *quoted_input, const uint64_t *frame,
+                       const struct result_kind *kinds, char *const *objects, size_t count)
 {
     /* The stream remembers a failed write, and finish_output reports it. */
     flockfile(stdout);
-    printf("{\"input\":%s,", quoted_input);
+    printf("{\"input\":%s", quoted_input);
     if (frame)
-        printf("\"frame\":%" PRIu64 ",", *frame);
-    if (result->shape.format == CUBATCH_STATS)
-        print_stats(&result->record.stats);
-    else if (result->shape.format == CUBATCH_SUM)
-        print_sum(&result->record.sum);
-    else if (result->shape.format == CUBATCH_BBOX)
-        print_bbox(&result->record.bbox);
-    else
-        print_bins(output, result->shape.size / sizeof(uint64_t));
+        printf(",\"frame\":%" PRIu64, *frame);
+    for (size_t i = 0; i < count; i++) {
+        if (objects[i] && *kinds[i].label)
+            printf(",\"%s\":%s", kinds[i].label, objects[i]);
+        else if (objects[i])
+            printf(",%.*s", (int)(strlen(objects[i]) - strlen("{}")), objects[i] + 1);
+    }
     printf("}\n");
     funlockfile(stdout);
+}
+
+bool records_print(const char *quoted_input, const uint64_t *frame, const struct result_kind *kinds,
+                   const void *const *results, size_t count, struct problem *problem)
+{
+    char *objects[CUBATCH_RESULTS_MAX] = {NULL};
+    bool complete = true;
+
+    for (size_t i = 0; i < count && complete; i++)
+        if (kinds[i].is_record && cubatch_record_json(kinds[i].step, results[i], &objects[i]))
+            complete = fail(problem, "cannot print a record of %s: %s", quoted_input,
+                            cubatch_last_error());
+    if (complete)
+        print_line(quoted_input, frame, kinds, objects, count);
+    for (size_t i = 0; i < count; i++)
+        free(objects[i]);
+    return complete;
 }

@@ -2,16 +2,31 @@
 #ifndef CLIENT_CLI_FORMATS_RECORDS_H
 #define CLIENT_CLI_FORMATS_RECORDS_H
 
-#include <cubatch.h>
-#include <stdbool.h>
+#include "client/cli/errors.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define LABEL_BYTES 64U
+
+/* What one of a pipeline's results is. */
+struct result_kind {
+    char label[LABEL_BYTES]; /* A pipeline's only result may have an empty label. */
+    char step[LABEL_BYTES];
+    bool is_record;
+};
+
+/* Returns whether a line may have this key apart from its records. */
+bool record_line_has_key(const char *key);
 
 /* Returns the path as a JSON string, or NULL if memory runs out. The caller frees it. A byte that
  * is not valid UTF-8 becomes U+FFFD. */
 char *record_quote(const char *path);
 
-/* Prints one line, which is never mixed with another thread's. `frame` is NULL unless the input is
- * a video. `output` is the job's output, which holds a histogram's bins. */
-void record_print(const char *quoted_input, const uint64_t *frame,
-                  const struct cubatch_result *result, const void *output);
+/* Prints the records among one item's `count` results as one line, which is never mixed with
+ * another thread's. Each is under its label, if it has one. `frame` is NULL unless the input is a
+ * video. */
+bool records_print(const char *quoted_input, const uint64_t *frame, const struct result_kind *kinds,
+                   const void *const *results, size_t count, struct problem *problem);
 
 #endif

@@ -31,8 +31,8 @@ static void shape_array(struct sink *sink, const struct input *input)
     struct array *array = &sink->array;
 
     /* If the pipeline does not change the length of plain data, the output has the input's axes. */
-    if (input->kind == INPUT_NPY && !shape->width && shape->format == input->job.format &&
-        shape->size == input->item_bytes) {
+    if (input->kind == INPUT_NPY && !shape->width && !input->job.width &&
+        floats == (input->job.format == CUBATCH_F32) && shape->size == input->item_bytes) {
         *array = input->array;
         return;
     }
@@ -116,14 +116,12 @@ static void convert(const struct sink *sink, const uint8_t *in, uint8_t *out)
     }
 }
 
-bool sink_append(struct sink *sink, const uint8_t *data, uint64_t size, struct problem *problem)
+static bool append_image(struct sink *sink, const uint8_t *data, uint64_t size,
+                         struct problem *problem)
 {
     const struct cubatch_shape *shape = &sink->shape;
     char header[64] = "FRAME\n";
 
-    sink->bytes += size;
-    if (sink->kind == SINK_NPY || sink->kind == SINK_RAW)
-        return outfile_write(&sink->file, data, size, problem);
     if (sink->kind != SINK_Y4M)
         (void)snprintf(header, sizeof header, "P%d\n%u %u\n255\n", sink->kind == SINK_PGM ? 5 : 6,
                        shape->width, shape->height);
@@ -135,6 +133,18 @@ bool sink_append(struct sink *sink, const uint8_t *data, uint64_t size, struct p
         data = sink->converted;
     }
     return write_text(sink, header, problem) && outfile_write(&sink->file, data, size, problem);
+}
+
+bool sink_append(struct sink *sink, const uint8_t *data, uint64_t size, uint32_t count,
+                 struct problem *problem)
+{
+    sink->bytes += count * size;
+    if (sink->kind == SINK_NPY || sink->kind == SINK_RAW)
+        return outfile_write(&sink->file, data, count * size, problem);
+    for (uint32_t i = 0; i < count; i++)
+        if (!append_image(sink, data + i * size, size, problem))
+            return false;
+    return true;
 }
 
 bool sink_commit(struct sink *sink, struct problem *problem)

@@ -34,7 +34,9 @@ enum sink_kind sink_kind_named(const char *name);
 bool sink_create(struct sink *sink, const char *path, enum sink_kind kind,
                  const struct input *input, const struct cubatch_shape *shape,
                  struct problem *problem);
-bool sink_append(struct sink *sink, const uint8_t *data, uint64_t size, struct problem *problem);
+/* `data` has `count` items of `size` bytes each. */
+bool sink_append(struct sink *sink, const uint8_t *data, uint64_t size, uint32_t count,
+                 struct problem *problem);
 bool sink_commit(struct sink *sink, struct problem *problem);
 void sink_close(struct sink *sink);
 

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -169,4 +170,13 @@ uint64_t source_bytes_left(const struct source *source)
     const uint64_t position = (uint64_t)offset - (source->end - source->start);
 
     return offset < 0 || position > source->size ? 0 : source->size - position;
+}
+
+uint64_t source_bytes_waiting(const struct source *source)
+{
+    int in_pipe = 0;
+
+    if (ioctl(source->fd, FIONREAD, &in_pipe) < 0 || in_pipe < 0)
+        in_pipe = 0;
+    return source->end - source->start + (uint64_t)in_pipe;
 }

@@ -58,4 +58,7 @@ bool source_read_line(struct source *source, char *line, size_t capacity, size_t
 /* Returns the unread bytes of a regular file, by the size that it had when it was opened. */
 uint64_t source_bytes_left(const struct source *source);
 
+/* Returns how many bytes a pipe can give without blocking. The answer may be too small. */
+uint64_t source_bytes_waiting(const struct source *source);
+
 #endif

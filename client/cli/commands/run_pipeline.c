@@ -1,0 +1,213 @@
+#include "client/cli/commands/run_pipeline.h"
+
+#include "client/cli/report.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Of a longer line, only this many bytes are shown on each side of the caret. */
+#define CONTEXT_BYTES 500
+
+static const struct cubatch_parameter *find_parameter(const struct parameter_list *parameters,
+                                                      const char *name)
+{
+    for (uint32_t i = 0; i < parameters->count; i++)
+        if (strcmp(parameters->values[i].name, name) == 0)
+            return &parameters->values[i];
+    return NULL;
+}
+
+bool parameters_add(struct parameter_list *parameters, char *text, struct problem *problem)
+{
+    char *value = strchr(text, '=');
+
+    if (!value || value == text)
+        return fail(problem, "--set takes NAME=VALUE, such as box=10,20,200,100, not %s", text);
+    *value++ = '\0';
+    if (find_parameter(parameters, text))
+        return fail(problem, "--set gives %s twice: keep one", text);
+    if (parameters->count == PARAMETERS_MAX)
+        return fail(problem,
+                    "--set is given more than %u times, and no pipeline has that many parameters",
+                    PARAMETERS_MAX);
+    /* The library takes a list of numbers with slashes between them. */
+    for (char *comma = value; (comma = strchr(comma, ','));)
+        *comma = '/';
+    parameters->values[parameters->count++] = (struct cubatch_parameter){text, value};
+    return true;
+}
+
+static bool read_results(const cJSON *details, struct pipeline_outline *outline,
+                         struct problem *problem)
+{
+    const cJSON *result = NULL;
+
+    cJSON_ArrayForEach(result, field(details, NULL, "results"))
+    {
+        struct result_kind *kind = &outline->results[outline->result_count++];
+
+        (void)snprintf(kind->label, sizeof kind->label, "%s",
+                       field(result, NULL, "name") ? field_text(result, "name") : "");
+        (void)snprintf(kind->step, sizeof kind->step, "%s", field_text(result, "step"));
+        kind->is_record = field(result, NULL, "fields");
+        outline->array_count += !kind->is_record;
+        if (kind->is_record && record_line_has_key(kind->label))
+            return fail(problem,
+                        "a record cannot have the label [%s], because a line of output has a key "
+                        "of that name already: choose another label",
+                        kind->label);
+    }
+    return true;
+}
+
+/* A step that is not named here takes the values of an array, so it must be told their type. */
+static void read_first_steps(const cJSON *details, struct pipeline_outline *outline,
+                             struct input_settings *input)
+{
+    const cJSON *step = NULL;
+
+    outline->only_kernels_read = true;
+    cJSON_ArrayForEach(step, field(details, NULL, "first_steps"))
+    {
+        const char *name = cJSON_IsString(step) ? step->valuestring : "";
+        const bool is_kernel = strcmp(name, "kernel") == 0;
+        const char *byte_reader = strcmp(name, "stats") == 0       ? "stats"
+                                  : strcmp(name, "histogram") == 0 ? "histogram"
+                                                                   : NULL;
+
+        outline->byte_reader = outline->byte_reader ? outline->byte_reader : byte_reader;
+        outline->only_kernels_read &= is_kernel;
+        input->needs_type |= !byte_reader && !is_kernel;
+        /* A kernel's result keeps the type, for the steps after it. */
+        input->takes_type |= !byte_reader && outline->daemon_has_stacks;
+    }
+}
+
+/* The daemon checks the names too, but its messages cannot mention --set. */
+static bool check_parameter_names(const cJSON *details, const struct parameter_list *parameters,
+                                  struct problem *problem)
+{
+    bool is_used[PARAMETERS_MAX] = {false};
+    const cJSON *wanted = NULL;
+    const char *missing = NULL;
+    char names[512] = "";
+
+    cJSON_ArrayForEach(wanted, field(details, NULL, "params"))
+    {
+        const char *name = field_text(wanted, "name");
+        const struct cubatch_parameter *given = find_parameter(parameters, name);
+
+        (void)snprintf(names + strlen(names), sizeof names - strlen(names), "%s{%s}",
+                       *names ? ", " : "", name);
+        if (given)
+            is_used[given - parameters->values] = true;
+        else if (!missing)
+            missing = name;
+    }
+    for (uint32_t i = 0; i < parameters->count; i++)
+        if (!is_used[i])
+            return fail(problem, "--set gives %s, but the pipeline has %s",
+                        parameters->values[i].name,
+                        *names ? names : "no parameter: write one as {name} in place of a value");
+    return !missing || fail(problem, "the pipeline needs a value for {%s}: add --set %s=VALUE",
+                            missing, missing);
+}
+
+/* Finds out what the pipeline does with plain data, by having the daemon describe small items. That
+ * checks the parameters' values too. */
+static bool probe(cubatch *gpu, cubatch_pipeline *pipeline, const struct parameter_list *parameters,
+                  struct pipeline_outline *outline, struct input_settings *input,
+                  struct problem *problem)
+{
+    const struct cubatch_extension extension = {.parameters = parameters->values,
+                                                .parameter_count = parameters->count};
+    struct cubatch_job job = {
+        .pipeline = pipeline, .input = {{.size = sizeof(float)}}, .extension = &extension};
+    struct cubatch_layout layouts[CUBATCH_RESULTS_MAX];
+    struct cubatch_shape shape;
+    size_t count = 0;
+    int status = cubatch_describe_results(gpu, NULL, &job, layouts, &count);
+
+    outline->daemon_has_stacks = status != CUBATCH_UNSUPPORTED;
+    if (!outline->daemon_has_stacks)
+        status = cubatch_describe(gpu, NULL, &job, &shape);
+    if (parameters->count && (status == CUBATCH_BAD_ARGUMENT || status == CUBATCH_BAD_REQUEST ||
+                              status == CUBATCH_LIMIT))
+        return fail(problem, "%s", cubatch_last_error());
+    input->takes_bytes = status != CUBATCH_BAD_SHAPE;
+    job.input[0].size = 1;
+    input->needs_floats =
+        input->takes_bytes && cubatch_describe(gpu, NULL, &job, &shape) == CUBATCH_BAD_SHAPE;
+    return true;
+}
+
+bool pipeline_examine(cubatch *gpu, cubatch_pipeline *pipeline,
+                      const struct parameter_list *parameters, struct pipeline_outline *outline,
+                      struct input_settings *input, struct problem *problem)
+{
+    cJSON *details = cJSON_Parse(cubatch_pipeline_details(pipeline));
+
+    if (!details)
+        return fail(problem, "out of memory");
+    *outline = (struct pipeline_outline){.inputs = cubatch_pipeline_inputs(pipeline) == 2 ? 2 : 1};
+
+    const bool suits = read_results(details, outline, problem) &&
+                       check_parameter_names(details, parameters, problem) &&
+                       probe(gpu, pipeline, parameters, outline, input, problem);
+    read_first_steps(details, outline, input);
+    cJSON_Delete(details);
+    return suits;
+}
+
+/* Returns where the message says "column ", outside the quotes round the user's own text. */
+static const char *find_column(const char *message)
+{
+    for (bool quoted = false; *message; message++) {
+        quoted ^= *message == '"';
+        if (!quoted && strncmp(message, " column ", strlen(" column ")) == 0)
+            return message + 1;
+    }
+    return NULL;
+}
+
+static int count_characters(const char *start, const char *end)
+{
+    int count = 0;
+
+    /* In UTF-8, the bytes after a character's first start with the bits 10. */
+    for (; start < end; start++)
+        count += (*start & 0xC0) != 0x80;
+    return count;
+}
+
+void pipeline_print_refusal(const char *text, const char *message)
+{
+    const char *mention = find_column(message);
+    char *rest = NULL;
+    /* The daemon counts bytes from the start of the whole text. */
+    const unsigned long column = mention ? strtoul(mention + strlen("column "), &rest, 10) : 0;
+    char shown[2 * CONTEXT_BYTES + 1];
+    const char *line = text;
+    unsigned line_number = 1;
+
+    if (column == 0 || column > strlen(text) + 1) {
+        print_error("%s", message);
+        return;
+    }
+
+    const char *place = text + column - 1;
+    for (const char *end; (end = memchr(line, '\n', (size_t)(place - line))); line = end + 1)
+        line_number++;
+    if (line_number > 1)
+        print_error("%.*sline %u, column %d%s", (int)(mention - message), message, line_number,
+                    count_characters(line, place) + 1, rest);
+    else
+        print_error("%s", message);
+    line = place - line > CONTEXT_BYTES ? place - CONTEXT_BYTES : line;
+    (void)snprintf(shown, sizeof shown, "%.*s", (int)strcspn(line, "\n"), line);
+    for (char *space = shown; (space = strpbrk(space, "\t\r"));)
+        *space = ' ';
+    print_error("  %s", shown);
+    print_error("  %*s", count_characters(line, place) + 1, "^");
+}

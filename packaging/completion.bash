@@ -13,7 +13,7 @@ _cubatch() {
         words=$("$program" "${command[@]}" --help 2>/dev/null | sed -n 's/^  \(-., \)\?\(--[a-z-]*\).*/\2/p')
     elif [[ $3 == --backend ]]; then
         words='auto cuda cpu'
-    elif [[ $3 == run ]]; then
+    elif [[ $3 == run || $3 == steps ]]; then
         # The last step of the pipeline so far.
         typed=${word%"${word##*,}"}
         words=$("$program" run --help 2>/dev/null | sed -n 's/^  \([a-z][a-z]*\).*/\1/p' | grep -vx cubatch)

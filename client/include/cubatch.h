@@ -1,10 +1,10 @@
-/* libcubatch: runs jobs on the GPU that cubatchd owns. No CUDA is needed here.
+/* libcubatch runs jobs on the GPU that the daemon, cubatchd, owns. It does not need CUDA.
  *
  * A call that can fail returns a status, and cubatch_last_error() explains it. Any number of
  * threads may use one connection. The library never prints, exits or raises a signal, and every
- * wait ends if the daemon dies. After fork, the child opens connections of its own.
+ * wait ends if the daemon dies. After a fork, the child must open connections of its own.
  *
- * Start every struct as zeros. Zero is each field's default, and `reserved` fields must keep it.
+ * Start every struct as zeros. Zero is each field's default, and `reserved` fields must stay zero.
  */
 #ifndef CUBATCH_H
 #define CUBATCH_H
@@ -22,33 +22,33 @@ enum cubatch_status {
     CUBATCH_OK = 0,
     CUBATCH_BAD_REQUEST = 1,
     CUBATCH_BAD_PIPELINE = 2,
-    CUBATCH_BAD_SHAPE = 3, /* a format, size or pitch that does not suit the data or a step */
-    CUBATCH_BAD_RANGE = 4, /* memory outside its region */
-    CUBATCH_OVERLAP = 5,   /* an output that overlaps an input */
+    CUBATCH_BAD_SHAPE = 3, /* A format, size or pitch does not suit the data or a step. */
+    CUBATCH_BAD_RANGE = 4, /* Memory lies outside its region. */
+    CUBATCH_OVERLAP = 5,   /* An output overlaps an input or another output. */
     CUBATCH_BAD_HANDLE = 6,
     CUBATCH_BAD_DESCRIPTOR = 7,
     CUBATCH_LIMIT = 8,
     CUBATCH_NO_MEMORY = 9,
-    CUBATCH_FULL = 10, /* reap some results, then submit again */
+    CUBATCH_FULL = 10, /* Reap some results, and then submit again. */
     CUBATCH_NO_DAEMON = 11,
-    CUBATCH_DISCONNECTED = 12, /* for good: close, and connect again */
-    CUBATCH_FORKED = 13,       /* the connection is the parent process's */
+    CUBATCH_DISCONNECTED = 12, /* The connection has ended: close it, and connect again. */
+    CUBATCH_FORKED = 13,       /* The connection belongs to the parent process. */
     CUBATCH_PROTOCOL = 14,
     CUBATCH_DEVICE = 15,
     CUBATCH_SYSTEM = 16,
     CUBATCH_QUOTA = 17,
-    CUBATCH_BAD_KERNEL = 18,   /* code that does not compile or load */
-    CUBATCH_BAD_ARGUMENT = 19, /* a job's parameter, or a launch's argument */
+    CUBATCH_BAD_KERNEL = 18,   /* The code does not compile or load. */
+    CUBATCH_BAD_ARGUMENT = 19, /* A job's parameter or a launch's argument is wrong. */
     CUBATCH_DENIED = 20,
-    CUBATCH_UNSUPPORTED = 21, /* by this daemon, as kernels are on the CPU */
-    CUBATCH_FAULT = 22,       /* the job ruined the GPU's context, which has been replaced */
-    CUBATCH_TIMEOUT = 23,     /* it ran past its time limit */
-    CUBATCH_INTERRUPTED = 24, /* it works in place, and may be part done */
+    CUBATCH_UNSUPPORTED = 21, /* This daemon cannot do it, for example because it is too old. */
+    CUBATCH_FAULT = 22,       /* The job broke the GPU's context, which has been replaced. */
+    CUBATCH_TIMEOUT = 23,     /* The job ran past its time limit. */
+    CUBATCH_INTERRUPTED = 24, /* The job works in place, and may be partly done. */
     CUBATCH_QUARANTINED = 25,
-    CUBATCH_LOST = 26,    /* a buffer that a failed job left part written */
-    CUBATCH_EXPIRED = 27, /* it had not started by its deadline */
+    CUBATCH_LOST = 26,    /* A failed job left the buffer partly written. */
+    CUBATCH_EXPIRED = 27, /* The job had not started by its deadline. */
     CUBATCH_CANCELLED = 28,
-    CUBATCH_UNAVAILABLE = 29 /* the daemon cannot use the GPU now, and keeps trying */
+    CUBATCH_UNAVAILABLE = 29 /* The daemon cannot use the GPU now, and keeps trying. */
 };
 
 enum cubatch_format {
@@ -62,14 +62,14 @@ enum cubatch_format {
     CUBATCH_I444 = 7,
     CUBATCH_F32 = 11,
     CUBATCH_ARRAY = 15, /* The job's extension gives its type and dimensions. */
-    /* Outputs only. */
+    /* Only results have these formats. */
     CUBATCH_TENSOR_F32 = 8,
     CUBATCH_TENSOR_F16 = 9,
     CUBATCH_STATS = 10,
     CUBATCH_SUM = 12,
-    CUBATCH_HISTOGRAM = 13, /* 256 uint64_t, in the job's output */
+    CUBATCH_HISTOGRAM = 13, /* The job's output gets 256 uint64_t. */
     CUBATCH_BBOX = 14,
-    CUBATCH_RECORD = 16 /* any other record: see cubatch_record_read */
+    CUBATCH_RECORD = 16 /* This is any other record. cubatch_record_read reads it. */
 };
 
 /* The type of an array's elements. */
@@ -102,15 +102,17 @@ enum cubatch_range {
 };
 
 enum cubatch_flag {
-    CUBATCH_AFTER_EARLIER = 1, /* starts once the connection's earlier jobs have finished */
-    /* For an item in consecutive pieces, on one open pipeline. Both imply the flag above. */
-    CUBATCH_MORE_FOLLOWS = 2, /* on every piece but the last */
-    CUBATCH_CONTINUES = 4,    /* on every piece but the first: its record covers all so far */
-    CUBATCH_COPY = 8,         /* no pipeline: plain bytes, to or from a buffer */
-    CUBATCH_FIRST_FRAME = 32  /* diff and background forget the frames before */
+    CUBATCH_AFTER_EARLIER = 1, /* The job waits for the connection's earlier jobs to finish. */
+    /* The next two send one long item as several jobs, called pieces, on one open pipeline. Both
+     * imply CUBATCH_AFTER_EARLIER. Each piece's records cover the item so far. */
+    CUBATCH_MORE_FOLLOWS = 2, /* Every piece but the last has this. */
+    CUBATCH_CONTINUES = 4,    /* Every piece but the first has this. */
+    CUBATCH_COPY = 8,         /* The job has no pipeline, and copies bytes to or from a buffer. */
+    CUBATCH_FIRST_FRAME = 32  /* The steps diff and background forget the earlier frames. */
 };
 
-/* When the GPU is busy, each class gets four times the share of the one below. */
+/* When the GPU is busy, high gets four times the share of normal, and normal four times that of
+ * low. */
 enum cubatch_priority {
     CUBATCH_NORMAL_PRIORITY = 0,
     CUBATCH_LOW_PRIORITY = 1,
@@ -118,18 +120,18 @@ enum cubatch_priority {
 };
 
 enum cubatch_place {
-    CUBATCH_DEAD = 0,   /* freed, or never this connection's */
-    CUBATCH_UNUSED = 1, /* zeros that take no memory yet */
+    CUBATCH_DEAD = 0,   /* The buffer was freed, or was never this connection's. */
+    CUBATCH_UNUSED = 1, /* It holds zeros, and takes no memory yet. */
     CUBATCH_ON_DEVICE = 2,
     CUBATCH_SPILLED = 3,
-    CUBATCH_BUFFER_LOST = 4 /* it can only be freed */
+    CUBATCH_BUFFER_LOST = 4 /* It can only be freed. */
 };
 
 /* What a kernel does with memory decides whether its job can be run again after a fault. */
 enum cubatch_argument_kind {
     CUBATCH_VALUE = 0,
-    CUBATCH_IN = 1,  /* only read */
-    CUBATCH_OUT = 2, /* what it held makes no difference to what is written */
+    CUBATCH_IN = 1,  /* The kernel only reads the memory. */
+    CUBATCH_OUT = 2, /* What the kernel writes does not depend on what the memory held. */
     CUBATCH_IN_OUT = 3
 };
 
@@ -138,8 +140,8 @@ typedef struct cubatch_pipeline cubatch_pipeline;
 typedef uint64_t cubatch_buffer;
 typedef uint64_t cubatch_kernel;
 
-/* `size` bytes at `data`, or at `offset` in a `buffer`. `pitch` is the bytes from row to row, or
- * 0 for rows without padding. */
+/* An input or an output is `size` bytes at `data`, or at `offset` in a `buffer`. `pitch` is the
+ * number of bytes from one row to the next, or 0 if the rows have no padding. */
 struct cubatch_input {
     const void *data;
     uint64_t size;
@@ -156,14 +158,14 @@ struct cubatch_output {
     uint64_t offset;
 };
 
-/* CUDA source, PTX or a cubin. Only `data` is needed. */
+/* A kernel's code, which is CUDA source, PTX or a cubin. Only `data` is required. */
 struct cubatch_code {
     const void *data;
-    uint64_t size;        /* 0 for a C string */
-    const char *function; /* such as "saxpy" or "scale<float>"; NULL if the code has only one */
-    const char *file;     /* its name in the compiler's messages */
-    const char *const *options; /* for the compiler, ending with NULL */
-    const char *const *headers; /* a name and its text, and so on, ending with NULL */
+    uint64_t size;        /* This is 0 if `data` is a C string. */
+    const char *function; /* This is a name such as "scale<float>", or NULL if there is only one. */
+    const char *file;     /* The compiler's messages use this name. */
+    const char *const *options; /* These are for the compiler. NULL ends the list. */
+    const char *const *headers; /* Each name is followed by its text. NULL ends the list. */
     uint64_t reserved[6];
 };
 
@@ -180,7 +182,7 @@ struct cubatch_argument {
 
 struct cubatch_launch {
     cubatch_kernel kernel;
-    uint32_t grid[3]; /* 0 stands for 1, except in the first */
+    uint32_t grid[3]; /* In both arrays, 0 stands for 1, except in the first element. */
     uint32_t block[3];
     uint32_t shared_bytes;
     uint32_t argument_count;
@@ -195,9 +197,9 @@ struct cubatch_parameter {
     const char *value;
 };
 
-/* What one result of one item is. What does not apply is 0. */
+/* The size, type and dimensions of one result of one item. A field that does not apply is 0. */
 struct cubatch_layout {
-    uint64_t size; /* in bytes, without padding; for a record, the size of the record */
+    uint64_t size; /* This is in bytes, without padding. A record has a size too. */
     uint32_t format;
     uint32_t type;
     uint32_t width;
@@ -211,7 +213,8 @@ struct cubatch_layout {
     uint64_t reserved[6];
 };
 
-/* What only some jobs need. Each part may be left as zeros. */
+/* The parts of a job that only some jobs need. Each part may be left as zeros. A daemon older than
+ * 0.2 refuses every part with CUBATCH_UNSUPPORTED. */
 struct cubatch_extension {
     /* `parameter_count` values make a set. There is one set for all items, or if `parameter_sets`
      * is the same as `stack`, one set after another for each item. */
@@ -229,8 +232,8 @@ struct cubatch_extension {
     uint32_t reserved_flags;
     const uint64_t *dimensions;
 
-    /* In place of the job's `output`, one for each of the pipeline's results, in the order of its
-     * text. A record then goes to its output too, however small it is. */
+    /* These replace the job's `output`. There is one for each of the pipeline's results, in the
+     * order of its text. A record then goes to its output too, however small it is. */
     const struct cubatch_output *outputs;
     uint32_t output_count;
 
@@ -244,27 +247,28 @@ struct cubatch_extension {
 };
 
 struct cubatch_job {
-    cubatch_pipeline *pipeline; /* not needed by a call that is given the pipeline's text */
-    uint64_t tag;               /* comes back in the result */
+    cubatch_pipeline *pipeline; /* A call that is given the pipeline's text ignores this. */
+    uint64_t tag;               /* The result gets the same value. */
     uint32_t format;
-    uint32_t width; /* 0 for plain bytes */
+    uint32_t width; /* The width and height are 0 unless the item is an image. */
     uint32_t height;
-    uint32_t matrix; /* of YUV */
+    uint32_t matrix; /* The matrix and the range are for YUV. */
     uint32_t range;
     uint32_t flags;
-    struct cubatch_input input[3];       /* the whole item in the first, or a plane in each */
-    struct cubatch_input second;         /* for add and mul */
-    struct cubatch_output output;        /* unused by stats, sum and bbox */
-    const struct cubatch_launch *launch; /* in place of a pipeline, its inputs and its output */
-    uint32_t deadline_ms;   /* it fails unless it starts this soon after the call; 0 for never */
-    uint32_t time_limit_ms; /* for a user's kernel, if less than the daemon's; 0 for that */
+    struct cubatch_input input[3]; /* Give the whole item in the first, or one plane in each. */
+    struct cubatch_input second;   /* The steps add and mul take this. */
+    struct cubatch_output output;  /* One small record, as from stats, needs no output. */
+    const struct cubatch_launch *launch; /* A launch has no pipeline, input or output. */
+    uint32_t deadline_ms;   /* Unless this is 0, the job must start this soon after the call. */
+    uint32_t time_limit_ms; /* Unless this is 0, it shortens the daemon's limit for a kernel. */
     __extension__ union {
-        const struct cubatch_extension *extension; /* or NULL */
+        const struct cubatch_extension *extension; /* This may be NULL. */
         uint64_t reserved[8];                      /* The first is the extension's. */
     };
 };
 
-/* `size` is in bytes, without padding. What does not apply is 0. */
+/* `size` is in bytes, without padding. It is 0 for a record that fits in a cubatch_result. A field
+ * that does not apply is 0. */
 struct cubatch_shape {
     uint32_t format;
     uint32_t width;
@@ -273,7 +277,7 @@ struct cubatch_shape {
     uint64_t size;
 };
 
-/* All 0 for an empty item. */
+/* Every field is 0 for an empty item. */
 struct cubatch_stats {
     uint64_t count;
     uint64_t min;
@@ -287,7 +291,7 @@ struct cubatch_sum {
     double sum;
 };
 
-/* All 0 if no pixel is set. */
+/* Every field is 0 if no pixel is set. */
 struct cubatch_bbox {
     uint64_t nonzero;
     uint64_t x;
@@ -298,8 +302,8 @@ struct cubatch_bbox {
 
 /* Sizes are bytes of device memory. Versions are 1000 x major + 10 x minor, or 0 on the CPU. */
 struct cubatch_capacity {
-    uint64_t items;      /* that one batch could take now; 0 if one would have to wait or fail */
-    uint64_t item_bytes; /* that one takes, unless it goes in pieces */
+    uint64_t items;      /* One batch could take this many now. If 0, a job would wait or fail. */
+    uint64_t item_bytes; /* One item takes this much, unless it goes in pieces. */
     uint64_t free;
     uint64_t total;
     uint64_t budget;
@@ -320,8 +324,8 @@ enum cubatch_number_type {
 struct cubatch_number {
     uint32_t type;
     uint32_t reserved;
-    double value; /* the nearest double, or NaN if there is no value */
-    /* The exact value of an integer. */
+    double value; /* This is the nearest double, or NaN if there is no value. */
+    /* For an integer, the member that `type` names is its exact value. */
     __extension__ union {
         uint64_t as_unsigned;
         int64_t as_signed;
@@ -340,85 +344,91 @@ struct cubatch_result {
         struct cubatch_bbox bbox;
         uint64_t reserved[11];
     } record;
-    char message[256]; /* empty unless the job failed */
+    char message[256]; /* This is empty unless the job failed. */
 };
 
-/* This thread's last failure. The text lasts until the thread's next call. */
+/* Returns the message of this thread's last failure. The text lasts until the thread's next call.
+ */
 const char *cubatch_last_error(void);
 const char *cubatch_status_name(int status);
 
-/* A NULL path tries $CUBATCH_SOCKET, or else this user's socket and then the system's. */
+/* If the path is NULL, this uses $CUBATCH_SOCKET. Without that variable, it tries this user's
+ * socket and then the system's. */
 int cubatch_connect(const char *socket_path, cubatch **gpu);
 
-/* Also frees the connection's regions, kernels, pipelines and buffers, and abandons its jobs.
- * No other thread may be using it. Takes NULL. */
+/* Closing also frees the connection's regions, kernels, pipelines and buffers, and abandons its
+ * jobs. No other thread may be using it. `gpu` may be NULL. */
 void cubatch_close(cubatch *gpu);
 
-/* Ends the connection as the daemon's death would, and so every other thread's wait. Its regions
- * stay mapped, and it must still be closed. Takes NULL. */
+/* Ends the connection as the daemon's death would, which ends every other thread's wait. Its
+ * regions stay mapped, and it must still be closed. `gpu` may be NULL. */
 void cubatch_disconnect(cubatch *gpu);
 
-/* For the connection's later jobs. */
+/* Sets the cubatch_priority of the connection's later jobs. */
 int cubatch_set_priority(cubatch *gpu, int priority);
 
-/* The daemon's status as one line of JSON. The caller frees it with free(). */
+/* Gives the daemon's status as one line of JSON. The caller frees it with free(). */
 int cubatch_daemon_status(cubatch *gpu, char **json);
 
-/* The same for the clients that this user may see. */
+/* Gives the clients that this user may see, in the same way. */
 int cubatch_list_clients(cubatch *gpu, char **json);
 
-/* The same for the steps that it has. With a NULL `gpu`, those of this release. */
+/* Gives the daemon's steps in the same way, or this library's steps if `gpu` is NULL. */
 int cubatch_list_steps(cubatch *gpu, char **json);
 
-/* What a pipeline would make of a job's input. Reads none of the job's data. */
+/* Gives the shape of the first result that a pipeline would make of a job's item. It reads none of
+ * the job's data. `pipeline` is a text, or NULL to use the job's own pipeline. */
 int cubatch_describe(cubatch *gpu, const char *pipeline, const struct cubatch_job *job,
                      struct cubatch_shape *output);
 
-/* The same in full, for each of the pipeline's results. It uses the job's first set of parameters,
- * and describes one item of a stack. `layouts` has room for CUBATCH_RESULTS_MAX. */
+/* Gives a layout for each of the pipeline's results. Like cubatch_describe, it uses the job's first
+ * set of parameters, and describes one item of a stack. `layouts` must have room for
+ * CUBATCH_RESULTS_MAX. */
 int cubatch_describe_results(cubatch *gpu, const char *pipeline, const struct cubatch_job *job,
                              struct cubatch_layout *layouts, size_t *count);
 
-/* Read the record that `step` made, such as "summary", from a result's `record` or from an output.
- * `index` is 0 unless the field is an array. The caller frees the JSON with free(). */
+/* These read one field, or all of them as JSON, from a record that a step such as "summary" made.
+ * `record` points to a result's `record` or to an output. `index` is 0 unless the field is an
+ * array. The caller frees the JSON with free(). */
 int cubatch_record_read(const char *step, const void *record, const char *field, uint32_t index,
                         struct cubatch_number *number);
 int cubatch_record_json(const char *step, const void *record, char **json);
 
-/* The device's memory now, and how many items like the job's fit a batch. Without a `job`, only
- * the former. */
+/* Reports the device's memory, and how many items like the job's would fit a batch now. If `job` is
+ * NULL, it reports only the memory. */
 int cubatch_measure(cubatch *gpu, const char *pipeline, const struct cubatch_job *job,
                     struct cubatch_capacity *capacity);
 
-/* The simple way: these block, and take any memory. What lies outside regions is copied.
- * `pipeline` is its text, or NULL to use each job's own. Every job gets a result, in its own
- * place, whatever becomes of the others; the first failure is returned. `result` may be NULL. */
+/* These two block, and accept any memory. They copy memory that is not in a region. `pipeline` is a
+ * text, or NULL to use each job's own pipeline. Job i gets result i, whatever happens to the other
+ * jobs, and the call returns the first failure. `result` may be NULL. */
 int cubatch_run(cubatch *gpu, const char *pipeline, const struct cubatch_job *job,
                 struct cubatch_result *result);
 int cubatch_run_many(cubatch *gpu, const char *pipeline, const struct cubatch_job *jobs,
                      size_t count, struct cubatch_result *results);
 
-/* The fast way: regions, an open pipeline, submit and reap.
+/* For the most speed, use regions, an open pipeline, cubatch_submit and cubatch_reap.
  *
  * A region is zeroed memory that the GPU reaches with no copy on the host. Making one takes
  * milliseconds, so make few and keep them. Freeing waits for the jobs that use it. */
 int cubatch_region_alloc(cubatch *gpu, uint64_t size, void **data);
 int cubatch_region_free(cubatch *gpu, void *data);
 
-/* Closing waits for the jobs already submitted, and takes NULL. */
+/* Closing waits for the pipeline's submitted jobs, and accepts NULL. A pipeline makes a record if
+ * any of its results is one. */
 int cubatch_pipeline_open(cubatch *gpu, const char *text, cubatch_pipeline **pipeline);
 void cubatch_pipeline_close(cubatch_pipeline *pipeline);
 int cubatch_pipeline_makes_record(const cubatch_pipeline *pipeline);
 int cubatch_pipeline_keeps_state(const cubatch_pipeline *pipeline);
-int cubatch_pipeline_inputs(const cubatch_pipeline *pipeline); /* 1 or 2 */
+int cubatch_pipeline_inputs(const cubatch_pipeline *pipeline); /* Returns 1 or 2. */
 
-/* One line of JSON with the pipeline's results, their fields, and its parameters, as the protocol's
- * `open` gives them with "details". The text lasts as long as the pipeline. */
+/* Returns one line of JSON with the pipeline's results, their fields, and its parameters, as the
+ * protocol's `open` gives them with "details". The text lasts as long as the pipeline. */
 const char *cubatch_pipeline_details(const cubatch_pipeline *pipeline);
 
-/* A buffer is zeroed memory that stays on the GPU between jobs, or on the host while the GPU is
- * full. Freeing waits for the jobs that use it. Upload and download take any memory, and
- * follow the connection's earlier jobs. `place` receives a cubatch_place. */
+/* A buffer is zeroed memory that stays on the GPU between jobs. It moves to the host while the GPU
+ * is full. Freeing waits for the jobs that use it. Upload and download accept any memory, and wait
+ * for the connection's earlier jobs. `place` receives a cubatch_place. */
 int cubatch_buffer_alloc(cubatch *gpu, uint64_t size, cubatch_buffer *buffer);
 int cubatch_buffer_free(cubatch *gpu, cubatch_buffer buffer);
 int cubatch_buffer_upload(cubatch *gpu, cubatch_buffer buffer, uint64_t offset, const void *data,
@@ -427,37 +437,40 @@ int cubatch_buffer_download(cubatch *gpu, cubatch_buffer buffer, uint64_t offset
                             uint64_t size);
 int cubatch_buffer_locate(cubatch *gpu, cubatch_buffer buffer, int *place);
 
-/* A kernel is for launches or, if it takes a cubatch_batch, for the step kernel=NAME. The daemon
- * compiles equal code once. `log`, unless NULL, receives the compiler's errors or warnings, for
- * free(), or NULL. Unloading waits for the kernel's jobs, and fails if an open pipeline has it. */
+/* A kernel that takes a cubatch_batch is for the step kernel=NAME, and any other is for launches.
+ * The daemon compiles equal code only once. Unless `log` is NULL, it receives the compiler's
+ * messages, which the caller frees with free(), or NULL if there are none. Unloading waits for the
+ * kernel's jobs, and fails if an open pipeline uses the kernel. */
 int cubatch_kernel_load(cubatch *gpu, const struct cubatch_code *code, cubatch_kernel *kernel,
                         char **log);
 int cubatch_kernel_unload(cubatch *gpu, cubatch_kernel kernel);
 
-/* The name by which a step finds the kernel. The caller frees it with free(). */
+/* Gives the name by which a step finds the kernel. The caller frees it with free(). */
 int cubatch_kernel_name(cubatch *gpu, cubatch_kernel kernel, char **name);
 
-/* Time-outs are in milliseconds: 0 never waits, and -1 waits as long as it takes.
+/* Time-outs are in milliseconds. 0 never waits, and -1 waits as long as it takes.
  *
- * Submits jobs, whose memory must be in regions or buffers and be left alone until they are reaped.
- * The structs are free at once. 1024 jobs may be unreaped; past that the call waits for another
- * thread to reap, and then returns CUBATCH_FULL. `submitted`, unless NULL, counts the jobs that
- * went in, also after a failure. Each of those gets exactly one result. */
+ * Submits jobs. Their memory must be in regions or buffers, and the program must leave it alone
+ * until they are reaped. The structs may be reused at once, except an extension's `layouts`. At
+ * most 1024 jobs may be unreaped. Past that, the call waits for another thread to reap, and returns
+ * CUBATCH_FULL at the time-out. Unless `submitted` is NULL, it receives the number of jobs that
+ * were accepted, even after a failure. Each of those gets exactly one result. */
 int cubatch_submit(cubatch *gpu, const struct cubatch_job *jobs, size_t count, size_t *submitted,
                    int timeout_ms);
 
-/* Takes up to `capacity` results, in the order that they finished, waiting only for the first.
- * A time-out is a success with a `count` of 0. A job's own failure is in its result. */
+/* Takes up to `capacity` results, in the order in which their jobs finished. It waits only for the
+ * first. A time-out is a success with a `count` of 0. A job's own failure is in its result. */
 int cubatch_reap(cubatch *gpu, struct cubatch_result *results, size_t capacity, size_t *count,
                  int timeout_ms);
 
-/* Asks that submitted jobs with that tag, or all, do not start. Each still gets its one result,
- * which is CUBATCH_CANCELLED unless the request came too late. */
+/* These ask the daemon not to start the submitted jobs that have the tag, or any of them. Each job
+ * still gets its one result, which is CUBATCH_CANCELLED unless the request came too late. */
 int cubatch_cancel(cubatch *gpu, uint64_t tag);
 int cubatch_cancel_all(cubatch *gpu);
 
-/* A descriptor that is readable while there are results to reap, once the daemon has gone, and
- * now and then for nothing. Only poll it: it is the connection's. */
+/* Gives a descriptor that is readable while there are results to reap, and after the daemon has
+ * gone. It is sometimes readable when there is nothing. It belongs to the connection, so only poll
+ * it. */
 int cubatch_poll_fd(cubatch *gpu, int *fd);
 
 #pragma GCC visibility pop

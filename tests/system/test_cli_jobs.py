@@ -44,6 +44,8 @@ def random_array(shape: tuple[int, ...], kind: str) -> Any:
 
 
 class Jobs(Files):
+    daemon: harness.Daemon
+
     def lines(self, *arguments: str, **more: Any) -> list[dict[str, Any]]:
         """Returns the lines of a run that succeeds without a warning."""
         done = self.cubatch("run", *arguments, **more)
@@ -225,11 +227,12 @@ class Summaries(Jobs):
         self.assertEqual(found, {name: summary_of(array) for name, array in zip(names, arrays)})
 
     def test_integers_are_exact_and_nan_is_null(self) -> None:
-        for array, expected in [
+        cases: list[tuple[Any, dict[str, Any]]] = [
             (np.array([2**64 - 2, 1], "u8"), {"max": 2**64 - 2, "sum": 2**64 - 1}),
             (np.array([-(2**63), 2**63 - 1], "i8"), {"min": -(2**63), "sum": -1}),
             (np.array([1, np.nan]), {"count": 2, "min": None, "sum": None}),
-        ]:
+        ]
+        for array, expected in cases:
             (line,) = self.lines("summary", "-", input=npy(array))
             self.assertEqual(line, {**line, **expected})
 

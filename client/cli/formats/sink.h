@@ -19,10 +19,10 @@ enum sink_kind {
 
 struct sink {
     enum sink_kind kind;
+    bool counts_first_axis;
     struct outfile file;
     struct cubatch_shape shape; /* This is the shape of one item. */
     struct array array;
-    bool counts_first_axis;
     uint64_t bytes;
     uint8_t *converted; /* This holds one item, if the file needs another colour format. */
 };

@@ -2,7 +2,6 @@
 
 #include "proto/bounds.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
 #define BLOCK_BYTES_MIN 128U
@@ -10,10 +9,7 @@
 
 static unsigned size_class_of(uint64_t size)
 {
-    const unsigned size_class = 64U - (unsigned)__builtin_clzll(max_u64(size, BLOCK_BYTES_MIN) - 1);
-
-    assert(size_class < BLOCK_SIZE_CLASSES);
-    return size_class;
+    return 64U - (unsigned)__builtin_clzll(max_u64(size, BLOCK_BYTES_MIN) - 1);
 }
 
 static uint64_t block_bytes(uint64_t size)

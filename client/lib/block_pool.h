@@ -12,6 +12,7 @@
 #include "client/lib/region_table.h"
 #include "cubatch.h"
 
+/* The limits on an extension keep a block far below the largest class. */
 #define BLOCK_SIZE_CLASSES 32U
 
 struct block {

@@ -92,7 +92,10 @@ static inline void locate(const struct encoder *encoder, const struct slice *sli
 
         value->size = plan_value_size(planned, slice->length);
         for (unsigned i = 0; i < format_infos[planned->shape.format].planes; i++, ref++) {
-            value->planes[i] = ref->region->device + ref->offset + slice_offset_in(slice, ref);
+            /* An empty item may lie in a region that is not pinned, and so has no address. */
+            value->planes[i] = value->size
+                                   ? ref->region->device + ref->offset + slice_offset_in(slice, ref)
+                                   : empty_region.device;
             value->pitches[i] = ref->pitch;
             value->strides[i] = ref->stride;
         }

@@ -1,8 +1,10 @@
 #include "daemon/worker/run/job.h"
 
 static const struct pipeline no_steps;
+/* Loops add the count of nodes to their address, which C does not allow for NULL. */
+static struct plan_node no_nodes;
 
-struct plan empty_plan = {.users = 1, .pipeline = &no_steps};
+struct plan empty_plan = {.users = 1, .pipeline = &no_steps, .nodes = &no_nodes};
 
 void job_free_owned(struct job *job)
 {

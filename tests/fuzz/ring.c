@@ -59,17 +59,18 @@ static void set_up_ring(void)
 
 static void set_up(void)
 {
-    static const char *const texts[] = {"stats",
-                                        "histogram",
-                                        "convert=rgb,resize=5x3:area",
-                                        "convert=gray,tensor=f16",
-                                        "mul,sum",
-                                        "resize=2x9,tensor,add",
-                                        "kernel=k:out=gray,stats",
-                                        "crop=3x2+1+1,blur=3,dilate=2,letterbox=5x5",
-                                        [13] = "crop={box},resize=4x3,tensor:mean={mean}",
-                                        "stats[a];convert=gray[g];[g]histogram[h];[g]resize=2[r]",
-                                        "scale={a}[s];[s]sum[t];[s]add[u]"};
+    static const char *const texts[] = {
+        "stats",
+        "histogram",
+        "convert=rgb,resize=5x3:area",
+        "convert=gray,tensor=f16",
+        "mul,sum",
+        "resize=2x9,tensor,add",
+        "kernel=k:out=gray,stats",
+        "crop=3x2+1+1,blur=3,dilate=2,letterbox=5x5",
+        [13] = "crop={box},resize=4x3,tensor:mean={mean}",
+        "stats[a];convert=gray[g];[g]summary[s];[g]resize=2[r];flip=h[f]",
+        "scale={a}[s];[s]sum[t];[s]add[u]"};
     static struct compiled compiled = {.signature = {"k", 3, 24, {8, 4, 8}, {0, 8, 16}}};
     static struct program program = {.users = 1, .compiled = &compiled};
     static const _Atomic uint64_t lost = FIRST_REGION + 3;

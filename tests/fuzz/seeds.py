@@ -16,7 +16,20 @@ PIPELINES = [
     "add",
     "crop=5x3+1+2,letterbox=9x4:pad=7,blur=5:sigma=2,diff,background=0.5",
     "convert=gray,threshold=9,dilate=2,erode=3,bbox",
+    "resize=3,crop=2x2,flip=hv,summary",
+    "[g]diff,bbox[motion];\r\nconvert=gray[g];\t[g]histogram[h];convert=rgb,resize=4x4,tensor[t];",
+    "scale=2[s];[s]add[a];[s]sum[b];stats[c]",
+    "flip=h[a];[a]flip=v[b];[b]stats",
+    "[a]flip=h[b];[b]flip=v[a]",
+    "flip=h[a];stats",
 ]
+# Each text is followed by a job's parameters.
+PARAMETERS = {
+    "crop={box},resize={size}:{how},flip={side}": "box=1, 1, 4.0, 3\nsize=6\nhow=area\nside=h\n",
+    "convert=rgb,resize={s},tensor:mean={m}:std={m}[t];stats[r]": "s=4x4\nm=0.4,0.5,0.6",
+    "kernel=k:{n}:size={s}:blocks={n},blur={n}:sigma={n}": " n = 3\r\ns=2/2",
+}
+Span = tuple[int, int, int, int]
 IMAGE = {"format": "nv12", "width": 2, "height": 2, "matrix": "bt709", "range": "full"}
 
 
@@ -30,6 +43,12 @@ def lines(*requests):
 def control():
     attach = "attach", {"version": 1}
     first = {"handle": 2 << 16}
+    gray = {"format": "gray", "width": 2, "height": 1, "data": "AQIJBA==", "stack": 2}
+    array = {"type": "f32", "shape": [1, 1]}
+    branches = "crop={box}[c];[c]diff[d];[c]summary[s]"
+    box = {"box": [0, 0, 1, 1]}
+    with_details = "open", {"pipeline": branches, "details": True}
+    by_handle = "run", {**first, **gray, "params": box, "first_frame": True, "priority": "low"}
     code = {"source": "x", "function": "f", "options": ["-DX"], "headers": {"a.h": ""}}
     return [
         lines(("run", {"id": 1, "pipeline": "add", "data": "AQIJAA==", "second": "AAAAAA"})),
@@ -51,6 +70,12 @@ def control():
             *((cmd, {"handle": 3 << 16}) for cmd in ("locate", "free")),
         ),
         lines(attach, ("load", code), ("load", {"data": "AAAA"}), ("unload", first)),
+        lines(("run", {"pipeline": branches, **gray, "params": [box, {"box": "1x1+1+0"}]})),
+        lines(("run", {"pipeline": "scale={a}", **array, "data": "AQIJBA==", "params": {"a": 2}})),
+        lines(("describe", {"pipeline": branches, **IMAGE, "format": "gray", "params": box})),
+        lines(("describe", {"pipeline": "kernel=k", **array, "details": True}), ("steps", {})),
+        lines(with_details, by_handle, ("close", first), by_handle),
+        lines(attach, with_details, by_handle, ("capacity", {**first, **array}), ("close", first)),
     ]
 
 
@@ -60,12 +85,63 @@ def entry(pipeline, spans, counts, image=(0, 0, 0), flags=0):
     return (head + b"".join(struct.pack("4Q", *span) for span in spans)).ljust(256, b"\0")
 
 
+def section(kind: int, body: bytes) -> bytes:
+    return struct.pack("II", kind, len(body)) + body + bytes(-len(body) % 8)
+
+
+def extended(
+    pipeline: int,
+    spans: list[Span],
+    counts: tuple[int, int, int],
+    sections: list[bytes],
+    image: tuple[int, int, int] = (0, 0, 0),
+) -> bytes:
+    """The block follows the entry, and so lies at the start of region 10."""
+    block = b"".join(sections)
+    return entry(pipeline, [*spans, (10, 0, len(block), 0)], counts, image, flags=64) + block
+
+
+def extended_jobs() -> list[bytes]:
+    def words(kind: int, *numbers: int) -> bytes:
+        return section(kind, struct.pack(f"{len(numbers)}Q", *numbers))
+
+    def parameters(*sets: str) -> bytes:
+        return section(3, struct.pack("Q", len(sets)) + "".join(f"{s}\0" for s in sets).encode())
+
+    two = words(2, 2)
+    floats = section(1, struct.pack("II2Q", 9, 2, 2, 3))
+    layouts = words(5, 11, 600, 384, 0)
+    boxes = parameters("box=1,0,2,2\nmean=0.5", "box=3x1\nmean=1/2/3")
+    four = words(4, 11, 0, 99, 48, 12, 0, 99, 0, 10, 600, 99, 0, 11, 200, 99, 7)
+    pair = words(4, 12, 0, 32, 0, 11, 1, 48, 0)
+    planes = [(11, 0, 24, 4), (11, 99, 8, 0), (12, 0, 8, 0)]
+    return [
+        extended(1, [(11, 0, 18, 0), (12, 0, 400, 41)], (1, 1, 0), [words(2, 9)]),
+        extended(1, [(10, 512, 24, 0)], (1, 0, 0), [floats, layouts], (15, 0, 0)),
+        extended(3, [*planes, (10, 512, 200, 17)], (3, 1, 0), [two], (5, 3, 3)),
+        extended(4, [(10, 512, 60, 5), (11, 0, 99, 0)], (1, 1, 0), [two], (4, 4, 4)),
+        extended(7, [(11, 0, 24, 0), (11, 99, 99, 0)], (1, 1, 0), [two], (2, 2, 2)),
+        extended(
+            14, [(11, 0, 54, 0), (12, 0, 400, 0)], (1, 1, 0), [two, boxes, layouts], (2, 3, 3)
+        ),
+        extended(15, [(10, 512, 36, 0)], (1, 0, 0), [four, two], (3, 3, 2)),
+        extended(
+            16,
+            [(10, 512, 48, 0), (11, 99, 48, 0)],
+            (1, 0, 1),
+            [pair, floats, two, parameters("a=-2")],
+            (15, 0, 0),
+        ),
+    ]
+
+
 def ring():
     block = struct.pack("8I", 1, 1, 1, 32, 1, 1, 0, 3)
     block += struct.pack("2I3Q 2II4x 2I3Q", 1, 24, 10, 0, 8, 0, 4, 7, 3, 24, 12, 8, 8)
     planes = [(10, 0, 64, 8), (11, 0, 16, 0), (12, 0, 16, 4)]
     return [
         entry(1, [(10, 1, 100, 0)], (1, 0, 0)),
+        entry(1, [(11, 5, 0, 0)], (1, 0, 0)),
         entry(3, [*planes, (12, 256, 200, 17)], (3, 1, 0), (5, 7, 5)),
         entry(4, [(11, 0, 500, 9), (10, 2, 500, 0)], (1, 1, 0), (4, 6, 6)),
         entry(5, [(10, 0, 64, 0), (12, 4, 64, 0)], (1, 0, 1), flags=2),
@@ -74,6 +150,7 @@ def ring():
         entry(8, [(10, 0, 99, 9), (11, 0, 99, 7)], (1, 1, 0), (1, 6, 4)),
         entry(0, [(10, 0, 64, 0), (12, 0, 64, 0)], (1, 1, 0), flags=8),
         entry(9, [(10, 0, len(block), 0)], (1, 0, 0), flags=16) + block,
+        *extended_jobs(),
     ]
 
 
@@ -109,7 +186,8 @@ def files():
 
 
 def pipeline():
-    return [text.encode() for text in PIPELINES]
+    texts = [*PIPELINES, *(f"{text}\0{values}" for text, values in PARAMETERS.items())]
+    return [text.encode() for text in texts]
 
 
 for target in (control, cubin, files, pipeline, ring):

@@ -178,7 +178,7 @@ static void check_refs(const struct job *job)
 
 TEST(accepted_jobs_stay_in_bounds)
 {
-    unsigned outcomes[STATUS_QUOTA + 1] = {0};
+    unsigned outcomes[STATUS_BAD_ARGUMENT + 1] = {0};
     unsigned stacks = 0;
     unsigned branches = 0;
     uint64_t seed = 1;

@@ -11,6 +11,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+/* A `run` with larger results fails, because its reply would take long to make. */
+#define REPLY_REGION_BYTES_MAX (64 * KIB)
+
 static struct supervisor supervisor;
 static struct wire_fds region = {.count = 1};
 
@@ -40,8 +43,25 @@ static void set_up(void)
     supervisor.manager.watchdog.inflight = &inflight;
 }
 
-/* Runs the loop once, and plays the worker. Three turns in four accept the sessions' changes, so
- * that later requests find handles. The fourth refuses them. Every job fails. */
+/* Reports success for a waiting `run`, so that its reply is made from whatever its region holds. */
+static void complete_run(struct session *session)
+{
+    struct ring *ring = &session->ring;
+    const uint64_t position = journal_read(&session->journal->taken);
+
+    if (session->slots != 1 || ring_queue_tail(&ring->submitted) == position ||
+        session->resources.bytes[RESOURCE_REGION] > REPLY_REGION_BYTES_MAX)
+        return;
+    journal_take(session->journal, 0);
+    ring->results[0].status = STATUS_OK;
+    ring_queue_put(&ring->completed, position, 0);
+    journal_commit(session->journal, 0);
+    (void)ring_queue_publish(&ring->completed, position + 1);
+    (void)doorbell_ring(session->doorbell);
+}
+
+/* Runs the loop once, and plays the worker. Three turns in four accept the sessions' changes and
+ * jobs, so that later requests find handles. The fourth refuses them. */
 static void turn(unsigned number)
 {
     const struct error refusal = {STATUS_UNAVAILABLE, "there is no worker"};
@@ -51,10 +71,13 @@ static void turn(unsigned number)
     for (uint32_t i = 0; number % 4 != 3 && i < sessions->capacity; i++) {
         struct session *session = sessions->entries[i].object;
 
+        if (session)
+            complete_run(session);
         if (session && session->change.type != MESSAGE_NONE)
             session_finish_change(session, NULL, NULL);
     }
-    takeover_refuse_all(&supervisor.sessions, supervisor.manager.counters, &refusal);
+    if (number % 4 == 3)
+        takeover_refuse_all(&supervisor.sessions, supervisor.manager.counters, &refusal);
 }
 
 static void check_replies(int socket, struct line_reader *reader)
@@ -67,8 +90,10 @@ static void check_replies(int socket, struct line_reader *reader)
             cJSON *reply = NULL;
             struct error error;
 
-            require(!json_parse_object(line, length, &reply, &error) &&
-                    cJSON_IsBool(cJSON_GetObjectItemCaseSensitive(reply, "ok")));
+            /* The reply for a stack may have more values than a request may. */
+            if (json_parse_object(line, length, &reply, &error) == STATUS_LIMIT)
+                reply = cJSON_ParseWithLength(line, length);
+            require(cJSON_IsBool(cJSON_GetObjectItemCaseSensitive(reply, "ok")));
             cJSON_Delete(reply);
         }
         wire_fds_close(&reader->fds);

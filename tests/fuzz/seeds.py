@@ -112,7 +112,7 @@ def extended_jobs() -> list[bytes]:
     floats = section(1, struct.pack("II2Q", 9, 2, 2, 3))
     layouts = words(5, 11, 600, 384, 0)
     boxes = parameters("box=1,0,2,2\nmean=0.5", "box=3x1\nmean=1/2/3")
-    four = words(4, 11, 0, 99, 48, 12, 0, 99, 0, 10, 600, 99, 0, 11, 200, 99, 7)
+    four = words(4, 11, 0, 99, 48, 12, 0, 99, 0, 10, 600, 99, 0, 11, 200, 99, 11)
     pair = words(4, 12, 0, 32, 0, 11, 1, 48, 0)
     planes = [(11, 0, 24, 4), (11, 99, 8, 0), (12, 0, 8, 0)]
     return [

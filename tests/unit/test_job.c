@@ -113,7 +113,7 @@ static void extend(uint64_t *seed, struct ring_job *entry)
     }
     for (unsigned i = 0; i < extension.output_count; i++)
         extension.outputs[i] = (struct ring_span){
-            region_handles[random_below(seed, 5)], 120 * i + random_size(seed, 130),
+            region_handles[random_below(seed, 5)], UINT64_C(120) * i + random_size(seed, 130),
             random_size(seed, 200), random_below(seed, 4) ? 0 : random_size(seed, 30)};
     if (random_below(seed, 2) && entry->width < 7 && entry->height < 7)
         entry->spans[0].size = (uint64_t)entry->width * entry->height * max_u64(extension.stack, 1);

@@ -77,26 +77,25 @@ static enum status check_counts(const struct cubatch_extension *given, struct er
     return STATUS_OK;
 }
 
-/* Appends one set, with its NUL, to the text. */
+/* Writes one set to `text`, and gives its length without the NUL. */
 static enum status encode_set(const struct cubatch_parameter *parameters, uint32_t count,
-                              struct encoded_extension *encoded, struct error *error)
+                              char text[PARAMETER_TEXT_MAX + 1], size_t *length,
+                              struct error *error)
 {
-    char *set = encoded->parameter_text + encoded->contents.parameters.size;
-    size_t length = 0;
-
-    set[0] = '\0';
+    text[0] = '\0';
+    *length = 0;
     for (uint32_t i = 0; i < count; i++) {
         if (!parameters[i].name || !parameters[i].value)
             return failure(error, STATUS_BAD_REQUEST, "the %s of parameter %u is NULL",
                            parameters[i].name ? "value" : "name", i);
-        if (parameter_append(set, &length, parameters[i].name, parameters[i].value, error))
+        if (parameter_append(text, length, parameters[i].name, parameters[i].value, error))
             return error_status(error);
     }
-    encoded->contents.parameters.size += length + 1;
-    encoded->contents.parameters.count++;
     return STATUS_OK;
 }
 
+/* The text grows from the size of its first set. A thousand jobs may wait with theirs, and a page
+ * for each would cost more than the jobs do. */
 static enum status encode_parameters(const struct cubatch_extension *given,
                                      struct encoded_extension *encoded, struct error *error)
 {
@@ -104,19 +103,25 @@ static enum status encode_parameters(const struct cubatch_extension *given,
     const uint32_t count = given->parameter_count;
     uint64_t capacity = 0;
 
-    for (size_t set = 0; set < max_u64(given->parameter_sets, count > 0); set++) {
-        if (capacity - sets->size <= PARAMETER_TEXT_MAX) {
-            capacity = 2 * capacity + PARAMETER_TEXT_MAX + 1;
+    for (size_t i = 0; i < max_u64(given->parameter_sets, count > 0); i++) {
+        char set[PARAMETER_TEXT_MAX + 1];
+        size_t length = 0;
+
+        if (encode_set(count ? given->parameters + i * count : NULL, count, set, &length, error))
+            return given->parameter_sets > 1
+                       ? failure(error, error_status(error), "item %zu: %s", i, error->message)
+                       : error_status(error);
+        if (capacity - sets->size <= length) {
+            capacity = 2 * capacity + length + 1;
 
             char *text = realloc(encoded->parameter_text, capacity);
             if (!text)
                 return failure_memory(error);
             sets->text = encoded->parameter_text = text;
         }
-        if (encode_set(count ? given->parameters + set * count : NULL, count, encoded, error))
-            return given->parameter_sets > 1
-                       ? failure(error, error_status(error), "item %zu: %s", set, error->message)
-                       : error_status(error);
+        memcpy(encoded->parameter_text + sets->size, set, length + 1);
+        sets->size += length + 1;
+        sets->count++;
         if (sets->size > EXTENSION_BYTES_MAX)
             return failure(error, STATUS_LIMIT,
                            "the stack's parameters are longer than %u KiB together: split it",

@@ -4,7 +4,6 @@
 #include "client/lib/pipeline.h"
 #include "client/lib/staging.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* A job's outputs, whether they are in its entry or in its extension. */
@@ -18,10 +17,18 @@ static struct outputs outputs_of(const struct cubatch_job *job, const struct sta
 {
     const struct ring_job *entry = &staged->entry;
 
-    if (staged->extension && staged->extension->contents.output_count)
-        return (struct outputs){job->extension->outputs, staged->extension->contents.outputs,
-                                staged->extension->contents.output_count};
+    if (staged->has_block && staged->extension.contents.output_count)
+        return (struct outputs){job->extension->outputs, staged->extension.contents.outputs,
+                                staged->extension.contents.output_count};
     return (struct outputs){&job->output, &entry->spans[entry->input_spans], entry->output_spans};
+}
+
+static bool stages_an_output(struct outputs outputs)
+{
+    for (unsigned i = 0; i < outputs.count; i++)
+        if (span_is_outside(&outputs.spans[i]))
+            return true;
+    return false;
 }
 
 static enum status count_spans(const struct ring_span *spans, unsigned count, uint64_t *bytes,
@@ -74,10 +81,9 @@ static enum status plan_extension(const cubatch *gpu, const cubatch_pipeline *pi
                                   const struct cubatch_job *job, struct staged_job *staged,
                                   uint64_t *bytes, struct error *error)
 {
-    struct encoded_extension *encoded = staged->extension = malloc(sizeof *encoded);
+    struct encoded_extension *encoded = &staged->extension;
 
-    if (!encoded)
-        return failure_memory(error);
+    staged->has_block = true;
     if (extension_encode(gpu, pipeline, job, encoded, error))
         return error_status(error);
 
@@ -86,9 +92,10 @@ static enum status plan_extension(const cubatch *gpu, const cubatch_pipeline *pi
         staged_job_clear(staged);
         return STATUS_OK;
     }
-    /* The layouts say which bytes of each output to copy back. */
-    contents->layouts.size =
-        max_u64(contents->layouts.size, pipeline->result_count * sizeof(struct ring_layout));
+    /* The layouts say which bytes of a staged output to copy back. */
+    if (stages_an_output(outputs_of(job, staged)))
+        contents->layouts.size =
+            max_u64(contents->layouts.size, pipeline->result_count * sizeof(struct ring_layout));
     *bytes += round_up(extension_bytes(encoded), STAGING_ALIGNMENT);
     return count_spans(contents->outputs, contents->output_count, bytes, error);
 }
@@ -100,7 +107,7 @@ enum status staged_job_plan(const cubatch *gpu, cubatch_pipeline *pipeline,
     struct ring_job *entry = &staged->entry;
 
     *bytes = 0;
-    staged->extension = NULL;
+    staged->has_block = false;
     if (job_encode(gpu, pipeline, job, entry, error) ||
         (job->extension && plan_extension(gpu, pipeline, job, staged, bytes, error)) ||
         count_spans(entry->spans, ring_job_spans(entry), bytes, error) ||
@@ -124,7 +131,7 @@ static uint64_t place_span(struct ring_span *span, const struct region *staging,
 uint64_t staged_job_copy_in(const struct cubatch_job *job, struct staged_job *staged,
                             const struct region *staging, uint64_t offset)
 {
-    struct encoded_extension *extension = staged->extension;
+    struct encoded_extension *extension = &staged->extension;
     struct ring_job *entry = &staged->entry;
 
     if (job->launch) {
@@ -138,7 +145,7 @@ uint64_t staged_job_copy_in(const struct cubatch_job *job, struct staged_job *st
             memcpy(staging->data + offset, job_span_data(job, entry, i), entry->spans[i].size);
         offset = place_span(&entry->spans[i], staging, offset);
     }
-    if (!extension)
+    if (!staged->has_block)
         return offset;
     for (unsigned i = 0; i < extension->contents.output_count; i++)
         offset = place_span(&extension->contents.outputs[i], staging, offset);
@@ -180,7 +187,7 @@ static struct cubatch_shape read_layout(const uint8_t *layouts, unsigned index)
 void staged_job_copy_out(const struct cubatch_job *job, const struct staged_job *staged,
                          const struct region *staging, const struct cubatch_result *result)
 {
-    const struct encoded_extension *extension = staged->extension;
+    const struct encoded_extension *extension = staged->has_block ? &staged->extension : NULL;
     const uint8_t *layouts = extension ? staging->data + extension->contents.layouts.offset : NULL;
     const uint64_t items = extension ? max_u64(extension->contents.stack, 1) : 1;
     const struct outputs outputs = outputs_of(job, staged);
@@ -188,11 +195,13 @@ void staged_job_copy_out(const struct cubatch_job *job, const struct staged_job 
     if (job->launch)
         launch_copy(job->launch, &staged->launch, true);
     for (unsigned i = 0; i < outputs.count; i++) {
-        const struct cubatch_shape made = layouts ? read_layout(layouts, i) : result->shape;
         const struct ring_span *span = &outputs.spans[i];
 
-        if (outputs.given[i].data && span->region == staging->handle)
-            copy_result(outputs.given[i].data, staging->data + span->offset, span, &made, items);
+        if (!outputs.given[i].data || span->region != staging->handle)
+            continue;
+
+        const struct cubatch_shape made = layouts ? read_layout(layouts, i) : result->shape;
+        copy_result(outputs.given[i].data, staging->data + span->offset, span, &made, items);
     }
     if (extension && extension->wanted_layouts)
         memcpy(job->extension->layouts, layouts,
@@ -201,8 +210,7 @@ void staged_job_copy_out(const struct cubatch_job *job, const struct staged_job 
 
 void staged_job_clear(struct staged_job *staged)
 {
-    if (staged->extension)
-        extension_clear(staged->extension);
-    free(staged->extension);
-    staged->extension = NULL;
+    if (staged->has_block)
+        extension_clear(&staged->extension);
+    staged->has_block = false;
 }

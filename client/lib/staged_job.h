@@ -9,7 +9,8 @@
 struct staged_job {
     struct ring_job entry;
     struct launch_plan launch;
-    struct encoded_extension *extension; /* or NULL, if the job needs no extension block */
+    bool has_block; /* The job needs an extension block, and `extension` is in use. */
+    struct encoded_extension extension;
 };
 
 /* Encodes and checks the job, and counts the bytes of staging that it needs. The caller holds the

@@ -166,6 +166,9 @@ static enum status prepare_process(struct error *error)
     /* Left to itself, the C library raises this, and then keeps the memory of clients that have
      * gone. */
     (void)mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+    /* Jobs with parameters bring a plan each. This keeps a full ring's worth of that memory, which
+     * would otherwise be given back and faulted in again after every burst. */
+    (void)mallopt(M_TRIM_THRESHOLD, 4 * MIB);
 #endif
     /* The terminal signals the whole group, but the supervisor decides when the worker stops. */
     if (signal(SIGINT, SIG_IGN) == SIG_ERR || signal(SIGHUP, SIG_IGN) == SIG_ERR ||

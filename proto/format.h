@@ -99,17 +99,17 @@ enum range {
 
 struct shape {
     uint64_t size; /* in bytes, without padding */
-    uint8_t format;
-    uint8_t type;
-    uint8_t rank;
     /* The outermost comes first. The planes of YUV differ in size, so it is a run of bytes here. */
     uint64_t dimensions[RANK_MAX];
+    uint8_t rank;
+    uint8_t format;
+    uint8_t type;
     /* The rest describes a picture, and is 0 for any other value. */
-    uint32_t width;
-    uint32_t height;
     uint8_t channels;
     uint8_t matrix;
     uint8_t range;
+    uint32_t width;
+    uint32_t height;
     /* The point (x, y) shows the point (t[0] x + t[1] y + t[2], t[3] x + t[4] y + t[5]) of the
      * job's input. The origin is the top left corner of the top left pixel. */
     double to_source[6];

@@ -206,8 +206,9 @@ void world_start(struct memory_limits limits)
 uint64_t world_add_buffer(unsigned client, uint64_t size)
 {
     const uint64_t handle = 2 * (uint64_t)HANDLE + ++world.serial;
-    const struct message message = {.handle = handle,
-                                    .buffer = {.size = size, .slab = {handle + HANDLE, size}}};
+    const struct message message = {
+        .handle = handle,
+        .buffer = {.size = size, .slab = {.handle = handle + HANDLE, .size = size}}};
 
     assert_int_equal(
         resources_allocate(world.clients[client], &message, &(struct wire_fds){0}, &error),

@@ -38,8 +38,8 @@ from ._errors import (
     UnavailableError,
     UnsupportedError,
 )
-from ._items import Options
 from ._kernel import Code, InOut, Kernel, Out
+from ._options import Options
 from ._pipeline import Pipeline
 from ._private import start
 

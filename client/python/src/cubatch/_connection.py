@@ -16,12 +16,12 @@ from numpy.typing import DTypeLike
 from . import _native
 from ._buffer import Buffer, resident_zeros
 from ._futures import Futures
-from ._items import PRIORITIES, Options, Priority, choose
 from ._kernel import Code, Kernel, as_code
 from ._link import Link
 from ._memory import Array, ShapeLike, shared_zeros
 from ._native import check, lib
 from ._opened import Opened
+from ._options import PRIORITIES, Options, Priority, choose
 from ._queue import Queue
 from ._results import Layout
 from ._spans import as_array

@@ -21,9 +21,10 @@ from ._errors import (
     OverlapError,
 )
 from ._futures import Futures
-from ._items import Timing, as_memory, fields_for
+from ._items import as_memory
 from ._memory import Array, ShapeLike, address_of, is_shared, on_collection
 from ._native import c_number, c_text, check, lib, take_text
+from ._options import Timing, fields_for
 from ._queue import Job, Queue
 from ._spans import Use, attach
 

@@ -14,9 +14,10 @@ import numpy as np
 from . import _native
 from ._errors import BadRequestError, BadShapeError, Error
 from ._futures import Futures
-from ._items import Memory, as_memory, describe_input, fields_for, is_float32, is_plain, tell
+from ._items import Memory, as_memory, describe_input, is_float32, is_plain, tell
 from ._memory import on_collection
 from ._native import c_number, c_text, check, lib
+from ._options import fields_for
 from ._queue import Job, Queue
 from ._results import RECORDS, Layout, layout_of, read_record
 from ._spans import Use, attach

@@ -14,11 +14,11 @@ from numpy.typing import DTypeLike
 
 from ._connection import DEPTH, Connection, socket_path
 from ._errors import DisconnectedError, NoDaemonError
-from ._items import PRIORITIES, Options, Priority, choose, fields_for
 from ._kernel import Code, as_code
 from ._memory import Array, ShapeLike
 from ._native import c_text
 from ._opened import Opened
+from ._options import PRIORITIES, Options, Priority, choose, fields_for
 from ._results import Layout
 
 if TYPE_CHECKING:

@@ -14,6 +14,17 @@ from harness import BUILD, PATIENCE_S, wait_for
 import cubatch
 
 BACKEND = os.environ.get("CUBATCH_TEST_BACKEND", "cpu")
+# A batched kernel that adds its first number to each byte.
+SHIFT = """
+#include <cubatch_kernel.h>
+__global__ void shift(cubatch_batch batch)
+{
+    const cubatch_item &item = cubatch_find_item(batch);
+
+    for (auto i = cubatch_index(item); i < item.in.size; i += cubatch_stride(item))
+        item.out.data[i] = item.in.data[i] + (int)item.arguments[0];
+}
+"""
 
 
 def noise(*shape, seed=0):

@@ -42,6 +42,19 @@ def gpu(daemon):
 
 
 @pytest.fixture
+def kernel_gpu(kernel_daemon):
+    """A connection that can load kernels. On the CPU, that needs the CUDA compiler's library."""
+    with cubatch.connect(kernel_daemon.socket) as connection:
+        try:
+            connection.load_kernel("__global__ void act() {}")
+        except cubatch.UnsupportedError as reason:
+            assert BACKEND == "cpu"
+            assert "finds no libnvrtc" in str(reason)
+            pytest.skip(str(reason))
+        yield connection
+
+
+@pytest.fixture
 def service(daemon, monkeypatch):
     """Makes the daemon the one that is found by default."""
     monkeypatch.setenv("CUBATCH_SOCKET", daemon.socket)

@@ -116,6 +116,29 @@ class TestAWholeCluster:
         with pytest.raises(cubatch.BadShapeError, match="known chunks"):
             map_frames("stats", lazy[lazy[:, 0, 0] > 9])
 
+    def test_parameters_and_named_results(self, cluster):
+        params = [{"box": (index % 50, 3, 9, 7)} for index in range(len(FRAMES))]
+        crops = np.stack([x[3:10, n % 50 : n % 50 + 9] for n, x in enumerate(FRAMES)])
+        frames = da.from_array(FRAMES, (40, -1, -1))
+        lazy = map_frames("crop={box}[c];[c]flip=h[mirror];[c]summary[s]", frames, params=params)
+        assert list(lazy) == ["mirror", "s"]
+        assert_same(lazy["mirror"].compute(), crops[..., ::-1])
+        np.testing.assert_allclose(lazy["s"].compute()["mean"], crops.mean((1, 2)))
+        fixed = cubatch.Pipeline("crop={box}", params=params[0])
+        assert_same(map_frames(fixed, frames).compute(), FRAMES[:, 3:10, :9])
+        with pytest.raises(cubatch.BadArgumentError, match="96 items, and params has 95"):
+            map_frames(fixed, frames, params=params[1:])
+        with pytest.raises(cubatch.BadShapeError, match=r"makes uint8 \(2, 2\)"):
+            map_frames(fixed, frames, params=[*params[1:], {"box": (2, 2)}]).compute()
+        with pytest.raises(cubatch.BadRequestError, match="stacked"):
+            map_frames(cubatch.Pipeline("stats", stacked=True), frames)
+
+    def test_typed_arrays(self, cluster):
+        rows = FRAMES[:, 0].astype("i4") * -1000
+        table = map_frames("summary", da.from_array(rows, (40, -1))).compute()
+        assert table["min"].tolist() == rows.min(1).tolist()
+        assert np.isnan(map_frames("summary", rows[:2, :0]).compute()["min"]).all()
+
     def test_videos(self, cluster, gpu, videos, tmp_path):
         def compute(tasks):
             return cluster[0].gather(cluster[0].compute(tasks))

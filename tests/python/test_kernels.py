@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from common import BACKEND, assert_same, noise
+from common import assert_same, noise
 
 import cubatch
 
@@ -37,15 +37,8 @@ ZERO = np.uint32(0)
 
 
 @pytest.fixture
-def gpu(kernel_daemon):
-    with cubatch.connect(kernel_daemon.socket) as connection:
-        try:
-            connection.load_kernel(ACT)
-        except cubatch.UnsupportedError as reason:
-            assert BACKEND == "cpu"
-            assert "finds no libnvrtc" in str(reason)
-            pytest.skip(str(reason))
-        yield connection
+def gpu(kernel_gpu):
+    return kernel_gpu
 
 
 def act(gpu, source, target, size, mischief=ZERO):

@@ -5,23 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from common import BACKEND
+from common import SHIFT
 
 import cubatch
 from cubatch._native import lib
-from cubatch._text import kernel_names
 
 TEXT = "kernel=shift:1,diff"
-SHIFT = """
-#include <cubatch_kernel.h>
-__global__ void shift(cubatch_batch batch)
-{
-    const cubatch_item &item = cubatch_find_item(batch);
-
-    for (auto i = cubatch_index(item); i < item.in.size; i += cubatch_stride(item))
-        item.out.data[i] = item.in.data[i] + (int)item.arguments[0];
-}
-"""
 OTHER_SHIFT = SHIFT + "// another version\n"
 
 
@@ -30,14 +19,9 @@ def pixel(value):
 
 
 @pytest.fixture
-def shifter(kernel_daemon):
-    with cubatch.connect(kernel_daemon.socket) as connection:
-        try:
-            connection.load_kernel(SHIFT)
-        except cubatch.UnsupportedError as reason:
-            assert BACKEND == "cpu"
-            pytest.skip(str(reason))
-        yield connection
+def shifter(kernel_gpu):
+    kernel_gpu.load_kernel(SHIFT)
+    return kernel_gpu
 
 
 def test_threads_that_first_use_a_text_at_once_share_one_state(gpu):
@@ -93,17 +77,21 @@ def test_a_text_is_refused_once_its_name_means_a_kernel_that_is_no_step(shifter,
 
 
 @pytest.mark.parametrize(
-    ("text", "names"),
+    ("text", "names_it"),
     [
-        ("diff,stats", set()),
-        ("kernel=a,blur=3,kernel=scale<float>:2:out=gray", {"a", "scale<float>"}),
-        (" KERNEL\t= a : 2 ,Kernel:b\n", {"a", "b"}),
-        ("diff[kernel];[kernel]blur={kernel}", set()),
-        ("kernel=a[x]; [x] [y] kernel=b:{gain};kernel=c [z]", {"a", "b", "c"}),
+        ("diff,stats[motion]", False),
+        ("kernel=shift2,blur=3,kernel=shift:2:out=gray,diff,stats[motion]", True),
+        (" KERNEL\t= shift2 : 2 ,Kernel:shift\n,diff,stats[motion]", True),
+        ("diff[kernel];[kernel]flip=none[shift];[shift]stats[motion]", False),
+        ("kernel=shift2[x]; [x] kernel=shift [y];[y]diff,stats[motion]", True),
+        ("kernel=shift2[shift];[shift]diff,stats[motion]", False),
     ],
 )
-def test_the_kernels_that_a_text_names(text, names):
-    assert kernel_names(text) == names
+def test_only_a_text_that_names_a_new_kernel_starts_afresh(shifter, text, names_it):
+    shifter.load_kernel(SHIFT.replace("shift", "shift2"))
+    shifter.run(text, pixel(10))
+    assert shifter.load_kernel(OTHER_SHIFT).name == "shift"
+    assert shifter.run(text, pixel(13))["motion"]["sum"] == (0 if names_it else 3)
 
 
 @pytest.mark.parametrize(("text", "opens"), [("diff", 2), ("stats", 1)])

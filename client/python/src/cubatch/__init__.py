@@ -1,4 +1,4 @@
-"""NumPy in and out of a GPU that many processes share, with no CUDA in any of them.
+"""Runs jobs on NumPy arrays, on a GPU that many processes share. None of them loads CUDA.
 
 with cubatch.connect() as gpu:
     small = gpu.run("resize=64x64", image)
@@ -39,11 +39,12 @@ from ._errors import (
     UnsupportedError,
 )
 from ._kernel import Code, InOut, Kernel, Out
+from ._layouts import Layout
 from ._options import Options
 from ._pipeline import Pipeline
 from ._private import start
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BadArgumentError",
@@ -69,6 +70,7 @@ __all__ = [
     "JobCancelledError",
     "JobInterruptedError",
     "Kernel",
+    "Layout",
     "LimitError",
     "LostError",
     "NoDaemonError",

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import threading
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping
 from concurrent.futures import Future
 from ctypes import byref
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -23,9 +22,7 @@ from ._native import check, lib
 from ._opened import Opened
 from ._options import PRIORITIES, Options, Priority, choose
 from ._queue import Queue
-from ._results import Layout
 from ._spans import as_array
-from ._text import kernel_names
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -37,14 +34,15 @@ DEPTH = 8
 
 
 def socket_path(socket: str | os.PathLike[str] | None) -> str | None:
-    """Absolute, so that it still holds after a change of folder or in another process."""
+    """Makes the path absolute, so that it works after a change of folder or in another process."""
     return None if socket is None else os.path.abspath(os.fsdecode(socket))
 
 
 class Connection:
-    """Any number of threads may share one. It does not cross a fork or a pickle: a Pipeline does.
+    """A connection to the daemon, which any number of threads may share.
 
-    `socket` is the path that was named, or None.
+    It cannot be used after a fork, or pickled. Use a Pipeline for that. `socket` is the path that
+    the caller named, or None.
     """
 
     def __init__(
@@ -61,7 +59,7 @@ class Connection:
 
     @property
     def priority(self) -> Priority:
-        """Of its later jobs. On a busy GPU, each class gets four times the share of the next."""
+        """The priority of later jobs. Each gets four times the GPU share of the one below it."""
         return self._priority
 
     @priority.setter
@@ -79,7 +77,7 @@ class Connection:
         raise TypeError("a Connection cannot be pickled: use a cubatch.Pipeline, which can")
 
     def close(self) -> None:
-        """Unfinished jobs fail, and buffers and kernels go. Shared arrays keep their contents."""
+        """Fails unfinished jobs, and frees buffers and kernels. Shared arrays stay readable."""
         self._link.disconnect()
         self._opened = {}
         self._kernels = []
@@ -99,7 +97,7 @@ class Connection:
             return self._opened[text]
 
     def _open_with_own_state(self, text: str) -> Opened:
-        """For a Pipeline, which shares the cached pipeline only if that has no state."""
+        """Opens the text for a Pipeline, which shares the cached one only if it has no state."""
         with self._opening:
             opened = self._opened.get(text)
             if opened is None or opened.keeps_state:
@@ -114,19 +112,6 @@ class Connection:
             del self._opened[key]
         self._opened[text] = opened
 
-    def _drop_replaced_steps(self, kernel: Kernel) -> None:
-        """Drops the cached pipelines whose steps name a new kernel, so that their texts use it.
-
-        One without state is dropped if it has any kernel step. Opening it again loses nothing, and
-        costs less than finding out the kernel's name.
-        """
-        has_name = functools.cache(kernel._has_name)
-        self._opened = {
-            text: kept
-            for text, kept in self._opened.items()
-            if not any(not kept.keeps_state or has_name(name) for name in kernel_names(text))
-        }
-
     def run(
         self,
         pipeline: str,
@@ -137,9 +122,14 @@ class Connection:
         return_exceptions: bool = False,
         **options: Unpack[Options],
     ) -> Any:
-        """Returns an array, or a dict for a record. A list of items gives a list of results.
+        """Runs the pipeline on an item, and waits for the result.
 
-        With `return_exceptions`, an item's cubatch.Error takes the place of its result.
+        The result is an array, or a dict for a record. If the pipeline labels its results, it is a
+        dict with each under its name, and so is `out`. A list of items gives a list of results.
+
+        `params` gives the values for the text's {name} parameters, as a dict, or as a list with a
+        dict for each item. With `stacked=True`, the first axis of `data` is the items, and they go
+        as one job. With `return_exceptions`, an item's cubatch.Error replaces its result.
         """
         return self._open(pipeline).run(data, second, out, return_exceptions, options)
 
@@ -149,12 +139,16 @@ class Connection:
         items: Iterable[Any],
         seconds: Iterable[Any] | None = None,
         *,
-        out: Iterable[Any] | None = None,
+        out: Iterable[Any] | Mapping[str, Any] | None = None,
         depth: int = DEPTH,
         return_exceptions: bool = False,
         **options: Unpack[Options],
     ) -> Generator[Any, None, None]:
-        """Yields each item's result in order, with up to `depth` items in flight."""
+        """Yields each item's result in order, with up to `depth` items in flight.
+
+        `seconds` and `out` have an entry for each item. So does `params`, unless it is one dict
+        for all. With `stacked=True`, each item is a stack.
+        """
         return self._open(pipeline).map(items, seconds, out, depth, return_exceptions, options)
 
     def submit(
@@ -166,7 +160,7 @@ class Connection:
         out: Any = None,
         **options: Unpack[Options],
     ) -> Future[Any]:
-        """Starts one item, and returns its future."""
+        """Starts one item or one stack, and returns its future. See `run`."""
         return self._open(pipeline).submit(data, second, out, options)
 
     async def run_async(
@@ -178,7 +172,7 @@ class Connection:
         out: Any = None,
         **options: Unpack[Options],
     ) -> Any:
-        """Runs one item, and never holds up the event loop."""
+        """Runs one item or one stack without blocking the event loop. See `run`."""
         return await self._futures.run(
             lambda: self._open(pipeline).start(data, second, out, options)
         )
@@ -186,7 +180,7 @@ class Connection:
     def pipeline(
         self, text: str, *, kernels: Iterable[str | bytes | Code] = (), **options: Unpack[Options]
     ) -> Pipeline:
-        """A Pipeline with a state of its own, on this connection for as long as that lasts."""
+        """Returns a Pipeline with its own state, which uses this connection until that ends."""
         from ._pipeline import Pipeline
 
         pipeline = Pipeline(
@@ -195,14 +189,14 @@ class Connection:
         pipeline._bind(self)
         return pipeline
 
-    def describe(self, pipeline: str, data: Any, **options: Unpack[Options]) -> Layout:
-        """The shape and dtype of the result. A record has no axes and a structured dtype."""
+    def describe(self, pipeline: str, data: Any, **options: Unpack[Options]) -> Any:
+        """Returns the Layout of what `run` would return, or a dict of them for named results."""
         return self._open(pipeline).describe(data, options)
 
     def capacity(
         self, pipeline: str | None = None, data: Any = None, **options: Unpack[Options]
     ) -> dict[str, int]:
-        """The device's memory now, and how many `items` like `data` would fit a batch."""
+        """Reports the device's memory, and how many `items` like `data` would fit a batch."""
         capacity = _native.Capacity()
         if pipeline is None:
             self._link.call(lib.cubatch_measure, None, None, byref(capacity))
@@ -212,18 +206,18 @@ class Connection:
         return {name: getattr(capacity, name) for name in names}
 
     def zeros(self, shape: ShapeLike, dtype: DTypeLike = np.uint8) -> Array:
-        """An array in shared memory, which this connection's jobs use with no copy.
+        """Returns an array in shared memory, which this connection's jobs use with no copy.
 
         Making one takes milliseconds, so make few and slice them.
         """
         return shared_zeros(self._link, shape, dtype)
 
     def buffer(self, shape: ShapeLike, dtype: DTypeLike = np.uint8) -> Buffer:
-        """Zeros that stay on the GPU."""
+        """Returns a buffer of zeros, which stays on the GPU between jobs."""
         return resident_zeros(self._queue, shape, dtype)
 
     def upload(self, data: Any) -> Buffer:
-        """A new buffer with a copy of the array."""
+        """Returns a new buffer with a copy of the array."""
         array = as_array(data)
         buffer = self.buffer(array.shape, array.dtype)
         buffer.upload(array)
@@ -241,25 +235,30 @@ class Connection:
             if self._kernels and self._kernels[-1].code == wanted:
                 return self._kernels[-1]
             kernel = Kernel(self._queue, self._futures, wanted)
-            self._drop_replaced_steps(kernel)
+            # A text that names this kernel is opened again at its next use, and then finds it.
+            self._opened = {
+                text: kept
+                for text, kept in self._opened.items()
+                if kernel.name not in kept.details.kernels
+            }
             self._kernels = [*(kept for kept in self._kernels if kept.code != wanted), kernel]
         return kernel
 
     def status(self) -> dict[str, Any]:
-        """What `cubatch status --json` prints."""
+        """Returns what `cubatch status --json` prints."""
         return dict(self._link.ask_json(lib.cubatch_daemon_status))
 
     def clients(self) -> list[dict[str, Any]]:
-        """The other connections that this user may see."""
+        """Lists the other connections that this user may see."""
         return list(self._link.ask_json(lib.cubatch_list_clients)["clients"])
 
     def steps(self) -> list[dict[str, str]]:
-        """Each step's name, usage and summary."""
+        """Lists each step's name, usage and summary."""
         return list(self._link.ask_json(lib.cubatch_list_steps)["steps"])
 
 
 def connect(
     socket: str | os.PathLike[str] | None = None, *, priority: Priority = "normal"
 ) -> Connection:
-    """Connects to `socket`, or $CUBATCH_SOCKET, or this user's daemon, or the system's."""
+    """Connects to `socket`, or else to $CUBATCH_SOCKET, this user's daemon or the system's."""
     return Connection(socket, priority)

@@ -119,7 +119,7 @@ class BadKernelError(Error):
 
 
 class BadArgumentError(Error, ValueError):
-    """A launch's arguments, grid, block or shared memory."""
+    """A job's parameters, or a launch's arguments, grid, block or shared memory."""
 
     code = "bad_argument"
 
@@ -131,7 +131,7 @@ class DeniedError(Error):
 
 
 class UnsupportedError(Error):
-    """A kernel on the CPU backend, or a compiler that is not installed."""
+    """A kernel on the CPU backend, a missing compiler, or a job that needs a newer daemon."""
 
     code = "unsupported"
 

@@ -1,4 +1,4 @@
-"""Futures and asyncio. Their threads run only while there is work for them."""
+"""Resolves futures, also for asyncio. Its threads run only while there is work for them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any, Callable
 from ._errors import DisconnectedError
 from ._queue import Job, Queue
 
-# Past this much staging, a submit waits for earlier futures.
+# A submit waits for earlier futures while their staging memory exceeds this.
 STAGED_BYTES_MAX = 256 << 20
 
 
@@ -25,7 +25,7 @@ class Futures:
         self._pending: dict[Job, tuple[Future[Any], int]] = {}
         self._staged_bytes = 0
         self._thread: threading.Thread | None = None
-        # One thread, so that jobs go in in the order in which they were awaited.
+        # With one thread, jobs are submitted in the order in which they were awaited.
         self._feeder = ThreadPoolExecutor(1, "cubatch-feeder")
 
     def submit(self, start: Callable[[], Job]) -> Future[Any]:
@@ -48,7 +48,7 @@ class Futures:
                 thread = threading.Thread(target=self._resolve_all, name="cubatch", daemon=True)
                 thread.start()
                 self._thread = thread
-        if job.result is not None:  # perhaps too soon to be announced
+        if job.result is not None:  # It may have finished before `notify` was set.
             self._resolve(job)
         return future
 
@@ -67,7 +67,7 @@ class Futures:
         while True:
             while self._finished:
                 self._resolve(self._finished.popleft())
-            with contextlib.suppress(DisconnectedError):  # every job then has its result
+            with contextlib.suppress(DisconnectedError):  # Every job then has its result.
                 self._queue.wait_once(lambda: bool(self._finished))
             with self._lock:
                 if not self._pending and not self._finished:
@@ -79,7 +79,7 @@ class Futures:
             future, size = self._pending.pop(job, (None, 0))
             self._staged_bytes -= size
             self._progress.notify_all()
-        if not future:  # another thread has it
+        if not future:  # Another thread is resolving it.
             return
         if not future.set_running_or_notify_cancel():
             self._queue.abandon(job)
@@ -90,8 +90,8 @@ class Futures:
                 future.set_exception(failure)
             else:
                 future.set_result(value)
-        # The future keeps the job, through its callback.
-        job.held, job.copies = None, []
+        # The future's callback keeps the job alive, so the job must let go of its memory.
+        job.held, job.copies, job.earlier_parts = None, [], ()
 
 
 def _cancel_inner(submitted: Future[Future[Any]]) -> None:

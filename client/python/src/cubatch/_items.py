@@ -1,122 +1,189 @@
-"""What an array stands for: its format, its size and its planes."""
+"""A job's input, which is one item or a stack of equal items."""
 
 from __future__ import annotations
 
-from typing import Any, Union
+import copy
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from ctypes import c_char_p, c_uint64, c_void_p
+from typing import Any, NamedTuple, Union
 
 import numpy as np
 
 from . import _native
 from ._buffer import Buffer
-from ._errors import BadShapeError
+from ._errors import BadShapeError, LimitError
+from ._formats import (
+    UINT8,
+    YUV_FORMATS,
+    Shaped,
+    holds_bytes,
+    is_float32,
+    is_plain,
+    set_format,
+    tell,
+)
 from ._memory import Array
-from ._native import BGR, BYTES, F32, GRAY, I420, I422, I444, NV12, RGB
-from ._options import FORMATS
+from ._native import BYTES, F32, RANK_MAX
+from ._options import FORMATS, fields_for
+from ._parameters import ParameterSet
 from ._spans import Use, as_array
 
 Memory = Union[Array, Buffer]
+
+
+class StackedItem(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    nbytes: int
 
 
 def as_memory(data: Any) -> Memory:
     return data if isinstance(data, Buffer) else as_array(data)
 
 
-def is_float32(memory: Memory) -> bool:
-    return memory.dtype.kind == "f" and memory.dtype.itemsize == 4
+def _item_of(stack: Memory, count: int, what: str) -> StackedItem:
+    if stack.shape[:1] != (count,):
+        raise BadShapeError(f"the stack has {count} items, and {what} is {tell(stack)}")
+    shape = stack.shape[1:]
+    return StackedItem(shape, stack.dtype, math.prod(shape) * stack.dtype.itemsize)
 
 
-def is_plain(memory: Memory) -> bool:
-    """Bytes with no shape, which are whatever the options say."""
-    return len(memory.shape) == 1 and memory.dtype.itemsize == 1
+def _planes_in(data: tuple[Any, ...], name: str | None) -> list[Memory]:
+    if not data or FORMATS.get(name or "") not in YUV_FORMATS:
+        raise TypeError("a tuple is the planes of one YUV frame; for a batch, pass a list")
+    return [as_memory(plane) for plane in data]
 
 
-def tell(memory: Memory) -> str:
-    return f"{memory.dtype} {memory.shape}"
+def _element_type(item: Shaped) -> int:
+    code = f"{item.dtype.kind}{item.dtype.itemsize}"
+    if code not in _native.TYPES:
+        raise BadShapeError(
+            f"the pipeline cannot read {tell(item)}: convert it with astype to bool, an integer "
+            "type, float16, float32 or float64"
+        )
+    if len(item.shape) > RANK_MAX:
+        raise LimitError(
+            f"the array has {len(item.shape)} dimensions, and the limit is {RANK_MAX}: reshape it"
+        )
+    return _native.TYPES.index(code)
 
 
-def _guess_format(memory: Memory) -> int:
-    shape = memory.shape
-    if memory.dtype == np.uint8 and memory.nbytes:
-        if len(shape) == 2 or shape[2:] == (1,):
-            return GRAY
-        if shape[2:] == (3,):
-            return RGB
-    return F32 if is_float32(memory) else BYTES
+class Input:
+    """The caller's data, with the native job (`fields`) that its options describe.
 
+    `planes` is the whole memory, and `item` the shape of one item's first plane. `count` is the
+    number of items in a stack, or None. `array_type` is set if the job has the format ARRAY.
+    """
 
-def _planes_of(kind: int, width: int, height: int) -> list[tuple[int, int]]:
-    """Each plane's rows, and the bytes in a row."""
-    if kind in (GRAY, RGB, BGR):
-        return [(height, width if kind == GRAY else 3 * width)]
-    rows = (height + 1) // 2 if kind in (NV12, I420) else height
-    across = width if kind == I444 else (width + 1) // 2
-    return [(height, width), *([(rows, 2 * across)] if kind == NV12 else [(rows, across)] * 2)]
+    __slots__ = (
+        "_has_rows",
+        "_second",
+        "array_type",
+        "count",
+        "fields",
+        "item",
+        "loses_its_form",
+        "planes",
+    )
 
-
-def _guess_sides(kind: int, planes: list[Memory]) -> tuple[int, int]:
-    """A whole YUV frame is its planes one under another, as OpenCV has it."""
-    shape = planes[0].shape
-    if len(shape) < 2:
-        return 0, 0
-    if kind in (RGB, BGR) and len(shape) == 2:
-        return shape[1] // 3, shape[0]
-    if kind in (GRAY, RGB, BGR) or len(planes) > 1:
-        return shape[1], shape[0]
-    if len(shape) > 2:
-        return 0, 0
-    return shape[1], shape[0] * 2 // {I422: 4, I444: 6}.get(kind, 3)
-
-
-def _has_rows(memory: Memory, rows: int, row_bytes: int) -> bool:
-    return len(memory.shape) > 1 and memory.shape[0] == rows and memory.nbytes == rows * row_bytes
-
-
-def _describe_image(planes: list[Memory], fields: _native.Job, name: str) -> list[Use]:
-    kind = fields.format
-    width, height = _guess_sides(kind, planes)
-    width, height = fields.width, fields.height = fields.width or width, fields.height or height
-    if not width or not height:
-        raise BadShapeError(f"{name} in {tell(planes[0])} needs a width and a height")
-    frame = f"a {width}x{height} {name} frame"
-    layouts = _planes_of(kind, width, height)
-    for plane in planes:
-        if plane.dtype != np.uint8 and not is_plain(plane):
-            raise BadShapeError(f"{frame} is uint8, not {tell(plane)}")
-    if len(planes) == 1 and len(layouts) > 1:
-        size = sum(rows * row_bytes for rows, row_bytes in layouts)
-        if planes[0].nbytes != size:
-            raise BadShapeError(f"{frame} is {size} bytes, and {tell(planes[0])} is not")
-        if len(planes[0].shape) > 2 and kind == I444 and planes[0].shape[-2:] != (height, width):
-            raise BadShapeError(f"{frame} is three planes, not {tell(planes[0])}")
-        is_even = kind == NV12 and width % 2 == 0 and _has_rows(planes[0], size // width, width)
-        return [Use(planes[0], fields.input[0], may_be_padded=is_even)]
-    if len(planes) != len(layouts):
-        raise BadShapeError(f"{frame} has {len(layouts)} planes, not {len(planes)}")
-    for plane, (rows, row_bytes) in zip(planes, layouts):
-        is_flat = is_plain(plane) and plane.nbytes == rows * row_bytes
-        if not is_flat and not _has_rows(plane, rows, row_bytes):
-            raise BadShapeError(
-                f"{frame} needs {rows} rows of {row_bytes} bytes, not {tell(plane)}"
+    def __init__(self, data: Any, options: Mapping[str, Any], needs_types: bool) -> None:
+        fields = self.fields = fields_for(options)
+        name = options.get("format")
+        self.count: int | None = None
+        self.array_type: int | None = None
+        self._second: Memory | None = None
+        is_stack = options.get("stacked")
+        if is_stack and isinstance(data, list):
+            raise TypeError(
+                "with stacked=True, the data is one array whose first axis is the items: use "
+                "np.stack to make one from a list, or map to run several stacks"
             )
-    return [
-        Use(plane, fields.input[index], may_be_padded=not is_plain(plane))
-        for index, plane in enumerate(planes)
-    ]
+        self.planes = _planes_in(data, name) if isinstance(data, tuple) else [as_memory(data)]
+        items = self._items_of_stack() if is_stack else self.planes
+        item = self.item = items[0]
+        self._has_rows = set_format(items, name, fields)
+        if needs_types and name:
+            self._refuse_reading_as(name, items)
+        elif needs_types and fields.format == BYTES and item.dtype not in (UINT8, np.bool_):
+            self.array_type = _element_type(item)
+            fields.format = _native.ARRAY
+        # Whether the daemon will see plain bytes, though the caller gave a type or axes.
+        self.loses_its_form = (
+            fields.format == BYTES and not name and (item.dtype != UINT8 or len(item.shape) != 1)
+        )
 
+    def _items_of_stack(self) -> Sequence[Shaped]:
+        first = self.planes[0]
+        if not first.shape:
+            raise BadShapeError(f"a stack needs a first axis, and {tell(first)} has none")
+        self.count = first.shape[0]
+        return [_item_of(plane, self.count, "a plane") for plane in self.planes]
 
-def describe_input(data: Any, name: str | None, fields: _native.Job) -> list[Use]:
-    """Sets the job's format and sides, and returns the memory of its planes."""
-    if isinstance(data, tuple):
-        if not data or FORMATS.get(name or "") not in (NV12, I420, I422, I444):
-            raise TypeError("a tuple is the planes of one YUV frame; for a batch, pass a list")
-        planes = [as_memory(plane) for plane in data]
-    else:
-        planes = [as_memory(data)]
-    kind = fields.format = FORMATS[name] if name else _guess_format(planes[0])
-    if kind not in (BYTES, F32):
-        return _describe_image(planes, fields, name or ("gray" if kind == GRAY else "rgb"))
-    if fields.width or fields.height:
-        raise BadShapeError(f"with a width or a height, {tell(planes[0])} needs an image's format")
-    if kind == F32 and not is_float32(planes[0]) and not is_plain(planes[0]):
-        raise BadShapeError(f"f32 is float32, not {tell(planes[0])}")
-    return [Use(planes[0], fields.input[0])]
+    def _refuse_reading_as(self, name: str, items: Sequence[Shaped]) -> None:
+        for item in items:
+            if not holds_bytes(item) and not (self.fields.format == F32 and is_float32(item)):
+                raise BadShapeError(
+                    f"with format={name!r}, the pipeline would misread the values of {tell(item)}: "
+                    "leave out the format, or pass view(np.uint8) if you do mean the bytes"
+                )
+
+    def add_second(self, data: Any) -> None:
+        memory = self._second = as_memory(data)
+        first = self.item
+        second = memory if self.count is None else _item_of(memory, self.count, "the second input")
+        if not is_float32(second) and not is_plain(second):
+            raise BadShapeError(f"the second input is float32, not {tell(second)}")
+        have_axes = is_float32(first) and len(first.shape) > 1 and len(second.shape) > 1
+        if have_axes and first.shape != second.shape:
+            raise BadShapeError(f"the inputs differ in shape: {tell(first)} and {tell(second)}")
+
+    def part(self, items: slice) -> Input:
+        """Returns some of a stack's items, as a stack with a native job of its own."""
+        part = copy.copy(self)
+        part.fields = _native.Job.from_buffer_copy(self.fields)
+        part.planes = [plane[items] for plane in self.planes]
+        part.count = len(part.planes[0])
+        part._second = None if self._second is None else self._second[items]
+        return part
+
+    def key(self) -> tuple[Any, ...]:
+        """Items with equal keys look the same to the daemon."""
+        fields = self.fields
+        if self.array_type is not None:
+            return self.array_type, self.item.shape
+        return fields.format, fields.width, fields.height, 0 if fields.width else self.item.nbytes
+
+    def uses(self) -> list[Use]:
+        """Pairs each memory with its place in the native job."""
+        fields, is_single = self.fields, self.count is None
+        uses = []
+        for index, plane in enumerate(self.planes):
+            may_be_padded = is_single and self._has_rows[index]
+            uses.append(Use(plane, fields.input[index], True, False, may_be_padded))
+        if self._second is not None:
+            uses.append(Use(self._second, fields.second))
+        return uses
+
+    def extend(self, fields: _native.Job, sets: list[ParameterSet]) -> _native.Extension:
+        """Gives a native job an extension with the parameters, and the array's type and shape."""
+        extension = fields.add_extension()
+        if sets[0]:
+            texts = sets[0] if len(sets) == 1 else tuple(itertools.chain.from_iterable(sets))
+            extension.parameters = (c_char_p * len(texts))(*texts)
+            extension.parameter_count = len(sets[0]) // 2
+            extension.parameter_sets = len(sets)
+        if self.array_type is not None:
+            extension.type, extension.rank = self.array_type, len(self.item.shape)
+            extension.dimensions = (c_uint64 * RANK_MAX)(*self.item.shape)
+        return extension
+
+    def question(self, pipeline: c_void_p, values: ParameterSet) -> _native.Job:
+        """Returns a native job for one item and without its data, to describe or to measure."""
+        fields = self.fields
+        question = _native.Job(pipeline, 0, fields.format, fields.width, fields.height)
+        question.input[0].size = self.item.nbytes
+        if values or self.array_type is not None:
+            self.extend(question, [values])
+        return question

@@ -1,4 +1,4 @@
-"""Users' kernels."""
+"""Loads and launches the user's own CUDA kernels."""
 
 from __future__ import annotations
 
@@ -13,13 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from . import _native
-from ._errors import (
-    BadArgumentError,
-    BadKernelError,
-    BadPipelineError,
-    BadRequestError,
-    OverlapError,
-)
+from ._errors import BadArgumentError, BadKernelError, OverlapError
 from ._futures import Futures
 from ._items import as_memory
 from ._memory import Array, ShapeLike, address_of, is_shared, on_collection
@@ -45,14 +39,14 @@ class Code:
 
 @dataclasses.dataclass(frozen=True)
 class Out:
-    """Marks an array or a Buffer that a kernel writes, whatever it held."""
+    """Marks an array or a Buffer that a kernel writes, and whose old contents it ignores."""
 
     memory: Any
 
 
 @dataclasses.dataclass(frozen=True)
 class InOut:
-    """Marks one that a kernel changes in place. Such a job is never run again after a fault."""
+    """Marks memory that a kernel changes in place. Such a job is not run again after a fault."""
 
     memory: Any
 
@@ -85,33 +79,32 @@ def _encode(code: Code) -> _native.Code:
 
 def _dimensions(given: ShapeLike, what: str) -> tuple[int, ...]:
     sides = given if isinstance(given, Sequence) else [given]
-    # The library would take a later 0 for 1.
+    # The library would read a 0 in the second or third place as 1.
     if not 1 <= len(sides) <= 3 or 0 in sides:
         raise BadArgumentError(f"{what} is one to three positive numbers, not {given}")
     return tuple(c_number(side, what) for side in sides)
 
 
 class Kernel:
-    """A loaded kernel, from Connection.load_kernel. `log` has the compiler's warnings."""
+    """A kernel that Connection.load_kernel has loaded.
+
+    `name` is what a `kernel=` step calls it, and `log` has the compiler's warnings.
+    """
 
     def __init__(self, queue: Queue, futures: Futures, code: Code) -> None:
         self.code = code
+        self.name = ""
         self.log = ""
         self._queue = queue
         self._futures = futures
         self._handle = c_uint64()
-        link = queue.link
-
-        def load() -> None:
-            self._load()
-            on_collection(self, link, lib.cubatch_kernel_unload, link.pointer, self._handle)
-
-        link.ask(load)
+        queue.link.ask(self._load)
 
     def _load(self) -> None:
-        encoded, log = _encode(self.code), c_void_p()
+        link = self._queue.link
+        encoded, log, name = _encode(self.code), c_void_p(), c_void_p()
         status = lib.cubatch_kernel_load(
-            self._queue.link.pointer, byref(encoded), byref(self._handle), byref(log)
+            link.pointer, byref(encoded), byref(self._handle), byref(log)
         )
         self.log = take_text(log)
         try:
@@ -119,32 +112,9 @@ class Kernel:
         except BadKernelError as failure:
             failure.log = self.log
             raise
-
-    def _has_name(self, name: str) -> bool:
-        """Whether this kernel, which was loaded last, has the name of an earlier kernel step."""
-        if self.code.function:
-            return self.code.function.rpartition(":")[2] == name
-        return self._queue.link.ask(lambda: self._ask_for_name(name))
-
-    def _ask_for_name(self, name: str) -> bool:
-        """Finds out from the daemon, because the C API does not report a kernel's name.
-
-        The daemon refuses to unload a kernel that an open pipeline uses. So this opens a step of
-        that name, and tries to unload this kernel. If that works, it loads the kernel again, from
-        the daemon's cache of compiled code.
-        """
-        gpu, step = self._queue.link.pointer, c_void_p()
-        try:
-            check(lib.cubatch_pipeline_open(gpu, c_text(f"kernel={name}", "a step"), byref(step)))
-            check(lib.cubatch_kernel_unload(gpu, self._handle))
-        except BadPipelineError:  # The name was a step's before, and this kernel cannot be a step.
-            return True
-        except BadRequestError:  # The open step uses this kernel.
-            return True
-        finally:
-            lib.cubatch_pipeline_close(step)
-        self._load()
-        return False
+        on_collection(self, link, lib.cubatch_kernel_unload, link.pointer, self._handle)
+        check(lib.cubatch_kernel_name(link.pointer, self._handle, byref(name)))
+        self.name = take_text(name)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Kernel belongs to its connection: pickle its code, or a Pipeline")
@@ -157,7 +127,7 @@ class Kernel:
         shared_bytes: int = 0,
         **timing: Unpack[Timing],
     ) -> None:
-        """Runs it once, and waits.
+        """Runs the kernel once, and waits for it.
 
         A NumPy scalar is a value, and None a null pointer. An array or a Buffer is memory that
         the kernel only reads, unless Out or InOut marks it.
@@ -172,7 +142,7 @@ class Kernel:
         shared_bytes: int = 0,
         **timing: Unpack[Timing],
     ) -> Future[None]:
-        """As `launch`, without waiting."""
+        """Starts a launch, and returns its future. The arguments are those of `launch`."""
         return self._futures.submit(
             lambda: self._start(arguments, grid, block, shared_bytes, timing)
         )
@@ -202,7 +172,7 @@ class Kernel:
             else:
                 slot.kind = {Out: _native.OUT, InOut: _native.IN_OUT}.get(type(given), _native.IN)
                 memory = given if slot.kind == _native.IN else given.memory
-                # An output is copied in too, so that what the kernel leaves alone stays.
+                # An output is copied in too, to keep the elements that the kernel does not write.
                 if memory is not None:
                     uses[number] = Use(as_memory(memory), slot, True, slot.kind != _native.IN)
         self._check_apart(uses)
@@ -222,7 +192,7 @@ class Kernel:
         return job
 
     def _check_apart(self, uses: Mapping[int, Use]) -> None:
-        """Staging would give each of two overlapping arrays a copy of its own."""
+        """Refuses overlapping arrays that would be copied, because the copies would not overlap."""
         for (first, a), (second, b) in itertools.combinations(uses.items(), 2):
             arrays = [use.memory for use in (a, b) if isinstance(use.memory, np.ndarray)]
             if len(arrays) < 2 or not (a.is_written or b.is_written):

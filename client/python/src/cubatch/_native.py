@@ -1,4 +1,4 @@
-"""cubatch.h, as ctypes. Every call releases the GIL."""
+"""The C library's structs and functions, declared for ctypes. Every call releases the GIL."""
 
 from __future__ import annotations
 
@@ -12,10 +12,21 @@ from ._errors import BY_CODE, BadRequestError, Error
 
 FULL, DISCONNECTED = 10, 12
 BYTES, GRAY, RGB, BGR, NV12, I420, I422, I444 = range(8)
-TENSOR_F32, TENSOR_F16, STATS, F32, SUM, HISTOGRAM, BBOX = range(8, 15)
+TENSOR_F32, TENSOR_F16, F32, ARRAY = 8, 9, 11, 15
+# NumPy's code for each cubatch_type, in order. NumPy has no type for the last one, bfloat16.
+TYPES = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8")
 AFTER_EARLIER, COPY, FIRST_FRAME = 1, 8, 32
 VALUE, IN, OUT, IN_OUT = range(4)
 PLACES = ("dead", "unused", "device", "host", "lost")
+
+# These limits are part of the protocol.
+RANK_MAX = 8
+RESULTS_MAX = 16
+SIDE_MAX = 1 << 20
+STACK_ITEMS_MAX = 1 << 20
+PARAMETER_SETS_MAX = 4096
+EXTENSION_BYTES_MAX = 1 << 20
+RING_RECORD_BYTES = 56
 
 
 def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
@@ -56,6 +67,28 @@ class Launch(ctypes.Structure):
     )
 
 
+class Layout(ctypes.Structure):
+    _fields_ = (
+        ("size", c_uint64),
+        *_fields(c_uint32, "format type width height channels rank"),
+        ("dimensions", c_uint64 * RANK_MAX),
+        ("to_source", ctypes.c_double * 6),
+        ("reserved", c_uint64 * 6),
+    )
+
+
+class Extension(ctypes.Structure):
+    _fields_ = (
+        ("parameters", POINTER(c_char_p)),  # A cubatch_parameter is two strings.
+        *_fields(c_uint32, "parameter_count parameter_sets stack type rank reserved_flags"),
+        ("dimensions", POINTER(c_uint64)),
+        ("outputs", POINTER(Span)),
+        *_fields(c_uint32, "output_count layout_count"),
+        ("layouts", POINTER(Layout)),
+        ("reserved", c_uint64 * 12),
+    )
+
+
 class Job(ctypes.Structure):
     _fields_ = (
         ("pipeline", c_void_p),
@@ -67,6 +100,12 @@ class Job(ctypes.Structure):
         *_fields(c_uint32, "deadline_ms time_limit_ms"),
         ("reserved", c_uint64 * 8),
     )
+
+    def add_extension(self) -> Extension:
+        """The job keeps the extension alive. In C, its pointer is the first reserved word."""
+        self._extension = Extension()
+        self.reserved[0] = ctypes.addressof(self._extension)
+        return self._extension
 
 
 class Shape(ctypes.Structure):
@@ -108,6 +147,7 @@ _CALLS: dict[str, tuple[Any, ...]] = {
     "list_clients": (c_int, _P, _P),
     "list_steps": (c_int, _P, _P),
     "describe": (c_int, _P, c_char_p, _P, _P),
+    "describe_results": (c_int, _P, c_char_p, _P, _P, _P),
     "measure": (c_int, _P, c_char_p, _P, _P),
     "region_alloc": (c_int, _P, c_uint64, _P),
     "region_free": (c_int, _P, _P),
@@ -116,11 +156,13 @@ _CALLS: dict[str, tuple[Any, ...]] = {
     "pipeline_makes_record": (c_int, _P),
     "pipeline_keeps_state": (c_int, _P),
     "pipeline_inputs": (c_int, _P),
+    "pipeline_details": (c_char_p, _P),
     "buffer_alloc": (c_int, _P, c_uint64, _P),
     "buffer_free": (c_int, _P, c_uint64),
     "buffer_locate": (c_int, _P, c_uint64, _P),
     "kernel_load": (c_int, _P, _P, _P, _P),
     "kernel_unload": (c_int, _P, c_uint64),
+    "kernel_name": (c_int, _P, c_uint64, _P),
     "submit": (c_int, _P, _P, c_size_t, _P, c_int),
     "reap": (c_int, _P, _P, c_size_t, _P, c_int),
     "cancel": (c_int, _P, c_uint64),
@@ -137,7 +179,7 @@ def _load() -> ctypes.CDLL:
     except (OSError, AttributeError) as cause:
         raise ImportError(
             f"cannot load the C library: {cause}. Install the package with pip, or name a "
-            "libcubatch.so in CUBATCH_LIBRARY"
+            "libcubatch.so of this release or a later one in CUBATCH_LIBRARY"
         ) from None
     return library
 
@@ -153,20 +195,20 @@ def error_for(status: int, message: bytes) -> Error:
 
 
 def check(status: int) -> None:
-    """Must run in the thread that made the call, whose message it reads."""
+    """Raises the error for a failed call. The message is per thread, so call it in the same one."""
     if status:
         raise error_for(status, lib.cubatch_last_error())
 
 
 def take_text(pointer: c_void_p) -> str:
-    """Frees a string that the library has handed over."""
+    """Returns a string that the library allocated, and frees it."""
     text = ctypes.string_at(pointer).decode(errors="replace") if pointer else ""
     _free(pointer)
     return text
 
 
 def c_text(text: str, what: str) -> bytes:
-    """C would silently drop what follows a NUL."""
+    """Encodes text for C, which would silently drop whatever follows a NUL."""
     if not isinstance(text, str):
         raise TypeError(f"{what} is a str, not {type(text).__name__}")
     if "\0" in text:
@@ -175,7 +217,7 @@ def c_text(text: str, what: str) -> bytes:
 
 
 def c_number(value: Any, what: str, bits: int = 32) -> int:
-    """ctypes would silently wrap a number that does not fit."""
+    """Checks an unsigned integer, because ctypes would silently wrap one that does not fit."""
     if not hasattr(value, "__index__"):
         raise TypeError(f"{what} is an integer, not {type(value).__name__}")
     if not 0 <= value < 1 << bits:

@@ -2,39 +2,69 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from ctypes import byref, c_void_p
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Callable
 
 from . import _native
-from ._errors import BadRequestError, BadShapeError, Error
+from ._byte_warnings import warnings_for
+from ._details import Details
+from ._errors import BadArgumentError, BadRequestError, BadShapeError, Error, LimitError
+from ._formats import UINT8
 from ._futures import Futures
-from ._items import Memory, as_memory, describe_input, is_float32, is_plain, tell
+from ._items import Input, Memory
+from ._layouts import Layout, Layouts, require_alike, stack_of
 from ._memory import on_collection
 from ._native import c_number, c_text, check, lib
 from ._options import fields_for
+from ._parameters import ParameterSet, check_count, is_for_each_item
 from ._queue import Job, Queue
-from ._results import RECORDS, Layout, layout_of, read_record
+from ._results import Outputs, given_outputs
 from ._spans import Use, attach
+from ._stacks import split_stack
 from ._stream import in_order
 
-LAYOUTS_MAX = 4096
+if TYPE_CHECKING:
+    from ._kernel import Kernel
+
 LIST_DEPTH = 1024
 MISSING: Any = object()
 
 
+def _in_step(
+    items: Iterable[Any], seconds: Any, outs: Any, params: Any
+) -> Iterator[tuple[Any, Any, Any, Any]]:
+    """Yields each item with its second input, its `out` and its entry in `params`.
+
+    A value is None if its iterable is None. A second input or an `out` is MISSING if its iterable
+    has run out. `params` must have exactly as many entries as there are items.
+    """
+    if isinstance(outs, Mapping):
+        named = {name: each for name, each in outs.items() if each is not None}
+        outs = (dict(zip(named, row)) for row in zip(*named.values())) if named else None
+    seconds, outs, each_params = (
+        itertools.repeat(None) if one is None else iter(one) for one in (seconds, outs, params)
+    )
+
+    def rows(items: Iterator[Any]) -> Iterator[tuple[Any, Any, Any, Any]]:
+        for item in items:
+            values = next(each_params, MISSING)
+            if values is MISSING:
+                raise BadArgumentError("params has run out before the items: give one for each")
+            yield item, next(seconds, MISSING), next(outs, MISSING), values
+        if params is not None and next(each_params, MISSING) is not MISSING:
+            raise BadArgumentError("the items have run out before params: give one for each")
+
+    return rows(iter(items))
+
+
 class Opened:
-    def __init__(self, queue: Queue, futures: Futures, text: str, kernels: object) -> None:
+    def __init__(self, queue: Queue, futures: Futures, text: str, kernels: list[Kernel]) -> None:
         self.queue = queue
-        self._kernels = kernels  # which cannot be unloaded before this is closed
         self._futures = futures
         self._pointer = c_void_p()
-        self._layouts: dict[tuple[int, ...], Layout] = {}
         link = queue.link
         encoded = c_text(text, "the pipeline")
 
@@ -45,108 +75,115 @@ class Opened:
         link.ask(open_it)
         self.makes_record = bool(lib.cubatch_pipeline_makes_record(self._pointer))
         self.keeps_state = bool(lib.cubatch_pipeline_keeps_state(self._pointer))
-        self._inputs = lib.cubatch_pipeline_inputs(self._pointer)
+        self.details = Details(self._pointer)
+        # A kernel is unloaded with its last reference, which must outlast the pipeline.
+        self._kernels = [kernel for kernel in kernels if kernel.name in self.details.kernels]
+        self._layouts = Layouts(link, self._pointer, self.details)
+        self._warnings = warnings_for(self.details.first_steps)
 
-    def _ask_layout(self, fields: _native.Job, size: int) -> Layout:
-        shape = _native.Shape()
-        question = _native.Job(self._pointer, 0, fields.format, fields.width, fields.height)
-        question.input[0].size = size
-        self.queue.link.call(lib.cubatch_describe, None, byref(question), byref(shape))
-        return layout_of(shape)
-
-    def _layout(self, fields: _native.Job, first: Memory) -> Layout:
-        size = 0 if fields.width else first.nbytes
-        # A record is the same for every item, and the job itself says if the item does not suit.
-        key = () if self.makes_record else (fields.format, fields.width, fields.height, size)
-        layout = self._layouts.get(key)
-        if not layout:
-            layout = self._ask_layout(fields, size)
-            if len(self._layouts) >= LAYOUTS_MAX:
-                self._layouts.clear()
-            self._layouts[key] = layout
-        keeps_axes = is_float32(first) and layout == ((first.nbytes // 4,), np.dtype("f4"))
-        return (first.shape, layout[1]) if keeps_axes else layout
-
-    @functools.cached_property
-    def _takes_floats(self) -> bool:
-        def takes(size: int) -> bool:
-            try:
-                self._ask_layout(_native.Job(), size)
-            except BadShapeError:
-                return False
-            return True
-
-        return not takes(1) and takes(4)
-
-    def _prepare(self, data: Any, options: Mapping[str, Any]) -> tuple[_native.Job, list[Use]]:
+    def _prepare(self, data: Any, options: Mapping[str, Any]) -> tuple[Input, list[ParameterSet]]:
+        """The list is empty only for an empty stack whose `params` is an empty list."""
         self.queue.link.require_open()
-        fields = fields_for(options)
-        fields.pipeline = self._pointer
-        uses = describe_input(data, options.get("format"), fields)
-        first = uses[0].memory
-        is_guess = fields.format == _native.BYTES and not options.get("format")
-        # The daemon would read the bytes of a float64 or an int32 as float32.
-        if is_guess and (first.dtype != np.uint8 or len(first.shape) != 1):
-            if self._takes_floats:
-                raise BadShapeError(
-                    f"the pipeline takes float32, not {tell(first)}: use astype(np.float32)"
-                )
-            try:
-                self._layout(fields, first)
-            except BadShapeError as refusal:
-                raise BadShapeError(
-                    f"{tell(first)} is no image, which is uint8 HxW or HxWx3: {refusal}"
-                ) from None
-        return fields, uses
+        source = Input(data, options, self.details.needs_types)
+        sets = self.details.parameters.encode(options.get("params"), source.count)
+        if source.loses_its_form and sets:
+            self._layouts.check_as_bytes(source, sets[0])
+        return source, sets
 
-    def describe(self, data: Any, options: Mapping[str, Any]) -> Layout:
-        fields, uses = self._prepare(data, options)
-        if self.makes_record:
-            return self._ask_layout(fields, uses[0].memory.nbytes)
-        return self._layout(fields, uses[0].memory)
+    def describe(self, data: Any, options: Mapping[str, Any]) -> Any:
+        source, sets = self._prepare(data, options)
+        rows = [self._layouts.ask(source, values) for values in sets] or [self._layouts.unknown()]
+        if source.count is None:
+            return self.details.by_name(rows[0])
+        for index, row in enumerate(rows):
+            require_alike(rows[0], row, index)
+        return self.details.by_name([stack_of(one, source.count) for one in zip(*rows)])
 
     def measure(self, data: Any, options: Mapping[str, Any], capacity: _native.Capacity) -> None:
-        fields, uses = self._prepare(data, options)
-        fields.input[0].size = uses[0].memory.nbytes
-        self.queue.link.call(lib.cubatch_measure, None, byref(fields), byref(capacity))
-
-    def _second_use(self, second: Any, first: Memory, fields: _native.Job) -> list[Use]:
-        if (second is None) != (self._inputs == 1):
-            wanted = "one input" if self._inputs == 1 else "two inputs"
-            raise BadRequestError(f"the pipeline takes {wanted}")
-        if second is None:
-            return []
-        memory = as_memory(second)
-        if not is_float32(memory) and not is_plain(memory):
-            raise BadShapeError(f"the second input is float32, not {tell(memory)}")
-        have_axes = is_float32(first) and len(first.shape) > 1 and len(memory.shape) > 1
-        if have_axes and first.shape != memory.shape:
-            raise BadShapeError(f"the inputs differ in shape: {tell(first)} and {tell(memory)}")
-        return [Use(memory, fields.second)]
+        source, sets = self._prepare(data, options)
+        question = source.question(self._pointer, sets[0] if sets else ())
+        self.queue.link.call(lib.cubatch_measure, None, byref(question), byref(capacity))
 
     def start(self, data: Any, second: Any, out: Any, options: Mapping[str, Any]) -> Job:
-        fields, uses = self._prepare(data, options)
-        first = uses[0].memory
-        uses += self._second_use(second, first, fields)
-        shape, dtype = self._layout(fields, first)
-        if self.makes_record and out is not None:
-            raise BadRequestError("the pipeline makes a record, so it takes no out")
-        if dtype is RECORDS[_native.HISTOGRAM]:
-            bins = np.empty(dtype["bins"].shape, np.uint64)
-            uses.append(Use(bins, fields.output, is_read=False, is_written=True))
-            job = Job((self, uses), lambda _: {"bins": bins.tolist()})
-        elif self.makes_record:
-            job = Job((self, uses), read_record)
-        else:
-            made = np.empty(shape, dtype) if out is None else out
-            memory = as_memory(made)
-            if (memory.shape, memory.dtype) != (shape, dtype):
-                raise BadShapeError(
-                    f"the pipeline makes {dtype} {shape}, and out is {tell(memory)}"
-                )
-            is_image = dtype == np.uint8 and len(shape) > 1
-            uses.append(Use(memory, fields.output, False, True, may_be_padded=is_image))
-            job = Job((self, uses), lambda _: made)
+        """Submits one item or one stack."""
+        source, sets = self._prepare(data, options)
+        details, count = self.details, source.count
+        if (second is not None) != details.takes_second:
+            wanted = "two inputs" if details.takes_second else "one input"
+            raise BadRequestError(f"the pipeline takes {wanted}")
+        if second is not None:
+            source.add_second(second)
+        if self._warnings and not options.get("format"):
+            self._warnings.check(source)
+        layouts = self._layouts.find(source, sets[0]) if sets else self._layouts.unknown()
+        if details.ring_record and count is None:
+            if out is not None:
+                given_outputs(details, out)  # This refuses any output for a record.
+            return self._submit(source, sets, details.read_ring_record, [])
+        outputs = Outputs(details, layouts, count, out)
+        if count == 0:
+            return Job.finished(outputs.read)
+        if count and len(parts := split_stack(count, sets)) > 1:
+            self._check_parts(source, sets, parts, layouts)
+            return self._submit_parts(source, sets, parts, outputs)
+        return self._submit(source, sets, outputs.read, outputs.memories)
+
+    def _check_parts(
+        self, source: Input, sets: list[ParameterSet], parts: list[slice], layouts: list[Layout]
+    ) -> None:
+        if self.keeps_state:
+            raise LimitError(
+                f"one job can carry only the first {parts[0].stop} of this stack's {source.count} "
+                "items. A pipeline that keeps state must not stop halfway, so none has run: send "
+                "smaller stacks"
+            )
+        # The daemon compares the items within each job, but not those of different jobs.
+        for part in parts[1:] if len(sets) > 1 else []:
+            try:
+                own_layouts = self._layouts.find(source, sets[part.start])
+            except (BadArgumentError, BadShapeError) as failure:
+                raise type(failure)(f"item {part.start}: {failure}") from None
+            require_alike(layouts, own_layouts, part.start)
+
+    def _submit_parts(
+        self, source: Input, sets: list[ParameterSet], parts: list[slice], outputs: Outputs
+    ) -> Job:
+        jobs: list[Job] = []
+        try:
+            for part in parts:
+                own_sets = sets[part] if len(sets) > 1 else sets
+                memories = [memory[part] for memory in outputs.memories]
+                jobs.append(self._submit(source.part(part), own_sets, outputs.read, memories))
+                jobs[-1].first_item = part.start
+        except BaseException:
+            for job in jobs:
+                self.queue.abandon(job)
+            raise
+        jobs[-1].earlier_parts = tuple(jobs[:-1])
+        return jobs[-1]
+
+    def _submit(
+        self,
+        source: Input,
+        sets: list[ParameterSet],
+        read: Callable[[_native.Result], Any],
+        outputs: list[Memory],
+    ) -> Job:
+        fields, count = source.fields, source.count
+        fields.pipeline = self._pointer
+        uses = source.uses()
+        spans: Any = None
+        if count or sets[0] or source.array_type is not None or len(outputs) > 1:
+            extension = source.extend(fields, sets)
+            extension.stack = count or 0
+            if len(outputs) > 1:
+                spans = extension.outputs = (_native.Span * len(outputs))()
+                extension.output_count = len(outputs)
+        for index, memory in enumerate(outputs):
+            span = fields.output if spans is None else spans[index]
+            is_image = not count and len(memory.shape) > 1 and memory.dtype == UINT8
+            uses.append(Use(memory, span, False, True, is_image))
+        job = Job((self, uses), read)
         attach(self.queue, job, uses)
         self.queue.submit(job, fields)
         return job
@@ -154,7 +191,7 @@ class Opened:
     def run(
         self, data: Any, second: Any, out: Any, return_exceptions: bool, options: Mapping[str, Any]
     ) -> Any:
-        if isinstance(data, list):
+        if isinstance(data, list) and not options.get("stacked"):
             return self._run_list(data, second, out, return_exceptions, options)
         try:
             return self.queue.collect(self.start(data, second, out, options))
@@ -166,9 +203,12 @@ class Opened:
     def _run_list(
         self, data: list[Any], second: Any, out: Any, tolerant: bool, options: Mapping[str, Any]
     ) -> list[Any]:
-        for name, beside in (("second", second), ("out", out)):
+        outs = out.values() if isinstance(out, Mapping) else [out]
+        for name, beside in (("second", second), *(("out", one) for one in outs)):
             if beside is not None and len(beside) != len(data):
                 raise BadRequestError(f"there are {len(data)} items, and {name} has {len(beside)}")
+        if is_for_each_item(options.get("params")):
+            check_count(options["params"], len(data))
         results = list(self.map(data, second, out, LIST_DEPTH, True, options))
         for index, result in enumerate(results):
             if isinstance(result, Error) and not tolerant:
@@ -179,7 +219,7 @@ class Opened:
         self,
         items: Iterable[Any],
         seconds: Iterable[Any] | None,
-        outs: Iterable[Any] | None,
+        outs: Any,
         depth: int,
         return_exceptions: bool,
         options: Mapping[str, Any],
@@ -187,17 +227,28 @@ class Opened:
         if c_number(depth, "depth") < 1:
             raise BadRequestError("depth must be at least 1")
         fields_for(options)
-        beside = [itertools.repeat(None) if one is None else iter(one) for one in (seconds, outs)]
-        later = {**options, "first_frame": False} if options.get("first_frame") else options
+        each_params = options["params"] if is_for_each_item(options.get("params")) else None
+        current = dict(options)
 
-        def start(numbered: tuple[int, Any]) -> Job:
-            second, out = next(beside[0], MISSING), next(beside[1], MISSING)
-            if second is MISSING or out is MISSING:
-                name = "second" if second is MISSING else "out"
-                raise BadRequestError(f"{name} has run out before the items")
-            return self.start(numbered[1], second, out, later if numbered[0] else options)
+        def start(row: tuple[Any, Any, Any, Any]) -> Job:
+            item, second, out, params = row
+            is_empty_stack = False
+            try:
+                if second is MISSING or out is MISSING:
+                    name = "second" if second is MISSING else "out"
+                    raise BadRequestError(f"{name} has run out before the items")
+                if each_params is not None:
+                    current["params"] = params
+                job = self.start(item, second, out, current)
+                is_empty_stack = not job.tag
+                return job
+            finally:
+                # `first_frame` is for the first frame only, and an empty stack has no frame.
+                if not is_empty_stack:
+                    current.pop("first_frame", None)
 
-        return in_order(self.queue, start, enumerate(items), depth, return_exceptions)
+        rows = _in_step(items, seconds, outs, each_params)
+        return in_order(self.queue, start, rows, depth, return_exceptions)
 
     def submit(self, data: Any, second: Any, out: Any, options: Mapping[str, Any]) -> Future[Any]:
         return self._futures.submit(lambda: self.start(data, second, out, options))

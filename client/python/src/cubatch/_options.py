@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, Literal, TypedDict, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, TypedDict, TypeVar, Union
 
 from . import _native
 from ._errors import BadRequestError
@@ -26,6 +26,8 @@ MATRICES = {"bt601": 0, "bt709": 1}
 RANGES = {"limited": 0, "full": 1}
 PRIORITIES = {"normal": 0, "low": 1, "high": 2}
 Priority = Literal["low", "normal", "high"]
+# One dict for all items, or an entry for each item.
+Params = Union[Mapping[str, Any], Iterable[Any], None]
 
 
 class Timing(TypedDict, total=False):
@@ -43,6 +45,8 @@ class Options(Timing, total=False):
     matrix: Literal["bt601", "bt709"]
     range: Literal["limited", "full"]
     first_frame: bool
+    params: Params
+    stacked: bool
 
 
 def choose(table: Mapping[str, T], name: str, what: str) -> T:
@@ -52,13 +56,13 @@ def choose(table: Mapping[str, T], name: str, what: str) -> T:
 
 
 def fields_for(options: Mapping[str, Any], known: Any = Options) -> _native.Job:
-    """A job with all of the options but the format, which the item may have a say in."""
+    """Checks the options, and returns a native job with those that do not depend on the item."""
     fields = _native.Job()
     for name, value in options.items():
         if name not in known.__optional_keys__:
             names = ", ".join(sorted(known.__optional_keys__))
             raise TypeError(f"{name!r} is not an option; they are {names}")
-        if value is None:
+        if value is None or name in ("params", "stacked"):
             continue
         if name == "format":
             choose(FORMATS, value, name)

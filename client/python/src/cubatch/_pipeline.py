@@ -1,4 +1,4 @@
-"""A pipeline that finds a daemon for itself, in whichever process and machine it lands."""
+"""A pipeline that connects by itself, in whichever process or machine uses it."""
 
 from __future__ import annotations
 
@@ -19,7 +19,6 @@ from ._memory import Array, ShapeLike
 from ._native import c_text
 from ._opened import Opened
 from ._options import PRIORITIES, Options, Priority, choose, fields_for
-from ._results import Layout
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -86,7 +85,7 @@ class Pipeline:
         return {**self.__dict__, "_bound": None}
 
     def _find_socket(self) -> str | None:
-        """A path that was named on another machine counts only if this one has it too."""
+        """A path that was named on another machine is used only if it exists here too."""
         is_foreign = self._machine != platform.node()
         return (
             None if self.socket and is_foreign and not os.path.exists(self.socket) else self.socket
@@ -107,7 +106,7 @@ class Pipeline:
             connection, opened = bound
             if not connection._link.has_ended:
                 return bound
-            # A state must not start afresh unnoticed.
+            # The caller must be told that the state is lost.
             if opened.keeps_state and not connection._link.is_closed:
                 self._bound = None
                 raise DisconnectedError(
@@ -120,7 +119,7 @@ class Pipeline:
             return self._bind(_process.connection(self._find_socket(), self.priority))
 
     def _attach_alive(self) -> tuple[Connection, Opened]:
-        """For the calls that cannot simply be made again."""
+        """Checks the connection first. This is for calls that cannot be repeated if it is lost."""
         bound = self._bound
         if bound and not bound[0]._link.is_inherited:
             bound[0]._queue.is_alive()
@@ -145,7 +144,7 @@ class Pipeline:
 
     @property
     def connection(self) -> Connection:
-        """The one that it uses in this process, now."""
+        """The connection that the pipeline uses in this process."""
         return self._attach_alive()[0]
 
     @property
@@ -154,6 +153,7 @@ class Pipeline:
 
     @property
     def makes_record(self) -> bool:
+        """Whether any of the results is a record."""
         return self._attach()[1].makes_record
 
     def run(
@@ -165,7 +165,7 @@ class Pipeline:
         return_exceptions: bool = False,
         **options: Unpack[Options],
     ) -> Any:
-        """As Connection.run. Calling the pipeline does the same."""
+        """Works as Connection.run does. Calling the pipeline does the same."""
         merged = self._with_defaults(options)
         if return_exceptions:
             return self._attach_alive()[1].run(data, second, out, True, merged)
@@ -178,33 +178,33 @@ class Pipeline:
         items: Iterable[Any],
         seconds: Iterable[Any] | None = None,
         *,
-        out: Iterable[Any] | None = None,
+        out: Iterable[Any] | Mapping[str, Any] | None = None,
         depth: int = DEPTH,
         return_exceptions: bool = False,
         **options: Unpack[Options],
     ) -> Generator[Any, None, None]:
-        """As Connection.map."""
+        """Works as Connection.map does."""
         merged = self._with_defaults(options)
         return self._attach_alive()[1].map(items, seconds, out, depth, return_exceptions, merged)
 
     def submit(
         self, data: Any, second: Any = None, *, out: Any = None, **options: Unpack[Options]
     ) -> Future[Any]:
-        """As Connection.submit."""
+        """Works as Connection.submit does."""
         return self._attach_alive()[1].submit(data, second, out, self._with_defaults(options))
 
     async def run_async(
         self, data: Any, second: Any = None, *, out: Any = None, **options: Unpack[Options]
     ) -> Any:
-        """As Connection.run_async, except that connecting holds up the event loop."""
+        """Works as Connection.run_async does, except that connecting blocks the event loop."""
         connection, opened = self._attach_alive()
         merged = self._with_defaults(options)
         return await connection._futures.run(lambda: opened.start(data, second, out, merged))
 
-    def describe(self, data: Any, **options: Unpack[Options]) -> Layout:
-        """As Connection.describe."""
+    def describe(self, data: Any, **options: Unpack[Options]) -> Any:
+        """Works as Connection.describe does."""
         return self._try_twice(lambda opened: opened.describe(data, self._with_defaults(options)))
 
     def zeros(self, shape: ShapeLike, dtype: DTypeLike = np.uint8) -> Array:
-        """As Connection.zeros. On any later connection the array is copied, as any other is."""
+        """Works as Connection.zeros does. After a reconnection, jobs copy the array."""
         return self.connection.zeros(shape, dtype)

@@ -1,7 +1,7 @@
-"""Jobs in flight. Of the threads that wait, one reaps for all and the rest sleep.
+"""Submits jobs and waits for them. One waiting thread reaps the results, while the others sleep.
 
-KeyboardInterrupt may come between any two steps here. So reaped results stay in the queue's own
-buffer until all are handed out, and handing one out twice does no harm.
+KeyboardInterrupt may be raised between any two statements here. So reaped results stay in the
+queue's own buffer until all have reached their jobs, and delivering one twice does no harm.
 """
 
 from __future__ import annotations
@@ -19,30 +19,57 @@ from ._link import Link
 from ._memory import Array, Block, Staging
 from ._native import Result, check, error_for, lib
 
-# The longest stay in C, and so the longest that Ctrl-C goes unnoticed.
+# This is the longest wait in C, and so the longest time for which Ctrl-C goes unnoticed.
 SLICE_MS = 50
 REAPED_MAX = 64
 
 
 class Job:
-    """One submitted job. It keeps alive all that the daemon may touch."""
+    """One submitted job. `held` keeps alive all that the daemon may touch.
 
-    __slots__ = ("abandoned", "block", "copies", "held", "notify", "read", "result", "tag")
+    A stack that was split is several jobs. The last stands for them all, and has the others in
+    `earlier_parts`. Each part's `first_item` is its position in the stack.
+    """
+
+    __slots__ = (
+        "abandoned",
+        "block",
+        "copies",
+        "earlier_parts",
+        "first_item",
+        "held",
+        "notify",
+        "read",
+        "result",
+        "tag",
+    )
 
     def __init__(self, held: Any, read: Callable[[Result], Any]) -> None:
         self.held = held
         self.read = read
         self.tag = 0
         self.block: Block | None = None
-        self.copies: list[tuple[Array, Array]] = []  # the caller's array, and its staged twin
+        self.copies: list[tuple[Array, Array]] = []  # Each pair is an output and its staged copy.
         self.result: Result | None = None
-        self.notify: deque[Job] | None = None  # where it goes once it has finished
+        self.notify: deque[Job] | None = None  # The job is appended here when it finishes.
         self.abandoned = False
+        self.earlier_parts: tuple[Job, ...] = ()
+        self.first_item = 0
+
+    @classmethod
+    def finished(cls, read: Callable[[Result], Any]) -> Job:
+        """Returns a job that has nothing to do, and is never submitted. Its tag stays 0."""
+        job = cls(None, read)
+        job.result = Result()
+        return job
 
     @property
     def staged_bytes(self) -> int:
         block = self.block
-        return block.memory.size if block else 0
+        size = block.memory.size if block else 0
+        for part in self.earlier_parts:
+            size += part.staged_bytes
+        return size
 
 
 class Queue:
@@ -51,8 +78,8 @@ class Queue:
         self.staging = Staging(link)
         self._tags = itertools.count(1)
         self._unfinished: dict[int, Job] = {}
-        self._reaping = threading.RLock()  # of this kind because it knows its owner
-        self._bells: deque[threading.Lock] = deque()
+        self._reaping = threading.RLock()  # Only its owner can release an RLock.
+        self._sleepers: deque[threading.Lock] = deque()
         self._results = (Result * REAPED_MAX)()
         self._count = c_size_t()
         self._rounds = 0
@@ -81,10 +108,10 @@ class Queue:
 
     def wait_once(self, condition: Callable[[], bool], timeout_ms: int = SLICE_MS) -> None:
         """Waits until any job finishes, or the time is up."""
-        # The bell is hung first, so a thread that is reaping now will ring it when it leaves.
-        bell = threading.Lock()
-        bell.acquire()
-        self._bells.append(bell)
+        # The lock is listed first, so that a thread that is reaping will release it when it stops.
+        wakeup = threading.Lock()
+        wakeup.acquire()
+        self._sleepers.append(wakeup)
         try:
             if self._reaping.acquire(blocking=False) and not condition():
                 self._reap(timeout_ms)
@@ -95,15 +122,15 @@ class Queue:
             except RuntimeError:
                 has_reaped = False
         if has_reaped:
-            self._ring_bells()
+            self._wake_sleepers()
         elif not condition():
-            bell.acquire(timeout=timeout_ms / 1000)
+            wakeup.acquire(timeout=timeout_ms / 1000)
 
-    def _ring_bells(self) -> None:
+    def _wake_sleepers(self) -> None:
         try:
-            while self._bells:
-                self._bells.popleft().release()
-        except IndexError:  # another thread rang the last
+            while self._sleepers:
+                self._sleepers.popleft().release()
+        except IndexError:  # Another thread took the last one.
             pass
 
     def _reap(self, timeout_ms: int) -> None:
@@ -111,7 +138,7 @@ class Queue:
             status = lib.cubatch_reap(
                 self.link.pointer, self._results, REAPED_MAX, byref(self._count), timeout_ms
             )
-            # The end is reported only once every job that went in has had its result.
+            # The library reports a lost connection only after every submitted job's result.
             self._check(status)
         for index in range(self._count.value):
             result = self._results[index]
@@ -134,22 +161,35 @@ class Queue:
     def collect(self, job: Job) -> Any:
         """Waits for the job, and returns its value or raises its error."""
         try:
-            while job.result is None:
-                self.wait_once(lambda: job.result is not None)
+            for part in job.earlier_parts:
+                self._wait_for(part)
+            result = job.result or self._wait_for(job)
         except BaseException:
             self.abandon(job)
             raise
         try:
-            if job.result.status:
-                raise self._error_of(job.result)
+            for part in job.earlier_parts:
+                if part.result and part.result.status:
+                    raise self._error_of(part.result, part.first_item)
+                job.copies += part.copies
+            if result.status:
+                raise self._error_of(result, job.first_item)
             for array, staged in job.copies:
                 array[...] = staged
-            return job.read(job.result)
+            return job.read(result)
         finally:
             self._release(job)
+            for part in job.earlier_parts:
+                self._release(part)
 
-    def _error_of(self, result: Result) -> Exception:
-        error = error_for(result.status, result.message)
+    def _wait_for(self, job: Job) -> Result:
+        while job.result is None:
+            self.wait_once(lambda: job.result is not None)
+        return job.result
+
+    def _error_of(self, result: Result, first_item: int) -> Exception:
+        place = f"counting from item {first_item} of the stack, " if first_item else ""
+        error = error_for(result.status, place.encode() + result.message)
         if not isinstance(error, DisconnectedError):
             return error
         self.link.has_ended = True
@@ -158,20 +198,22 @@ class Queue:
         return error
 
     def cancel(self, job: Job) -> None:
-        """It fails only if the connection has ended, and the job with it."""
-        if job.result is None:
-            lib.cubatch_cancel(self.link.pointer, job.tag)
+        """Asks that the job does not start. That fails only if the connection has ended."""
+        for part in (*job.earlier_parts, job):
+            if part.result is None:
+                lib.cubatch_cancel(self.link.pointer, part.tag)
 
     def abandon(self, job: Job) -> None:
-        """Nobody will collect the job. Its memory is kept until the daemon is done with it."""
-        if job.result is None:
-            job.abandoned = True
-            self.cancel(job)
-        else:
-            self._release(job)
+        """Cancels a job that nobody will collect. Its memory is kept until it has finished."""
+        for part in (*job.earlier_parts, job):
+            if part.result is None:
+                part.abandoned = True
+            else:
+                self._release(part)
+        self.cancel(job)
 
     def is_alive(self) -> bool:
-        """Looks without waiting. A thread that is reaping now would have noticed the end."""
+        """Checks the connection without waiting. If a thread is reaping, it notices the end."""
         if not self.link.has_ended:
             with contextlib.suppress(DisconnectedError):
                 self.wait_once(lambda: False, timeout_ms=0)

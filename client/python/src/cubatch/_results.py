@@ -1,50 +1,82 @@
-"""What a job makes, as NumPy and Python have it."""
+"""Gives a job's results their memory, and turns them into what the caller gets."""
 
 from __future__ import annotations
 
-import struct
+import itertools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from . import _native
-from ._errors import ProtocolError
-from ._native import Result, Shape
-
-Layout = tuple[tuple[int, ...], "np.dtype[Any]"]
-
-# Each record's fields, as a structured type.
-RECORDS: dict[int, np.dtype[Any]] = {
-    _native.STATS: np.dtype([(name, "u8") for name in ("count", "min", "max", "sum", "runs")]),
-    _native.BBOX: np.dtype([(name, "u8") for name in ("nonzero", "x", "y", "width", "height")]),
-    _native.SUM: np.dtype([("count", "u8"), ("sum", "f8")]),
-    _native.HISTOGRAM: np.dtype([("bins", "u8", (256,))]),
-}
+from ._details import Details
+from ._errors import BadRequestError, BadShapeError, OverlapError
+from ._formats import tell
+from ._items import Memory, as_memory
+from ._layouts import UNKNOWN, Layout
+from ._native import Result
 
 
-def layout_of(shape: Shape) -> Layout:
-    """A record has no axes, and a structured type."""
-    kind = shape.format
-    if kind in RECORDS:
-        return (), RECORDS[kind]
-    if kind in (_native.GRAY, _native.RGB, _native.BGR):
-        colour = () if kind == _native.GRAY else (3,)
-        return (shape.height, shape.width, *colour), np.dtype("u1")
-    if kind in (_native.TENSOR_F32, _native.TENSOR_F16):
-        sample = "f4" if kind == _native.TENSOR_F32 else "f2"
-        return (shape.channels, shape.height, shape.width), np.dtype(sample)
-    if kind in (_native.F32, _native.BYTES):
-        dtype = np.dtype("f4" if kind == _native.F32 else "u1")
-        return (shape.size // dtype.itemsize,), dtype
-    raise ProtocolError(f"the daemon makes format {kind}, which this package does not know")
+def given_outputs(details: Details, out: Any) -> list[Any]:
+    """Returns what the caller gave for each result, or None."""
+    names = details.names
+    if not names:
+        if details.records[0]:
+            raise BadRequestError("the pipeline makes a record, so it takes no out")
+        if isinstance(out, dict):
+            raise BadRequestError("the pipeline's result has no label, so out cannot be a dict")
+        return [out]
+    if not isinstance(out, Mapping):
+        raise BadRequestError(
+            f"the pipeline's results have names, so out is a dict with any of {', '.join(names)}"
+        )
+    for name, given in out.items():
+        if name not in names:
+            raise BadRequestError(f"out has {name!r}, but the results are {', '.join(names)}")
+        if given is not None and details.records[names.index(name)]:
+            raise BadRequestError(f"the result {name} is a record, so it takes no out")
+    # The daemon cannot see this overlap, because each array may be copied to memory of its own.
+    arrays = [(name, given) for name, given in out.items() if isinstance(given, np.ndarray)]
+    for (first, a), (second, b) in itertools.combinations(arrays, 2):
+        if np.shares_memory(a, b):
+            raise OverlapError(f"in out, {first} and {second} overlap: give each its own memory")
+    return [out.get(name) for name in names]
 
 
-def read_record(result: Result) -> dict[str, Any]:
-    """For the records that fit a result, which is all but a histogram."""
-    kind = result.shape.format
-    if kind == _native.SUM:
-        return dict(zip(("count", "sum"), struct.unpack_from("Qd", result.record)))
-    record: dict[str, Any] = dict(zip(RECORDS[kind].names or (), result.record[:5]))
-    if record.get("count") == 0:
-        record.update(min=None, max=None)
-    return record
+class Outputs:
+    """The results of one item, or of a stack of `count` items. `memories` has one for each."""
+
+    __slots__ = ("_count", "_details", "_values", "memories")
+
+    def __init__(
+        self, details: Details, layouts: list[Layout], count: int | None, out: Any
+    ) -> None:
+        self._details = details
+        self._count = count
+        self._values = [None] * len(layouts) if out is None else given_outputs(details, out)
+        self.memories: list[Memory] = []
+        axes = () if count is None else (count,)
+        for index, record in enumerate(details.records):
+            shape, dtype = layouts[index]
+            if record:
+                memory: Memory = np.empty((*axes, record.size), np.uint8)
+            elif self._values[index] is None:
+                memory = self._values[index] = np.empty(axes + shape, dtype)
+            else:
+                memory = as_memory(self._values[index])
+                if layouts[index] is UNKNOWN:
+                    shape, dtype = memory.shape[1:], memory.dtype
+                if (memory.shape, memory.dtype) != (axes + shape, dtype):
+                    place = f"out[{details.names[index]!r}]" if details.names else "out"
+                    raise BadShapeError(
+                        f"the pipeline makes {dtype} {axes + shape}, and {place} is {tell(memory)}"
+                    )
+            self.memories.append(memory)
+
+    def read(self, _: Result) -> Any:
+        """Returns the caller's value, once the job has succeeded."""
+        values = self._values
+        for index, record in enumerate(self._details.records):
+            if record:
+                records = record.read_all(np.asarray(self.memories[index]).tobytes())
+                values[index] = records[0] if self._count is None else records
+        return self._details.by_name(values)

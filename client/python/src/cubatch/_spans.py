@@ -1,4 +1,4 @@
-"""Gives a job its memory: where it is if the daemon can reach that, and otherwise staged."""
+"""Points a job at its memory. An array that the daemon cannot reach is copied to staging."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Use(NamedTuple):
     span: Any  # the native Span or Argument to fill in
     is_read: bool = True
     is_written: bool = False
-    may_be_padded: bool = False  # its first axis is an image's rows
+    may_be_padded: bool = False  # whether its first axis is an image's rows
 
 
 def as_array(data: Any) -> Array:

@@ -1,4 +1,4 @@
-"""Many jobs at once, with their results in order."""
+"""Keeps many jobs in flight, and yields their results in order."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def in_order(
     depth: int,
     return_exceptions: bool = False,
 ) -> Generator[Any, None, None]:
-    """An item's error, or the iterable's own, comes in its turn: after the results before it."""
+    """An error from an item or from the iterable is raised after the results before it."""
     window: deque[Started] = deque()
     staged_bytes = 0
 

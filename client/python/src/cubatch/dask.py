@@ -37,16 +37,19 @@ from ._errors import (
 )
 from ._kernel import bytes_of
 from ._memory import Array
+from ._options import Params
+from ._parameters import check_count, is_for_each_item
 from ._pipeline import Pipeline
 from ._private import find_program
 
 __all__ = ["map_frames", "map_videos"]
 
 RETRIES = 30
-# Dask tries again at once, so a task waits before it goes back: its daemon may be restarting.
+UNNAMED = ""  # the key for a result that has no label
+# Dask retries at once, so a task first waits for this long. Its daemon may be restarting.
 PAUSE_S = 1.0
 
-_losses: Counter[Any] = Counter()  # on this worker, by task
+_losses: Counter[Any] = Counter()  # how often each task has lost this worker's daemon
 
 
 def _current_task() -> Any:
@@ -60,7 +63,7 @@ def _current_task() -> Any:
 def _rescheduling(retries: int) -> Iterator[None]:
     """Hands a task that has lost its daemon back to the scheduler.
 
-    A `retries` annotation would not do: optimising an array's graph drops it.
+    Dask's `retries` annotation does not work here, because optimising an array's graph drops it.
     """
     task = _current_task()
     losses = _losses.pop(task, 0)
@@ -78,51 +81,95 @@ def _as_pipeline(pipeline: str | Pipeline) -> Pipeline:
     return copy.copy(pipeline) if isinstance(pipeline, Pipeline) else Pipeline(pipeline)
 
 
+def _with_params(pipeline: Pipeline, params: Any) -> Pipeline:
+    """Parameters travel inside the pipeline, where Dask cannot mistake them for keys or tasks."""
+    own = copy.copy(pipeline)
+    own.options = {**own.options, "params": params}
+    return own
+
+
 def _describe(
     pipeline: Pipeline, shape: tuple[int, ...], dtype: Any, retries: int
-) -> tuple[Any, ...]:
+) -> tuple[Any, bool]:
     with _rescheduling(retries):
         own = copy.copy(pipeline)
-        return *own.describe(np.broadcast_to(np.zeros((), dtype), shape)), own.keeps_state
+        return own.describe(np.broadcast_to(np.zeros((), dtype), shape)), own.keeps_state
+
+
+def _rows(array: Array) -> Iterator[Array]:
+    """Yields views along the first axis. Plain iteration would copy those that have no axes."""
+    return (array[index, ...] for index in range(len(array)))
+
+
+def _row_of(record: dict[str, Any], dtype: np.dtype[Any]) -> tuple[Any, ...]:
+    """A structured array cannot hold None, so a missing float is NaN and a missing integer 0."""
+    return tuple(
+        (np.nan if dtype[name].kind == "f" else 0) if value is None else value
+        for name, value in record.items()
+    )
 
 
 def _run_frames(
-    frames: Array, pipeline: Pipeline, shape: tuple[int, ...], dtype: Any, retries: int
-) -> Array:
+    frames: Array, pipeline: Pipeline, layouts: dict[str, tuple[Any, Any]], retries: int
+) -> Any:
+    """Returns an array, or a dict of them. The keys of `layouts` are names, or UNNAMED."""
     # A copy has a state of its own, so neither a retry nor another task sees this one's.
     own = copy.copy(pipeline)
-    results = np.empty((len(frames), *shape), dtype)
-    items = (frames[index, ...] for index in range(len(frames)))
-    outs = None if dtype.names else (results[index, ...] for index in range(len(frames)))
+    tables = {
+        name: np.empty((len(frames), *shape), dtype) for name, (shape, dtype) in layouts.items()
+    }
+    records = {name: table for name, table in tables.items() if table.dtype.names}
+    outs = {name: _rows(table) for name, table in tables.items() if name not in records}
+    is_named = UNNAMED not in layouts
     with _rescheduling(retries):
-        for index, result in enumerate(own.map(items, out=outs)):
-            if dtype.names:
-                results[index] = tuple(0 if result[key] is None else result[key] for key in result)
-    return results
+        results = own.map(_rows(frames), out=outs if is_named else outs.get(UNNAMED))
+        for index, result in enumerate(results):
+            for name, table in records.items():
+                table[index] = _row_of(result[name] if is_named else result, table.dtype)
+    return tables if is_named else tables[UNNAMED]
 
 
-def map_frames(pipeline: str | Pipeline, frames: Any, *, retries: int = RETRIES) -> da.Array:
+def map_frames(
+    pipeline: str | Pipeline, frames: Any, *, params: Params = None, retries: int = RETRIES
+) -> Any:
     """Runs the pipeline on each item along the first axis, and returns a lazy array of results.
 
-    Records become a structured array. A stateful pipeline gets all the frames in one task.
-    A worker is asked at once what the pipeline makes, so this machine needs no daemon.
+    Records become a structured array, and named results a dict of lazy arrays. `params` is a dict,
+    or a list with a dict for each frame. A pipeline with state gets all the frames in one task.
+
+    This call asks a worker what the pipeline makes, so the calling machine needs no daemon.
     """
     pipeline = _as_pipeline(pipeline)
     frames = da.asarray(frames)
     if frames.ndim == 0 or any(np.isnan(side) for side in frames.shape):
         raise BadShapeError("the frames need a first axis, and known chunks: compute_chunk_sizes()")
-    question = delayed(_describe)(pipeline, frames.shape[1:], frames.dtype, retries)
-    shape, dtype, keeps_state = question.compute()
+    if pipeline.options.get("stacked"):
+        raise BadRequestError("map_frames takes the first axis as items by itself: omit stacked")
+    given: Any = pipeline.options.get("params") if params is None else params
+    varies = is_for_each_item(given)
+    if varies:
+        check_count(given, len(frames))
+    first = _with_params(pipeline, next(iter(given), None) if varies else given)
+    question = delayed(_describe)(first, frames.shape[1:], frames.dtype, retries)
+    described, keeps_state = question.compute()
+    named = described if isinstance(described, dict) else {UNNAMED: described}
+    layouts = {name: (shape, dtype) for name, (shape, dtype) in named.items()}
 
     whole = frames.rechunk(dict.fromkeys(range(0 if keeps_state else 1, frames.ndim), -1))
-    # Delayed tasks are opaque, so no later slice can be moved ahead of one and cut a sequence.
+    # Dask cannot look inside a delayed task, so it cannot move a later slice ahead of one and so
+    # cut a sequence of frames.
     blocks = whole.to_delayed(optimize_graph=False).ravel()
-    tasks = [delayed(_run_frames)(block, pipeline, shape, dtype, retries) for block in blocks]
-    parts = [
-        da.from_delayed(task, (count, *shape), dtype) for task, count in zip(tasks, whole.chunks[0])
-    ]
-    results: da.Array = da.concatenate(parts)
-    return results
+    parts: dict[str, list[da.Array]] = {name: [] for name in layouts}
+    start = 0
+    for block, count in zip(blocks, whole.chunks[0]):
+        own = _with_params(pipeline, given[start : start + count] if varies else given)
+        task = delayed(_run_frames)(block, own, layouts, retries)
+        for name, (shape, dtype) in layouts.items():
+            table = task if name == UNNAMED else task[name]
+            parts[name].append(da.from_delayed(table, (count, *shape), dtype))
+        start += count
+    results = {name: da.concatenate(chunks) for name, chunks in parts.items()}
+    return results.get(UNNAMED, results)
 
 
 def _kernel_flags(pipeline: Pipeline, folder: Path) -> list[str]:
@@ -165,7 +212,7 @@ def _run_video(path: str, pipeline: Pipeline, output: str | None, retries: int) 
             check=False,
         )
         if done.returncode:
-            gpu.status()  # raises the right class if the daemon is to blame
+            gpu.status()  # This raises the right class if the daemon is the cause.
             said = done.stderr.decode(errors="replace").strip()
             raise Error(said or f"cubatch run ended with status {done.returncode} on {path}")
         if own.makes_record:

@@ -1,0 +1,109 @@
+"""Turns a job's `params` into the text that the C library takes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ._errors import BadArgumentError
+from ._native import c_text
+
+# One item's parameters: a name, its value, the next name, and so on, in the pipeline's order.
+ParameterSet = tuple[bytes, ...]
+
+
+def _as_python(value: Any) -> Any:
+    """Converts the scalars and arrays of NumPy, PyTorch and others to numbers and lists."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _number_text(given: Any, name: str) -> str:
+    number = _as_python(given)
+    if isinstance(number, int):
+        return str(int(number))
+    if isinstance(number, float):
+        return repr(float(number))
+    raise BadArgumentError(
+        f"{name} must be a string, a number or a flat sequence of numbers, but it has a "
+        f"{type(given).__name__}"
+    )
+
+
+def _value_text(given: Any, name: str) -> bytes:
+    """`name` is the parameter as messages call it."""
+    value = given if type(given) in (str, tuple) else _as_python(given)
+    if isinstance(value, str):
+        return c_text(value, name)
+    if isinstance(value, (tuple, list, Sequence)) and not isinstance(value, (bytes, bytearray)):
+        texts = [str(one) if type(one) is int else _number_text(one, name) for one in value]
+        return "/".join(texts).encode()
+    return _number_text(value, name).encode()
+
+
+def is_for_each_item(params: Any) -> bool:
+    """Whether `params` has an entry for each item, and is not one dict for all."""
+    if params is None or isinstance(params, (dict, Mapping)):
+        return False
+    if isinstance(params, (str, bytes)) or not hasattr(params, "__iter__"):
+        raise TypeError(
+            f"params is a dict, or a list with a dict for each item, not {type(params).__name__}"
+        )
+    return True
+
+
+def check_count(params: Any, count: int) -> None:
+    """Checks that `params` is a list with an entry for each of `count` items."""
+    if not hasattr(params, "__len__"):
+        raise TypeError(f"params is a dict or a list here, not {type(params).__name__}")
+    if len(params) != count:
+        raise BadArgumentError(f"there are {count} items, and params has {len(params)}")
+
+
+class Parameters:
+    """The {name} parameters of one pipeline."""
+
+    def __init__(self, table: list[dict[str, Any]]) -> None:
+        # Each name has its form for C, and its form for messages.
+        self._names: dict[str, tuple[bytes, str]] = {
+            row["name"]: (row["name"].encode(), f"parameter {{{row['name']}}}") for row in table
+        }
+        self._shaping = [2 * index + 1 for index, row in enumerate(table) if row["shapes_results"]]
+
+    def encode(self, params: Any, count: int | None) -> list[ParameterSet]:
+        """Returns one set, or a set for each item if a stack of `count` items has a list."""
+        if params is None and not self._names:
+            return [()]
+        if count is None or not is_for_each_item(params):
+            return [self._encode_set(params)]
+        check_count(params, count)
+        sets: list[ParameterSet] = []
+        try:
+            for one in params:
+                sets.append(self._encode_set(one))
+        except BadArgumentError as failure:
+            raise BadArgumentError(f"item {len(sets)}: {failure}") from None
+        return sets
+
+    def shaping_values(self, values: ParameterSet) -> ParameterSet:
+        """Picks the values that can change the size of a result."""
+        return tuple([values[index] for index in self._shaping]) if self._shaping else ()
+
+    def _encode_set(self, params: Any) -> ParameterSet:
+        if params is None:
+            params = {}
+        if not isinstance(params, (dict, Mapping)):
+            raise BadArgumentError(f"one item's params is a dict, not {type(params).__name__}")
+        if params.keys() != self._names.keys():
+            raise self._wrong_names(params)
+        encoded: ParameterSet = ()
+        for name, (c_name, message_name) in self._names.items():
+            encoded += c_name, _value_text(params[name], message_name)
+        return encoded
+
+    def _wrong_names(self, params: Mapping[Any, Any]) -> BadArgumentError:
+        for name in params:
+            if name not in self._names:
+                known = ", ".join(f"{{{known}}}" for known in self._names) or "none"
+                return BadArgumentError(f"unknown parameter {name!r}: the pipeline has {known}")
+        missing = next(name for name in self._names if name not in params)
+        return BadArgumentError(f"parameter {{{missing}}} is missing: give it in params")

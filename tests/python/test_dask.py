@@ -150,6 +150,20 @@ class TestAWholeCluster:
         written = compute(map_videos(pipeline, videos, output=tmp_path / "{name}.npy"))
         assert_same(np.concatenate([np.load(path) for path in written]), expected)
 
+    def test_videos_with_parameters_and_named_results(self, cluster, videos, tmp_path):
+        text = "convert=gray,crop={box}[c];[c]flip=h[mirror];[c]flip=v[upside];[c]summary[s]"
+        params = [{"box": (x, 3, 9, 7)} for x in (0, 20)]
+        tasks = map_videos(text, videos[:2], params=params)
+        tasks += map_videos(text, videos[1:2], params=params[1], output=tmp_path / "{label}.npy")
+        tasks += map_videos(text, videos[:1])
+        first, second, written, bad = cluster[0].compute(tasks)
+        crops = FRAMES[8:16, 3:10, 20:29]
+        assert_same(first.result()["upside"], FRAMES[:8, 3:10, :9][:, ::-1])
+        assert_same(second.result()["mirror"], crops[..., ::-1])
+        assert [record["sum"] for record in second.result()["s"]] == crops.sum((1, 2)).tolist()
+        assert_same(np.load(written.result()["upside"]), crops[:, ::-1])
+        assert isinstance(bad.exception(PATIENCE_S), cubatch.BadArgumentError)
+
     def test_bad_videos(self, cluster, videos, tmp_path):
         cut = tmp_path / "cut.y4m"
         cut.write_bytes(videos[0].read_bytes()[:-9])

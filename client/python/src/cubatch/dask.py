@@ -26,6 +26,7 @@ try:
 except ImportError as cause:
     raise ImportError(f"{cause}: pip install 'cubatch[dask]'") from None
 
+from ._details import Details
 from ._errors import (
     BadRequestError,
     BadShapeError,
@@ -79,6 +80,15 @@ def _rescheduling(retries: int) -> Iterator[None]:
 
 def _as_pipeline(pipeline: str | Pipeline) -> Pipeline:
     return copy.copy(pipeline) if isinstance(pipeline, Pipeline) else Pipeline(pipeline)
+
+
+def _choose_params(pipeline: Pipeline, params: Params, count: int) -> tuple[Any, bool]:
+    """Returns the call's params or else the pipeline's, and whether each item has its own."""
+    given = pipeline.options.get("params") if params is None else params
+    varies = is_for_each_item(given)
+    if varies:
+        check_count(given, count)
+    return given, varies
 
 
 def _with_params(pipeline: Pipeline, params: Any) -> Pipeline:
@@ -145,10 +155,7 @@ def map_frames(
         raise BadShapeError("the frames need a first axis, and known chunks: compute_chunk_sizes()")
     if pipeline.options.get("stacked"):
         raise BadRequestError("map_frames takes the first axis as items by itself: omit stacked")
-    given: Any = pipeline.options.get("params") if params is None else params
-    varies = is_for_each_item(given)
-    if varies:
-        check_count(given, len(frames))
+    given, varies = _choose_params(pipeline, params, len(frames))
     first = _with_params(pipeline, next(iter(given), None) if varies else given)
     question = delayed(_describe)(first, frames.shape[1:], frames.dtype, retries)
     described, keeps_state = question.compute()
@@ -184,6 +191,7 @@ def _video_flags(pipeline: Pipeline) -> list[str]:
     options: dict[str, Any] = {k: v for k, v in pipeline.options.items() if v is not None}
     if len(pipeline.kernels) > 1 or any(code.headers for code in pipeline.kernels):
         raise UnsupportedError("a pipeline for video files may have one source, without headers")
+    options.pop("params", None)
     names = [name for name in ("format", "matrix", "range") if name in options]
     flags = [f"--{name}={options.pop(name)}" for name in names]
     flags.append(f"--priority={pipeline.priority}")
@@ -194,17 +202,38 @@ def _video_flags(pipeline: Pipeline) -> list[str]:
     return flags
 
 
+def _parameter_flags(details: Details, params: Any) -> list[str]:
+    (texts,) = details.parameters.encode(params, None)
+    pairs = zip(texts[::2], texts[1::2])
+    return [os.fsdecode(b"--set=" + name + b"=" + value) for name, value in pairs]
+
+
+def _video_results(details: Details, printed: bytes, target: str, is_kept: bool) -> Any:
+    """`target` is the path of the arrays. They are loaded, unless the caller keeps the files."""
+    lines = [json.loads(line) for line in printed.splitlines()]
+    results: list[Any] = []
+    for name, record in zip(details.names or [UNNAMED], details.records):
+        if record:
+            results.append([line[name] for line in lines] if name else lines)
+        else:
+            path = target.replace("{label}", name)
+            results.append(path if is_kept else np.load(path))
+    return details.by_name(results)
+
+
 def _run_video(path: str, pipeline: Pipeline, output: str | None, retries: int) -> Any:
     own = copy.copy(pipeline)
     with _rescheduling(retries), tempfile.TemporaryDirectory(prefix="cubatch-") as folder:
-        gpu = own.connection
-        target = output or os.path.join(folder, "result.npy")
+        gpu, opened = own._attach_alive()
+        details = opened.details
+        target = output or os.path.join(folder, "{label}.npy" if details.names else "result.npy")
         done = subprocess.run(
             [
                 *(find_program("cubatch"), "run", *_video_flags(own)),
+                *_parameter_flags(details, own.options.get("params")),
                 *_kernel_flags(own, Path(folder)),
                 *([f"--socket={gpu.socket}"] if gpu.socket else []),
-                *([] if own.makes_record and not output else [f"--output={target}"]),
+                *([] if details.makes_only_records and not output else [f"--output={target}"]),
                 *("--", own.text, os.path.join(os.curdir, path) if path == "-" else path),
             ],
             stdin=subprocess.DEVNULL,
@@ -215,9 +244,8 @@ def _run_video(path: str, pipeline: Pipeline, output: str | None, retries: int) 
             gpu.status()  # This raises the right class if the daemon is the cause.
             said = done.stderr.decode(errors="replace").strip()
             raise Error(said or f"cubatch run ended with status {done.returncode} on {path}")
-        if own.makes_record:
-            return [json.loads(line) for line in done.stdout.splitlines()]
-        return output or np.load(target)
+        printed = done.stdout if any(details.records) else b""
+        return _video_results(details, printed, target, is_kept=bool(output))
 
 
 def map_videos(
@@ -225,12 +253,15 @@ def map_videos(
     paths: Iterable[str | os.PathLike[str]],
     *,
     output: str | os.PathLike[str] | None = None,
+    params: Params = None,
     retries: int = RETRIES,
 ) -> list[Delayed]:
     """Returns a task for each file, which its worker reads with `cubatch run`.
 
     A task gives the file's list of records, or its array. With `output`, in which {name} is the
-    file's name without its extension, it writes that file instead and gives its path.
+    file's name without its extension, it writes that file instead and gives its path. Named
+    results are a dict of those, and {label} in `output` is the result's name. `params` is a dict,
+    or a list with a dict for each file.
     """
     pipeline = _as_pipeline(pipeline)
     _video_flags(pipeline)
@@ -246,7 +277,8 @@ def map_videos(
                 f"the output of {name}, {target}, {taken[os.path.normpath(target)]}"
             )
         taken[os.path.normpath(target)] = f"is also that of {name}"
+    given, varies = _choose_params(pipeline, params, len(names))
     return [
-        delayed(_run_video)(name, pipeline, target or None, retries)
-        for name, target in zip(names, outputs)
+        delayed(_run_video)(name, _with_params(pipeline, own), target or None, retries)
+        for name, target, own in zip(names, outputs, given if varies else [given] * len(names))
     ]

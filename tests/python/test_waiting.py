@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import gc
 import itertools
 import os
 import random
@@ -171,6 +172,8 @@ def test_interrupts_at_any_moment_lose_no_other_threads_result(gpu, worker):
             if finished.is_set():
                 return count
 
+    # Python ignores an interrupt inside a finalizer, so earlier tests' garbage must go first.
+    gc.collect()
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         other = pool.submit(bystander)

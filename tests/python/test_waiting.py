@@ -2,11 +2,13 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import gc
 import itertools
 import os
 import random
 import signal
+import sys
 import threading
 import time
 
@@ -190,6 +192,32 @@ def test_interrupts_at_any_moment_lose_no_other_threads_result(gpu, worker):
             finished.set()
             signal.signal(signal.SIGALRM, before)
         assert other.result(PATIENCE_S) > 0
+
+
+def test_an_interrupt_at_each_line_of_a_wait_lets_other_threads_go_on(gpu, worker):
+    """Python 3.9 can raise KeyboardInterrupt before any line, even the first of a `finally`."""
+
+    def trace(frame, event, _):
+        nonlocal lines_left
+        if event == "line" and frame.f_code.co_name in ("wait_once", "_stop_reaping"):
+            lines_left -= 1
+            if not lines_left:
+                raise KeyboardInterrupt
+        return trace
+
+    for line_count in itertools.count(1):
+        lines_left, before = line_count, sys.gettrace()
+        sys.settrace(trace)
+        try:
+            with contextlib.suppress(KeyboardInterrupt):
+                gpu._queue.is_alive()
+        finally:
+            sys.settrace(before)
+        assert gpu.submit("stats", b"abc").result(PATIENCE_S)["count"] == 3
+        wait_for(lambda: "cubatch" not in [thread.name for thread in threading.enumerate()])
+        if lines_left:
+            break
+    assert line_count > 5
 
 
 @pytest.mark.parametrize("ending", ["close", "kill"])

@@ -115,16 +115,23 @@ class Queue:
         try:
             if self._reaping.acquire(blocking=False) and not condition():
                 self._reap(timeout_ms)
-        finally:
-            try:
-                self._reaping.release()
-                has_reaped = True
-            except RuntimeError:
-                has_reaped = False
+            has_reaped = self._stop_reaping()
+        # A `finally` would not do, because an interrupt can come before its first statement.
+        except BaseException:
+            self._stop_reaping()
+            raise
         if has_reaped:
             self._wake_sleepers()
         elif not condition():
             wakeup.acquire(timeout=timeout_ms / 1000)
+
+    def _stop_reaping(self) -> bool:
+        """Releases the lock if this thread holds it, and returns whether it did."""
+        try:
+            self._reaping.release()
+        except RuntimeError:
+            return False
+        return True
 
     def _wake_sleepers(self) -> None:
         try:

@@ -145,8 +145,8 @@ status find_device(unsigned device, bool *absent, error *error)
     /* Both count only before the first call. A step would wait for a user's kernel if their streams
      * shared one of the usual 8 queues, or if its code were loaded at its first launch. More queues
      * make a fault slower: 16 take twice as long as 10. */
-    static_assert(LANES == 10, "a queue for each");
-    if (setenv("CUDA_DEVICE_MAX_CONNECTIONS", "10", 0) < 0 ||
+    static_assert(LANES == 11, "a queue for each");
+    if (setenv("CUDA_DEVICE_MAX_CONNECTIONS", "11", 0) < 0 ||
         setenv("CUDA_MODULE_LOADING", "EAGER", 1) < 0)
         return failure_memory(error);
 

@@ -13,8 +13,8 @@ extern "C" {
 
 #include <cuda_runtime.h>
 
-/* Two run while the third is being refilled. */
-constexpr unsigned LIGHT_LANES = 3;
+/* Three run while the fourth is being refilled. */
+constexpr unsigned LIGHT_LANES = 4;
 /* One uploads while one computes and one downloads, and the fourth is being refilled. */
 constexpr unsigned HEAVY_LANES = 4;
 constexpr unsigned USER_LANES = 3;

@@ -17,7 +17,7 @@
 /* With no launch to pay for, batches can be short, and the worker and the GPU then overlap. */
 constexpr unsigned PERSISTENT_ITEMS_MAX = 128;
 
-/* A warp has one item in flight, and two such kernels fill a PCIe 5 link. */
+/* A warp has one item in flight, and three such kernels fill a PCIe 5 link. */
 constexpr unsigned PERSISTENT_THREADS = 512;
 
 /* These items fill the one line of the GPU's cache that the kernel watches. The rest of an order

@@ -3,18 +3,24 @@
 #include <inttypes.h>
 #include <string.h>
 
+void value_set_packed(struct value *value, const struct shape *shape, uint8_t *memory)
+{
+    struct plane plane = {0};
+
+    value->shape = shape;
+    value->size = shape->size;
+    for (unsigned i = 0; i < format_infos[shape->format].planes; i++) {
+        value->planes[i] = i ? value->planes[i - 1] + plane.rows * plane.row_bytes : memory;
+        plane = shape_plane(shape, i);
+        value->pitches[i] = plane.row_bytes;
+    }
+}
+
 struct value value_packed(const struct shape *shape, uint8_t *memory)
 {
-    struct value value = {.shape = shape, .size = shape->size};
+    struct value value = {0};
 
-    for (unsigned i = 0; i < format_infos[shape->format].planes; i++) {
-        const struct plane plane = shape_plane(shape, i);
-
-        if (i)
-            memory += value.pitches[i - 1] * shape_plane(shape, i - 1).rows;
-        value.planes[i] = memory;
-        value.pitches[i] = plane.row_bytes;
-    }
+    value_set_packed(&value, shape, memory);
     return value;
 }
 

@@ -110,6 +110,8 @@ extern const struct step_kind *const step_kinds[STEP_COUNT];
 
 /* An item with its planes one after another, and no padding. */
 struct value value_packed(const struct shape *shape, uint8_t *memory);
+/* The same, but it sets only the shape, the size, and the planes that the item has. */
+void value_set_packed(struct value *value, const struct shape *shape, uint8_t *memory);
 
 /* Appends an op to a launch, whose table the host writes at `table`. */
 static inline void launch_append(struct launch *launch, uint8_t *table,

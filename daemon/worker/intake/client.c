@@ -15,6 +15,8 @@
 #define DOZE_AFTER_NS NS_PER_MS
 /* The most jobs that are taken from one ring in one turn of the loop. */
 #define TAKE_MAX 256U
+/* A job with an extension block may need a plan of its own, which takes this many times as long. */
+#define EXTENDED_JOB_COST 4U
 /* Entries were last written on another core, so they are fetched this far ahead. */
 #define PREFETCH_JOBS 16U
 
@@ -209,8 +211,13 @@ static void prefetch_entry(struct client *client, uint32_t slot)
         __builtin_prefetch(&entry->spans[1]);
 }
 
-/* Returns whether it took any job. An item of a stack counts towards `most` as a job does, because
- * each may need a plan of its own. */
+/* How many jobs this one counts as. Each item of a stack may need a plan of its own too. */
+static uint32_t cost_of_taking(const struct job *job)
+{
+    return job->flags & RING_EXTENDED ? (uint32_t)max_u64(job->item_count, EXTENDED_JOB_COST) : 1;
+}
+
+/* Takes jobs until their cost reaches `most`. Returns whether it took any. */
 static bool take(struct client *client, uint64_t most)
 {
     struct ring_end *ring = client_ring(client);
@@ -228,7 +235,7 @@ static bool take(struct client *client, uint64_t most)
     /* A client with one job in flight uses the same slot again, so its entry can be fetched now. */
     if (waiting == 1)
         prefetch_entry(client, client->reader.last_slot);
-    for (uint64_t fetched = 0, items = 0; taken < waiting && items < most; taken++) {
+    for (uint64_t fetched = 0, cost = 0; taken < waiting && cost < most; taken++) {
         const uint32_t slot = ring_queue_get(queue, head + taken);
 
         for (; fetched < min_u64(taken + PREFETCH_JOBS, waiting); fetched++)
@@ -245,7 +252,7 @@ static bool take(struct client *client, uint64_t most)
         journal_take(ring->journal, slot);
         client->reader.last_slot = slot;
         start_job(client, slot, 0);
-        items += client->jobs[slot].item_count;
+        cost += cost_of_taking(&client->jobs[slot]);
     }
     client->reader.is_behind = taken < waiting;
     return taken > 0;

@@ -88,8 +88,8 @@ void client_stop(struct client *client);
 /* Stops the client, and asks the supervisor to close its connection. */
 void client_break(struct client *client, const struct error *error);
 
-/* Takes every job that can be taken now. It leaves some if they are stacks with more items than a
- * ring has slots, because compiling their plans would hold up the other clients. */
+/* Takes every job that can be taken now. It may leave some that have extension blocks,
+ * because compiling their plans would hold up the other clients. */
 void client_catch_up(struct client *client);
 
 void client_answer_doorbell(struct client *client);

@@ -31,9 +31,9 @@ void slice_value_in_scratch(const struct slice *slice, const struct slice_scratc
     const struct plan_value *planned = &slice->plan->values[index];
     const uint64_t size = plan_value_size(planned, slice->length);
 
-    *value =
-        value_packed(&planned->shape, size ? scratch->slots[planned->slot] : empty_region.device);
+    value_set_packed(value, &planned->shape,
+                     size ? scratch->slots[planned->slot] : empty_region.device);
     value->size = size;
     for (unsigned i = 0; i < PLANES_MAX; i++)
-        value->strides[i] = value->planes[i] ? round_up(size, SCRATCH_ALIGNMENT) : 0;
+        value->strides[i] = round_up(size, SCRATCH_ALIGNMENT);
 }

@@ -5,7 +5,7 @@
 #include "kernels/backend/taps.h"
 
 #define NO_ROW UINT32_MAX
-/* Of both addresses, both pitches and the length of the rows. */
+/* Both addresses, both pitches and the length of the rows must be multiples of this. */
 #define ROWS_ALIGNMENT 16U
 
 struct row_choice {

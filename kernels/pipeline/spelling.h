@@ -1,3 +1,4 @@
+/* Finds the word that a mistyped one was meant to be. */
 #ifndef KERNELS_PIPELINE_SPELLING_H
 #define KERNELS_PIPELINE_SPELLING_H
 

@@ -11,7 +11,7 @@
 #define RESERVE_BYTES (256 * MIB)
 #define REFRESH_NS (100 * NS_PER_MS)
 #define RETRY_NS (2 * NS_PER_MS)
-/* The driver hands out memory in these, whatever is asked for. */
+/* The driver rounds every allocation up to this size. */
 #define GRANULE_BYTES SLAB_GRANULE_BYTES
 
 static uint64_t less_reserve(uint64_t bytes)
@@ -115,7 +115,7 @@ void memory_refresh(struct memory *memory, uint64_t now_ns, bool regardless)
     memory->measured_ns = periods ? now_ns : memory->measured_ns;
     for (uint64_t i = 0; i < periods && memory->trusted < memory->ceiling; i++)
         memory->trusted = min_u64(2 * memory->trusted + GRANULE_BYTES, memory->ceiling);
-    /* A device that cannot say is lost, and the next batch finds that out. */
+    /* If the query fails, the device is lost, and the next batch finds that out. */
     if (measure(memory, &error) == STATUS_OK && held(memory) > memory_budget(memory))
         free_idle_arenas(memory, 1);
 }

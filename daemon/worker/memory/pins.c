@@ -15,7 +15,7 @@ static void let_launches_in(uint64_t offset)
 {
     const struct timespec gap = clock_timespec(GAP_NS);
 
-    /* A signal only shortens it. */
+    /* A signal only shortens the gap, which does no harm. */
     if (offset)
         (void)nanosleep(&gap, NULL);
 }
@@ -71,7 +71,7 @@ enum status pins_copy(const struct region *region, struct backend *backend, unsi
     const uint64_t start = (uint64_t)((is_target ? copy->to : copy->from) - region->host);
     const uint64_t pitch = is_target ? copy->to_pitch : copy->from_pitch;
 
-    /* Each part is the whole rows before the next seam, or else a stretch of one row. */
+    /* Each part is the whole rows before the next boundary, or else a part of one row. */
     for (uint64_t row = 0, column = 0; row < copy->rows;) {
         const uint64_t room = piece - (start + row * pitch + column) % piece;
         struct copy part = *copy;

@@ -1,5 +1,5 @@
 /* Pins regions. The driver stops every launch while it pins, so a large region goes in pieces.
- * Kernels can cross the seams between those, but a copy cannot. */
+ * Kernels can cross the boundaries between pieces, but a copy cannot. */
 #ifndef DAEMON_WORKER_MEMORY_PINS_H
 #define DAEMON_WORKER_MEMORY_PINS_H
 
@@ -9,7 +9,7 @@
 enum status pins_make(struct region *region, struct backend *backend, struct error *error);
 enum status pins_undo(const struct region *region, struct backend *backend, struct error *error);
 
-/* A copy of which one side lies in `region`, cut at its seams. */
+/* Starts a copy to or from `region`, and cuts it at those boundaries. */
 enum status pins_copy(const struct region *region, struct backend *backend, unsigned lane,
                       const struct copy *copy, struct error *error);
 

@@ -32,7 +32,7 @@ struct lane {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool stopping;
-    atomic_bool running; /* while it is set, the commands are the thread's */
+    atomic_bool running; /* While this is set, only the thread may use the commands. */
     int done_fd;
     struct command *commands;
     size_t count;
@@ -141,7 +141,7 @@ static enum status cpu_poll(struct backend *backend, unsigned lane, bool *done, 
     return STATUS_OK;
 }
 
-/* The kernel's own figure for free memory leaves out its caches, and so says little. */
+/* Linux does not count its caches as free memory, so its own figure is of little use. */
 static enum status cpu_free_memory(struct backend *backend, uint64_t *bytes, struct error *error)
 {
     (void)error;
@@ -275,7 +275,7 @@ enum status backend_open_cpu(struct backend **backend, struct error *error)
             {
                 .light_lanes = LIGHT_LANES,
                 .heavy_lanes = (unsigned)min_u64(count_cores(), HEAVY_LANES_MAX),
-                /* Batches are what runs side by side here, so they are kept small. */
+                /* Each batch runs on one core, so small batches spread the work better. */
                 .batch_bytes = 4 * MIB,
                 .pin_bytes = PIN_BYTES,
                 /* A spinning scheduler would take a core from the lanes. */

@@ -132,7 +132,7 @@ constexpr backend_calls calls = {cuda_close,    cuda_free_memory,  cuda_allocate
                                  cuda_flush,    cuda_poll,         cuda_load,      cuda_unload,
                                  cuda_call,     cuda_best_op_count};
 
-/* Compiled like the steps, so it runs on exactly the GPUs that they run on. */
+/* This is compiled like the steps, so it runs on exactly the GPUs that they run on. */
 __global__ void probe_kernel()
 {
 }
@@ -142,9 +142,9 @@ status find_device(unsigned device, bool *absent, error *error)
     int count = 0;
     int driver = 0;
 
-    /* Both count only before the first call. A step would wait for a user's kernel if their streams
-     * shared one of the usual 8 queues, or if its code were loaded at its first launch. More queues
-     * make a fault slower: 16 take twice as long as 10. */
+    /* The driver reads both variables only at its first call. A step would wait for a user's kernel
+     * if their streams shared one of the usual 8 queues, or if its code were loaded at its first
+     * launch. More queues make recovery from a fault slower: 16 take twice as long as 10. */
     static_assert(LANES == 11, "a queue for each");
     if (setenv("CUDA_DEVICE_MAX_CONNECTIONS", "11", 0) < 0 ||
         setenv("CUDA_MODULE_LOADING", "EAGER", 1) < 0)
@@ -220,7 +220,7 @@ void backend_warm_up_cuda()
     bool absent = false;
     error unused;
 
-    /* A failure comes again when the backend is opened. */
+    /* A failure is ignored here, because it happens again when the backend is opened. */
     (void)find_device(0, &absent, &unused);
 }
 

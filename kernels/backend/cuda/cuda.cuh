@@ -25,7 +25,7 @@ struct Cuda : backend {
     uint64_t pitch_max;
     int shared_bytes_max;
     cudaStream_t streams[LANES];
-    Persistent persistent[LANES]; /* open on the light ones */
+    Persistent persistent[LANES]; /* Only those of the light lanes are opened. */
 };
 
 inline Cuda &cuda_of(backend *base)
@@ -33,7 +33,7 @@ inline Cuda &cuda_of(backend *base)
     return *static_cast<Cuda *>(base);
 }
 
-/* For anything that is to go on a lane in the ordinary way. */
+/* Returns a lane's stream for ordinary work, after telling its persistent kernel to exit. */
 inline cudaStream_t take_stream(backend *base, unsigned lane)
 {
     cuda_of(base).persistent[lane].stop_kernel();

@@ -71,7 +71,7 @@ inline status check_driver(CUresult result, const char *what, error *error)
 
 #define CALL(name, ...) check_driver(driver().name(__VA_ARGS__), #name, error)
 
-/* Before a thread's first CALL. */
+/* A thread must call this before its first CALL. */
 inline status enter_driver(backend *base, error *error)
 {
     if (enter_thread(base, error))

@@ -24,7 +24,8 @@ status map(CUmemGenericAllocationHandle memory, CUmemLocation location, uint64_t
     return status && CALL(cuMemAddressFree, *address, size) ? error_status(error) : status;
 }
 
-/* Makes the memory unless `*fd` is it already. A NULL `fd` is for memory that ends with us. */
+/* Maps the memory that `*fd` names, or makes new memory if that is -1. With a NULL `fd`, the memory
+ * ends with this process. */
 status create_and_map(backend *base, uint64_t size, int *fd, uint8_t **device, error *error)
 {
     CUmemGenericAllocationHandle memory = 0;
@@ -54,7 +55,7 @@ status create_and_map(backend *base, uint64_t size, int *fd, uint8_t **device, e
     return status;
 }
 
-/* Some virtual GPUs lack it, and can still run jobs. */
+/* Some virtual GPUs lack this feature, and can still run jobs. */
 bool has_virtual_memory(backend *base)
 {
     int supported = 0;

@@ -1,12 +1,12 @@
 /* Uploads only the rows that a resize reads. They are too many for a copy each, so a kernel fetches
- * them: a warp a row. */
+ * them, with one warp for each row. */
 #include "kernels/backend/cuda/cuda.cuh"
 #include "kernels/backend/cuda/tiles.cuh"
 
 namespace
 {
 
-/* Enough to keep the link full. More would only crowd out the copies that go the other way. */
+/* This is enough to keep PCIe busy. More would only crowd out the copies that go the other way. */
 constexpr unsigned BLOCKS = 8;
 constexpr unsigned WARPS = BLOCKS * BLOCK_THREADS / WARP_THREADS;
 constexpr unsigned LOADS = 4;

@@ -112,7 +112,8 @@ __device__ void add_up_words(Op *op, const reduce_op &item, uint64_t tiles, uint
         item.partial[threadIdx.x] = word;
 }
 
-/* A block a tile, for such an op. `total` returns this thread's word for the tile's bytes. */
+/* Runs such an op, with one block for each tile. `total` returns this thread's word for the tile's
+ * bytes. */
 template <typename Op, uint64_t tile_bytes, uint64_t (*total)(const uint8_t *, unsigned)>
 __global__ void __launch_bounds__(BLOCK_THREADS)
     each_tile_of_words(Op *ops, uint64_t op_count, uint64_t tile_count)
@@ -143,7 +144,7 @@ __device__ void compute_tile(const Op *op, uint64_t tile)
     }
 }
 
-/* A block a tile. */
+/* Launches one block for each tile. */
 template <typename Op, void (*compute)(const Op *, uint32_t, uint32_t)>
 __global__ void __launch_bounds__(BLOCK_THREADS)
     each_pixel(Op *ops, uint64_t op_count, uint64_t tile_count)

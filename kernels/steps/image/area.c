@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-/* Of the input. Nothing grows, so at most one output pixel ends in each. */
+/* The input pixels in a strip. Nothing grows, so at most one output pixel ends in each of them. */
 #define STRIP_COLUMNS 512U
 #define STRIP_SAMPLES (3 * STRIP_COLUMNS)
 
@@ -69,8 +69,9 @@ static size_t sum_across(const struct resize_op *op, struct progress *progress, 
     return made;
 }
 
-/* As resize_area_mean. The area is at most 2^40, so a mean that is not a tie is further from one
- * than a double's error. Where the size is halved, means are quarters, and ties are pushed up. */
+/* This gives the same result as resize_area_mean. The area is at most 2^40, so a mean that is not a
+ * tie is further from one than a double's error. Where the size is halved, means are quarters, and
+ * ties are pushed up. */
 VECTORISED static void write_means(const struct resize_op *op, const double *sums, size_t count,
                                    uint8_t *restrict out)
 {

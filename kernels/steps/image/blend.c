@@ -3,7 +3,7 @@
 #include "kernels/backend/rows.h"
 #include "kernels/steps/step.h"
 
-/* Each takes two input pixels. */
+/* The output pixels in a strip. Each takes two input pixels. */
 #define STRIP_COLUMNS (COLOUR_ROW_PIXELS / 2)
 
 struct mixed_row {

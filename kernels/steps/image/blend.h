@@ -1,5 +1,5 @@
-/* Every other resize on the CPU: a strip of columns at a time, with each tap worked out once. An
- * input row is mixed across, and kept while output rows need it. */
+/* Runs every resize on the CPU that area.h does not. It works on a strip of columns at a time, and
+ * works out each tap once. An input row is mixed across, and kept while output rows need it. */
 #ifndef KERNELS_STEPS_IMAGE_BLEND_H
 #define KERNELS_STEPS_IMAGE_BLEND_H
 

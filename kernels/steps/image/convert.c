@@ -7,7 +7,8 @@
 
 #define FIXED(value) ((int32_t)((value) * (1 << YUV_FRACTION_BITS) + 0.5))
 
-/* From the weights of red and blue in luma, and the stretch that brings each range to 255. */
+/* Works out the factors from the weights of red and blue in luma, and the scale that brings each
+ * range to 255. */
 #define MATRIX(red, blue, black, luma, chroma)                                                     \
     {                                                                                              \
         black, FIXED(luma), FIXED((chroma)*2 * (1 - (red))),                                       \

@@ -55,7 +55,7 @@ static void store(const struct blend *blend, const struct colour_row *row, uint3
                   size_t count)
 {
     const struct run *run = container_of(blend, struct run, blend);
-    /* A copy, so that the compiler knows that writing samples does not change it. */
+    /* This is a copy, so that the compiler knows that writing samples does not change it. */
     const struct fused_op op = *run->op;
 
     if (!op.tensor.sample_bytes) {

@@ -1,4 +1,5 @@
-/* A block a tile. A thread keeps to one column, so what depends on that is worked out once. */
+/* Each block does one tile. A thread keeps to one column, so it works out that column's taps once.
+ */
 #include "kernels/backend/cuda/tiles.cuh"
 #include "kernels/steps/image/fused.h"
 
@@ -7,7 +8,7 @@ namespace
 
 constexpr unsigned BANDS = BLOCK_THREADS / FUSED_TILE_COLUMNS;
 constexpr unsigned BAND_ROWS = FUSED_TILE_ROWS / BANDS;
-/* Rows whose loads are in flight together. */
+/* The loads for this many rows are in flight together. */
 constexpr unsigned GROUP_ROWS = 2;
 
 struct Tables {
@@ -18,7 +19,7 @@ struct Tables {
 template <bool is_yuv, uint32_t sample_bytes>
 __device__ void run_column(const fused_op &shared, const Tables &tables, uint32_t x, uint32_t top)
 {
-    /* A copy in registers, which no store can be thought to change. */
+    /* This is a copy in registers, so that the compiler knows that no store changes it. */
     const fused_op op = shared;
     const resize_tap column = resize_tap_at(&op.resize.across, op.resize.method, x);
     const uint32_t first = threadIdx.x / FUSED_TILE_COLUMNS * BAND_ROWS;

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Input pixels to one output pixel from which they are enough to keep a block busy. */
+/* An output pixel with this many input pixels is enough to keep a whole block busy. */
 #define WIDE_AREA_PIXELS 256U
 
 static enum status shape(const struct option_value *options, const struct shape *in,

@@ -6,7 +6,7 @@ namespace
 
 constexpr unsigned WARPS = BLOCK_THREADS / WARP_THREADS;
 
-/* The whole block makes one pixel: a warp a row, a lane a column. */
+/* The whole block makes one pixel. Warps take the rows in turn, and threads the columns. */
 __device__ void average_together(const resize_op *op, uint64_t pixel)
 {
     __shared__ uint64_t sums[3][WARPS];

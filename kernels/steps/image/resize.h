@@ -22,7 +22,7 @@ struct value;
 uint64_t resize_describe(struct resize_op *op, unsigned method, const struct value *in,
                          const struct value *out);
 
-/* 22 bits of weight go in three cuts, where OpenCV makes them. */
+/* The 22 bits of weight are shifted out in three steps, at the same points as in OpenCV. */
 SHARED_CODE int32_t resize_mix_across(const struct resize_tap *column, int32_t left, int32_t right)
 {
     return (left * column->first_weight + right * column->second_weight) >> 4;

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-/* Wider than any window, so that a strip's mirrored pixels are its own. */
+/* A strip is wider than any window, so the pixels that its border mirrors are in the strip. */
 #define STRIP_PIXELS 512U
 #define CHANNELS_MAX 3U
 

@@ -1,4 +1,5 @@
-/* A block a tile. The rows that the tile reads are taken across into shared memory, then down. */
+/* Each block does one tile. It filters the rows into shared memory, and then filters the columns.
+ */
 #include "kernels/backend/cuda/tiles.cuh"
 
 #include "kernels/steps/image/window.h"

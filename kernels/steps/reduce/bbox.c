@@ -48,7 +48,7 @@ VECTORISED static void run_on_cpu(const void *untyped)
         if (count == 0)
             continue;
 
-        /* The ends stand for all of the row's pixels. */
+        /* Only the row's first and last set pixels can move the rectangle. */
         const uint64_t total = words[BBOX_WORD_COUNT] + count;
         bbox_add_pixel(words, ~from_left, y);
         bbox_add_pixel(words, right, y);

@@ -16,7 +16,7 @@ static uint64_t describe(void *op, const struct option_value *options, const str
 static void run_on_cpu(const void *untyped)
 {
     const struct reduce_op op = *(const struct reduce_op *)untyped;
-    /* Four sets, so that a run of equal bytes does not wait on one counter. */
+    /* There are four sets of bins, so that a run of equal bytes does not wait on one counter. */
     uint64_t bins[4][HISTOGRAM_BINS] = {0};
 
     for (uint64_t i = 0; i < op.size; i++)

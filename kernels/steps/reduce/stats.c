@@ -13,7 +13,7 @@ static uint64_t describe(void *op, const struct option_value *options, const str
     return count_tiles(in->size, STATS_TILE_BYTES);
 }
 
-/* Narrow counters, which the compiler can vectorise. bytes[-1] is readable. */
+/* The counters are narrow, so that the compiler can vectorise them. bytes[-1] is readable. */
 static void add_tile(struct stats_totals *totals, const uint8_t *bytes, size_t size)
 {
     uint8_t min = (uint8_t)totals->min;

@@ -7,7 +7,7 @@
 #define STATS_TILE_BYTES 16384U
 
 /* The partial record is the record's fields, then the end bytes, which decide whether a run
- * crosses a seam. It fills one cache line, which the GPU writes whole. */
+ * continues in the next piece. It fills one cache line, which the GPU writes whole. */
 enum {
     STATS_COUNT,
     STATS_MIN,

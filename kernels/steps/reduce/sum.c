@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-/* Three more, for what the limbs carry out. */
+/* There are three more digits than limbs, for the carries. */
 #define DIGITS (SUM_LIMBS + 3)
 
 /* The record's fields. */

@@ -6,7 +6,7 @@ namespace
 
 __device__ uint64_t sum_tile(const uint8_t *bytes, unsigned size)
 {
-    /* A column for each thread, since registers cannot be indexed by the data. */
+    /* Each thread has a column of shared memory, since registers cannot be indexed by the data. */
     __shared__ int64_t own[SUM_TALLIES][BLOCK_THREADS];
     __shared__ int64_t tallies[SUM_TALLIES];
     const unsigned count = size / sizeof(float);

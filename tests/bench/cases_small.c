@@ -109,8 +109,8 @@ void case_stacked(struct bench *bench)
     struct mps mps;
     double best = 0;
 
-    if (!bench_has(bench, bench->has_gpu && mps_is_installed(), "the GPU and MPS") ||
-        (bench->failed = !mps_start(&mps)))
+    if (!bench_has(bench, bench->has_gpu, "the GPU") ||
+        !bench_has(bench, mps_is_installed(), "MPS") || (bench->failed = !mps_start(&mps)))
         return;
     list_peers(&peers, "stacked", "mps", SMALL_DEPTH);
     bench_run(bench, (struct crowd){.members = PROCESSES}, peers.trials + FIRST_BATCHED_WAY,

@@ -18,12 +18,12 @@ static uint8_t picture[HEIGHT][WIDTH];
 
 static int run_box(cubatch *gpu, const char *box)
 {
-    float input[SIDE][SIDE];
+    float input[SIDE][SIDE] = {0};
     uint64_t brightness[8];
     const struct cubatch_parameter parameter = {"box", box};
     const struct cubatch_output outputs[] = {{.data = input, .size = sizeof input},
                                              {.data = brightness, .size = sizeof brightness}};
-    struct cubatch_layout layouts[2];
+    struct cubatch_layout layouts[2] = {0};
     const struct cubatch_extension extension = {.parameters = &parameter,
                                                 .parameter_count = 1,
                                                 .outputs = outputs,

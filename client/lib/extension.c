@@ -111,7 +111,7 @@ static enum status encode_parameters(const struct cubatch_extension *given,
             return given->parameter_sets > 1
                        ? failure(error, error_status(error), "item %zu: %s", i, error->message)
                        : error_status(error);
-        if (capacity - sets->size <= length) {
+        if (!encoded->parameter_text || capacity - sets->size <= length) {
             capacity = 2 * capacity + length + 1;
 
             char *text = realloc(encoded->parameter_text, capacity);

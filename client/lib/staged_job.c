@@ -17,7 +17,7 @@ static struct outputs outputs_of(const struct cubatch_job *job, const struct sta
 {
     const struct ring_job *entry = &staged->entry;
 
-    if (staged->has_block && staged->extension.contents.output_count)
+    if (job->extension && job->extension->output_count && staged->has_block)
         return (struct outputs){job->extension->outputs, staged->extension.contents.outputs,
                                 staged->extension.contents.output_count};
     return (struct outputs){&job->output, &entry->spans[entry->input_spans], entry->output_spans};
@@ -200,7 +200,7 @@ void staged_job_copy_out(const struct cubatch_job *job, const struct staged_job 
         if (!outputs.given[i].data || span->region != staging->handle)
             continue;
 
-        const struct cubatch_shape made = layouts ? read_layout(layouts, i) : result->shape;
+        const struct cubatch_shape made = extension ? read_layout(layouts, i) : result->shape;
         copy_result(outputs.given[i].data, staging->data + span->offset, span, &made, items);
     }
     if (extension && extension->wanted_layouts)

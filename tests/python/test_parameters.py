@@ -5,6 +5,7 @@ import asyncio
 import copy
 import itertools
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -40,7 +41,13 @@ async def run_all_async(run_async, images, params):
     return await asyncio.gather(*(run_async(x, params=p) for x, p in zip(images, params)))
 
 
+def run_on_threads(gpu, images, params):
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(lambda x, p: gpu.run(AUGMENT, x, params=p), images, params))
+
+
 WAYS = {
+    "threads": run_on_threads,
     "run": lambda gpu, xs, ps: [gpu.run(AUGMENT, x, params=p) for x, p in zip(xs, ps)],
     "list": lambda gpu, xs, ps: gpu.run(AUGMENT, list(xs), params=ps),
     "map": lambda gpu, xs, ps: list(gpu.map(AUGMENT, xs, params=iter(ps))),

@@ -102,10 +102,13 @@ class Job(ctypes.Structure):
     )
 
     def add_extension(self) -> Extension:
+        return self.set_extension(Extension())
+
+    def set_extension(self, extension: Extension) -> Extension:
         """The job keeps the extension alive. In C, its pointer is the first reserved word."""
-        self._extension = Extension()
-        self.reserved[0] = ctypes.addressof(self._extension)
-        return self._extension
+        self._extension = extension
+        self.reserved[0] = ctypes.addressof(extension)
+        return extension
 
 
 class Shape(ctypes.Structure):

@@ -19,7 +19,7 @@ from ._layouts import Layout, Layouts, require_alike, stack_of
 from ._memory import on_collection
 from ._native import c_number, c_text, check, lib
 from ._options import fields_for
-from ._parameters import ParameterSet, check_count, is_for_each_item
+from ._parameters import ParameterSet, ReusableExtension, check_count, is_for_each_item
 from ._queue import Job, Queue
 from ._results import Outputs, given_outputs
 from ._spans import Use, attach
@@ -80,6 +80,7 @@ class Opened:
         self._kernels = [kernel for kernel in kernels if kernel.name in self.details.kernels]
         self._layouts = Layouts(link, self._pointer, self.details)
         self._warnings = warnings_for(self.details.first_steps)
+        self._idle_extensions: list[ReusableExtension] = []
 
     def _prepare(self, data: Any, options: Mapping[str, Any]) -> tuple[Input, list[ParameterSet]]:
         """The list is empty only for an empty stack whose `params` is an empty list."""
@@ -173,7 +174,8 @@ class Opened:
         fields.pipeline = self._pointer
         uses = source.uses()
         spans: Any = None
-        if count or sets[0] or source.array_type is not None or len(outputs) > 1:
+        needs_own_extension = count or source.array_type is not None or len(outputs) > 1
+        if needs_own_extension:
             extension = source.extend(fields, sets)
             extension.stack = count or 0
             if len(outputs) > 1:
@@ -185,8 +187,21 @@ class Opened:
             uses.append(Use(memory, span, False, True, is_image))
         job = Job((self, uses), read)
         attach(self.queue, job, uses)
-        self.queue.submit(job, fields)
+        if sets[0] and not needs_own_extension:
+            self._submit_with_parameters(job, fields, sets[0])
+        else:
+            self.queue.submit(job, fields)
         return job
+
+    def _submit_with_parameters(self, job: Job, fields: _native.Job, values: ParameterSet) -> None:
+        # Taking it from the list keeps other threads from using it meanwhile.
+        try:
+            extension = self._idle_extensions.pop()
+        except IndexError:
+            extension = ReusableExtension(values)
+        fields.set_extension(extension.fill(values))
+        self.queue.submit(job, fields)
+        self._idle_extensions.append(extension)
 
     def run(
         self, data: Any, second: Any, out: Any, return_exceptions: bool, options: Mapping[str, Any]

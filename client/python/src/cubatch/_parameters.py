@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from ctypes import c_char_p
 from typing import Any
 
 from ._errors import BadArgumentError
-from ._native import c_text
+from ._native import Extension, c_text
 
 # One item's parameters: a name, its value, the next name, and so on, in the pipeline's order.
 ParameterSet = tuple[bytes, ...]
@@ -34,6 +35,11 @@ def _value_text(given: Any, name: str) -> bytes:
     value = given if type(given) in (str, tuple) else _as_python(given)
     if isinstance(value, str):
         return c_text(value, name)
+    # A box is the commonest value, and this takes a third of the time of the general case below.
+    if type(value) in (tuple, list) and len(value) == 4:
+        x, y, width, height = value
+        if type(x) is type(y) is type(width) is type(height) is int:
+            return b"%d/%d/%d/%d" % (x, y, width, height)
     if isinstance(value, (tuple, list, Sequence)) and not isinstance(value, (bytes, bytearray)):
         texts = [str(one) if type(one) is int else _number_text(one, name) for one in value]
         return "/".join(texts).encode()
@@ -57,6 +63,25 @@ def check_count(params: Any, count: int) -> None:
         raise TypeError(f"params is a dict or a list here, not {type(params).__name__}")
     if len(params) != count:
         raise BadArgumentError(f"there are {count} items, and params has {len(params)}")
+
+
+class ReusableExtension:
+    """An extension that has only one set of parameters.
+
+    The C library reads an extension only while it submits the job. Filling this one again costs a
+    fraction of what making a new one does.
+    """
+
+    __slots__ = ("_extension", "_texts")
+
+    def __init__(self, values: ParameterSet) -> None:
+        self._texts = (c_char_p * len(values))(*values)
+        self._extension = Extension(self._texts, len(values) // 2, 1)
+
+    def fill(self, values: ParameterSet) -> Extension:
+        """The names must be the same as before."""
+        self._texts[1::2] = [*values[1::2]]
+        return self._extension
 
 
 class Parameters:

@@ -125,6 +125,7 @@ endif()
 # The releases are built without a sanitizer, so their programs cannot load a library that has one.
 if(NOT CUBATCH_SANITIZE)
   register_on_both(compat compat ${CUBATCH_PYTHON} ../compat/test_compat.py)
+  set_tests_properties(compat.cuda PROPERTIES TIMEOUT 1800)
 endif()
 # compat/CMakeLists.txt builds this file for use. Here it gets the warnings and clang-tidy.
 add_library(cmocka_filter OBJECT compat/cmocka_filter.c)

@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -27,7 +28,9 @@ from releases import RELEASES, Release  # noqa: E402
 
 PYTEST_PYTHON = os.environ.get("CUBATCH_TOOLS_PYTHON", sys.executable)
 # A suite can hang after one of its cases has failed. The others must still run.
-SUITE_LIMIT_S = 180
+SUITE_LIMIT_S = 300
+# On a GPU, most of a suite's time goes to starting daemons, so several suites run at once.
+SUITES_AT_ONCE = max(1, len(os.sched_getaffinity(0)) // 2)
 
 
 def output_of(*command: str | Path, env: dict[str, str] | None = None) -> str:
@@ -85,28 +88,36 @@ class ReleaseTest(unittest.TestCase):
         self.assertIn(f"=> {mix.folder}/lib/libcubatch.so", loaded)
         return mix
 
-    def run_suite(self, mix: Mix, file_name: str, *command: str | Path) -> None:
-        """Passes the suite's output on, so that the cases that it skips are reported."""
-        superseded = " ".join(["", *self.release.superseded_in(file_name), ""])
-        with self.subTest(file_name):
-            print(f"\n-- {file_name} of {self.release.commit}", flush=True)
-            code = subprocess.call(
-                command,
+    def run_suites(self, mix: Mix, commands: dict[str, list[str | Path]]) -> None:
+        """Takes each suite's command, by the suite's file name."""
+
+        def run(file_name: str) -> subprocess.CompletedProcess[bytes]:
+            superseded = " ".join(["", *self.release.superseded_in(file_name), ""])
+            return subprocess.run(
+                ["timeout", str(SUITE_LIMIT_S), *commands[file_name]],
                 cwd=self.released / "source",
                 env={**mix.environment, "CUBATCH_SUPERSEDED": superseded},
-                timeout=SUITE_LIMIT_S,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                check=False,
             )
-            self.assertIn(code, (0, SKIPPED), f"{file_name} failed, as its output above shows")
+
+        with ThreadPoolExecutor(SUITES_AT_ONCE) as pool:
+            for file_name, done in zip(commands, pool.map(run, commands)):
+                # The output is passed on, so that the cases that a suite skips are reported.
+                print(f"\n-- {file_name} of {self.release.commit}")
+                print(done.stdout.decode(errors="replace"), flush=True)
+                with self.subTest(file_name):
+                    self.assertIn(done.returncode, (0, SKIPPED), f"{file_name} failed: see above")
 
     def run_c_suites(self, mix: Mix) -> None:
-        for name in self.release.c_suites:
-            self.run_suite(mix, f"test_{name}.c", mix.folder / f"tests/test_{name}", BACKEND)
+        programs = [mix.folder / f"tests/test_{name}" for name in self.release.c_suites]
+        self.run_suites(mix, {f"{path.name}.c": [path, BACKEND] for path in programs})
 
     def run_python_suites(self, mix: Mix) -> None:
-        for name in self.release.python_suites:
-            path = self.released / f"source/tests/system/test_{name}.py"
-            runner = HERE / "unittest_filter.py"
-            self.run_suite(mix, path.name, sys.executable, runner, path, BACKEND)
+        folder, runner = self.released / "source/tests/system", HERE / "unittest_filter.py"
+        paths = [folder / f"test_{name}.py" for name in self.release.python_suites]
+        self.run_suites(mix, {path.name: [sys.executable, runner, path, BACKEND] for path in paths})
 
     def test_its_library_with_this_daemon(self) -> None:
         self.run_c_suites(self.mix(self.released))
@@ -127,7 +138,8 @@ class ReleaseTest(unittest.TestCase):
         options = [f"--ignore=tests/python/test_{name}.py" for name in ("dask", "wheel")]
         options += [f"--deselect=tests/python/{case}" for case in self.release.superseded]
         pytest = [PYTEST_PYTHON, "-m", "pytest", "-q", "-rs", "-pno:cacheprovider", "--rootdir=."]
-        self.run_suite(self.mix(self.released), "tests/python", *pytest, "tests/python", *options)
+        command: list[str | Path] = [*pytest, "tests/python", *options]
+        self.run_suites(self.mix(self.released), {"tests/python": command})
 
     def check_config(self, path: Path) -> int:
         """Runs a job under the config file, and returns the daemon's memory budget."""

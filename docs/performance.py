@@ -12,6 +12,7 @@ ROWS = {
     "small_vs_threads": "4 KiB jobs: threads in one context",
     "small_vs_mps": "4 KiB jobs: MPS",
     "small_vs_mps_batched": "4 KiB jobs: MPS, batched by each process",
+    "stacked_vs_mps_batched": "4 KiB items in stacks: MPS, batched by each process",
     "sync_vs_mps": "4 KiB jobs, one in flight each: MPS",
     "video_vs_opencv": "1080p video: OpenCV on all cores",
     "video_vs_torch_mps": "1080p video: PyTorch under MPS",

@@ -72,7 +72,9 @@ struct worker_settings {
     enum backend_choice backend;
     unsigned device;
     struct memory_limits limits;
-    uint64_t time_limit_ns;
+    uint64_t time_limit_ns; /* for a user's kernel */
+    uint64_t item_limit_ns; /* for the built-in steps of one item, or 0 for none */
+    uint64_t slice_ns;      /* or 0 for the backend's choice */
     bool shares_are_strict;
 };
 
@@ -91,6 +93,8 @@ struct slab_info {
 struct attach_info {
     uint32_t slots;
     uint32_t uid;
+    uint32_t usage_row;        /* the user's, in the counters */
+    bool denies_high_priority; /* The ring's jobs then have normal priority in its place. */
 };
 
 struct region_info {

@@ -3,8 +3,7 @@
 #ifndef DAEMON_IPC_COUNTERS_H
 #define DAEMON_IPC_COUNTERS_H
 
-#include <stdatomic.h>
-#include <stdint.h>
+#include "daemon/ipc/usage.h"
 
 /* `status` shows each counter as GROUP.NAME. A TOTAL keeps its value when the worker is replaced,
  * and a LEVEL starts again from 0. */
@@ -20,6 +19,7 @@
     X(batches, jobs, TOTAL)                                                                        \
     X(batches, largest, TOTAL)                                                                     \
     X(batches, kernels, TOTAL)                                                                     \
+    X(batches, sliced, TOTAL)                                                                      \
     X(batches, cut, TOTAL)                                                                         \
     X(memory, total, TOTAL)                                                                        \
     X(memory, free, LEVEL)                                                                         \
@@ -40,6 +40,7 @@ struct counters {
 #define X(group, name, kind) _Atomic uint64_t group##_##name;
     COUNTER_TABLE(X)
 #undef X
+    struct usage users[USAGE_ROWS];
 };
 
 /* Relaxed accesses are enough, because the counters have one writer at a time. It counts a job

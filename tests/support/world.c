@@ -134,7 +134,8 @@ static void add_client(unsigned index)
     assert_false(ring_create(RING_SLOTS, &fds.fds[0], &error) ||
                  shm_create("journal", sizeof(struct journal), &fds.fds[1], &error) ||
                  client_create(&world.intake, HANDLE + index,
-                               &(struct attach_info){RING_SLOTS, index / 2}, &fds, &error));
+                               &(struct attach_info){RING_SLOTS, index / 2, index / 2, false}, &fds,
+                               &error));
     wire_fds_close(&fds);
 
     struct client *client = required(handle_find(&world.intake.clients, HANDLE + index));

@@ -24,13 +24,14 @@
 enum message_type {
     MESSAGE_NONE,
     /* From the supervisor to the worker. */
-    MESSAGE_WARM_UP, /* A spare worker should load the driver. */
-    MESSAGE_START,   /* Carries the start_fds, and is answered by MESSAGE_READY. */
-    MESSAGE_ATTACH,  /* Carries a session's ring, journal and doorbell. */
-    MESSAGE_RESUME,  /* All of the session's resources have been sent, so its jobs may run. */
-    MESSAGE_MAP,     /* Carries a region's memfd. */
-    MESSAGE_UNMAP,   /* Answered once no job uses the region and it is unmapped. */
-    MESSAGE_LOAD,    /* Carries the compiler's answer for a kernel. */
+    MESSAGE_WARM_UP,  /* A spare worker should load the driver. */
+    MESSAGE_START,    /* Carries the start_fds, and is answered by MESSAGE_READY. */
+    MESSAGE_ATTACH,   /* Carries a session's ring, journal and doorbell. */
+    MESSAGE_RESUME,   /* All of the session's resources have been sent, so its jobs may run. */
+    MESSAGE_ALL_SENT, /* The worker has now heard of every slab that an earlier one left. */
+    MESSAGE_MAP,      /* Carries a region's memfd. */
+    MESSAGE_UNMAP,    /* Answered once no job uses the region and it is unmapped. */
+    MESSAGE_LOAD,     /* Carries the compiler's answer for a kernel. */
     MESSAGE_UNLOAD,
     MESSAGE_OPEN, /* `text` is the pipeline. Carries the slab of its state, if there is one. */
     MESSAGE_CLOSE,

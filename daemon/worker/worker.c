@@ -225,6 +225,7 @@ static enum status start(struct worker *worker, struct error *error)
         watch(worker, worker->blocking.done_fd, &worker->blocking, error) ||
         watch(worker, worker->backend->done_fd, worker->backend, error))
         return error_status(error);
+    worker->scheduler.memory.is_adopting = true;
     return STATUS_OK;
 }
 

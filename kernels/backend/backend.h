@@ -54,6 +54,14 @@ struct call {
     uint32_t parameter_bytes;
 };
 
+/* The parts of a batch that can be timed. */
+enum timer {
+    TIMER_UPLOADS,
+    TIMER_STEPS,
+    TIMER_DOWNLOADS,
+    TIMERS
+};
+
 struct backend;
 
 struct backend_calls {
@@ -68,7 +76,7 @@ struct backend_calls {
                             struct error *error);
     enum status (*unmap_slab)(struct backend *backend, uint64_t size, uint8_t *device,
                               struct error *error);
-    /* Copies outside the lanes, and waits for the copy. A NULL `from` gives zeros. */
+    /* Copies outside the lanes, and waits for the copy. A NULL `from` clears a new slab. */
     enum status (*copy_now)(struct backend *backend, uint8_t *to, const uint8_t *from,
                             uint64_t size, struct error *error);
     /* Pins host memory, and gives the address at which kernels reach it. */
@@ -82,6 +90,14 @@ struct backend_calls {
                              const struct row_choice *choice, struct error *error);
     enum status (*launch)(struct backend *backend, unsigned lane, const struct launch *launch,
                           struct error *error);
+    /* Calls the function on another thread, in the lane's order. It must not use the backend. */
+    enum status (*call_host)(struct backend *backend, unsigned lane, void (*function)(void *),
+                             void *argument, struct error *error);
+    /* Starts or stops a timer, in the lane's order. It can be read once the batch is done. */
+    enum status (*set_timer)(struct backend *backend, unsigned lane, enum timer timer, bool runs,
+                             struct error *error);
+    enum status (*read_timer)(struct backend *backend, unsigned lane, enum timer timer,
+                              uint64_t *ns, struct error *error);
     /* Ends a batch. Nothing more goes on the lane until poll says that the batch is done. */
     void (*flush)(struct backend *backend, unsigned lane);
     /* A failure means that the device is lost to this process. */
@@ -114,9 +130,12 @@ struct backend_tuning {
     uint64_t batch_bytes;    /* A heavy batch stops growing once it moves this much. */
     unsigned resident_shift; /* Data on the device counts for its size shifted right by this. */
     uint64_t pin_bytes; /* the most to pin at once, or 0 if the pieces would not lie side by side */
-    uint64_t spin_ns; /* For this long after its last work, the worker polls and does not sleep. */
-    bool one_lane_suffices; /* One lane keeps the device busy, so others may idle for fairness. */
-    bool can_hang;          /* Built-in steps need a time limit too. */
+    uint64_t spin_ns;  /* For this long after its last work, the worker polls and does not sleep. */
+    uint64_t slice_ns; /* Longer work is cut up, unless the operator sets another length. */
+    float copy_ps;     /* for a byte between the host and the device */
+    float slowness;    /* of steps, compared with the figures that they give */
+    bool lanes_compete; /* All lanes share the same processors, so batches delay each other. */
+    bool can_hang;      /* Built-in steps need a time limit too. */
 };
 
 struct backend {

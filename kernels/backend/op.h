@@ -75,7 +75,14 @@ struct pixel_op {
     uint64_t out_pitch;
     uint32_t width; /* of the output */
     uint32_t height;
+    uint32_t top; /* The op makes only the rows from `top` to before `bottom`. */
+    uint32_t bottom;
 };
+
+SHARED_CODE uint64_t pixel_op_count(const struct pixel_op *op)
+{
+    return (uint64_t)op->width * (op->bottom - op->top);
+}
 
 /* For a step that treats every channel alike, and so takes a row as a run of samples. */
 SHARED_CODE uint8_t sample_in(const struct pixel_op *op, uint32_t x, uint32_t y)

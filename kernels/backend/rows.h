@@ -13,12 +13,15 @@ struct row_choice {
     uint32_t method;
     uint32_t count; /* of the output's rows */
     uint32_t shift; /* log2 of the image's rows to one of the plane's */
+    uint32_t first; /* of the output's rows */
 };
 
-/* Output row i has picks 2i and 2i + 1. The second is NO_ROW if it makes no difference. */
+/* Output row `first` + i has picks 2i and 2i + 1. The second is NO_ROW if it makes no difference.
+ */
 SHARED_CODE uint32_t row_choice_pick(const struct row_choice *choice, uint32_t pick)
 {
-    const struct resize_tap tap = resize_tap_at(&choice->down, choice->method, pick / 2);
+    const struct resize_tap tap =
+        resize_tap_at(&choice->down, choice->method, choice->first + pick / 2);
     const uint32_t first = tap.first >> choice->shift;
     const uint32_t second = tap.second >> choice->shift;
 

@@ -133,7 +133,6 @@ static enum status add_step(struct pipeline *pipeline, struct step step, uint8_t
     pipeline->takes_second |= kind->takes_second;
     pipeline->makes_record |= kind->partial_words > 0;
     pipeline->keeps_state |= kind->state_bytes > 0;
-    pipeline->is_costly |= kind->is_costly;
     pipeline->streams &= kind->streams;
     step.input = input;
     pipeline->steps[pipeline->step_count++] = step;

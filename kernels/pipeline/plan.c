@@ -5,6 +5,9 @@
 
 #include <string.h>
 
+/* A step with more work than this reads its input too often to do so across PCIe. */
+#define IN_PLACE_WORK_MAX (4 * MIB)
+
 /* The plan and all of its arrays are one allocation. */
 static struct plan *allocate(const struct pipeline *pipeline, const char *parameters,
                              struct option_value **options)
@@ -78,6 +81,16 @@ static void add_use(struct plan *plan, unsigned index, const struct step_kind *k
         plan->length_unit = (uint8_t)max_u64(plan->length_unit, element_bytes);
 }
 
+static void count_work(const struct plan *plan, struct plan_node *node)
+{
+    const struct plan_value *in = &plan->values[node->in];
+    const struct plan_value *out = &plan->values[node->out];
+
+    node->follows_length = (out->is_record ? in : out)->follows_length;
+    node->work = node->kind->work ? node->kind->work(node->options, &in->shape, &out->shape)
+                                  : (out->is_record ? in : out)->shape.size;
+}
+
 static void add_up_nodes(struct plan *plan)
 {
     unsigned input_readers = 0;
@@ -89,6 +102,9 @@ static void add_up_nodes(struct plan *plan)
         add_use(plan, node->out, kind, false);
         if (kind->takes_second)
             add_use(plan, VALUE_SECOND, kind, true);
+        count_work(plan, node);
+        if (kind->work && node->work > IN_PLACE_WORK_MAX)
+            plan->values[node->in].in_place_bytes = 0;
         input_readers += node->in == VALUE_INPUT;
         plan->intermediates |= value_bit(node->out);
         plan->values[node->out].partial_at = plan->partial_words;

@@ -37,7 +37,9 @@ struct plan_node {
     uint8_t round; /* A batch runs all of its jobs' nodes of one round before those of the next. */
     uint8_t in;
     uint8_t out;
-    uint64_t state_at; /* where its part of the pipeline's state starts */
+    bool follows_length; /* Its work is as many units as the job's input has bytes. */
+    uint64_t work;       /* for one item, unless it follows the length */
+    uint64_t state_at;   /* where its part of the pipeline's state starts */
 };
 
 struct plan {

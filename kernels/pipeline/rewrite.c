@@ -1,6 +1,6 @@
 #include "kernels/pipeline/rewrite.h"
 
-#include "kernels/steps/image/resize.h"
+#include "kernels/steps/image/coarse.h"
 
 #include <string.h>
 
@@ -54,8 +54,26 @@ static void fuse(struct plan *plan)
     }
 }
 
+/* Puts kernels/steps/image/coarse.h in place of a resize that would leave the GPU mostly idle. */
+static void spread_areas(struct plan *plan)
+{
+    for (struct plan_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
+        const struct shape *in = &plan->values[node->in].shape;
+        const struct shape *out = &plan->values[node->out].shape;
+        const uint64_t pixels = (uint64_t)out->width * out->height;
+
+        if (node->kind == &step_resize && node->options[RESIZE_METHOD].choice == RESIZE_AREA &&
+            pixels <= COARSE_PIXELS_MAX && in->size > pixels * COARSE_TILE_BYTES &&
+            in->width >= out->width && in->height >= out->height) {
+            node->kind = &step_coarse;
+            node->id = STEP_coarse;
+        }
+    }
+}
+
 void plan_rewrite(struct plan *plan)
 {
     drop_chroma(plan);
     fuse(plan);
+    spread_areas(plan);
 }

@@ -24,6 +24,41 @@ struct value value_packed(const struct shape *shape, uint8_t *memory)
     return value;
 }
 
+/* A step that streams may have a picture with padding as its output, so it then takes whole rows.
+ */
+static uint64_t bytes_of_unit(const struct shape *out)
+{
+    return out->width ? shape_plane(out, 0).row_bytes : RUN_UNIT_BYTES;
+}
+
+uint32_t step_count_units(const struct step_kind *kind, const struct shape *in,
+                          const struct shape *out)
+{
+    if (kind->streams)
+        return (uint32_t)count_tiles(in->size, bytes_of_unit(out));
+    return kind->runs_user_code ? 1
+                                : (uint32_t)max_u64((kind->partial_words ? in : out)->height, 1);
+}
+
+void step_narrow(const struct step_kind *kind, struct portion portion, struct value in[2],
+                 struct value *out)
+{
+    if (!kind->streams) {
+        out->band = (struct band){portion.first, portion.end};
+        return;
+    }
+
+    const uint64_t unit = bytes_of_unit(out->shape);
+    const uint64_t start = portion.first * unit;
+
+    in[0].size = out->size = min_u64(portion.end * unit, in[0].size) - start;
+    in[0].planes[0] += start;
+    if (kind->takes_second)
+        in[1].planes[0] += start;
+    if (!kind->partial_words)
+        out->planes[0] += out->shape->width ? portion.first * out->pitches[0] : start;
+}
+
 enum status step_require_image(const char *name, const struct shape *in, bool yuv,
                                struct error *error)
 {
@@ -91,13 +126,15 @@ uint64_t pixel_op_describe(struct pixel_op *op, const struct value *in, const st
                             .in_pitch = in->pitches[0],
                             .out_pitch = out->pitches[0],
                             .width = out->shape->width,
-                            .height = out->shape->height};
-    return ((uint64_t)op->width * op->height + TILE_PIXELS - 1) / TILE_PIXELS;
+                            .height = out->shape->height,
+                            .top = out->band.top,
+                            .bottom = out->band.bottom ? out->band.bottom : out->shape->height};
+    return count_tiles(pixel_op_count(op), TILE_PIXELS);
 }
 
 uint64_t sample_op_describe(struct pixel_op *op, const struct value *in, const struct value *out)
 {
     pixel_op_describe(op, in, out);
     op->width *= out->shape->channels;
-    return count_tiles(out->size, TILE_PIXELS);
+    return count_tiles(pixel_op_count(op), TILE_PIXELS);
 }

@@ -14,6 +14,9 @@
 /* A step that reads a run of bytes once, in wide loads, is as fast in place as a copy would be. */
 #define STREAM_IN_PLACE_BYTES (256 * KIB)
 
+/* A run of bytes is cut only at multiples of this. */
+#define RUN_UNIT_BYTES (64 * KIB)
+
 /* The value of a size or a rectangle. For a lone side, the height is 0. */
 struct rectangle {
     uint32_t width;
@@ -43,6 +46,12 @@ struct option_value {
     uint8_t parameter; /* the index of the parameter that supplies it, plus 1; or 0 */
 };
 
+/* Some of a picture's rows. All zeros stands for every row. */
+struct band {
+    uint32_t top;
+    uint32_t bottom;
+};
+
 /* A value in memory that the device can reach. For a record, planes[0] is the partial record. */
 struct value {
     const struct shape *shape;
@@ -53,6 +62,14 @@ struct value {
     /* A step with state reads its input's, which is NULL for a first frame, and writes its
      * output's. The two may be the same memory. */
     void *state;
+    struct band band; /* of an output: the rows to make, or for a record the rows to read */
+};
+
+/* About how long one unit of a step's work takes, in picoseconds: on an H100 with plenty to do, and
+ * on one core. The worker corrects these figures by measuring, so a rough guess is enough. */
+struct step_speed {
+    float gpu_ps;
+    float cpu_ps;
 };
 
 struct row_choice;
@@ -66,12 +83,12 @@ struct step_kind {
     bool needs_packed_output;
     bool reads_floats;       /* It takes plain bytes as floats. */
     bool runs_user_code;     /* Its ops go to a user's kernel, so it has no code of its own. */
-    bool is_costly;          /* A byte may take it longer than that byte takes to cross PCIe. */
     bool streams;            /* An item can be cut anywhere between elements, and done in pieces. */
     uint8_t alignment;       /* of its input and output, if an element's size is not enough */
     uint8_t state_bytes;     /* what it keeps from frame to frame, for each sample */
     uint32_t partial_words;  /* the size of its partial record, a multiple of 8; or 0 */
     uint64_t in_place_bytes; /* Larger inputs and outputs are copied to and from the device. */
+    struct step_speed speed;
 
     /* May be NULL. Refuses options that do not go together. */
     enum status (*check)(const struct option_value *options, struct error *error);
@@ -79,13 +96,18 @@ struct step_kind {
      * copy of `in`, or as the step's record. It may be NULL if the step takes anything. */
     enum status (*shape)(const struct option_value *options, const struct shape *in,
                          struct shape *out, struct error *error);
+    /* May be NULL. Counts an item's units of work. Without it, a unit is a byte of the output, or
+     * of the input if the step makes a record. */
+    uint64_t (*work)(const struct option_value *options, const struct shape *in,
+                     const struct shape *out);
     /* May be NULL. Whether the step reads only the luma of YUV, and treats that as gray. */
     bool (*reads_only_luma)(const struct option_value *options);
     /* May be NULL. Whether the step reads only some rows of its input, and if so, which. */
     bool (*chooses_rows)(const struct option_value *options, const struct shape *in,
                          const struct shape *out, struct row_choice *choice);
     /* Writes all of `op` but its header, and returns its number of tiles, which is at least 1.
-     * `in` has a second value for a step that takes one. */
+     * `in` has a second value for a step that takes one. An op on pictures keeps to the output's
+     * band. */
     uint64_t (*describe)(void *op, const struct option_value *options, const struct value *in,
                          const struct value *out);
 
@@ -97,6 +119,7 @@ struct step_kind {
 #define X(name) extern const struct step_kind step_##name;
 STEP_TABLE(X)
 X(fused)
+X(coarse)
 #undef X
 
 extern const struct step_kind *const step_kinds[STEP_COUNT];
@@ -124,6 +147,23 @@ static inline void launch_append(struct launch *launch, uint8_t *table,
     op->first_tile = launch->tile_count;
     launch->tile_count += tiles;
 }
+
+/* Long work on one item is done in portions. These are units `first` to before `end`, of `total`.
+ */
+struct portion {
+    uint32_t first;
+    uint32_t end;
+    uint32_t total;
+};
+
+/* How many units a step's work on one item has. They are rows, or runs of bytes. */
+uint32_t step_count_units(const struct step_kind *kind, const struct shape *in,
+                          const struct shape *out);
+
+/* Changes the values that `describe` is about to be given, so that its op does only that portion.
+ */
+void step_narrow(const struct step_kind *kind, struct portion portion, struct value in[2],
+                 struct value *out);
 
 /* For a step's `shape`. It accepts gray, RGB and BGR, and YUV too if `yuv` is set. */
 enum status step_require_image(const char *name, const struct shape *in, bool yuv,
@@ -171,7 +211,7 @@ uint64_t sample_op_describe(struct pixel_op *op, const struct value *in, const s
     {                                                                                              \
         const struct name##_op op = *(const struct name##_op *)untyped;                            \
                                                                                                    \
-        for (uint32_t y = 0; y < op.pixels.height; y++)                                            \
+        for (uint32_t y = op.pixels.top; y < op.pixels.bottom; y++)                                \
             for (uint32_t x = 0; x < op.pixels.width; x++)                                         \
                 name##_sample(&op, x, y);                                                          \
     }

@@ -33,7 +33,9 @@ enum step_id {
     STEP_TABLE(X)
 #undef X
     NAMED_STEP_COUNT,
-    STEP_fused = NAMED_STEP_COUNT, /* No text names this one: see image/fused.h. */
+    /* No text names these two. A rewrite of the plan puts them in: see their headers in image/. */
+    STEP_fused = NAMED_STEP_COUNT,
+    STEP_coarse,
     STEP_COUNT
 };
 

@@ -79,11 +79,12 @@ static void set_up(void)
     struct open_pipeline *open = NULL;
     struct error error;
 
-    require(!backend_open_cpu(&backend, &error) && !batch_create(&batch, backend, &error));
+    require(!backend_open_cpu(&backend, &error) && !batch_create(&batch, backend, true, &error));
     calls = *backend->calls;
     calls.call = check_call;
     backend->calls = &calls;
     set_up_ring();
+    corrections_init(&ring.corrections);
     require(!handle_put(&resources.kernels, KERNEL_HANDLE, &program, &error));
     for (uint64_t handle = 1; handle <= sizeof texts / sizeof texts[0]; handle++) {
         if (!texts[handle - 1])
@@ -109,20 +110,48 @@ static void set_up(void)
                 !handle_put(&resources.buffers, FIRST_REGION + 2 + i, &buffers[i], &error));
 }
 
-static void run_slice(struct slice slice)
+static void finish_lane(void)
+{
+    struct error error;
+
+    backend->calls->flush(backend, 0);
+    for (bool done = false; !done; (void)poll(NULL, 0, 0))
+        require(!backend->calls->poll(backend, 0, &done, &error));
+}
+
+/* `cut` may be NULL. */
+static void run_slice(struct slice slice, const struct cut *cut)
 {
     uint8_t *arena = slice.scratch_bytes ? calloc(1, slice.scratch_bytes) : NULL;
+    const struct route route = {backend, 0, UPLOAD, &batch.staging};
     uint64_t launches = 0;
     struct error error;
 
     batch_reset(&batch, 1);
+    batch.cut = cut ? *cut : batch.cut;
     batch_add(&batch, slice);
     require(!batch_enqueue(&batch, backend, 0, arena, &launches, &error));
-    backend->calls->flush(backend, 0);
-    for (bool done = false; !done; (void)poll(NULL, 0, 0))
-        require(!backend->calls->poll(backend, 0, &done, &error));
-    require(!records_store(batch.slices, batch.memory.partials, backend, &error));
+    finish_lane();
+    require(!records_store(batch.slices, batch.memory.partials, &route, &error));
+    if (batch.staging.used)
+        finish_lane();
     free(arena);
+}
+
+/* Runs the first item again as a long one, in a few cuts. */
+static void run_in_cuts(struct job *job)
+{
+    const struct estimator estimator = estimator_of(backend);
+    const uint64_t slice_ns =
+        1 + (uint64_t)estimate_steps(&estimator, job, job->plan, job->length) / 3;
+
+    job->parts = calloc(1, sizeof *job->parts);
+    require(job->parts);
+    for (phases_begin(job); !phases_are_taken(job);) {
+        const struct cut cut = phases_take(&estimator, job, slice_ns);
+
+        run_slice(slice_of_items(job, job_plan_of(job, 0), 0, 1, 1), &cut);
+    }
 }
 
 static void run(struct job *job)
@@ -133,7 +162,10 @@ static void run(struct job *job)
     /* A stack of empty items can be very long, and has nothing more to show. */
     for (uint32_t first = 0; first < min_u64(job->item_count, REGION_BYTES); first += step)
         run_slice(slice_of_items(job, job_plan_of(job, first), first,
-                                 (uint32_t)min_u64(step, job->item_count - first)));
+                                 (uint32_t)min_u64(step, job->item_count - first), 1),
+                  NULL);
+    if (job->kind != JOB_LAUNCH && !job->is_direct)
+        run_in_cuts(job);
     job_commit(job, NULL);
 }
 

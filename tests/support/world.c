@@ -90,19 +90,68 @@ static enum status fake_launch(struct backend *backend, unsigned lane, const str
     return world.launch_fails ? failure(cause, STATUS_DEVICE, "the launch failed") : STATUS_OK;
 }
 
+static enum status fake_set_timer(struct backend *backend, unsigned lane, enum timer timer,
+                                  bool runs, struct error *unused)
+{
+    (void)backend, (void)lane, (void)timer, (void)runs, (void)unused;
+    return STATUS_OK;
+}
+
+static enum status fake_read_timer(struct backend *backend, unsigned lane, enum timer timer,
+                                   uint64_t *ns, struct error *unused)
+{
+    (void)backend, (void)unused;
+    *ns = timer == TIMER_STEPS     ? world.true_times[lane].steps_ns
+          : timer == TIMER_UPLOADS ? world.true_times[lane].copies_ns
+                                   : 0;
+    return STATUS_OK;
+}
+
+/* What the slice really takes, which no correction changes. */
+static struct true_time true_time_of(const struct batch *batch, const struct slice *slice)
+{
+    const struct estimator *estimator = &world.scheduler.estimator;
+    const struct portion *portion = &batch->cut.portion;
+    const double slowness = world.slowness[slice->job->ring->owner.session - HANDLE];
+    const double items = portion->total ? (double)(portion->end - portion->first) / portion->total
+                                        : slice->item_count;
+    double steps_ps = 0;
+
+    for (unsigned i = 0; i < slice->plan->node_count; i++) {
+        const struct plan_node *node = &slice->plan->nodes[i];
+
+        if (batch->cut.nodes >> i & 1)
+            steps_ps += items * node->kind->speed.gpu_ps *
+                        (double)(node->follows_length ? slice->length : node->work);
+    }
+    return (struct true_time){
+        .steps_ns = (uint64_t)(slowness * steps_ps * estimator->step_scale),
+        .copies_ns = (uint64_t)(slowness * (double)slice->moved_bytes * estimator->copy_ns)};
+}
+
 static void fake_flush(struct backend *backend, unsigned lane)
 {
     const struct batch *batch = &world.scheduler.lanes[lane].batch;
 
-    (void)backend;
     world.done[lane] = false;
+    world.true_times[lane] = (struct true_time){0};
     for (uint32_t i = 0; i < batch->totals.slices; i++) {
         const struct slice *slice = &batch->slices[i];
-        const struct job *job = slice->job;
+        const uint64_t client = slice->job->ring->owner.session - HANDLE;
+        const struct true_time time = true_time_of(batch, slice);
 
-        if (slice->offset + slice->length == job->length)
-            world.items_launched[job->ring->owner.session - HANDLE] += slice->item_count;
+        if (!slice->is_partial || slice->ends_item)
+            world.items_launched[client] += slice->item_count;
+        world.true_times[lane].steps_ns += time.steps_ns;
+        world.true_times[lane].copies_ns += time.copies_ns;
+        world.device_ns[client] += time.steps_ns + time.copies_ns;
     }
+
+    struct true_time *own = &world.true_times[lane];
+    own->end_ns = world.intake.now_ns;
+    for (unsigned i = 0; i < LANES_MAX && backend->tuning.lanes_compete; i++)
+        own->end_ns = max_u64(own->end_ns, world.true_times[i].end_ns);
+    own->end_ns += own->steps_ns + own->copies_ns;
 }
 
 static enum status fake_poll(struct backend *backend, unsigned lane, bool *done,
@@ -119,12 +168,13 @@ static uint32_t fake_best_op_count(const struct backend *backend, const struct o
     return world.best_op_count && code == &step_stats.code ? world.best_op_count : UINT32_MAX;
 }
 
-static void add_client(unsigned index)
+static void add_client(unsigned index, uint32_t uid)
 {
     static const char *const texts[] = {[WORK_STATS] = "stats",
                                         [WORK_WHOLE] = "convert=gray,stats",
-                                        [WORK_BLUR] = "blur=3,stats",
-                                        [WORK_FLIP] = "flip={s},stats"};
+                                        [WORK_BLUR] = "blur=255,stats",
+                                        [WORK_FLIP] = "flip={s},stats",
+                                        [WORK_SUMMARY] = "summary"};
     struct wire_fds fds = {.count = 3};
     int ends[2];
 
@@ -134,12 +184,12 @@ static void add_client(unsigned index)
     assert_false(ring_create(RING_SLOTS, &fds.fds[0], &error) ||
                  shm_create("journal", sizeof(struct journal), &fds.fds[1], &error) ||
                  client_create(&world.intake, HANDLE + index,
-                               &(struct attach_info){RING_SLOTS, index / 2, index / 2, false}, &fds,
-                               &error));
+                               &(struct attach_info){RING_SLOTS, uid, uid, false}, &fds, &error));
     wire_fds_close(&fds);
 
     struct client *client = required(handle_find(&world.intake.clients, HANDLE + index));
     world.clients[index] = client;
+    world.slowness[index] = 1;
     assert_false(
         client_resume(client, &error) ||
         handle_put(&client->resources.regions, REGION_HANDLE, &world.region, &error) ||
@@ -168,6 +218,11 @@ static struct region pinned_region(void *bytes, uint64_t size)
 
 void world_start(struct memory_limits limits)
 {
+    world_start_with((struct world_options){.limits = limits, .uids = {0, 0, 1, 1}});
+}
+
+void world_start_with(struct world_options options)
+{
     static const struct backend_calls calls = {.free_memory = fake_free_memory,
                                                .allocate = fake_allocate,
                                                .release = fake_release,
@@ -175,6 +230,8 @@ void world_start(struct memory_limits limits)
                                                .unpin = fake_unpin,
                                                .copy = fake_copy,
                                                .launch = fake_launch,
+                                               .set_timer = fake_set_timer,
+                                               .read_timer = fake_read_timer,
                                                .flush = fake_flush,
                                                .poll = fake_poll,
                                                .best_op_count = fake_best_op_count};
@@ -183,25 +240,32 @@ void world_start(struct memory_limits limits)
     world.backend =
         (struct backend){.calls = &calls,
                          .total_bytes = WORLD_TOTAL_BYTES,
-                         .tuning = {.light_lanes = 2, .heavy_lanes = 3, .batch_bytes = 4 * MIB}};
+                         .info.backend = BACKEND_CUDA,
+                         .tuning = {.light_lanes = 2,
+                                    .heavy_lanes = 3,
+                                    .batch_bytes = 4 * MIB,
+                                    .slice_ns = options.slice_ns ? options.slice_ns : NS_PER_S,
+                                    .copy_ps = 25,
+                                    .slowness = 1,
+                                    .lanes_compete = options.lanes_compete}};
     world.region = pinned_region(&world, 4 * GIB);
     world.block_region = pinned_region(world.blocks, sizeof world.blocks);
     world.record_region = pinned_region(records, sizeof records);
     world.turn_ns = NS_PER_MS;
-    limits.wait_ns = limits.wait_ns ? limits.wait_ns : NEVER_NS;
+    options.limits.wait_ns = options.limits.wait_ns ? options.limits.wait_ns : NEVER_NS;
     world.scheduler.setup = (struct scheduler_setup){.backend = &world.backend,
                                                      .counters = &world.counters,
                                                      .blocking = &world.blocking,
                                                      .inflight = &inflight,
-                                                     .settings.limits = limits};
+                                                     .settings.limits = options.limits};
     intake_init(&world.intake, &world.scheduler, epoll_create1(0));
     world.intake.now_ns = NS_PER_S;
-    list_init(&world.blocking.waiting);
+    list_init(&world.blocking.waiting[true]);
     list_init(&world.blocking.held);
     assert_int_equal(scheduler_start(&world.scheduler, &error), STATUS_OK);
     world.allocations = 0;
     for (unsigned i = 0; i < WORLD_CLIENTS; i++)
-        add_client(i);
+        add_client(i, options.uids[i]);
 }
 
 uint64_t world_add_buffer(unsigned client, uint64_t size)
@@ -245,10 +309,11 @@ void world_submit(unsigned client, unsigned count, enum work work, uint64_t size
     struct ring_job job = {.pipeline = HANDLE + work,
                            .input_spans = 1,
                            .deadline_ms = world.deadline_ms,
+                           .time_limit_ms = world.time_limit_ms,
                            .spans = {{buffer ? buffer : REGION_HANDLE, 0, size, 0}}};
 
     /* From a region, half of the scratch is the input's copy. */
-    if (work != WORK_STATS) {
+    if (work != WORK_STATS && work != WORK_SUMMARY) {
         job.format = FORMAT_GRAY;
         job.width = buffer ? WHOLE_WIDTH : WHOLE_WIDTH / 2;
         job.height = (uint32_t)(size / WHOLE_WIDTH);
@@ -276,7 +341,8 @@ void world_cancel(unsigned client, uint32_t slot)
 /* The blocking thread's part, and what the worker does on hearing from it. */
 static void finish_task(void)
 {
-    struct region *slab = container_of(world.blocking.waiting.next, struct region, work.task.link);
+    struct region *slab =
+        container_of(world.blocking.waiting[true].next, struct region, work.task.link);
 
     list_remove(&slab->work.task.link);
     assert_int_equal(slab->slab.running, 0);
@@ -303,17 +369,20 @@ void world_turn(uint32_t finishing)
     world.intake.now_ns += world.turn_ns;
     for (unsigned lane = 0; lane < LANES_MAX; lane++)
         world.done[lane] = finishing >> lane & 1;
-    if (finishing >> 31 && !list_is_empty(&world.blocking.waiting))
+    if (finishing >> 31 && !list_is_empty(&world.blocking.waiting[true]))
         finish_task();
     assert_int_equal(scheduler_collect(scheduler, world.intake.now_ns, &progress, &error),
                      STATUS_OK);
     for (unsigned i = 0; i < WORLD_CLIENTS; i++)
         if (world.clients[i]->reader.is_behind)
             client_catch_up(world.clients[i]);
+    const uint64_t failures = world_count(memory_failed_allocations);
     scheduler_dispatch(scheduler, world.intake.now_ns);
 
-    /* An arena is checked as it is allocated, and a slab here, as its load starts. */
+    /* An arena is checked as it is allocated, and a slab here, as its load starts. A later job's
+     * failure may have lowered the budget since then. */
     assert_true(memory->slab_bytes <= slab_bytes ||
+                world_count(memory_failed_allocations) > failures ||
                 memory->slab_bytes + memory->arena_bytes <= memory_budget(memory));
     assert_true(world.allocated <= world_count(memory_used) &&
                 world_count(memory_peak) <= memory->ceiling);
@@ -323,11 +392,32 @@ void world_turn(uint32_t finishing)
     for (unsigned i = 0; i < scheduler->lane_count; i++) {
         const struct batch *batch = &scheduler->lanes[i].batch;
 
-        assert_true(!scheduler->lanes[i].busy ||
-                    batch->totals.scratch_bytes <= memory->arenas[i].bytes);
+        if (scheduler->lanes[i].busy)
+            assert_true(
+                batch->totals.scratch_bytes <=
+                (batch_is_cut(batch) ? batch->slices[0].job->parts->scratch : memory->arenas[i])
+                    .bytes);
         for (uint32_t n = 0; scheduler->lanes[i].busy && n < batch->totals.slices; n++)
             assert_non_null(batch->slices[n].job->memory.refs[0].region->device);
     }
+}
+
+void world_advance(void)
+{
+    const struct scheduler *scheduler = &world.scheduler;
+    const uint64_t now_ns = world.intake.now_ns;
+    uint64_t end_ns = NEVER_NS;
+    uint32_t finishing = 1U << 31;
+
+    for (unsigned i = 0; i < scheduler->lane_count; i++)
+        if (scheduler->lanes[i].busy && world.true_times[i].end_ns > now_ns)
+            end_ns = min_u64(end_ns, world.true_times[i].end_ns);
+    if (end_ns == NEVER_NS)
+        end_ns = now_ns + (scheduler_is_busy(scheduler) ? 1 : NS_PER_MS);
+    for (unsigned i = 0; i < scheduler->lane_count; i++)
+        finishing |= (uint32_t)(world.true_times[i].end_ns <= end_ns) << i;
+    world.turn_ns = end_ns - now_ns;
+    world_turn(finishing);
 }
 
 struct ring *world_ring(unsigned client)
@@ -353,7 +443,7 @@ int world_stop(void **state)
         assert_int_equal(client_ring(world.clients[i])->plan_bytes, 0);
         client_stop(world.clients[i]);
         resources_remove_all(world.clients[i]);
-        while (!list_is_empty(&world.blocking.waiting))
+        while (!list_is_empty(&world.blocking.waiting[true]))
             finish_task();
         client_destroy(world.clients[i]);
         fd_close(&world.doorbells[i]);

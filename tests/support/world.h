@@ -11,7 +11,19 @@
 #define WORLD_TOTAL_BYTES (1024 * MIB)
 #define WORLD_BLOCK_WORDS 32U
 
-/* Client i belongs to user i / 2. */
+struct world_options {
+    struct memory_limits limits;
+    uint32_t uids[WORLD_CLIENTS];
+    uint64_t slice_ns; /* With 0, no item is long. */
+    bool lanes_compete;
+};
+
+struct true_time {
+    uint64_t steps_ns;
+    uint64_t copies_ns;
+    uint64_t end_ns;
+};
+
 extern struct world {
     struct scheduler scheduler;
     struct intake intake;
@@ -24,9 +36,13 @@ extern struct world {
     uint64_t allocations;   /* that succeeded */
     uint64_t turn_ns;       /* a millisecond at first */
     uint32_t deadline_ms;   /* of the jobs that are submitted, as in the ring */
+    uint32_t time_limit_ms; /* likewise */
     uint32_t best_op_count; /* what the backend answers, or 0 for no limit */
     /* If a client's `stack` is not 0, each job that it submits is a stack of that many items. */
     uint32_t stack[WORLD_CLIENTS];
+    double slowness[WORLD_CLIENTS]; /* how many times the first estimates its work really takes */
+    uint64_t device_ns[WORLD_CLIENTS];      /* that its work has really taken */
+    struct true_time true_times[LANES_MAX]; /* of each lane's batch */
     bool launch_fails;
     bool done[LANES_MAX];
     struct region region;        /* Nothing runs, so its bytes are never touched. */
@@ -43,13 +59,16 @@ extern struct world {
 
 /* What a job asks of memory. */
 enum work {
-    WORK_STATS, /* `size` bytes, which can go in pieces */
-    WORK_WHOLE, /* scratch of `size`, a multiple of 1024, in one piece */
-    WORK_BLUR,  /* the same, with a costly step */
-    WORK_FLIP,  /* the same, with a parameter that changes after every two items of a stack */
+    WORK_STATS,   /* `size` bytes, which can go in pieces */
+    WORK_WHOLE,   /* scratch of `size`, a multiple of 1024, in one piece */
+    WORK_BLUR,    /* the same, with a costly step */
+    WORK_FLIP,    /* the same, with a parameter that changes after every two items of a stack */
+    WORK_SUMMARY, /* as WORK_STATS, with a slower step */
 };
 
+/* With the first, client i belongs to user i / 2. */
 void world_start(struct memory_limits limits);
+void world_start_with(struct world_options options);
 
 /* A cmocka teardown. Runs until every job has finished, and checks that nothing is left. */
 int world_stop(void **state);
@@ -61,6 +80,10 @@ uint64_t world_add_buffer(unsigned client, uint64_t size);
 
 /* A turn passes. Lanes whose bits are set finish, and with the top bit a move does. */
 void world_turn(uint32_t finishing);
+
+/* Time passes until the next batch is done, by the time that its work really takes. Lanes that
+ * compete run their batches one after another. */
+void world_advance(void);
 
 struct ring *world_ring(unsigned client);
 uint64_t world_completed(unsigned client);

@@ -21,6 +21,7 @@
 
 static struct backend *backend;
 static struct error error;
+static unsigned portions_max;
 
 #define assert_backend(call) assert_string_equal((call) ? error.message : "", "")
 
@@ -131,6 +132,30 @@ static void check_item(struct item *item)
         buffer_destroy(&item->planes[i]);
 }
 
+/* Appends the item's op, or while `portions_max` is set, ops for portions of it. A record's
+ * portions need merging, so the system tests cover those. */
+static void append_portions(uint64_t *seed, struct launch *launch, uint8_t *table,
+                            const struct plan_node *node, const struct value *in,
+                            const struct value *out)
+{
+    const uint32_t total = step_count_units(node->kind, in->shape, out->shape);
+    struct portion portion = {.total = total};
+
+    if (!portions_max || node->kind->partial_words) {
+        launch_append(launch, table, node->kind, node->options, in, out);
+        return;
+    }
+    for (unsigned left = portions_max; portion.end < total; left--) {
+        struct value values[] = {in[0], in[1], *out};
+
+        portion.first = portion.end;
+        portion.end =
+            left == 1 ? total : portion.first + 1 + random_below(seed, total - portion.first);
+        step_narrow(node->kind, portion, values, &values[2]);
+        launch_append(launch, table, node->kind, node->options, values, &values[2]);
+    }
+}
+
 /* One launch for each kind of step among the items. Returns how many of them were flat. */
 static unsigned run_items(uint64_t *seed, struct item *items, unsigned count)
 {
@@ -154,8 +179,7 @@ static unsigned run_items(uint64_t *seed, struct item *items, unsigned count)
         (step->kind == &step_stats ? random_fill_runs : random_fill)(seed, packed, item->in.size);
         place_item(seed, item, step->kind, packed, in, &out);
         launches[step->id].code = &step->kind->code;
-        launch_append(&launches[step->id], tables + step->id * TABLE_BYTES, step->kind,
-                      step->options, in, &out);
+        append_portions(seed, &launches[step->id], tables + step->id * TABLE_BYTES, step, in, &out);
         plan_release(plan);
         pipeline_clear(&pipeline);
         free(packed);
@@ -340,6 +364,47 @@ TEST(windows_boxes_and_first_frames)
     }
 }
 
+TEST(coarse_areas)
+{
+    struct item items[] = {
+        {.text = "resize=1x1:area", .in = shape_make(FORMAT_RGB, 1999, 1001, 3)},
+        {.text = "resize=16x8:area", .in = shape_make(FORMAT_BGR, 1921, 1083, 3)},
+        {.text = "resize=1x3:area", .in = shape_make(FORMAT_GRAY, 2, 100000, 1)},
+        {.text = "resize=3x2:area", .in = shape_make(FORMAT_GRAY, 100000, 3, 1)},
+    };
+    struct item one_tile = {.text = "resize=1x1:area", .in = shape_make(FORMAT_RGB, 50000, 2, 3)};
+    uint64_t seed = 10;
+
+    assert_int_equal(run_items(&seed, items, COUNT(items)), 0);
+    assert_int_equal(run_items(&seed, &one_tile, 1), 1);
+}
+
+TEST(portions_give_the_same_bytes_as_the_whole)
+{
+    static const char *const texts[] = {"blur=101",
+                                        "erode=40",
+                                        "diff",
+                                        "background=0.1",
+                                        "resize=9x7:area",
+                                        "resize=30x20:area",
+                                        "letterbox=50x300",
+                                        "convert=bgr,resize=150x99,tensor=f16",
+                                        "add",
+                                        "scale=2:1"};
+    struct item items[COUNT(texts)];
+    uint64_t seed = 11;
+
+    portions_max = 4;
+    run_images(12, 16, 200);
+    for (size_t i = 0; i < COUNT(texts); i++) {
+        items[i] = (struct item){.in = i + 2 < COUNT(texts) ? shape_make(FORMAT_RGB, 901, 803, 3)
+                                                            : shape_make_run(FORMAT_BYTES, 700004)};
+        (void)snprintf(items[i].text, sizeof items[i].text, "%s", texts[i]);
+    }
+    assert_int_equal(run_items(&seed, items, COUNT(items)), 0);
+    portions_max = 0;
+}
+
 TEST(halves_round_to_nearest_even)
 {
     for (int half = 0; half < 0x7C00; half++) {
@@ -369,6 +434,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(images_of_many_tiles),
         cmocka_unit_test(images_at_the_extremes),
         cmocka_unit_test(windows_boxes_and_first_frames),
+        cmocka_unit_test(coarse_areas),
+        cmocka_unit_test(portions_give_the_same_bytes_as_the_whole),
         cmocka_unit_test(halves_round_to_nearest_even),
     };
     const char *name = argc > 1 ? argv[1] : "cpu";

@@ -65,13 +65,16 @@ TEST(a_failure_leaves_no_piece_pinned)
 
     for (unsigned allowed = 0; allowed <= 10; allowed++) {
         struct region region = {.host = host, .size = REGION_BYTES};
+        enum status status = STATUS_OK;
 
         pins_allowed = allowed;
-        assert_int_equal(pins_make(&region, &strict, &error), allowed < 10 ? STATUS_NO_MEMORY : 0);
+        while (!status && !region.device)
+            status = pins_make_next(&region, &strict, &error);
+        assert_int_equal(status, allowed < 10 ? STATUS_NO_MEMORY : 0);
         assert_int_equal(pinned, allowed < 10 ? 0 : 0x3FF);
         assert_true(region.device == (allowed < 10 ? NULL : host));
-        if (region.device)
-            assert_int_equal(pins_undo(&region, &strict, &error), STATUS_OK);
+        while (region.device)
+            assert_int_equal(pins_undo_next(&region, &strict, &error), STATUS_OK);
     }
     assert_int_equal(pinned, 0);
 }

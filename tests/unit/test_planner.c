@@ -53,7 +53,7 @@ static void submit_stack(uint64_t *seed, unsigned client, const uint64_t *buffer
 }
 
 /* With `has_stacks`, one client of each user submits only stacks. */
-static void simulate(uint64_t seed, struct memory_limits limits, bool has_stacks)
+static void simulate(uint64_t seed, struct memory_limits limits, bool has_stacks, uint64_t slice_ns)
 {
     const uint64_t most = limits.user_device_bytes ? limits.user_device_bytes : limits.device_bytes;
     uint64_t buffers[WORLD_CLIENTS][BUFFERS];
@@ -63,7 +63,7 @@ static void simulate(uint64_t seed, struct memory_limits limits, bool has_stacks
     bool waiting[WORLD_CLIENTS][RING_SLOTS] = {0};
     uint64_t plenty_turns = 0;
 
-    world_start(limits);
+    world_start_with((struct world_options){limits, {0, 0, 1, 1}, slice_ns, seed % 4 < 2});
     for (unsigned i = 0; i < WORLD_CLIENTS * BUFFERS; i++)
         buffers[i / BUFFERS][i % BUFFERS] =
             world_add_buffer(i / BUFFERS, 2 * MIB * (1 + random_below(&seed, 8)));
@@ -93,6 +93,7 @@ static void simulate(uint64_t seed, struct memory_limits limits, bool has_stacks
     assert_true(world_count(jobs_completed) > 300 && world_count(jobs_streamed) > 10);
     assert_true(world_count(memory_failed_allocations) > 0 && world_count(buffers_spills) > 50 &&
                 world_count(batches_cut) > 0);
+    assert_int_equal(world_count(batches_sliced) > 100, slice_ns > 0);
     assert_int_equal(world_stop(NULL), 0);
     /* However often its batch was undone, each item has run once. */
     assert_memory_equal(world.items_launched, items, sizeof items);
@@ -100,11 +101,11 @@ static void simulate(uint64_t seed, struct memory_limits limits, bool has_stacks
 
 TEST(shifting_free_memory_breaks_no_budget_and_starves_no_job)
 {
-    for (uint64_t seed = 1; seed <= 24; seed++)
+    for (uint64_t seed = 1; seed <= 36; seed++)
         simulate(seed,
                  (struct memory_limits){.device_bytes = 64 * MIB,
                                         .user_device_bytes = seed % 2 ? 0 : 40 * MIB},
-                 seed > 12);
+                 seed > 12 && seed <= 30, seed > 24 ? 100 * NS_PER_US : 0);
 }
 
 TEST(a_job_that_needs_the_whole_budget_gets_it)
@@ -239,13 +240,12 @@ TEST(a_stack_whose_batch_was_undone_has_not_started)
     assert_int_equal(world.items_launched[0], 30);
 }
 
-TEST(a_stack_that_has_started_is_not_cancelled_but_can_run_out_of_memory)
+TEST(a_stack_that_has_started_can_run_out_of_memory)
 {
     world_start((struct memory_limits){.wait_ns = 50 * NS_PER_MS});
     world.stack[0] = 30;
     world_submit(0, 1, WORK_FLIP, 64 * MIB, 0);
     world_turn(0);
-    world_cancel(0, 0);
     turns(3);
     assert_int_equal(world_completed(0), 0);
 
@@ -258,6 +258,49 @@ TEST(a_stack_that_has_started_is_not_cancelled_but_can_run_out_of_memory)
     assert_in_range(world.items_launched[0], 4, 29);
     assert_int_equal(world_ring(0)->results[0].status, STATUS_NO_MEMORY);
     assert_int_equal(world_count(jobs_failed), 1);
+}
+
+TEST(other_clients_jobs_pass_a_slab_that_is_moving)
+{
+    world_start((struct memory_limits){.device_bytes = 64 * MIB});
+    for (uint64_t round = 1; round <= 2; round++) {
+        /* The second buffer must wait for the first to spill. */
+        world_submit(0, 1, WORK_STATS, MIB, world_add_buffer(0, 40 * MIB));
+        world_submit(2, 100, WORK_WHOLE, MIB, 0);
+        for (int turn = 0; turn < 300; turn++)
+            world_turn(~0U >> 1);
+        assert_int_equal(world.scheduler.memory.moves, 1);
+        assert_int_equal(world_completed(0), round - 1);
+        assert_int_equal(world_completed(2), 100 * round);
+        turns(10);
+        assert_int_equal(world_completed(0), round);
+    }
+}
+
+/* Each move takes so long that a client which did not keep its precedence would never run. */
+TEST(clients_whose_slabs_do_not_fit_together_take_turns)
+{
+    world_start((struct memory_limits){.device_bytes = 64 * MIB});
+    for (unsigned i = 0; i < WORLD_CLIENTS; i++)
+        world_submit(i, 1, WORK_STATS, MIB, world_add_buffer(i, 40 * MIB));
+    for (unsigned turn = 0; turn < 200; turn++) {
+        world.turn_ns = turn % 8 == 6 ? NS_PER_S : NS_PER_MS;
+        world_turn(~0U >> (turn % 8 != 7));
+    }
+    assert_int_equal(world_count(jobs_completed), WORLD_CLIENTS);
+    assert_int_equal(world_count(buffers_loads), WORLD_CLIENTS);
+}
+
+TEST(nothing_is_allocated_until_an_earlier_workers_slabs_are_counted)
+{
+    world_start((struct memory_limits){.device_bytes = 64 * MIB, .wait_ns = NS_PER_MS});
+    world.scheduler.memory.is_adopting = true;
+    world_submit(0, 1, WORK_WHOLE, 46 * MIB, 0);
+    turns(20);
+    assert_int_equal(world_count(memory_peak) + world_completed(0), 0);
+    world.scheduler.memory.is_adopting = false;
+    turns(2);
+    assert_int_equal(world_count(jobs_completed), 1);
 }
 
 TEST(steady_work_allocates_nothing)
@@ -286,8 +329,11 @@ int main(void)
                                   world_stop),
         cmocka_unit_test_teardown(a_stack_needs_room_for_only_one_item, world_stop),
         cmocka_unit_test_teardown(a_stack_whose_batch_was_undone_has_not_started, world_stop),
-        cmocka_unit_test_teardown(
-            a_stack_that_has_started_is_not_cancelled_but_can_run_out_of_memory, world_stop),
+        cmocka_unit_test_teardown(a_stack_that_has_started_can_run_out_of_memory, world_stop),
+        cmocka_unit_test_teardown(other_clients_jobs_pass_a_slab_that_is_moving, world_stop),
+        cmocka_unit_test_teardown(clients_whose_slabs_do_not_fit_together_take_turns, world_stop),
+        cmocka_unit_test_teardown(nothing_is_allocated_until_an_earlier_workers_slabs_are_counted,
+                                  world_stop),
         cmocka_unit_test_teardown(steady_work_allocates_nothing, world_stop),
     };
 

@@ -4,9 +4,15 @@
 
 #define LIGHT_BYTES (4 * KIB)
 
+/* All clients here belong to one user. test_shares.c has several. */
+static void start(void)
+{
+    world_start_with((struct world_options){0});
+}
+
 TEST(an_idle_lane_starts_at_once_and_batches_grow_while_all_are_busy)
 {
-    world_start((struct memory_limits){0});
+    start();
     for (uint64_t lane = 1; lane <= 2; lane++) {
         world_submit(0, 1, WORK_STATS, LIGHT_BYTES, 0);
         world_turn(0);
@@ -26,7 +32,7 @@ TEST(an_idle_lane_starts_at_once_and_batches_grow_while_all_are_busy)
 
 TEST(a_light_job_does_not_wait_for_heavy_ones)
 {
-    world_start((struct memory_limits){0});
+    start();
     world_submit(0, 100, WORK_STATS, 3 * MIB, 0);
     world_turn(0);
     world_submit(1, 1, WORK_STATS, LIGHT_BYTES, 0);
@@ -38,7 +44,7 @@ TEST(a_light_job_does_not_wait_for_heavy_ones)
 
 TEST(neither_a_deep_queue_nor_a_long_item_gains_anything)
 {
-    world_start((struct memory_limits){0});
+    start();
     world_submit(0, 1000, WORK_STATS, MIB, 0);
     world_submit(1, 20, WORK_STATS, MIB, 0);
     world_submit(2, 1, WORK_STATS, 2 * GIB, 0);
@@ -81,7 +87,7 @@ static const uint64_t small[] = {LIGHT_BYTES, LIGHT_BYTES, LIGHT_BYTES, LIGHT_BY
 
 TEST(shares_are_equal_whatever_the_depth)
 {
-    world_start((struct memory_limits){0});
+    start();
     circulate((unsigned[]){1, 1000, 2, 30}, frames, 2000);
     for (unsigned i = 0; i < 3; i++)
         assert_share(i, 3, 100);
@@ -89,7 +95,7 @@ TEST(shares_are_equal_whatever_the_depth)
 
 TEST(shares_of_small_jobs_are_equal_too)
 {
-    world_start((struct memory_limits){0});
+    start();
     circulate((unsigned[]){128, 1000, 256, 512}, small, 500);
     for (unsigned i = 0; i < 3; i++)
         assert_share(i, 3, 100);
@@ -97,7 +103,7 @@ TEST(shares_of_small_jobs_are_equal_too)
 
 TEST(shares_are_of_bytes_and_not_of_jobs)
 {
-    world_start((struct memory_limits){0});
+    start();
     circulate((unsigned[]){50, 50, 5, 0}, (uint64_t[]){MIB / 2, 3 * MIB, 30 * MIB, 0}, 8000);
     assert_share(0, 1, 600);
     assert_share(1, 2, 1000);
@@ -105,7 +111,7 @@ TEST(shares_are_of_bytes_and_not_of_jobs)
 
 TEST(each_priority_gets_four_times_the_next_and_the_lowest_is_served)
 {
-    world_start((struct memory_limits){0});
+    start();
     world_ring(0)->header->priority = RING_HIGH_PRIORITY;
     world_ring(2)->header->priority = RING_LOW_PRIORITY;
     world_ring(3)->header->priority = 77;
@@ -130,7 +136,7 @@ TEST(stacks_and_single_jobs_get_equal_shares)
     for (size_t i = 0; i < COUNT(sizes); i++) {
         const uint64_t size = sizes[i];
 
-        world_start((struct memory_limits){0});
+        start();
         /* With longer batches of tiny items, no queue of single jobs would be deep enough. */
         world.best_op_count = 256;
         world.stack[1] = 3;
@@ -146,7 +152,7 @@ TEST(stacks_and_single_jobs_get_equal_shares)
 
 TEST(priorities_hold_for_stacks)
 {
-    world_start((struct memory_limits){0});
+    start();
     world.stack[0] = world.stack[2] = 100;
     world_ring(0)->header->priority = RING_HIGH_PRIORITY;
     world_ring(2)->header->priority = RING_LOW_PRIORITY;
@@ -157,7 +163,7 @@ TEST(priorities_hold_for_stacks)
 
 TEST(a_lone_job_waits_for_one_batch_of_a_long_stack)
 {
-    world_start((struct memory_limits){0});
+    start();
     world.stack[0] = 20000;
     world_submit(0, 1, WORK_STATS, LIGHT_BYTES, 0);
     for (uint64_t count = 1; count <= 10; count++) {
@@ -171,7 +177,7 @@ TEST(a_lone_job_waits_for_one_batch_of_a_long_stack)
 
 TEST(a_client_that_leaves_drops_the_rest_of_its_stack)
 {
-    world_start((struct memory_limits){0});
+    start();
     world.stack[0] = 30;
     world_submit(0, 2, WORK_FLIP, 2 * MIB, 0);
     world_turn(0);
@@ -188,7 +194,7 @@ TEST(a_client_that_leaves_drops_the_rest_of_its_stack)
 
 TEST(a_failed_launch_fails_a_stack_as_a_whole_and_once)
 {
-    world_start((struct memory_limits){0});
+    start();
     world.stack[0] = 30;
     world_submit(0, 2, WORK_FLIP, 2 * MIB, 0);
     for (int turn = 0; world_completed(0) < 2; turn++) {
@@ -202,7 +208,7 @@ TEST(a_failed_launch_fails_a_stack_as_a_whole_and_once)
 
 TEST(a_ring_full_of_long_stacks_is_not_read_in_one_turn)
 {
-    world_start((struct memory_limits){0});
+    start();
     world.stack[0] = RING_SLOTS;
     world_submit(0, 20, WORK_STATS, 1, 0);
     assert_int_equal(client_ring(world.clients[0])->job_count, 1);
@@ -210,7 +216,7 @@ TEST(a_ring_full_of_long_stacks_is_not_read_in_one_turn)
 
 TEST(an_idle_client_hoards_nothing)
 {
-    world_start((struct memory_limits){0});
+    start();
     circulate((unsigned[]){20, 0, 0, 0}, frames, 1000);
 
     const uint64_t before = world_completed(0);
@@ -220,7 +226,7 @@ TEST(an_idle_client_hoards_nothing)
 
 TEST(a_run_of_new_connections_starves_nobody)
 {
-    world_start((struct memory_limits){0});
+    start();
     world_ring(0)->header->priority = RING_LOW_PRIORITY;
     world_submit(0, 500, WORK_STATS, frames[0], 0);
     for (int turn = 0; turn < 1000; turn++) {
@@ -229,7 +235,7 @@ TEST(a_run_of_new_connections_starves_nobody)
 
             if (line->first)
                 continue;
-            *line = (struct client_queue){0};
+            *line = (struct client_queue){.user = line->user};
             world_submit(i, 1, WORK_STATS, frames[i], 0);
         }
         world_turn(1U << (world.backend.tuning.light_lanes +
@@ -238,19 +244,18 @@ TEST(a_run_of_new_connections_starves_nobody)
     assert_in_range(world_completed(0), 40, 120);
 }
 
-/* As on a GPU, lanes may wait for a client. */
+/* Clients come back promptly. */
 static void start_patient(bool is_strict)
 {
-    world_start((struct memory_limits){0});
+    start();
     world.turn_ns = PROMPT_NS / 3;
-    world.backend.tuning.one_lane_suffices = true;
     for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++)
         world.scheduler.classes[lane_class].pace.is_strict = is_strict;
 }
 
-TEST(lanes_wait_for_a_lone_large_job_only_while_its_client_comes_straight_back)
+TEST(strict_lanes_wait_for_a_lone_large_job_only_while_its_client_comes_straight_back)
 {
-    start_patient(false);
+    start_patient(true);
     circulate((unsigned[]){1, 30, 0, 0}, frames, 2000);
     assert_share(0, 1, 100);
 
@@ -260,9 +265,9 @@ TEST(lanes_wait_for_a_lone_large_job_only_while_its_client_comes_straight_back)
                      world.backend.tuning.heavy_lanes);
 }
 
-TEST(lanes_wait_for_a_smaller_job_where_enough_clients_keep_them_busy)
+TEST(strict_lanes_wait_for_a_smaller_job_among_several_clients)
 {
-    start_patient(false);
+    start_patient(true);
     circulate((unsigned[]){1, 30, 30, 30}, (uint64_t[]){MIB, MIB, MIB, MIB}, 4000);
     for (unsigned i = 0; i < 3; i++)
         assert_share(i, 3, 100);
@@ -277,10 +282,10 @@ static void assert_lanes_stay_busy(enum lane_class lane_class, unsigned lanes,
     }
 }
 
-TEST(lanes_never_wait_for_so_little_that_they_would_be_idle)
+TEST(by_default_heavy_lanes_never_wait)
 {
     start_patient(false);
-    assert_lanes_stay_busy(LANE_HEAVY, world.backend.tuning.heavy_lanes, MIB, MIB);
+    assert_lanes_stay_busy(LANE_HEAVY, world.backend.tuning.heavy_lanes, 3 * MIB, 3 * MIB);
 }
 
 TEST(light_lanes_never_wait)
@@ -316,7 +321,7 @@ TEST(strict_shares_do_not_hold_a_client_of_far_larger_jobs)
 
 TEST(a_batch_of_small_stats_stops_where_the_backend_wants)
 {
-    world_start((struct memory_limits){0});
+    start();
     world.best_op_count = 50;
     world_submit(0, 500, WORK_STATS, 100, 0);
     while (world_completed(0) < 500)
@@ -326,7 +331,7 @@ TEST(a_batch_of_small_stats_stops_where_the_backend_wants)
 
 TEST(resident_bytes_count_for_less_of_a_batch_unless_a_step_is_costly)
 {
-    world_start((struct memory_limits){0});
+    world_start_with((struct world_options){.slice_ns = 1500 * NS_PER_US});
     world.backend.tuning.resident_shift = 4;
     world_submit(1, 20, WORK_BLUR, 2 * MIB, world_add_buffer(1, 2 * MIB));
     while (world_completed(1) < 20)
@@ -341,7 +346,7 @@ TEST(resident_bytes_count_for_less_of_a_batch_unless_a_step_is_costly)
 
 TEST(a_failed_launch_fails_its_batch_and_nothing_after)
 {
-    world_start((struct memory_limits){0});
+    start();
     for (size_t i = 0; i < 3; i++) {
         world_submit(0, 1, WORK_STATS, i == 1 ? 50 * MIB : MIB, 0);
         world.launch_fails = i < 2;
@@ -359,7 +364,7 @@ TEST(while_a_job_is_suspected_all_run_one_at_a_time)
     struct client *client = NULL;
     struct error error;
 
-    world_start((struct memory_limits){0});
+    start();
     client = world.clients[0];
     world_submit(0, 3, WORK_STATS, MIB, 0);
     client_stop(client);
@@ -398,11 +403,11 @@ int main(void)
         cmocka_unit_test_teardown(an_idle_client_hoards_nothing, world_stop),
         cmocka_unit_test_teardown(a_run_of_new_connections_starves_nobody, world_stop),
         cmocka_unit_test_teardown(
-            lanes_wait_for_a_lone_large_job_only_while_its_client_comes_straight_back, world_stop),
-        cmocka_unit_test_teardown(lanes_wait_for_a_smaller_job_where_enough_clients_keep_them_busy,
+            strict_lanes_wait_for_a_lone_large_job_only_while_its_client_comes_straight_back,
+            world_stop),
+        cmocka_unit_test_teardown(strict_lanes_wait_for_a_smaller_job_among_several_clients,
                                   world_stop),
-        cmocka_unit_test_teardown(lanes_never_wait_for_so_little_that_they_would_be_idle,
-                                  world_stop),
+        cmocka_unit_test_teardown(by_default_heavy_lanes_never_wait, world_stop),
         cmocka_unit_test_teardown(light_lanes_never_wait, world_stop),
         cmocka_unit_test_teardown(strict_shares_are_equal_even_with_one_small_job_in_flight,
                                   world_stop),

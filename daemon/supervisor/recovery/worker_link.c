@@ -8,31 +8,41 @@
 
 static void on_channel(uv_poll_t *poll, int result, int events);
 
+/* Returns false, with errno set, if the channel refuses a message. */
+static bool send_all(struct worker_link *link)
+{
+    while (!list_is_empty(&link->sessions->senders)) {
+        struct session *session =
+            container_of(link->sessions->senders.next, struct session, sender_link);
+        struct message message;
+        struct wire_fds fds;
+
+        if (!session_next_message(session, &message, &fds))
+            list_remove(&session->sender_link);
+        else if (channel_send(link->channel, &message, &fds, MSG_DONTWAIT) >= 0)
+            session_message_sent(session);
+        else
+            return false;
+    }
+    if (!link->has_sent_all)
+        link->has_sent_all =
+            channel_send(link->channel, &(struct message){.type = MESSAGE_ALL_SENT}, NULL,
+                         MSG_DONTWAIT) >= 0;
+    return link->has_sent_all;
+}
+
 void worker_link_flush(struct worker_link *link)
 {
     int events = UV_READABLE;
 
     if (link->channel < 0 || link->ended)
         return;
-    while (link->may_send && !list_is_empty(&link->sessions->senders) &&
-           !link->lifecycle->stopping) {
-        struct session *session =
-            container_of(link->sessions->senders.next, struct session, sender_link);
-        struct message message;
-        struct wire_fds fds;
-
-        if (!session_next_message(session, &message, &fds)) {
-            list_remove(&session->sender_link);
-        } else if (channel_send(link->channel, &message, &fds, MSG_DONTWAIT) >= 0) {
-            session_message_sent(session);
-        } else {
-            /* A dead worker needs no action here, because the next one is sent everything. */
-            if (errno == EAGAIN)
-                events |= UV_WRITABLE;
-            else if (errno != EPIPE && errno != ECONNRESET)
-                worker_process_kill(link->worker, strerror(errno));
-            break;
-        }
+    if (link->may_send && !link->lifecycle->stopping && !send_all(link)) {
+        /* A dead worker needs no action here, because the next one is sent everything. */
+        if (errno == EAGAIN)
+            events |= UV_WRITABLE;
+        else if (errno != EPIPE && errno != ECONNRESET)
+            worker_process_kill(link->worker, strerror(errno));
     }
     if (uv_poll_start(&link->poll, events, on_channel) < 0)
         worker_process_kill(link->worker, "cannot watch its channel");
@@ -97,7 +107,7 @@ enum status worker_link_begin(struct worker_link *link, uv_loop_t *loop, int cha
         return error_status(error);
     }
     link->channel = channel;
-    link->ended = false;
+    link->ended = link->has_sent_all = false;
     fds.fds[START_SLAB_MOVES] = -1;
 
     enum status status =

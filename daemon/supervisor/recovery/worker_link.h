@@ -23,7 +23,8 @@ struct worker_link {
     /* A worker is sent no session until it is ready. So until then, only the supervisor writes to
      * the journals. */
     bool may_send;
-    bool ended; /* The worker has closed its end. */
+    bool has_sent_all; /* MESSAGE_ALL_SENT has gone. */
+    bool ended;        /* The worker has closed its end. */
 };
 
 /* Connects to a new worker, and takes `channel`. It sends `start` with `fds`, to which it adds a

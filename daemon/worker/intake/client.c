@@ -54,13 +54,14 @@ enum status client_create(struct intake *intake, uint64_t session, const struct 
     client->doorbell = fds->fds[2];
     client->jobs = calloc(info->slots, sizeof *client->jobs);
     client->awaited = 1;
+    client->denies_high_priority = info->denies_high_priority;
     list_init(&client->reader.awake);
     list_init(&client->removal.link);
     list_init(&client->detaching);
 
     void *journal = NULL;
-    enum status status = scheduler_add_client(intake->scheduler, &client->scheduled, session,
-                                              info->uid, intake->clients.count + 1, error);
+    enum status status = scheduler_add_client(intake->scheduler, &client->scheduled, session, info,
+                                              intake->clients.count + 1, error);
     if (!status && !client->jobs)
         status = failure_memory(error);
     if (!status)
@@ -146,11 +147,14 @@ static void prefetch_for_write(const struct ring_result *result)
 }
 
 /* Under load, each priority gets four times the share of the one below. */
-static uint8_t cost_factor_of(const struct ring *ring)
+static uint8_t cost_factor_of(const struct client *client)
 {
-    const uint32_t priority = atomic_load_explicit(&ring->header->priority, memory_order_relaxed);
+    const uint32_t priority =
+        atomic_load_explicit(&client->scheduled.ring.shared.header->priority, memory_order_relaxed);
 
-    return priority == RING_HIGH_PRIORITY ? 1 : priority == RING_LOW_PRIORITY ? 16 : 4;
+    return priority == RING_HIGH_PRIORITY && !client->denies_high_priority ? 1
+           : priority == RING_LOW_PRIORITY                                 ? 16
+                                                                           : 4;
 }
 
 /* `marks` are the journal's, for a job that an earlier worker had. */
@@ -181,7 +185,7 @@ static void start_job(struct client *client, uint32_t slot, unsigned marks)
         job_refuse(job, &error);
         return;
     }
-    job->cost_factor = cost_factor_of(&ring->shared);
+    job->cost_factor = cost_factor_of(client);
     job->started = marks & JOURNAL_STARTED;
     job->suspect = marks & JOURNAL_SUSPECT;
     job_hold(job);

@@ -40,6 +40,7 @@ struct client {
     struct scheduled_client scheduled;
     struct intake *intake;
     int doorbell;
+    bool denies_high_priority;
     struct job *jobs; /* by slot */
     struct resource_table resources;
     struct ring_reader reader;
@@ -82,7 +83,7 @@ void client_destroy(struct client *client);
 /* Starts serving the ring, first with whatever an earlier worker left in it. */
 enum status client_resume(struct client *client, struct error *error);
 
-/* Stops serving the ring for good, and drops the jobs that have not started. */
+/* Stops serving the ring for good, and drops its jobs, each when its running batches end. */
 void client_stop(struct client *client);
 
 /* Stops the client, and asks the supervisor to close its connection. */

@@ -137,7 +137,9 @@ static void handle_message(struct intake *intake, const struct message *message,
     struct error error;
     bool later = false;
 
-    if (message->type == MESSAGE_ATTACH)
+    if (message->type == MESSAGE_ALL_SENT)
+        intake->scheduler->memory.is_adopting = false;
+    else if (message->type == MESSAGE_ATTACH)
         status = client_create(intake, message->session, &message->attach, fds, &error);
     else if (client)
         status = obey(client, message, fds, &later, &error);

@@ -14,7 +14,7 @@ void tasks_count_arrival(struct client *client)
 
 static void count_unpinned(struct intake *intake, const struct region *region, uint64_t change)
 {
-    if (region->host && !region->device)
+    if (region->is_unpinned)
         counter_add(&intake->scheduler->setup.counters->regions_unpinned_bytes, change);
 }
 
@@ -24,6 +24,7 @@ static void on_mapped(struct intake *intake, struct region *region)
     const struct error *error = region->work.error.status ? &region->work.error : NULL;
 
     region->usable = !error;
+    region->is_unpinned = region->host && !region->device;
     if (error && !region->is_slab)
         resources_remove(client, region->handle, false);
     count_unpinned(intake, region, region->size);

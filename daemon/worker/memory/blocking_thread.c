@@ -15,26 +15,35 @@ static struct task *pop(struct list *tasks)
     return task;
 }
 
-static void *run(void *argument)
+static void *run(struct blocking_thread *blocking, struct list *waiting)
 {
-    struct blocking_thread *blocking = argument;
-
     pthread_mutex_lock(&blocking->lock);
     while (!blocking->stopping) {
-        struct task *task = pop(&blocking->waiting);
+        struct task *task = pop(waiting);
 
         if (!task) {
             pthread_cond_wait(&blocking->changed, &blocking->lock);
             continue;
         }
         pthread_mutex_unlock(&blocking->lock);
-        task->run(task, blocking->backend);
+        const bool is_done = task->run(task, blocking->backend);
         pthread_mutex_lock(&blocking->lock);
-        list_append(&blocking->finished, &task->link);
-        event_raise(blocking->done_fd);
+        list_append(is_done ? &blocking->finished : waiting, &task->link);
+        if (is_done)
+            event_raise(blocking->done_fd);
     }
     pthread_mutex_unlock(&blocking->lock);
     return NULL;
+}
+
+static void *run_for_slabs(void *blocking)
+{
+    return run(blocking, &((struct blocking_thread *)blocking)->waiting[true]);
+}
+
+static void *run_for_others(void *blocking)
+{
+    return run(blocking, &((struct blocking_thread *)blocking)->waiting[false]);
 }
 
 enum status blocking_thread_start(struct blocking_thread *blocking, struct backend *backend,
@@ -44,36 +53,38 @@ enum status blocking_thread_start(struct blocking_thread *blocking, struct backe
                                          .lock = PTHREAD_MUTEX_INITIALIZER,
                                          .changed = PTHREAD_COND_INITIALIZER,
                                          .done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-    list_init(&blocking->waiting);
+    list_init(&blocking->waiting[false]);
+    list_init(&blocking->waiting[true]);
     list_init(&blocking->finished);
     list_init(&blocking->held);
 
-    int failed =
-        blocking->done_fd < 0 ? errno : pthread_create(&blocking->thread, NULL, run, blocking);
-    if (!failed)
-        return STATUS_OK;
-    fd_close(&blocking->done_fd);
-    errno = failed;
-    return failure_errno(error, "cannot start the blocking thread");
+    /* A worker that cannot start ends, so nothing is undone after a failure. */
+    if (blocking->done_fd < 0 ||
+        (errno = pthread_create(&blocking->threads[false], NULL, run_for_others, blocking)) ||
+        (errno = pthread_create(&blocking->threads[true], NULL, run_for_slabs, blocking)))
+        return failure_errno(error, "cannot start the blocking threads");
+    return STATUS_OK;
 }
 
 void blocking_thread_stop(struct blocking_thread *blocking)
 {
     pthread_mutex_lock(&blocking->lock);
-    assert(list_is_empty(&blocking->waiting) && list_is_empty(&blocking->finished));
+    assert(list_is_empty(&blocking->waiting[false]) && list_is_empty(&blocking->waiting[true]) &&
+           list_is_empty(&blocking->finished));
     blocking->stopping = true;
     pthread_mutex_unlock(&blocking->lock);
-    pthread_cond_signal(&blocking->changed);
-    pthread_join(blocking->thread, NULL);
+    pthread_cond_broadcast(&blocking->changed);
+    pthread_join(blocking->threads[false], NULL);
+    pthread_join(blocking->threads[true], NULL);
     fd_close(&blocking->done_fd);
 }
 
 static void start(struct blocking_thread *blocking, struct task *task)
 {
     pthread_mutex_lock(&blocking->lock);
-    list_append(&blocking->waiting, &task->link);
+    list_append(&blocking->waiting[task->is_for_slab], &task->link);
     pthread_mutex_unlock(&blocking->lock);
-    pthread_cond_signal(&blocking->changed);
+    pthread_cond_broadcast(&blocking->changed);
 }
 
 void blocking_thread_submit(struct blocking_thread *blocking, struct task *task)

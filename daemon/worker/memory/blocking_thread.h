@@ -1,5 +1,6 @@
-/* A thread for tasks that take far too long for the scheduling thread: pinning, moving slabs and
- * loading kernels. It does them one at a time, in the order that they are started. */
+/* Threads for tasks that take far too long for the scheduling thread. One moves slabs, and the
+ * other pins regions and loads kernels. Each does its tasks one at a time, in the order that they
+ * start. */
 #ifndef DAEMON_WORKER_MEMORY_BLOCKING_THREAD_H
 #define DAEMON_WORKER_MEMORY_BLOCKING_THREAD_H
 
@@ -14,15 +15,17 @@ struct task {
     /* The driver would wait for running kernels, holding a lock that stops every launch. So such a
      * task is held until no user's kernel runs, and none starts until the task is done. */
     bool needs_quiet;
-    void (*run)(struct task *task, struct backend *backend);
+    bool is_for_slab;
+    /* A long task returns false after each part of it, and then goes behind the others. */
+    bool (*run)(struct task *task, struct backend *backend);
 };
 
 struct blocking_thread {
     struct backend *backend;
-    pthread_t thread;
+    pthread_t threads[2]; /* These and their tasks are indexed by `is_for_slab`. */
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct list waiting;
+    struct list waiting[2];
     struct list finished;
     bool stopping;
     int done_fd; /* readable while there are finished tasks */

@@ -11,6 +11,7 @@
 #define RESERVE_BYTES (256 * MIB)
 #define REFRESH_NS (100 * NS_PER_MS)
 #define RETRY_NS (2 * NS_PER_MS)
+#define PRECEDENCE_NS (100 * NS_PER_MS)
 /* The driver rounds every allocation up to this size. */
 #define GRANULE_BYTES SLAB_GRANULE_BYTES
 
@@ -27,6 +28,12 @@ static uint64_t at_least_zero(uint64_t from, uint64_t taken)
 static uint64_t held(const struct memory *memory)
 {
     return memory->arena_bytes + memory->slab_bytes;
+}
+
+/* The budget, less what will still be held when the running batches have ended. */
+static uint64_t budget_for_batches(const struct memory *memory)
+{
+    return at_least_zero(memory_budget(memory), memory->slab_bytes + memory->long_bytes);
 }
 
 static uint64_t busy_arena_bytes(const struct memory *memory)
@@ -94,10 +101,10 @@ static void free_arena(struct memory *memory, struct arena *arena)
 /* Frees idle arenas until `wanted` more bytes fit the budget, or none is left. */
 static void free_idle_arenas(struct memory *memory, uint64_t wanted)
 {
-    for (unsigned lane = LANES_MAX;
-         lane-- && wanted > at_least_zero(memory_budget(memory), held(memory));)
-        if (!memory->arenas[lane].busy)
-            free_arena(memory, &memory->arenas[lane]);
+    for (unsigned i = ARENAS_MAX;
+         i-- && wanted > at_least_zero(memory_budget(memory), held(memory));)
+        if (!memory->arenas[i].busy)
+            free_arena(memory, &memory->arenas[i]);
 }
 
 void memory_trim(struct memory *memory)
@@ -248,13 +255,13 @@ static enum readiness evict(struct memory *memory, const struct account *account
     bool running = false;
 
     if (memory->moves)
-        return MEMORY_SOON;
+        return MEMORY_LATER;
     list_for_each (node, &memory->slabs) {
         struct region *slab = container_of(node, struct region, slab.recency);
 
         if (slab->users == 0)
-            return MEMORY_SOON; /* it is being dropped */
-        if (victim || (account && slab->owner->account != account) ||
+            return MEMORY_LATER; /* it is being dropped */
+        if (victim || slab->slab.kept || (account && slab->owner->account != account) ||
             uses(demand, demand->ref_count, slab))
             continue;
         running |= slab->slab.running > 0;
@@ -262,7 +269,7 @@ static enum readiness evict(struct memory *memory, const struct account *account
     }
     if (victim && now_ns >= memory->retry_ns) {
         start_move(memory, victim, REGION_SPILL);
-        return MEMORY_SOON;
+        return MEMORY_LATER;
     }
     return running || (!victim && busy_arena_bytes(memory)) ? MEMORY_SOON : MEMORY_STUCK;
 }
@@ -289,51 +296,108 @@ static bool fits_quota(struct memory *memory, struct account *account,
     return false;
 }
 
+static bool is_anothers(const struct precedence *precedence, const struct memory_demand *demand,
+                        uint64_t now_ns)
+{
+    return precedence->demand != demand && now_ns < precedence->until_ns;
+}
+
+/* This precedence does not lapse during a move, however long that takes. */
+static bool moves_for_another(const struct memory *memory, const struct memory_demand *demand,
+                              uint64_t now_ns)
+{
+    return is_anothers(&memory->mover, demand, memory->moves ? 0 : now_ns);
+}
+
+/* What long items hold, apart from slabs that the job uses too. */
+static uint64_t kept_bytes(const struct memory *memory, const struct memory_demand *demand)
+{
+    uint64_t bytes = memory->long_bytes;
+
+    list_for_each (node, &memory->slabs) {
+        const struct region *slab = container_of(node, struct region, slab.recency);
+
+        bytes += slab->slab.kept && !uses(demand, demand->ref_count, slab) ? slab->size : 0;
+    }
+    return bytes;
+}
+
+/* A user's first long item needs only to fit. Further ones must leave half of the budget to others.
+ */
+static bool may_start_long(const struct memory *memory, const struct account *account,
+                           const struct memory_demand *demand, uint64_t now_ns)
+{
+    return !moves_for_another(memory, demand, now_ns) &&
+           !is_anothers(&memory->reserver, demand, now_ns) &&
+           (account->long_items == 0 ||
+            memory->long_bytes + demand->least_bytes <= memory_budget(memory) / 2);
+}
+
+static enum readiness make_room(struct memory *memory, const struct memory_demand *demand,
+                                uint64_t waited_ns, uint64_t now_ns)
+{
+    if (memory_needed(demand) + kept_bytes(memory, demand) > memory_budget(memory)) {
+        if (waited_ns > memory->limits.wait_ns && !is_anothers(&memory->reserver, demand, now_ns))
+            memory->reserver = (struct precedence){demand, now_ns + PRECEDENCE_NS};
+        return MEMORY_LATER;
+    }
+    if (moves_for_another(memory, demand, now_ns))
+        return MEMORY_LATER;
+
+    const enum readiness readiness = evict(memory, NULL, demand, now_ns);
+    memory->mover =
+        (struct precedence){demand, readiness == MEMORY_STUCK ? 0 : now_ns + PRECEDENCE_NS};
+    return readiness;
+}
+
 enum readiness memory_prepare(struct memory *memory, struct account *account,
-                              const struct memory_demand *demand, uint64_t now_ns)
+                              const struct memory_demand *demand, uint64_t waited_ns,
+                              uint64_t now_ns)
 {
     const struct slab_totals slabs = count_slabs(demand);
     const uint64_t wanted = slabs.missing_bytes + demand->least_bytes;
-    const uint64_t budget = memory_budget(memory);
 
-    if (slabs.moving)
-        return account->first ? MEMORY_STUCK : MEMORY_SOON;
-    if (wanted && slabs.bytes + demand->least_bytes > budget) {
-        account_stop_waiting(account, demand);
+    if (slabs.moving || (wanted && memory->is_adopting))
+        return MEMORY_LATER;
+    if (wanted && slabs.bytes + demand->least_bytes > memory_budget(memory)) {
+        memory_stop_waiting(memory, account, demand);
         return MEMORY_STUCK;
     }
     if (!fits_quota(memory, account, demand, wanted, now_ns))
         return MEMORY_STUCK;
+    if (demand->is_long && !may_start_long(memory, account, demand, now_ns))
+        return MEMORY_LATER;
     if (wanted == 0)
         return MEMORY_READY;
-    if (wanted > at_least_zero(budget, memory->slab_bytes))
-        return evict(memory, NULL, demand, now_ns);
-    if (wanted > at_least_zero(budget, memory->slab_bytes + busy_arena_bytes(memory)))
+    if (wanted > budget_for_batches(memory))
+        return make_room(memory, demand, waited_ns, now_ns);
+    if (wanted > at_least_zero(budget_for_batches(memory), busy_arena_bytes(memory)))
         return MEMORY_SOON;
     if (now_ns < memory->retry_ns)
         return MEMORY_STUCK;
     if (!slabs.missing)
         return MEMORY_READY;
+    if (moves_for_another(memory, demand, now_ns))
+        return MEMORY_LATER;
+    memory->mover = (struct precedence){demand, now_ns + PRECEDENCE_NS};
     if (!memory->moves) {
         free_idle_arenas(memory, slabs.missing->size);
         start_move(memory, slabs.missing, REGION_LOAD);
     }
-    return MEMORY_SOON;
+    return MEMORY_LATER;
 }
 
 /* An even share lets every heavy lane have a batch, so that copies overlap kernels. */
 static uint64_t lane_share(const struct memory *memory)
 {
-    const uint64_t share = at_least_zero(memory_budget(memory), memory->slab_bytes) /
-                           memory->backend->tuning.heavy_lanes;
+    const uint64_t share = budget_for_batches(memory) / memory->backend->tuning.heavy_lanes;
 
     return share < GRANULE_BYTES ? share : share / GRANULE_BYTES * GRANULE_BYTES;
 }
 
 uint64_t memory_batch_room(const struct memory *memory, uint64_t least)
 {
-    const uint64_t room =
-        at_least_zero(memory_budget(memory), memory->slab_bytes + busy_arena_bytes(memory));
+    const uint64_t room = at_least_zero(budget_for_batches(memory), busy_arena_bytes(memory));
 
     return max_u64(least, min_u64(room, lane_share(memory)));
 }
@@ -425,6 +489,61 @@ bool memory_take_arena(struct memory *memory, unsigned lane, uint64_t bytes, uin
     return true;
 }
 
+/* Returns a spare arena that suits that size. If none does, it empties the largest and returns
+ * that, so that spares do not pile up. */
+static struct arena *find_spare(struct memory *memory, uint64_t bytes)
+{
+    struct arena *largest = &memory->arenas[LANES_MAX];
+
+    for (struct arena *arena = largest; arena < memory->arenas + ARENAS_MAX; arena++) {
+        if (arena->bytes >= bytes && arena->bytes / 2 <= bytes)
+            return arena;
+        largest = arena->bytes > largest->bytes ? arena : largest;
+    }
+    free_arena(memory, largest);
+    return largest;
+}
+
+bool memory_hold(struct memory *memory, struct account *account, const struct memory_demand *demand,
+                 struct arena *scratch, uint64_t now_ns)
+{
+    const uint64_t bytes = demand->scratch_bytes;
+
+    *scratch = (struct arena){0};
+    if (bytes) {
+        struct arena *spare = find_spare(memory, bytes);
+
+        if (!spare->base && !allocate_arena(memory, spare, bytes, now_ns)) {
+            lower_budget(memory, bytes, memory_needed(demand), now_ns);
+            return false;
+        }
+        *scratch = *spare;
+        *spare = (struct arena){0};
+    }
+    memory->long_bytes += scratch->bytes;
+    account->bytes += bytes;
+    account->long_items++;
+    for (unsigned i = 0; i < demand->ref_count; i++)
+        demand->refs[i].region->slab.kept += demand->refs[i].region->is_slab;
+    return true;
+}
+
+void memory_let_go(struct memory *memory, struct account *account,
+                   const struct memory_demand *demand, const struct arena *scratch)
+{
+    struct arena *spare = &memory->arenas[LANES_MAX];
+
+    for (unsigned i = 0; i < demand->ref_count; i++)
+        demand->refs[i].region->slab.kept -= demand->refs[i].region->is_slab;
+    account->long_items--;
+    account->bytes -= demand->scratch_bytes;
+    memory->long_bytes -= scratch->bytes;
+    while (spare->base && spare + 1 < memory->arenas + ARENAS_MAX)
+        spare++;
+    free_arena(memory, spare);
+    *spare = *scratch;
+}
+
 void memory_adopt_slab(struct memory *memory, struct region *slab)
 {
     start_move(memory, slab, REGION_MAP);
@@ -436,6 +555,8 @@ void memory_slab_moved(struct memory *memory, struct region *slab, uint64_t now_
 
     slab->slab.moving = false;
     memory->moves--;
+    if (memory->mover.until_ns)
+        memory->mover.until_ns = now_ns + PRECEDENCE_NS;
     /* A refusal for the user's quota says nothing about the device, so it is not tried again. */
     slab->slab.refused = slab->slab.is_state && slab->work.action == REGION_LOAD &&
                          slab->work.error.status == STATUS_QUOTA;

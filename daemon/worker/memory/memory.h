@@ -12,6 +12,7 @@ struct memory_demand {
     struct memory_ref *refs;
     uint8_t ref_count;
     bool uses_device;       /* It needs scratch or a slab. */
+    bool is_long;           /* Its next item would keep its memory over many batches. */
     uint64_t scratch_bytes; /* for one whole item */
     uint64_t least_bytes;   /* the least scratch that it can run in */
 };
@@ -21,22 +22,26 @@ struct account {
     struct list link;
     uint32_t uid;
     uint32_t clients;
-    uint64_t bytes; /* slabs on the device, and the scratch of jobs in batches */
+    uint64_t bytes;      /* slabs on the device, and the scratch of batches and of long items */
+    uint32_t long_items; /* that hold memory */
     /* This job waits for the quota, and the user's other jobs wait behind it. */
     const struct memory_demand *first;
 };
 
-static inline void account_stop_waiting(struct account *account, const struct memory_demand *demand)
-{
-    if (account->first == demand)
-        account->first = NULL;
-}
-
-/* A lane's scratch, which it keeps from batch to batch. */
+/* The scratch of a lane or of a long item. It is kept for the next batch or item. */
 struct arena {
     uint8_t *base;
     uint64_t bytes;
     bool busy;
+};
+
+/* Each lane has an arena, and there are as many again for long items to take. */
+#define ARENAS_MAX (2 * LANES_MAX)
+
+/* A job's right to go first. It lapses if the job stops asking. */
+struct precedence {
+    const struct memory_demand *demand;
+    uint64_t until_ns;
 };
 
 struct memory {
@@ -49,17 +54,22 @@ struct memory {
     uint64_t measured_ns;
     uint64_t retry_ns; /* Nothing is allocated before this time. */
     uint64_t arena_bytes;
-    uint64_t slab_bytes; /* on the device, or on their way to it */
-    struct list slabs;   /* those same slabs, with the least recently used first */
-    unsigned moves;      /* that the blocking thread has */
+    uint64_t long_bytes;        /* of those, what long items hold */
+    uint64_t slab_bytes;        /* on the device, or on their way to it */
+    struct list slabs;          /* those same slabs, with the least recently used first */
+    unsigned moves;             /* that the blocking thread has */
+    struct precedence mover;    /* Slabs move only for this job, until it has started. */
+    struct precedence reserver; /* It has waited so long for long items that no more may start. */
+    bool is_adopting; /* An earlier worker may have left slabs that are not counted yet. */
     struct list accounts;
-    struct arena arenas[LANES_MAX];
+    struct arena arenas[ARENAS_MAX];
     char last_failure[MESSAGE_BYTES];
 };
 
 enum readiness {
     MEMORY_READY,
-    MEMORY_SOON,  /* It waits for a batch or a move to finish, and no job should overtake it. */
+    MEMORY_SOON,  /* It waits for a batch to finish, and no job should overtake it. */
+    MEMORY_LATER, /* It waits for a move or for a long item, so others may go. */
     MEMORY_STUCK, /* It waits for something that the worker cannot bring about, so others may go. */
 };
 
@@ -88,9 +98,23 @@ enum status memory_check_size(const struct memory *memory, const char *what, uin
 /* The least scratch and the slabs together. */
 uint64_t memory_needed(const struct memory_demand *demand);
 
-/* Takes one step towards having the slabs on the device, and room for the least scratch. */
+/* Takes one step towards having the slabs on the device, and room for the least scratch.
+ * `waited_ns` is how long the job has waited for that so far. */
 enum readiness memory_prepare(struct memory *memory, struct account *account,
-                              const struct memory_demand *demand, uint64_t now_ns);
+                              const struct memory_demand *demand, uint64_t waited_ns,
+                              uint64_t now_ns);
+
+/* Call this when a job that memory_prepare was asked about starts, or ends. */
+static inline void memory_stop_waiting(struct memory *memory, struct account *account,
+                                       const struct memory_demand *demand)
+{
+    if (account->first == demand)
+        account->first = NULL;
+    if (memory->mover.demand == demand)
+        memory->mover.until_ns = 0;
+    if (memory->reserver.demand == demand)
+        memory->reserver.until_ns = 0;
+}
 
 /* The scratch that a batch may have now: a lane's share, or `least` if that is more. */
 uint64_t memory_batch_room(const struct memory *memory, uint64_t least);
@@ -112,6 +136,13 @@ void memory_unclaim(struct account *account, const struct memory_demand *demand,
  * is 0, and otherwise other slabs make room for that much. */
 bool memory_take_arena(struct memory *memory, unsigned lane, uint64_t bytes, uint64_t least,
                        uint64_t now_ns);
+
+/* Gives a long item that is ready its own scratch, and keeps its slabs on the device, until the
+ * second call. The first fails as memory_take_arena does. */
+bool memory_hold(struct memory *memory, struct account *account, const struct memory_demand *demand,
+                 struct arena *scratch, uint64_t now_ns);
+void memory_let_go(struct memory *memory, struct account *account,
+                   const struct memory_demand *demand, const struct arena *scratch);
 
 /* Takes over a slab that an earlier worker left on the device. */
 void memory_adopt_slab(struct memory *memory, struct region *slab);

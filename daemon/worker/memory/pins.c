@@ -11,52 +11,49 @@ static uint64_t piece_bytes(const struct region *region, const struct backend *b
     return backend->tuning.pin_bytes ? backend->tuning.pin_bytes : region->size;
 }
 
-static void let_launches_in(uint64_t offset)
+static void let_launches_in(void)
 {
     const struct timespec gap = clock_timespec(GAP_NS);
 
     /* A signal only shortens the gap, which does no harm. */
-    if (offset)
-        (void)nanosleep(&gap, NULL);
+    (void)nanosleep(&gap, NULL);
 }
 
-static enum status unpin_up_to(const struct region *region, uint64_t end, struct backend *backend,
-                               struct error *error)
-{
-    for (uint64_t at = 0; at < end; at += piece_bytes(region, backend)) {
-        let_launches_in(at);
-        if (backend->calls->unpin(backend, region->host + at, error))
-            return error_status(error);
-    }
-    return STATUS_OK;
-}
-
-enum status pins_make(struct region *region, struct backend *backend, struct error *error)
+enum status pins_undo_next(struct region *region, struct backend *backend, struct error *error)
 {
     const uint64_t piece = piece_bytes(region, backend);
-    uint8_t *first = NULL;
-    struct error second;
+    struct region_work *work = &region->work;
 
-    for (uint64_t at = 0; at < region->size; at += piece) {
-        uint8_t *device = NULL;
-
-        let_launches_in(at);
-        if (backend->calls->pin(backend, region->host + at, min_u64(piece, region->size - at),
-                                &device, error)) {
-            if (unpin_up_to(region, at, backend, &second))
-                log_line("part of a region stays pinned: %s", second.message);
-            return error_status(error);
-        }
-        first = at ? first : device;
-        assert(device == first + at);
-    }
-    region->device = first;
+    work->pinned_bytes = (work->pinned_bytes - 1) / piece * piece;
+    if (backend->calls->unpin(backend, region->host + work->pinned_bytes, error))
+        return error_status(error);
+    if (work->pinned_bytes)
+        let_launches_in();
+    else
+        region->device = NULL;
     return STATUS_OK;
 }
 
-enum status pins_undo(const struct region *region, struct backend *backend, struct error *error)
+enum status pins_make_next(struct region *region, struct backend *backend, struct error *error)
 {
-    return unpin_up_to(region, region->size, backend, error);
+    const uint64_t at = region->work.pinned_bytes;
+    const uint64_t bytes = min_u64(piece_bytes(region, backend), region->size - at);
+    uint8_t *device = NULL;
+    struct error second = {0};
+
+    if (backend->calls->pin(backend, region->host + at, bytes, &device, error)) {
+        while (region->work.pinned_bytes && !second.status)
+            second.status = pins_undo_next(region, backend, &second);
+        if (second.status)
+            log_line("part of a region stays pinned: %s", second.message);
+        return error_status(error);
+    }
+    region->work.pinned_bytes += bytes;
+    if (at + bytes < region->size)
+        let_launches_in();
+    else
+        region->device = device - at;
+    return STATUS_OK;
 }
 
 enum status pins_copy(const struct region *region, struct backend *backend, unsigned lane,

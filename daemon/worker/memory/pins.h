@@ -5,9 +5,10 @@
 
 #include "daemon/worker/memory/region.h"
 
-/* Sets the region's `device`. After a failure none of it is pinned. */
-enum status pins_make(struct region *region, struct backend *backend, struct error *error);
-enum status pins_undo(const struct region *region, struct backend *backend, struct error *error);
+/* Each call does one piece. After the last, the first sets the region's `device`, and the second
+ * clears it. If the first fails, none of the region is pinned. */
+enum status pins_make_next(struct region *region, struct backend *backend, struct error *error);
+enum status pins_undo_next(struct region *region, struct backend *backend, struct error *error);
 
 /* Starts a copy to or from `region`, and cuts it at those boundaries. */
 enum status pins_copy(const struct region *region, struct backend *backend, unsigned lane,

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-void program_do_task(struct task *task, struct backend *backend)
+bool program_do_task(struct task *task, struct backend *backend)
 {
     struct program *program = container_of(task, struct program, task);
     struct error error;
@@ -25,6 +25,7 @@ void program_do_task(struct task *task, struct backend *backend)
                                  program->compiled->symbol, &program->module, &program->error);
     else if (!program->error.status && backend->calls->unload(backend, &program->module, &error))
         log_line("a kernel stays loaded: %s", error.message);
+    return true;
 }
 
 enum status program_get(struct programs *all, const struct message *message,

@@ -35,7 +35,7 @@ enum status program_get(struct programs *all, const struct message *message,
 void program_release(struct program *program);
 
 /* The task's `run`. It loads the program, or unloads it. */
-void program_do_task(struct task *task, struct backend *backend);
+bool program_do_task(struct task *task, struct backend *backend);
 
 /* Call this when the program's task is done. It returns false if the program has been unloaded and
  * freed. Otherwise the program has loaded or failed to, and the caller releases it. */

@@ -46,28 +46,35 @@ void region_destroy(struct region *region)
     free(region);
 }
 
-static enum status map_region(struct region *region, struct backend *backend, struct error *error)
+/* These two return false while they have more pieces to do. */
+static bool map_region(struct region *region, struct backend *backend, struct error *error)
 {
-    void *host = NULL;
+    void *host = region->host;
     struct error cause;
 
-    if (shm_map(region->work.fd, region->size, &host, error))
-        return error_status(error);
+    error->status = host ? STATUS_OK : shm_map(region->work.fd, region->size, &host, error);
+    fd_close(&region->work.fd);
     region->host = host;
-    if (region->work.pin && pins_make(region, backend, &cause))
-        log_line("a region of %" PRIu64 " bytes stays unpinned: %s", region->size, cause.message);
-    return STATUS_OK;
+    if (error->status || !region->work.pin)
+        return true;
+    if (pins_make_next(region, backend, &cause) == STATUS_OK)
+        return region->device;
+    log_line("a region of %" PRIu64 " bytes stays unpinned: %s", region->size, cause.message);
+    return true;
 }
 
-static void unmap_region(struct region *region, struct backend *backend)
+static bool unmap_region(struct region *region, struct backend *backend)
 {
     struct error error;
 
     /* If CUDA still knew these addresses, it would take the next mapping there for this one. */
-    if (region->device && pins_undo(region, backend, &error))
+    if (region->device && pins_undo_next(region, backend, &error))
         log_line("a region of %" PRIu64 " bytes stays mapped: %s", region->size, error.message);
+    else if (region->device)
+        return false;
     else
         shm_unmap(region->host, region->size);
+    return true;
 }
 
 /* Gives the supervisor the slab's new descriptor, and waits until it has closed the old one. Until
@@ -159,21 +166,23 @@ void region_submit(struct region *region, enum region_action action)
     region->work.action = action;
     region->users += action != REGION_DROP;
     region->work.task.needs_quiet = action == REGION_DROP && !region->is_slab && region->device;
+    region->work.task.is_for_slab = region->is_slab;
     region->work.task.run = region_do_task;
     blocking_thread_submit(region->owner->blocking, &region->work.task);
 }
 
-void region_do_task(struct task *task, struct backend *backend)
+bool region_do_task(struct task *task, struct backend *backend)
 {
     struct region *region = container_of(task, struct region, work.task);
     struct error *error = &region->work.error;
 
+    if (!region->is_slab)
+        return region->work.action == REGION_MAP ? map_region(region, backend, error)
+                                                 : unmap_region(region, backend);
     switch (region->work.action) {
     case REGION_MAP:
-        error->status = region->is_slab
-                            ? backend->calls->map_slab(backend, region->size, &region->work.fd,
-                                                       &region->device, error)
-                            : map_region(region, backend, error);
+        error->status = backend->calls->map_slab(backend, region->size, &region->work.fd,
+                                                 &region->device, error);
         fd_close(&region->work.fd);
         break;
     case REGION_LOAD:
@@ -183,7 +192,8 @@ void region_do_task(struct task *task, struct backend *backend)
         error->status = spill(region, backend, error);
         break;
     case REGION_DROP:
-        (region->is_slab ? drop_slab : unmap_region)(region, backend);
+        drop_slab(region, backend);
         fd_close(&region->work.fd);
     }
+    return true;
 }

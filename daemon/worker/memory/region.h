@@ -28,6 +28,7 @@ struct region_work {
     struct task task;
     enum region_action action;
     bool pin;
+    uint64_t pinned_bytes;
     int fd; /* of memory that is not mapped yet, or of a spilled slab */
     struct error error;
 };
@@ -39,6 +40,7 @@ struct slab_use {
     bool refused;  /* The supervisor has refused this state, and the work's error says why. */
     uint32_t buffer_count;
     uint32_t running; /* references from batches */
+    uint32_t kept;    /* references from long items */
     struct list recency;
 };
 
@@ -50,6 +52,7 @@ struct region {
     uint32_t users;    /* one for each handle, each reference from a job, and a task */
     bool usable;
     bool is_slab;
+    bool is_unpinned;
     bool reply_when_mapped;
     bool reply_when_gone;
     uint64_t handle;
@@ -91,7 +94,7 @@ void region_destroy(struct region *region);
 void region_submit(struct region *region, enum region_action action);
 
 /* The task's `run`. It leaves the outcome in the work's error. */
-void region_do_task(struct task *task, struct backend *backend);
+bool region_do_task(struct task *task, struct backend *backend);
 
 /* Gives up one use. After the last, the region is dropped. */
 static inline void region_release(struct region *region)

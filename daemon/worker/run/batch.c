@@ -4,9 +4,10 @@
 /* Pinning takes whole pages, and this is the largest page in use. */
 #define PAGE_BYTES (64 * KIB)
 
-enum status batch_create(struct batch *batch, struct backend *backend, struct error *error)
+enum status batch_create(struct batch *batch, struct backend *backend, bool has_copies,
+                         struct error *error)
 {
-    const uint64_t bytes = PARTIALS_BYTES + BATCH_TABLE_BYTES;
+    const uint64_t bytes = PARTIALS_BYTES + BATCH_TABLE_BYTES + (has_copies ? STAGING_BYTES : 0);
     struct batch_memory *memory = &batch->memory;
 
     /* A worker that cannot start ends, so nothing is undone after a failure. */
@@ -18,6 +19,7 @@ enum status batch_create(struct batch *batch, struct backend *backend, struct er
         return error_status(error);
     memory->table = (uint8_t *)memory->partials + PARTIALS_BYTES;
     memory->table_on_device = memory->partials_on_device + PARTIALS_BYTES;
+    batch->staging.buffer = has_copies ? memory->table + BATCH_TABLE_BYTES : NULL;
     return backend->calls->allocate(backend, BATCH_TABLE_BYTES, &memory->device_table, error);
 }
 
@@ -26,6 +28,7 @@ enum status batch_destroy(struct batch *batch, struct backend *backend, struct e
     const bool failed = backend->calls->unpin(backend, (uint8_t *)batch->memory.partials, error) ||
                         backend->calls->release(backend, batch->memory.device_table, error);
 
+    staging_reset(&batch->staging);
     free(batch->memory.partials);
     return failed ? error_status(error) : STATUS_OK;
 }
@@ -34,6 +37,9 @@ void batch_reset(struct batch *batch, uint32_t jobs_max)
 {
     batch->totals = (struct batch_totals){0};
     batch->jobs_max = jobs_max;
+    batch->is_timed = false;
+    batch->cut = (struct cut){.nodes = UINT32_MAX, .values = UINT64_MAX};
+    staging_reset(&batch->staging);
 }
 
 static uint64_t count_fitting(uint64_t most, uint64_t used, uint64_t each)
@@ -42,7 +48,7 @@ static uint64_t count_fitting(uint64_t most, uint64_t used, uint64_t each)
 }
 
 uint32_t batch_count_room(const struct batch_totals *totals, const struct job *job,
-                          uint64_t moved_max)
+                          struct batch_limits limits)
 {
     const struct plan *plan = job->plan;
     uint64_t count = BATCH_ITEMS_MAX - totals->items;
@@ -50,7 +56,9 @@ uint32_t batch_count_room(const struct batch_totals *totals, const struct job *j
     count = min_u64(count, count_fitting(BATCH_TABLE_BYTES, totals->table_bytes, plan->op_bytes));
     count = min_u64(count,
                     count_fitting(BATCH_PARTIAL_WORDS, totals->partial_words, plan->partial_words));
-    count = min_u64(count, count_fitting(moved_max, totals->moved_bytes, job->moved_bytes));
+    count =
+        min_u64(count, count_fitting(limits.moved_bytes, totals->moved_bytes, job->moved_bytes));
+    count = min_u64(count, count_fitting(limits.cost_ns, totals->cost_ns, job->cost_ns));
     return (uint32_t)max_u64(count, totals->items == 0);
 }
 
@@ -77,7 +85,7 @@ static void note_writes(const struct job *job)
         journal_note_writes(job->ring->journal, job->slot, buffers, count);
 }
 
-/* Such a job can no longer be cancelled, also not in a later worker. */
+/* Such a job has met its deadline, also for a later worker. */
 static void mark_started(struct job *job)
 {
     struct journal *journal = job->ring->journal;

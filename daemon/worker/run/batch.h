@@ -3,7 +3,9 @@
 #define DAEMON_WORKER_RUN_BATCH_H
 
 #include "daemon/ipc/inflight.h"
+#include "daemon/worker/run/phases.h"
 #include "daemon/worker/run/slice.h"
+#include "daemon/worker/run/staging.h"
 
 #include <string.h>
 
@@ -21,7 +23,14 @@ struct batch_totals {
     uint64_t table_bytes;
     uint64_t scratch_bytes;
     uint64_t moved_bytes;
+    uint64_t cost_ns;
     uint64_t queued_ns; /* The jobs' times are added up, and the sum may wrap. */
+};
+
+/* A batch stops growing at these. */
+struct batch_limits {
+    uint64_t moved_bytes;
+    uint64_t cost_ns;
 };
 
 /* Memory that a lane keeps for its batches. It is outside the budget, so that a light job never
@@ -37,11 +46,16 @@ struct batch_memory {
 struct batch {
     struct batch_totals totals;
     uint32_t jobs_max;
+    bool is_timed;
+    struct cut cut; /* If it has no long item, this has every bit set, and no portion. */
     struct batch_memory memory;
+    struct staging staging;
     struct slice slices[BATCH_ITEMS_MAX];
 };
 
-enum status batch_create(struct batch *batch, struct backend *backend, struct error *error);
+/* Only a batch that `has_copies` can use its staging. */
+enum status batch_create(struct batch *batch, struct backend *backend, bool has_copies,
+                         struct error *error);
 enum status batch_destroy(struct batch *batch, struct backend *backend, struct error *error);
 
 void batch_reset(struct batch *batch, uint32_t jobs_max);
@@ -49,11 +63,11 @@ void batch_reset(struct batch *batch, uint32_t jobs_max);
 /* How many of the job's items a batch with those totals has room for. An empty batch has room for
  * one item of any job. */
 uint32_t batch_count_room(const struct batch_totals *totals, const struct job *job,
-                          uint64_t moved_max);
+                          struct batch_limits limits);
 
 /* The same, but at most `wanted`. */
 static inline uint32_t batch_room(const struct batch *batch, const struct job *job, uint32_t wanted,
-                                  uint64_t moved_max)
+                                  struct batch_limits limits)
 {
     const struct batch_totals *totals = &batch->totals;
 
@@ -63,9 +77,15 @@ static inline uint32_t batch_room(const struct batch *batch, const struct job *j
     if (totals->items + wanted <= BATCH_ITEMS_MAX &&
         totals->table_bytes + wanted * job->plan->op_bytes <= BATCH_TABLE_BYTES &&
         totals->partial_words + wanted * job->plan->partial_words <= BATCH_PARTIAL_WORDS &&
-        totals->moved_bytes + wanted * job->moved_bytes <= moved_max)
+        totals->moved_bytes + wanted * job->moved_bytes <= limits.moved_bytes &&
+        totals->cost_ns + wanted * job->cost_ns <= limits.cost_ns)
         return wanted;
-    return (uint32_t)min_u64(wanted, batch_count_room(totals, job, moved_max));
+    return (uint32_t)min_u64(wanted, batch_count_room(totals, job, limits));
+}
+
+static inline bool batch_is_cut(const struct batch *batch)
+{
+    return batch->cut.values != UINT64_MAX;
 }
 
 /* Jobs with users' kernels share a batch only if they have the same kernels at the same steps, so
@@ -90,6 +110,7 @@ __attribute__((always_inline)) static inline void batch_add(struct batch *batch,
     totals->table_bytes += slice.item_count * slice.plan->op_bytes;
     totals->scratch_bytes += slice.scratch_bytes;
     totals->moved_bytes += slice.moved_bytes;
+    totals->cost_ns += slice.cost_ns;
     totals->shared |= job->ring != batch->slices[0].job->ring;
 }
 

@@ -41,6 +41,8 @@ static void count_ops(struct encoder *encoder, const struct plan *plan, uint32_t
         struct draft *draft = &encoder->drafts[node->round][node->id];
         const uint64_t bit = UINT64_C(1) << node->id;
 
+        if (!(encoder->batch->cut.nodes >> (node - plan->nodes) & 1))
+            continue;
         if (!(encoder->round_steps[node->round] & bit))
             *draft = (struct draft){.launch.code = &node->kind->code, .kind = node->kind};
         draft->item_count += item_count;
@@ -129,6 +131,8 @@ static void describe_node(struct encoder *encoder, const struct slice *slice,
         locate(encoder, slice, VALUE_SECOND, &encoder->in[1]);
     if (kind->state_bytes)
         state_locate(slice->job, node, slice->first_item, &encoder->in[0], &encoder->out);
+    if (encoder->batch->cut.portion.total)
+        step_narrow(kind, encoder->batch->cut.portion, encoder->in, &encoder->out);
     for (uint32_t left = slice->item_count;;) {
         append_op(encoder, node);
         if (--left == 0)
@@ -181,7 +185,8 @@ static bool describe_batch(struct encoder *encoder, uint8_t *arena)
             arena += slice->scratch_bytes;
         }
         for (unsigned i = 0; i < plan->node_count; i++)
-            describe_node(encoder, slice, &plan->nodes[i]);
+            if (encoder->batch->cut.nodes >> i & 1)
+                describe_node(encoder, slice, &plan->nodes[i]);
     }
     for_each_draft (encoder, round, id)
         flat &= launch_is_flat(&encoder->drafts[round][id].launch);
@@ -228,11 +233,32 @@ static enum status launch_drafts(struct encoder *encoder, struct backend *backen
     return STATUS_OK;
 }
 
+static enum status set_timer(const struct batch *batch, const struct route *route, enum timer timer,
+                             bool runs, struct error *error)
+{
+    return batch->is_timed
+               ? route->backend->calls->set_timer(route->backend, route->lane, timer, runs, error)
+               : STATUS_OK;
+}
+
+static enum status transfer(const struct batch *batch, struct route route, enum direction direction,
+                            uint8_t *arena, struct error *error)
+{
+    const enum timer timer = direction == UPLOAD ? TIMER_UPLOADS : TIMER_DOWNLOADS;
+
+    route.direction = direction;
+    if (set_timer(batch, &route, timer, true, error) || transfer_batch(batch, &route, arena, error))
+        return error_status(error);
+    return set_timer(batch, &route, timer, false, error);
+}
+
 enum status batch_enqueue(struct batch *batch, struct backend *backend, unsigned lane,
                           uint8_t *arena, uint64_t *launch_count, struct error *error)
 {
     const struct job *first = batch->slices[0].job;
-    const bool has_copies = first->lane_class == LANE_HEAVY || batch->totals.scratch_bytes;
+    const bool has_copies =
+        first->lane_class == LANE_HEAVY || batch->totals.scratch_bytes || batch->is_timed;
+    const struct route route = {.backend = backend, .lane = lane, .staging = &batch->staging};
     const struct copy table_upload = {.to = batch->memory.device_table,
                                       .from = batch->memory.table,
                                       .row_bytes = batch->totals.table_bytes,
@@ -243,16 +269,21 @@ enum status batch_enqueue(struct batch *batch, struct backend *backend, unsigned
         ++*launch_count;
         return launch_enqueue(first, backend, lane, error);
     }
+    /* The nodes that a cut leaves out add nothing to their records. */
+    if (batch_is_cut(batch))
+        memset(batch->memory.partials, 0, batch->totals.partial_words * sizeof(uint64_t));
     memset(&encoder, 0, offsetof(struct encoder, scratch));
     encoder.batch = batch;
 
     const bool flat = describe_batch(&encoder, arena);
     if ((!flat && backend->calls->copy(backend, lane, &table_upload, error)) ||
-        (has_copies && transfer_batch(batch, UPLOAD, backend, lane, arena, error)) ||
+        (has_copies && transfer(batch, route, UPLOAD, arena, error)) ||
+        set_timer(batch, &route, TIMER_STEPS, true, error) ||
         launch_drafts(&encoder, backend, lane,
                       flat ? batch->memory.table_on_device : table_upload.to, has_copies,
                       launch_count, error) ||
-        (has_copies && transfer_batch(batch, DOWNLOAD, backend, lane, arena, error)))
+        set_timer(batch, &route, TIMER_STEPS, false, error) ||
+        (has_copies && transfer(batch, route, DOWNLOAD, arena, error)))
         return error_status(error);
     return STATUS_OK;
 }

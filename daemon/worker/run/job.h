@@ -20,8 +20,9 @@ enum job_kind {
     JOB_LAUNCH, /* of a user's kernel, with a grid and arguments of its own */
 };
 
-/* Each class has its own queue and lanes. A light job needs no device memory, so it never waits for
- * memory or behind a copy. A user's kernel may run for seconds, so no other job waits behind one.
+/* Each class has its own queue and lanes. A light job is quick and needs no device memory, so it
+ * never waits for memory or behind a copy. A user's kernel may run for seconds, so no other job
+ * waits behind one.
  */
 enum lane_class {
     LANE_LIGHT,
@@ -66,6 +67,7 @@ struct job_timing {
     uint32_t time_limit_ms;
     uint64_t queued_ns;
     uint64_t waiting_ns; /* since when it has gone without memory, or 0 */
+    uint64_t blocked_ns; /* the same, for memory that is sure to come */
 };
 
 /* The progress of a job that does not go into one batch as one slice. */
@@ -73,11 +75,18 @@ struct job_parts {
     uint32_t next_item; /* The next slice starts at this item, and at this byte of it. */
     uint64_t next_offset;
     uint32_t running;        /* slices */
-    uint64_t pieces_started; /* Pieces of an item must be merged in order. */
+    uint64_t pieces_started; /* The pieces and cuts of an item must be merged in order. */
     uint64_t pieces_finished;
+    uint32_t phase; /* A long item's next cut starts at this phase, and at this unit of it. */
+    uint32_t unit;
+    struct arena scratch; /* of a long item */
+    bool holds_memory;    /* A long item has started, and has not ended. */
+    bool is_fresh;        /* None of that item has been in a batch yet. */
     bool queued;
+    uint64_t job_ns; /* the device time that the job has had, and that its present item has */
+    uint64_t item_ns;
     struct error error; /* the job's outcome */
-    uint64_t partial[]; /* the records of the item that is going in pieces, so far */
+    uint64_t partial[]; /* the records of the item that is going in pieces or cuts, so far */
 };
 
 struct job {
@@ -88,7 +97,7 @@ struct job {
     uint8_t kind;
     uint8_t flags; /* as in the ring */
     uint8_t lane_class;
-    uint8_t cost_factor;  /* for each KiB of its work, by its client's priority */
+    uint8_t cost_factor;  /* for each nanosecond of its cost, by its client's priority */
     uint8_t piece_factor; /* the scratch for each byte of a piece, or 0 if it cannot be cut */
     bool is_direct;       /* See direct.h. */
     bool started;         /* in part, or in an earlier worker */
@@ -98,6 +107,7 @@ struct job {
     struct plan *plan;
     uint64_t length;      /* of one item's input, in bytes */
     uint64_t moved_bytes; /* for one item: the bytes over PCIe, or as many as would take as long */
+    uint64_t cost_ns;     /* of its next item: see estimate.h */
     struct memory_demand memory;
     struct job_timing timing;
     struct job_parts *parts; /* NULL until it is split */
@@ -137,6 +147,11 @@ static inline bool job_is_in_place(const struct job *job)
 static inline bool job_keeps_state(const struct job *job)
 {
     return job->plan->state_bytes > 0;
+}
+
+static inline bool job_holds_memory(const struct job *job)
+{
+    return job->parts && job->parts->holds_memory;
 }
 
 static inline bool job_has_item_plans(const struct job *job)

@@ -13,6 +13,7 @@ enum status open_pipeline_create(const char *text, uint64_t handle, struct open_
     }
     open->users = 1;
     open->handle = handle;
+    corrections_init(&open->corrections);
     *created = open;
     return STATUS_OK;
 }

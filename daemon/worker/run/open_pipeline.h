@@ -4,6 +4,7 @@
 
 #include "daemon/worker/memory/program.h"
 #include "daemon/worker/memory/region.h"
+#include "daemon/worker/run/corrections.h"
 #include "kernels/pipeline/plan_cache.h"
 
 struct open_pipeline {
@@ -11,6 +12,7 @@ struct open_pipeline {
     bool frame_in_flight; /* A pipeline with state runs one job at a time. */
     uint64_t handle;
     struct plan_cache plans;
+    struct corrections corrections;
     struct region *state;        /* NULL until it has had a frame */
     struct region *larger_state; /* for a frame that needs more room, until its job ends */
     struct program *programs[PIPELINE_KERNELS_MAX]; /* of its kernel steps, in order */

@@ -298,7 +298,7 @@ enum status job_prepare(struct job *job, const struct ring_job *entry,
     job->kind = JOB_PIPELINE;
     job->flags = entry->flags;
     job->piece_factor = 0;
-    job->timing = (struct job_timing){entry->deadline_ms, entry->time_limit_ms, 0, 0};
+    job->timing = (struct job_timing){entry->deadline_ms, entry->time_limit_ms, 0, 0, 0};
     job->parts = NULL;
     return direct_prepare(job, entry, resources) ? STATUS_OK
                                                  : prepare_any(job, entry, resources, error);

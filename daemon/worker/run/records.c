@@ -2,9 +2,6 @@
 
 #include <string.h>
 
-/* Records that go to a buffer are gathered in this much host memory for each copy. */
-#define CHUNK_WORDS 4096U
-
 enum status records_check_client_piece(const struct job *job, struct error *error)
 {
     if (job->plan->partial_words > JOURNAL_KEPT_WORDS)
@@ -31,32 +28,31 @@ static void merge_all(const struct plan *plan, uint64_t *total, const uint64_t *
 
 /* Writes one node's record for each of the slice's items to its output. */
 static enum status write_records(const struct slice *slice, const struct plan_node *node,
-                                 const uint64_t *partials, struct backend *backend,
+                                 const uint64_t *partials, const struct route *route,
                                  struct error *error)
 {
     const struct memory_ref *ref = job_ref_of(slice->job, node->out);
     const uint64_t size = slice->plan->values[node->out].shape.size;
-    const uint64_t words = size / sizeof(uint64_t);
-    const uint64_t chunk_items = ref->stride == size ? CHUNK_WORDS / words : 1;
+    const bool is_for_buffer = ref->region->is_slab;
     uint8_t *output = ref_address(ref) + slice->first_item * ref->stride;
-    uint64_t chunk[CHUNK_WORDS];
+    uint8_t *written = is_for_buffer ? route->staging->buffer + route->staging->used : output;
+    const uint64_t stride = is_for_buffer ? size : ref->stride;
+    const struct copy upload = {output, written, ref->stride, size, size, slice->item_count};
+    uint64_t record[PARTIAL_WORDS_MAX];
 
-    for (uint64_t done = 0, count = 0; done < slice->item_count; done += count) {
-        count = min_u64(chunk_items, slice->item_count - done);
-        for (uint64_t i = 0; i < count; i++)
-            node->kind->finish(partials + (done + i) * slice->plan->partial_words,
-                               chunk + i * words);
-        if (!ref->region->is_slab)
-            memcpy(output + done * ref->stride, chunk, count * size);
-        else if (backend->calls->copy_now(backend, output + done * ref->stride, (uint8_t *)chunk,
-                                          count * size, error))
-            return error_status(error);
+    for (uint64_t i = 0; i < slice->item_count; i++) {
+        node->kind->finish(partials + i * slice->plan->partial_words, record);
+        memcpy(written + i * stride, record, size);
     }
-    return STATUS_OK;
+    if (!is_for_buffer)
+        return STATUS_OK;
+    route->staging->used += slice->item_count * size;
+    assert(route->staging->used <= STAGING_BYTES);
+    return route->backend->calls->copy(route->backend, route->lane, &upload, error);
 }
 
 static enum status write_all(const struct slice *slice, const uint64_t *partials,
-                             struct backend *backend, struct error *error)
+                             const struct route *route, struct error *error)
 {
     const struct plan *plan = slice->plan;
 
@@ -69,7 +65,7 @@ static enum status write_all(const struct slice *slice, const uint64_t *partials
         if (value->result == 0 && slice->first_item == 0 && ring_result_holds(value->shape.size))
             records_write_to_ring(slice->job, node->kind, partials + value->partial_at);
         if (!slice->job->pipeline.record_in_ring &&
-            write_records(slice, node, partials + value->partial_at, backend, error))
+            write_records(slice, node, partials + value->partial_at, route, error))
             return error_status(error);
     }
     return STATUS_OK;
@@ -77,7 +73,7 @@ static enum status write_all(const struct slice *slice, const uint64_t *partials
 
 /* The records of such a job cover all of its item so far. */
 static enum status write_client_piece(const struct slice *slice, const uint64_t *partials,
-                                      struct backend *backend, struct error *error)
+                                      const struct route *route, struct error *error)
 {
     const struct job *job = slice->job;
     const uint32_t words = slice->plan->partial_words;
@@ -91,22 +87,22 @@ static enum status write_client_piece(const struct slice *slice, const uint64_t 
     merge_all(slice->plan, total, partials);
     journal_keep(job->ring->journal, job->slot, handle, total,
                  job->flags & RING_MORE_FOLLOWS ? words : 0);
-    return write_all(slice, total, backend, error);
+    return write_all(slice, total, route, error);
 }
 
 enum status records_store_any(const struct slice *slice, const uint64_t *partials,
-                              struct backend *backend, struct error *error)
+                              const struct route *route, struct error *error)
 {
     const struct job *job = slice->job;
 
-    if (slice_is_piece(slice)) {
-        if (slice->offset == 0)
+    if (slice->is_partial) {
+        if (slice->starts_item)
             memset(job->parts->partial, 0, slice->plan->partial_words * sizeof *partials);
         merge_all(slice->plan, job->parts->partial, partials);
         partials = job->parts->partial;
-        if (slice->offset + slice->length < job->length)
+        if (!slice->ends_item)
             return STATUS_OK;
     }
-    return job_is_client_piece(job) ? write_client_piece(slice, partials, backend, error)
-                                    : write_all(slice, partials, backend, error);
+    return job_is_client_piece(job) ? write_client_piece(slice, partials, route, error)
+                                    : write_all(slice, partials, route, error);
 }

@@ -4,6 +4,7 @@
 #define DAEMON_WORKER_RUN_RECORDS_H
 
 #include "daemon/worker/run/slice.h"
+#include "daemon/worker/run/staging.h"
 
 /* A client may send one item as several jobs, and the journal then keeps its records between them.
  */
@@ -18,7 +19,7 @@ enum status records_check_client_piece(const struct job *job, struct error *erro
 
 /* The part of records_store for any but the commonest job. */
 enum status records_store_any(const struct slice *slice, const uint64_t *partials,
-                              struct backend *backend, struct error *error);
+                              const struct route *route, struct error *error);
 
 /* Writing straight to the ring matters. Reading back a record that was built on the stack would
  * wait for every earlier store, and those miss the cache. */
@@ -32,9 +33,10 @@ static inline void records_write_to_ring(const struct job *job, const struct ste
     kind->finish(partial, record);
 }
 
-/* `partials` are the slice's own. It can fail only if an output is in a buffer. */
+/* `partials` are the slice's own. Records for a buffer are put in the route's staging, which is
+ * otherwise empty, and their upload is put on its lane. Only that can fail. */
 static inline enum status records_store(const struct slice *slice, const uint64_t *partials,
-                                        struct backend *backend, struct error *error)
+                                        const struct route *route, struct error *error)
 {
     const struct job *job = slice->job;
     const struct plan *plan = slice->plan;
@@ -42,7 +44,7 @@ static inline enum status records_store(const struct slice *slice, const uint64_
     if (plan->partial_words == 0)
         return STATUS_OK;
     if (!job->pipeline.record_in_ring || job->parts || (job->flags & RING_PIECE_FLAGS))
-        return records_store_any(slice, partials, backend, error);
+        return records_store_any(slice, partials, route, error);
     records_write_to_ring(job, plan->nodes[plan->node_count - 1].kind, partials);
     return STATUS_OK;
 }

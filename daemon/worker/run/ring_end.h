@@ -5,6 +5,7 @@
 #include "daemon/ipc/counters.h"
 #include "daemon/ipc/journal.h"
 #include "daemon/worker/memory/region.h"
+#include "daemon/worker/run/corrections.h"
 
 /* All rings share one of these. */
 struct completions {
@@ -22,6 +23,7 @@ struct ring_end {
     uint64_t plan_bytes;  /* that those jobs hold in plans for single items */
     struct completions *completions;
     struct list unpublished;
+    struct corrections corrections; /* for its jobs that have no pipeline */
 };
 
 #endif

@@ -3,8 +3,13 @@
 struct slice slice_of_piece(struct job *job, uint32_t item, uint64_t offset, uint64_t length)
 {
     const struct plan *plan = job_plan_of(job, item);
-    struct slice slice = slice_of_items(job, plan, item, 1);
+    struct slice slice =
+        slice_of_items(job, plan, item, 1,
+                       (uint64_t)((double)job->cost_ns * (double)length / (double)job->length));
 
+    slice.is_partial = true;
+    slice.starts_item = offset == 0;
+    slice.ends_item = offset + length == job->length;
     slice.offset = offset;
     slice.length = slice.moved_bytes = length;
     slice.scratch_bytes = job->piece_factor * round_up(length, SCRATCH_ALIGNMENT);

@@ -1,5 +1,5 @@
-/* A slice is the part of a job that is in one batch: some of its items, or a piece of one item.
- * Most jobs are one slice. */
+/* A slice is the part of a job that is in one batch: some of its items, a piece of one item, or a
+ * cut of a long one. Most jobs are one slice. */
 #ifndef DAEMON_WORKER_RUN_SLICE_H
 #define DAEMON_WORKER_RUN_SLICE_H
 
@@ -14,7 +14,11 @@ struct slice {
     uint64_t length; /* of the piece, or of each item */
     uint64_t moved_bytes;
     uint64_t scratch_bytes;
+    uint64_t cost_ns;
     uint32_t partial_at; /* its first word among the batch's partial records */
+    bool is_partial;     /* It is a piece or a cut, and so these two apply. */
+    bool starts_item;
+    bool ends_item;
 };
 
 /* Where each of its plan's slots is. A slot holds one value of every item, one after another. */
@@ -23,7 +27,7 @@ struct slice_scratch {
 };
 
 static inline struct slice slice_of_items(struct job *job, const struct plan *plan, uint32_t first,
-                                          uint32_t count)
+                                          uint32_t count, uint64_t item_ns)
 {
     return (struct slice){.job = job,
                           .plan = plan,
@@ -31,7 +35,8 @@ static inline struct slice slice_of_items(struct job *job, const struct plan *pl
                           .item_count = count,
                           .length = job->length,
                           .moved_bytes = count * job->moved_bytes,
-                          .scratch_bytes = count * job->memory.scratch_bytes};
+                          .scratch_bytes = count * job->memory.scratch_bytes,
+                          .cost_ns = count * item_ns};
 }
 
 struct slice slice_of_piece(struct job *job, uint32_t item, uint64_t offset, uint64_t length);

@@ -6,19 +6,33 @@
 #define ROW_BYTES_MIN 512U
 
 struct transfer {
-    struct backend *backend;
-    unsigned lane;
-    enum direction direction;
+    struct route route;
+    struct portion portion; /* of each plane, unless its total is 0 */
     const struct slice *slice;
     struct slice_scratch scratch;
 };
+
+/* Narrows `count` rows or bytes to the portion's share of them, and returns the first of those. */
+static uint64_t take_share(struct portion portion, uint64_t *count)
+{
+    if (portion.total == 0)
+        return 0;
+
+    const uint64_t whole = *count / portion.total;
+    const uint64_t rest = *count % portion.total;
+    const uint64_t first = whole * portion.first + rest * portion.first / portion.total;
+
+    *count = whole * portion.end + rest * portion.end / portion.total - first;
+    return first;
+}
 
 /* Copies rows between the job's memory, from `offset` in `ref`, and the device. */
 static enum status copy_rows(const struct transfer *transfer, const struct memory_ref *ref,
                              uint64_t offset, uint64_t pitch, uint8_t *device,
                              uint64_t device_pitch, struct plane plane, struct error *error)
 {
-    const bool uploads = transfer->direction == UPLOAD;
+    const struct route *route = &transfer->route;
+    const bool uploads = route->direction == UPLOAD;
     uint8_t *own = ref_address(ref) + offset;
 
     if (plane.rows == 1 || (pitch == plane.row_bytes && device_pitch == pitch)) {
@@ -26,13 +40,22 @@ static enum status copy_rows(const struct transfer *transfer, const struct memor
         pitch = device_pitch = plane.row_bytes;
     }
 
+    const bool is_run = plane.rows == 1;
+    const uint64_t first = take_share(transfer->portion, is_run ? &plane.row_bytes : &plane.rows);
+
+    if (plane.rows == 0 || plane.row_bytes == 0)
+        return STATUS_OK;
+    own += first * (is_run ? 1 : pitch);
+    device += first * (is_run ? 1 : device_pitch);
+
     const struct copy copy = {.to = uploads ? device : own,
                               .from = uploads ? own : device,
                               .to_pitch = uploads ? device_pitch : pitch,
                               .from_pitch = uploads ? pitch : device_pitch,
                               .row_bytes = plane.row_bytes,
                               .rows = plane.rows};
-    return pins_copy(ref->region, transfer->backend, transfer->lane, &copy, error);
+    return ref->region->device ? pins_copy(ref->region, route->backend, route->lane, &copy, error)
+                               : staging_copy(route, &copy, error);
 }
 
 /* Whether only some rows of a plane of the input are worth uploading. */
@@ -59,12 +82,20 @@ static bool choose_rows(const struct slice *slice, const struct value *packed, u
 /* Copies one plane of each of the slice's items. `choice` may be NULL. */
 static enum status copy_planes(const struct transfer *transfer, const struct memory_ref *ref,
                                const struct value *packed, unsigned index,
-                               const struct row_choice *choice, struct error *error)
+                               struct row_choice *choice, struct error *error)
 {
     const struct plane plane = shape_plane(packed->shape, index);
-    struct backend *backend = transfer->backend;
+    struct backend *backend = transfer->route.backend;
     enum status status = STATUS_OK;
 
+    if (choice) {
+        uint64_t count = choice->count;
+
+        choice->first = (uint32_t)take_share(transfer->portion, &count);
+        choice->count = (uint32_t)count;
+        if (count == 0)
+            return STATUS_OK;
+    }
     for (uint32_t item = 0; item < transfer->slice->item_count && !status; item++) {
         const uint64_t offset = slice_offset_in(transfer->slice, ref) + item * ref->stride;
         uint8_t *device = packed->planes[index] + item * packed->strides[index];
@@ -74,7 +105,7 @@ static enum status copy_planes(const struct transfer *transfer, const struct mem
                                       plane.row_bytes, ref->pitch,
                                       plane.row_bytes, plane.rows};
 
-            status = backend->calls->copy_rows(backend, transfer->lane, &copy, choice, error);
+            status = backend->calls->copy_rows(backend, transfer->route.lane, &copy, choice, error);
         } else {
             status =
                 copy_rows(transfer, ref, offset, ref->pitch, device, plane.row_bytes, plane, error);
@@ -113,22 +144,27 @@ static enum status run_copy_job(struct transfer transfer, struct error *error)
     const struct memory_ref *refs = job->memory.refs;
     const bool from_slab = refs[0].region->is_slab;
 
-    transfer.direction = from_slab ? DOWNLOAD : UPLOAD;
+    /* The staged copies that wait together must all go the same way. */
+    if (staging_flush(&transfer.route, error))
+        return error_status(error);
+    transfer.route.direction = from_slab ? DOWNLOAD : UPLOAD;
     return copy_rows(&transfer, &refs[from_slab], 0, 0, ref_address(&refs[!from_slab]), 0,
-                     (struct plane){job->length, 1}, error);
+                     (struct plane){job->length, 1}, error)
+               ? error_status(error)
+               : staging_flush(&transfer.route, error);
 }
 
-enum status transfer_batch(const struct batch *batch, enum direction direction,
-                           struct backend *backend, unsigned lane, uint8_t *arena,
+enum status transfer_batch(const struct batch *batch, const struct route *route, uint8_t *arena,
                            struct error *error)
 {
     const uint64_t inputs = value_bit(VALUE_INPUT) | value_bit(VALUE_SECOND);
-    struct transfer transfer = {.backend = backend, .lane = lane, .direction = direction};
+    const enum direction direction = route->direction;
+    struct transfer transfer = {.route = *route, .portion = batch->cut.portion};
     uint64_t scratch_at = 0;
 
     for (uint32_t i = 0; i < batch->totals.slices; scratch_at += batch->slices[i++].scratch_bytes) {
         const struct job *job = batch->slices[i].job;
-        uint64_t values = job->kind == JOB_PIPELINE ? job->pipeline.copied : 0;
+        uint64_t values = job->kind == JOB_PIPELINE ? job->pipeline.copied & batch->cut.values : 0;
 
         transfer.slice = &batch->slices[i];
         if (job->kind == JOB_COPY && job->length && direction == UPLOAD &&
@@ -141,5 +177,5 @@ enum status transfer_batch(const struct batch *batch, enum direction direction,
             if (copy_value(&transfer, (unsigned)__builtin_ctzll(values), error))
                 return error_status(error);
     }
-    return STATUS_OK;
+    return staging_flush(route, error);
 }

@@ -17,11 +17,10 @@ enum status expiry_check(struct scheduler *scheduler, const struct job *job, uin
     const uint32_t deadline_ms = job->timing.deadline_ms;
     const int32_t left_ms = (int32_t)(deadline_ms - ring_clock_ms(now_ns));
 
-    /* A job that has started may have written part of its output, so it goes on to the end. */
+    if (finish_check_cancelled(job, error))
+        return error_status(error);
     if (job->started)
         return STATUS_OK;
-    if (*(const volatile uint8_t *)&job->ring->shared.jobs[job->slot].cancelled)
-        return failure(error, STATUS_CANCELLED, "the job was cancelled before it started");
     if (deadline_ms && left_ms <= 0)
         return failure(error, STATUS_EXPIRED, "the job's deadline passed before it could start");
     if (deadline_ms)

@@ -2,6 +2,7 @@
 
 #include "daemon/worker/run/state.h"
 #include "daemon/worker/schedule/finish.h"
+#include "daemon/worker/schedule/measure.h"
 #include "daemon/worker/schedule/take.h"
 
 #include <inttypes.h>
@@ -10,10 +11,14 @@
  * wait for each other in turn. */
 #define LIGHT_BATCH_BYTES MIB
 
-static uint64_t moved_max_for(const struct scheduler *scheduler, const struct job *job)
+/* A batch may have only this much scratch for each byte that it may move. */
+#define SCRATCH_FACTOR 32U
+
+static struct batch_limits limits_for(const struct scheduler *scheduler, const struct job *job)
 {
-    return job->memory.uses_device ? scheduler->setup.backend->tuning.batch_bytes
-                                   : LIGHT_BATCH_BYTES;
+    return (struct batch_limits){
+        job->memory.uses_device ? scheduler->setup.backend->tuning.batch_bytes : LIGHT_BATCH_BYTES,
+        scheduler->classes[job->lane_class].batch_ns};
 }
 
 /* The job whose turn it is, or NULL if there is none or its turn must wait. */
@@ -39,12 +44,11 @@ static uint32_t best_item_count(const struct scheduler *scheduler, const struct 
 }
 
 /* Returns whether all that was left of the job went into the batch. */
-__attribute__((always_inline)) static inline bool take_light(struct scheduler *scheduler,
-                                                             struct lane *lane, struct job *job,
-                                                             uint32_t wanted, uint64_t moved_max,
-                                                             uint64_t now_ns)
+__attribute__((always_inline)) static inline bool
+take_light(struct scheduler *scheduler, struct lane *lane, struct job *job, uint32_t wanted,
+           struct batch_limits limits, uint64_t now_ns)
 {
-    const uint32_t items = batch_room(&lane->batch, job, wanted, moved_max);
+    const uint32_t items = batch_room(&lane->batch, job, wanted, limits);
 
     return items && take_items(scheduler, lane, job, items, now_ns);
 }
@@ -56,26 +60,30 @@ void fill_light(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns)
     struct job *job = next_job(class, now_ns);
     const struct step_kind *kind = job ? sole_kind(job) : NULL;
     uint32_t items_max = best_item_count(scheduler, kind);
-    uint64_t moved_max = LIGHT_BATCH_BYTES;
+    struct batch_limits limits = {LIGHT_BATCH_BYTES, class->batch_ns};
+    const bool may_measure =
+        job && measure_is_possible(scheduler, LANE_LIGHT) && measure_begin(scheduler, lane, job);
 
     for (; job; job = next_job(class, now_ns)) {
+        if (may_measure && !measure_admits(lane, job))
+            return;
         if (sole_kind(job) != kind)
             items_max = UINT32_MAX;
 
         const bool has_more = job->next;
         /* With a constant, the compiler makes a short path for the job that has one item. */
         const bool goes_on = job->item_count == 1
-                                 ? take_light(scheduler, lane, job, 1, moved_max, now_ns)
+                                 ? take_light(scheduler, lane, job, 1, limits, now_ns)
                                  : take_light(scheduler, lane, job,
                                               (uint32_t)min_u64(job_items_left(job),
                                                                 items_max - batch->totals.items),
-                                              moved_max, now_ns);
+                                              limits, now_ns);
         if (!goes_on || batch->totals.items == items_max)
             return;
         /* A client has more than a turn's worth, and others wait. With long batches in flight,
          * those with less would not be back in time for their next turns. */
-        if (!class->queue.current && has_more && class->queue.count > 1)
-            moved_max = LIGHT_BATCH_BYTES / 2;
+        if (!class->queue.current && has_more && queue_is_crowded(&class->queue))
+            limits.moved_bytes = LIGHT_BATCH_BYTES / 2;
     }
 }
 
@@ -108,13 +116,36 @@ static bool pass_over(struct scheduler *scheduler, struct job *job, uint64_t now
     return true;
 }
 
+/* Brings the cost of the job's next item up to date, since the job may have waited for long. */
+static void estimate_again(const struct scheduler *scheduler, struct job *job)
+{
+    const uint32_t item = job->item_count - job_items_left(job);
+
+    job->cost_ns = estimate_item(&scheduler->estimator, job, job_plan_of(job, item));
+    job->memory.is_long =
+        job->cost_ns > scheduler->slice_ns && !job->piece_factor && !job->is_direct;
+}
+
+static enum readiness ask_for_memory(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
+{
+    const enum readiness readiness =
+        memory_prepare(&scheduler->memory, job_account(job), &job->memory,
+                       job->timing.blocked_ns ? now_ns - job->timing.blocked_ns : 0, now_ns);
+
+    if (readiness == MEMORY_LATER && !job->timing.blocked_ns)
+        job->timing.blocked_ns = now_ns;
+    return readiness;
+}
+
 /* Leaves a job that can start at the head of the queue, or returns NULL. */
 static struct job *find_ready(struct scheduler *scheduler, struct queue *queue, struct pass *pass)
 {
-    const struct job *first_passed = NULL;
     struct error error;
 
-    for (struct job *job; (job = queue_peek(queue)) && job != first_passed;) {
+    for (struct job *job; (job = queue_peek(queue));) {
+        if (job_holds_memory(job))
+            return job;
+        estimate_again(scheduler, job);
         if (!job->memory.uses_device)
             return job;
         if (state_check_granted(job, &error)) {
@@ -126,15 +157,14 @@ static struct job *find_ready(struct scheduler *scheduler, struct queue *queue, 
         if (pass->memory_is_promised)
             return NULL;
 
-        const enum readiness readiness =
-            memory_prepare(&scheduler->memory, job_account(job), &job->memory, pass->now_ns);
+        const enum readiness readiness = ask_for_memory(scheduler, job, pass->now_ns);
         pass->memory_is_promised = readiness == MEMORY_SOON;
-        if (readiness != MEMORY_STUCK)
+        if (readiness == MEMORY_LATER)
+            queue_park(queue);
+        else if (readiness == MEMORY_STUCK)
+            pass->progress |= pass_over(scheduler, job, pass->now_ns);
+        else
             return readiness == MEMORY_READY ? job : NULL;
-        if (pass_over(scheduler, job, pass->now_ns))
-            pass->progress = true;
-        else if (!first_passed)
-            first_passed = job;
     }
     return NULL;
 }
@@ -155,8 +185,13 @@ static uint64_t choose_piece(const struct scheduler *scheduler, const struct job
 {
     if (!job->piece_factor)
         return 0;
-    const uint64_t most = min_u64(room / job->piece_factor / SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT,
-                                  scheduler->setup.backend->tuning.batch_bytes);
+
+    const uint64_t in_time = max_u64(
+        (uint64_t)((double)job->length * (double)scheduler->slice_ns / (double)job->cost_ns),
+        PIECE_BYTES_MIN);
+    const uint64_t most =
+        min_u64(min_u64(room / job->piece_factor, in_time) / SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT,
+                scheduler->setup.backend->tuning.batch_bytes);
     const uint64_t piece = min_u64(most, job->length - job_item_offset(job));
 
     return piece < job->length ? piece : 0;
@@ -172,82 +207,145 @@ static uint64_t items_with_scratch(const struct scheduler *scheduler, const stru
     return job->memory.scratch_bytes ? bytes / job->memory.scratch_bytes : UINT64_MAX;
 }
 
+/* Whether the job whose turn it is may go in a batch that has its memory already. */
+static bool may_join(const struct scheduler *scheduler, const struct lane *lane, struct job *job,
+                     bool may_take_memory)
+{
+    if (job_holds_memory(job) || job_item_offset(job))
+        return false;
+    estimate_again(scheduler, job);
+    return !job->memory.is_long && batch_suits(&lane->batch, job) &&
+           (!measure_is_possible(scheduler, lane->lane_class) || measure_admits(lane, job)) &&
+           (!job->memory.uses_device ||
+            (may_take_memory && !job_account(job)->first && memory_has_slabs(&job->memory)));
+}
+
 /* `job` is first in the queue, and ready. Returns whether a lack of memory ended the batch. */
 static bool fill(struct scheduler *scheduler, struct lane *lane, struct job *job, uint64_t now_ns)
 {
-    const uint64_t moved_max = moved_max_for(scheduler, job);
+    const struct batch_limits limits = limits_for(scheduler, job);
     const uint64_t room = scratch_room(scheduler, job_account(job), job);
     const uint64_t piece = choose_piece(scheduler, job, room);
     /* The memory planner has been asked only about the first job. */
     const bool may_take_memory = job->memory.uses_device;
     const struct batch *batch = &lane->batch;
 
-    account_stop_waiting(job_account(job), &job->memory);
+    if (job_account(job)->first == &job->memory)
+        job_account(job)->first = NULL;
     if (piece && !take_part(scheduler, lane, job, 0, piece, now_ns))
-        return piece < moved_max;
-    while ((job = next_job(&scheduler->classes[lane->lane_class], now_ns))) {
-        const uint32_t items = batch_room(batch, job, job_items_left(job), moved_max);
-
-        if (!items || job_item_offset(job) || !batch_suits(batch, job) ||
-            (job->memory.uses_device &&
-             (!may_take_memory || job_account(job)->first || !memory_has_slabs(&job->memory))))
-            break;
-
+        return piece < limits.moved_bytes && room / job->piece_factor < piece + SCRATCH_ALIGNMENT;
+    while ((job = next_job(&scheduler->classes[lane->lane_class], now_ns)) &&
+           may_join(scheduler, lane, job, may_take_memory)) {
+        const uint32_t items = batch_room(batch, job, job_items_left(job), limits);
         const uint32_t fitting = (uint32_t)min_u64(
             items, items_with_scratch(scheduler, job, room - batch->totals.scratch_bytes));
+
         if (!fitting || !take_items(scheduler, lane, job, fitting, now_ns))
-            return fitting < items && room < SCRATCH_FACTOR * moved_max;
+            return fitting < items && room < SCRATCH_FACTOR * limits.moved_bytes;
     }
     return false;
 }
 
-void fill_planned(struct scheduler *scheduler, unsigned index, struct pass *pass)
+static void stop_waiting(struct scheduler *scheduler, struct job *job)
 {
-    const uint64_t now_ns = pass->now_ns;
+    memory_stop_waiting(&scheduler->memory, job_account(job), &job->memory);
+    job->timing.waiting_ns = job->timing.blocked_ns = 0;
+}
+
+static void fill_with_short(struct scheduler *scheduler, unsigned index, struct job *first,
+                            struct pass *pass)
+{
     struct lane *lane = &scheduler->lanes[index];
-    struct class_state *class = &scheduler->classes[lane->lane_class];
+    struct queue *queue = &scheduler->classes[lane->lane_class].queue;
     const struct batch_totals *totals = &lane->batch.totals;
-
-    memory_refresh(&scheduler->memory, now_ns, false);
-
-    struct job *first = next_job(class, now_ns) ? find_ready(scheduler, &class->queue, pass) : NULL;
-    /* A job that cannot be run again runs alone, so that another user's fault cannot interrupt it.
-     */
-    if (!first || (job_is_in_place(first) && scheduler->classes[LANE_USER].busy_lanes))
-        return;
-    const bool cut = fill(scheduler, lane, first, now_ns);
+    const bool cut = fill(scheduler, lane, first, pass->now_ns);
 
     pass->progress |= totals->slices == 0;
     if (totals->slices == 0)
         return;
     /* The job that was first may have failed, and left its place to the next. */
     first = lane->batch.slices[0].job;
-    if (memory_take_arena(&scheduler->memory, index, totals->scratch_bytes,
-                          totals->scratch_bytes / 2 < first->memory.least_bytes
-                              ? memory_needed(&first->memory)
-                              : 0,
-                          now_ns)) {
-        /* The next turn is not promised until there is a lane for it. */
-        if (class->queue.turn_kib == 0)
-            queue_end_turn(&class->queue);
-        first->timing.waiting_ns = 0;
-        counter_add(&scheduler->setup.counters->batches_cut, cut);
+    if (!memory_take_arena(&scheduler->memory, index, totals->scratch_bytes,
+                           totals->scratch_bytes / 2 < first->memory.least_bytes
+                               ? memory_needed(&first->memory)
+                               : 0,
+                           pass->now_ns)) {
+        take_back(scheduler, lane);
+        pass->progress |= pass_over(scheduler, first, pass->now_ns);
         return;
     }
-    take_back(scheduler, lane);
-    pass->progress |= pass_over(scheduler, first, now_ns);
+    /* The next turn is not promised until there is a lane for it. */
+    if (queue->turn_ns == 0)
+        queue_end_turn(queue);
+    for (uint32_t i = 0; i < totals->slices; i++)
+        stop_waiting(scheduler, lane->batch.slices[i].job);
+    counter_add(&scheduler->setup.counters->batches_cut, cut);
+}
+
+/* Gives the next item of the job whose turn it is the memory that it will keep. Returns whether it
+ * is still that job's turn. */
+static bool begin_long_item(struct scheduler *scheduler, struct job *job, struct pass *pass)
+{
+    pass->progress = true;
+    if (!take_make_parts(scheduler, job))
+        return false;
+    /* The job comes back when its earlier items have ended. */
+    if (job->parts->running) {
+        job->parts->queued = false;
+        queue_pop(&scheduler->classes[job->lane_class].queue);
+        stop_waiting(scheduler, job);
+        return false;
+    }
+    if (!memory_hold(&scheduler->memory, job_account(job), &job->memory, &job->parts->scratch,
+                     pass->now_ns)) {
+        (void)pass_over(scheduler, job, pass->now_ns);
+        return false;
+    }
+    job->parts->holds_memory = job->parts->is_fresh = true;
+    stop_waiting(scheduler, job);
+    phases_begin(job);
+    if (job->lane_class != LANE_USER || phases_next_is_kernel(job))
+        return true;
+    /* Only its kernels run on the users' lanes, where a time limit would end the worker. */
+    queue_pop(&scheduler->classes[LANE_USER].queue);
+    scheduler_move_job(scheduler, job, LANE_HEAVY);
+    queue_push_front(&scheduler->classes[LANE_HEAVY].queue, job_client_queue(job), job);
+    return false;
+}
+
+void fill_planned(struct scheduler *scheduler, unsigned index, struct pass *pass)
+{
+    struct lane *lane = &scheduler->lanes[index];
+    struct class_state *class = &scheduler->classes[lane->lane_class];
+
+    memory_refresh(&scheduler->memory, pass->now_ns, false);
+
+    struct job *first =
+        next_job(class, pass->now_ns) ? find_ready(scheduler, &class->queue, pass) : NULL;
+    /* A job that cannot be run again runs alone, so that another user's fault cannot interrupt it.
+     */
+    if (!first || (job_is_in_place(first) && scheduler->classes[LANE_USER].busy_lanes))
+        return;
+    if ((first->memory.is_long && !job_holds_memory(first) &&
+         !begin_long_item(scheduler, first, pass)) ||
+        !measure_begin(scheduler, lane, first))
+        return;
+    if (job_holds_memory(first))
+        take_cut(scheduler, lane, first, pass->now_ns);
+    else
+        fill_with_short(scheduler, index, first, pass);
 }
 
 struct capacity fill_capacity(const struct scheduler *scheduler, const struct account *account,
-                              const struct job *job)
+                              struct job *job)
 {
     const struct memory *memory = &scheduler->memory;
     struct capacity capacity = {.item_bytes = job->memory.scratch_bytes};
 
     if (job->memory.least_bytes > min_u64(memory_budget(memory), memory->limits.user_device_bytes))
         return capacity;
-    capacity.items =
-        batch_count_room(&(struct batch_totals){0}, job, moved_max_for(scheduler, job));
+    fill_classify(scheduler, job);
+    capacity.items = batch_count_room(&(struct batch_totals){0}, job, limits_for(scheduler, job));
     if (job->lane_class == LANE_LIGHT)
         capacity.items = min_u64(capacity.items, best_item_count(scheduler, sole_kind(job)));
     if (capacity.item_bytes)

@@ -4,12 +4,28 @@
 
 #include "daemon/worker/schedule/lanes.h"
 
+#include <math.h>
+
 /* One pass over the lanes. */
 struct pass {
     uint64_t now_ns;
     bool progress;
     bool memory_is_promised; /* A job will soon have it, and no other may overtake that job. */
 };
+
+/* Sets a new job's cost, and moves it out of the light class if one of its items is slow. */
+static inline void fill_classify(const struct scheduler *scheduler, struct job *job)
+{
+    const struct estimator *estimator = &scheduler->estimator;
+    float steps_ns = estimate_steps(estimator, job, job->plan, job->length);
+
+    for (uint32_t i = 0; job_has_item_plans(job) && i < job->item_count; i++)
+        steps_ns =
+            fmaxf(steps_ns, estimate_steps(estimator, job, job_plan_of(job, i), job->length));
+    job->cost_ns = estimate_with_copies(estimator, job, steps_ns);
+    if (job->lane_class == LANE_LIGHT && steps_ns > scheduler->light_ns)
+        job->lane_class = LANE_HEAVY;
+}
 
 void fill_light(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns);
 
@@ -18,6 +34,6 @@ void fill_planned(struct scheduler *scheduler, unsigned index, struct pass *pass
 
 /* How many items like the job's one, of this user, one batch could take now. */
 struct capacity fill_capacity(const struct scheduler *scheduler, const struct account *account,
-                              const struct job *job);
+                              struct job *job);
 
 #endif

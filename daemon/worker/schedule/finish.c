@@ -3,6 +3,8 @@
 #include "daemon/worker/run/commit.h"
 #include "daemon/worker/run/records.h"
 
+#include <inttypes.h>
+
 static inline void end_job(struct scheduler *scheduler, struct job *job, const struct error *error)
 {
     if (job->suspect)
@@ -10,17 +12,26 @@ static inline void end_job(struct scheduler *scheduler, struct job *job, const s
     job_commit(job, error);
 }
 
+static void let_memory_go(struct scheduler *scheduler, struct job *job)
+{
+    if (job->parts->holds_memory)
+        memory_let_go(&scheduler->memory, job_account(job), &job->memory, &job->parts->scratch);
+    job->parts->holds_memory = false;
+}
+
 static void end_if_idle(struct scheduler *scheduler, struct job *job)
 {
     const struct job_parts *parts = job->parts;
 
-    if (!parts->queued && parts->running == 0)
-        end_job(scheduler, job, parts->error.status ? &parts->error : NULL);
+    if (parts->queued || parts->running)
+        return;
+    let_memory_go(scheduler, job);
+    end_job(scheduler, job, parts->error.status ? &parts->error : NULL);
 }
 
 void finish_abandon(struct scheduler *scheduler, struct job *job, const struct error *error)
 {
-    account_stop_waiting(job_account(job), &job->memory);
+    memory_stop_waiting(&scheduler->memory, job_account(job), &job->memory);
     if (!job->parts) {
         end_job(scheduler, job, error);
         return;
@@ -28,6 +39,14 @@ void finish_abandon(struct scheduler *scheduler, struct job *job, const struct e
     job->parts->error = *error;
     job->parts->queued = false;
     end_if_idle(scheduler, job);
+}
+
+enum status finish_check_cancelled(const struct job *job, struct error *error)
+{
+    if (!*(const volatile uint8_t *)&job->ring->shared.jobs[job->slot].cancelled)
+        return STATUS_OK;
+    return failure(error, STATUS_CANCELLED, "the job was cancelled %s",
+                   job->started ? "part of the way through" : "before it started");
 }
 
 enum status finish_check_device(struct scheduler *scheduler, struct error *error)
@@ -39,53 +58,118 @@ enum status finish_check_device(struct scheduler *scheduler, struct error *error
     return backend->calls->poll(backend, backend->tuning.light_lanes, &done, error);
 }
 
+/* Fails if a job that has more to do must stop. */
+static enum status check_may_go_on(const struct scheduler *scheduler, const struct job *job,
+                                   struct error *error)
+{
+    const uint64_t item_limit_ns = scheduler->setup.settings.item_limit_ns;
+    const uint64_t own_limit_ns = job->timing.time_limit_ms * NS_PER_MS;
+    const bool is_past_own = own_limit_ns && job->parts->job_ns > own_limit_ns;
+
+    if (job->ring->closed)
+        return failure(error, STATUS_DISCONNECTED, "the job's client has gone");
+    if (is_past_own || (item_limit_ns && job->parts->item_ns > item_limit_ns))
+        return failure(error, STATUS_TIMEOUT, "the job ran past the time limit of %" PRIu64 " ms",
+                       (is_past_own ? own_limit_ns : item_limit_ns) / NS_PER_MS);
+    return finish_check_cancelled(job, error);
+}
+
+static void leave_queue(struct scheduler *scheduler, struct job *job)
+{
+    struct client_queue *client = job_client_queue(job);
+    struct job *before = NULL;
+
+    for (struct job *other = client->first; other != job; other = other->next)
+        before = other;
+    queue_remove(&scheduler->classes[job->lane_class].queue, client, before, job);
+    memory_stop_waiting(&scheduler->memory, job_account(job), &job->memory);
+    job->parts->queued = false;
+}
+
+/* A job is out of the queue while what it does next depends on its running slices: the next phase
+ * of a long item, or the next frame of a stack. An item that holds memory comes back in front. */
+static void come_back(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
+{
+    const bool holds_memory = job->parts->holds_memory;
+    const bool is_users =
+        holds_memory ? phases_next_is_kernel(job) : job->plan->pipeline->kernel_steps;
+
+    job->parts->queued = true;
+    scheduler_move_job(scheduler, job, is_users ? LANE_USER : LANE_HEAVY);
+    if (holds_memory)
+        queue_push_front(&scheduler->classes[job->lane_class].queue, job_client_queue(job), job);
+    else
+        scheduler_enqueue(scheduler, job, now_ns);
+}
+
+/* `used_ns` is the slice's time in built-in steps. */
 static void finish_part(struct scheduler *scheduler, const struct slice *slice,
-                        const struct error *error, uint64_t now_ns)
+                        const struct error *error, uint64_t used_ns, uint64_t now_ns)
 {
     struct job *job = slice->job;
     struct job_parts *parts = job->parts;
+    const bool has_more = parts->next_item < job->item_count;
 
     parts->running--;
-    parts->pieces_finished += slice_is_piece(slice);
+    parts->pieces_finished += slice->is_partial;
+    parts->job_ns += used_ns;
+    parts->item_ns = slice->is_partial && !slice->ends_item ? parts->item_ns + used_ns : 0;
+    if (slice->ends_item)
+        let_memory_go(scheduler, job);
     if (error)
         parts->error = *error;
-    /* A stack of frames leaves the queue while each frame runs, since the next one needs its state.
-     */
-    if (job_keeps_state(job) && parts->next_item < job->item_count && !parts->error.status &&
-        !job->ring->closed) {
-        parts->queued = true;
-        scheduler_enqueue(scheduler, job, now_ns);
-    }
+    else if (has_more && !parts->error.status)
+        (void)check_may_go_on(scheduler, job, &parts->error);
+    if (parts->queued && parts->error.status)
+        leave_queue(scheduler, job);
+    else if (has_more && !parts->queued && !parts->running && !parts->error.status)
+        come_back(scheduler, job, now_ns);
     end_if_idle(scheduler, job);
 }
 
-enum status finish_batch(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns,
-                         struct error *error)
+static inline enum status store_records(const struct lane *lane, const struct slice *slice,
+                                        const struct route *route, struct error *error)
+{
+    return slice->job->ring->closed
+               ? STATUS_OK
+               : records_store(slice, lane->batch.memory.partials + slice->partial_at, route,
+                               error);
+}
+
+bool finish_store_records(struct scheduler *scheduler, struct lane *lane)
+{
+    struct batch *batch = &lane->batch;
+    const struct route route = {scheduler->setup.backend, (unsigned)(lane - scheduler->lanes),
+                                UPLOAD, &batch->staging};
+
+    staging_reset(&batch->staging);
+    for (uint32_t i = 0; i < batch->totals.slices && !lane->error.status; i++)
+        lane->error.status = store_records(lane, &batch->slices[i], &route, &lane->error);
+    if (batch->staging.used)
+        route.backend->calls->flush(route.backend, route.lane);
+    return batch->staging.used;
+}
+
+void finish_batch(struct scheduler *scheduler, struct lane *lane, uint64_t used_ns, uint64_t now_ns)
 {
     const struct batch *batch = &lane->batch;
+    const struct error *outcome = lane->error.status ? &lane->error : NULL;
+    const double scale =
+        lane->lane_class == LANE_USER ? 0 : (double)used_ns / (double)batch->totals.cost_ns;
     struct pace *pace = &scheduler->classes[lane->lane_class].pace;
-    struct error store_error;
 
     for (const struct slice *slice = batch->slices; slice < batch->slices + batch->totals.slices;
          slice++) {
-        const struct error *outcome = lane->error.status ? &lane->error : NULL;
         struct job *job = slice->job;
 
-        if (job->memory.uses_device)
+        if (job->memory.uses_device && !batch_is_cut(batch))
             memory_unclaim(job_account(job), &job->memory, slice->scratch_bytes);
-        if (pace_applies(pace, job))
+        if (pace->is_strict)
             pace_finished(pace, job_client_queue(job), now_ns);
-        if (!outcome && !job->ring->closed &&
-            records_store(slice, batch->memory.partials + slice->partial_at,
-                          scheduler->setup.backend, &store_error)) {
-            if (finish_check_device(scheduler, error))
-                return error_status(error);
-            outcome = &store_error;
-        }
         if (job->parts)
-            finish_part(scheduler, slice, outcome, now_ns);
+            finish_part(scheduler, slice, outcome, (uint64_t)(scale * (double)slice->cost_ns),
+                        now_ns);
         else
             end_job(scheduler, job, outcome);
     }
-    return STATUS_OK;
 }

@@ -7,9 +7,16 @@
 /* Fails a job that has been taken out of its queue: now, or when its running slices have ended. */
 void finish_abandon(struct scheduler *scheduler, struct job *job, const struct error *error);
 
-/* Deals with the slices of a batch that is done. A failure means that the device is lost. */
-enum status finish_batch(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns,
-                         struct error *error);
+/* Fails if the client has cancelled the job. */
+enum status finish_check_cancelled(const struct job *job, struct error *error);
+
+/* Writes the records of a batch that has run. It returns true if it has put more work on the lane,
+ * which must be done before the next call. */
+bool finish_store_records(struct scheduler *scheduler, struct lane *lane);
+
+/* Ends the batch's jobs, or lets them go on. `used_ns` is the device time that it took. */
+void finish_batch(struct scheduler *scheduler, struct lane *lane, uint64_t used_ns,
+                  uint64_t now_ns);
 
 /* Call this when a call to the device has failed. It fails too if the cause is a fault that has
  * lost the device, so that the first failure is not blamed on its caller. */

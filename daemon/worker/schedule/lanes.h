@@ -13,22 +13,51 @@ struct expiry {
     uint32_t cancellations; /* as last seen in the ring */
 };
 
+/* A user, as the scheduler knows them. */
+struct scheduled_user {
+    struct list link;
+    uint32_t uid;
+    uint32_t clients;
+    struct user_queue queues[LANE_CLASSES];
+};
+
 /* A client, as the scheduler knows it. */
 struct scheduled_client {
     struct ring_end ring;
+    struct scheduled_user *user;
+    struct usage *usage; /* its user's */
     struct client_queue queues[LANE_CLASSES];
     struct expiry expiry;
+};
+
+/* Slices of one client that follow each other in a batch. */
+struct run {
+    struct scheduled_client *client;
+    uint64_t cost_ns;
+    uint8_t cost_factor;
+};
+
+/* The device time that a running batch has had, and whose it is. See meter.h. */
+struct lane_meter {
+    double used_ns;
+    uint32_t run_count;
+    struct run runs[BATCH_ITEMS_MAX];
 };
 
 struct lane {
     enum lane_class lane_class;
     bool busy;
-    struct error error;    /* why the batch could not all be started, if it could not */
-    uint64_t piece_number; /* within its job, if the batch starts with a piece of an item */
-    uint64_t number;       /* of the batch, in the order that batches started */
+    bool stores_records; /* The batch has run, and its records are on their way to buffers. */
+    struct error error;  /* why the batch could not all be started, if it could not */
+    uint64_t
+        piece_number; /* within its job, if the batch starts with a piece or a cut of an item */
+    uint64_t number;  /* of the batch, in the order that batches started */
     uint64_t started_ns;
     uint64_t limit_ns; /* 0 for none */
     uint64_t due_ns;
+    uint64_t earlier_ns;          /* the cost of all batches of its class that started before it */
+    struct corrections *measured; /* of the one pipeline that the batch has, if it is timed */
+    struct lane_meter meter;
     struct batch batch;
 };
 
@@ -36,6 +65,11 @@ struct lane {
 struct class_state {
     struct queue queue;
     struct pace pace;
+    struct lane *lanes;
+    unsigned lane_count;
+    uint64_t batch_ns;   /* A batch stops growing at this cost. */
+    uint64_t started_ns; /* the cost of all batches that have started */
+    uint64_t metered_ns; /* when the meters of its lanes were last brought up to date */
     uint32_t busy_lanes;
     uint32_t suspects; /* jobs that may have ended an earlier worker */
 };
@@ -52,6 +86,10 @@ struct scheduler_setup {
 
 struct scheduler {
     struct scheduler_setup setup;
+    struct estimator estimator;
+    uint64_t slice_ns; /* An item that costs more is long. */
+    float light_ns;    /* An item whose steps cost more is not light. */
+    struct list users;
     struct completions completions;
     struct memory memory;
     struct class_state classes[LANE_CLASSES];
@@ -78,6 +116,15 @@ static inline bool scheduler_is_busy(const struct scheduler *scheduler)
 {
     return scheduler->classes[LANE_LIGHT].busy_lanes || scheduler->classes[LANE_HEAVY].busy_lanes ||
            scheduler->classes[LANE_USER].busy_lanes;
+}
+
+/* Changes the class of a job that is in no queue and in no batch. */
+static inline void scheduler_move_job(struct scheduler *scheduler, struct job *job,
+                                      enum lane_class lane_class)
+{
+    scheduler->classes[job->lane_class].suspects -= job->suspect;
+    scheduler->classes[lane_class].suspects += job->suspect;
+    job->lane_class = (uint8_t)lane_class;
 }
 
 /* Puts a job at the back of its client's queue. */

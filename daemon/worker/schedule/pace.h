@@ -1,4 +1,4 @@
-/* Holds busy clients to the pace of one whose queue is shallow.
+/* With strict shares, this holds busy clients to the pace of one whose queue is shallow.
  *
  * A client with one job in flight has none waiting when its turn comes, and so would get only one
  * lane's share of the device. So once its queue has emptied, the others may get only a few turns
@@ -8,39 +8,31 @@
 #define DAEMON_WORKER_SCHEDULE_PACE_H
 
 #include "daemon/worker/schedule/queue.h"
-#include "kernels/backend/backend.h"
 
-/* Each queue has one. It starts as zeros, except for the first two members. */
+/* Each queue has one. It starts as zeros, except for the first member. */
 struct pace {
-    const struct backend_tuning *tuning;
-    bool is_strict; /* It waits even where the device is then mostly idle. */
+    bool is_strict; /* Otherwise it does nothing. */
     /* Of the clients that should soon have another job, the one that has been served least. */
     const struct client_queue *awaited;
     uint64_t until_ns;
-    uint64_t kib; /* the work of that client's last job */
+    uint64_t cost_ns; /* of that client's last job */
     uint8_t cost_factor;
 };
 
 /* Only the inline calls below use these two. */
-void pace_await(struct pace *pace, const struct queue *queue, const struct client_queue *client,
-                const struct job *job, uint64_t kib, uint64_t now_ns);
+void pace_await(struct pace *pace, const struct client_queue *client, const struct job *job,
+                uint64_t cost_ns, uint64_t now_ns);
 bool pace_is_ahead(struct pace *pace, const struct queue *queue, uint64_t now_ns);
 
-static inline bool pace_applies(const struct pace *pace, const struct job *job)
+/* Call this when that much of the job's work has left its client's queue for a batch. */
+static inline void pace_started(struct pace *pace, const struct client_queue *client,
+                                const struct job *job, uint64_t cost_ns, uint64_t now_ns)
 {
-    return (job->memory.uses_device && pace->tuning->one_lane_suffices) || pace->is_strict;
+    if (pace->is_strict && !client->first)
+        pace_await(pace, client, job, cost_ns, now_ns);
 }
 
-/* Call this when `kib` of the job's work has left its client's queue for a batch. */
-static inline void pace_started(struct pace *pace, const struct queue *queue,
-                                const struct client_queue *client, const struct job *job,
-                                uint64_t kib, uint64_t now_ns)
-{
-    if (pace_applies(pace, job) && !client->first)
-        pace_await(pace, queue, client, job, kib, now_ns);
-}
-
-/* Call this when a job that pacing applies to has finished. */
+/* With strict shares, call this when a job has finished. */
 static inline void pace_finished(struct pace *pace, struct client_queue *client, uint64_t now_ns)
 {
     client->finished_ns = now_ns;

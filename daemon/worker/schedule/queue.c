@@ -2,118 +2,151 @@
 
 #define PROMPT_CREDITS 4U
 
-enum status queue_reserve(struct queue *queue, uint32_t clients, struct error *error)
+static bool has_turn(const struct queue *queue, const struct user_queue *user)
 {
-    if (clients <= queue->capacity)
-        return STATUS_OK;
-
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): an array of pointers
-    struct client_queue **heap = reallocarray(queue->heap, 2 * (size_t)clients, sizeof *heap);
-    if (!heap)
-        return failure_memory(error);
-    queue->heap = heap;
-    queue->capacity = 2 * clients;
-    return STATUS_OK;
+    return queue->current && queue->current->user == user;
 }
 
-void queue_clear(struct queue *queue)
+/* A user is in the heap while one of their clients is, except during their own turn. */
+static void place_user(struct queue *queue, struct user_queue *user)
 {
-    assert(queue_is_empty(queue));
-    free(queue->heap);
+    const bool belongs = user->clients.count && !has_turn(queue, user);
+
+    if (belongs != user->share.is_in_heap)
+        (belongs ? shares_insert : shares_remove)(&queue->users, &user->share);
 }
 
-static bool goes_before(const struct client_queue *a, const struct client_queue *b)
+static void insert(struct client_queue *client)
 {
-    return a->served != b->served ? a->served < b->served : a->ticket < b->ticket;
+    client->priority = (uint8_t)(__builtin_ctz(client->first->cost_factor) / 2);
+    client->user->counts[client->priority]++;
+    shares_insert(&client->user->clients, &client->share);
 }
 
-static void put(struct queue *queue, uint32_t heap_index, struct client_queue *client)
+static void extract(struct client_queue *client)
 {
-    queue->heap[heap_index] = client;
-    client->heap_index = heap_index;
+    client->user->counts[client->priority]--;
+    shares_remove(&client->user->clients, &client->share);
 }
 
-/* Puts a client in the heap's hole at `heap_index`, or as far up or down from it as it belongs. */
-static void settle(struct queue *queue, uint32_t heap_index, struct client_queue *client)
+/* A user pays at the rate of their highest priority that is waiting. So a client with low priority
+ * takes nothing from its user's share. */
+static uint8_t factor_of(const struct user_queue *user)
 {
-    for (; heap_index && goes_before(client, queue->heap[(heap_index - 1) / 2]);
-         heap_index = (heap_index - 1) / 2)
-        put(queue, heap_index, queue->heap[(heap_index - 1) / 2]);
-    for (uint32_t child; (child = 2 * heap_index + 1) < queue->count; heap_index = child) {
-        child +=
-            child + 1 < queue->count && goes_before(queue->heap[child + 1], queue->heap[child]);
-        if (!goes_before(queue->heap[child], client))
-            break;
-        put(queue, heap_index, queue->heap[child]);
-    }
-    put(queue, heap_index, client);
-}
-
-static void insert(struct queue *queue, struct client_queue *client)
-{
-    assert(queue->count < queue->capacity);
-    client->ticket = queue->tickets++;
-    queue->most_served = max_u64(queue->most_served, client->served);
-    settle(queue, queue->count++, client);
-}
-
-static void extract(struct queue *queue, const struct client_queue *client)
-{
-    struct client_queue *last = queue->heap[--queue->count];
-
-    if (last != client)
-        settle(queue, client->heap_index, last);
+    return user->counts[0] ? 1 : user->counts[1] ? 4 : 16;
 }
 
 void queue_join(struct queue *queue, struct client_queue *client)
 {
     const struct job *job = client->first;
-    uint64_t credit = queue_credit(job_work_kib(job), job->cost_factor);
-
-    /* New clients start behind the clock. If they did not move it, enough of them in a row would
-     * keep the old ones waiting for ever. */
-    if (client->served == 0)
-        queue->clock += job_work_kib(job) * job->cost_factor / (queue->count + 2);
-    /* With nobody waiting, nobody is owed anything for what this client has had. */
-    if (queue_is_empty(queue))
-        client->served = min_u64(client->served, queue->clock + credit);
+    struct user_queue *user = client->user;
+    const bool user_was_idle = !user->clients.count && !has_turn(queue, user);
+    const uint64_t credit = queue_credit(queue, job->cost_ns, job->cost_factor);
     /* A prompt client has not been idle, so it is owed what it has missed. */
-    if (queue_is_prompt(client, job))
-        credit *= PROMPT_CREDITS;
-    client->served = max_u64(client->served, queue->clock - min_u64(credit, queue->clock));
-    insert(queue, client);
+    const bool is_prompt = job->parts || queue_is_prompt(client, job);
+    const struct arrival arrival = {.cost = min_u64(job->cost_ns, queue->turn_max_ns) *
+                                            job->cost_factor,
+                                    .debt_max = credit,
+                                    .credit_max = is_prompt ? PROMPT_CREDITS * credit : credit};
+
+    if (user_was_idle)
+        shares_arrive(&queue->users, &user->share, &arrival, queue_is_empty(queue));
+    shares_arrive(&user->clients, &client->share, &arrival, user_was_idle);
+    insert(client);
+    place_user(queue, user);
+}
+
+const struct client_queue *queue_next_client(const struct queue *queue)
+{
+    const struct user_queue *user = container_of(queue->users.heap[0], struct user_queue, share);
+
+    return container_of(user->clients.heap[0], struct client_queue, share);
 }
 
 void queue_begin_turn(struct queue *queue)
 {
-    queue->current = queue->heap[0];
-    queue->clock = max_u64(queue->clock, queue->current->served);
-    extract(queue, queue->current);
+    struct user_queue *user = container_of(shares_pop(&queue->users), struct user_queue, share);
+    struct client_queue *client =
+        container_of(shares_pop(&user->clients), struct client_queue, share);
+
+    client->user_factor = factor_of(user);
+    user->counts[client->priority]--;
+    queue->current = client;
+    queue->turn_end_ns = queue->turn_min_ns;
+}
+
+/* Charges the turn, and leaves the current client out of the heap. */
+static struct client_queue *close_turn(struct queue *queue)
+{
+    struct client_queue *client = queue->current;
+
+    client->share.served += queue->turn_served;
+    client->user->share.served += queue->turn_ns * client->user_factor;
+    queue->current = NULL;
+    queue->turn_ns = queue->turn_served = 0;
+    return client;
 }
 
 void queue_end_turn(struct queue *queue)
 {
-    if (queue->current && queue->current->first)
-        insert(queue, queue->current);
-    queue->current = NULL;
-    queue->turn_kib = 0;
+    if (!queue->current)
+        return;
+
+    struct client_queue *client = close_turn(queue);
+    if (client->first)
+        insert(client);
+    place_user(queue, client->user);
+}
+
+void queue_park(struct queue *queue)
+{
+    struct client_queue *client = close_turn(queue);
+
+    client->next_parked = NULL;
+    *(queue->parked ? &queue->last_parked->next_parked : &queue->parked) = client;
+    queue->last_parked = client;
+    place_user(queue, client->user);
 }
 
 void queue_pass_over(struct queue *queue)
 {
-    queue->current->served = max_u64(queue->current->served, queue->most_served);
-    queue_end_turn(queue);
+    struct share *share = &queue->current->share;
+    struct user_queue *user = queue->current->user;
+
+    share->served = max_u64(share->served, user->clients.most_served);
+    if (user->clients.count == 0)
+        user->share.served = max_u64(user->share.served, queue->users.most_served);
+    queue_park(queue);
+}
+
+void queue_unpark_all(struct queue *queue)
+{
+    for (; queue->parked; queue->parked = queue->parked->next_parked)
+        queue_join(queue, queue->parked);
+}
+
+static void link_first(struct client_queue *client, struct job *job)
+{
+    job->next = client->first;
+    client->last = client->first ? client->last : job;
+    client->first = job;
 }
 
 void queue_push_front(struct queue *queue, struct client_queue *client, struct job *job)
 {
+    link_first(client, job);
+    if (!job->next)
+        queue_join(queue, client);
+}
+
+void queue_undo_pop(struct queue *queue, struct client_queue *client, struct job *job)
+{
     queue_end_turn(queue);
     if (client->first)
-        extract(queue, client);
-    job->next = client->first;
-    client->last = client->first ? client->last : job;
-    client->first = job;
+        extract(client);
+    link_first(client, job);
     queue->current = client;
+    place_user(queue, client->user);
 }
 
 void queue_remove(struct queue *queue, struct client_queue *client, struct job *before,
@@ -122,8 +155,17 @@ void queue_remove(struct queue *queue, struct client_queue *client, struct job *
     *(before ? &before->next : &client->first) = job->next;
     if (client->last == job)
         client->last = before;
-    if (!client->first && client == queue->current)
+    if (!client->first && client == queue->current) {
         queue_end_turn(queue);
-    else if (!client->first)
-        extract(queue, client);
+    } else if (!client->first) {
+        extract(client);
+        place_user(queue, client->user);
+    }
+}
+
+void queue_correct(struct queue *queue, struct client_queue *client, int64_t ns,
+                   uint8_t cost_factor)
+{
+    shares_add(&client->user->clients, &client->share, ns * cost_factor);
+    shares_add(&queue->users, &client->user->share, ns * client->user_factor);
 }

@@ -1,50 +1,52 @@
-/* Jobs that wait for a lane. Each client has a queue of its own, and the client that has been
- * served least goes next. So a deep queue gains nothing, and a shallow one does not wait for a
- * whole round of the others. */
+/* Jobs that wait for a lane. Each client has a queue of its own. The user who has been served least
+ * goes next, and then whichever of that user's clients has been served least. So neither a deep
+ * queue nor more connections gain anything, and a shallow queue does not wait for a whole round. */
 #ifndef DAEMON_WORKER_SCHEDULE_QUEUE_H
 #define DAEMON_WORKER_SCHEDULE_QUEUE_H
 
 #include "daemon/worker/run/job.h"
+#include "daemon/worker/schedule/shares.h"
 #include "proto/util/clock.h"
-
-/* A turn is this much work, or one job that is more. Small jobs go in runs, because a client whose
- * jobs finish together is told once, where mixed jobs would have it told after every batch. */
-#define TURN_KIB 256U
-#define JOB_KIB_MIN 4U
-
-/* A byte of scratch counts as this many times less work than a byte that is moved. A batch may also
- * have only this much scratch for each byte that it may move, which keeps it short when memory is
- * plentiful. */
-#define SCRATCH_FACTOR 32U
 
 /* A client is prompt if its next job comes this soon after a result. */
 #define PROMPT_NS (150 * NS_PER_US)
 
-/* One client's jobs, with the oldest first. It starts as zeros. */
+/* The cost factors are 1, 4 and 16. */
+#define PRIORITIES 3U
+
+/* One user's clients that have jobs waiting. It starts as zeros. */
+struct user_queue {
+    struct share share;
+    struct shares clients;
+    uint32_t counts[PRIORITIES]; /* of the clients in the heap, from the highest priority */
+};
+
+/* One client's jobs, with the oldest first. It starts as zeros, except for its user. */
 struct client_queue {
     struct job *first;
     struct job *last;
-    uint64_t served; /* KiB of work, each times its job's cost factor */
-    uint64_t ticket; /* Of two clients that have been served equally, the earlier goes first. */
+    struct user_queue *user;
+    struct share share;
+    uint8_t priority;     /* its index in its user's counts, while it is in the heap */
+    uint8_t user_factor;  /* the cost factor at which its user paid for its last turn */
     uint64_t finished_ns; /* when its last paced job finished: see pace.h */
-    uint32_t heap_index;  /* while it has jobs, and it is not its turn */
+    struct client_queue *next_parked;
 };
 
-/* All clients' jobs of one lane class. It starts as zeros. */
+/* All clients' jobs of one lane class. It starts as zeros, except for the first two members. */
 struct queue {
+    /* A turn is this much work, or one job that is more. Small jobs go in runs, because a client
+     * whose jobs finish together is told once, and not after every batch. */
+    uint64_t turn_min_ns;
+    uint64_t turn_max_ns;         /* Longer jobs are cut up. */
     struct client_queue *current; /* whose turn it is, if that is settled */
-    uint64_t turn_kib;            /* the work that it has had in this turn */
-    uint64_t clock;               /* at least what any client had been served when its turn began */
-    uint64_t most_served;
-    uint64_t tickets;
-    struct client_queue **heap;
-    uint32_t count;
-    uint32_t capacity;
+    uint64_t turn_ns;             /* the work that it has had in this turn */
+    uint64_t turn_served;         /* the same, times the jobs' cost factors */
+    uint64_t turn_end_ns;         /* The turn is over once it has had this much. */
+    struct shares users;
+    struct client_queue *parked; /* in the order that they were parked */
+    struct client_queue *last_parked;
 };
-
-/* Makes room for that many clients, so that no other call can fail. */
-enum status queue_reserve(struct queue *queue, uint32_t clients, struct error *error);
-void queue_clear(struct queue *queue);
 
 /* Only the inline calls below use these two. */
 void queue_join(struct queue *queue, struct client_queue *client);
@@ -53,32 +55,42 @@ void queue_begin_turn(struct queue *queue);
 /* The current client goes back among the others, if it still has jobs. */
 void queue_end_turn(struct queue *queue);
 
-/* Sends the current client behind all the others, with its jobs as they are. */
+/* The first call sets the current client aside, so that others can go. It keeps its place for the
+ * second call, which must come before any job is added or removed other than the current one. */
+void queue_park(struct queue *queue);
+void queue_unpark_all(struct queue *queue);
+
+/* Parks the current client, and sends it behind all the others. */
 void queue_pass_over(struct queue *queue);
 
-/* Undoes a pop, and makes it that client's turn. */
+/* Puts a job in front of its client's others. The second call also makes it that client's turn. */
 void queue_push_front(struct queue *queue, struct client_queue *client, struct job *job);
+void queue_undo_pop(struct queue *queue, struct client_queue *client, struct job *job);
 
 /* `before` is the job in front of it, or NULL. */
 void queue_remove(struct queue *queue, struct client_queue *client, struct job *before,
                   struct job *job);
 
-static inline uint64_t work_kib(uint64_t moved_bytes, uint64_t scratch_bytes)
-{
-    return max_u64((moved_bytes + scratch_bytes / SCRATCH_FACTOR) / KIB, JOB_KIB_MIN);
-}
+/* Changes what a client was charged for work in an earlier turn. */
+void queue_correct(struct queue *queue, struct client_queue *client, int64_t ns,
+                   uint8_t cost_factor);
 
-/* A stack goes a batch at a time, so it is judged here by one item, as that many jobs would be. */
-static inline uint64_t job_work_kib(const struct job *job)
+/* The client whose turn would begin next. The queue is not empty, and no turn has begun. */
+const struct client_queue *queue_next_client(const struct queue *queue);
+
+/* How much more one client has been served than another. For different users, it compares those. */
+static inline int64_t queue_lead(const struct client_queue *client, const struct client_queue *over)
 {
-    return work_kib(job->moved_bytes, job->memory.scratch_bytes);
+    return (int64_t)(client->user == over->user
+                         ? client->share.served - over->share.served
+                         : client->user->share.served - over->user->share.served);
 }
 
 /* A client whose queue was empty may be two of its turns behind the clock. That lets a client with
  * one job in flight make up for the time between its jobs, and an idle one saves up nothing. */
-static inline uint64_t queue_credit(uint64_t job_kib, uint8_t cost_factor)
+static inline uint64_t queue_credit(const struct queue *queue, uint64_t job_ns, uint8_t cost_factor)
 {
-    return 2 * max_u64(job_kib, TURN_KIB) * cost_factor;
+    return 2 * max_u64(min_u64(job_ns, queue->turn_max_ns), queue->turn_min_ns) * cost_factor;
 }
 
 static inline bool queue_is_prompt(const struct client_queue *client, const struct job *job)
@@ -88,7 +100,15 @@ static inline bool queue_is_prompt(const struct client_queue *client, const stru
 
 static inline bool queue_is_empty(const struct queue *queue)
 {
-    return !queue->current && queue->count == 0;
+    return !queue->current && queue->users.count == 0;
+}
+
+/* Whether at least two clients are waiting, apart from the current one. */
+static inline bool queue_is_crowded(const struct queue *queue)
+{
+    return queue->users.count > 1 ||
+           (queue->users.count &&
+            container_of(queue->users.heap[0], struct user_queue, share)->clients.count > 1);
 }
 
 static inline void queue_push(struct queue *queue, struct client_queue *client, struct job *job)
@@ -105,21 +125,16 @@ static inline void queue_push(struct queue *queue, struct client_queue *client, 
 /* The job whose turn it is, or NULL. No later arrival takes that turn away. */
 static inline struct job *queue_peek(struct queue *queue)
 {
-    if (!queue->current && queue->count)
+    if (!queue->current && queue->users.count)
         queue_begin_turn(queue);
     return queue->current ? queue->current->first : NULL;
 }
 
 /* Counts work against the current client. */
-static inline void queue_charge(struct queue *queue, uint64_t kib, uint8_t cost_factor)
+static inline void queue_charge(struct queue *queue, uint64_t ns, uint8_t cost_factor)
 {
-    queue->turn_kib += kib;
-    queue->current->served += kib * cost_factor;
-}
-
-static inline void queue_refund(struct client_queue *client, uint64_t kib, uint8_t cost_factor)
-{
-    client->served -= kib * cost_factor;
+    queue->turn_ns += ns;
+    queue->turn_served += ns * cost_factor;
 }
 
 /* Removes the job whose turn it is. */
@@ -128,7 +143,7 @@ static inline void queue_pop(struct queue *queue)
     struct client_queue *client = queue->current;
 
     client->first = client->first->next;
-    if (!client->first || queue->turn_kib >= TURN_KIB)
+    if (!client->first || queue->turn_ns >= queue->turn_end_ns)
         queue_end_turn(queue);
 }
 

@@ -6,7 +6,38 @@
 #include "daemon/worker/schedule/expiry.h"
 #include "daemon/worker/schedule/fill.h"
 #include "daemon/worker/schedule/finish.h"
+#include "daemon/worker/schedule/measure.h"
+#include "daemon/worker/schedule/meter.h"
 #include "daemon/worker/schedule/time_limits.h"
+
+/* A turn is as much work as this many of the smallest items. */
+#define TURN_ITEMS 64U
+/* These are fractions of a slice: the most for a batch of short items, for a light batch, and for
+ * the steps of a light item. */
+#define BATCH_FRACTION 3U
+#define LIGHT_BATCH_FRACTION 12U
+#define LIGHT_ITEM_FRACTION 50U
+
+static void set_times(struct scheduler *scheduler)
+{
+    const struct scheduler_setup *setup = &scheduler->setup;
+    const uint64_t usual_ns = setup->backend->tuning.slice_ns;
+    const uint64_t slice_ns = setup->settings.slice_ns ? setup->settings.slice_ns : usual_ns;
+    /* Longer slices are no reason for short items to wait longer. */
+    const uint64_t base_ns = min_u64(slice_ns, usual_ns);
+
+    scheduler->estimator = estimator_of(setup->backend);
+    scheduler->slice_ns = slice_ns;
+    scheduler->light_ns = (float)base_ns / LIGHT_ITEM_FRACTION;
+    for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++) {
+        struct class_state *class = &scheduler->classes[lane_class];
+
+        class->batch_ns =
+            base_ns / (lane_class == LANE_LIGHT ? LIGHT_BATCH_FRACTION : BATCH_FRACTION);
+        class->queue.turn_min_ns = TURN_ITEMS * scheduler->estimator.item_min_ns;
+        class->queue.turn_max_ns = slice_ns;
+    }
+}
 
 enum status scheduler_start(struct scheduler *scheduler, struct error *error)
 {
@@ -19,14 +50,19 @@ enum status scheduler_start(struct scheduler *scheduler, struct error *error)
     scheduler->expiry_due_ns = NEVER_NS;
     list_init(&scheduler->completions.unpublished);
     list_init(&scheduler->expiring);
+    list_init(&scheduler->users);
+    set_times(scheduler);
     for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++) {
-        scheduler->classes[lane_class].pace =
-            (struct pace){.tuning = tuning, .is_strict = setup->settings.shares_are_strict};
+        struct class_state *class = &scheduler->classes[lane_class];
+
+        class->pace.is_strict = setup->settings.shares_are_strict;
+        class->lanes = scheduler->lanes + scheduler->lane_count;
+        class->lane_count = counts[lane_class];
         for (unsigned i = 0; i < counts[lane_class]; i++, scheduler->lane_count++) {
             struct lane *lane = &scheduler->lanes[scheduler->lane_count];
 
             lane->lane_class = (enum lane_class)lane_class;
-            if (batch_create(&lane->batch, setup->backend, error))
+            if (batch_create(&lane->batch, setup->backend, lane_class != LANE_LIGHT, error))
                 return error_status(error);
         }
     }
@@ -41,28 +77,66 @@ void scheduler_stop(struct scheduler *scheduler)
     memory_trim(&scheduler->memory);
     assert(scheduler->memory.arena_bytes == 0 && scheduler->memory.slab_bytes == 0);
     for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++)
-        queue_clear(&scheduler->classes[lane_class].queue);
+        shares_clear(&scheduler->classes[lane_class].queue.users);
     while (scheduler->lane_count)
         if (batch_destroy(&scheduler->lanes[--scheduler->lane_count].batch,
                           scheduler->setup.backend, &error))
             log_line("%s", error.message);
 }
 
+/* Finds or makes the user, and counts a client. It returns NULL if memory runs out. */
+static struct scheduled_user *get_user(struct scheduler *scheduler, uint32_t uid)
+{
+    struct scheduled_user *user = NULL;
+
+    list_for_each (node, &scheduler->users)
+        if (container_of(node, struct scheduled_user, link)->uid == uid)
+            user = container_of(node, struct scheduled_user, link);
+    if (!user && (user = calloc(1, sizeof *user))) {
+        user->uid = uid;
+        list_init(&user->link);
+        list_append(&scheduler->users, &user->link);
+    }
+    if (user)
+        user->clients++;
+    return user;
+}
+
+static void put_user(struct scheduled_user *user)
+{
+    if (!user || --user->clients)
+        return;
+    for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++)
+        shares_clear(&user->queues[lane_class].clients);
+    list_remove(&user->link);
+    free(user);
+}
+
 enum status scheduler_add_client(struct scheduler *scheduler, struct scheduled_client *client,
-                                 uint64_t session, uint32_t uid, uint32_t client_count,
-                                 struct error *error)
+                                 uint64_t session, const struct attach_info *info,
+                                 uint32_t client_count, struct error *error)
 {
     client->ring.completions = &scheduler->completions;
     client->ring.owner =
         (struct region_owner){.session = session,
-                              .account = memory_open_account(&scheduler->memory, uid),
+                              .account = memory_open_account(&scheduler->memory, info->uid),
                               .blocking = scheduler->setup.blocking};
+    client->user = get_user(scheduler, info->uid);
+    client->usage = &scheduler->setup.counters->users[info->usage_row];
+    corrections_init(&client->ring.corrections);
     list_init(&client->ring.unpublished);
     list_init(&client->expiry.link);
-    for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++)
-        if (queue_reserve(&scheduler->classes[lane_class].queue, client_count, error))
+    if (!client->user || !client->ring.owner.account)
+        return failure_memory(error);
+    for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++) {
+        struct user_queue *user = client->queues[lane_class].user =
+            &client->user->queues[lane_class];
+
+        if (shares_reserve(&scheduler->classes[lane_class].queue.users, client_count, error) ||
+            shares_reserve(&user->clients, client->user->clients, error))
             return error_status(error);
-    return client->ring.owner.account ? STATUS_OK : failure_memory(error);
+    }
+    return STATUS_OK;
 }
 
 void scheduler_close_client(struct scheduler *scheduler, struct scheduled_client *client)
@@ -85,6 +159,7 @@ void scheduler_remove_client(struct scheduled_client *client)
     assert(client->ring.job_count == 0 && client->ring.owner.region_count == 0);
     list_remove(&client->ring.unpublished);
     list_remove(&client->expiry.link);
+    put_user(client->user);
     memory_close_account(client->ring.owner.account);
 }
 
@@ -108,7 +183,7 @@ admit_planned(struct scheduler *scheduler, struct job *job, uint64_t now_ns, str
         staged |= !job->memory.refs[i].region->is_slab && !job->memory.refs[i].region->device;
     counter_add(&scheduler->setup.counters->jobs_staged, staged);
     /* Data that is on the device already does not cross PCIe, so it counts for less. */
-    if (job->lane_class == LANE_HEAVY && !job->plan->pipeline->is_costly) {
+    if (job->kind != JOB_LAUNCH) {
         const uint64_t resident = job_resident_bytes(job);
 
         job->moved_bytes -=
@@ -122,6 +197,7 @@ enum status scheduler_admit(struct scheduler *scheduler, struct job *job, uint64
 {
     if (job->lane_class != LANE_LIGHT && admit_planned(scheduler, job, now_ns, error))
         return error_status(error);
+    fill_classify(scheduler, job);
     if (job->suspect)
         scheduler->classes[job->lane_class].suspects++;
     scheduler_enqueue(scheduler, job, now_ns);
@@ -137,6 +213,7 @@ static void count_batch(struct counters *counters, const struct lane *lane, uint
                 (lane->started_ns * totals->jobs - totals->queued_ns) / NS_PER_US);
     counter_add(&counters->jobs_streamed,
                 slice_is_piece(lane->batch.slices) && lane->piece_number == 0);
+    counter_add(&counters->batches_sliced, batch_is_cut(&lane->batch));
     counter_add(&counters->batches_shared, totals->shared);
     counter_add(&counters->batches_jobs, totals->jobs);
     counter_add(&counters->batches_kernels, launches);
@@ -148,16 +225,21 @@ static void start_batch(struct scheduler *scheduler, unsigned index, uint64_t no
     struct backend *backend = scheduler->setup.backend;
     struct lane *lane = &scheduler->lanes[index];
     struct batch *batch = &lane->batch;
+    struct class_state *class = &scheduler->classes[lane->lane_class];
+    uint8_t *arena = batch_is_cut(batch) ? batch->slices[0].job->parts->scratch.base
+                                         : scheduler->memory.arenas[index].base;
     uint64_t launches = 0;
 
+    meter_start(scheduler, lane, now_ns);
     time_limits_begin(scheduler, index, now_ns);
     /* Even a batch that fails goes through poll, which tells a lost device from a failed call. */
-    lane->error.status = batch_enqueue(batch, backend, index, scheduler->memory.arenas[index].base,
-                                       &launches, &lane->error);
+    lane->error.status = batch_enqueue(batch, backend, index, arena, &launches, &lane->error);
     backend->calls->flush(backend, index);
     lane->started_ns = now_ns;
     lane->busy = true;
-    scheduler->classes[lane->lane_class].busy_lanes++;
+    lane->earlier_ns = class->started_ns;
+    class->started_ns += batch->totals.cost_ns;
+    class->busy_lanes++;
     scheduler->in_place_job_runs |= job_is_in_place(batch->slices[0].job);
     if (!lane->error.status)
         count_batch(scheduler->setup.counters, lane, launches);
@@ -168,6 +250,20 @@ static void start_batch(struct scheduler *scheduler, unsigned index, uint64_t no
 static bool suspects_a_step(const struct scheduler *scheduler)
 {
     return scheduler->classes[LANE_LIGHT].suspects || scheduler->classes[LANE_HEAVY].suspects;
+}
+
+/* Where lanes compete, a kernel waits for those that other lanes have started. So the oldest heavy
+ * batch and all that have started since may cost only a slice and a half before the next must wait.
+ * Two slices then overlap, and no batch waits for more, however many launches it has. */
+static bool heavy_lanes_have_enough(const struct scheduler *scheduler)
+{
+    const struct class_state *class = &scheduler->classes[LANE_HEAVY];
+
+    for (const struct lane *lane = class->lanes; lane < class->lanes + class->lane_count; lane++)
+        if (lane->busy && (lane->measured ||
+                           2 * (class->started_ns - lane->earlier_ns) >= 3 * scheduler->slice_ns))
+            return true;
+    return false;
 }
 
 /* How many jobs a batch of that class may start with now.
@@ -184,6 +280,9 @@ static uint32_t jobs_allowed(const struct scheduler *scheduler, enum lane_class 
         return !scheduler_is_busy(scheduler);
     if (lane_class == LANE_USER && (users->suspects || scheduler->in_place_job_runs))
         return !users->busy_lanes;
+    if (lane_class == LANE_HEAVY && scheduler->setup.backend->tuning.lanes_compete &&
+        heavy_lanes_have_enough(scheduler))
+        return 0;
     return BATCH_JOBS_MAX;
 }
 
@@ -191,25 +290,31 @@ static uint32_t jobs_allowed(const struct scheduler *scheduler, enum lane_class 
 static bool dispatch_class(struct scheduler *scheduler, enum lane_class lane_class,
                            struct pass *pass)
 {
-    const struct queue *queue = &scheduler->classes[lane_class].queue;
+    struct class_state *class = &scheduler->classes[lane_class];
     bool started = false;
 
-    for (unsigned i = 0; i < scheduler->lane_count && !queue_is_empty(queue); i++) {
-        struct lane *lane = &scheduler->lanes[i];
+    for (struct lane *lane = class->lanes;
+         lane < class->lanes + class->lane_count && !queue_is_empty(&class->queue); lane++) {
+        const unsigned index = (unsigned)(lane - scheduler->lanes);
 
-        if (lane->lane_class != lane_class || lane->busy)
+        if (lane->busy)
             continue;
         batch_reset(&lane->batch, jobs_allowed(scheduler, lane_class));
+        lane->measured = NULL;
         if (lane->batch.jobs_max && lane_class == LANE_LIGHT)
             fill_light(scheduler, lane, pass->now_ns);
         else if (lane->batch.jobs_max)
-            fill_planned(scheduler, i, pass);
+            fill_planned(scheduler, index, pass);
         /* If this lane gets no job, the other idle ones would get none either. */
         if (lane->batch.totals.slices == 0)
             break;
-        start_batch(scheduler, i, pass->now_ns);
+        if (lane->measured)
+            queue_end_turn(&class->queue);
+        start_batch(scheduler, index, pass->now_ns);
         started = pass->progress = true;
     }
+    if (class->queue.parked)
+        queue_unpark_all(&class->queue);
     return started;
 }
 
@@ -242,24 +347,31 @@ static enum status end_batch(struct scheduler *scheduler, unsigned index, uint64
 {
     struct lane *lane = &scheduler->lanes[index];
 
+    if (!lane->stores_records && finish_store_records(scheduler, lane)) {
+        lane->stores_records = true;
+        return STATUS_OK;
+    }
+
+    const uint64_t used_ns = meter_stop(scheduler, lane, now_ns);
+    if (measure_end(scheduler, lane, used_ns, error))
+        return error_status(error);
     counter_add(&scheduler->setup.counters->jobs_running_us,
                 (now_ns - lane->started_ns) * lane->batch.totals.jobs / NS_PER_US);
-    if (finish_batch(scheduler, lane, now_ns, error))
-        return error_status(error);
+    finish_batch(scheduler, lane, used_ns, now_ns);
     time_limits_end(scheduler, index);
-    lane->busy = scheduler->memory.arenas[index].busy = false;
+    lane->busy = lane->stores_records = scheduler->memory.arenas[index].busy = false;
     scheduler->classes[lane->lane_class].busy_lanes--;
     scheduler->in_place_job_runs &= lane->lane_class != LANE_USER;
     return STATUS_OK;
 }
 
-/* The pieces of an item are merged in order, so one that overtakes another keeps its lane a moment.
+/* The parts of an item are merged in order, so one that overtakes another keeps its lane a moment.
  */
 static bool waits_for_earlier_piece(const struct lane *lane)
 {
     const struct slice *first = lane->batch.slices;
 
-    return slice_is_piece(first) && first->job->parts->pieces_finished != lane->piece_number;
+    return first->is_partial && first->job->parts->pieces_finished != lane->piece_number;
 }
 
 enum status scheduler_collect(struct scheduler *scheduler, uint64_t now_ns, bool *progress,

@@ -14,10 +14,10 @@ void scheduler_stop(struct scheduler *scheduler);
 /* Sets up all of a client that starts as zeros, except its shared ring and its journal.
  * `client_count` includes it. Call scheduler_remove_client even if this fails. */
 enum status scheduler_add_client(struct scheduler *scheduler, struct scheduled_client *client,
-                                 uint64_t session, uint32_t uid, uint32_t client_count,
-                                 struct error *error);
+                                 uint64_t session, const struct attach_info *info,
+                                 uint32_t client_count, struct error *error);
 
-/* Closes the client's ring, and drops its jobs that are not running. */
+/* Closes the client's ring, and drops its jobs, each when its running batches end. */
 void scheduler_close_client(struct scheduler *scheduler, struct scheduled_client *client);
 
 /* The client has no jobs left. */

@@ -2,8 +2,8 @@
 
 #include "daemon/worker/schedule/finish.h"
 
-static uint64_t take_piece(struct scheduler *scheduler, struct lane *lane, struct job *job,
-                           uint64_t length)
+static void take_piece(struct scheduler *scheduler, struct lane *lane, struct job *job,
+                       uint64_t length)
 {
     struct job_parts *parts = job->parts;
     const struct slice slice = slice_of_piece(job, parts->next_item, parts->next_offset, length);
@@ -13,53 +13,104 @@ static uint64_t take_piece(struct scheduler *scheduler, struct lane *lane, struc
     parts->next_offset = (parts->next_offset + length) % job->length;
     parts->next_item += parts->next_offset == 0;
     parts->running++;
-    return take_slice(scheduler, lane, slice);
+    take_slice(scheduler, lane, slice);
 }
 
-/* Neighbouring items with the same plan make one slice. */
-static uint64_t take_whole_items(struct scheduler *scheduler, struct lane *lane, struct job *job,
-                                 uint32_t items)
+/* Neighbouring items with the same plan make one slice. Items with other plans may cost more than
+ * the first, so this may stop early. */
+static void take_whole_items(struct scheduler *scheduler, struct lane *lane, struct job *job,
+                             uint32_t items)
 {
+    const uint64_t batch_ns = scheduler->classes[lane->lane_class].batch_ns;
     struct job_parts *parts = job->parts;
-    uint64_t kib = 0;
+    const uint32_t start = parts->next_item;
 
-    for (const uint32_t end = parts->next_item + items; parts->next_item < end; parts->running++) {
+    while (parts->next_item < start + items) {
         const uint32_t first = parts->next_item;
         const struct plan *plan = job_plan_of(job, first);
+        const uint64_t item_ns = estimate_item(&scheduler->estimator, job, plan);
+        const uint64_t fitting =
+            (batch_ns - min_u64(lane->batch.totals.cost_ns, batch_ns)) / item_ns;
+        const uint64_t end = min_u64(start + items, first + max_u64(fitting, first == start));
 
+        if (end == first)
+            return;
         while (parts->next_item < end && job_plan_of(job, parts->next_item) == plan)
             parts->next_item++;
-        kib +=
-            take_slice(scheduler, lane, slice_of_items(job, plan, first, parts->next_item - first));
+        parts->running++;
+        take_slice(scheduler, lane,
+                   slice_of_items(job, plan, first, parts->next_item - first, item_ns));
     }
-    return kib;
+}
+
+bool take_make_parts(struct scheduler *scheduler, struct job *job)
+{
+    struct error error;
+
+    if (!job->parts)
+        job->parts = calloc(1, sizeof *job->parts + job->plan->partial_words * sizeof(uint64_t));
+    if (job->parts) {
+        job->parts->queued = true;
+        return true;
+    }
+    (void)failure_memory(&error);
+    queue_pop(&scheduler->classes[job->lane_class].queue);
+    finish_abandon(scheduler, job, &error);
+    return false;
+}
+
+/* A job that has no more to give for now leaves the queue. Otherwise it waits for another turn. */
+static void end_turn(struct class_state *class, struct job *job, bool has_more, uint64_t cost_ns,
+                     uint64_t now_ns)
+{
+    job->parts->queued = has_more;
+    if (has_more)
+        queue_end_turn(&class->queue);
+    else
+        queue_pop(&class->queue);
+    pace_started(&class->pace, job_client_queue(job), job, cost_ns, now_ns);
 }
 
 bool take_part(struct scheduler *scheduler, struct lane *lane, struct job *job, uint32_t items,
                uint64_t piece, uint64_t now_ns)
 {
-    struct class_state *class = &scheduler->classes[lane->lane_class];
+    const uint64_t before_ns = lane->batch.totals.cost_ns;
     const bool one_at_a_time = job_keeps_state(job);
-    struct error error;
 
-    if (!job->parts)
-        job->parts = calloc(1, sizeof *job->parts + job->plan->partial_words * sizeof(uint64_t));
-    if (!job->parts) {
-        (void)failure_memory(&error);
-        queue_pop(&class->queue);
-        finish_abandon(scheduler, job, &error);
+    if (!take_make_parts(scheduler, job))
         return true;
-    }
-
-    const uint64_t kib = piece ? take_piece(scheduler, lane, job, piece)
-                               : take_whole_items(scheduler, lane, job, one_at_a_time ? 1 : items);
-    job->parts->queued = job_items_left(job) && !one_at_a_time;
-    if (job->parts->queued)
-        queue_end_turn(&class->queue);
+    if (piece)
+        take_piece(scheduler, lane, job, piece);
     else
-        queue_pop(&class->queue);
-    pace_started(&class->pace, &class->queue, job_client_queue(job), job, kib, now_ns);
+        take_whole_items(scheduler, lane, job, one_at_a_time ? 1 : items);
+    end_turn(&scheduler->classes[lane->lane_class], job, job_items_left(job) && !one_at_a_time,
+             lane->batch.totals.cost_ns - before_ns, now_ns);
     return !job->parts->queued;
+}
+
+void take_cut(struct scheduler *scheduler, struct lane *lane, struct job *job, uint64_t now_ns)
+{
+    struct class_state *class = &scheduler->classes[lane->lane_class];
+    struct job_parts *parts = job->parts;
+    const bool starts_item = parts->is_fresh;
+    const struct cut cut = phases_take(&scheduler->estimator, job, scheduler->slice_ns);
+    struct slice slice = slice_of_items(job, job_plan_of(job, parts->next_item), parts->next_item,
+                                        1, max_u64(cut.cost_ns, scheduler->estimator.item_min_ns));
+
+    slice.moved_bytes = cut.moved_bytes;
+    slice.is_partial = true;
+    slice.starts_item = starts_item;
+    slice.ends_item = phases_are_taken(job);
+    lane->piece_number = parts->pieces_started++;
+    lane->batch.cut = cut;
+    parts->is_fresh = false;
+    parts->next_item += slice.ends_item;
+    parts->running++;
+    queue_charge(&class->queue, slice.cost_ns, job->cost_factor);
+    batch_add(&lane->batch, slice);
+    /* The portions of one phase may run together, but the next phase must wait for them all. */
+    end_turn(class, job, parts->unit > 0, slice.cost_ns, now_ns);
+    queue_end_turn(&class->queue);
 }
 
 void take_back(struct scheduler *scheduler, struct lane *lane)
@@ -74,7 +125,8 @@ void take_back(struct scheduler *scheduler, struct lane *lane)
 
         if (job->memory.uses_device)
             memory_unclaim(job_account(job), &job->memory, slice->scratch_bytes);
-        queue_refund(client, slice_work_kib(slice), job->cost_factor);
+        queue_end_turn(&class->queue);
+        queue_correct(&class->queue, client, -(int64_t)slice->cost_ns, job->cost_factor);
         pace_release(&class->pace, client);
         if (parts) {
             if (parts->queued)
@@ -85,7 +137,7 @@ void take_back(struct scheduler *scheduler, struct lane *lane)
             parts->running--;
             parts->queued = true;
         }
-        queue_push_front(&class->queue, client, job);
+        queue_undo_pop(&class->queue, client, job);
     }
     batch_reset(&lane->batch, 0);
 }

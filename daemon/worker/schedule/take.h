@@ -15,25 +15,16 @@ static inline uint64_t job_item_offset(const struct job *job)
     return job->parts ? job->parts->next_offset : 0;
 }
 
-/* Each item costs an op however small it is, so it counts as it would in a job of its own. */
-static inline uint64_t slice_work_kib(const struct slice *slice)
+/* Adds a slice of the job whose turn it is. */
+__attribute__((always_inline)) static inline void take_slice(struct scheduler *scheduler,
+                                                             struct lane *lane, struct slice slice)
 {
-    return max_u64(work_kib(slice->moved_bytes, slice->scratch_bytes),
-                   (uint64_t)slice->item_count * JOB_KIB_MIN);
-}
-
-/* Adds a slice of the job whose turn it is, and returns its work in KiB. */
-__attribute__((always_inline)) static inline uint64_t
-take_slice(struct scheduler *scheduler, struct lane *lane, struct slice slice)
-{
-    const uint64_t kib = slice_work_kib(&slice);
     struct job *job = slice.job;
 
-    queue_charge(&scheduler->classes[lane->lane_class].queue, kib, job->cost_factor);
+    queue_charge(&scheduler->classes[lane->lane_class].queue, slice.cost_ns, job->cost_factor);
     if (job->memory.uses_device)
         memory_claim(&scheduler->memory, job_account(job), &job->memory, slice.scratch_bytes);
     batch_add(&lane->batch, slice);
-    return kib;
 }
 
 /* The calls below are for the job whose turn it is. Each returns false if the job is still in the
@@ -55,11 +46,17 @@ __attribute__((always_inline)) static inline bool take_items(struct scheduler *s
                                                job_keeps_state(job))))
         return take_part(scheduler, lane, job, items, 0, now_ns);
 
-    const uint64_t kib = take_slice(scheduler, lane, slice_of_items(job, job->plan, 0, items));
+    take_slice(scheduler, lane, slice_of_items(job, job->plan, 0, items, job->cost_ns));
     queue_pop(&class->queue);
-    pace_started(&class->pace, &class->queue, client, job, kib, now_ns);
+    pace_started(&class->pace, client, job, items * job->cost_ns, now_ns);
     return true;
 }
+
+/* Gives the job its `parts`. If memory runs out, it fails the job and returns false. */
+bool take_make_parts(struct scheduler *scheduler, struct job *job);
+
+/* Makes the next cut of the job's long item the lane's whole batch. */
+void take_cut(struct scheduler *scheduler, struct lane *lane, struct job *job, uint64_t now_ns);
 
 /* Puts a batch's jobs back as they were, with the first of them first in the queue. */
 void take_back(struct scheduler *scheduler, struct lane *lane);

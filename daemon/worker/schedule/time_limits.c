@@ -4,16 +4,21 @@
 
 #include <inttypes.h>
 
+/* A batch has hung once it has taken this many times what it and those before it should. */
+#define HANG_FACTOR 100U
+
 /* The jobs of a batch end together, so it has all of their time. */
 static uint64_t limit_of(const struct scheduler *scheduler, const struct lane *lane)
 {
     const uint64_t most_ns = scheduler->setup.settings.time_limit_ns;
     uint64_t sum_ns = 0;
 
-    /* A step may have to wait for a kernel on each of the users' lanes. */
+    /* For built-in steps, this only finds a device that has hung. A step may have to wait for a
+     * kernel on each of the users' lanes. */
     if (lane->lane_class != LANE_USER)
         return scheduler->setup.backend->tuning.can_hang
-                   ? (scheduler->setup.backend->tuning.user_lanes + 1) * most_ns
+                   ? (scheduler->setup.backend->tuning.user_lanes + 1) * most_ns +
+                         HANG_FACTOR * (lane->batch.totals.cost_ns + 2 * scheduler->slice_ns)
                    : 0;
     for (uint32_t i = 0; i < lane->batch.totals.slices && sum_ns < most_ns; i++) {
         const uint32_t own_ms = lane->batch.slices[i].job->timing.time_limit_ms;
@@ -37,7 +42,7 @@ void time_limits_begin(struct scheduler *scheduler, unsigned index, uint64_t now
     lane->due_ns = NEVER_NS;
     listed->in_place = job_is_in_place(first);
     for (unsigned i = 0; i < PIPELINE_KERNELS_MAX; i++)
-        listed->programs[i] = programs[i] ? programs[i]->id : 0;
+        listed->programs[i] = programs[i] && lane->lane_class == LANE_USER ? programs[i]->id : 0;
     atomic_store_explicit(&listed->is_users, lane->lane_class == LANE_USER, memory_order_relaxed);
     atomic_store_explicit(&listed->started_ns, now_ns, memory_order_relaxed);
     atomic_store_explicit(&listed->limit_ns, lane->limit_ns, memory_order_relaxed);

@@ -2,6 +2,7 @@
 #include "kernels/backend/backend.h"
 
 #include "proto/bounds.h"
+#include "proto/util/clock.h"
 #include "proto/util/list.h"
 #include "proto/util/shm.h"
 
@@ -18,12 +19,24 @@
 #define LIGHT_LANES 2U
 #define HEAVY_LANES_MAX 18U
 
+enum command_kind {
+    COMMAND_COPY,
+    COMMAND_LAUNCH,
+    COMMAND_CALL,
+};
+
 struct command {
-    bool is_copy;
-    struct row_choice choice; /* of a copy's rows, if it has a count */
+    enum command_kind kind;
     union {
-        struct copy copy;
+        struct {
+            struct copy copy;
+            struct row_choice choice; /* of the copy's rows, if it has a count */
+        };
         struct launch launch;
+        struct {
+            void (*function)(void *);
+            void *argument;
+        };
     };
 };
 
@@ -37,6 +50,7 @@ struct lane {
     struct command *commands;
     size_t count;
     size_t capacity;
+    uint64_t times_ns[TIMERS][2]; /* when each timer stopped, and when it started */
 };
 
 struct cpu {
@@ -50,25 +64,31 @@ static struct lane *lane_of(struct backend *backend, unsigned index)
     return &container_of(backend, struct cpu, backend)->lanes[index];
 }
 
+static void run_copy(const struct copy *copy, const struct row_choice *choice)
+{
+    for (uint64_t i = 0; i < (choice->count ? 2 * (uint64_t)choice->count : copy->rows); i++) {
+        const uint64_t row = choice->count ? row_choice_pick(choice, (uint32_t)i) : i;
+
+        if (row != NO_ROW)
+            memcpy(copy->to + row * copy->to_pitch, copy->from + row * copy->from_pitch,
+                   copy->row_bytes);
+    }
+}
+
+static void run_launch(const struct launch *launch)
+{
+    for (uint64_t i = 0; i < launch->op_count; i++)
+        launch->code->run_on_cpu((const uint8_t *)launch->ops + i * launch->code->op_size);
+}
+
 static void run_command(const struct command *command)
 {
-    if (command->is_copy) {
-        const struct copy *copy = &command->copy;
-        const struct row_choice *choice = &command->choice;
-
-        for (uint64_t i = 0; i < (choice->count ? 2 * (uint64_t)choice->count : copy->rows); i++) {
-            const uint64_t row = choice->count ? row_choice_pick(choice, (uint32_t)i) : i;
-
-            if (row != NO_ROW)
-                memcpy(copy->to + row * copy->to_pitch, copy->from + row * copy->from_pitch,
-                       copy->row_bytes);
-        }
-        return;
-    }
-    const struct op_code *code = command->launch.code;
-
-    for (uint64_t i = 0; i < command->launch.op_count; i++)
-        code->run_on_cpu((const uint8_t *)command->launch.ops + i * code->op_size);
+    if (command->kind == COMMAND_COPY)
+        run_copy(&command->copy, &command->choice);
+    else if (command->kind == COMMAND_LAUNCH)
+        run_launch(&command->launch);
+    else
+        command->function(command->argument);
 }
 
 static void *run_lane(void *argument)
@@ -108,20 +128,51 @@ static enum status append(struct lane *lane, struct command command, struct erro
 static enum status cpu_copy(struct backend *backend, unsigned lane, const struct copy *copy,
                             struct error *error)
 {
-    return append(lane_of(backend, lane), (struct command){.is_copy = true, .copy = *copy}, error);
+    return append(lane_of(backend, lane), (struct command){COMMAND_COPY, .copy = *copy}, error);
 }
 
 static enum status cpu_copy_rows(struct backend *backend, unsigned lane, const struct copy *copy,
                                  const struct row_choice *choice, struct error *error)
 {
     return append(lane_of(backend, lane),
-                  (struct command){.is_copy = true, .choice = *choice, .copy = *copy}, error);
+                  (struct command){COMMAND_COPY, .copy = *copy, .choice = *choice}, error);
 }
 
 static enum status cpu_launch(struct backend *backend, unsigned lane, const struct launch *launch,
                               struct error *error)
 {
-    return append(lane_of(backend, lane), (struct command){.launch = *launch}, error);
+    return append(lane_of(backend, lane), (struct command){COMMAND_LAUNCH, .launch = *launch},
+                  error);
+}
+
+static enum status cpu_call_host(struct backend *backend, unsigned lane, void (*function)(void *),
+                                 void *argument, struct error *error)
+{
+    return append(lane_of(backend, lane),
+                  (struct command){COMMAND_CALL, .function = function, .argument = argument},
+                  error);
+}
+
+static void note_time(void *ns)
+{
+    *(uint64_t *)ns = clock_now_ns();
+}
+
+static enum status cpu_set_timer(struct backend *backend, unsigned lane, enum timer timer,
+                                 bool runs, struct error *error)
+{
+    return cpu_call_host(backend, lane, note_time, &lane_of(backend, lane)->times_ns[timer][runs],
+                         error);
+}
+
+static enum status cpu_read_timer(struct backend *backend, unsigned lane, enum timer timer,
+                                  uint64_t *ns, struct error *error)
+{
+    const uint64_t *times_ns = lane_of(backend, lane)->times_ns[timer];
+
+    (void)error;
+    *ns = times_ns[false] - times_ns[true];
+    return STATUS_OK;
 }
 
 static void cpu_flush(struct backend *backend, unsigned index)
@@ -191,10 +242,9 @@ static enum status cpu_copy_now(struct backend *backend, uint8_t *to, const uint
                                 uint64_t size, struct error *error)
 {
     (void)backend, (void)error;
+    /* A new memfd is zeros already. */
     if (from)
         memcpy(to, from, size);
-    else
-        memset(to, 0, size);
     return STATUS_OK;
 }
 
@@ -243,6 +293,9 @@ static const struct backend_calls calls = {
     .copy = cpu_copy,
     .copy_rows = cpu_copy_rows,
     .launch = cpu_launch,
+    .call_host = cpu_call_host,
+    .set_timer = cpu_set_timer,
+    .read_timer = cpu_read_timer,
     .flush = cpu_flush,
     .poll = cpu_poll,
 };
@@ -280,6 +333,9 @@ enum status backend_open_cpu(struct backend **backend, struct error *error)
                 .pin_bytes = PIN_BYTES,
                 /* A spinning scheduler would take a core from the lanes. */
                 .spin_ns = 0,
+                .slice_ns = 20 * NS_PER_MS,
+                .copy_ps = 100,
+                .slowness = 1,
             },
         .done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
     };

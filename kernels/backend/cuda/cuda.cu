@@ -2,6 +2,8 @@
 #include "kernels/backend/cuda/cuda.cuh"
 #include "kernels/backend/cuda/tiles.cuh"
 
+#include "proto/util/clock.h"
+
 #include <cstdio>
 #include <cstdlib>
 #include <sys/mman.h>
@@ -9,6 +11,9 @@
 
 namespace
 {
+
+/* Steps give their speeds for a GPU with this many. */
+constexpr float REFERENCE_MULTIPROCESSORS = 132;
 
 status cuda_free_memory(backend *, uint64_t *bytes, error *error)
 {
@@ -94,6 +99,41 @@ status cuda_launch(backend *base, unsigned lane, const launch *work, error *erro
                  "launching a kernel", error);
 }
 
+status cuda_call_host(backend *base, unsigned lane, void (*function)(void *), void *argument,
+                      error *error)
+{
+    return check(cudaLaunchHostFunc(take_stream(base, lane), function, argument),
+                 "cudaLaunchHostFunc", error);
+}
+
+/* This is compiled like the steps, so it runs on exactly the GPUs that they run on. */
+__global__ void empty_kernel()
+{
+}
+
+/* The steps' timer starts behind a kernel, so that it leaves out any wait for another process. */
+status cuda_set_timer(backend *base, unsigned lane, timer which, bool runs, error *error)
+{
+    const cudaStream_t stream = take_stream(base, lane);
+    cudaError_t result = cudaSuccess;
+
+    if (runs && which == TIMER_STEPS)
+        result = cudaLaunchKernel(reinterpret_cast<const void *>(empty_kernel), dim3(1), dim3(1),
+                                  nullptr, 0, stream);
+    return check(result ? result : cudaEventRecord(cuda_of(base).events[lane][which][runs], stream),
+                 "timing a batch", error);
+}
+
+status cuda_read_timer(backend *base, unsigned lane, timer which, uint64_t *ns, error *error)
+{
+    const cudaEvent_t *events = cuda_of(base).events[lane][which];
+    float ms = 0;
+    const cudaError_t result = cudaEventElapsedTime(&ms, events[true], events[false]);
+
+    *ns = static_cast<uint64_t>(ms * NS_PER_MS);
+    return check(result, "cudaEventElapsedTime", error);
+}
+
 uint32_t cuda_best_op_count(const backend *, const op_code *code)
 {
     return code->cuda->persistent ? PERSISTENT_ITEMS_MAX : UINT32_MAX;
@@ -114,28 +154,44 @@ status cuda_poll(backend *base, unsigned lane, bool *done, error *error)
     return result == cudaErrorNotReady ? STATUS_OK : check(result, "running a batch", error);
 }
 
+cudaError_t open_lane(Cuda &cuda, unsigned lane, int priority)
+{
+    cudaError_t result =
+        cudaStreamCreateWithPriority(&cuda.streams[lane], cudaStreamNonBlocking, priority);
+
+    for (auto &pair : cuda.events[lane])
+        for (cudaEvent_t &event : pair)
+            result = result ? result : cudaEventCreate(&event);
+    return result;
+}
+
+cudaError_t close_lane(Cuda &cuda, unsigned lane)
+{
+    cudaError_t result = cuda.persistent[lane].close();
+
+    for (auto &pair : cuda.events[lane])
+        for (cudaEvent_t event : pair)
+            result = result || !event ? result : cudaEventDestroy(event);
+    return result ? result : cudaStreamDestroy(cuda.streams[lane]);
+}
+
 void cuda_close(backend *base)
 {
     Cuda &cuda = cuda_of(base);
 
     /* What cannot be destroyed belongs to a lost context, which ends with the process. */
     for (unsigned lane = 0; lane < LANES && cuda.streams[lane]; lane++)
-        if (cuda.persistent[lane].close() != cudaSuccess ||
-            cudaStreamDestroy(cuda.streams[lane]) != cudaSuccess)
+        if (close_lane(cuda, lane) != cudaSuccess)
             break;
     free(base);
 }
 
-constexpr backend_calls calls = {cuda_close,    cuda_free_memory,  cuda_allocate,  cuda_release,
-                                 cuda_map_slab, cuda_unmap_slab,   cuda_copy_now,  cuda_pin,
-                                 cuda_unpin,    cuda_copy,         cuda_copy_rows, cuda_launch,
-                                 cuda_flush,    cuda_poll,         cuda_load,      cuda_unload,
-                                 cuda_call,     cuda_best_op_count};
-
-/* This is compiled like the steps, so it runs on exactly the GPUs that they run on. */
-__global__ void probe_kernel()
-{
-}
+constexpr backend_calls calls = {cuda_close,        cuda_free_memory, cuda_allocate,   cuda_release,
+                                 cuda_map_slab,     cuda_unmap_slab,  cuda_copy_now,   cuda_pin,
+                                 cuda_unpin,        cuda_copy,        cuda_copy_rows,  cuda_launch,
+                                 cuda_call_host,    cuda_set_timer,   cuda_read_timer, cuda_flush,
+                                 cuda_poll,         cuda_load,        cuda_unload,     cuda_call,
+                                 cuda_best_op_count};
 
 status find_device(unsigned device, bool *absent, error *error)
 {
@@ -185,9 +241,8 @@ status start(Cuda &cuda, error *error)
     if (!status)
         status = check(cudaDriverGetVersion(&driver), "reading the driver's version", error);
     for (unsigned lane = 0; lane < LANES && !status; lane++)
-        status = check(cudaStreamCreateWithPriority(&cuda.streams[lane], cudaStreamNonBlocking,
-                                                    lane < LIGHT_LANES ? high : low),
-                       "creating a stream", error);
+        status = check(open_lane(cuda, lane, lane < LIGHT_LANES ? high : low), "creating a stream",
+                       error);
     for (unsigned lane = 0; lane < LIGHT_LANES && !status; lane++)
         if (properties.canUseHostPointerForRegisteredMem)
             status = check(cuda.persistent[lane].open(cuda.device, cuda.streams[lane]),
@@ -198,12 +253,14 @@ status start(Cuda &cuda, error *error)
     cuda.info.architecture = static_cast<unsigned>(10 * properties.major + properties.minor);
     cuda.shared_bytes_max = static_cast<int>(properties.sharedMemPerBlockOptin);
     cuda.tuning.pin_bytes = properties.canUseHostPointerForRegisteredMem ? PIN_BYTES : 0;
+    cuda.tuning.slowness =
+        REFERENCE_MULTIPROCESSORS / static_cast<float>(properties.multiProcessorCount);
     cuda.pitch_max = properties.memPitch;
     cuda.total_bytes = properties.totalGlobalMem;
     cuda.info.driver_version = static_cast<unsigned>(driver);
     cuda.info.runtime_version = CUDART_VERSION;
 
-    probe_kernel<<<1, 1, 0, cuda.streams[0]>>>();
+    empty_kernel<<<1, 1, 0, cuda.streams[0]>>>();
     const cudaError_t launched = cudaGetLastError();
     if (launched == cudaErrorNoKernelImageForDevice)
         return failure(error, STATUS_DEVICE,
@@ -241,7 +298,9 @@ status backend_open_cuda(unsigned device, backend **opened, bool *absent, error 
     cuda->tuning.can_hang = true;
     cuda->tuning.batch_bytes = 8 * MIB;
     cuda->tuning.resident_shift = 6;
-    cuda->tuning.one_lane_suffices = true;
+    cuda->tuning.slice_ns = 1500 * NS_PER_US;
+    cuda->tuning.copy_ps = 25;
+    cuda->tuning.lanes_compete = true;
     cuda->tuning.spin_ns = 200000;
     cuda->done_fd = -1;
     cuda->device = static_cast<int>(device);

@@ -25,7 +25,8 @@ struct Cuda : backend {
     uint64_t pitch_max;
     int shared_bytes_max;
     cudaStream_t streams[LANES];
-    Persistent persistent[LANES]; /* Only those of the light lanes are opened. */
+    cudaEvent_t events[LANES][TIMERS][2]; /* where each timer stopped, and where it started */
+    Persistent persistent[LANES];         /* Only those of the light lanes are opened. */
 };
 
 inline Cuda &cuda_of(backend *base)

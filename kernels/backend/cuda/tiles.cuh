@@ -133,13 +133,13 @@ template <typename Op, void (*compute)(const Op *, uint32_t, uint32_t)>
 __device__ void compute_tile(const Op *op, uint64_t tile)
 {
     const uint32_t width = op->pixels.width;
-    const uint32_t first_y = static_cast<uint32_t>(tile * TILE_PIXELS / width);
+    const uint32_t first_y = op->pixels.top + static_cast<uint32_t>(tile * TILE_PIXELS / width);
     const uint32_t first_x = static_cast<uint32_t>(tile * TILE_PIXELS % width);
 
     for (uint32_t i = first_x + threadIdx.x; i < first_x + TILE_PIXELS; i += BLOCK_THREADS) {
         const uint32_t y = first_y + i / width;
 
-        if (y < op->pixels.height)
+        if (y < op->pixels.bottom)
             compute(op, i % width, y);
     }
 }

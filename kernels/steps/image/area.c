@@ -90,7 +90,7 @@ __attribute__((flatten)) void area_run_on_cpu(const struct resize_op *op)
     uint32_t columns[STRIP_SAMPLES];
     double sums[STRIP_SAMPLES];
 
-    for (uint32_t y = 0; y < op->pixels.height; y++) {
+    for (uint32_t y = op->pixels.top; y < op->pixels.bottom; y++) {
         struct progress at = {.column = (length - 1) / op->pixels.width,
                               .part = (length - 1) % op->pixels.width + 1};
 

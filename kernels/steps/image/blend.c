@@ -87,7 +87,7 @@ void blend_run(const struct blend *blend)
             strip.weights[0][i] = (int16_t)tap.first_weight;
             strip.weights[1][i] = (int16_t)tap.second_weight;
         }
-        for (uint32_t y = 0; y < op->pixels.height; y++) {
+        for (uint32_t y = op->pixels.top; y < op->pixels.bottom; y++) {
             make_row(blend, &strip, y, &made);
             blend->store(blend, &made, x, y, strip.count);
         }

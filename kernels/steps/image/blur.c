@@ -33,6 +33,20 @@ static void weigh(struct window_parameters *window, double sigma)
     window->weights[reach] = (uint16_t)middle;
 }
 
+/* A wide window's weights take far longer than the rest of an op, so the last ones are kept. */
+static void find_weights(struct window_parameters *window, double sigma)
+{
+    static _Thread_local struct window_parameters last;
+    static _Thread_local double last_sigma;
+
+    if (last.side != window->side || last_sigma != sigma) {
+        last = *window;
+        last_sigma = sigma;
+        weigh(&last, sigma);
+    }
+    *window = last;
+}
+
 static enum status shape(const struct option_value *options, const struct shape *in,
                          struct shape *out, struct error *error)
 {
@@ -51,7 +65,7 @@ static uint64_t describe(void *untyped, const struct option_value *options, cons
     if (sigma == 0 && window->side / 2U < sizeof fixed_weights / sizeof fixed_weights[0])
         memcpy(window->weights, fixed_weights[window->side / 2], sizeof fixed_weights[0]);
     else
-        weigh(window, sigma > 0 ? sigma : 0.15 * window->side + 0.35);
+        find_weights(window, sigma > 0 ? sigma : 0.15 * window->side + 0.35);
     return tiles;
 }
 

@@ -103,7 +103,7 @@ VECTORISED static void run_on_cpu(const void *untyped)
 {
     const struct convert_op *op = untyped;
 
-    for (uint32_t y = 0; y < op->pixels.height; y++) {
+    for (uint32_t y = op->pixels.top; y < op->pixels.bottom; y++) {
         if (op->route == CONVERT_GRAY_TO_GRAY)
             memcpy(sample_out(&op->pixels, 0, y), op->pixels.in + y * op->pixels.in_pitch,
                    op->pixels.width);
@@ -116,5 +116,5 @@ VECTORISED static void run_on_cpu(const void *untyped)
     }
 }
 
-const struct step_kind step_convert = {.reads_only_luma = reads_only_luma,
-                                       IMAGE_STEP_FIELDS(convert)};
+const struct step_kind step_convert = {
+    .reads_only_luma = reads_only_luma, .speed = {3, 600}, IMAGE_STEP_FIELDS(convert)};

@@ -58,8 +58,8 @@ static void run_on_cpu(const void *untyped)
 {
     const struct pixel_op *op = untyped;
 
-    for (uint32_t y = 0; y < op->height; y++)
+    for (uint32_t y = op->top; y < op->bottom; y++)
         memcpy(sample_out(op, 0, y), op->in + y * op->in_pitch, op->width);
 }
 
-const struct step_kind step_crop = {IMAGE_STEP_FIELDS(crop)};
+const struct step_kind step_crop = {.speed = {3, 100}, IMAGE_STEP_FIELDS(crop)};

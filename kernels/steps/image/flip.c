@@ -38,7 +38,7 @@ VECTORISED static void run_on_cpu(const void *untyped)
     const struct flip_op *op = untyped;
     const struct pixel_op *pixels = &op->pixels;
 
-    for (uint32_t y = 0; y < pixels->height; y++) {
+    for (uint32_t y = pixels->top; y < pixels->bottom; y++) {
         const uint32_t from_y = op->axes & FLIP_DOWN ? pixels->height - 1 - y : y;
 
         if (!(op->axes & FLIP_ACROSS))
@@ -51,4 +51,4 @@ VECTORISED static void run_on_cpu(const void *untyped)
     }
 }
 
-const struct step_kind step_flip = {IMAGE_STEP_FIELDS(flip)};
+const struct step_kind step_flip = {.speed = {3, 300}, IMAGE_STEP_FIELDS(flip)};

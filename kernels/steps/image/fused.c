@@ -9,6 +9,13 @@ static const struct option_value *resize_options(const struct option_value *opti
     return options + spec_option_count(&convert_spec);
 }
 
+static uint64_t work(const struct option_value *options, const struct shape *in,
+                     const struct shape *out)
+{
+    (void)options, (void)in;
+    return (uint64_t)out->width * out->height;
+}
+
 static bool chooses_rows(const struct option_value *options, const struct shape *in,
                          const struct shape *out, struct row_choice *choice)
 {
@@ -36,7 +43,7 @@ static uint64_t describe(void *untyped, const struct option_value *options, cons
         step_tensor.describe(&op->tensor, resize_options(options) + spec_option_count(&resize_spec),
                              &resized, out);
     return count_tiles(out->shape->width, FUSED_TILE_COLUMNS) *
-           count_tiles(out->shape->height, FUSED_TILE_ROWS);
+           count_tiles(op->resize.pixels.bottom - op->resize.pixels.top, FUSED_TILE_ROWS);
 }
 
 struct run {
@@ -84,6 +91,8 @@ const struct step_kind step_fused = {
     .spec = &fused_spec,
     .code = STEP_CODE(fused),
     .in_place_bytes = IMAGE_IN_PLACE_BYTES,
+    .speed = {15, 5000},
+    .work = work,
     .chooses_rows = chooses_rows,
     .describe = describe,
 };

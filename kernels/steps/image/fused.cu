@@ -23,7 +23,7 @@ __device__ void run_column(const fused_op &shared, const Tables &tables, uint32_
     const fused_op op = shared;
     const resize_tap column = resize_tap_at(&op.resize.across, op.resize.method, x);
     const uint32_t first = threadIdx.x / FUSED_TILE_COLUMNS * BAND_ROWS;
-    const uint32_t end = min(first + BAND_ROWS, op.resize.pixels.height - top);
+    const uint32_t end = min(first + BAND_ROWS, op.resize.pixels.bottom - top);
 
     for (uint32_t group = first; group < end; group += GROUP_ROWS) {
         uint32_t made[GROUP_ROWS][3];
@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 4)
     const uint32_t width = op.resize.pixels.width;
     const uint32_t across = (width + FUSED_TILE_COLUMNS - 1) / FUSED_TILE_COLUMNS;
     const uint32_t x = tile % across * FUSED_TILE_COLUMNS + threadIdx.x % FUSED_TILE_COLUMNS;
-    const uint32_t top = tile / across * FUSED_TILE_ROWS;
+    const uint32_t top = op.resize.pixels.top + tile / across * FUSED_TILE_ROWS;
 
     static_assert(BLOCK_THREADS == 256, "a thread a sample");
     for (uint32_t c = 0; c < 3; c++)

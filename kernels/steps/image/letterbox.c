@@ -30,6 +30,12 @@ static enum status shape(const struct option_value *options, const struct shape 
     return STATUS_OK;
 }
 
+/* The row of the scaled picture that is nearest to a row of the output. */
+static uint32_t row_of_picture(uint32_t y, const struct rectangle *box)
+{
+    return (uint32_t)min_u64(y - min_u64(y, box->y), box->height);
+}
+
 static uint64_t describe(void *untyped, const struct option_value *options, const struct value *in,
                          const struct value *out)
 {
@@ -45,17 +51,21 @@ static uint64_t describe(void *untyped, const struct option_value *options, cons
     picture.size = scaled.size;
     picture.planes[0] += box.y * out->pitches[0] + (uint64_t)box.x * scaled.channels;
     resize_describe(&op->picture, RESIZE_LINEAR, in, &picture);
-    return pixel_op_describe(&op->pixels, in, out);
+
+    const uint64_t tiles = pixel_op_describe(&op->pixels, in, out);
+    op->picture.pixels.top = row_of_picture(op->pixels.top, &box);
+    op->picture.pixels.bottom = row_of_picture(op->pixels.bottom, &box);
+    return tiles;
 }
 
 static void run_on_cpu(const void *untyped)
 {
     const struct letterbox_op *op = untyped;
 
-    for (uint32_t y = 0; y < op->pixels.height; y++)
+    for (uint32_t y = op->pixels.top; y < op->pixels.bottom; y++)
         memset(sample_out(&op->pixels, 0, y), op->pad,
                (size_t)op->pixels.width * op->picture.channels);
     step_resize.code.run_on_cpu(&op->picture);
 }
 
-const struct step_kind step_letterbox = {IMAGE_STEP_FIELDS(letterbox)};
+const struct step_kind step_letterbox = {.speed = {3, 700}, IMAGE_STEP_FIELDS(letterbox)};

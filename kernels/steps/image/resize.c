@@ -36,6 +36,12 @@ static enum status shape(const struct option_value *options, const struct shape 
     return STATUS_OK;
 }
 
+static uint64_t work(const struct option_value *options, const struct shape *in,
+                     const struct shape *out)
+{
+    return out->size + (options[RESIZE_METHOD].choice == RESIZE_AREA ? in->size : 0);
+}
+
 static struct resize_axis make_axis(uint32_t in, uint32_t out)
 {
     double growth = (double)out / in;
@@ -48,7 +54,7 @@ static bool chooses_rows(const struct option_value *options, const struct shape 
 {
     const unsigned method = options[RESIZE_METHOD].choice;
 
-    *choice = (struct row_choice){make_axis(in->height, out->height), method, out->height, 0};
+    *choice = (struct row_choice){make_axis(in->height, out->height), method, out->height, 0, 0};
     return method != RESIZE_AREA;
 }
 
@@ -64,7 +70,7 @@ uint64_t resize_describe(struct resize_op *op, unsigned method, const struct val
 
     const uint64_t tiles = pixel_op_describe(&op->pixels, in, out);
     op->tile_a_pixel = op->method == RESIZE_AREA && in->size / out->size >= WIDE_AREA_PIXELS;
-    return op->tile_a_pixel ? (uint64_t)out->shape->width * out->shape->height : tiles;
+    return op->tile_a_pixel ? pixel_op_count(&op->pixels) : tiles;
 }
 
 static uint64_t describe(void *op, const struct option_value *options, const struct value *in,
@@ -110,4 +116,5 @@ static void run_on_cpu(const void *untyped)
         blend_run(&(struct blend){op, pick, store});
 }
 
-const struct step_kind step_resize = {.chooses_rows = chooses_rows, IMAGE_STEP_FIELDS(resize)};
+const struct step_kind step_resize = {
+    .work = work, .chooses_rows = chooses_rows, .speed = {3, 700}, IMAGE_STEP_FIELDS(resize)};

@@ -1,37 +1,16 @@
-#include "kernels/backend/cuda/tiles.cuh"
-#include "kernels/steps/image/resize.h"
+#include "kernels/steps/image/area.cuh"
 
 namespace
 {
 
-constexpr unsigned WARPS = BLOCK_THREADS / WARP_THREADS;
-
-/* The whole block makes one pixel. Warps take the rows in turn, and threads the columns. */
 __device__ void average_together(const resize_op *op, uint64_t pixel)
 {
-    __shared__ uint64_t sums[3][WARPS];
     const uint32_t x = static_cast<uint32_t>(pixel % op->pixels.width);
-    const uint32_t y = static_cast<uint32_t>(pixel / op->pixels.width);
-    const unsigned warp = threadIdx.x / WARP_THREADS;
-    const unsigned lane = threadIdx.x % WARP_THREADS;
-    const resize_share share = {warp, WARPS, lane, WARP_THREADS};
+    const uint32_t y = op->pixels.top + static_cast<uint32_t>(pixel / op->pixels.width);
+    const uint64_t sum = area_sum_together(op, x, y, 0, 1);
 
-    for (uint32_t channel = 0; channel < op->channels; channel++) {
-        uint64_t sum = resize_area_sum(op, x, y, channel, &share);
-
-        for (unsigned distance = WARP_THREADS / 2; distance; distance /= 2)
-            sum += __shfl_down_sync(WHOLE_WARP, sum, distance);
-        if (lane == 0)
-            sums[channel][warp] = sum;
-    }
-    __syncthreads();
-    if (threadIdx.x < op->channels) {
-        uint64_t sum = 0;
-
-        for (uint64_t part : sums[threadIdx.x])
-            sum += part;
+    if (threadIdx.x < op->channels)
         resize_output(op, x, y)[threadIdx.x] = resize_area_mean(op, sum);
-    }
 }
 
 __global__ void __launch_bounds__(BLOCK_THREADS)

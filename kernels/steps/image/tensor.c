@@ -42,7 +42,7 @@ static void fill_channel(const struct tensor_op *op, uint32_t channel)
         singles[sample] = tensor_value(op, channel, (uint8_t)sample);
         halves[sample] = half_from_float(singles[sample]);
     }
-    for (uint32_t y = 0; y < op->pixels.height; y++) {
+    for (uint32_t y = op->pixels.top; y < op->pixels.bottom; y++) {
         const uint8_t *in = op->pixels.in + y * op->pixels.in_pitch + channel;
         void *out = tensor_row(op, channel, y);
 
@@ -63,4 +63,4 @@ static void run_on_cpu(const void *untyped)
         fill_channel(&op, channel);
 }
 
-const struct step_kind step_tensor = {IMAGE_STEP_FIELDS(tensor)};
+const struct step_kind step_tensor = {.speed = {1, 300}, IMAGE_STEP_FIELDS(tensor)};

@@ -8,6 +8,14 @@
 #define STRIP_PIXELS 512U
 #define CHANNELS_MAX 3U
 
+/* A unit is one tap for one sample. Each sample and each row also has a fixed cost. */
+uint64_t window_work(const struct option_value *options, const struct shape *in,
+                     const struct shape *out)
+{
+    (void)in;
+    return ((uint64_t)options[WINDOW_SIDE].number + 2) * (out->size + UINT64_C(100) * out->height);
+}
+
 uint64_t window_describe(struct window_op *op, enum window_operation operation, double side,
                          const struct value *in, const struct value *out)
 {
@@ -15,7 +23,8 @@ uint64_t window_describe(struct window_op *op, enum window_operation operation, 
     op->channels = in->shape->channels;
     op->parameters =
         (struct window_parameters){.operation = (uint16_t)operation, .side = (uint16_t)side};
-    return count_tiles(op->pixels.width, WINDOW_TILE) * count_tiles(op->pixels.height, WINDOW_TILE);
+    return count_tiles(op->pixels.width, WINDOW_TILE_WIDTH) *
+           count_tiles(op->pixels.bottom - op->pixels.top, WINDOW_TILE_ROWS);
 }
 
 /* Always inlined, so that each operation gets loops of its own that the compiler can vectorise. */
@@ -71,7 +80,7 @@ VECTORISED void window_run_on_cpu(const void *untyped)
     const struct window_op op = *(const struct window_op *)untyped;
     const uint32_t width = op.pixels.width / op.channels;
 
-    for (uint32_t y = 0; y < op.pixels.height; y++) {
+    for (uint32_t y = op.pixels.top; y < op.pixels.bottom; y++) {
         for (uint32_t x = 0; x < width; x += STRIP_PIXELS) {
             const uint32_t count = (uint32_t)min_u64(STRIP_PIXELS, width - x);
 

@@ -7,8 +7,10 @@
 
 #define WINDOW_SIDE_MAX 255U
 #define WINDOW_WEIGHT_BITS 8U
-/* A tile is this many samples each way. */
-#define WINDOW_TILE 32U
+/* A tile is low and wide, so that even with the largest window it is done in a fraction of a
+ * millisecond. Its width is in samples, and is a whole number of pixels. */
+#define WINDOW_TILE_WIDTH 768U
+#define WINDOW_TILE_ROWS 4U
 
 enum window_option {
     WINDOW_SIDE,
@@ -75,7 +77,12 @@ SHARED_CODE uint8_t window_finish(uint32_t operation, uint32_t total)
 
 extern const struct cuda_code window_cuda;
 
+struct option_value;
+struct shape;
 struct value;
+
+uint64_t window_work(const struct option_value *options, const struct shape *in,
+                     const struct shape *out);
 
 /* For a step's `describe`. A blur then fills in the weights. */
 uint64_t window_describe(struct window_op *op, enum window_operation operation, double side,
@@ -86,7 +93,7 @@ void window_run_on_cpu(const void *untyped);
 #define WINDOW_STEP_FIELDS(name)                                                                   \
     .spec = &name##_spec,                                                                          \
     .code = {sizeof(struct window_op), window_run_on_cpu, ON_CUDA(window_cuda)},                   \
-    .is_costly = true, .in_place_bytes = IMAGE_IN_PLACE_BYTES, .shape = shape,                     \
-    .describe = describe
+    .speed = {0.4F, 120}, .work = window_work, .in_place_bytes = IMAGE_IN_PLACE_BYTES,             \
+    .shape = shape, .describe = describe
 
 #endif

@@ -16,16 +16,16 @@ static enum status shape(const struct option_value *options, const struct shape 
     return STATUS_OK;
 }
 
-static uint64_t describe(void *op, const struct option_value *options, const struct value *in,
+static uint64_t describe(void *untyped, const struct option_value *options, const struct value *in,
                          const struct value *out)
 {
+    const struct value sized = {.shape = in->shape, .planes = {out->planes[0]}, .band = out->band};
+    struct bbox_op *op = untyped;
+
     (void)options;
-    *(struct bbox_op *)op = (struct bbox_op){.pixels = {.in = in->planes[0],
-                                                        .out = out->planes[0],
-                                                        .in_pitch = in->pitches[0],
-                                                        .width = in->shape->width,
-                                                        .height = in->shape->height}};
-    return count_tiles(in->size, BBOX_TILE_PIXELS);
+    *op = (struct bbox_op){0};
+    pixel_op_describe(&op->pixels, in, &sized);
+    return count_tiles(pixel_op_count(&op->pixels), BBOX_TILE_PIXELS);
 }
 
 VECTORISED static void run_on_cpu(const void *untyped)
@@ -33,7 +33,7 @@ VECTORISED static void run_on_cpu(const void *untyped)
     const struct pixel_op op = *(const struct pixel_op *)untyped;
     uint64_t words[BBOX_PARTIAL_WORDS] = {0};
 
-    for (uint32_t y = 0; y < op.height; y++) {
+    for (uint32_t y = op.top; y < op.bottom; y++) {
         uint32_t count = 0;
         uint32_t from_left = 0; /* as a complement */
         uint32_t right = 0;
@@ -75,5 +75,8 @@ static void finish(const uint64_t *partial, uint64_t *record)
     record[BBOX_HEIGHT] = partial[BBOX_WORD_BOTTOM] + 1 - record[BBOX_Y];
 }
 
-const struct step_kind step_bbox = {
-    .partial_words = BBOX_PARTIAL_WORDS, .merge = merge, .finish = finish, IMAGE_STEP_FIELDS(bbox)};
+const struct step_kind step_bbox = {.partial_words = BBOX_PARTIAL_WORDS,
+                                    .merge = merge,
+                                    .finish = finish,
+                                    .speed = {3, 300},
+                                    IMAGE_STEP_FIELDS(bbox)};

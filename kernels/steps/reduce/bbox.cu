@@ -24,12 +24,12 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
         totals[threadIdx.x] = 0;
 
     const uint64_t start = load_op(&image, &op->pixels) * BBOX_TILE_PIXELS;
-    const uint32_t first_y = static_cast<uint32_t>(start / image.width);
+    const uint32_t first_y = image.top + static_cast<uint32_t>(start / image.width);
     const uint32_t first_x = static_cast<uint32_t>(start % image.width);
     for (uint32_t i = first_x + threadIdx.x; i < first_x + BBOX_TILE_PIXELS; i += BLOCK_THREADS) {
         const uint32_t y = first_y + i / image.width;
 
-        if (y < image.height && sample_in(&image, i % image.width, y))
+        if (y < image.bottom && sample_in(&image, i % image.width, y))
             bbox_add_pixel(own, i % image.width, y);
     }
 #pragma unroll
@@ -42,7 +42,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
     }
     __syncthreads();
 
-    const uint64_t tiles = count_tiles(uint64_t{image.width} * image.height, BBOX_TILE_PIXELS);
+    const uint64_t tiles = count_tiles(pixel_op_count(&image), BBOX_TILE_PIXELS);
     uint64_t word = threadIdx.x < BBOX_PARTIAL_WORDS ? totals[threadIdx.x] : 0;
     if (tiles > 1) {
         join_atomically(threadIdx.x, &op->totals[threadIdx.x % BBOX_WORDS], word);

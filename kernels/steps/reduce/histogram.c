@@ -43,6 +43,7 @@ const struct step_kind step_histogram = {
     .streams = true,
     .partial_words = HISTOGRAM_BINS,
     .in_place_bytes = STREAM_IN_PLACE_BYTES,
+    .speed = {1, 500},
     .describe = describe,
     .merge = merge,
     .finish = finish,

@@ -68,6 +68,7 @@ const struct step_kind step_stats = {
     .streams = true,
     .partial_words = STATS_PARTIAL_WORDS,
     .in_place_bytes = STREAM_IN_PLACE_BYTES,
+    .speed = {0.4F, 100},
     .describe = describe,
     .merge = merge,
     .finish = finish,

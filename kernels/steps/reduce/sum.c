@@ -113,6 +113,7 @@ const struct step_kind step_sum = {
     .streams = true,
     .partial_words = SUM_PARTIAL_WORDS,
     .in_place_bytes = STREAM_IN_PLACE_BYTES,
+    .speed = {1, 500},
     .shape = shape,
     .describe = describe,
     .merge = merge,

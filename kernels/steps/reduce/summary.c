@@ -188,6 +188,7 @@ const struct step_kind step_summary = {
     .streams = true,
     .partial_words = SUMMARY_PARTIAL_WORDS,
     .in_place_bytes = STREAM_IN_PLACE_BYTES,
+    .speed = {2, 2000},
     .describe = describe,
     .merge = merge,
     .finish = finish,

@@ -1,0 +1,130 @@
+#include "daemon/worker/run/phases.h"
+
+/* Phase numbers start with one for each input. Those of the nodes and the results follow. */
+#define FIRST_NODE_PHASE VALUE_OF_STEP
+
+static const struct plan *item_plan(const struct job *job)
+{
+    return job_plan_of(job, job->parts->next_item);
+}
+
+static unsigned count_phases(const struct job *job)
+{
+    const struct plan *plan = item_plan(job);
+
+    return FIRST_NODE_PHASE + plan->node_count + plan->pipeline->result_count;
+}
+
+const struct plan_node *phases_next_node(const struct job *job)
+{
+    const struct plan *plan = item_plan(job);
+    const unsigned index = job->parts->phase - FIRST_NODE_PHASE;
+
+    return index < plan->node_count ? &plan->nodes[index] : NULL;
+}
+
+/* The value that it copies, if it runs no node. */
+static unsigned next_value(const struct job *job)
+{
+    const struct plan *plan = item_plan(job);
+    const unsigned phase = job->parts->phase;
+
+    return phase < FIRST_NODE_PHASE
+               ? phase
+               : plan->pipeline->results[phase - FIRST_NODE_PHASE - plan->node_count].value;
+}
+
+bool phases_are_taken(const struct job *job)
+{
+    return job->parts->phase == count_phases(job);
+}
+
+bool phases_next_is_kernel(const struct job *job)
+{
+    return phases_next_node(job) && phases_next_node(job)->kind->runs_user_code;
+}
+
+/* A value that is used in place has nothing to do in its phase. */
+static void move_to_phase(struct job *job, unsigned phase)
+{
+    const uint64_t copied = job->kind == JOB_COPY ? value_bit(VALUE_INPUT) : job->pipeline.copied;
+    struct job_parts *parts = job->parts;
+
+    parts->unit = 0;
+    parts->phase = phase;
+    while (!phases_are_taken(job) && !phases_next_node(job) &&
+           !(copied & value_bit(next_value(job))))
+        parts->phase++;
+}
+
+void phases_begin(struct job *job)
+{
+    move_to_phase(job, 0);
+}
+
+/* All of the phase at the position. */
+static struct cut whole_phase(const struct estimator *estimator, const struct job *job)
+{
+    const struct plan *plan = item_plan(job);
+    const struct plan_node *node = phases_next_node(job);
+    struct cut cut = {0};
+
+    if (node) {
+        const struct shape in = plan_value_shape(&plan->values[node->in], job->length);
+
+        cut.nodes = 1U << (node - plan->nodes);
+        cut.portion.total = step_count_units(node->kind, &in, &plan->values[node->out].shape);
+        cut.cost_ns = (uint64_t)estimate_node(estimator, job, node, job->length);
+    } else if (job->kind == JOB_COPY) {
+        cut.values = value_bit(VALUE_INPUT);
+        cut.portion.total = (uint32_t)count_tiles(job->length, RUN_UNIT_BYTES);
+        cut.moved_bytes = job->moved_bytes;
+    } else {
+        cut.values = value_bit(next_value(job));
+        cut.moved_bytes = plan_value_size(&plan->values[next_value(job)], job->length);
+        cut.portion.total = (uint32_t)count_tiles(cut.moved_bytes, RUN_UNIT_BYTES);
+    }
+    cut.cost_ns += (uint64_t)estimate_copies(estimator, job, cut.moved_bytes);
+    return cut;
+}
+
+/* What is left of the phase is shared out evenly, so that no portion is tiny. */
+static struct cut take_portion(struct job *job, struct cut cut, uint64_t slice_ns)
+{
+    const uint32_t first = job->parts->unit;
+    const uint32_t left = cut.portion.total - first;
+    const double unit_ns = (double)cut.cost_ns / cut.portion.total;
+    const uint32_t units =
+        (uint32_t)count_tiles(left, count_tiles((uint64_t)(left * unit_ns), slice_ns));
+
+    cut.portion.first = first;
+    cut.portion.end = job->parts->unit = first + units;
+    cut.cost_ns = (uint64_t)(units * unit_ns);
+    cut.moved_bytes = cut.moved_bytes / cut.portion.total * units;
+    if (units == left)
+        move_to_phase(job, job->parts->phase + 1);
+    return cut;
+}
+
+struct cut phases_take(const struct estimator *estimator, struct job *job, uint64_t slice_ns)
+{
+    const bool is_kernel = phases_next_is_kernel(job);
+    struct cut cut = whole_phase(estimator, job);
+
+    if (job->parts->unit || cut.cost_ns > slice_ns)
+        return take_portion(job, cut, slice_ns);
+    cut.portion.total = 0;
+    move_to_phase(job, job->parts->phase + 1);
+    while (!is_kernel && !phases_are_taken(job) && !phases_next_is_kernel(job)) {
+        const struct cut next = whole_phase(estimator, job);
+
+        if (cut.cost_ns + next.cost_ns > slice_ns)
+            break;
+        cut.nodes |= next.nodes;
+        cut.values |= next.values;
+        cut.moved_bytes += next.moved_bytes;
+        cut.cost_ns += next.cost_ns;
+        move_to_phase(job, job->parts->phase + 1);
+    }
+    return cut;
+}

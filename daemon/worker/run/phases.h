@@ -1,0 +1,33 @@
+/* An item that would take too long for one batch is a long item. It runs in phases: the upload of
+ * each input, then each node, and then the download of each result. A batch has either a portion
+ * of one phase, or some whole phases. The item keeps its scratch from the first to the last. */
+#ifndef DAEMON_WORKER_RUN_PHASES_H
+#define DAEMON_WORKER_RUN_PHASES_H
+
+#include "daemon/worker/run/estimate.h"
+
+/* What one batch does of a long item. */
+struct cut {
+    uint32_t nodes;         /* a bit for each of the plan's nodes that it runs */
+    uint64_t values;        /* a bit for each value that it copies */
+    struct portion portion; /* Its total is 0 if the phases are whole. */
+    uint64_t moved_bytes;
+    uint64_t cost_ns;
+};
+
+/* Sets the job's position to the start of its next item. */
+void phases_begin(struct job *job);
+
+/* Takes about `slice_ns` of work from the job's position, and moves the position on. */
+struct cut phases_take(const struct estimator *estimator, struct job *job, uint64_t slice_ns);
+
+/* Whether the position is past the item's last phase. */
+bool phases_are_taken(const struct job *job);
+
+/* The node that the phase at the position runs, or NULL. */
+const struct plan_node *phases_next_node(const struct job *job);
+
+/* Whether the phase at the position is a user's kernel, which is never cut or joined to another. */
+bool phases_next_is_kernel(const struct job *job);
+
+#endif

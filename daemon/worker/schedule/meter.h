@@ -1,0 +1,16 @@
+/* Counts the device time that each batch takes, and how long its jobs waited, for their users.
+ *
+ * Where lanes compete, a batch's own time cannot be seen. Batches of built-in steps then divide the
+ * time that passes by their costs. Users' kernels have no estimate, so the oldest one that is
+ * running has all of it, and those that may be waiting behind it have none. */
+#ifndef DAEMON_WORKER_SCHEDULE_METER_H
+#define DAEMON_WORKER_SCHEDULE_METER_H
+
+#include "daemon/worker/schedule/lanes.h"
+
+/* Call these before the lane is marked as busy, and before any of its jobs ends. The second returns
+ * the batch's time, and charges that for users' kernels. */
+void meter_start(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns);
+uint64_t meter_stop(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns);
+
+#endif

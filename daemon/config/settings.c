@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #define DIGITS "0123456789"
+#define SLICE_US_MIN 100U
 
 enum status amount_parse(const char *text, struct amount *amount, struct error *error)
 {
@@ -94,6 +95,16 @@ static enum status set_positive(void *field, const char *text, struct error *err
 
     return status || *(uint64_t *)field ? status
                                         : failure(error, STATUS_BAD_REQUEST, "it cannot be 0");
+}
+
+static enum status set_slice(void *field, const char *text, struct error *error)
+{
+    enum status status = set_number(field, text, error);
+
+    if (status == STATUS_OK && *(uint64_t *)field < SLICE_US_MIN)
+        return failure(error, STATUS_BAD_REQUEST, "it must be at least %u microseconds",
+                       SLICE_US_MIN);
+    return status;
 }
 
 static enum status add_id(struct id_list *list, const char *name, bool is_user, struct error *error)
@@ -186,8 +197,12 @@ const struct setting setting_table[] = {
      SETTING_LIST, true, set_users, FIELD(kernel_users)},
     {"kernel-groups", "GROUP,...", "groups whose members may too", SETTING_LIST, true, set_groups,
      FIELD(kernel_groups)},
-    {"time-limit-ms", "N", "the longest that a user's kernel may run; 10000 by default",
+    {"time-limit-ms", "N",
+     "how long a user's kernel or an item's steps may run; by default 10000, for kernels only",
      SETTING_NUMBER, false, set_positive, FIELD(time_limit_ms)},
+    {"slice-us", "N",
+     "how long built-in work runs before it yields; by default 1500 on a GPU, 20000 on the CPU",
+     SETTING_NUMBER, false, set_slice, FIELD(slice_us)},
     {"quarantine-faults", "N", "a kernel that costs this many workers is refused; 5 by default",
      SETTING_NUMBER, true, set_positive, FIELD(quarantine_faults)},
     {"quarantine-ms", "N", "for how long, and how long a fault is remembered; 600000 by default",
@@ -211,7 +226,6 @@ const struct setting setting_table[] = {
 void settings_default(struct settings *settings)
 {
     *settings = (struct settings){.memory_wait_ms = 30000,
-                                  .time_limit_ms = 10000,
                                   .drain_ms = 10000,
                                   .quarantine_faults = 5,
                                   .quarantine_ms = 600000,

@@ -6,6 +6,9 @@
 
 #include <limits.h>
 
+/* This applies if time-limit-ms is not given. Built-in steps then have no limit. */
+#define KERNEL_TIME_LIMIT_MS 10000U
+
 /* The supervisor enforces these quotas. The worker enforces the quota of device memory. */
 enum quota {
     QUOTA_CONNECTIONS,
@@ -34,7 +37,8 @@ struct settings {
     struct amount device_memory;
     struct amount user_device_memory;
     uint64_t memory_wait_ms;
-    uint64_t time_limit_ms;
+    uint64_t time_limit_ms; /* These two are 0 unless the operator has given them. */
+    uint64_t slice_us;
     bool shares_are_strict;
     uint64_t drain_ms;
     uint64_t quarantine_faults;
@@ -63,7 +67,7 @@ struct setting {
     size_t size;
 };
 
-#define SETTING_COUNT 18
+#define SETTING_COUNT 19
 extern const struct setting setting_table[SETTING_COUNT];
 
 void settings_default(struct settings *settings);

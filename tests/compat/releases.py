@@ -38,6 +38,8 @@ RELEASES = [
         superseded=[
             # Without a daemon, the released command lists only the steps that existed then.
             "test_cli.py::Usage.test_steps_are_listed_with_or_without_a_daemon",
+            # It expects the daemon to have only the settings that existed then.
+            "test_config.py::Config.test_every_setting_has_a_key_and_a_row_in_the_manual",
             # It expects the daemon to have the same version number as the package.
             "test_run.py::test_connect_finds_the_service",
         ],

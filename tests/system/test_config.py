@@ -8,7 +8,7 @@ import signal
 import harness
 from harness import CUBATCHD, ROOT, Daemon, run, wait_for
 
-# As the first release reads it. Every later one must too.
+# Every later release must read this too.
 EVERY_SETTING = {
     "socket": "/nowhere/socket",
     "backend": "cpu",
@@ -20,6 +20,7 @@ EVERY_SETTING = {
     "kernel-users": ["root", 12345],
     "kernel-groups": "root",
     "time-limit-ms": 100,
+    "slice-us": 100,
     "quarantine-faults": 2,
     "quarantine-ms": 0,
     "user-device-memory": "80%",
@@ -67,6 +68,7 @@ class Config(harness.DaemonTest):
             ({"device": "0"}, '"device"', "a number"),
             ({"device": 0.5}, '"device"', "whole number"),
             ({"device": -1}, '"device"', "whole number"),
+            ({"slice-us": 99}, '"slice-us"', "at least 100"),
             ({"backend": True}, '"backend"', "a string"),
             ({"shares": "equal"}, '"shares"', "not fast or strict"),
             ({"device-memory": "120%"}, '"device-memory"', "at most 100%"),

@@ -128,7 +128,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         check_replies(ends[0], &reader);
     }
     turn(0);
-    require(list_is_empty(&supervisor.context.users) &&
+    require(list_is_empty(&supervisor.users.all) &&
             list_is_empty(&supervisor.kernel_cache.entries));
     line_reader_clear(&reader);
     fd_close(&ends[0]);

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+import shutil
 import unittest
 
 import harness
@@ -9,23 +11,57 @@ from harness import Daemon, wait_for
 from test_protocol import memfd
 
 MIB = 1 << 20
+ALICE, BOB = 4001, 4002
 
 
-class Quotas(unittest.TestCase):
-    def start(self, *options):
-        self.daemon = Daemon(*options)
+@contextlib.contextmanager
+def acting_as(uid, gid=0, groups=()):
+    """A connection that is made in here belongs to that user. None means the present one."""
+    if uid is None:
+        yield
+        return
+    if os.geteuid() != 0:
+        raise unittest.SkipTest("only root can be another user")
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.setgroups, os.getgroups())
+        os.setgroups(groups)
+        stack.callback(os.setegid, os.getegid())
+        os.setegid(gid)
+        stack.callback(os.seteuid, 0)
+        os.seteuid(uid)
+        yield
+
+
+class SharedDaemonTest(unittest.TestCase):
+    """Each test starts a daemon of its own, to which any user may connect."""
+
+    def start(self, *arguments, **options):
+        self.daemon = Daemon(*arguments, umask=0, **options)
         self.addCleanup(self.daemon.stop)
+        self.daemon.path.parent.chmod(0o711)
 
-    def attach(self):
-        control = self.daemon.connect()
+    def connect(self, uid=None, **groups):
+        with acting_as(uid, **groups):
+            control = self.daemon.connect()
         self.addCleanup(control.close)
+        return control
+
+    def attach(self, uid=None):
+        control = self.connect(uid)
         control.result("attach", version=1)
         return control
+
+    def cubatch(self, *arguments, uid=None, **options):
+        """Runs the command from a copy, because another user may not reach the build."""
+        program = shutil.copy(harness.CUBATCH, self.daemon.path.parent)
+        return harness.run(program, *arguments, env=self.daemon.environment(), user=uid, **options)
 
     def assert_over(self, reply, part):
         self.assertEqual(reply["error"]["code"], "quota", reply)
         self.assertIn(part, reply["error"]["message"])
 
+
+class Quotas(SharedDaemonTest):
     def test_connections(self):
         self.start("--user-connections", "3")
         held = [self.attach() for _ in range(3)]
@@ -66,6 +102,7 @@ class Quotas(unittest.TestCase):
             self.assertEqual(control.result("status")["regions"]["unpinned_bytes"], unpinned)
         self.assertEqual(control.run("stats", b"\1\2")["sum"], 3)
         self.assertEqual(control.result("status")["jobs"]["staged"], 1)
+        self.assertRegex(self.daemon.log(), "not pinning a region .*--user-pinned-memory")
 
     def test_device_memory(self):
         self.start("--user-device-memory", "4M")
@@ -79,18 +116,27 @@ class Quotas(unittest.TestCase):
         self.assertEqual(control.run("stats", bytes(9 * MIB))["count"], 9 * MIB)
 
     def test_another_user_has_a_quota_of_their_own(self):
-        if os.geteuid() != 0:
-            self.skipTest("only root can be another user")
         self.start("--user-handles", "1")
         self.attach().result("open", pipeline="stats")
-        self.daemon.path.parent.chmod(0o711)
-        self.daemon.path.chmod(0o666)
-        with contextlib.ExitStack() as stack:
-            os.seteuid(65534)
-            stack.callback(os.seteuid, 0)
-            other = self.attach()
+        other = self.attach(65534)
         other.result("open", pipeline="stats")
         self.assert_over(other.ask("open", pipeline="stats"), "user 65534")
+
+    def test_refusals_are_logged_and_cannot_flood_the_log(self):
+        self.start("--user-handles", "0")
+        for _ in range(200):
+            with self.attach(ALICE) as control:
+                self.assert_over(control.ask("open", pipeline="stats"), "--user-handles")
+        self.assertEqual(self.attach(BOB).ask("allocate", size=1 << 50)["error"]["code"], "limit")
+        for uid in range(5000, 5030):
+            self.assert_over(self.attach(uid).ask("allocate", size=1), "--user-handles")
+        self.daemon.process.terminate()
+        self.daemon.process.wait(harness.PATIENCE_S)
+        log = self.daemon.log()
+        self.assertEqual(len(re.findall(f"of user {ALICE}: .*--user-handles", log)), 5)
+        self.assertRegex(log, f"of user {BOB}: .* is too large")
+        self.assertEqual(log.count("refusing a request"), 20)
+        self.assertIn(f"{231 - 20} more lines", log)
 
 
 if __name__ == "__main__":

@@ -15,11 +15,11 @@ struct command_context {
     const struct settings *settings;
     const struct lifecycle *lifecycle;
     const struct worker_manager *manager;
+    struct users *users;
     struct sessions *sessions;
     struct kernel_cache *kernel_cache;
     const char *socket_path;
     uint64_t started_ns;
-    struct list users;
     struct list callers;
     uint32_t caller_count;
     uint64_t last_caller_id;

@@ -1,7 +1,5 @@
 #include "daemon/supervisor/commands/reply.h"
 
-#include "daemon/log.h"
-
 cJSON *reply_describe_error(const struct error *error)
 {
     cJSON *body = cJSON_CreateObject();
@@ -32,7 +30,7 @@ static enum status send_line(struct caller *caller, bool ok, cJSON *body, struct
     const struct wire_fds fds = caller->reply.fds;
 
     if (!line) {
-        log_line("closing a connection: no memory for its reply");
+        user_log(caller->user, "closing a connection", "no memory for its reply");
         caller->transport->disconnect(caller);
         return STATUS_OK;
     }
@@ -46,8 +44,10 @@ static void answer(struct caller *caller, bool ok, cJSON *body)
 
     caller->reply.is_pending = false;
     /* The second line is short, so the transport cannot refuse it. */
-    if (send_line(caller, ok, body, &error))
+    if (send_line(caller, ok, body, &error)) {
+        user_log(caller->user, "refusing a request", error.message);
         (void)send_line(caller, false, reply_describe_error(&error), &error);
+    }
     cJSON_Delete(caller->reply.id);
     caller->reply.id = NULL;
 }
@@ -60,6 +60,8 @@ void reply_fail_with(struct caller *caller, cJSON *body)
 
 void reply_fail(struct caller *caller, const struct error *error)
 {
+    if (error->status == STATUS_QUOTA || error->status == STATUS_LIMIT)
+        user_log(caller->user, "refusing a request", error->message);
     reply_fail_with(caller, reply_describe_error(error));
 }
 

@@ -7,6 +7,7 @@
 /* Takes `result`. If that is NULL, the reply says that memory ran out. */
 void reply_succeed(struct caller *caller, cJSON *result);
 
+/* If the error is that of a quota or a limit, this also logs it. */
 void reply_fail(struct caller *caller, const struct error *error);
 
 /* These two are for an error with more fields than its code and message. The first makes the JSON

@@ -1,6 +1,5 @@
 #include "daemon/supervisor/server/connection.h"
 
-#include "daemon/log.h"
 #include "daemon/supervisor/commands/dispatch.h"
 #include "daemon/supervisor/commands/reply.h"
 #include "proto/util/shm.h"
@@ -246,9 +245,10 @@ void connection_accept(struct command_context *context, int fd)
     struct error error;
 
     if (!connection || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) < 0 ||
-        !(user = user_get(&context->users, context->settings, peer.uid)) ||
+        !(user = user_get(context->users, peer.uid)) ||
         uv_poll_init(context->loop, &connection->poll, fd) < 0) {
-        log_line("cannot take a connection: %s", strerror(errno));
+        limit_log_write(&context->users->log, LIMIT_LOG_NO_USER, "cannot take a connection",
+                        strerror(errno));
         user_put(user);
         free(connection);
         fd_close(&fd);

@@ -114,10 +114,13 @@ static void on_readable(uv_poll_t *poll, int result, int events)
         else if (errno != EINTR && errno != ECONNABORTED)
             result = -errno;
     }
-    /* If the daemon is out of descriptors, the socket stays readable. The listener pauses, because
+    if (result == 0)
+        return;
+    limit_log_write(&listener->context->users->log, LIMIT_LOG_NO_USER, "new connections must wait",
+                    strerror(-result));
+    /* If the system is out of descriptors, the socket stays readable. The listener pauses, because
      * otherwise the loop would spin. */
-    if (result < 0 && (uv_poll_stop(poll) < 0 ||
-                       uv_timer_start(&listener->pause, on_pause_over, PAUSE_MS, 0) < 0))
+    if (uv_poll_stop(poll) < 0 || uv_timer_start(&listener->pause, on_pause_over, PAUSE_MS, 0) < 0)
         lifecycle_stop(listener->lifecycle, "cannot pause the listening socket");
 }
 

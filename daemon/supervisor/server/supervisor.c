@@ -163,15 +163,17 @@ enum status supervisor_init(struct supervisor *supervisor, const struct options 
                                         .settings = &supervisor->settings,
                                         .lifecycle = lifecycle,
                                         .manager = &supervisor->manager,
+                                        .users = &supervisor->users,
                                         .sessions = &supervisor->sessions,
                                         .kernel_cache = &supervisor->kernel_cache,
                                         .socket_path = supervisor->listener.address.sun_path,
                                         .started_ns = clock_now_ns()};
-    list_init(&context->users);
     list_init(&context->callers);
     listener_init(&supervisor->listener, context, lifecycle);
     service_init(&supervisor->service, context, lifecycle);
-    return status_from_uv(uv_loop_init(&supervisor->loop), "make the event loop", error);
+    if (status_from_uv(uv_loop_init(&supervisor->loop), "make the event loop", error))
+        return error_status(error);
+    return users_init(&supervisor->users, &supervisor->loop, &supervisor->settings, error);
 }
 
 static void close_handle(uv_handle_t *handle, void *unused)
@@ -190,7 +192,7 @@ static void destroy(struct supervisor *supervisor)
     sessions_destroy(&supervisor->sessions);
     kernel_cache_destroy(&supervisor->kernel_cache);
     worker_manager_destroy(&supervisor->manager);
-    assert(list_is_empty(&supervisor->context.users));
+    users_destroy(&supervisor->users);
 }
 
 int supervisor_main(const struct options *options, const struct settings *settings)

@@ -20,6 +20,7 @@ struct supervisor {
     const struct options *options;
     struct settings settings;
     uv_loop_t loop;
+    struct users users;
     struct sessions sessions;
     struct kernel_cache kernel_cache;
     struct lifecycle lifecycle;

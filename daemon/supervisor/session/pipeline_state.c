@@ -20,9 +20,11 @@ static struct slab *create(const struct pipeline_state *state, struct slabs *sla
     user_refund(slabs->user, QUOTA_SPILLED, credit);
     struct slab *slab = slab_create(slabs, size, error);
     slabs->user->used[QUOTA_SPILLED] += credit;
-    if (!slab && error->status != STATUS_NO_MEMORY)
+    if (!slab && error->status != STATUS_NO_MEMORY) {
+        user_log(slabs->user, "refusing state for a pipeline", error->message);
         (void)failure(error, STATUS_QUOTA, "there is no room for the pipeline's state: %s",
                       error->message);
+    }
     return slab;
 }
 

@@ -91,16 +91,19 @@ enum status resource_create_region(struct resource_set *set, int fd, uint64_t *h
                                    struct error *error)
 {
     struct resource fields = {.kind = RESOURCE_REGION, .region.fd = fd};
+    struct error unpinned;
     enum status status = shm_inspect(fd, &fields.size, &fields.region.inode, error);
 
     if (!status)
         status = totals_check_room(set->totals, "region", fields.size, error);
     /* A region that does not fit the quota is not refused. It is left unpinned, which is slower. */
-    fields.region.pin = !status && !user_charge(set->user, QUOTA_PINNED, fields.size, error);
+    fields.region.pin = !status && !user_charge(set->user, QUOTA_PINNED, fields.size, &unpinned);
     if (!status)
         status = add(set, &fields, "", handle, error);
     if (status)
         release_region(set, &fields.region, fields.size);
+    else if (!fields.region.pin)
+        user_log(set->user, "not pinning a region", unpinned.message);
     return status;
 }
 

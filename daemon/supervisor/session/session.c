@@ -1,6 +1,5 @@
 #include "daemon/supervisor/session/session.h"
 
-#include "daemon/log.h"
 #include "proto/ring.h"
 #include "proto/util/shm.h"
 
@@ -172,7 +171,7 @@ void session_measure(struct session *session, uint64_t pipeline, const struct sh
 void session_report_broken(struct session *session, const struct error *error)
 {
     if (session->owner) {
-        log_line("closing a connection: %s", error->message);
+        user_log(session->user, "closing a connection", error->message);
         session->owner->broken(session->owner);
     }
 }

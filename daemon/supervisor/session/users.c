@@ -4,17 +4,31 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-struct user *user_get(struct list *users, const struct settings *settings, uint32_t uid)
+enum status users_init(struct users *users, uv_loop_t *loop, const struct settings *settings,
+                       struct error *error)
+{
+    *users = (struct users){.quotas = settings->quotas};
+    list_init(&users->all);
+    return limit_log_init(&users->log, loop, error);
+}
+
+void users_destroy(struct users *users)
+{
+    assert(list_is_empty(&users->all));
+    limit_log_flush(&users->log);
+}
+
+struct user *user_get(struct users *users, uint32_t uid)
 {
     struct user *user = NULL;
 
-    list_for_each (node, users)
+    list_for_each (node, &users->all)
         if (container_of(node, struct user, link)->uid == uid)
             user = container_of(node, struct user, link);
     if (!user && (user = calloc(1, sizeof *user))) {
-        *user = (struct user){.uid = uid, .quotas = settings->quotas};
+        *user = (struct user){.users = users, .uid = uid};
         list_init(&user->link);
-        list_append(users, &user->link);
+        list_append(&users->all, &user->link);
     }
     if (user)
         user->references++;
@@ -40,13 +54,14 @@ enum status user_charge(struct user *user, enum quota quota, uint64_t amount, st
         [QUOTA_PINNED] = "pinned bytes (--user-pinned-memory)",
         [QUOTA_SPILLED] = "bytes of buffers, any of which may spill (--user-spilled-memory)",
     };
+    const uint64_t limit = user->users->quotas[quota];
 
     /* A reload may have lowered the quota below what is used. */
-    if (amount > user->quotas[quota] - min_u64(user->used[quota], user->quotas[quota]))
+    if (amount > limit - min_u64(user->used[quota], limit))
         return failure(error, STATUS_QUOTA,
                        "user %" PRIu32 " has %" PRIu64 " of a quota of %" PRIu64
                        " %s, and asks for %" PRIu64 " more",
-                       user->uid, user->used[quota], user->quotas[quota], names[quota], amount);
+                       user->uid, user->used[quota], limit, names[quota], amount);
     user->used[quota] += amount;
     return STATUS_OK;
 }

@@ -3,18 +3,32 @@
 #define DAEMON_SUPERVISOR_SESSION_USERS_H
 
 #include "daemon/config/settings.h"
+#include "daemon/supervisor/session/limit_log.h"
 #include "proto/util/list.h"
 
+/* The users who have a connection or a session. */
+struct users {
+    struct list all;
+    const uint64_t *quotas; /* This points into the settings, so a reload applies at once. */
+    struct limit_log log;
+};
+
 struct user {
+    struct users *users;
     struct list link;
     uint32_t uid;
-    uint32_t references;    /* Each of the user's connections and sessions holds one. */
-    const uint64_t *quotas; /* This points into the settings, so a reload applies at once. */
+    uint32_t references; /* Each of the user's connections and sessions holds one. */
     uint64_t used[QUOTA_KINDS];
 };
 
+enum status users_init(struct users *users, uv_loop_t *loop, const struct settings *settings,
+                       struct error *error);
+
+/* Call this only when every user has gone. */
+void users_destroy(struct users *users);
+
 /* Finds or makes the user, and adds a reference. It returns NULL if memory runs out. */
-struct user *user_get(struct list *users, const struct settings *settings, uint32_t uid);
+struct user *user_get(struct users *users, uint32_t uid);
 
 /* Drops a reference, and frees the user with the last one. `user` may be NULL. */
 void user_put(struct user *user);
@@ -25,6 +39,12 @@ enum status user_charge(struct user *user, enum quota quota, uint64_t amount, st
 static inline void user_refund(struct user *user, enum quota quota, uint64_t amount)
 {
     user->used[quota] -= amount;
+}
+
+/* Logs what happened to something of the user's, as in "refusing a request", at a bounded rate. */
+static inline void user_log(const struct user *user, const char *event, const char *cause)
+{
+    limit_log_write(&user->users->log, user->uid, event, cause);
 }
 
 #endif

@@ -209,6 +209,9 @@ const struct setting setting_table[] = {
      SETTING_NUMBER, true, set_number, FIELD(quarantine_ms)},
     {"user-device-memory", "SIZE", "each user's quota of device memory; none by default",
      SETTING_SIZE, false, set_device_size, FIELD(user_device_memory)},
+    {"user-mapped-memory", "SIZE",
+     "a user's regions and buffers in all; by default 70% of host memory", SETTING_SIZE, true,
+     set_host_size, FIELD(quotas[QUOTA_MAPPED])},
     {"user-pinned-memory", "SIZE",
      "past this, a user's regions are not pinned; by default half of host memory", SETTING_SIZE,
      true, set_host_size, FIELD(quotas[QUOTA_PINNED])},
@@ -231,6 +234,7 @@ void settings_default(struct settings *settings)
                                   .quarantine_ms = 600000,
                                   .quotas = {[QUOTA_CONNECTIONS] = 2048,
                                              [QUOTA_HANDLES] = 65536,
+                                             [QUOTA_MAPPED] = host_bytes() / 10 * 7,
                                              [QUOTA_PINNED] = host_bytes() / 2,
                                              [QUOTA_SPILLED] = host_bytes() / 2,
                                              [QUOTA_BUFFERED] = 2 * GIB}};

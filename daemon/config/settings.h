@@ -13,6 +13,7 @@
 enum quota {
     QUOTA_CONNECTIONS,
     QUOTA_HANDLES,
+    QUOTA_MAPPED,
     QUOTA_PINNED,
     QUOTA_SPILLED,
     QUOTA_BUFFERED,
@@ -67,7 +68,7 @@ struct setting {
     size_t size;
 };
 
-#define SETTING_COUNT 19
+#define SETTING_COUNT 20
 extern const struct setting setting_table[SETTING_COUNT];
 
 void settings_default(struct settings *settings);

@@ -24,6 +24,7 @@ EVERY_SETTING = {
     "quarantine-faults": 2,
     "quarantine-ms": 0,
     "user-device-memory": "80%",
+    "user-mapped-memory": "60%",
     "user-pinned-memory": "2 GiB",
     "user-spilled-memory": 4294967296,
     "user-buffered-memory": "512M",

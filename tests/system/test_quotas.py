@@ -1,6 +1,7 @@
 """Quotas follow the user, whatever the number of connections."""
 
 import contextlib
+import fcntl
 import os
 import re
 import shutil
@@ -30,6 +31,17 @@ def acting_as(uid, gid=0, groups=()):
         stack.callback(os.seteuid, 0)
         os.seteuid(uid)
         yield
+
+
+def map_untouched(control, size):
+    """Returns the reply for a region that has no pages yet."""
+    fd = os.memfd_create("test", os.MFD_ALLOW_SEALING)
+    try:
+        os.ftruncate(fd, size)
+        fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+        return control.ask("map", [fd])
+    finally:
+        os.close(fd)
 
 
 class SharedDaemonTest(unittest.TestCase):
@@ -92,6 +104,28 @@ class Quotas(SharedDaemonTest):
         self.assert_over(second.ask("allocate", size=1), "8388608 of a quota of 8388608")
         first.close()
         wait_for(lambda: second.ask("allocate", size=6 * MIB)["ok"])
+
+    def test_regions_and_buffers_count_as_mapped(self):
+        self.start("--user-mapped-memory", "8M")
+        first, second = self.attach(), self.attach()
+        region = map_untouched(first, 5 * MIB)["result"]["handle"]
+        second.result("allocate", size=1)
+        self.assert_over(map_untouched(second, 2 * MIB), "7340032 of a quota of 8388608")
+        self.assert_over(second.ask("allocate", size=MIB), "--user-mapped-memory")
+        first.result("unmap", handle=region)
+        self.assertTrue(map_untouched(second, 6 * MIB)["ok"])
+
+    def test_one_user_cannot_map_all_that_the_daemon_allows(self):
+        # Pinning would make the pages real.
+        self.start("--user-pinned-memory", "1M")
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        greedy = self.attach(ALICE)
+        self.assert_over(map_untouched(greedy, memory // 4 * 3), "--user-mapped-memory")
+        self.assertTrue(map_untouched(greedy, memory // 10 * 7)["ok"])
+        self.assert_over(greedy.ask("allocate", size=memory // 25), "--user-mapped-memory")
+        other = self.attach(BOB)
+        self.assertTrue(map_untouched(other, memory // 25)["ok"])
+        self.assertEqual(other.run("stats", b"\1\2")["sum"], 3)
 
     def test_past_the_pinned_quota_jobs_are_staged(self):
         self.start("--user-pinned-memory", "1M")

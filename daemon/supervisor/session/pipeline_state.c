@@ -11,7 +11,7 @@ static void drop(struct pipeline_state *state, struct slabs *slabs, struct slab 
         *state = (struct pipeline_state){.slab = state->second};
 }
 
-/* One of the two slabs will soon be dropped, so the quota does not need room for both. */
+/* One of the two slabs will soon be dropped, so QUOTA_SPILLED does not need room for both. */
 static struct slab *create(const struct pipeline_state *state, struct slabs *slabs, uint64_t size,
                            struct error *error)
 {

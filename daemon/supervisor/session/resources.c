@@ -82,6 +82,7 @@ static enum status add(struct resource_set *set, const struct resource *fields, 
 
 static void release_region(struct resource_set *set, struct region_resource *region, uint64_t size)
 {
+    user_refund(set->user, QUOTA_MAPPED, size);
     if (region->pin)
         user_refund(set->user, QUOTA_PINNED, size);
     fd_close(&region->fd);
@@ -92,14 +93,17 @@ enum status resource_create_region(struct resource_set *set, int fd, uint64_t *h
 {
     struct resource fields = {.kind = RESOURCE_REGION, .region.fd = fd};
     struct error unpinned;
-    enum status status = shm_inspect(fd, &fields.size, &fields.region.inode, error);
 
-    if (!status)
-        status = totals_check_room(set->totals, "region", fields.size, error);
-    /* A region that does not fit the quota is not refused. It is left unpinned, which is slower. */
-    fields.region.pin = !status && !user_charge(set->user, QUOTA_PINNED, fields.size, &unpinned);
-    if (!status)
-        status = add(set, &fields, "", handle, error);
+    if (shm_inspect(fd, &fields.size, &fields.region.inode, error) ||
+        totals_check_room(set->totals, "region", fields.size, error) ||
+        user_charge(set->user, QUOTA_MAPPED, fields.size, error)) {
+        fd_close(&fd);
+        return error_status(error);
+    }
+    /* A region that does not fit this quota is not refused, but is left unpinned and slower. */
+    fields.region.pin = !user_charge(set->user, QUOTA_PINNED, fields.size, &unpinned);
+
+    const enum status status = add(set, &fields, "", handle, error);
     if (status)
         release_region(set, &fields.region, fields.size);
     else if (!fields.region.pin)

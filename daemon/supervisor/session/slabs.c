@@ -8,18 +8,37 @@
 /* A larger buffer has a slab of its own, so that it is spilled and freed by itself. */
 #define SHARED_BUFFER_BYTES_MAX (SLAB_GRANULE_BYTES / 8)
 
+static enum status charge(struct user *user, uint64_t size, struct error *error)
+{
+    if (user_charge(user, QUOTA_SPILLED, size, error))
+        return error_status(error);
+    if (user_charge(user, QUOTA_MAPPED, size, error))
+        goto refund_spilled;
+    return STATUS_OK;
+
+refund_spilled:
+    user_refund(user, QUOTA_SPILLED, size);
+    return error_status(error);
+}
+
+static void refund(struct user *user, uint64_t size)
+{
+    user_refund(user, QUOTA_MAPPED, size);
+    user_refund(user, QUOTA_SPILLED, size);
+}
+
 struct slab *slab_create(struct slabs *slabs, uint64_t size, struct error *error)
 {
     if (totals_check_room(slabs->totals, "buffer", size, error))
         return NULL;
     size = round_up(size, SLAB_GRANULE_BYTES);
-    if (user_charge(slabs->user, QUOTA_SPILLED, size, error))
+    if (charge(slabs->user, size, error))
         return NULL;
 
     struct slab *slab = calloc(1, sizeof *slab);
     if (slab ? handle_add(&slabs->table, &slabs->totals->handle_serial, slab, &slab->handle, error)
              : failure_memory(error)) {
-        user_refund(slabs->user, QUOTA_SPILLED, size);
+        refund(slabs->user, size);
         free(slab);
         return NULL;
     }
@@ -54,7 +73,7 @@ void slab_release(struct slabs *slabs, struct slab *slab)
     if (slabs->shared == slab)
         slabs->shared = NULL;
     slabs->totals->slab_bytes[slab->residency] -= slab->size;
-    user_refund(slabs->user, QUOTA_SPILLED, slab->size);
+    refund(slabs->user, slab->size);
     handle_remove(&slabs->table, slab->handle);
     fd_close(&slab->fd);
     free(slab);

@@ -21,7 +21,7 @@ struct slab {
 
 /* The slabs of one session. */
 struct slabs {
-    struct user *user; /* The slabs count against this user's QUOTA_SPILLED. */
+    struct user *user; /* The slabs count against this user's quotas. */
     struct totals *totals;
     struct handle_table table;
     struct slab *shared; /* The next small buffer goes here if it fits. It may be NULL. */

@@ -51,6 +51,7 @@ enum status user_charge(struct user *user, enum quota quota, uint64_t amount, st
         [QUOTA_CONNECTIONS] = "connections (--user-connections)",
         [QUOTA_HANDLES] = "regions, kernels, pipelines and buffers (--user-handles)",
         [QUOTA_BUFFERED] = "bytes of long lines and unread replies (--user-buffered-memory)",
+        [QUOTA_MAPPED] = "bytes of regions and buffers (--user-mapped-memory)",
         [QUOTA_PINNED] = "pinned bytes (--user-pinned-memory)",
         [QUOTA_SPILLED] = "bytes of buffers, any of which may spill (--user-spilled-memory)",
     };

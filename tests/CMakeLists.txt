@@ -100,7 +100,8 @@ register_on_both(bench system cubatch-bench --quick --backend)
 register(bench_json system ${CUBATCH_PYTHON} test_bench_json.py cpu)
 
 foreach(name arrays broken_clients cli cli_jobs cli_kernels combinations compiler config daemon
-             files json_jobs operator pixels protocol quotas ring_extension service summary)
+             descriptors files json_jobs operator pixels protocol quotas ring_extension service
+             summary)
   register_on_both(${name} system ${CUBATCH_PYTHON} test_${name}.py)
 endforeach()
 register(layers unit ${CUBATCH_PYTHON} ../layers/layers.py ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})

@@ -370,6 +370,10 @@ int cubatch_set_priority(cubatch *gpu, int priority);
 /* Gives the daemon's status as one line of JSON. The caller frees it with free(). */
 int cubatch_daemon_status(cubatch *gpu, char **json);
 
+/* Does the same without a connection. It works even if the daemon or the user is at a limit that
+ * would make cubatch_connect fail. `socket_path` is as for that call. */
+int cubatch_daemon_status_at(const char *socket_path, char **json);
+
 /* Gives the clients that this user may see, in the same way. */
 int cubatch_list_clients(cubatch *gpu, char **json);
 

@@ -1,4 +1,4 @@
-/* The public calls that open and close a connection, and the handlers for fork. */
+/* The public calls that open and close connections, and the handlers for fork. */
 #include "client/lib/control.h"
 #include "client/lib/errors.h"
 #include "client/lib/json_text.h"
@@ -189,6 +189,25 @@ int cubatch_connect(const char *socket_path, cubatch **gpu)
     pthread_mutex_unlock(&connections_lock);
     *gpu = created;
     return STATUS_OK;
+}
+
+int cubatch_daemon_status_at(const char *socket_path, char **json)
+{
+    struct error *error = last_error();
+
+    if (!json)
+        return failure(error, STATUS_BAD_REQUEST, "an argument is NULL");
+
+    /* This connection has no ring, so it needs nothing of the daemon but its socket. */
+    cubatch *gpu = create();
+    if (!gpu)
+        return failure_memory(error);
+
+    const bool failed = connect_socket(gpu, socket_path, error) ||
+                        set_receive_timeout(gpu, CONNECT_TIMEOUT_S, error) ||
+                        cubatch_daemon_status(gpu, json);
+    cubatch_close(gpu);
+    return failed ? error_status(error) : STATUS_OK;
 }
 
 void cubatch_disconnect(cubatch *gpu)

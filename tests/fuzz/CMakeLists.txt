@@ -21,7 +21,7 @@ foreach(name ${targets})
 endforeach()
 
 if(CUBATCH_FUZZ)
-  target_link_options(fuzz_control PRIVATE LINKER:--wrap=child_start)
+  target_link_options(fuzz_control PRIVATE LINKER:--wrap=child_start LINKER:--wrap=linger_close)
   list(TRANSFORM targets PREPEND fuzz_)
   add_custom_target(fuzzers DEPENDS ${targets})
   register(fuzz_seeds fuzz ${CUBATCH_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/seeds.py ${PROJECT_BINARY_DIR}/seeds)

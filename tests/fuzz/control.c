@@ -26,6 +26,13 @@ WRAPPED(enum status, child_start, uv_loop_t *loop, const char *first, const char
     return failure(error, STATUS_SYSTEM, "no process starts here");
 }
 
+/* A socket with unread replies would stay for half a second, and slow every run. */
+WRAPPED(void, linger_close, const struct command_context *context, struct user *user, int fd)
+{
+    (void)context, (void)user;
+    fd_close(&fd);
+}
+
 static void set_up(void)
 {
     static char name[] = "cubatchd";

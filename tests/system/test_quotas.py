@@ -81,6 +81,8 @@ class Quotas(SharedDaemonTest):
             self.assert_over(surplus.read(), "3 of a quota of 3 connections")
         done = harness.run(harness.CUBATCH, "status", "--socket", self.daemon.path)
         self.assertIn("--user-connections", done.errors)
+        self.assertEqual(done.returncode, 0)
+        self.assertIn(b"clients  3,", done.stdout)
         held.pop().close()
         wait_for(lambda: held[0].result("status")["clients"] == 1)
         self.attach()

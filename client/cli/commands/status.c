@@ -61,22 +61,27 @@ static void print_status(const cJSON *status)
 
 static int show(const char *socket, int format)
 {
-    cubatch *gpu = NULL;
     char *json = NULL;
-    cJSON *status = NULL;
 
-    if (cubatch_connect(socket, &gpu) || (format == 'j' && cubatch_daemon_status(gpu, &json)))
+    if (cubatch_daemon_status_at(socket, &json)) {
         print_error("%s", cubatch_last_error());
-    else if (json)
-        printf("%s\n", json);
-    else if ((status = fetch_report(gpu, cubatch_daemon_status)))
-        (format == 'p' ? prometheus_print : print_status)(status);
+        return EXIT_FAILURE;
+    }
 
-    const bool shown = json || status;
+    cJSON *status = cJSON_Parse(json);
+    const int exit_code = status ? EXIT_SUCCESS : EXIT_FAILURE;
+
+    if (!status)
+        print_error("out of memory");
+    else if (format == 'j')
+        printf("%s\n", json);
+    else
+        (format == 'p' ? prometheus_print : print_status)(status);
+    if (cJSON_IsString(field(status, NULL, "refusal")))
+        print_error("the daemon refuses your new connections: %s", field_text(status, "refusal"));
     cJSON_Delete(status);
     free(json);
-    cubatch_close(gpu);
-    return finish_output(shown ? EXIT_SUCCESS : EXIT_FAILURE);
+    return finish_output(exit_code);
 }
 
 int status_main(int argc, char **argv, const char *socket)

@@ -22,6 +22,7 @@ struct command_context {
     uint64_t started_ns;
     struct list callers;
     uint32_t caller_count;
+    uint32_t guest_count; /* This many of the callers are guests. */
     uint64_t last_caller_id;
 };
 
@@ -55,6 +56,9 @@ struct caller {
     struct user *user;
     uint32_t pid;
     uint32_t gid;
+    /* If the connection is over a limit, this says why. Such a caller is a guest, which gets one
+     * reply: the status if it asks for that, and otherwise this error. */
+    struct error refusal;
 
     struct list link;
     uint64_t id;
@@ -64,5 +68,10 @@ struct caller {
     struct kernel_waiter kernel_waiter;
     struct inline_run *inline_run; /* It is NULL until the first `run`. */
 };
+
+static inline bool caller_is_guest(const struct caller *caller)
+{
+    return caller->refusal.status != STATUS_OK;
+}
 
 #endif

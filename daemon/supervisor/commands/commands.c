@@ -18,7 +18,7 @@
 static enum status do_status(struct caller *caller, const cJSON *request, struct error *error)
 {
     (void)request, (void)error;
-    reply_succeed(caller, report_status(caller->context));
+    reply_succeed(caller, report_status(caller));
     return STATUS_OK;
 }
 
@@ -133,8 +133,9 @@ static enum status do_map(struct caller *caller, const cJSON *request, struct er
     /* If some descriptors were lost, nothing shows which of the others this request meant. */
     if (fds->truncated) {
         wire_fds_close(fds);
-        return failure(error, STATUS_LIMIT,
-                       "descriptors were lost: too many were sent, or the daemon has run out");
+        return failure(
+            error, STATUS_LIMIT,
+            "descriptors were lost: too many were sent, or the user has no room for more");
     }
     if (fds->count == 0)
         return failure(error, STATUS_BAD_DESCRIPTOR,
@@ -258,7 +259,7 @@ static enum status do_capacity(struct caller *caller, const cJSON *request, stru
 
 static const struct command commands[] = {
     {"run", inline_run_start, 0, {RUN_KEYS}},
-    {"status", do_status, COMMAND_WORKS_IN_DRAIN, {NULL}},
+    {"status", do_status, COMMAND_WORKS_IN_DRAIN | COMMAND_WORKS_FOR_GUEST, {NULL}},
     {"clients", do_clients, 0, {NULL}},
     {"steps", do_steps, 0, {NULL}},
     {"describe", do_describe, 0, {"pipeline", ITEM_KEYS, "size", "details"}},

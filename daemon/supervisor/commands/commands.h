@@ -12,6 +12,8 @@ enum command_flag {
     COMMAND_WORKS_IN_DRAIN = 2,
     /* The caller need not have attached, even though the command changes a session. */
     COMMAND_WORKS_WITHOUT_RING = 4,
+    /* The command is served even on a connection that is over a limit. */
+    COMMAND_WORKS_FOR_GUEST = 8,
 };
 
 struct command {

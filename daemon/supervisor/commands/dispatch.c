@@ -79,6 +79,10 @@ static enum status run_command(struct caller *caller, const cJSON *request, stru
         return error_status(error);
 
     const struct command *command = command_find(name);
+    if (caller_is_guest(caller) && !(command && (command->flags & COMMAND_WORKS_FOR_GUEST))) {
+        *error = caller->refusal;
+        return error_status(error);
+    }
     if (!command)
         return failure(error, STATUS_BAD_REQUEST, "unknown command \"%.64s\"; try run or status",
                        name);

@@ -9,6 +9,8 @@
 #include <string.h>
 
 #define REGION_BYTES_MIN (64 * KIB)
+/* These are the client's end of the doorbell, and memory that the session has yet to take. */
+#define RUN_DESCRIPTORS 2U
 
 /* A pipeline in the inline session. A pipeline that the caller has opened for its ring belongs to
  * another session, so `run` opens the same text again here. */
@@ -92,10 +94,13 @@ const struct session *inline_run_session(const struct inline_run *run)
 
 void inline_run_close(struct inline_run *run)
 {
-    if (run) {
-        session_close(run->session);
-        uv_close((uv_handle_t *)&run->poll, on_closed);
-    }
+    if (!run)
+        return;
+    session_close(run->session);
+    uv_close((uv_handle_t *)&run->poll, on_closed);
+    fd_close(&run->doorbell);
+    fd_close(&run->region.fd);
+    user_refund_descriptors(run->caller->user, RUN_DESCRIPTORS);
 }
 
 static struct inline_pipeline *find_pipeline(const struct inline_run *run, uint64_t public_handle)
@@ -233,8 +238,11 @@ static enum status create(struct caller *caller, struct error *error)
     if (caller->inline_run)
         return STATUS_OK;
     struct inline_run *run = calloc(1, sizeof *run);
-    if (!run)
-        return failure_memory(error);
+    if (run ? user_charge_descriptors(caller->user, RUN_DESCRIPTORS, error)
+            : failure_memory(error)) {
+        free(run);
+        return error_status(error);
+    }
     run->caller = caller;
     run->owner = (struct session_owner){on_changed, on_broken};
     run->doorbell = run->region.fd = -1;
@@ -246,6 +254,7 @@ static enum status create(struct caller *caller, struct error *error)
                        "watch a doorbell", error)) {
         if (run->session)
             session_close(run->session);
+        user_refund_descriptors(caller->user, RUN_DESCRIPTORS);
         free_run(run);
         return error_status(error);
     }

@@ -219,6 +219,7 @@ enum status load_start(struct caller *caller, const cJSON *request, struct error
         fd_close(&compile.fd);
         return error_status(error);
     }
+    caller->kernel_waiter.user = caller->user;
     caller->kernel_waiter.done = on_compiled;
     return kernel_cache_request(caller->context->kernel_cache, compile.fd, compile.size,
                                 caller->context->manager->device.architecture,

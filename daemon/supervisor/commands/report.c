@@ -83,8 +83,9 @@ static bool add_kernels(cJSON *status, const struct totals *totals,
            add_to_group(status, "kernels", "quarantined", quarantined);
 }
 
-cJSON *report_status(const struct command_context *context)
+cJSON *report_status(const struct caller *asker)
 {
+    const struct command_context *context = asker->context;
     const struct worker_manager *manager = context->manager;
     const struct totals *totals = &context->sessions->totals;
     cJSON *status = cJSON_CreateObject();
@@ -102,8 +103,9 @@ cJSON *report_status(const struct command_context *context)
         json_add_string(status, "socket", socket) && json_add_u64(status, "uid", geteuid()) &&
         json_add_u64(status, "uptime_s", (clock_now_ns() - context->started_ns) / NS_PER_S) &&
         /* The client that asks is not counted. */
-        json_add_u64(status, "clients", context->caller_count - 1) && add_worker(status, context) &&
-        add_kernels(status, totals, context->kernel_cache);
+        json_add_u64(status, "clients", context->caller_count - 1) &&
+        add_text_or_null(status, "refusal", asker->refusal.message) &&
+        add_worker(status, context) && add_kernels(status, totals, context->kernel_cache);
 
 #define X(group, name, kind)                                                                       \
     complete = complete && add_to_group(status, #group, #name,                                     \

@@ -2,6 +2,8 @@
 
 #include "daemon/supervisor/commands/dispatch.h"
 #include "daemon/supervisor/commands/reply.h"
+#include "daemon/supervisor/server/admission.h"
+#include "daemon/supervisor/server/linger.h"
 #include "proto/util/shm.h"
 
 #include <poll.h>
@@ -12,6 +14,7 @@
 #define LINES_PER_TURN 16
 /* A connection may hold this much of a line and a reply without a charge to QUOTA_BUFFERED. */
 #define UNCHARGED_BYTES (64 * KIB)
+#define GUEST_MS 1000U
 
 static void clear_output(struct connection_output *output)
 {
@@ -20,25 +23,71 @@ static void clear_output(struct connection_output *output)
     output->line = NULL;
 }
 
+static void on_timer_closed(uv_handle_t *handle)
+{
+    free(container_of((uv_timer_t *)handle, struct connection, guest_timer));
+}
+
 static void on_closed(uv_handle_t *handle)
 {
     struct connection *connection = container_of((uv_poll_t *)handle, struct connection, poll);
 
     line_reader_clear(&connection->input.reader);
     clear_output(&connection->output);
-    free(connection);
+    if (connection->has_guest_timer)
+        uv_close((uv_handle_t *)&connection->guest_timer, on_timer_closed);
+    else
+        free(connection);
+}
+
+static void refund_descriptors(struct connection *connection)
+{
+    user_refund_descriptors(connection->caller.user, connection->charges.descriptors);
+    connection->charges.descriptors = 0;
 }
 
 void connection_close(struct connection *connection)
 {
+    struct caller *caller = &connection->caller;
+
     if (connection->fd < 0)
         return;
-    dispatch_remove_caller(&connection->caller);
-    user_refund(connection->caller.user, QUOTA_CONNECTIONS, connection->charges.connections);
-    user_refund(connection->caller.user, QUOTA_BUFFERED, connection->charges.buffered_bytes);
-    user_put(connection->caller.user);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
-    fd_close(&connection->fd);
+    if (caller->session)
+        linger_close(caller->context, caller->user, connection->fd);
+    else
+        fd_close(&connection->fd);
+    connection->fd = -1;
+    wire_fds_close(&connection->input.reader.fds);
+    wire_fds_close(&connection->output.fds);
+    refund_descriptors(connection);
+    user_refund(caller->user, QUOTA_BUFFERED, connection->charges.buffered_bytes);
+    admission_leave(caller);
+    dispatch_remove_caller(caller);
+    user_put(caller->user);
+}
+
+/* Charges for the descriptors that the connection keeps until its next turn. If they do not fit,
+ * those that the client sent are lost, and an unread reply that has some ends the connection. */
+static void charge_descriptors(struct connection *connection)
+{
+    struct wire_fds *received = &connection->input.reader.fds;
+    const uint64_t count = received->count + connection->output.fds.count;
+    struct user *user = connection->caller.user;
+    struct error error;
+
+    if (connection->fd < 0)
+        return;
+    if (!user_charge_descriptors(user, count, &error)) {
+        connection->charges.descriptors = count;
+    } else if (connection->output.fds.count) {
+        user_log(user, "closing a connection", error.message);
+        connection_close(connection);
+    } else {
+        user_log(user, "dropping passed descriptors", error.message);
+        wire_fds_close(received);
+        received->truncated = true;
+    }
 }
 
 /* Makes the charge to QUOTA_BUFFERED match what the connection holds. It can fail only if the
@@ -208,6 +257,7 @@ static void on_socket(uv_poll_t *poll, int result, int events)
     struct connection *connection = container_of(poll, struct connection, poll);
     bool more = true;
 
+    refund_descriptors(connection);
     if (result < 0 || ((events & UV_DISCONNECT) && has_gone(connection)))
         connection_close(connection);
     else if (connection->output.line)
@@ -228,6 +278,7 @@ static void on_socket(uv_poll_t *poll, int result, int events)
             more = receive(connection);
         }
     }
+    charge_descriptors(connection);
     if (connection->caller.reply.is_pending)
         watch(connection, connection->input.half_closed ? 0 : UV_DISCONNECT);
     else if (connection->output.line)
@@ -236,13 +287,39 @@ static void on_socket(uv_poll_t *poll, int result, int events)
         watch(connection, more ? UV_READABLE | UV_WRITABLE : UV_READABLE);
 }
 
+static void dismiss_guest(struct connection *connection)
+{
+    if (can_take_line(connection))
+        refuse_stream(connection, &connection->caller.refusal);
+    connection_close(connection);
+}
+
+static void on_guest_overdue(uv_timer_t *timer)
+{
+    dismiss_guest(container_of(timer, struct connection, guest_timer));
+}
+
+static void welcome_guest(struct connection *connection)
+{
+    const struct command_context *context = connection->caller.context;
+
+    connection->output.is_last = true;
+    connection->has_guest_timer = uv_timer_init(context->loop, &connection->guest_timer) == 0;
+    if (!connection->has_guest_timer ||
+        uv_timer_start(&connection->guest_timer, on_guest_overdue, GUEST_MS, 0) < 0)
+        dismiss_guest(connection);
+
+    struct caller *surplus = admission_find_surplus(context);
+    if (surplus)
+        dismiss_guest(container_of(surplus, struct connection, caller));
+}
+
 void connection_accept(struct command_context *context, int fd)
 {
     struct connection *connection = calloc(1, sizeof *connection);
     struct ucred peer;
     socklen_t peer_size = sizeof peer;
     struct user *user = NULL;
-    struct error error;
 
     if (!connection || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) < 0 ||
         !(user = user_get(context->users, peer.uid)) ||
@@ -262,13 +339,8 @@ void connection_accept(struct command_context *context, int fd)
                                          .pid = (uint32_t)peer.pid,
                                          .gid = peer.gid};
     dispatch_add_caller(&connection->caller);
-    if (context->caller_count > CONNECTIONS_MAX)
-        (void)failure(&error, STATUS_LIMIT, "the daemon has %u connections, which is the limit",
-                      CONNECTIONS_MAX);
-    else if (!user_charge(user, QUOTA_CONNECTIONS, 1, &error))
-        connection->charges.connections = 1;
-    if (connection->charges.connections)
-        watch(connection, UV_READABLE);
-    else
-        refuse_stream(connection, &error);
+    admission_enter(&connection->caller);
+    if (caller_is_guest(&connection->caller))
+        welcome_guest(connection);
+    watch(connection, UV_READABLE);
 }

@@ -24,7 +24,7 @@ struct connection_output {
 
 /* What the connection has charged to its user's quotas. */
 struct connection_charges {
-    uint64_t connections;    /* It is 1, or 0 if the connection was refused. */
+    uint64_t descriptors;    /* These came with a request or go with a reply, and still wait. */
     uint64_t buffered_bytes; /* These pay for a long line and a long reply. */
 };
 
@@ -38,6 +38,8 @@ struct connection {
     struct caller caller;
     int fd; /* It is -1 once the connection is closed. */
     uv_poll_t poll;
+    uv_timer_t guest_timer; /* It limits how long a guest may take to ask. */
+    bool has_guest_timer;
     struct connection_input input;
     struct connection_output output;
     struct connection_charges charges;

@@ -155,8 +155,12 @@ enum status supervisor_init(struct supervisor *supervisor, const struct options 
 
     *supervisor = (struct supervisor){
         .options = options, .settings = *settings, .lifecycle.on_stop = on_stop};
+    if (status_from_uv(uv_loop_init(&supervisor->loop), "make the event loop", error) ||
+        users_init(&supervisor->users, &supervisor->loop, &supervisor->settings, error))
+        return error_status(error);
     sessions_init(&supervisor->sessions, on_sender, &supervisor->manager.link);
-    kernel_cache_init(&supervisor->kernel_cache, &supervisor->loop, &supervisor->settings);
+    kernel_cache_init(&supervisor->kernel_cache, &supervisor->loop, &supervisor->settings,
+                      supervisor->users.budget.for_idle_kernels);
     worker_manager_init(&supervisor->manager, &supervisor->loop, &supervisor->settings, lifecycle,
                         &supervisor->sessions, &supervisor->kernel_cache);
     *context = (struct command_context){.loop = &supervisor->loop,
@@ -171,9 +175,7 @@ enum status supervisor_init(struct supervisor *supervisor, const struct options 
     list_init(&context->callers);
     listener_init(&supervisor->listener, context, lifecycle);
     service_init(&supervisor->service, context, lifecycle);
-    if (status_from_uv(uv_loop_init(&supervisor->loop), "make the event loop", error))
-        return error_status(error);
-    return users_init(&supervisor->users, &supervisor->loop, &supervisor->settings, error);
+    return STATUS_OK;
 }
 
 static void close_handle(uv_handle_t *handle, void *unused)

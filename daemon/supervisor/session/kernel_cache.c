@@ -13,8 +13,6 @@
 #include <sys/stat.h>
 
 #define COMPILERS_MAX 2U
-/* These limit the idle kernels, which are those that no session has loaded. */
-#define IDLE_ENTRIES_MAX 128U
 #define IDLE_BYTES_MAX (128 * MIB)
 
 static void destroy(struct cached_kernel *entry)
@@ -59,7 +57,7 @@ static void trim(struct kernel_cache *cache)
         count += is_idle(entry);
         bytes += is_idle(entry) ? entry->request_size + entry->answer_size : 0;
     }
-    while (count > IDLE_ENTRIES_MAX || bytes > IDLE_BYTES_MAX) {
+    while (count > cache->idle_max || bytes > IDLE_BYTES_MAX) {
         struct cached_kernel *victim = choose_eviction(cache);
 
         assert(victim);
@@ -84,6 +82,12 @@ void kernel_cache_release(struct cached_kernel *entry)
         trim(cache);
 }
 
+static void end_wait(struct kernel_waiter *waiter)
+{
+    list_remove(&waiter->link);
+    user_refund_descriptors(waiter->user, 1);
+}
+
 /* A failure is not cached, so this destroys the entry if the answer is one. */
 static void notify_waiters(struct cached_kernel *entry, const struct compiled *answer)
 {
@@ -93,7 +97,7 @@ static void notify_waiters(struct cached_kernel *entry, const struct compiled *a
         struct kernel_waiter *waiter =
             container_of(entry->waiters.next, struct kernel_waiter, link);
 
-        list_remove(&waiter->link);
+        end_wait(waiter);
         waiter->done(waiter, answer->error.status ? NULL : entry, answer);
     }
     if (answer->error.status) {
@@ -217,6 +221,11 @@ enum status kernel_cache_request(struct kernel_cache *cache, int request_fd, uin
                                  unsigned architecture, struct kernel_waiter *waiter,
                                  struct error *error)
 {
+    if (user_charge_descriptors(waiter->user, 1, error)) {
+        fd_close(&request_fd);
+        return error_status(error);
+    }
+
     void *request = NULL;
     enum status status = shm_map(request_fd, size, &request, error);
     struct cached_kernel *entry = request ? find_request(cache, request, size) : NULL;
@@ -236,8 +245,10 @@ enum status kernel_cache_request(struct kernel_cache *cache, int request_fd, uin
         shm_unmap(request, size);
         fd_close(&request_fd);
     }
-    if (!entry)
+    if (!entry) {
+        user_refund_descriptors(waiter->user, 1);
         return status ? status : failure_memory(error);
+    }
     waiter->entry = entry;
     list_append(&entry->waiters, &waiter->link);
     if (entry->answer)
@@ -253,7 +264,7 @@ void kernel_cache_cancel(struct kernel_waiter *waiter)
 
     if (list_is_empty(&waiter->link))
         return;
-    list_remove(&waiter->link);
+    end_wait(waiter);
     if (!list_is_empty(&entry->waiters) || entry->references)
         return;
     /* The entry leaves the cache at once, so that no request joins a compilation that is being
@@ -295,9 +306,10 @@ void kernel_cache_count_fault(struct kernel_cache *cache, const uint64_t ids[PIP
     }
 }
 
-void kernel_cache_init(struct kernel_cache *cache, uv_loop_t *loop, const struct settings *settings)
+void kernel_cache_init(struct kernel_cache *cache, uv_loop_t *loop, const struct settings *settings,
+                       uint64_t idle_max)
 {
-    *cache = (struct kernel_cache){.loop = loop, .settings = settings};
+    *cache = (struct kernel_cache){.loop = loop, .settings = settings, .idle_max = idle_max};
     list_init(&cache->entries);
 }
 

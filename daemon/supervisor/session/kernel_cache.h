@@ -4,15 +4,15 @@
 #ifndef DAEMON_SUPERVISOR_SESSION_KERNEL_CACHE_H
 #define DAEMON_SUPERVISOR_SESSION_KERNEL_CACHE_H
 
-#include "daemon/config/settings.h"
 #include "daemon/ipc/compile_request.h"
 #include "daemon/supervisor/session/child.h"
-#include "proto/util/list.h"
+#include "daemon/supervisor/session/users.h"
 
 struct kernel_cache {
     uv_loop_t *loop;
     const struct settings *settings;
     struct list entries; /* The least recently used entry is first. */
+    uint64_t idle_max;   /* This limits the idle kernels, which no session has loaded. */
     uint64_t last_id;
     unsigned compiling;    /* This many compilers are running. */
     uint64_t compilations; /* This many have ever been started. */
@@ -44,15 +44,16 @@ struct cached_kernel {
 
 /* One caller's wait for a compilation. */
 struct kernel_waiter {
-    struct list link; /* The waiter's owner initialises it. */
+    struct list link;  /* The waiter's owner initialises it. */
+    struct user *user; /* This user pays for the request's descriptor during the wait. */
     struct cached_kernel *entry;
     /* `entry` is NULL if the compilation failed. `answer` is valid only during the call. */
     void (*done)(struct kernel_waiter *waiter, struct cached_kernel *entry,
                  const struct compiled *answer);
 };
 
-void kernel_cache_init(struct kernel_cache *cache, uv_loop_t *loop,
-                       const struct settings *settings);
+void kernel_cache_init(struct kernel_cache *cache, uv_loop_t *loop, const struct settings *settings,
+                       uint64_t idle_max);
 
 /* Call this only when no kernel has a reference or a waiter. */
 void kernel_cache_destroy(struct kernel_cache *cache);

@@ -49,6 +49,29 @@ struct resource {
     char text[]; /* It is a pipeline's text, and is empty for the other kinds. */
 };
 
+/* The descriptor of a buffer, or of a pipeline's state, belongs to its slab. */
+static uint64_t descriptors_of(enum resource_kind kind)
+{
+    return kind == RESOURCE_REGION || kind == RESOURCE_KERNEL;
+}
+
+static enum status charge(struct user *user, enum resource_kind kind, struct error *error)
+{
+    if (user_charge(user, QUOTA_HANDLES, 1, error))
+        return error_status(error);
+    if (user_charge_descriptors(user, descriptors_of(kind), error)) {
+        user_refund(user, QUOTA_HANDLES, 1);
+        return error_status(error);
+    }
+    return STATUS_OK;
+}
+
+static void refund(struct user *user, enum resource_kind kind)
+{
+    user_refund_descriptors(user, descriptors_of(kind));
+    user_refund(user, QUOTA_HANDLES, 1);
+}
+
 /* Puts a copy of `fields` and `text` in the set, and counts it. */
 static enum status add(struct resource_set *set, const struct resource *fields, const char *text,
                        uint64_t *handle, struct error *error)
@@ -60,14 +83,14 @@ static enum status add(struct resource_set *set, const struct resource *fields, 
     if (set->tables[kind].count == limit)
         return failure(error, STATUS_LIMIT, "the connection has %u %ss, which is the limit", limit,
                        resource_kinds[kind].name);
-    if (user_charge(set->user, QUOTA_HANDLES, 1, error))
+    if (charge(set->user, kind, error))
         return error_status(error);
 
     struct resource *resource = malloc(sizeof *resource + text_size);
     if (resource
             ? handle_add(&set->tables[kind], &set->totals->handle_serial, resource, handle, error)
             : failure_memory(error)) {
-        user_refund(set->user, QUOTA_HANDLES, 1);
+        refund(set->user, kind);
         free(resource);
         return error_status(error);
     }
@@ -240,7 +263,7 @@ void resource_destroy(struct resource_set *set, enum resource_kind kind, uint64_
     set->totals->resource_counts[kind]--;
     set->totals->resource_bytes[kind] -= resource->size;
     set->bytes[kind] -= resource->size;
-    user_refund(set->user, QUOTA_HANDLES, 1);
+    refund(set->user, kind);
     switch (resource->kind) {
     case RESOURCE_REGION:
         release_region(set, &resource->region, resource->size);

@@ -8,9 +8,13 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+/* These are for the ring, the journal and the doorbell. */
+#define SESSION_DESCRIPTORS 3U
+
 static void destroy(struct session *session)
 {
     resource_set_destroy(&session->resources);
+    user_refund_descriptors(session->user, SESSION_DESCRIPTORS);
     user_put(session->user);
     list_remove(&session->sender_link);
     handle_remove(&session->sessions->table, session->id);
@@ -53,9 +57,14 @@ enum status session_create(struct sessions *sessions, struct session_owner *owne
 
     if (sessions->table.count == HANDLE_INDEXES)
         return failure(error, STATUS_LIMIT, "the daemon has %u rings already", HANDLE_INDEXES);
+    if (user_charge_descriptors(user, SESSION_DESCRIPTORS, error))
+        return error_status(error);
+
     struct session *session = calloc(1, sizeof *session);
-    if (!session)
+    if (!session) {
+        user_refund_descriptors(user, SESSION_DESCRIPTORS);
         return failure_memory(error);
+    }
     *session = (struct session){.sessions = sessions,
                                 .owner = owner,
                                 .user = user,

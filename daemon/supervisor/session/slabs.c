@@ -8,14 +8,19 @@
 /* A larger buffer has a slab of its own, so that it is spilled and freed by itself. */
 #define SHARED_BUFFER_BYTES_MAX (SLAB_GRANULE_BYTES / 8)
 
+/* An unused slab pays for its descriptor too, so that a later move cannot fail for want of one. */
 static enum status charge(struct user *user, uint64_t size, struct error *error)
 {
     if (user_charge(user, QUOTA_SPILLED, size, error))
         return error_status(error);
     if (user_charge(user, QUOTA_MAPPED, size, error))
         goto refund_spilled;
+    if (user_charge_descriptors(user, 1, error))
+        goto refund_mapped;
     return STATUS_OK;
 
+refund_mapped:
+    user_refund(user, QUOTA_MAPPED, size);
 refund_spilled:
     user_refund(user, QUOTA_SPILLED, size);
     return error_status(error);
@@ -23,6 +28,7 @@ refund_spilled:
 
 static void refund(struct user *user, uint64_t size)
 {
+    user_refund_descriptors(user, 1);
     user_refund(user, QUOTA_MAPPED, size);
     user_refund(user, QUOTA_SPILLED, size);
 }

@@ -9,6 +9,8 @@ enum status users_init(struct users *users, uv_loop_t *loop, const struct settin
 {
     *users = (struct users){.quotas = settings->quotas};
     list_init(&users->all);
+    if (descriptor_budget_init(&users->budget, error))
+        return error_status(error);
     return limit_log_init(&users->log, loop, error);
 }
 
@@ -41,6 +43,7 @@ void user_put(struct user *user)
         return;
     for (int quota = 0; quota < QUOTA_KINDS; quota++)
         assert(user->used[quota] == 0);
+    assert(user->descriptors == 0);
     list_remove(&user->link);
     free(user);
 }
@@ -64,5 +67,23 @@ enum status user_charge(struct user *user, enum quota quota, uint64_t amount, st
                        " %s, and asks for %" PRIu64 " more",
                        user->uid, user->used[quota], limit, names[quota], amount);
     user->used[quota] += amount;
+    return STATUS_OK;
+}
+
+enum status user_charge_descriptors(struct user *user, uint64_t count, struct error *error)
+{
+    const struct descriptor_budget *budget = &user->users->budget;
+    const uint64_t of_others = user->users->descriptors - user->descriptors;
+    const uint64_t share = descriptor_share(budget, of_others);
+
+    if (count && user->descriptors + count > share)
+        return failure(error, STATUS_QUOTA,
+                       "user %" PRIu32 " has %" PRIu64 " of a share of %" PRIu64
+                       " descriptors, and asks for %" PRIu64 " more; other users have %" PRIu64
+                       " of the daemon's %" PRIu64
+                       ": use fewer connections, regions and buffers, or raise the daemon's %s",
+                       user->uid, user->descriptors, share, count, of_others, budget->for_clients,
+                       budget->setting);
+    user_add_descriptors(user, count);
     return STATUS_OK;
 }

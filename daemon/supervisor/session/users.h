@@ -3,6 +3,7 @@
 #define DAEMON_SUPERVISOR_SESSION_USERS_H
 
 #include "daemon/config/settings.h"
+#include "daemon/supervisor/session/descriptors.h"
 #include "daemon/supervisor/session/limit_log.h"
 #include "proto/util/list.h"
 
@@ -10,6 +11,8 @@
 struct users {
     struct list all;
     const uint64_t *quotas; /* This points into the settings, so a reload applies at once. */
+    struct descriptor_budget budget;
+    uint64_t descriptors; /* All users together have been charged this many. */
     struct limit_log log;
 };
 
@@ -18,7 +21,9 @@ struct user {
     struct list link;
     uint32_t uid;
     uint32_t references; /* Each of the user's connections and sessions holds one. */
+    uint32_t guests;     /* This many of the user's connections are over a limit. */
     uint64_t used[QUOTA_KINDS];
+    uint64_t descriptors;
 };
 
 enum status users_init(struct users *users, uv_loop_t *loop, const struct settings *settings,
@@ -39,6 +44,22 @@ enum status user_charge(struct user *user, enum quota quota, uint64_t amount, st
 static inline void user_refund(struct user *user, enum quota quota, uint64_t amount)
 {
     user->used[quota] -= amount;
+}
+
+/* Counts descriptors against the user's share of the budget, in the same way. */
+enum status user_charge_descriptors(struct user *user, uint64_t count, struct error *error);
+
+/* Counts descriptors that already exist and cannot be closed, even if they do not fit the share. */
+static inline void user_add_descriptors(struct user *user, uint64_t count)
+{
+    user->descriptors += count;
+    user->users->descriptors += count;
+}
+
+static inline void user_refund_descriptors(struct user *user, uint64_t count)
+{
+    user->descriptors -= count;
+    user->users->descriptors -= count;
 }
 
 /* Logs what happened to something of the user's, as in "refusing a request", at a bounded rate. */

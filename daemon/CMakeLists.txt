@@ -3,7 +3,8 @@ add_library(daemon STATIC
   config/config.c config/options.c config/settings.c
   diagnose.c log.c
   ipc/channel.c ipc/handles.c ipc/journal.c
-  supervisor/commands/clients.c supervisor/commands/commands.c supervisor/commands/dispatch.c
+  supervisor/commands/caller.c supervisor/commands/clients.c supervisor/commands/commands.c
+  supervisor/commands/dispatch.c
   supervisor/commands/inline_job.c supervisor/commands/inline_run.c supervisor/commands/items.c
   supervisor/commands/load.c supervisor/commands/reply.c supervisor/commands/report.c
   supervisor/commands/results.c

@@ -38,6 +38,9 @@
 /* Any other number means the normal priority. */
 #define RING_LOW_PRIORITY 1U
 #define RING_HIGH_PRIORITY 2U
+#define HIGH_PRIORITY_DENIED_TEXT                                                                  \
+    "this user may not ask for high priority: the daemon's --priority-users and "                  \
+    "--priority-groups say who may"
 
 /* A span is a part of a region, or of a resident buffer. */
 struct ring_span {

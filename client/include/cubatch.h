@@ -364,7 +364,8 @@ void cubatch_close(cubatch *gpu);
  * regions stay mapped, and it must still be closed. `gpu` may be NULL. */
 void cubatch_disconnect(cubatch *gpu);
 
-/* Sets the cubatch_priority of the connection's later jobs. */
+/* Sets the cubatch_priority of the connection's later jobs. It fails with CUBATCH_DENIED, and
+ * changes nothing, if the daemon does not let this user ask for high priority. */
 int cubatch_set_priority(cubatch *gpu, int priority);
 
 /* Gives the daemon's status as one line of JSON. The caller frees it with free(). */

@@ -142,6 +142,8 @@ static enum status attach(cubatch *gpu, struct error *error)
         status = map_ring(gpu, result, &fds, error);
     gpu->has_extension =
         json_lists_string(cJSON_GetObjectItemCaseSensitive(result, "features"), EXTENSION_FEATURE);
+    gpu->denies_high_priority =
+        cJSON_IsFalse(cJSON_GetObjectItemCaseSensitive(result, "high_priority"));
     wire_fds_close(&fds);
     cJSON_Delete(result);
     return status ? status : set_receive_timeout(gpu, 0, error);

@@ -27,6 +27,7 @@ struct cubatch {
     struct list link;   /* The fork handlers keep a list of all connections. */
     bool forked;        /* This process is a child that inherited the connection. */
     bool has_extension; /* The daemon reads extension blocks, and gives details. */
+    bool denies_high_priority;
     struct control_socket control;
     /* A thread holds this while it opens a pipeline, or loads or unloads a kernel. So a text is
      * opened only once for the cache, and `kernels` has the same order as the daemon's table. */

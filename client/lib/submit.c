@@ -231,6 +231,8 @@ int cubatch_set_priority(cubatch *gpu, int priority)
         return error_status(error);
     if (priority < 0 || priority > CUBATCH_HIGH_PRIORITY)
         return failure(error, STATUS_BAD_REQUEST, "%d is not a cubatch_priority", priority);
+    if (priority == CUBATCH_HIGH_PRIORITY && gpu->denies_high_priority)
+        return failure(error, STATUS_DENIED, HIGH_PRIORITY_DENIED_TEXT);
     atomic_store(&gpu->queue.ring.header->priority, (uint32_t)priority);
     return STATUS_OK;
 }

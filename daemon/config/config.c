@@ -52,6 +52,17 @@ static enum status apply_value(const struct setting *setting, const cJSON *value
     return setting_apply(setting, settings, digits, error);
 }
 
+static enum status apply_list(const struct setting *setting, const cJSON *array,
+                              struct settings *settings, struct error *error)
+{
+    /* An empty array still counts as giving the setting. */
+    enum status status = setting_apply(setting, settings, "", error);
+
+    for (const cJSON *item = array->child; item && !status; item = item->next)
+        status = apply_value(setting, item, settings, error);
+    return status;
+}
+
 static enum status apply_member(const cJSON *member, bool seen[SETTING_COUNT],
                                 struct settings *settings, struct error *error)
 {
@@ -68,8 +79,7 @@ static enum status apply_member(const cJSON *member, bool seen[SETTING_COUNT],
 
     const struct setting *setting = &setting_table[row];
     if (setting->type == SETTING_LIST && cJSON_IsArray(member))
-        for (const cJSON *item = member->child; item && !status; item = item->next)
-            status = apply_value(setting, item, settings, error);
+        status = apply_list(setting, member, settings, error);
     else if (!cJSON_IsNull(member))
         status = apply_value(setting, member, settings, error);
     return status ? failure(error, status, "\"%s\": %s", member->string, error->message) : status;

@@ -128,6 +128,7 @@ static enum status add_id(struct id_list *list, const char *name, bool is_user, 
 static enum status add_ids(struct id_list *list, const char *text, bool is_user,
                            struct error *error)
 {
+    list->is_given = true;
     for (size_t length = 0; *(text += strspn(text, ", ")); text += length) {
         char name[256];
 
@@ -197,6 +198,11 @@ const struct setting setting_table[] = {
      SETTING_LIST, true, set_users, FIELD(kernel_users)},
     {"kernel-groups", "GROUP,...", "groups whose members may too", SETTING_LIST, true, set_groups,
      FIELD(kernel_groups)},
+    {"priority-users", "USER,...",
+     "who may ask for high priority; everyone, unless this or the next is given", SETTING_LIST,
+     true, set_users, FIELD(priority_users)},
+    {"priority-groups", "GROUP,...", "groups whose members may too", SETTING_LIST, true, set_groups,
+     FIELD(priority_groups)},
     {"time-limit-ms", "N",
      "how long a user's kernel or an item's steps may run; by default 10000, for kernels only",
      SETTING_NUMBER, false, set_positive, FIELD(time_limit_ms)},

@@ -23,6 +23,7 @@ enum quota {
 struct id_list {
     uint32_t ids[64];
     unsigned count;
+    bool is_given; /* The operator has given the list, even if it is empty. */
 };
 
 /* A size, either in bytes or as a share of a total that is not known yet. The other field is 0. */
@@ -46,6 +47,8 @@ struct settings {
     uint64_t quarantine_ms;
     struct id_list kernel_users;
     struct id_list kernel_groups;
+    struct id_list priority_users;
+    struct id_list priority_groups;
     uint64_t quotas[QUOTA_KINDS];
 };
 
@@ -68,7 +71,7 @@ struct setting {
     size_t size;
 };
 
-#define SETTING_COUNT 20
+#define SETTING_COUNT 22
 extern const struct setting setting_table[SETTING_COUNT];
 
 void settings_default(struct settings *settings);

@@ -19,6 +19,8 @@ EVERY_SETTING = {
     "drain-ms": 5,
     "kernel-users": ["root", 12345],
     "kernel-groups": "root",
+    "priority-users": [],
+    "priority-groups": ["root"],
     "time-limit-ms": 100,
     "slice-us": 100,
     "quarantine-faults": 2,

@@ -5,7 +5,10 @@ import fcntl
 import os
 import re
 import shutil
+import signal
+import tempfile
 import unittest
+from pathlib import Path
 
 import harness
 from harness import Daemon, wait_for
@@ -173,6 +176,40 @@ class Quotas(SharedDaemonTest):
         self.assertRegex(log, f"of user {BOB}: .* is too large")
         self.assertEqual(log.count("refusing a request"), 20)
         self.assertIn(f"{231 - 20} more lines", log)
+
+
+class HighPriority(SharedDaemonTest):
+    def may(self, uid, **groups):
+        control = self.connect(uid, **groups)
+        allowed = control.result("attach", version=1)["high_priority"]
+        reply = control.ask("run", pipeline="stats", data="", priority="high")
+        self.assertEqual(reply["ok"], allowed)
+        if not allowed:
+            self.assertEqual(reply["error"]["code"], "denied")
+            self.assertIn("--priority-users", reply["error"]["message"])
+        self.assertEqual(control.run("stats", b"\1", priority="low")["sum"], 1)
+        return allowed
+
+    def test_only_those_named_may_ask(self):
+        self.start("--priority-users", str(ALICE), "--priority-groups", "77")
+        self.assertTrue(self.may(0) and self.may(ALICE))
+        self.assertTrue(self.may(BOB, gid=77) and self.may(BOB, groups=[76, 77]))
+        self.assertFalse(self.may(BOB, gid=ALICE, groups=[76]))
+        for uid, priority, code in [(ALICE, "high", 0), (BOB, "normal", 0), (BOB, "high", 1)]:
+            done = self.cubatch("run", "--priority", priority, "stats", "-", input=b"x", uid=uid)
+            self.assertEqual(done.returncode, code, done.errors)
+        self.assertIn("may not ask for high priority", done.errors)
+
+    def test_everyone_may_until_a_list_is_given(self):
+        with tempfile.NamedTemporaryFile("w") as config:
+            Path(config.name).write_text('{"priority-users": null}')
+            self.start("--config", config.name)
+            self.assertTrue(self.may(BOB))
+            Path(config.name).write_text('{"priority-users": []}')
+            self.daemon.process.send_signal(signal.SIGHUP)
+            wait_for(lambda: "reloaded" in self.daemon.log())
+        self.assertFalse(self.may(BOB))
+        self.assertTrue(self.may(0))
 
 
 if __name__ == "__main__":

@@ -74,4 +74,16 @@ static inline bool caller_is_guest(const struct caller *caller)
     return caller->refusal.status != STATUS_OK;
 }
 
+/* Returns whether the caller is root or the daemon's user, who may do and see everything. */
+bool caller_is_operator(const struct caller *caller);
+
+/* Finds whether the caller is an operator, one of the `users`, or in one of the `groups`. */
+enum status caller_is_allowed(const struct caller *caller, const struct id_list *users,
+                              const struct id_list *groups, bool *is_allowed, struct error *error);
+
+/* Works as session_create does. The session keeps the rights that the settings now give. */
+enum status caller_create_session(const struct caller *caller, struct session_owner *owner,
+                                  uint32_t slots, struct session **created, int *doorbell,
+                                  struct error *error);
+
 #endif

@@ -3,7 +3,6 @@
 #include "daemon/supervisor/commands/inline_run.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 /* This keeps the reply within JSON_VALUES_MAX. */
 #define ROWS_MAX 256U
@@ -58,7 +57,7 @@ static cJSON *describe(const struct row *row)
 cJSON *clients_list(const struct caller *asker)
 {
     const struct command_context *context = asker->context;
-    const bool sees_all = asker->user->uid == 0 || asker->user->uid == geteuid();
+    const bool sees_all = caller_is_operator(asker);
     struct row *rows = calloc(context->caller_count, sizeof *rows);
     size_t count = 0;
 

@@ -100,8 +100,8 @@ static enum status do_attach(struct caller *caller, const cJSON *request, struct
     if (caller->session)
         return failure(error, STATUS_BAD_REQUEST, "the connection has a ring already");
     caller->session_owner = (struct session_owner){on_session_changed, on_session_broken};
-    if (session_create(caller->context->sessions, &caller->session_owner, caller->user, RING_SLOTS,
-                       &caller->session, &doorbell, error))
+    if (caller_create_session(caller, &caller->session_owner, RING_SLOTS, &caller->session,
+                              &doorbell, error))
         return error_status(error);
 
     *fds = (struct wire_fds){
@@ -117,11 +117,13 @@ static enum status do_attach(struct caller *caller, const cJSON *request, struct
     reply_succeed(
         caller,
         json_keep_if(
-            result, json_add_u64(result, "version", min_u64(version, PROTOCOL_VERSION)) &&
-                        json_add_u64(result, "slots", RING_SLOTS) &&
-                        json_add_u64(result, "size", ring_bytes(RING_SLOTS)) &&
-                        json_add(result, "features",
-                                 cJSON_CreateStringArray((const char *[]){EXTENSION_FEATURE}, 1))));
+            result,
+            json_add_u64(result, "version", min_u64(version, PROTOCOL_VERSION)) &&
+                json_add_u64(result, "slots", RING_SLOTS) &&
+                json_add_u64(result, "size", ring_bytes(RING_SLOTS)) &&
+                json_add_bool(result, "high_priority", caller->session->allows_high_priority) &&
+                json_add(result, "features",
+                         cJSON_CreateStringArray((const char *[]){EXTENSION_FEATURE}, 1))));
     return STATUS_OK;
 }
 

@@ -247,8 +247,7 @@ static enum status create(struct caller *caller, struct error *error)
     run->owner = (struct session_owner){on_changed, on_broken};
     run->doorbell = run->region.fd = -1;
     list_init(&run->pipelines);
-    if (session_create(caller->context->sessions, &run->owner, caller->user, 1, &run->session,
-                       &run->doorbell, error) ||
+    if (caller_create_session(caller, &run->owner, 1, &run->session, &run->doorbell, error) ||
         ring_map(&run->ring, run->session->ring_fd, 1, error) ||
         status_from_uv(uv_poll_init(caller->context->loop, &run->poll, run->doorbell),
                        "watch a doorbell", error)) {
@@ -329,6 +328,8 @@ static enum status begin_run(struct inline_run *run, const cJSON *request, uint6
     run->goal = GOAL_RUN;
     if (inline_job_read(&run->job, request, text, error))
         return error_status(error);
+    if (run->job.priority == RING_HIGH_PRIORITY && !run->session->allows_high_priority)
+        return failure(error, STATUS_DENIED, HIGH_PRIORITY_DENIED_TEXT);
     if (handle && run->job.pipeline.kernel_steps)
         return failure(error, STATUS_BAD_PIPELINE,
                        "a pipeline with a kernel step runs only through the ring");

@@ -10,7 +10,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
-#include <unistd.h>
 
 /* The memfd that the compiler will read, while it is being written. */
 struct compile_request {
@@ -18,45 +17,20 @@ struct compile_request {
     uint64_t size;
 };
 
-static bool is_listed(const struct id_list *list, uint32_t id)
-{
-    for (unsigned i = 0; i < list->count; i++)
-        if (list->ids[i] == id)
-            return true;
-    return false;
-}
-
-static enum status is_in_group(const struct caller *caller, const struct id_list *list,
-                               bool *is_member, struct error *error)
-{
-    gid_t *groups = NULL;
-    size_t count = 0;
-
-    *is_member = is_listed(list, caller->gid);
-    if (*is_member || list->count == 0)
-        return STATUS_OK;
-    if (caller->transport->read_groups(caller, &groups, &count, error))
-        return error_status(error);
-    for (size_t i = 0; i < count; i++)
-        *is_member |= is_listed(list, groups[i]);
-    free(groups);
-    return STATUS_OK;
-}
-
 static enum status check_permission(const struct caller *caller, struct error *error)
 {
     const struct settings *settings = caller->context->settings;
-    const uint32_t uid = caller->user->uid;
-    bool allowed = uid == 0 || uid == geteuid() || is_listed(&settings->kernel_users, uid);
+    bool allowed = false;
 
-    if (!allowed && is_in_group(caller, &settings->kernel_groups, &allowed, error))
+    if (caller_is_allowed(caller, &settings->kernel_users, &settings->kernel_groups, &allowed,
+                          error))
         return error_status(error);
     if (!allowed)
         return failure(error, STATUS_DENIED,
                        "user %" PRIu32
                        " may not load kernels, which can reach every client's memory: "
                        "the daemon's --kernel-users and --kernel-groups say who may",
-                       uid);
+                       caller->user->uid);
     return STATUS_OK;
 }
 

@@ -49,8 +49,8 @@ static void join_senders(struct session *session)
 }
 
 enum status session_create(struct sessions *sessions, struct session_owner *owner,
-                           struct user *user, uint32_t slots, struct session **created,
-                           int *doorbell, struct error *error)
+                           struct user *user, uint32_t slots, bool allows_high_priority,
+                           struct session **created, int *doorbell, struct error *error)
 {
     void *journal = NULL;
     int ends[2];
@@ -69,6 +69,7 @@ enum status session_create(struct sessions *sessions, struct session_owner *owne
                                 .owner = owner,
                                 .user = user,
                                 .slots = slots,
+                                .allows_high_priority = allows_high_priority,
                                 .ring_fd = -1,
                                 .journal_fd = -1,
                                 .doorbell = -1};

@@ -63,6 +63,7 @@ struct session {
     struct user *user;
     uint64_t id;
     uint32_t slots;
+    bool allows_high_priority;
     int ring_fd;
     int journal_fd;
     int doorbell; /* This is the worker's end. */
@@ -85,8 +86,8 @@ void sessions_destroy(struct sessions *sessions);
 
 /* `doorbell` receives the client's end of the doorbell, which the caller must close. */
 enum status session_create(struct sessions *sessions, struct session_owner *owner,
-                           struct user *user, uint32_t slots, struct session **created,
-                           int *doorbell, struct error *error);
+                           struct user *user, uint32_t slots, bool allows_high_priority,
+                           struct session **created, int *doorbell, struct error *error);
 
 /* The owner gets no more calls. The session is destroyed once the worker has stopped using it. */
 void session_close(struct session *session);

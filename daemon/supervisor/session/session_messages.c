@@ -53,7 +53,10 @@ bool session_next_message(struct session *session, struct message *message, stru
     *fds = (struct wire_fds){0};
     if (sync->phase == SYNC_ATTACH) {
         message->type = MESSAGE_ATTACH;
-        message->attach = (struct attach_info){.slots = session->slots, .uid = session->user->uid};
+        message->attach =
+            (struct attach_info){.slots = session->slots,
+                                 .uid = session->user->uid,
+                                 .denies_high_priority = !session->allows_high_priority};
         *fds = (struct wire_fds){.fds = {session->ring_fd, session->journal_fd, session->doorbell},
                                  .count = 3};
     } else if (sync->phase == SYNC_RESOURCES && (resource = next_resource(session))) {

@@ -35,7 +35,8 @@ add_library(cli STATIC
             cli/errors.c cli/io.c cli/options.c cli/paths.c cli/report.c
             cli/formats/decoder.c cli/formats/frame.c cli/formats/input.c cli/formats/input_array.c
             cli/formats/npy.c cli/formats/outfile.c cli/formats/pnm.c cli/formats/prometheus.c
-            cli/formats/records.c cli/formats/sink.c cli/formats/source.c cli/formats/y4m.c
+            cli/formats/records.c cli/formats/sink.c cli/formats/source.c cli/formats/usage.c
+            cli/formats/y4m.c
             cli/commands/doctor.c cli/commands/kernel_file.c cli/commands/launch.c
             cli/commands/launch_operand.c cli/commands/run.c cli/commands/run_options.c
             cli/commands/run_outputs.c cli/commands/run_pipeline.c cli/commands/run_progress.c

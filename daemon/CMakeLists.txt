@@ -4,20 +4,19 @@ add_library(daemon STATIC
   diagnose.c log.c
   ipc/channel.c ipc/handles.c ipc/journal.c
   supervisor/commands/caller.c supervisor/commands/clients.c supervisor/commands/commands.c
-  supervisor/commands/dispatch.c
-  supervisor/commands/inline_job.c supervisor/commands/inline_run.c supervisor/commands/items.c
-  supervisor/commands/load.c supervisor/commands/reply.c supervisor/commands/report.c
-  supervisor/commands/results.c
+  supervisor/commands/dispatch.c supervisor/commands/inline_job.c supervisor/commands/inline_run.c
+  supervisor/commands/items.c supervisor/commands/load.c supervisor/commands/reply.c
+  supervisor/commands/report.c supervisor/commands/results.c
   supervisor/recovery/lifecycle.c supervisor/recovery/slab_moves.c supervisor/recovery/takeover.c
   supervisor/recovery/triage.c supervisor/recovery/watchdog.c supervisor/recovery/worker_link.c
   supervisor/recovery/worker_manager.c supervisor/recovery/worker_process.c
   supervisor/server/admission.c supervisor/server/connection.c supervisor/server/drain.c
-  supervisor/server/linger.c supervisor/server/listener.c
+  supervisor/server/linger.c supervisor/server/listener.c supervisor/server/sampler.c
   supervisor/server/service.c supervisor/server/supervisor.c
   supervisor/session/child.c supervisor/session/descriptors.c supervisor/session/kernel_cache.c
-  supervisor/session/limit_log.c supervisor/session/pipeline_state.c
-  supervisor/session/resources.c supervisor/session/session.c supervisor/session/session_messages.c
-  supervisor/session/slabs.c supervisor/session/totals.c supervisor/session/users.c
+  supervisor/session/limit_log.c supervisor/session/pipeline_state.c supervisor/session/resources.c
+  supervisor/session/session.c supervisor/session/session_messages.c supervisor/session/slabs.c
+  supervisor/session/totals.c supervisor/session/usage_table.c supervisor/session/users.c
   worker/intake/client.c worker/intake/control.c worker/intake/notify.c worker/intake/resources.c
   worker/intake/tasks.c
   worker/memory/blocking_thread.c worker/memory/memory.c worker/memory/pins.c

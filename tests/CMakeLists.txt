@@ -38,7 +38,8 @@ endfunction()
 
 add_library(world STATIC support/world.c)
 target_link_libraries(world PUBLIC support daemon dep::cmocka)
-foreach(name backend job loops pins pipeline plan planner proto ring scheduler settings shares slices)
+foreach(name backend job loops pins pipeline plan planner proto ring scheduler settings shares slices
+             usage)
   build_test(${name} unit daemon)
   register(${name} unit test_${name})
 endforeach()
@@ -101,7 +102,7 @@ register(bench_json system ${CUBATCH_PYTHON} test_bench_json.py cpu)
 
 foreach(name arrays broken_clients cli cli_jobs cli_kernels combinations compiler config daemon
              descriptors files json_jobs operator pixels protocol quotas ring_extension service
-             summary)
+             summary users)
   register_on_both(${name} system ${CUBATCH_PYTHON} test_${name}.py)
 endforeach()
 register(layers unit ${CUBATCH_PYTHON} ../layers/layers.py ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})

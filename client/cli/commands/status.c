@@ -2,17 +2,19 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/errors.h"
 #include "client/cli/formats/prometheus.h"
+#include "client/cli/formats/usage.h"
 #include "client/cli/io.h"
 #include "client/cli/options.h"
 #include "client/cli/report.h"
 
 #include <getopt.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 static const char help[] =
     "Usage: cubatch status [--json | --prometheus]\n\n"
-    "Shows the daemon's backend, clients, jobs, batches and memory.\n\n"
+    "Shows the daemon's backend, clients, jobs, batches, memory and users' device time.\n\n"
     "  --json             one line of JSON, with sizes in bytes\n"
     "  --prometheus       metrics, for the node exporter's textfile collector\n" SOCKET_HELP
     "  -h, --help\n";
@@ -57,6 +59,8 @@ static void print_status(const cJSON *status)
            field_mebibytes(status, "memory", "used"), field_mebibytes(status, "memory", "peak"),
            field_mebibytes(status, "memory", "budget"),
            field_number(status, "memory", "failed_allocations"));
+    usage_print_waits(status);
+    (void)usage_print_users(status, NULL, INT_MAX);
 }
 
 static int show(const char *socket, int format)

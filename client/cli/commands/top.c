@@ -1,13 +1,13 @@
 /* `cubatch top` shows the daemon's rates and clients, and refreshes them at an interval. */
 #include "client/cli/commands/commands.h"
 #include "client/cli/errors.h"
+#include "client/cli/formats/usage.h"
 #include "client/cli/io.h"
 #include "client/cli/options.h"
 #include "client/cli/report.h"
 
 #include <getopt.h>
 #include <limits.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,11 +15,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#define HEAD_LINES 8
+#define HEAD_LINES 9
 
 static const char help[] =
     "Usage: cubatch top [-d SECONDS] [-n COUNT]\n\n"
-    "Shows job rates, batches, latency, memory and your clients, until Ctrl-C.\n\n"
+    "Shows job rates, batches, latency, memory, device time and your clients, until Ctrl-C.\n\n"
     "  -d, --delay SECONDS    between views; 1 by default\n"
     "  -n, --count COUNT      ends after this many\n" SOCKET_HELP "  -h, --help\n";
 
@@ -78,7 +78,8 @@ static void print_totals(const struct sample samples[2], double seconds)
     printf("latency  %.0f us queued and %.0f us running, on average\n",
            ratio(increase(samples, "jobs", "queued_us"), batched),
            ratio(increase(samples, "jobs", "running_us"), batched));
-    printf("memory   %.0f of %.0f MiB; %.0f MiB resident, %.0f MiB spilled\n\n",
+    usage_print_waits(status);
+    printf("memory   %.0f of %.0f MiB; %.0f MiB resident, %.0f MiB spilled\n",
            field_mebibytes(status, "memory", "used"), field_mebibytes(status, "memory", "budget"),
            field_mebibytes(status, "buffers", "device_bytes"),
            field_mebibytes(status, "buffers", "spilled_bytes"));
@@ -102,10 +103,8 @@ static void read_name(double pid, char name[32])
 
 static void print_client(const cJSON *client, const cJSON *earlier, double seconds)
 {
-    const uid_t uid = (uid_t)field_number(client, NULL, "uid");
-    const struct passwd *user = getpwuid(uid);
     const cJSON *before = field(earlier, NULL, "clients");
-    char number[16];
+    char user[USER_NAME_BYTES];
     char rate[32] = "-";
     char name[32];
 
@@ -117,10 +116,9 @@ static void print_client(const cJSON *client, const cJSON *earlier, double secon
             rate, sizeof rate, "%.0f",
             (field_number(client, NULL, "finished") - field_number(before, NULL, "finished")) /
                 seconds);
-    (void)snprintf(number, sizeof number, "%u", uid);
     read_name(field_number(client, NULL, "pid"), name);
     printf("%8.0f %-10.10s %9s %7.0f %11.1f %11.1f %s\n", field_number(client, NULL, "pid"),
-           user ? user->pw_name : number, rate, field_number(client, NULL, "unfinished"),
+           usage_user_name(client, user), rate, field_number(client, NULL, "unfinished"),
            field_mebibytes(client, NULL, "region_bytes"),
            field_mebibytes(client, NULL, "buffer_bytes"), name);
 }
@@ -137,7 +135,8 @@ static void print_view(const struct sample samples[2])
     if (is_terminal)
         printf("\033[H\033[J");
     print_totals(samples, seconds);
-    printf("     PID USER          JOBS/S PENDING  REGION MiB  BUFFER MiB COMMAND\n");
+    room -= usage_print_users(samples[1].status, samples[0].status, room > 3 ? room / 3 : 1);
+    printf("\n     PID USER          JOBS/S PENDING  REGION MiB  BUFFER MiB COMMAND\n");
     cJSON_ArrayForEach(client, field(samples[1].clients, NULL, "clients"))
     {
         if (room-- > 0)

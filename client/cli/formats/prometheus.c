@@ -25,6 +25,9 @@ static const struct metric {
     {"jobs", "staged", "jobs_staged_total", "Jobs in regions that are not pinned"},
     {"jobs", "queued_us", "jobs_queued_seconds_total", "Time that jobs waited for a batch"},
     {"jobs", "running_us", "jobs_running_seconds_total", "Time that jobs spent in a batch"},
+    {"jobs", "device_us", "device_seconds_total", "Device time of all users"},
+    {"jobs", "wait_p50_us", "wait_p50_seconds", "Median wait for a batch, in the last minute"},
+    {"jobs", "wait_p99_us", "wait_p99_seconds", "99th percentile of that wait"},
     {"batches", "launched", "batches_total", "Batches"},
     {"batches", "jobs", "batch_jobs_total", "Jobs and pieces in batches"},
     {"batches", "shared", "batches_shared_total", "Batches with several clients"},
@@ -44,6 +47,12 @@ static const struct metric {
     {"regions", "unpinned_bytes", "regions_unpinned_bytes", "The part of it that is not pinned"},
 };
 
+static const struct metric user_metrics[] = {
+    {NULL, "device_us", "user_device_seconds_total", "Device time of one user"},
+    {NULL, "wait_p50_us", "user_wait_p50_seconds", "One user's median wait, in the last minute"},
+    {NULL, "wait_p99_us", "user_wait_p99_seconds", "99th percentile of that wait"},
+};
+
 static void print_label(const cJSON *status, const char *name, char after)
 {
     printf("%s=\"", name);
@@ -59,6 +68,40 @@ static void print_name(const cJSON *status, const char *name, char after)
     print_label(status, "socket", after);
 }
 
+static void print_header(const struct metric *metric)
+{
+    printf("# HELP cubatch_%s %s\n# TYPE cubatch_%s %s\n", metric->name, metric->help, metric->name,
+           strstr(metric->name, "_total") ? "counter" : "gauge");
+}
+
+static void print_value(const cJSON *source, const struct metric *metric)
+{
+    const double value = field_number(source, metric->group, metric->field);
+
+    if (cJSON_IsNull(field(source, metric->group, metric->field)))
+        printf(" NaN\n");
+    else
+        printf(" %.16g\n", strstr(metric->field, "_us") ? value / 1e6 : value);
+}
+
+static void print_for_each_user(const cJSON *status, const struct metric *metric)
+{
+    const cJSON *users = field(status, NULL, "users");
+    const cJSON *user = NULL;
+
+    if (cJSON_GetArraySize(users))
+        print_header(metric);
+    cJSON_ArrayForEach(user, users)
+    {
+        print_name(status, metric->name, ',');
+        if (cJSON_IsNumber(field(user, NULL, "uid")))
+            printf("uid=\"%.0f\"}", field_number(user, NULL, "uid"));
+        else
+            printf("uid=\"others\"}");
+        print_value(user, metric);
+    }
+}
+
 void prometheus_print(const cJSON *status)
 {
     printf("# HELP cubatch_info The daemon's release and device\n# TYPE cubatch_info gauge\n");
@@ -69,11 +112,14 @@ void prometheus_print(const cJSON *status)
     printf(" 1\n");
     for (size_t i = 0; i < sizeof metrics / sizeof metrics[0]; i++) {
         const struct metric *metric = &metrics[i];
-        const double value = field_number(status, metric->group, metric->field);
 
-        printf("# HELP cubatch_%s %s\n# TYPE cubatch_%s %s\n", metric->name, metric->help,
-               metric->name, strstr(metric->name, "_total") ? "counter" : "gauge");
+        /* An older daemon lacks some of the fields. */
+        if (!field(status, metric->group, metric->field))
+            continue;
+        print_header(metric);
         print_name(status, metric->name, '}');
-        printf(" %.16g\n", strstr(metric->field, "_us") ? value / 1e6 : value);
+        print_value(status, metric);
     }
+    for (size_t i = 0; i < sizeof user_metrics / sizeof user_metrics[0]; i++)
+        print_for_each_user(status, &user_metrics[i]);
 }

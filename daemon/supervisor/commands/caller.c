@@ -51,6 +51,7 @@ enum status caller_create_session(const struct caller *caller, struct session_ow
     if ((users->is_given || groups->is_given) &&
         caller_is_allowed(caller, users, groups, &allows_high_priority, error))
         return error_status(error);
+    user_take_usage_row(caller->user, caller->context->manager->counters->users);
     return session_create(caller->context->sessions, owner, caller->user, slots,
                           allows_high_priority, created, doorbell, error);
 }

@@ -34,11 +34,15 @@ bool report_capacity(cJSON *result, const struct worker_manager *manager,
            add_versions(result, &manager->device);
 }
 
+static bool add_u64_or_null(cJSON *object, const char *key, bool has_value, uint64_t value)
+{
+    return has_value ? json_add_u64(object, key, value) : json_add(object, key, cJSON_CreateNull());
+}
+
 /* No process gives null and not 0, because `kill 0` would signal a script's whole process group. */
 static bool add_pid(cJSON *object, const char *key, const struct child *child)
 {
-    return child ? json_add_u64(object, key, (uint64_t)child_pid(child))
-                 : json_add(object, key, cJSON_CreateNull());
+    return add_u64_or_null(object, key, child, (uint64_t)child_pid(child));
 }
 
 static bool add_text_or_null(cJSON *object, const char *key, const char *text)
@@ -83,6 +87,41 @@ static bool add_kernels(cJSON *status, const struct totals *totals,
            add_to_group(status, "kernels", "quarantined", quarantined);
 }
 
+static bool add_summary(cJSON *object, struct usage_summary summary)
+{
+    return json_add_u64(object, "device_us", summary.device_ns / NS_PER_US) &&
+           json_add_u64(object, "recent", summary.recent_jobs) &&
+           add_u64_or_null(object, "wait_p50_us", summary.recent_jobs, summary.wait_p50_us) &&
+           add_u64_or_null(object, "wait_p99_us", summary.recent_jobs, summary.wait_p99_us);
+}
+
+static cJSON *describe_user(const struct usage_table *table, const struct usage *counters,
+                            uint32_t row)
+{
+    cJSON *user = cJSON_CreateObject();
+
+    return json_keep_if(
+        user, add_u64_or_null(user, "uid", row != USAGE_SHARED_ROW, table->rows[row].uid) &&
+                  add_summary(user, usage_table_row(table, counters, row)));
+}
+
+static bool add_usage(cJSON *status, const struct caller *asker)
+{
+    struct usage_table *table = &asker->context->users->usage;
+    const struct usage *counters = asker->context->manager->counters->users;
+    const bool sees_all = caller_is_operator(asker);
+    cJSON *users = cJSON_AddArrayToObject(status, "users");
+
+    usage_table_sample(table, counters, clock_now_ns());
+
+    bool complete = users && add_summary(cJSON_GetObjectItemCaseSensitive(status, "jobs"),
+                                         usage_table_total(table, counters));
+    for (uint32_t row = 0; row < table->count && complete; row++)
+        if (sees_all || (row != USAGE_SHARED_ROW && table->rows[row].uid == asker->user->uid))
+            complete = json_add(users, NULL, describe_user(table, counters, row));
+    return complete;
+}
+
 cJSON *report_status(const struct caller *asker)
 {
     const struct command_context *context = asker->context;
@@ -119,6 +158,7 @@ cJSON *report_status(const struct caller *asker)
         add_to_group(status, "buffers", "count", totals->resource_counts[RESOURCE_BUFFER]) &&
         add_to_group(status, "buffers", "bytes", totals->resource_bytes[RESOURCE_BUFFER]) &&
         add_to_group(status, "buffers", "device_bytes", totals->slab_bytes[SLAB_ON_DEVICE]) &&
-        add_to_group(status, "buffers", "spilled_bytes", totals->slab_bytes[SLAB_ON_HOST]);
+        add_to_group(status, "buffers", "spilled_bytes", totals->slab_bytes[SLAB_ON_HOST]) &&
+        add_usage(status, asker);
     return json_keep_if(status, complete);
 }

@@ -137,9 +137,10 @@ static enum status start(struct supervisor *supervisor, struct error *error)
         uv_unref((uv_handle_t *)handle);
     }
     if ((supervisor->options->stops_with_parent && watch_parent(supervisor, error)) ||
-        listener_prepare(&supervisor->listener, error))
+        listener_prepare(&supervisor->listener, error) ||
+        worker_manager_start(&supervisor->manager, on_first_worker_ready, error))
         return error_status(error);
-    return worker_manager_start(&supervisor->manager, on_first_worker_ready, error);
+    return sampler_start(&supervisor->sampler, &supervisor->context, error);
 }
 
 static void on_sender(void *link)

@@ -14,6 +14,7 @@
 #include "daemon/config/options.h"
 #include "daemon/supervisor/server/drain.h"
 #include "daemon/supervisor/server/listener.h"
+#include "daemon/supervisor/server/sampler.h"
 #include "daemon/supervisor/server/service.h"
 
 struct supervisor {
@@ -28,6 +29,7 @@ struct supervisor {
     struct command_context context;
     struct listener listener;
     struct service service;
+    struct sampler sampler;
     struct drain drain;
     uv_signal_t signals[3];
     pid_t parent; /* This and its timer are for --stop-with-parent. */

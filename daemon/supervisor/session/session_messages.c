@@ -56,6 +56,7 @@ bool session_next_message(struct session *session, struct message *message, stru
         message->attach =
             (struct attach_info){.slots = session->slots,
                                  .uid = session->user->uid,
+                                 .usage_row = session->user->usage_row,
                                  .denies_high_priority = !session->allows_high_priority};
         *fds = (struct wire_fds){.fds = {session->ring_fd, session->journal_fd, session->doorbell},
                                  .count = 3};

@@ -9,15 +9,16 @@ enum status users_init(struct users *users, uv_loop_t *loop, const struct settin
 {
     *users = (struct users){.quotas = settings->quotas};
     list_init(&users->all);
-    if (descriptor_budget_init(&users->budget, error))
+    if (descriptor_budget_init(&users->budget, error) || limit_log_init(&users->log, loop, error))
         return error_status(error);
-    return limit_log_init(&users->log, loop, error);
+    return usage_table_init(&users->usage, error);
 }
 
 void users_destroy(struct users *users)
 {
     assert(list_is_empty(&users->all));
     limit_log_flush(&users->log);
+    usage_table_destroy(&users->usage);
 }
 
 struct user *user_get(struct users *users, uint32_t uid)
@@ -44,8 +45,17 @@ void user_put(struct user *user)
     for (int quota = 0; quota < QUOTA_KINDS; quota++)
         assert(user->used[quota] == 0);
     assert(user->descriptors == 0);
+    if (user->has_usage_row)
+        usage_table_leave(&user->users->usage, user->usage_row);
     list_remove(&user->link);
     free(user);
+}
+
+void user_take_usage_row(struct user *user, struct usage *counters)
+{
+    if (!user->has_usage_row)
+        user->usage_row = usage_table_join(&user->users->usage, counters, user->uid);
+    user->has_usage_row = true;
 }
 
 enum status user_charge(struct user *user, enum quota quota, uint64_t amount, struct error *error)

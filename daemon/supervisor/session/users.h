@@ -5,6 +5,7 @@
 #include "daemon/config/settings.h"
 #include "daemon/supervisor/session/descriptors.h"
 #include "daemon/supervisor/session/limit_log.h"
+#include "daemon/supervisor/session/usage_table.h"
 #include "proto/util/list.h"
 
 /* The users who have a connection or a session. */
@@ -13,6 +14,7 @@ struct users {
     const uint64_t *quotas; /* This points into the settings, so a reload applies at once. */
     struct descriptor_budget budget;
     uint64_t descriptors; /* All users together have been charged this many. */
+    struct usage_table usage;
     struct limit_log log;
 };
 
@@ -24,6 +26,8 @@ struct user {
     uint32_t guests;     /* This many of the user's connections are over a limit. */
     uint64_t used[QUOTA_KINDS];
     uint64_t descriptors;
+    bool has_usage_row;
+    uint32_t usage_row;
 };
 
 enum status users_init(struct users *users, uv_loop_t *loop, const struct settings *settings,
@@ -37,6 +41,9 @@ struct user *user_get(struct users *users, uint32_t uid);
 
 /* Drops a reference, and frees the user with the last one. `user` may be NULL. */
 void user_put(struct user *user);
+
+/* Gives the user a row of the worker's `counters`, unless they have one. A session needs it. */
+void user_take_usage_row(struct user *user, struct usage *counters);
 
 /* Counts `amount` against a quota. If that would pass the quota, it fails and counts nothing. */
 enum status user_charge(struct user *user, enum quota quota, uint64_t amount, struct error *error);

@@ -243,3 +243,78 @@ def test_jobs_outlive_the_worker():
                 os.kill(gpu.status()["worker"]["pid"], signal.SIGKILL)
         assert_same(np.stack(results), differences(frames))
         assert gpu.status()["worker"]["restarts"] == 1
+
+
+@pytest.mark.parametrize("kind", [SystemExit, KeyboardInterrupt, asyncio.CancelledError])
+def test_a_callback_that_exits_stops_nothing(gpu, worker, caplog, kind):
+    def leave(_):
+        raise kind
+
+    later_callbacks = []
+    with paused(worker):
+        futures = [gpu.submit("stats", bytes(size)) for size in range(5)]
+        futures[0].add_done_callback(leave)
+        futures[0].add_done_callback(later_callbacks.append)
+    assert [future.result(PATIENCE_S)["count"] for future in futures] == list(range(5))
+    assert gpu.submit("stats", b"abc").result(PATIENCE_S)["count"] == 3
+    wait_for(lambda: later_callbacks)
+    assert kind.__name__ in caplog.text
+    # A finished future calls back in the caller's own thread, and the caller gets the exception.
+    with pytest.raises(kind):
+        futures[0].add_done_callback(leave)
+
+
+@contextlib.contextmanager
+def stuck_map(gpu, worker, out):
+    """Gives a list with a map that has yielded one result, and has seven jobs that cannot run."""
+    frames = noise(8, 5, 7)
+    gpu.run("flip=h", frames[0])
+    completed = gpu.status()["jobs"]["completed"]
+
+    def source():
+        yield frames[0]
+        wait_for(lambda: gpu.status()["jobs"]["completed"] > completed)
+        pause.enter_context(paused(worker))
+        yield from frames[1:]
+
+    with contextlib.ExitStack() as pause:
+        maps = [gpu.map("flip=h", source(), out=out)]
+        assert_same(next(maps[0]), frames[0, :, ::-1])
+        assert len(gpu._queue._unfinished) == 7
+        yield maps
+
+
+@pytest.mark.parametrize("ending", ["close", "drop", "throw", "drop while reaping"])
+def test_a_map_that_ends_early_waits_for_its_outputs(gpu, worker, monkeypatch, ending):
+    """The worker goes on only when something waits for it."""
+    reap = cubatch._native.lib.cubatch_reap
+
+    def resume_and_reap(*arguments):
+        os.kill(worker, signal.SIGCONT)
+        status = reap(*arguments)
+        maps.clear()  # The garbage collector can do this at any moment.
+        return status
+
+    with stuck_map(gpu, worker, gpu.zeros((8, 5, 7))) as maps:
+        monkeypatch.setattr(cubatch._native.lib, "cubatch_reap", resume_and_reap)
+        if ending == "close":
+            maps[0].close()
+        elif ending == "drop":
+            maps.clear()
+        elif ending == "throw":
+            with pytest.raises(OSError):
+                maps[0].throw(OSError())
+        else:
+            assert gpu.run("stats", b"abc")["count"] == 3
+        assert not gpu._queue._unfinished
+
+
+def test_a_map_does_not_wait_without_outputs_or_after_ctrl_c(gpu, worker):
+    with stuck_map(gpu, worker, None) as maps:
+        maps[0].close()
+        assert len(gpu._queue._unfinished) == 7
+    wait_for(lambda: gpu._queue.is_alive() and not gpu._queue._unfinished)
+    with stuck_map(gpu, worker, gpu.zeros((8, 5, 7))) as maps:
+        with pytest.raises(KeyboardInterrupt):
+            maps[0].throw(KeyboardInterrupt())
+        assert len(gpu._queue._unfinished) == 7

@@ -16,6 +16,26 @@ from ._queue import Job, Queue
 STAGED_BYTES_MAX = 256 << 20
 
 
+class _ResolverThread(threading.Thread):
+    """The thread that resolves a connection's futures, and so runs their callbacks."""
+
+
+class _JobFuture(Future[Any]):
+    """A Future logs a callback's Exception, but lets others, such as SystemExit, end the thread."""
+
+    def add_done_callback(self, fn: Callable[[Future[Any]], object]) -> None:
+        def call(future: Future[Any]) -> None:
+            try:
+                fn(future)
+            except BaseException as failure:
+                is_resolver = isinstance(threading.current_thread(), _ResolverThread)
+                if isinstance(failure, Exception) or not is_resolver:
+                    raise
+                raise RuntimeError("a callback cannot end the thread that runs it") from failure
+
+        super().add_done_callback(call)
+
+
 class Futures:
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
@@ -38,14 +58,14 @@ class Futures:
             ):
                 self._progress.wait(0.1)
         job = start()
-        future: Future[Any] = Future()
+        future = _JobFuture()
         future.add_done_callback(lambda _: self._queue.cancel(job))
         with self._lock:
             self._pending[job] = future, job.staged_bytes
             self._staged_bytes += job.staged_bytes
             job.notify = self._finished
             if not self._thread:
-                thread = threading.Thread(target=self._resolve_all, name="cubatch", daemon=True)
+                thread = _ResolverThread(target=self._resolve_all, name="cubatch", daemon=True)
                 thread.start()
                 self._thread = thread
         if job.result is not None:  # It may have finished before `notify` was set.

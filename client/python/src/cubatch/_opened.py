@@ -156,9 +156,11 @@ class Opened:
                 memories = [memory[part] for memory in outputs.memories]
                 jobs.append(self._submit(source.part(part), own_sets, outputs.read, memories))
                 jobs[-1].first_item = part.start
-        except BaseException:
+        except BaseException as failure:
             for job in jobs:
                 self.queue.abandon(job)
+            if not isinstance(failure, KeyboardInterrupt):
+                self.queue.wait_for_abandoned(jobs)
             raise
         jobs[-1].earlier_parts = tuple(jobs[:-1])
         return jobs[-1]
@@ -263,7 +265,7 @@ class Opened:
                     current.pop("first_frame", None)
 
         rows = _in_step(items, seconds, outs, each_params)
-        return in_order(self.queue, start, rows, depth, return_exceptions)
+        return in_order(self.queue, start, rows, depth, return_exceptions, outs is not None)
 
     def submit(self, data: Any, second: Any, out: Any, options: Mapping[str, Any]) -> Future[Any]:
         return self._futures.submit(lambda: self.start(data, second, out, options))

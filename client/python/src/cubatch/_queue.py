@@ -2,14 +2,17 @@
 
 KeyboardInterrupt may be raised between any two statements here. So reaped results stay in the
 queue's own buffer until all have reached their jobs, and delivering one twice does no harm.
+That also lets a finalizer wait for jobs in a thread that was already reaping.
 """
 
 from __future__ import annotations
 
 import contextlib
 import itertools
+import sys
 import threading
 from collections import deque
+from collections.abc import Iterable
 from ctypes import byref, c_size_t
 from typing import Any, Callable
 
@@ -148,15 +151,15 @@ class Queue:
             # The library reports a lost connection only after every submitted job's result.
             self._check(status)
         for index in range(self._count.value):
-            result = self._results[index]
+            result = Result.from_buffer_copy(self._results[index])
             job = self._unfinished.get(result.tag)
             if job:
-                job.result = Result.from_buffer_copy(result)
+                job.result = result
                 if job.notify is not None:
                     job.notify.append(job)
                 if job.abandoned:
                     self._release(job)
-                del self._unfinished[result.tag]
+                self._unfinished.pop(result.tag, None)
         self._rounds += self._count.value
         self._count.value = 0
 
@@ -218,6 +221,16 @@ class Queue:
             else:
                 self._release(part)
         self.cancel(job)
+
+    def wait_for_abandoned(self, jobs: Iterable[Job]) -> None:
+        """Waits until the jobs can write nothing more."""
+        # At exit, the thread that was reaping may have been stopped for good.
+        if sys.is_finalizing():
+            return
+        with contextlib.suppress(DisconnectedError):
+            for job in jobs:
+                for part in (*job.earlier_parts, job):
+                    self._wait_for(part)
 
     def is_alive(self) -> bool:
         """Checks the connection without waiting. If a thread is reaping, it notices the end."""

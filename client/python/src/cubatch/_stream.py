@@ -21,24 +21,30 @@ def in_order(
     items: Iterable[T],
     depth: int,
     return_exceptions: bool = False,
+    has_outputs: bool = False,
 ) -> Generator[Any, None, None]:
-    """An error from an item or from the iterable is raised after the results before it."""
+    """An error from an item or from the iterable is raised after the results before it.
+
+    If the jobs write the caller's arrays, the generator outlasts them, unless Ctrl-C ends it.
+    """
     window: deque[Started] = deque()
     staged_bytes = 0
 
     def take() -> Any:
         nonlocal staged_bytes
-        first = window.popleft()
+        first = window[0]  # It stays there during the wait, which an exception may end.
         try:
             if isinstance(first, Exception):
                 raise first
             queue.link.require_ours()
             staged_bytes -= first.staged_bytes
-            return queue.collect(first)
+            value = queue.collect(first)
         except Error as failure:
             if not return_exceptions:
                 raise
-            return failure
+            value = failure
+        window.popleft()
+        return value
 
     def is_due() -> bool:
         first = window[0]
@@ -69,7 +75,12 @@ def in_order(
             yield take()
         if not isinstance(ending, StopIteration):
             raise ending
+    except KeyboardInterrupt:
+        has_outputs = False
+        raise
     finally:
-        for left in window:
-            if isinstance(left, Job) and not queue.link.is_inherited:
-                queue.abandon(left)
+        left = [] if queue.link.is_inherited else [one for one in window if isinstance(one, Job)]
+        for job in left:
+            queue.abandon(job)
+        if has_outputs:
+            queue.wait_for_abandoned(left)

@@ -105,6 +105,8 @@ foreach(name arrays broken_clients cli cli_jobs cli_kernels combinations compile
              summary users)
   register_on_both(${name} system ${CUBATCH_PYTHON} test_${name}.py)
 endforeach()
+register(cli_limits system ${CUBATCH_PYTHON} test_cli_limits.py cpu)
+register(cli_restarts system ${CUBATCH_PYTHON} test_cli_restarts.py cpu)
 register(layers unit ${CUBATCH_PYTHON} ../layers/layers.py ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 register(install packaging ${CUBATCH_PYTHON} test_install.py cpu)
 register(demo packaging ${PROJECT_SOURCE_DIR}/packaging/demo.sh --build ${PROJECT_BINARY_DIR})

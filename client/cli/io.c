@@ -9,11 +9,35 @@
 #include <string.h>
 #include <unistd.h>
 
+static int output_error; /* The lock of stdout guards this. */
+
+bool check_output(void)
+{
+    const int cause = errno;
+
+    flockfile(stdout);
+    const bool failed = ferror(stdout);
+    if (failed && !output_error)
+        output_error = cause;
+    funlockfile(stdout);
+    return !failed;
+}
+
+bool flush_output(void)
+{
+    flockfile(stdout);
+    /* The stream remembers a failed write. */
+    (void)fflush(stdout);
+    const bool written = check_output();
+    funlockfile(stdout);
+    return written;
+}
+
 int finish_output(int exit_code)
 {
-    if (fflush(stdout) == 0 && !ferror(stdout))
+    if (flush_output())
         return exit_code;
-    print_error("cannot write to standard output: %s", strerror(errno));
+    print_error("cannot write to standard output: %s", strerror(output_error));
     return EXIT_FAILURE;
 }
 

@@ -5,6 +5,11 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* Each returns whether all that was printed so far could be written. check_output keeps errno as
+ * the cause of the first failure, so call it straight after printing. */
+bool check_output(void);
+bool flush_output(void);
+
 /* Flushes standard output. Returns `exit_code`, or 1 if anything could not be written. */
 int finish_output(int exit_code);
 

@@ -40,3 +40,23 @@ bool refuse_operands(const char *command, int argc, char **argv)
         print_error("%s takes no argument, and got %s", command, argv[optind]);
     return optind < argc;
 }
+
+bool parse_numbers(const char *option, uint32_t *numbers, unsigned most, uint32_t least,
+                   struct problem *problem)
+{
+    const char *text = optarg;
+
+    for (unsigned i = 0; i < most && *text >= '0' && *text <= '9'; i++) {
+        char *end = NULL;
+        const unsigned long long number = strtoull(text, &end, 10);
+
+        if (number < least || number > INT32_MAX || (*end && *end != ',' && *end != 'x'))
+            break;
+        numbers[i] = (uint32_t)number;
+        if (!*end)
+            return true;
+        text = end + 1;
+    }
+    return fail(problem, "%s takes %s from %u, not %s", option,
+                most == 1 ? "a whole number" : "one to three whole numbers", least, optarg);
+}

@@ -2,7 +2,9 @@
 #ifndef CLIENT_CLI_OPTIONS_H
 #define CLIENT_CLI_OPTIONS_H
 
-#include <stdbool.h>
+#include "client/cli/errors.h"
+
+#include <stdint.h>
 
 #define EXIT_USAGE 2
 
@@ -20,5 +22,9 @@ int take_common_option(const char *command, const char *help, int option, char *
 
 /* Prints an error and returns true if anything follows the options. */
 bool refuse_operands(const char *command, int argc, char **argv);
+
+/* Reads one to `most` whole numbers from optarg, with a comma or an x between them. */
+bool parse_numbers(const char *option, uint32_t *numbers, unsigned most, uint32_t least,
+                   struct problem *problem);
 
 #endif

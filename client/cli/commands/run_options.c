@@ -38,6 +38,7 @@ static const char details[] =
     "  --matrix bt601|bt709   the video's colour matrix; bt601 by default\n"
     "  --range limited|full   the video's range; by default what its header says\n"
     "  --priority low|normal|high   the share of a busy GPU; normal by default\n"
+    "  --wait-ms N        how long to wait for a daemon that restarts; 30000 by default\n"
     "  --kernel FILE      CUDA source, PTX or a cubin, for the kernel steps\n" COMPILER_HELP
         SOCKET_HELP "  -h, --help\n\n"
     "Examples:\n"
@@ -111,6 +112,8 @@ static bool apply(struct stream_settings *settings, int option, struct problem *
         return parse_either("--range", "limited", "full", &settings->range, problem);
     case 'p':
         return parse_priority(&settings->priority, problem);
+    case 'w':
+        return parse_numbers("--wait-ms", &settings->wait_ms, 1, 0, problem);
     case 'S':
         return parameters_add(&settings->parameters, optarg, problem);
     case 'k':
@@ -125,15 +128,23 @@ static bool apply(struct stream_settings *settings, int option, struct problem *
 int run_parse_options(struct stream_settings *settings, const char **output_pattern, int argc,
                       char **argv)
 {
-    static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'}, {"output-format", required_argument, NULL, 'O'},
-        {"size", required_argument, NULL, 'z'},   {"format", required_argument, NULL, 'f'},
-        {"frames", no_argument, NULL, 'F'},       {"bytes", no_argument, NULL, 'b'},
-        {"decode", no_argument, NULL, 'd'},       {"matrix", required_argument, NULL, 'm'},
-        {"range", required_argument, NULL, 'r'},  {"set", required_argument, NULL, 'S'},
-        {"kernel", required_argument, NULL, 'k'}, {"compile", required_argument, NULL, 'c'},
-        {"socket", required_argument, NULL, 's'}, {"priority", required_argument, NULL, 'p'},
-        {"help", no_argument, NULL, 'h'},         {0}};
+    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
+                                            {"output-format", required_argument, NULL, 'O'},
+                                            {"size", required_argument, NULL, 'z'},
+                                            {"format", required_argument, NULL, 'f'},
+                                            {"frames", no_argument, NULL, 'F'},
+                                            {"bytes", no_argument, NULL, 'b'},
+                                            {"decode", no_argument, NULL, 'd'},
+                                            {"matrix", required_argument, NULL, 'm'},
+                                            {"range", required_argument, NULL, 'r'},
+                                            {"set", required_argument, NULL, 'S'},
+                                            {"kernel", required_argument, NULL, 'k'},
+                                            {"compile", required_argument, NULL, 'c'},
+                                            {"socket", required_argument, NULL, 's'},
+                                            {"priority", required_argument, NULL, 'p'},
+                                            {"wait-ms", required_argument, NULL, 'w'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     const struct input_settings *input = &settings->input;
     struct problem problem = {""};
     bool valid = true;

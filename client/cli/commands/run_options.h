@@ -2,7 +2,7 @@
 #ifndef CLIENT_CLI_COMMANDS_RUN_OPTIONS_H
 #define CLIENT_CLI_COMMANDS_RUN_OPTIONS_H
 
-#include "client/cli/commands/run_stream.h"
+#include "client/cli/commands/run_settings.h"
 
 /* Returns an exit code, or -1 if the command should go on. The operands then start at `optind`. */
 int run_parse_options(struct stream_settings *settings, const char **output_pattern, int argc,

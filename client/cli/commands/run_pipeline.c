@@ -116,9 +116,10 @@ static bool check_parameter_names(const cJSON *details, const struct parameter_l
 
 /* Finds out what the pipeline does with plain data, by having the daemon describe small items. That
  * checks the parameters' values too. */
-static bool probe(cubatch *gpu, cubatch_pipeline *pipeline, const struct parameter_list *parameters,
-                  struct pipeline_outline *outline, struct input_settings *input,
-                  struct problem *problem)
+static enum examination probe(cubatch *gpu, cubatch_pipeline *pipeline,
+                              const struct parameter_list *parameters,
+                              struct pipeline_outline *outline, struct input_settings *input,
+                              struct problem *problem)
 {
     const struct cubatch_extension extension = {.parameters = parameters->values,
                                                 .parameter_count = parameters->count};
@@ -133,31 +134,41 @@ static bool probe(cubatch *gpu, cubatch_pipeline *pipeline, const struct paramet
     if (!outline->daemon_has_stacks)
         status = cubatch_describe(gpu, NULL, &job, &shape);
     if (parameters->count && (status == CUBATCH_BAD_ARGUMENT || status == CUBATCH_BAD_REQUEST ||
-                              status == CUBATCH_LIMIT))
-        return fail(problem, "%s", cubatch_last_error());
+                              status == CUBATCH_LIMIT)) {
+        problem_format(problem, "%s", cubatch_last_error());
+        return EXAMINATION_FAILED;
+    }
     input->takes_bytes = status != CUBATCH_BAD_SHAPE;
     job.input[0].size = 1;
-    input->needs_floats =
-        input->takes_bytes && cubatch_describe(gpu, NULL, &job, &shape) == CUBATCH_BAD_SHAPE;
-    return true;
+    if (input->takes_bytes)
+        status = cubatch_describe(gpu, NULL, &job, &shape);
+    input->needs_floats = input->takes_bytes && status == CUBATCH_BAD_SHAPE;
+    if (status != CUBATCH_DISCONNECTED)
+        return EXAMINATION_PASSED;
+    problem_format(problem, "%s", cubatch_last_error());
+    return EXAMINATION_CUT_OFF;
 }
 
-bool pipeline_examine(cubatch *gpu, cubatch_pipeline *pipeline,
-                      const struct parameter_list *parameters, struct pipeline_outline *outline,
-                      struct input_settings *input, struct problem *problem)
+enum examination pipeline_examine(cubatch *gpu, cubatch_pipeline *pipeline,
+                                  const struct parameter_list *parameters,
+                                  struct pipeline_outline *outline, struct input_settings *input,
+                                  struct problem *problem)
 {
     cJSON *details = cJSON_Parse(cubatch_pipeline_details(pipeline));
+    enum examination outcome = EXAMINATION_FAILED;
 
-    if (!details)
-        return fail(problem, "out of memory");
+    if (!details) {
+        problem_format(problem, "out of memory");
+        return outcome;
+    }
     *outline = (struct pipeline_outline){.inputs = cubatch_pipeline_inputs(pipeline) == 2 ? 2 : 1};
-
-    const bool suits = read_results(details, outline, problem) &&
-                       check_parameter_names(details, parameters, problem) &&
-                       probe(gpu, pipeline, parameters, outline, input, problem);
-    read_first_steps(details, outline, input);
+    if (read_results(details, outline, problem) &&
+        check_parameter_names(details, parameters, problem))
+        outcome = probe(gpu, pipeline, parameters, outline, input, problem);
+    if (outcome == EXAMINATION_PASSED)
+        read_first_steps(details, outline, input);
     cJSON_Delete(details);
-    return suits;
+    return outcome;
 }
 
 /* Returns where the message says "column ", outside the quotes round the user's own text. */

@@ -30,11 +30,17 @@ struct pipeline_outline {
 /* `text` is NAME=VALUE, and is changed in place. */
 bool parameters_add(struct parameter_list *parameters, char *text, struct problem *problem);
 
-/* Fills in the outline, and what `input` says about the pipeline. It fails if the parameters or the
- * labels do not suit the pipeline. */
-bool pipeline_examine(cubatch *gpu, cubatch_pipeline *pipeline,
-                      const struct parameter_list *parameters, struct pipeline_outline *outline,
-                      struct input_settings *input, struct problem *problem);
+enum examination {
+    EXAMINATION_PASSED,
+    EXAMINATION_FAILED,  /* The parameters or the labels do not suit the pipeline. */
+    EXAMINATION_CUT_OFF, /* The connection was lost. */
+};
+
+/* Fills in the outline, and what `input` says about the pipeline. */
+enum examination pipeline_examine(cubatch *gpu, cubatch_pipeline *pipeline,
+                                  const struct parameter_list *parameters,
+                                  struct pipeline_outline *outline, struct input_settings *input,
+                                  struct problem *problem);
 
 /* Prints why the daemon has refused a text. If the message names a column, the line of the text
  * follows, with a caret under that place. */

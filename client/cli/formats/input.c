@@ -129,12 +129,28 @@ bool input_begin(struct input *input, const char *path, const struct input_setti
     }
 }
 
-bool input_open(struct input *input, const char *path, const struct input_settings *settings,
-                struct problem *problem)
+bool input_open(struct input *input, const char *path, int fd,
+                const struct input_settings *settings, struct problem *problem)
 {
     *input = (struct input){0};
-    return source_open(&input->source, path, problem) &&
+    return source_adopt(&input->source, source_name(path),
+                        fd < 0 ? source_open_descriptor(path) : fd, problem) &&
            input_begin(input, path, settings, problem);
+}
+
+bool input_rewind(struct input *input, const char *path, const struct input_settings *settings,
+                  struct problem *problem)
+{
+    struct source *original = input->decoder.in_use ? &input->decoder.coded : &input->source;
+
+    if (!original->is_file)
+        return fail(problem, "%s is not a file, so it cannot be read again", original->name);
+
+    const struct source kept = *original;
+    *original = (struct source){.name = kept.name, .fd = -1};
+    input_close(input);
+    *input = (struct input){.source = kept};
+    return source_rewind(&input->source, problem) && input_begin(input, path, settings, problem);
 }
 
 void input_close(struct input *input)

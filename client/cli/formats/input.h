@@ -51,12 +51,15 @@ struct input {
     uint8_t *loaded;     /* An array that had to be transposed is held here whole. */
 };
 
-/* Call input_close whether or not these succeed. input_begin is for an input whose `source` is
- * already open. */
-bool input_open(struct input *input, const char *path, const struct input_settings *settings,
-                struct problem *problem);
+/* Call input_close whether or not these succeed. input_open takes over `fd`, or opens the path if
+ * that is -1. input_begin is for an input whose `source` is already open. input_rewind starts a
+ * file again from its first item. */
+bool input_open(struct input *input, const char *path, int fd,
+                const struct input_settings *settings, struct problem *problem);
 bool input_begin(struct input *input, const char *path, const struct input_settings *settings,
                  struct problem *problem);
+bool input_rewind(struct input *input, const char *path, const struct input_settings *settings,
+                  struct problem *problem);
 void input_close(struct input *input);
 
 /* Reads the next item into `data`, which must have room for `item_bytes` unless `items_max` is 0.

@@ -1,5 +1,7 @@
 #include "client/cli/formats/records.h"
 
+#include "client/cli/io.h"
+
 #include <cubatch.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -58,7 +60,7 @@ bool record_line_has_key(const char *key)
 }
 
 /* A label has no character that JSON would escape. */
-static void print_line(const char *quoted_input, const uint64_t *frame,
+static bool print_line(const char *quoted_input, const uint64_t *frame,
                        const struct result_kind *kinds, char *const *objects, size_t count)
 {
     /* The stream remembers a failed write, and finish_output reports it. */
@@ -73,7 +75,10 @@ static void print_line(const char *quoted_input, const uint64_t *frame,
             printf(",%.*s", (int)(strlen(objects[i]) - strlen("{}")), objects[i] + 1);
     }
     printf("}\n");
+
+    const bool written = check_output();
     funlockfile(stdout);
+    return written;
 }
 
 bool records_print(const char *quoted_input, const uint64_t *frame, const struct result_kind *kinds,
@@ -86,8 +91,8 @@ bool records_print(const char *quoted_input, const uint64_t *frame, const struct
         if (kinds[i].is_record && cubatch_record_json(kinds[i].step, results[i], &objects[i]))
             complete = fail(problem, "cannot print a record of %s: %s", quoted_input,
                             cubatch_last_error());
-    if (complete)
-        print_line(quoted_input, frame, kinds, objects, count);
+    if (complete && !print_line(quoted_input, frame, kinds, objects, count))
+        complete = fail(problem, "the records cannot be written");
     for (size_t i = 0; i < count; i++)
         free(objects[i]);
     return complete;

@@ -1,5 +1,7 @@
 #include "client/cli/formats/source.h"
 
+#include "client/cli/stop.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -25,17 +27,58 @@ bool source_adopt(struct source *source, const char *name, int fd, struct proble
     /* Files in /proc report a size of 0, so an empty file is read as a pipe is. */
     source->is_file = S_ISREG(file.st_mode) && file.st_size > 0;
     source->size = (uint64_t)file.st_size;
+    source->origin = source->is_file ? lseek(fd, 0, SEEK_CUR) : -1;
+    source->modified = file.st_mtim;
     source->capacity = BUFFER_BYTES;
     source->buffer = malloc(BUFFER_BYTES);
     return source->buffer || fail(problem, "out of memory");
 }
 
+static bool is_standard_input(const char *path)
+{
+    return strcmp(path, "-") == 0;
+}
+
+const char *source_name(const char *path)
+{
+    return is_standard_input(path) ? "standard input" : path;
+}
+
+bool source_may_stall(const char *path)
+{
+    struct stat file;
+
+    return (is_standard_input(path) ? fstat(STDIN_FILENO, &file) : stat(path, &file)) == 0 &&
+           (S_ISFIFO(file.st_mode) || S_ISCHR(file.st_mode) || S_ISSOCK(file.st_mode));
+}
+
+int source_open_descriptor(const char *path)
+{
+    if (is_standard_input(path))
+        return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+
+    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    /* A file that another process has a lease on is worth waiting for. */
+    return fd < 0 && errno == EWOULDBLOCK ? open(path, O_RDONLY | O_CLOEXEC) : fd;
+}
+
 bool source_open(struct source *source, const char *path, struct problem *problem)
 {
-    if (strcmp(path, "-") == 0)
-        return source_adopt(source, "standard input", fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0),
-                            problem);
-    return source_adopt(source, path, open(path, O_RDONLY | O_CLOEXEC), problem);
+    return source_adopt(source, source_name(path), source_open_descriptor(path), problem);
+}
+
+bool source_rewind(struct source *source, struct problem *problem)
+{
+    const struct source before = *source;
+
+    if (lseek(before.fd, before.origin, SEEK_SET) < 0)
+        return fail(problem, "cannot read %s again: %s", before.name, strerror(errno));
+    free(before.buffer);
+    if (!source_adopt(source, before.name, before.fd, problem))
+        return false;
+    return (source->size == before.size && source->modified.tv_sec == before.modified.tv_sec &&
+            source->modified.tv_nsec == before.modified.tv_nsec) ||
+           fail(problem, "%s has changed since it was first read", before.name);
 }
 
 void source_close(struct source *source)
@@ -48,19 +91,34 @@ void source_close(struct source *source)
     source->buffer = NULL;
 }
 
+/* A named pipe must be polled first, because it reads as empty until it has had a writer. */
+static bool wait_for_data(struct source *source, struct problem *problem)
+{
+    struct pollfd watched[] = {{.fd = source->fd, .events = POLLIN},
+                               {.fd = stop_fd(), .events = POLLIN}};
+
+    if (poll(watched, 1, 0) > 0)
+        return true;
+    if (source->on_stall && !source->on_stall(source->stall_context, problem))
+        return false;
+    while (poll(watched, 2, -1) < 0)
+        if (errno != EINTR)
+            return fail(problem, "cannot wait for %s: %s", source->name, strerror(errno));
+    return !watched[1].revents || fail(problem, "%s is abandoned", source->name);
+}
+
 static bool read_once(struct source *source, void *data, size_t size, size_t *count,
                       struct problem *problem)
 {
-    struct pollfd watched = {.fd = source->fd, .events = POLLIN};
-    ssize_t got = 0;
+    ssize_t got = -1;
 
-    if (source->on_stall && !source->is_file && poll(&watched, 1, 0) <= 0 &&
-        !source->on_stall(source->stall_context, problem))
-        return false;
-    /* Another program may have left standard input non-blocking. */
-    while ((got = read(source->fd, data, size)) < 0)
-        if (errno != EINTR && (errno != EAGAIN || (poll(&watched, 1, -1) < 0 && errno != EINTR)))
+    while (got < 0) {
+        if (!source->is_file && !wait_for_data(source, problem))
+            return false;
+        got = read(source->fd, data, size);
+        if (got < 0 && errno != EINTR && errno != EAGAIN)
             return fail(problem, "cannot read %s: %s", source->name, strerror(errno));
+    }
     source->at_end = got == 0;
     *count = (size_t)got;
     return true;

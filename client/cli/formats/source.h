@@ -6,12 +6,16 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
+#include <time.h>
 
 struct source {
     const char *name; /* Messages use this name. */
     int fd;
     bool is_file;  /* The source is a regular file. */
     uint64_t size; /* This is valid only for a regular file. */
+    off_t origin;  /* Reading began at this offset. It is -1 if the source cannot seek. */
+    struct timespec modified;
     bool at_end;
     /* Unless this is NULL, it is called before a read that would block. */
     bool (*on_stall)(void *stall_context, struct problem *problem);
@@ -23,11 +27,23 @@ struct source {
     char *buffer;
 };
 
-/* The path "-" means standard input. source_adopt takes ownership of `fd`. Call source_close
+/* In all of these, the path "-" means standard input. */
+const char *source_name(const char *path);
+
+/* Returns whether the path is a pipe, a terminal or the like, whose data may never come. */
+bool source_may_stall(const char *path);
+
+/* Returns a descriptor, or -1 with errno set. It does not wait for a named pipe's writer. */
+int source_open_descriptor(const char *path);
+
+/* source_adopt takes ownership of `fd`. Call source_close
  * whether or not these succeed. */
 bool source_open(struct source *source, const char *path, struct problem *problem);
 bool source_adopt(struct source *source, const char *name, int fd, struct problem *problem);
 void source_close(struct source *source);
+
+/* Goes back to where reading began. It is for a regular file, and fails if that has changed. */
+bool source_rewind(struct source *source, struct problem *problem);
 
 /* Compares the next bytes with `text` without consuming them. It reads no more than it needs to
  * decide. */

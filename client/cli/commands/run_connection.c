@@ -1,0 +1,87 @@
+#include "client/cli/commands/run_connection.h"
+
+#include <stdio.h>
+
+#define REAPED_MAX 16U
+#define FULL_WAIT_MS 10
+
+void connection_init(struct connection *connection, cubatch *gpu)
+{
+    *connection = (struct connection){
+        .gpu = gpu, .lock = PTHREAD_MUTEX_INITIALIZER, .reaped = PTHREAD_COND_INITIALIZER};
+}
+
+void connection_close(struct connection *connection)
+{
+    cubatch_close(connection->gpu);
+    pthread_cond_destroy(&connection->reaped);
+    pthread_mutex_destroy(&connection->lock);
+}
+
+static void fail_ticket(struct ticket *ticket, int status)
+{
+    *ticket = (struct ticket){.finished = true, .result.status = status};
+    (void)snprintf(ticket->result.message, sizeof ticket->result.message, "%s",
+                   cubatch_last_error());
+}
+
+/* Reaps once, or waits while another thread does. The caller holds the lock. */
+static int reap(struct connection *connection, int timeout_ms)
+{
+    struct cubatch_result results[REAPED_MAX];
+    size_t count = 0;
+
+    if (connection->is_reaping) {
+        pthread_cond_wait(&connection->reaped, &connection->lock);
+        return CUBATCH_OK;
+    }
+    connection->is_reaping = true;
+    pthread_mutex_unlock(&connection->lock);
+    const int status = cubatch_reap(connection->gpu, results, REAPED_MAX, &count, timeout_ms);
+    pthread_mutex_lock(&connection->lock);
+    connection->is_reaping = false;
+    for (size_t i = 0; i < count; i++) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): A job's tag is the address of its ticket.
+        struct ticket *ticket = (struct ticket *)(uintptr_t)results[i].tag;
+
+        *ticket = (struct ticket){.finished = true, .result = results[i]};
+    }
+    pthread_cond_broadcast(&connection->reaped);
+    return status;
+}
+
+void connection_submit(struct connection *connection, struct cubatch_job *job,
+                       struct ticket *ticket)
+{
+    int status = CUBATCH_OK;
+
+    ticket->finished = false;
+    job->tag = (uintptr_t)ticket;
+    while ((status = cubatch_submit(connection->gpu, job, 1, NULL, 0)) == CUBATCH_FULL) {
+        /* The wait is short, because another thread may have reaped everything by now. If the
+         * connection has ended, the next submit says so. */
+        pthread_mutex_lock(&connection->lock);
+        (void)reap(connection, FULL_WAIT_MS);
+        pthread_mutex_unlock(&connection->lock);
+    }
+    if (status)
+        fail_ticket(ticket, status);
+}
+
+void connection_cancel(struct connection *connection, const struct ticket *ticket)
+{
+    /* This fails only if the connection has ended, which ends the job too. */
+    (void)cubatch_cancel(connection->gpu, (uintptr_t)ticket);
+}
+
+void connection_wait(struct connection *connection, struct ticket *ticket)
+{
+    pthread_mutex_lock(&connection->lock);
+    while (!ticket->finished) {
+        const int status = reap(connection, -1);
+
+        if (status)
+            fail_ticket(ticket, status);
+    }
+    pthread_mutex_unlock(&connection->lock);
+}

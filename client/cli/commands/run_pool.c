@@ -1,0 +1,151 @@
+#include "client/cli/commands/run_pool.h"
+
+#include "client/cli/stop.h"
+#include "proto/util/clock.h"
+#include "proto/util/list.h"
+
+#include <stdlib.h>
+
+#define RETRY_MS 20U
+#define POOL_NO_MEMORY (-1)
+
+struct member {
+    struct connection connection;
+    struct list link; /* A lost connection leaves the list, and closes with its last lease. */
+    size_t leases;
+};
+
+/* The lock is held while connecting, so only one thread waits for a daemon that has stopped. */
+static struct {
+    pthread_mutex_t lock;
+    struct list members;
+    size_t count;
+    bool is_full; /* The last try to add a connection failed, and none has gone since. */
+    bool has_connected;
+    bool has_compiled; /* The compiler's messages have been printed. */
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .members = {&pool.members, &pool.members}};
+
+static void remove_member(struct member *member)
+{
+    if (!list_is_empty(&member->link)) {
+        list_remove(&member->link);
+        pool.count--;
+        pool.is_full = false;
+    }
+    if (member->leases == 0) {
+        connection_close(&member->connection);
+        free(member);
+    }
+}
+
+static int add_member(const struct stream_settings *settings, struct member **added)
+{
+    cubatch *gpu = NULL;
+
+    if (cubatch_connect(settings->socket, &gpu))
+        return CUBATCH_NO_DAEMON;
+    pool.has_connected = true;
+
+    int status = cubatch_set_priority(gpu, settings->priority);
+    if (!status && settings->code.path)
+        status =
+            kernel_file_load_steps(&settings->code, gpu, settings->pipeline, pool.has_compiled);
+    pool.has_compiled |= !status;
+
+    struct member *member = status ? NULL : calloc(1, sizeof *member);
+    if (!member) {
+        cubatch_close(gpu);
+        return status ? status : POOL_NO_MEMORY;
+    }
+    connection_init(&member->connection, gpu);
+    list_init(&member->link);
+    list_append(&pool.members, &member->link);
+    pool.count++;
+    *added = member;
+    return CUBATCH_OK;
+}
+
+static struct member *find_least_used(void)
+{
+    struct member *best = NULL;
+
+    list_for_each (node, &pool.members) {
+        struct member *member = container_of(node, struct member, link);
+
+        if (!best || member->leases < best->leases)
+            best = member;
+    }
+    return best;
+}
+
+static int try_to_lease(const struct stream_settings *settings, struct lease *lease)
+{
+    struct member *member = find_least_used();
+    int status = CUBATCH_OK;
+
+    if (!member)
+        status = add_member(settings, &member);
+    else if (member->leases && !pool.is_full && pool.count < settings->limits.connections)
+        pool.is_full = add_member(settings, &member) != CUBATCH_OK;
+    if (status)
+        return status;
+    status = cubatch_pipeline_open(member->connection.gpu, settings->pipeline, &lease->pipeline);
+    if (status == CUBATCH_DISCONNECTED)
+        remove_member(member);
+    if (status)
+        return status;
+    member->leases++;
+    lease->connection = &member->connection;
+    return CUBATCH_OK;
+}
+
+int pool_acquire(const struct stream_settings *settings, struct lease *lease)
+{
+    const struct timespec pause = clock_timespec(RETRY_MS * NS_PER_MS);
+    int status = CUBATCH_NO_DAEMON;
+
+    pthread_mutex_lock(&pool.lock);
+    for (const uint64_t due_ns = clock_now_ns() + settings->wait_ms * NS_PER_MS;
+         !stop_is_requested();) {
+        const bool had_members = pool.count > 0;
+
+        status = try_to_lease(settings, lease);
+        if (status != CUBATCH_NO_DAEMON && status != CUBATCH_DISCONNECTED)
+            break;
+        status = CUBATCH_NO_DAEMON;
+        if (had_members)
+            continue;
+        if (!pool.has_connected || clock_now_ns() >= due_ns)
+            break;
+        /* A signal only makes the next try come sooner. */
+        (void)nanosleep(&pause, NULL);
+    }
+    pthread_mutex_unlock(&pool.lock);
+    return status;
+}
+
+const char *pool_explain(int status)
+{
+    return status == POOL_NO_MEMORY ? "out of memory" : cubatch_last_error();
+}
+
+void pool_release(struct lease *lease)
+{
+    if (!lease->connection)
+        return;
+
+    struct member *member = container_of(lease->connection, struct member, connection);
+    cubatch_pipeline_close(lease->pipeline);
+    *lease = (struct lease){0};
+    pthread_mutex_lock(&pool.lock);
+    /* The last connection is kept, so that no other program takes its place in the quota. */
+    if (--member->leases == 0 && (list_is_empty(&member->link) || pool.count > 1))
+        remove_member(member);
+    pthread_mutex_unlock(&pool.lock);
+}
+
+void pool_close(void)
+{
+    list_for_each (node, &pool.members)
+        remove_member(container_of(node, struct member, link));
+}

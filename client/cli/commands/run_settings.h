@@ -1,0 +1,27 @@
+/* What all the inputs of `cubatch run` have in common. None of it changes once threads run. */
+#ifndef CLIENT_CLI_COMMANDS_RUN_SETTINGS_H
+#define CLIENT_CLI_COMMANDS_RUN_SETTINGS_H
+
+#include "client/cli/commands/kernel_file.h"
+#include "client/cli/commands/run_limits.h"
+#include "client/cli/commands/run_pipeline.h"
+#include "client/cli/formats/sink.h"
+
+#define WAIT_MS_DEFAULT 30000U
+
+struct stream_settings {
+    const char *socket;
+    const char *pipeline;
+    struct parameter_list parameters;
+    struct pipeline_outline outline;
+    struct kernel_file code; /* This is the code for the pipeline's kernel steps. */
+    struct input_settings input;
+    enum sink_kind output_kind;
+    int matrix; /* Each of these two is -1 to use the input's own. */
+    int range;
+    int priority;
+    uint32_t wait_ms; /* A daemon that has stopped gets this long to come back. */
+    struct run_limits limits;
+};
+
+#endif

@@ -1,0 +1,193 @@
+#include "client/cli/commands/run_window.h"
+
+#include "client/cli/io.h"
+#include "client/cli/stop.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const char *name_of(const struct window *window)
+{
+    return window->stream->input.source.name;
+}
+
+/* Counts a lost connection, and returns whether the input gets another try. */
+static bool may_retry(struct window *window, int status)
+{
+    return status == CUBATCH_DISCONNECTED && ++window->losses < LOSSES_MAX;
+}
+
+static bool library_failed(const struct window *window, int status, struct problem *problem)
+{
+    if (status == CUBATCH_DISCONNECTED)
+        return fail(
+            problem,
+            "%s: the daemon has stopped %u times with no progress on this input: see its log",
+            name_of(window), LOSSES_MAX);
+    return fail(problem, "%s: %s", name_of(window), pool_explain(status));
+}
+
+bool window_open(struct window *window, struct problem *problem)
+{
+    struct stream *stream = window->stream;
+
+    *window =
+        (struct window){.stream = stream, .delivered = window->delivered, .losses = window->losses};
+    for (;;) {
+        int status = client_connect(stream->client, stream->settings);
+
+        if (!status)
+            status = job_lay_out(stream);
+        if (!status)
+            status = client_reserve(stream->client, stream->settings,
+                                    stream->window * stream->slot_bytes);
+        if (!may_retry(window, status))
+            return !status || library_failed(window, status, problem);
+        client_close(stream->client);
+    }
+}
+
+/* The connection may be shared, so the jobs are waited for. Closing it would end others' too. */
+static void cancel_uncollected(struct window *window)
+{
+    struct connection *connection = window->stream->client->lease.connection;
+
+    for (uint64_t number = window->collected; number < window->submitted; number++)
+        connection_cancel(connection, &job_at(window->stream, number)->ticket);
+    for (uint64_t number = window->collected; number < window->submitted; number++)
+        connection_wait(connection, &job_at(window->stream, number)->ticket);
+}
+
+/* Returns whether a job's result depends on the jobs before it. */
+static bool builds_on_earlier_jobs(const struct stream *stream)
+{
+    return cubatch_pipeline_keeps_state(stream->client->lease.pipeline) ||
+           (stream->input.in_pieces && stream->has_records);
+}
+
+/* Moves the uncollected jobs to a new connection. */
+static bool recover(struct window *window, struct problem *problem)
+{
+    struct stream *stream = window->stream;
+    struct client old = {0};
+    int status = CUBATCH_DISCONNECTED;
+
+    cancel_uncollected(window);
+    /* The wait may be long, so the records so far go out first. The next write sees any failure. */
+    (void)flush_output();
+    while (may_retry(window, status)) {
+        if (window->collected && builds_on_earlier_jobs(stream)) {
+            window->has_lost_state = true;
+            return fail(problem, "%s: the daemon has stopped, and has lost %s", name_of(window),
+                        stream->input.in_pieces ? "its totals so far" : "the pipeline's state");
+        }
+        status = client_reconnect(stream->client, stream->settings, &old);
+    }
+    if (status)
+        return library_failed(window, status, problem);
+    if (window->is_reading && !window->old.region)
+        window->old = old;
+    else
+        client_close(&old);
+    for (uint64_t number = window->collected; number < window->submitted; number++)
+        job_submit(stream, job_at(stream, number));
+    return true;
+}
+
+static bool job_failed(const struct window *window, const struct pending_job *job,
+                       struct problem *problem)
+{
+    const char *message = job->ticket.result.message;
+
+    if (!window->stream->input.is_video)
+        return fail(problem, "%s: %s", name_of(window), message);
+    return fail(problem, "frame %" PRIu64 " of %s: %s", job->first_item, name_of(window), message);
+}
+
+/* Takes results in order until no more than `left` jobs are uncollected. */
+static bool collect(struct window *window, uint64_t left, struct problem *problem)
+{
+    struct stream *stream = window->stream;
+
+    while (window->submitted - window->collected > left) {
+        struct pending_job *job = job_at(stream, window->collected);
+
+        connection_wait(stream->client->lease.connection, &job->ticket);
+        if (job->ticket.result.status == CUBATCH_DISCONNECTED) {
+            if (!recover(window, problem))
+                return false;
+            continue;
+        }
+        if (job->ticket.result.status)
+            return job_failed(window, job, problem);
+        if (window->collected++ < window->delivered)
+            continue;
+        window->delivered++;
+        window->losses = 0;
+        if (!job_deliver(stream, job, problem))
+            return false;
+    }
+    return true;
+}
+
+/* Delivers every pending result while a live source has no more data. */
+static bool on_stall(void *context, struct problem *problem)
+{
+    struct window *window = context;
+
+    window->abandoned = !collect(window, 0, problem) ||
+                        !(flush_output() || fail(problem, "the records cannot be written"));
+    return !window->abandoned;
+}
+
+static bool read_next(struct window *window, bool *got, struct problem *problem)
+{
+    struct stream *stream = window->stream;
+    const uint8_t *slot = job_slot(stream, window->submitted);
+
+    window->is_reading = true;
+    const bool read = job_read(stream, window->submitted, got, problem);
+    window->is_reading = false;
+    if (window->old.region) {
+        memcpy(job_slot(stream, window->submitted), slot, stream->slot_bytes);
+        client_close(&window->old);
+    }
+    return read;
+}
+
+static bool run_jobs(struct window *window, struct problem *problem)
+{
+    struct stream *stream = window->stream;
+    bool readable = true;
+
+    for (bool got = true; got && readable;) {
+        struct pending_job *job = job_at(stream, window->submitted);
+
+        if (!collect(window, stream->window - 1, problem))
+            return false;
+        if (stop_is_requested())
+            return fail(problem, "%s is abandoned", name_of(window));
+        readable = read_next(window, &got, problem);
+        if (readable && got) {
+            if (window->submitted++ == 0)
+                job_warn_of_misreading(stream, job);
+            job_submit(stream, job);
+        }
+    }
+    /* If the input has an error, the items before it still get their results. */
+    return !window->abandoned && collect(window, 0, problem) && readable;
+}
+
+bool window_run(struct window *window, struct problem *problem)
+{
+    struct stream *stream = window->stream;
+
+    stream->input.source.on_stall = stream->second.source.on_stall = on_stall;
+    stream->input.source.stall_context = stream->second.source.stall_context = window;
+    if (!run_jobs(window, problem)) {
+        cancel_uncollected(window);
+        return false;
+    }
+    return !stream->has_records || !stream->input.in_pieces ||
+           job_print_records(stream, job_at(stream, window->submitted - 1), problem);
+}

@@ -35,12 +35,17 @@ static uint64_t count_free_descriptors(uint64_t enough)
     return count;
 }
 
-static uint64_t limit_of(int resource)
+/* Returns UINT64_MAX if there is no limit. */
+static uint64_t memory_limit(void)
 {
-    struct rlimit limit;
+    struct rlimit space;
+    struct rlimit data;
 
-    return getrlimit(resource, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY ? UINT64_MAX
-                                                                              : limit.rlim_cur;
+    if (getrlimit(RLIMIT_AS, &space) < 0 || getrlimit(RLIMIT_DATA, &data) < 0)
+        return UINT64_MAX;
+
+    const uint64_t least = min_u64(space.rlim_cur, data.rlim_cur);
+    return least == RLIM_INFINITY ? UINT64_MAX : least;
 }
 
 /* By default, each thread reserves 8 MiB for its stack and 64 MiB for a heap of its own. If a call
@@ -61,7 +66,7 @@ struct run_limits limits_choose(size_t files, size_t pipes, size_t stream_descri
 {
     const uint64_t file_threads = min_u64(files, FILE_THREADS_MAX);
     const uint64_t connections = min_u64(file_threads + pipes, RUN_CONNECTIONS_MAX);
-    const uint64_t space = min_u64(limit_of(RLIMIT_AS), limit_of(RLIMIT_DATA));
+    const uint64_t space = memory_limit();
     uint64_t descriptors = count_free_descriptors(4 * connections * CONNECTION_DESCRIPTORS +
                                                   2 * (file_threads + pipes) * stream_descriptors);
     struct run_limits limits = {.file_region_bytes = space / 4};

@@ -64,11 +64,11 @@ static bool run_items(struct window *window, char *const *paths, struct problem 
 }
 
 /* Runs the items, and gives the output files their names once all are whole. */
-static bool run_to_outputs(struct stream *stream, const struct task *task, struct problem *problem)
+static bool run_to_outputs(struct stream *stream, const struct task *task, struct sink *sinks,
+                           struct problem *problem)
 {
     const struct pipeline_outline *pipeline = &stream->settings->outline;
     struct window window = {.stream = stream};
-    struct sink sinks[CUBATCH_RESULTS_MAX];
     size_t created = 0;
     bool ok = window_open(&window, problem);
 
@@ -93,6 +93,7 @@ bool stream_run(struct client *client, const struct stream_settings *settings,
                 const struct task *task, struct problem *problem)
 {
     const struct pipeline_outline *pipeline = &settings->outline;
+    struct sink sinks[CUBATCH_RESULTS_MAX];
     struct stream stream = {.client = client,
                             .settings = settings,
                             .has_second = pipeline->inputs == 2,
@@ -101,7 +102,7 @@ bool stream_run(struct client *client, const struct stream_settings *settings,
                             .second.source.fd = -1};
     const bool ok = open_inputs(&stream, task, problem) &&
                     (stream.quoted_input || fail(problem, "out of memory")) &&
-                    run_to_outputs(&stream, task, problem);
+                    run_to_outputs(&stream, task, sinks, problem);
 
     free(stream.quoted_input);
     input_close(&stream.second);

@@ -11,27 +11,55 @@
 /* ffmpeg needs its log and two pipes. */
 #define DECODER_DESCRIPTORS 5U
 
-struct crew {
+/* Threads that are started one by one, each by an earlier one, for as long as there is work. */
+struct thread_group {
+    pthread_mutex_t lock;
+    pthread_t *threads;
+    size_t started;
+    size_t most;
+};
+
+struct dispatcher {
     const struct stream_settings *settings;
     atomic_bool failed;
 
+    struct thread_group file_threads;
     struct task *files;
     size_t file_count;
     atomic_size_t next_file;
-    pthread_t *file_threads;
 
-    /* One thread at a time watches the pipes, and it holds this lock. */
-    pthread_mutex_t pipes_lock;
+    struct thread_group pipe_threads;
+    pthread_mutex_t pipes_lock; /* One thread at a time watches the pipes, and it holds this. */
     struct pipe_set pipes;
-    pthread_t *pipe_threads;
-    atomic_size_t pipe_threads_started;
-    atomic_size_t pipe_threads_idle;
+    atomic_size_t idle_pipe_threads;
 };
 
-static void run_task(struct crew *crew, struct client *client, const struct task *task)
+/* If no thread can be started, the work waits for one that is running. */
+static bool group_grow(struct thread_group *group, void *(*work)(void *), void *context)
+{
+    pthread_mutex_lock(&group->lock);
+    const bool grew = group->started < group->most &&
+                      pthread_create(&group->threads[group->started], NULL, work, context) == 0;
+    group->started += grew;
+    pthread_mutex_unlock(&group->lock);
+    return grew;
+}
+
+static void group_join(struct thread_group *group)
+{
+    pthread_mutex_lock(&group->lock);
+    for (size_t i = 0; i < group->started; i++) {
+        pthread_mutex_unlock(&group->lock);
+        pthread_join(group->threads[i], NULL);
+        pthread_mutex_lock(&group->lock);
+    }
+    pthread_mutex_unlock(&group->lock);
+}
+
+static void run_task(struct dispatcher *dispatcher, struct client *client, const struct task *task)
 {
     struct problem problem;
-    const bool succeeded = stream_run(client, crew->settings, task, &problem);
+    const bool succeeded = stream_run(client, dispatcher->settings, task, &problem);
 
     /* The flush keeps this input's lines from being delayed if another input stalls. A failure is
      * reported once, by finish_output. */
@@ -40,85 +68,79 @@ static void run_task(struct crew *crew, struct client *client, const struct task
     if (!succeeded && !stop_is_requested())
         print_error("%s", problem.text);
     if (!succeeded)
-        atomic_store(&crew->failed, true);
+        atomic_store(&dispatcher->failed, true);
     progress_count_input();
 }
 
 static void *run_files(void *context)
 {
-    struct crew *crew = context;
+    struct dispatcher *dispatcher = context;
     struct client client = {.reads_files = true};
 
-    for (size_t i = 0;
-         !stop_is_requested() && (i = atomic_fetch_add(&crew->next_file, 1)) < crew->file_count;)
-        run_task(crew, &client, &crew->files[i]);
+    /* Connections are made one at a time, so an earlier start would only keep a file waiting. If
+     * this fails, the first file tries again and reports the error. */
+    (void)client_connect(&client, dispatcher->settings);
+    if (atomic_load(&dispatcher->next_file) + 1 < dispatcher->file_count)
+        (void)group_grow(&dispatcher->file_threads, run_files, dispatcher);
+    for (size_t i = 0; !stop_is_requested() &&
+                       (i = atomic_fetch_add(&dispatcher->next_file, 1)) < dispatcher->file_count;)
+        run_task(dispatcher, &client, &dispatcher->files[i]);
     client_close(&client);
     return NULL;
 }
 
 static void *run_pipes(void *context);
 
-/* If no thread can be started, the pipes wait for one that is running. */
-static void start_pipe_thread(struct crew *crew)
-{
-    const size_t started = atomic_load(&crew->pipe_threads_started);
-
-    if (started < crew->settings->limits.pipe_threads &&
-        pthread_create(&crew->pipe_threads[started], NULL, run_pipes, crew) == 0)
-        atomic_store(&crew->pipe_threads_started, started + 1);
-}
-
 /* Waits for a pipe that has data, and sees to it that another thread watches the rest. */
-static bool take_pipe(struct crew *crew, struct task *task)
+static bool take_pipe(struct dispatcher *dispatcher, struct task *task)
 {
-    atomic_fetch_add(&crew->pipe_threads_idle, 1);
-    pthread_mutex_lock(&crew->pipes_lock);
+    atomic_fetch_add(&dispatcher->idle_pipe_threads, 1);
+    pthread_mutex_lock(&dispatcher->pipes_lock);
 
-    const bool got = pipes_take(&crew->pipes, task);
-    if (atomic_fetch_sub(&crew->pipe_threads_idle, 1) == 1 && got &&
-        crew->pipes.taken < crew->pipes.count)
-        start_pipe_thread(crew);
-    pthread_mutex_unlock(&crew->pipes_lock);
+    const bool got = pipes_take(&dispatcher->pipes, task);
+    if (atomic_fetch_sub(&dispatcher->idle_pipe_threads, 1) == 1 && got &&
+        dispatcher->pipes.taken < dispatcher->pipes.count)
+        (void)group_grow(&dispatcher->pipe_threads, run_pipes, dispatcher);
+    pthread_mutex_unlock(&dispatcher->pipes_lock);
     return got;
 }
 
 static void *run_pipes(void *context)
 {
-    struct crew *crew = context;
+    struct dispatcher *dispatcher = context;
 
-    for (struct task task; take_pipe(crew, &task);) {
+    for (struct task task; take_pipe(dispatcher, &task);) {
         struct client client = {0};
 
-        run_task(crew, &client, &task);
+        run_task(dispatcher, &client, &task);
         client_close(&client);
     }
     return NULL;
 }
 
-static void run_all(struct crew *crew)
+/* The calling thread is the first of those that read files. */
+static void run_all(struct dispatcher *dispatcher)
 {
-    size_t started = 0;
+    const struct run_limits *limits = &dispatcher->settings->limits;
 
-    pthread_mutex_lock(&crew->pipes_lock);
-    start_pipe_thread(crew);
-    pthread_mutex_unlock(&crew->pipes_lock);
-    /* If a thread cannot be started, the others take its files in turn. */
-    while (started + 1 < crew->settings->limits.file_threads &&
-           pthread_create(&crew->file_threads[started], NULL, run_files, crew) == 0)
-        started++;
-    run_files(crew);
-    while (started)
-        pthread_join(crew->file_threads[--started], NULL);
-    if (atomic_load(&crew->pipe_threads_started) == 0)
-        run_pipes(crew);
-    /* Only a running thread starts another, so the count is final once all before it have ended. */
-    for (size_t i = 0; i < atomic_load(&crew->pipe_threads_started); i++)
-        pthread_join(crew->pipe_threads[i], NULL);
+    dispatcher->pipes.watched_max = limits->watched_pipes;
+    dispatcher->pipe_threads.most = limits->pipe_threads;
+
+    const bool has_pipe_thread = group_grow(&dispatcher->pipe_threads, run_pipes, dispatcher);
+    if (dispatcher->file_count) {
+        dispatcher->file_threads.most = limits->file_threads - 1;
+        run_files(dispatcher);
+        group_join(&dispatcher->file_threads);
+    }
+    if (!has_pipe_thread)
+        run_pipes(dispatcher);
+    group_join(&dispatcher->pipe_threads);
 }
 
-static void sort_inputs(struct crew *crew, char *const *inputs, char *const *outputs, size_t count)
+static void sort_inputs(struct dispatcher *dispatcher, char *const *inputs, char *const *outputs,
+                        size_t count)
 {
-    const struct pipeline_outline *pipeline = &crew->settings->outline;
+    const struct pipeline_outline *pipeline = &dispatcher->settings->outline;
 
     for (size_t i = 0; i < count; i++) {
         const struct task task = {.inputs = &inputs[i * pipeline->inputs],
@@ -127,9 +149,9 @@ static void sort_inputs(struct crew *crew, char *const *inputs, char *const *out
 
         if (source_may_stall(task.inputs[0]) ||
             (pipeline->inputs == 2 && source_may_stall(task.inputs[1])))
-            pipes_add(&crew->pipes, &task);
+            pipes_add(&dispatcher->pipes, &task);
         else
-            crew->files[crew->file_count++] = task;
+            dispatcher->files[dispatcher->file_count++] = task;
     }
 }
 
@@ -146,32 +168,33 @@ bool threads_run_inputs(struct stream_settings *settings, char *const *inputs, c
                         size_t count)
 {
     const struct pipeline_outline *pipeline = &settings->outline;
-    struct crew crew = {.settings = settings,
-                        .files = calloc(count, sizeof *crew.files),
-                        .file_threads = calloc(count, sizeof *crew.file_threads),
-                        .pipes_lock = PTHREAD_MUTEX_INITIALIZER,
-                        .pipe_threads = calloc(count, sizeof *crew.pipe_threads)};
+    struct dispatcher dispatcher = {.settings = settings,
+                                    .files = calloc(count, sizeof *dispatcher.files),
+                                    .file_threads = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                                                     .threads = calloc(count, sizeof(pthread_t))},
+                                    .pipes_lock = PTHREAD_MUTEX_INITIALIZER,
+                                    .pipe_threads = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                                                     .threads = calloc(count, sizeof(pthread_t))}};
     struct problem problem = {"out of memory"};
-    bool ready =
-        pipes_init(&crew.pipes, count) && crew.files && crew.file_threads && crew.pipe_threads;
+    bool ready = pipes_init(&dispatcher.pipes, count) && dispatcher.files &&
+                 dispatcher.file_threads.threads && dispatcher.pipe_threads.threads;
 
     if (ready) {
-        sort_inputs(&crew, inputs, outputs, count);
-        ready = crew.pipes.count == 0 || stop_open_fd(&problem);
+        sort_inputs(&dispatcher, inputs, outputs, count);
+        ready = dispatcher.pipes.count == 0 || stop_open_fd(&problem);
     }
     if (ready) {
-        settings->limits =
-            limits_choose(crew.file_count, crew.pipes.count, count_stream_descriptors(settings));
-        crew.pipes.watched_max = settings->limits.watched_pipes;
+        settings->limits = limits_choose(dispatcher.file_count, dispatcher.pipes.count,
+                                         count_stream_descriptors(settings));
         progress_start(count, pipeline->array_count < pipeline->result_count);
-        run_all(&crew);
+        run_all(&dispatcher);
         progress_stop();
     } else {
         print_error("%s", problem.text);
     }
-    pipes_close(&crew.pipes);
-    free(crew.pipe_threads);
-    free(crew.file_threads);
-    free(crew.files);
-    return ready && !atomic_load(&crew.failed) && !stop_is_requested();
+    pipes_close(&dispatcher.pipes);
+    free(dispatcher.pipe_threads.threads);
+    free(dispatcher.file_threads.threads);
+    free(dispatcher.files);
+    return ready && !atomic_load(&dispatcher.failed) && !stop_is_requested();
 }

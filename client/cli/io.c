@@ -4,12 +4,13 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-static int output_error; /* The lock of stdout guards this. */
+static atomic_int output_error; /* This is the errno of the first write that failed. */
 
 bool check_output(void)
 {

@@ -86,7 +86,7 @@ set_target_properties(cubatchd-fragile PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PRO
 foreach(symbol backend_open_cpu sched_getaffinity step_mul)
   target_link_options(cubatchd-fragile PRIVATE LINKER:--wrap=${symbol})
 endforeach()
-foreach(name kills launches recovery)
+foreach(name kills launches long_items neighbours recovery)
   build_test(${name} system fixture)
   add_dependencies(test_${name} cubatchd-fragile)
   register_on_both(${name} system test_${name})

@@ -204,7 +204,7 @@ const struct setting setting_table[] = {
     {"priority-groups", "GROUP,...", "groups whose members may too", SETTING_LIST, true, set_groups,
      FIELD(priority_groups)},
     {"time-limit-ms", "N",
-     "how long a user's kernel or an item's steps may run; by default 10000, for kernels only",
+     "how long a user's kernel may run; 10000 by default, and less limits built-in steps too",
      SETTING_NUMBER, false, set_positive, FIELD(time_limit_ms)},
     {"slice-us", "N",
      "how long built-in work runs before it yields; by default 1500 on a GPU, 20000 on the CPU",
@@ -235,6 +235,7 @@ const struct setting setting_table[] = {
 void settings_default(struct settings *settings)
 {
     *settings = (struct settings){.memory_wait_ms = 30000,
+                                  .time_limit_ms = KERNEL_TIME_LIMIT_MS,
                                   .drain_ms = 10000,
                                   .quarantine_faults = 5,
                                   .quarantine_ms = 600000,

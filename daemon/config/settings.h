@@ -6,7 +6,8 @@
 
 #include <limits.h>
 
-/* This applies if time-limit-ms is not given. Built-in steps then have no limit. */
+/* The default of time-limit-ms. Only a shorter limit applies to built-in steps too, so that a
+ * config file which spells out the default fails no long job on the CPU. */
 #define KERNEL_TIME_LIMIT_MS 10000U
 
 /* The supervisor enforces these quotas. The worker enforces the quota of device memory. */
@@ -39,8 +40,8 @@ struct settings {
     struct amount device_memory;
     struct amount user_device_memory;
     uint64_t memory_wait_ms;
-    uint64_t time_limit_ms; /* These two are 0 unless the operator has given them. */
-    uint64_t slice_us;
+    uint64_t time_limit_ms;
+    uint64_t slice_us; /* 0 for the backend's choice */
     bool shares_are_strict;
     uint64_t drain_ms;
     uint64_t quarantine_faults;

@@ -83,6 +83,18 @@ struct through_cubatch {
     unsigned idle; /* connections that the first member also opens, for small jobs */
 };
 
+/* One job at a time that takes a 1080p frame to 8K and blurs it, for load_costly. */
+struct costly {
+    struct through_cubatch through;
+    const char *pipeline;
+    const uint8_t *frame;
+    struct cubatch_stats expected;
+};
+
+/* Sets all but `through`. */
+bool costly_prepare(struct costly *costly, bool is_small);
+load_call load_costly;
+
 load_call load_small_through_cubatch;
 /* The same items, as one stacked job that carries `depth` of them. */
 load_call load_small_stacked;

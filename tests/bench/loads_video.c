@@ -93,6 +93,36 @@ bool load_resident_frames(struct member *member, const void *context)
     return check_frames(frames, tensors, 0, false);
 }
 
+bool costly_prepare(struct costly *costly, bool is_small)
+{
+    const struct shape in = shape_make(FORMAT_RGB, VIDEO_WIDTH, VIDEO_HEIGHT, 3);
+    static uint8_t frame[(size_t)VIDEO_WIDTH * VIDEO_HEIGHT * 3];
+    uint64_t seed = 1;
+
+    random_fill(&seed, frame, in.size);
+    costly->pipeline =
+        is_small ? "resize=640x360,blur=255,stats" : "resize=7680x4320,blur=255,stats";
+    costly->frame = frame;
+    return expect_record(costly->pipeline, &in, frame, &costly->expected);
+}
+
+bool load_costly(struct member *member, const void *context)
+{
+    const uint64_t size = (uint64_t)VIDEO_WIDTH * VIDEO_HEIGHT * 3;
+    const struct costly *costly = context;
+    static struct client client;
+
+    client.expected = &costly->expected;
+    if (!client_open(&client, &costly->through, costly->pipeline, size))
+        return false;
+    client.jobs[0] = (struct cubatch_job){
+        .format = CUBATCH_RGB,
+        .width = VIDEO_WIDTH,
+        .height = VIDEO_HEIGHT,
+        .input = {{.data = memcpy(client.memory, costly->frame, size), .size = size}}};
+    return client_circulate(&client, member);
+}
+
 bool load_growing_frames(struct member *member, const void *context)
 {
     static const char pipeline[] = "convert=rgb,resize=1920x1080,tensor,stats";

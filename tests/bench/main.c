@@ -36,6 +36,7 @@ static const struct bench_case {
     CASE(ragged, "1 GiB on the device, in items of 1 byte to 64 MiB"),
     CASE(stats, "1 GiB on the device, as one item"),
     CASE(isolation, "a light client beside a heavy one"),
+    CASE(costly, "a light client beside four whose jobs are long, and what slicing costs"),
     CASE(shares, "clients with different depths and priorities"),
     CASE(connect, "from connecting to a first result"),
     CASE(idle, "the processor time of an idle daemon"),

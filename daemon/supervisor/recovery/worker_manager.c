@@ -91,8 +91,7 @@ static void on_spare_due(uv_timer_t *timer)
 static enum status start_worker(struct worker_manager *manager, struct error *error)
 {
     const struct settings *settings = manager->settings;
-    const uint64_t kernel_limit_ms =
-        settings->time_limit_ms ? settings->time_limit_ms : KERNEL_TIME_LIMIT_MS;
+    const uint64_t limit_ns = settings->time_limit_ms * NS_PER_MS;
     /* The first worker chooses the backend, so a replacement never falls back to the CPU. */
     const struct message start = {
         .type = MESSAGE_START,
@@ -103,8 +102,8 @@ static enum status start_worker(struct worker_manager *manager, struct error *er
                                 .user_device_bytes = settings->user_device_memory.bytes,
                                 .user_device_share = settings->user_device_memory.share,
                                 .wait_ns = settings->memory_wait_ms * NS_PER_MS},
-                     .time_limit_ns = kernel_limit_ms * NS_PER_MS,
-                     .item_limit_ns = settings->time_limit_ms * NS_PER_MS,
+                     .time_limit_ns = limit_ns,
+                     .item_limit_ns = settings->time_limit_ms < KERNEL_TIME_LIMIT_MS ? limit_ns : 0,
                      .slice_ns = settings->slice_us * NS_PER_US,
                      .shares_are_strict = settings->shares_are_strict}};
     const struct wire_fds fds = {.fds = {[START_COUNTERS] = manager->counters_fd,

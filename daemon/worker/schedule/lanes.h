@@ -26,6 +26,7 @@ struct scheduled_client {
     struct ring_end ring;
     struct scheduled_user *user;
     struct usage *usage; /* its user's */
+    uint64_t kernel_ns;  /* the time of its last batch of users' kernels */
     struct client_queue queues[LANE_CLASSES];
     struct expiry expiry;
 };
@@ -34,6 +35,7 @@ struct scheduled_client {
 struct run {
     struct scheduled_client *client;
     uint64_t cost_ns;
+    uint64_t advance_ns; /* what has been charged for a kernel before its time is known */
     uint8_t cost_factor;
 };
 

@@ -23,6 +23,12 @@ static void catch_up(const struct scheduler *scheduler, struct class_state *clas
                                  : (double)lane->batch.totals.cost_ns / (double)running_ns);
 }
 
+static void charge(struct scheduler *scheduler, const struct run *run, int64_t ns)
+{
+    queue_correct(&scheduler->classes[LANE_USER].queue, &run->client->queues[LANE_USER], ns,
+                  run->cost_factor);
+}
+
 void meter_start(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns)
 {
     const struct slice *end = lane->batch.slices + lane->batch.totals.slices;
@@ -33,7 +39,7 @@ void meter_start(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns
     meter->run_count = 0;
     for (const struct slice *slice = lane->batch.slices; slice < end;) {
         const struct job *first = slice->job;
-        struct run run = {job_client(first), 0, first->cost_factor};
+        struct run run = {.client = job_client(first), .cost_factor = first->cost_factor};
         uint64_t new_jobs = 0;
 
         for (; slice < end && slice->job->ring == first->ring &&
@@ -45,6 +51,11 @@ void meter_start(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns
         counter_add(
             &run.client->usage->waits[wait_bucket((now_ns - first->timing.queued_ns) / NS_PER_US)],
             new_jobs);
+        /* Without this, a client whose turn has come would take every lane. */
+        if (lane->lane_class == LANE_USER && meter->run_count == 0) {
+            run.advance_ns = run.client->kernel_ns;
+            charge(scheduler, &run, (int64_t)run.advance_ns);
+        }
         meter->runs[meter->run_count++] = run;
     }
 }
@@ -61,9 +72,10 @@ uint64_t meter_stop(struct scheduler *scheduler, struct lane *lane, uint64_t now
         const int64_t ns = (int64_t)(scale * (double)run->cost_ns);
 
         counter_add(&run->client->usage->device_ns, (uint64_t)ns);
-        if (lane->lane_class == LANE_USER)
-            queue_correct(&class->queue, &run->client->queues[LANE_USER],
-                          ns - (int64_t)run->cost_ns, run->cost_factor);
+        if (lane->lane_class == LANE_USER) {
+            charge(scheduler, run, ns - (int64_t)(run->cost_ns + run->advance_ns));
+            run->client->kernel_ns = (uint64_t)ns;
+        }
     }
     return (uint64_t)meter->used_ns;
 }

@@ -308,7 +308,8 @@ static bool dispatch_class(struct scheduler *scheduler, enum lane_class lane_cla
         /* If this lane gets no job, the other idle ones would get none either. */
         if (lane->batch.totals.slices == 0)
             break;
-        if (lane->measured)
+        /* Neither of these kinds of batch leaves its client the rest of a turn. */
+        if (lane->measured || lane_class == LANE_USER)
             queue_end_turn(&class->queue);
         start_batch(scheduler, index, pass->now_ns);
         started = pass->progress = true;

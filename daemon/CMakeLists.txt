@@ -22,7 +22,8 @@ add_library(daemon STATIC
   worker/memory/blocking_thread.c worker/memory/memory.c worker/memory/pins.c
   worker/memory/program.c worker/memory/region.c
   worker/run/batch.c worker/run/bind.c worker/run/commit.c worker/run/corrections.c
-  worker/run/enqueue.c worker/run/job.c worker/run/job_plans.c worker/run/launch.c
+  worker/run/enqueue.c worker/run/estimate.c
+  worker/run/job.c worker/run/job_plans.c worker/run/launch.c
   worker/run/open_pipeline.c worker/run/phases.c worker/run/placement.c worker/run/prepare.c
   worker/run/records.c worker/run/slice.c worker/run/staging.c worker/run/state.c
   worker/run/transfer.c

@@ -98,8 +98,9 @@ struct backend_calls {
                              struct error *error);
     enum status (*read_timer)(struct backend *backend, unsigned lane, enum timer timer,
                               uint64_t *ns, struct error *error);
-    /* Ends a batch. Nothing more goes on the lane until poll says that the batch is done. */
-    void (*flush)(struct backend *backend, unsigned lane);
+    /* Ends a batch. Nothing more goes on the lane until poll says that the batch is done. If the
+     * backend can, it lets other lanes go before one whose batch has low priority. */
+    void (*flush)(struct backend *backend, unsigned lane, bool has_low_priority);
     /* A failure means that the device is lost to this process. */
     enum status (*poll)(struct backend *backend, unsigned lane, bool *done, struct error *error);
     /* These three are NULL in a backend that cannot run users' kernels. `image` is a cubin. */

@@ -37,7 +37,7 @@ static enum status sum_on_device(struct backend *backend, uint8_t *host, uint8_t
     launch_append(&launch, host + PART_TABLE * PART_BYTES, &step_stats, NULL, &in, &out);
 
     enum status status = backend->calls->launch(backend, 0, &launch, error);
-    backend->calls->flush(backend, 0);
+    backend->calls->flush(backend, 0, false);
     while (!status && !done && clock_now_ns() < due_ns)
         status = backend->calls->poll(backend, 0, &done, error);
     if (!status && (!done || record[STATS_SUM] != SAMPLE * PART_BYTES))

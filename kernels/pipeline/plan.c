@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* A step with more work than this reads its input too often to do so across PCIe. */
+/* A step with this much more work than output reads its input too often to do so across PCIe. */
 #define IN_PLACE_WORK_MAX (4 * MIB)
 
 /* The plan and all of its arrays are one allocation. */
@@ -103,7 +103,8 @@ static void add_up_nodes(struct plan *plan)
         if (kind->takes_second)
             add_use(plan, VALUE_SECOND, kind, true);
         count_work(plan, node);
-        if (kind->work && node->work > IN_PLACE_WORK_MAX)
+        if (!node->follows_length &&
+            node->work > IN_PLACE_WORK_MAX + 2 * plan->values[node->out].shape.size)
             plan->values[node->in].in_place_bytes = 0;
         input_readers += node->in == VALUE_INPUT;
         plan->intermediates |= value_bit(node->out);

@@ -114,7 +114,7 @@ static void finish_lane(void)
 {
     struct error error;
 
-    backend->calls->flush(backend, 0);
+    backend->calls->flush(backend, 0, false);
     for (bool done = false; !done; (void)poll(NULL, 0, 0))
         require(!backend->calls->poll(backend, 0, &done, &error));
 }

@@ -129,10 +129,11 @@ static struct true_time true_time_of(const struct batch *batch, const struct sli
         .copies_ns = (uint64_t)(slowness * (double)slice->moved_bytes * estimator->copy_ns)};
 }
 
-static void fake_flush(struct backend *backend, unsigned lane)
+static void fake_flush(struct backend *backend, unsigned lane, bool has_low_priority)
 {
     const struct batch *batch = &world.scheduler.lanes[lane].batch;
 
+    (void)has_low_priority;
     world.done[lane] = false;
     world.true_times[lane] = (struct true_time){0};
     for (uint32_t i = 0; i < batch->totals.slices; i++) {

@@ -156,10 +156,11 @@ static double device_us_of(uid_t uid)
     const cJSON *user = NULL;
     double us = 0;
 
-    cJSON_ArrayForEach(user, cJSON_GetObjectItem(status, "users")) if (cJSON_GetNumberValue(
-                                                                           cJSON_GetObjectItem(
-                                                                               user, "uid")) == uid)
-        us = cJSON_GetNumberValue(cJSON_GetObjectItem(user, "device_us"));
+    cJSON_ArrayForEach(
+        user, cJSON_GetObjectItem(
+                  cJSON_GetObjectItem(status, "result"),
+                  "users")) if (cJSON_GetNumberValue(cJSON_GetObjectItem(user, "uid")) == uid) us =
+        cJSON_GetNumberValue(cJSON_GetObjectItem(user, "device_us"));
     cJSON_Delete(status);
     return us;
 }
@@ -205,13 +206,14 @@ TEST(shares_of_time_follow_the_priorities)
     need_root();
     stage_start(stage_is_fragile() ? "--slice-us 3000" : NULL);
 
-    struct client clients[] = {join_with(connect_as(FIRST_UID), "blur=9,stats", 1024, 512),
-                               join_with(connect_as(FIRST_UID + 1), "blur=255,stats", 1, 32768)};
-    assert_ok(cubatch_set_priority(clients[0].gpu, CUBATCH_HIGH_PRIORITY));
-    assert_ok(cubatch_set_priority(clients[1].gpu, CUBATCH_LOW_PRIORITY));
-    submit(&clients[0], 1000);
-    submit(&clients[1], 20);
-    assert_in_range(compare_users(clients, COUNT(clients), stage_is_fragile() ? 1 : 100), 6, 48);
+    struct client clients[] = {join_with(connect_as(FIRST_UID + 1), "blur=255,stats", 1, 32768),
+                               join_with(connect_as(FIRST_UID), "blur=9,stats", 1024, 512)};
+    assert_ok(cubatch_set_priority(clients[1].gpu, CUBATCH_HIGH_PRIORITY));
+    assert_ok(cubatch_set_priority(clients[0].gpu, CUBATCH_LOW_PRIORITY));
+    submit(&clients[0], 20);
+    submit(&clients[1], 1000);
+    assert_in_range(compare_users(clients, COUNT(clients), stage_is_fragile() ? 400 : 10000), 6,
+                    48);
     close_all(clients, COUNT(clients));
 }
 

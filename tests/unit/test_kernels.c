@@ -42,7 +42,7 @@ struct item {
 
 static void finish_lane(void)
 {
-    backend->calls->flush(backend, 0);
+    backend->calls->flush(backend, 0, false);
     for (bool done = false; !done;)
         assert_backend(backend->calls->poll(backend, 0, &done, &error));
 }

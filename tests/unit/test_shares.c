@@ -110,7 +110,7 @@ static void simulate(uint64_t number)
 
 TEST(shares_of_time_hold_whatever_the_costs_and_the_first_estimates)
 {
-    for (uint64_t seed = 1; seed <= 18; seed++)
+    for (uint64_t seed = 1; seed <= 30; seed++)
         simulate(seed);
 }
 

@@ -146,15 +146,14 @@ static void prefetch_for_write(const struct ring_result *result)
 #endif
 }
 
-/* Under load, each priority gets four times the share of the one below. */
 static uint8_t cost_factor_of(const struct client *client)
 {
     const uint32_t priority =
         atomic_load_explicit(&client->scheduled.ring.shared.header->priority, memory_order_relaxed);
 
-    return priority == RING_HIGH_PRIORITY && !client->denies_high_priority ? 1
-           : priority == RING_LOW_PRIORITY                                 ? 16
-                                                                           : 4;
+    if (priority == RING_HIGH_PRIORITY && !client->denies_high_priority)
+        return COST_FACTOR_HIGH;
+    return priority == RING_LOW_PRIORITY ? COST_FACTOR_LOW : COST_FACTOR_NORMAL;
 }
 
 /* `marks` are the journal's, for a job that an earlier worker had. */

@@ -19,12 +19,20 @@ struct batch_totals {
     uint32_t jobs;
     uint32_t items;
     uint32_t partial_words;
-    bool shared; /* between clients */
+    uint32_t runs;
     uint64_t table_bytes;
     uint64_t scratch_bytes;
     uint64_t moved_bytes;
     uint64_t cost_ns;
-    uint64_t queued_ns; /* The jobs' times are added up, and the sum may wrap. */
+    const struct ring_end *run_ring; /* A job joins the last run if it has these two. */
+    uint64_t run_queued_ns;
+};
+
+/* Jobs that follow each other in a batch, and that came from one client at the same moment. */
+struct run {
+    const struct job *first;
+    uint32_t jobs_before; /* These two are the batch's totals where the run starts. */
+    uint64_t cost_before_ns;
 };
 
 /* A batch stops growing at these. */
@@ -50,6 +58,7 @@ struct batch {
     struct cut cut; /* If it has no long item, this has every bit set, and no portion. */
     struct batch_memory memory;
     struct staging staging;
+    struct run runs[BATCH_ITEMS_MAX + 1]; /* The last one only marks the end. */
     struct slice slices[BATCH_ITEMS_MAX];
 };
 
@@ -99,10 +108,15 @@ __attribute__((always_inline)) static inline void batch_add(struct batch *batch,
     struct batch_totals *totals = &batch->totals;
     const struct job *job = slice.job;
 
-    if (!job->parts || totals->slices == 0 || batch->slices[totals->slices - 1].job != job) {
-        totals->jobs++;
-        totals->queued_ns += job->timing.queued_ns;
+    /* A job that has started is in a run of its own, because its wait has been counted. */
+    if (totals->run_ring != job->ring || totals->run_queued_ns != job->timing.queued_ns ||
+        job->started) {
+        batch->runs[totals->runs++] = (struct run){job, totals->jobs, totals->cost_ns};
+        totals->run_ring = job->started ? NULL : job->ring;
+        totals->run_queued_ns = job->timing.queued_ns;
     }
+    totals->jobs +=
+        !job->parts || totals->slices == 0 || batch->slices[totals->slices - 1].job != job;
     slice.partial_at = totals->partial_words;
     batch->slices[totals->slices++] = slice;
     totals->items += slice.item_count;
@@ -111,7 +125,6 @@ __attribute__((always_inline)) static inline void batch_add(struct batch *batch,
     totals->scratch_bytes += slice.scratch_bytes;
     totals->moved_bytes += slice.moved_bytes;
     totals->cost_ns += slice.cost_ns;
-    totals->shared |= job->ring != batch->slices[0].job->ring;
 }
 
 /* Writes down what the supervisor must know if the worker dies during the batch: its jobs in

@@ -2,10 +2,6 @@
 
 #include <math.h>
 
-/* Some time does not shrink with the work, such as a launch's. Without an upper limit, the worker
- * would cut such work ever smaller. */
-#define FACTOR_MAX 64.0F
-#define FACTOR_MIN (1 / 64.0F)
 /* An estimate that is off by less than this is about right. */
 #define TOLERANCE 1.3F
 
@@ -18,6 +14,11 @@ void corrections_init(struct corrections *corrections)
     }
 }
 
+static float clamp(float factor)
+{
+    return fminf(fmaxf(factor, 1.0F / CORRECTION_MAX), CORRECTION_MAX);
+}
+
 bool corrections_learn(struct corrections *corrections, uint64_t which, float ratio)
 {
     bool is_settled = true;
@@ -28,9 +29,8 @@ bool corrections_learn(struct corrections *corrections, uint64_t which, float ra
         const float agreed = fminf(ratio, corrections->excesses[i]);
         const bool is_close = agreed < TOLERANCE && agreed > 1 / TOLERANCE;
         const float before = corrections->factors[i];
-        const float wanted = fminf(fmaxf(before * ratio, FACTOR_MIN), FACTOR_MAX) / before;
-        const float after =
-            fminf(fmaxf(before * (is_close ? sqrtf(agreed) : agreed), FACTOR_MIN), FACTOR_MAX);
+        const float wanted = clamp(before * ratio) / before;
+        const float after = clamp(before * (is_close ? sqrtf(agreed) : agreed));
 
         corrections->factors[i] = after;
         corrections->excesses[i] = fmaxf(ratio * before / after, TOLERANCE);

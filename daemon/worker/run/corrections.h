@@ -10,6 +10,10 @@
 /* There is a correction for each of a pipeline's steps, and then this one. */
 #define CORRECTION_OF_COPIES PIPELINE_STEPS_MAX
 
+/* No factor is further from 1 than this, either way. Some time does not shrink with the work, such
+ * as a launch's, and without a limit the worker would cut such work ever smaller. */
+#define CORRECTION_MAX 64
+
 struct corrections {
     bool is_due;          /* The pipeline's next batch should be measured. */
     uint64_t confirmed;   /* a bit for each factor that its last measurement agreed with */

@@ -23,11 +23,6 @@ static inline struct estimator estimator_of(const struct backend *backend)
                               .item_min_ns = (uint64_t)(4 * KIB * copy_ns)};
 }
 
-static inline struct corrections *job_corrections(const struct job *job)
-{
-    return job->kind == JOB_PIPELINE ? &job->pipeline.open->corrections : &job->ring->corrections;
-}
-
 /* In these, `length` is the size of one item's input, or of a piece of it. A user's kernel counts
  * as nothing here, and is charged once it has run. */
 static inline float estimate_node(const struct estimator *estimator, const struct job *job,
@@ -37,14 +32,14 @@ static inline float estimate_node(const struct estimator *estimator, const struc
 
     return (float)(int64_t)(node->follows_length ? length : node->work) *
            (estimator->is_gpu ? speed->gpu_ps : speed->cpu_ps) * estimator->step_scale *
-           job->pipeline.open->corrections.factors[node->round];
+           job->corrections->factors[node->round];
 }
 
 static inline float estimate_copies(const struct estimator *estimator, const struct job *job,
                                     uint64_t bytes)
 {
     return (float)(int64_t)bytes * estimator->copy_ns *
-           job_corrections(job)->factors[CORRECTION_OF_COPIES];
+           job->corrections->factors[CORRECTION_OF_COPIES];
 }
 
 static inline float estimate_steps(const struct estimator *estimator, const struct job *job,
@@ -71,5 +66,13 @@ static inline uint64_t estimate_item(const struct estimator *estimator, const st
 {
     return estimate_with_copies(estimator, job, estimate_steps(estimator, job, plan, job->length));
 }
+
+/* The most that the steps of any one of the job's items cost. */
+float estimate_slowest_steps(const struct estimator *estimator, const struct job *job);
+
+/* Work that has proved quick costs less, but a batch gets no more of it, because the next input may
+ * not be quick. This lowers a limit on a batch's cost to match. */
+uint64_t estimate_cautious_limit(const struct estimator *estimator, const struct job *job,
+                                 const struct plan *plan, uint64_t limit_ns);
 
 #endif

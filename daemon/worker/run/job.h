@@ -108,6 +108,7 @@ struct job {
     uint64_t length;      /* of one item's input, in bytes */
     uint64_t moved_bytes; /* for one item: the bytes over PCIe, or as many as would take as long */
     uint64_t cost_ns;     /* of its next item: see estimate.h */
+    struct corrections *corrections; /* its pipeline's, or else its ring's */
     struct memory_demand memory;
     struct job_timing timing;
     struct job_parts *parts; /* NULL until it is split */

@@ -1,5 +1,7 @@
 #include "daemon/worker/run/phases.h"
 
+#include <math.h>
+
 /* Phase numbers start with one for each input. Those of the nodes and the results follow. */
 #define FIRST_NODE_PHASE VALUE_OF_STEP
 
@@ -15,7 +17,8 @@ static unsigned count_phases(const struct job *job)
     return FIRST_NODE_PHASE + plan->node_count + plan->pipeline->result_count;
 }
 
-const struct plan_node *phases_next_node(const struct job *job)
+/* The node that the phase at the position runs, or NULL. */
+static const struct plan_node *next_node(const struct job *job)
 {
     const struct plan *plan = item_plan(job);
     const unsigned index = job->parts->phase - FIRST_NODE_PHASE;
@@ -41,7 +44,12 @@ bool phases_are_taken(const struct job *job)
 
 bool phases_next_is_kernel(const struct job *job)
 {
-    return phases_next_node(job) && phases_next_node(job)->kind->runs_user_code;
+    return next_node(job) && next_node(job)->kind->runs_user_code;
+}
+
+unsigned phases_next_correction(const struct job *job)
+{
+    return next_node(job) ? next_node(job)->round : CORRECTION_OF_COPIES;
 }
 
 /* A value that is used in place has nothing to do in its phase. */
@@ -52,8 +60,7 @@ static void move_to_phase(struct job *job, unsigned phase)
 
     parts->unit = 0;
     parts->phase = phase;
-    while (!phases_are_taken(job) && !phases_next_node(job) &&
-           !(copied & value_bit(next_value(job))))
+    while (!phases_are_taken(job) && !next_node(job) && !(copied & value_bit(next_value(job))))
         parts->phase++;
 }
 
@@ -66,7 +73,7 @@ void phases_begin(struct job *job)
 static struct cut whole_phase(const struct estimator *estimator, const struct job *job)
 {
     const struct plan *plan = item_plan(job);
-    const struct plan_node *node = phases_next_node(job);
+    const struct plan_node *node = next_node(job);
     struct cut cut = {0};
 
     if (node) {
@@ -111,6 +118,9 @@ struct cut phases_take(const struct estimator *estimator, struct job *job, uint6
     const bool is_kernel = phases_next_is_kernel(job);
     struct cut cut = whole_phase(estimator, job);
 
+    /* As with estimate_cautious_limit, a slice gets no more of work that has proved quick. */
+    slice_ns = (uint64_t)ceil((double)slice_ns *
+                              fminf(job->corrections->factors[phases_next_correction(job)], 1));
     if (job->parts->unit || cut.cost_ns > slice_ns)
         return take_portion(job, cut, slice_ns);
     cut.portion.total = 0;

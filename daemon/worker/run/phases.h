@@ -24,8 +24,8 @@ struct cut phases_take(const struct estimator *estimator, struct job *job, uint6
 /* Whether the position is past the item's last phase. */
 bool phases_are_taken(const struct job *job);
 
-/* The node that the phase at the position runs, or NULL. */
-const struct plan_node *phases_next_node(const struct job *job);
+/* Which of the pipeline's corrections applies to the phase at the position. */
+unsigned phases_next_correction(const struct job *job);
 
 /* Whether the phase at the position is a user's kernel, which is never cut or joined to another. */
 bool phases_next_is_kernel(const struct job *job);

@@ -122,6 +122,7 @@ void placement_dry_run(struct job *job, struct memory_ref refs[JOB_REFS_MAX],
 
     *job = (struct job){.item_count = 1,
                         .plan = plan,
+                        .corrections = &open->corrections,
                         .length = plan_value_size(&plan->values[VALUE_INPUT], length),
                         .memory.refs = refs,
                         .pipeline = {.open = open,

@@ -268,6 +268,7 @@ static enum status prepare_by_kind(struct job *job, const struct ring_job *entry
     job->pipeline.open = handle_find(&resources->pipelines, entry->pipeline);
     if (!job->pipeline.open)
         return refuse_handle("pipeline", entry->pipeline, error);
+    job->corrections = &job->pipeline.open->corrections;
     if (check_entry(entry, error))
         return error_status(error);
     return entry->flags & RING_EXTENDED ? prepare_extended(job, entry, resources, error)
@@ -282,6 +283,7 @@ __attribute__((noinline)) static enum status prepare_any(struct job *job,
 {
     job->is_direct = false;
     job->plan = &empty_plan;
+    job->corrections = &job->ring->corrections;
     job->memory = (struct memory_demand){.refs = job->own_refs};
     job->pipeline = (struct pipeline_job){0};
 

@@ -18,7 +18,8 @@ static struct batch_limits limits_for(const struct scheduler *scheduler, const s
 {
     return (struct batch_limits){
         job->memory.uses_device ? scheduler->setup.backend->tuning.batch_bytes : LIGHT_BATCH_BYTES,
-        scheduler->classes[job->lane_class].batch_ns};
+        estimate_cautious_limit(&scheduler->estimator, job, job->plan,
+                                scheduler->classes[job->lane_class].batch_ns)};
 }
 
 /* The job whose turn it is, or NULL if there is none or its turn must wait. */
@@ -119,11 +120,14 @@ static bool pass_over(struct scheduler *scheduler, struct job *job, uint64_t now
 /* Brings the cost of the job's next item up to date, since the job may have waited for long. */
 static void estimate_again(const struct scheduler *scheduler, struct job *job)
 {
-    const uint32_t item = job->item_count - job_items_left(job);
+    const struct estimator *estimator = &scheduler->estimator;
+    const struct plan *plan = job_plan_of(job, job->item_count - job_items_left(job));
 
-    job->cost_ns = estimate_item(&scheduler->estimator, job, job_plan_of(job, item));
+    job->cost_ns = estimate_item(estimator, job, plan);
     job->memory.is_long =
-        job->cost_ns > scheduler->slice_ns && !job->piece_factor && !job->is_direct;
+        job->cost_ns > scheduler->slice_ns / CORRECTION_MAX && !job->piece_factor &&
+        !job->is_direct &&
+        job->cost_ns > estimate_cautious_limit(estimator, job, plan, scheduler->slice_ns);
 }
 
 static enum readiness ask_for_memory(struct scheduler *scheduler, struct job *job, uint64_t now_ns)

@@ -4,8 +4,6 @@
 
 #include "daemon/worker/schedule/lanes.h"
 
-#include <math.h>
-
 /* One pass over the lanes. */
 struct pass {
     uint64_t now_ns;
@@ -17,13 +15,12 @@ struct pass {
 static inline void fill_classify(const struct scheduler *scheduler, struct job *job)
 {
     const struct estimator *estimator = &scheduler->estimator;
-    float steps_ns = estimate_steps(estimator, job, job->plan, job->length);
+    const float steps_ns = job->is_direct
+                               ? estimate_node(estimator, job, job->plan->nodes, job->length)
+                               : estimate_slowest_steps(estimator, job);
 
-    for (uint32_t i = 0; job_has_item_plans(job) && i < job->item_count; i++)
-        steps_ns =
-            fmaxf(steps_ns, estimate_steps(estimator, job, job_plan_of(job, i), job->length));
     job->cost_ns = estimate_with_copies(estimator, job, steps_ns);
-    if (job->lane_class == LANE_LIGHT && steps_ns > scheduler->light_ns)
+    if (steps_ns > scheduler->light_ns && job->lane_class == LANE_LIGHT)
         job->lane_class = LANE_HEAVY;
 }
 

@@ -146,7 +146,7 @@ bool finish_store_records(struct scheduler *scheduler, struct lane *lane)
     for (uint32_t i = 0; i < batch->totals.slices && !lane->error.status; i++)
         lane->error.status = store_records(lane, &batch->slices[i], &route, &lane->error);
     if (batch->staging.used)
-        route.backend->calls->flush(route.backend, route.lane);
+        route.backend->calls->flush(route.backend, route.lane, false);
     return batch->staging.used;
 }
 
@@ -154,6 +154,7 @@ void finish_batch(struct scheduler *scheduler, struct lane *lane, uint64_t used_
 {
     const struct batch *batch = &lane->batch;
     const struct error *outcome = lane->error.status ? &lane->error : NULL;
+    const bool is_light = lane->lane_class == LANE_LIGHT;
     const double scale =
         lane->lane_class == LANE_USER ? 0 : (double)used_ns / (double)batch->totals.cost_ns;
     struct pace *pace = &scheduler->classes[lane->lane_class].pace;
@@ -162,6 +163,9 @@ void finish_batch(struct scheduler *scheduler, struct lane *lane, uint64_t used_
          slice++) {
         struct job *job = slice->job;
 
+        /* A light job has no buffer, so this cannot fail. */
+        if (is_light && !outcome)
+            (void)store_records(lane, slice, NULL, &lane->error);
         if (job->memory.uses_device && !batch_is_cut(batch))
             memory_unclaim(job_account(job), &job->memory, slice->scratch_bytes);
         if (pace->is_strict)

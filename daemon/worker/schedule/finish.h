@@ -10,8 +10,8 @@ void finish_abandon(struct scheduler *scheduler, struct job *job, const struct e
 /* Fails if the client has cancelled the job. */
 enum status finish_check_cancelled(const struct job *job, struct error *error);
 
-/* Writes the records of a batch that has run. It returns true if it has put more work on the lane,
- * which must be done before the next call. */
+/* Writes the records of a batch that has run, which a light one does not need. It returns true if
+ * it has put more work on the lane, which must be done before the next call. */
 bool finish_store_records(struct scheduler *scheduler, struct lane *lane);
 
 /* Ends the batch's jobs, or lets them go on. `used_ns` is the device time that it took. */

@@ -31,21 +31,6 @@ struct scheduled_client {
     struct expiry expiry;
 };
 
-/* Slices of one client that follow each other in a batch. */
-struct run {
-    struct scheduled_client *client;
-    uint64_t cost_ns;
-    uint64_t advance_ns; /* what has been charged for a kernel before its time is known */
-    uint8_t cost_factor;
-};
-
-/* The device time that a running batch has had, and whose it is. See meter.h. */
-struct lane_meter {
-    double used_ns;
-    uint32_t run_count;
-    struct run runs[BATCH_ITEMS_MAX];
-};
-
 struct lane {
     enum lane_class lane_class;
     bool busy;
@@ -59,7 +44,8 @@ struct lane {
     uint64_t due_ns;
     uint64_t earlier_ns;          /* the cost of all batches of its class that started before it */
     struct corrections *measured; /* of the one pipeline that the batch has, if it is timed */
-    struct lane_meter meter;
+    double used_ns;               /* the device time that the batch has had: see meter.h */
+    uint64_t advance_ns;          /* charged for its kernels before their time is known */
     struct batch batch;
 };
 

@@ -6,23 +6,21 @@
  * from one slice up to the second number of them. */
 #define INTERVAL_GROWTH 4U
 #define INTERVAL_SLICES_MAX 64U
-/* A part of a batch is too short to time if it is less than this fraction of the longest batch. */
-#define TIMED_FRACTION 8U
+/* The fixed costs of a batch would swamp the time of one that is less than this fraction of a full
+ * one, and of its steps or copies if they are half that fraction of the other. */
+#define SMALL_FRACTION 8
 
 /* A long item's phases are in separate batches, so the doubtful ones must be sought out. */
 static bool is_at_doubtful_phase(const struct job *job)
 {
-    if (!job_holds_memory(job))
-        return false;
-
-    const struct plan_node *node = phases_next_node(job);
-    return !(job_corrections(job)->confirmed >> (node ? node->round : CORRECTION_OF_COPIES) & 1);
+    return job_holds_memory(job) &&
+           !(job->corrections->confirmed >> phases_next_correction(job) & 1);
 }
 
 bool measure_begin(struct scheduler *scheduler, struct lane *lane, const struct job *job)
 {
     struct class_state *class = &scheduler->classes[lane->lane_class];
-    struct corrections *corrections = job_corrections(job);
+    struct corrections *corrections = job->corrections;
 
     if (!(corrections->is_due || is_at_doubtful_phase(job)) ||
         !measure_is_possible(scheduler, lane->lane_class))
@@ -64,15 +62,22 @@ static void add_estimates(const struct estimator *estimator, const struct batch 
     }
 }
 
-/* Returns whether the estimate was about right. */
-static bool learn(struct corrections *corrections, const struct comparison *part, uint64_t least_ns)
+/* A full batch of work that has proved quick is short, but it is still worth timing. */
+static float weight_of(const struct corrections *corrections, const struct comparison *part)
+{
+    const float factor = part->factors ? corrections->factors[__builtin_ctzll(part->factors)] : 1;
+
+    return fmaxf((float)part->measured_ns, part->estimated_ns / fminf(factor, 1));
+}
+
+/* Returns whether the estimate was about right, or too small to matter. */
+static bool learn(struct corrections *corrections, const struct comparison *part, bool matters)
 {
     if (part->estimated_ns < 1)
         return true;
 
-    const bool holds = max_u64(part->measured_ns, (uint64_t)part->estimated_ns) < least_ns ||
-                       corrections_learn(corrections, part->factors,
-                                         (float)part->measured_ns / part->estimated_ns);
+    const bool holds = !matters || corrections_learn(corrections, part->factors,
+                                                     (float)part->measured_ns / part->estimated_ns);
     corrections->confirmed =
         holds ? corrections->confirmed | part->factors : corrections->confirmed & ~part->factors;
     return holds;
@@ -97,8 +102,21 @@ static enum status compare(struct scheduler *scheduler, struct lane *lane, struc
     for (uint32_t i = 0; i < lane->batch.totals.slices; i++)
         add_estimates(&scheduler->estimator, &lane->batch, &lane->batch.slices[i], &steps, &copies);
 
-    const bool steps_hold = learn(corrections, &steps, batch_ns / TIMED_FRACTION);
-    const bool copies_hold = learn(corrections, &copies, batch_ns / TIMED_FRACTION);
+    const float steps_ns = weight_of(corrections, &steps);
+    const float copies_ns = weight_of(corrections, &copies);
+    const bool is_long_enough = SMALL_FRACTION * (steps_ns + copies_ns) >= (float)batch_ns;
+    const bool steps_hold =
+        learn(corrections, &steps, is_long_enough && 2 * SMALL_FRACTION * steps_ns >= copies_ns);
+    const bool copies_hold =
+        learn(corrections, &copies, is_long_enough && 2 * SMALL_FRACTION * copies_ns >= steps_ns);
+    if (!steps_hold || !copies_hold) {
+        const struct job *job = lane->batch.slices[0].job;
+
+        queue_correct(
+            &scheduler->classes[lane->lane_class].queue, job_client_queue(job),
+            (int64_t)(steps.measured_ns + copies.measured_ns - lane->batch.totals.cost_ns),
+            job->cost_factor);
+    }
     corrections->is_due = false;
     corrections->since_ns = 0;
     corrections->interval_ns =
@@ -123,7 +141,7 @@ enum status measure_end(struct scheduler *scheduler, struct lane *lane, uint64_t
     const double scale = fmax((double)used_ns / (double)batch->totals.cost_ns, 1);
     for (const struct slice *slice = batch->slices; slice < batch->slices + batch->totals.slices;
          slice++) {
-        struct corrections *corrections = job_corrections(slice->job);
+        struct corrections *corrections = slice->job->corrections;
 
         corrections->since_ns += (uint64_t)(scale * (double)slice->cost_ns);
         corrections->is_due |=

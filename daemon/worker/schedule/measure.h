@@ -22,7 +22,7 @@ bool measure_begin(struct scheduler *scheduler, struct lane *lane, const struct 
 /* Whether the job may join a batch that could be timed. */
 static inline bool measure_admits(const struct lane *lane, const struct job *job)
 {
-    return lane->measured ? job_corrections(job) == lane->measured : !job_corrections(job)->is_due;
+    return lane->measured ? job->corrections == lane->measured : !job->corrections->is_due;
 }
 
 /* Call this when a batch has run, and before any of its jobs ends. */

@@ -16,66 +16,68 @@ static void catch_up(const struct scheduler *scheduler, struct class_state *clas
     }
     for (struct lane *lane = class->lanes; lane < end && oldest; lane++)
         if (lane->busy)
-            lane->meter.used_ns +=
+            lane->used_ns +=
                 passed_ns * (!lanes_compete ? 1
                              : lane->lane_class == LANE_USER
                                  ? lane == oldest
                                  : (double)lane->batch.totals.cost_ns / (double)running_ns);
 }
 
-static void charge(struct scheduler *scheduler, const struct run *run, int64_t ns)
+static void charge_for_kernels(struct scheduler *scheduler, const struct job *job, int64_t ns)
 {
-    queue_correct(&scheduler->classes[LANE_USER].queue, &run->client->queues[LANE_USER], ns,
-                  run->cost_factor);
+    queue_correct(&scheduler->classes[LANE_USER].queue, job_client_queue(job), ns,
+                  job->cost_factor);
 }
 
 void meter_start(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns)
 {
-    const struct slice *end = lane->batch.slices + lane->batch.totals.slices;
-    struct lane_meter *meter = &lane->meter;
+    struct counters *counters = scheduler->setup.counters;
+    struct batch *batch = &lane->batch;
+    const struct job *first = batch->slices[0].job;
+    struct run *const end = batch->runs + batch->totals.runs;
+    uint64_t waited_ns = 0;
+    bool is_shared = false;
 
     catch_up(scheduler, &scheduler->classes[lane->lane_class], now_ns);
-    meter->used_ns = 0;
-    meter->run_count = 0;
-    for (const struct slice *slice = lane->batch.slices; slice < end;) {
-        const struct job *first = slice->job;
-        struct run run = {.client = job_client(first), .cost_factor = first->cost_factor};
-        uint64_t new_jobs = 0;
+    lane->used_ns = 0;
+    *end = (struct run){NULL, batch->totals.jobs, batch->totals.cost_ns};
+    for (const struct run *run = batch->runs; run < end; run++) {
+        const uint64_t wait_ns = now_ns - run->first->timing.queued_ns;
+        const uint32_t jobs = run[1].jobs_before - run->jobs_before;
 
-        for (; slice < end && slice->job->ring == first->ring &&
-               slice->job->timing.queued_ns == first->timing.queued_ns;
-             slice++) {
-            run.cost_ns += slice->cost_ns;
-            new_jobs += !slice->job->started && slice->first_item == 0;
-        }
-        counter_add(
-            &run.client->usage->waits[wait_bucket((now_ns - first->timing.queued_ns) / NS_PER_US)],
-            new_jobs);
-        /* Without this, a client whose turn has come would take every lane. */
-        if (lane->lane_class == LANE_USER && meter->run_count == 0) {
-            run.advance_ns = run.client->kernel_ns;
-            charge(scheduler, &run, (int64_t)run.advance_ns);
-        }
-        meter->runs[meter->run_count++] = run;
+        if (!run->first->started)
+            counter_add(&job_client(run->first)->usage->waits[wait_bucket(wait_ns / NS_PER_US)],
+                        jobs);
+        waited_ns += jobs * wait_ns;
+        is_shared |= run->first->ring != first->ring;
+    }
+    counter_add(&counters->jobs_queued_us, waited_ns / NS_PER_US);
+    counter_add(&counters->batches_shared, is_shared);
+    /* Without this, a client whose turn has come would take every lane. */
+    if (lane->lane_class == LANE_USER) {
+        lane->advance_ns = job_client(first)->kernel_ns;
+        charge_for_kernels(scheduler, first, (int64_t)lane->advance_ns);
     }
 }
 
 uint64_t meter_stop(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns)
 {
-    struct class_state *class = &scheduler->classes[lane->lane_class];
-    const struct lane_meter *meter = &lane->meter;
+    const struct batch *batch = &lane->batch;
 
-    catch_up(scheduler, class, now_ns);
+    catch_up(scheduler, &scheduler->classes[lane->lane_class], now_ns);
 
-    const double scale = meter->used_ns / (double)lane->batch.totals.cost_ns;
-    for (const struct run *run = meter->runs; run < meter->runs + meter->run_count; run++) {
-        const int64_t ns = (int64_t)(scale * (double)run->cost_ns);
+    const double scale = lane->used_ns / (double)batch->totals.cost_ns;
+    for (const struct run *run = batch->runs; run < batch->runs + batch->totals.runs; run++) {
+        const uint64_t cost_ns = run[1].cost_before_ns - run->cost_before_ns;
+        const uint64_t ns = (uint64_t)(scale * (double)cost_ns);
 
-        counter_add(&run->client->usage->device_ns, (uint64_t)ns);
+        counter_add(&job_client(run->first)->usage->device_ns, ns);
         if (lane->lane_class == LANE_USER) {
-            charge(scheduler, run, ns - (int64_t)(run->cost_ns + run->advance_ns));
-            run->client->kernel_ns = (uint64_t)ns;
+            job_client(run->first)->kernel_ns = ns;
+            charge_for_kernels(
+                scheduler, run->first,
+                (int64_t)(ns - cost_ns - (run == batch->runs ? lane->advance_ns : 0)));
         }
     }
-    return (uint64_t)meter->used_ns;
+    return (uint64_t)lane->used_ns;
 }

@@ -33,7 +33,9 @@ static void extract(struct client_queue *client)
  * takes nothing from its user's share. */
 static uint8_t factor_of(const struct user_queue *user)
 {
-    return user->counts[0] ? 1 : user->counts[1] ? 4 : 16;
+    return user->counts[0]   ? COST_FACTOR_HIGH
+           : user->counts[1] ? COST_FACTOR_NORMAL
+                             : COST_FACTOR_LOW;
 }
 
 void queue_join(struct queue *queue, struct client_queue *client)

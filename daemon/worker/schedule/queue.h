@@ -11,7 +11,10 @@
 /* A client is prompt if its next job comes this soon after a result. */
 #define PROMPT_NS (150 * NS_PER_US)
 
-/* The cost factors are 1, 4 and 16. */
+/* Under load, each priority gets four times the share of the one below. */
+#define COST_FACTOR_HIGH 1U
+#define COST_FACTOR_NORMAL 4U
+#define COST_FACTOR_LOW 16U
 #define PRIORITIES 3U
 
 /* One user's clients that have jobs waiting. It starts as zeros. */

@@ -209,15 +209,20 @@ static void count_batch(struct counters *counters, const struct lane *lane, uint
     const struct batch_totals *totals = &lane->batch.totals;
 
     counter_add(&counters->batches_launched, 1);
-    counter_add(&counters->jobs_queued_us,
-                (lane->started_ns * totals->jobs - totals->queued_ns) / NS_PER_US);
     counter_add(&counters->jobs_streamed,
                 slice_is_piece(lane->batch.slices) && lane->piece_number == 0);
     counter_add(&counters->batches_sliced, batch_is_cut(&lane->batch));
-    counter_add(&counters->batches_shared, totals->shared);
     counter_add(&counters->batches_jobs, totals->jobs);
     counter_add(&counters->batches_kernels, launches);
     counter_raise(&counters->batches_largest, totals->jobs);
+}
+
+static bool has_low_priority(const struct batch *batch)
+{
+    for (uint32_t i = 0; i < batch->totals.runs; i++)
+        if (batch->runs[i].first->cost_factor != COST_FACTOR_LOW)
+            return false;
+    return true;
 }
 
 static void start_batch(struct scheduler *scheduler, unsigned index, uint64_t now_ns)
@@ -234,7 +239,7 @@ static void start_batch(struct scheduler *scheduler, unsigned index, uint64_t no
     time_limits_begin(scheduler, index, now_ns);
     /* Even a batch that fails goes through poll, which tells a lost device from a failed call. */
     lane->error.status = batch_enqueue(batch, backend, index, arena, &launches, &lane->error);
-    backend->calls->flush(backend, index);
+    backend->calls->flush(backend, index, has_low_priority(batch));
     lane->started_ns = now_ns;
     lane->busy = true;
     lane->earlier_ns = class->started_ns;
@@ -348,7 +353,8 @@ static enum status end_batch(struct scheduler *scheduler, unsigned index, uint64
 {
     struct lane *lane = &scheduler->lanes[index];
 
-    if (!lane->stores_records && finish_store_records(scheduler, lane)) {
+    if (lane->lane_class != LANE_LIGHT && !lane->stores_records &&
+        finish_store_records(scheduler, lane)) {
         lane->stores_records = true;
         return STATUS_OK;
     }

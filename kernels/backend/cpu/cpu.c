@@ -1,4 +1,5 @@
-/* The CPU backend: device memory is the heap, and a lane is a thread with a list of commands. */
+/* The CPU backend: device memory is the heap, and a lane is a list of commands. A lane has
+ * two threads, of which one has a low priority, because a thread cannot raise its own again. */
 #include "kernels/backend/backend.h"
 
 #include "proto/bounds.h"
@@ -15,9 +16,12 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 #define LIGHT_LANES 2U
 #define HEAVY_LANES_MAX 18U
+/* Linux gives such a thread about a quarter of the time that it gives the others. */
+#define LOW_PRIORITY_NICENESS 6
 
 enum command_kind {
     COMMAND_COPY,
@@ -40,12 +44,17 @@ struct command {
     };
 };
 
-struct lane {
+struct runner {
     pthread_t thread;
-    pthread_mutex_t lock;
     pthread_cond_t changed;
+    struct lane *lane; /* NULL if the thread has not started */
+};
+
+struct lane {
+    struct runner runners[2]; /* The second has the low priority. */
+    pthread_mutex_t lock;
     bool stopping;
-    atomic_bool running; /* While this is set, only the thread may use the commands. */
+    _Atomic(struct runner *) running; /* While this is set, only it may use the commands. */
     int done_fd;
     struct command *commands;
     size_t count;
@@ -93,19 +102,23 @@ static void run_command(const struct command *command)
 
 static void *run_lane(void *argument)
 {
-    struct lane *lane = argument;
+    struct runner *runner = argument;
+    struct lane *lane = runner->lane;
 
+    /* On Linux this changes only the calling thread. If it fails, the batches still run. */
+    if (runner != lane->runners)
+        (void)!nice(LOW_PRIORITY_NICENESS);
     for (;;) {
         pthread_mutex_lock(&lane->lock);
-        while (!atomic_load(&lane->running) && !lane->stopping)
-            pthread_cond_wait(&lane->changed, &lane->lock);
+        while (atomic_load(&lane->running) != runner && !lane->stopping)
+            pthread_cond_wait(&runner->changed, &lane->lock);
         pthread_mutex_unlock(&lane->lock);
-        if (!atomic_load(&lane->running))
+        if (atomic_load(&lane->running) != runner)
             return NULL;
         for (size_t i = 0; i < lane->count; i++)
             run_command(&lane->commands[i]);
         lane->count = 0;
-        atomic_store(&lane->running, false);
+        atomic_store(&lane->running, NULL);
         event_raise(lane->done_fd);
     }
 }
@@ -175,14 +188,15 @@ static enum status cpu_read_timer(struct backend *backend, unsigned lane, enum t
     return STATUS_OK;
 }
 
-static void cpu_flush(struct backend *backend, unsigned index)
+static void cpu_flush(struct backend *backend, unsigned index, bool has_low_priority)
 {
     struct lane *lane = lane_of(backend, index);
+    struct runner *runner = &lane->runners[has_low_priority];
 
     pthread_mutex_lock(&lane->lock);
-    atomic_store(&lane->running, true);
+    atomic_store(&lane->running, runner);
     pthread_mutex_unlock(&lane->lock);
-    pthread_cond_signal(&lane->changed);
+    pthread_cond_signal(&runner->changed);
 }
 
 static enum status cpu_poll(struct backend *backend, unsigned lane, bool *done, struct error *error)
@@ -272,8 +286,10 @@ static void cpu_close(struct backend *backend)
         pthread_mutex_lock(&lane->lock);
         lane->stopping = true;
         pthread_mutex_unlock(&lane->lock);
-        pthread_cond_signal(&lane->changed);
-        pthread_join(lane->thread, NULL);
+        for (size_t n = 0; n < 2 && lane->runners[n].lane; n++) {
+            pthread_cond_signal(&lane->runners[n].changed);
+            pthread_join(lane->runners[n].thread, NULL);
+        }
         free(lane->commands);
     }
     fd_close(&backend->done_fd);
@@ -310,6 +326,21 @@ static unsigned count_cores(void)
     return (unsigned)CPU_COUNT(&allowed);
 }
 
+/* Returns an error number, or 0. */
+static int start_lane(struct lane *lane, int done_fd)
+{
+    int failed = 0;
+
+    *lane = (struct lane){.lock = PTHREAD_MUTEX_INITIALIZER, .done_fd = done_fd};
+    for (struct runner *runner = lane->runners; runner < lane->runners + 2 && !failed; runner++) {
+        *runner = (struct runner){.changed = PTHREAD_COND_INITIALIZER, .lane = lane};
+        failed = pthread_create(&runner->thread, NULL, run_lane, runner);
+        if (failed)
+            runner->lane = NULL;
+    }
+    return failed;
+}
+
 enum status backend_open_cpu(struct backend **backend, struct error *error)
 {
     struct sysinfo machine;
@@ -342,13 +373,7 @@ enum status backend_open_cpu(struct backend **backend, struct error *error)
 
     int failed = cpu->backend.done_fd < 0 ? errno : 0;
     while (!failed && cpu->lane_count < LIGHT_LANES + cpu->backend.tuning.heavy_lanes) {
-        struct lane *lane = &cpu->lanes[cpu->lane_count];
-
-        *lane = (struct lane){.lock = PTHREAD_MUTEX_INITIALIZER,
-                              .changed = PTHREAD_COND_INITIALIZER,
-                              .done_fd = cpu->backend.done_fd};
-        failed = pthread_create(&lane->thread, NULL, run_lane, lane);
-        cpu->lane_count += !failed;
+        failed = start_lane(&cpu->lanes[cpu->lane_count++], cpu->backend.done_fd);
     }
     if (failed) {
         cpu_close(&cpu->backend);

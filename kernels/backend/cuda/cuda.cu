@@ -140,7 +140,7 @@ uint32_t cuda_best_op_count(const backend *, const op_code *code)
 }
 
 /* A stream starts its work as it is given. */
-void cuda_flush(backend *, unsigned)
+void cuda_flush(backend *, unsigned, bool)
 {
 }
 

@@ -1,7 +1,9 @@
 #include "daemon/log.h"
 
+#include "proto/util/clock.h"
 #include "proto/util/utf8.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -38,4 +40,19 @@ void log_at(int priority, const char *format, ...)
         (void)fprintf(stderr, "<%d>%s\n", priority, text);
     else
         (void)fprintf(stderr, "cubatchd: %s\n", text);
+}
+
+void log_seldom(struct log_throttle *throttle, const char *what, const char *cause)
+{
+    const uint64_t now_ns = clock_now_ns();
+
+    if (now_ns < throttle->next_ns) {
+        throttle->left_out++;
+        return;
+    }
+    if (throttle->left_out)
+        log_line("%s: %s (and %" PRIu64 " more like it)", what, cause, throttle->left_out);
+    else
+        log_line("%s: %s", what, cause);
+    *throttle = (struct log_throttle){.next_ns = now_ns + 60 * NS_PER_S};
 }

@@ -38,7 +38,7 @@ endfunction()
 
 add_library(world STATIC support/world.c)
 target_link_libraries(world PUBLIC support daemon dep::cmocka)
-foreach(name backend job loops pins pipeline plan planner proto ring scheduler settings shares slices
+foreach(name backend blocking job loops pins pipeline plan planner proto ring scheduler settings shares slices
              usage)
   build_test(${name} unit daemon)
   register(${name} unit test_${name})

@@ -71,9 +71,12 @@ static uint64_t choose_sleep(struct worker *worker, uint64_t idle_ns)
 {
     struct scheduler *scheduler = &worker->scheduler;
 
-    /* Waking late costs a long batch an eighth of its time at most. */
+    /* Waking late costs a long batch an eighth of its time at most. Slices of built-in
+     * work follow each other closely, so they get a quarter of that. */
     if (scheduler_is_busy(scheduler) && worker->backend->done_fd < 0)
-        return min_u64(max_u64(idle_ns / 8, NAP_MIN_NS), NAP_MAX_NS);
+        return min_u64(
+            max_u64(idle_ns / (scheduler->classes[LANE_HEAVY].busy_lanes ? 32 : 8), NAP_MIN_NS),
+            NAP_MAX_NS);
     if (scheduler_has_waiting_jobs(scheduler))
         return WAITING_POLL_NS;
     if (scheduler_is_busy(scheduler))

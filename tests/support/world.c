@@ -79,7 +79,19 @@ static enum status fake_unpin(struct backend *backend, uint8_t *host, struct err
 static enum status fake_copy(struct backend *backend, unsigned lane, const struct copy *copy,
                              struct error *unused)
 {
-    (void)backend, (void)lane, (void)copy, (void)unused;
+    const uintptr_t host = (uintptr_t)world.region.host;
+
+    (void)backend, (void)lane, (void)unused;
+    /* The driver would do such a copy on the calling thread. */
+    assert_true(world.region.device || (uintptr_t)copy->from - host >= sizeof world);
+    return STATUS_OK;
+}
+
+static enum status fake_call_host(struct backend *backend, unsigned lane, void (*function)(void *),
+                                  void *argument, struct error *unused)
+{
+    (void)backend, (void)lane, (void)function, (void)argument, (void)unused;
+    world.host_calls++;
     return STATUS_OK;
 }
 
@@ -230,6 +242,7 @@ void world_start_with(struct world_options options)
                                                .pin = fake_pin,
                                                .unpin = fake_unpin,
                                                .copy = fake_copy,
+                                               .call_host = fake_call_host,
                                                .launch = fake_launch,
                                                .set_timer = fake_set_timer,
                                                .read_timer = fake_read_timer,
@@ -399,7 +412,8 @@ void world_turn(uint32_t finishing)
                 (batch_is_cut(batch) ? batch->slices[0].job->parts->scratch : memory->arenas[i])
                     .bytes);
         for (uint32_t n = 0; scheduler->lanes[i].busy && n < batch->totals.slices; n++)
-            assert_non_null(batch->slices[n].job->memory.refs[0].region->device);
+            assert_true(batch->slices[n].job->memory.refs[0].region->device ||
+                        !batch->slices[n].job->memory.refs[0].region->is_slab);
     }
 }
 

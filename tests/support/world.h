@@ -30,10 +30,11 @@ extern struct world {
     struct blocking_thread blocking;
     struct backend backend;
     struct counters counters;
-    uint64_t allocated;     /* on the device, beyond what the start took */
-    uint64_t taken;         /* by other processes */
-    uint64_t unreported;    /* reported free, and not to be had */
-    uint64_t allocations;   /* that succeeded */
+    uint64_t allocated;   /* on the device, beyond what the start took */
+    uint64_t taken;       /* by other processes */
+    uint64_t unreported;  /* reported free, and not to be had */
+    uint64_t allocations; /* that succeeded */
+    uint64_t host_calls;
     uint64_t turn_ns;       /* a millisecond at first */
     uint32_t deadline_ms;   /* of the jobs that are submitted, as in the ring */
     uint32_t time_limit_ms; /* likewise */

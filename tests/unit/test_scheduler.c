@@ -344,6 +344,19 @@ TEST(resident_bytes_count_for_less_of_a_batch_unless_a_step_is_costly)
     assert_int_equal(world_count(batches_largest), 16);
 }
 
+TEST(memory_that_is_not_pinned_is_copied_on_another_thread)
+{
+    start();
+    world.region.device = NULL;
+    world_submit(0, 100, WORK_STATS, LIGHT_BYTES, 0);
+    world_submit(1, 1, WORK_STATS, 3 * MIB, 0);
+    while (world_count(jobs_completed) < 101)
+        world_turn(~0U);
+    /* Small copies share a call, and a large one has a call for each fill of the staging. */
+    assert_in_range(world.host_calls, 5, 7);
+    assert_int_equal(world_count(jobs_staged), 101);
+}
+
 TEST(a_failed_launch_fails_its_batch_and_nothing_after)
 {
     start();
@@ -415,6 +428,8 @@ int main(void)
                                   world_stop),
         cmocka_unit_test_teardown(a_batch_of_small_stats_stops_where_the_backend_wants, world_stop),
         cmocka_unit_test_teardown(resident_bytes_count_for_less_of_a_batch_unless_a_step_is_costly,
+                                  world_stop),
+        cmocka_unit_test_teardown(memory_that_is_not_pinned_is_copied_on_another_thread,
                                   world_stop),
         cmocka_unit_test_teardown(a_failed_launch_fails_its_batch_and_nothing_after, world_stop),
         cmocka_unit_test_teardown(while_a_job_is_suspected_all_run_one_at_a_time, world_stop),

@@ -49,6 +49,7 @@ void region_destroy(struct region *region)
 /* These two return false while they have more pieces to do. */
 static bool map_region(struct region *region, struct backend *backend, struct error *error)
 {
+    static struct log_throttle throttle;
     void *host = region->host;
     struct error cause;
 
@@ -59,7 +60,7 @@ static bool map_region(struct region *region, struct backend *backend, struct er
         return true;
     if (pins_make_next(region, backend, &cause) == STATUS_OK)
         return region->device;
-    log_line("a region of %" PRIu64 " bytes stays unpinned: %s", region->size, cause.message);
+    log_seldom(&throttle, "a region stays unpinned", cause.message);
     return true;
 }
 

@@ -47,19 +47,28 @@ static uint64_t count_fitting(uint64_t most, uint64_t used, uint64_t each)
     return each ? (most - min_u64(used, most)) / each : used <= most ? UINT64_MAX : 0;
 }
 
+static uint64_t count_in_tables(const struct batch_totals *totals, const struct plan *plan)
+{
+    return min_u64(min_u64(BATCH_ITEMS_MAX - totals->items,
+                           count_fitting(BATCH_TABLE_BYTES, totals->table_bytes, plan->op_bytes)),
+                   count_fitting(BATCH_PARTIAL_WORDS, totals->partial_words, plan->partial_words));
+}
+
 uint32_t batch_count_room(const struct batch_totals *totals, const struct job *job,
                           struct batch_limits limits)
 {
-    const struct plan *plan = job->plan;
-    uint64_t count = BATCH_ITEMS_MAX - totals->items;
+    uint64_t count = count_in_tables(totals, job->plan);
 
-    count = min_u64(count, count_fitting(BATCH_TABLE_BYTES, totals->table_bytes, plan->op_bytes));
-    count = min_u64(count,
-                    count_fitting(BATCH_PARTIAL_WORDS, totals->partial_words, plan->partial_words));
     count =
         min_u64(count, count_fitting(limits.moved_bytes, totals->moved_bytes, job->moved_bytes));
     count = min_u64(count, count_fitting(limits.cost_ns, totals->cost_ns, job->cost_ns));
     return (uint32_t)max_u64(count, totals->items == 0);
+}
+
+uint32_t batch_count_ops_room(const struct batch *batch, const struct plan *plan)
+{
+    return (uint32_t)min_u64(count_in_tables(&batch->totals, plan),
+                             batch->jobs_max - batch->totals.jobs);
 }
 
 bool batch_suits(const struct batch *batch, const struct job *job)

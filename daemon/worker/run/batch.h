@@ -74,7 +74,10 @@ void batch_reset(struct batch *batch, uint32_t jobs_max);
 uint32_t batch_count_room(const struct batch_totals *totals, const struct job *job,
                           struct batch_limits limits);
 
-/* The same, but at most `wanted`. */
+/* How many jobs of one item its tables have room for. */
+uint32_t batch_count_ops_room(const struct batch *batch, const struct plan *plan);
+
+/* The same as batch_count_room, but at most `wanted`. */
 static inline uint32_t batch_room(const struct batch *batch, const struct job *job, uint32_t wanted,
                                   struct batch_limits limits)
 {

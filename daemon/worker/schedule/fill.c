@@ -14,6 +14,15 @@
 /* A batch may have only this much scratch for each byte that it may move. */
 #define SCRATCH_FACTOR 32U
 
+void fill_classify(const struct scheduler *scheduler, struct job *job)
+{
+    const float steps_ns = estimate_slowest_steps(&scheduler->estimator, job);
+
+    job->cost_ns = estimate_with_copies(&scheduler->estimator, job, steps_ns);
+    if (steps_ns > scheduler->light_ns && job->lane_class == LANE_LIGHT)
+        job->lane_class = LANE_HEAVY;
+}
+
 static struct batch_limits limits_for(const struct scheduler *scheduler, const struct job *job)
 {
     return (struct batch_limits){
@@ -44,16 +53,6 @@ static uint32_t best_item_count(const struct scheduler *scheduler, const struct 
                : UINT32_MAX;
 }
 
-/* Returns whether all that was left of the job went into the batch. */
-__attribute__((always_inline)) static inline bool
-take_light(struct scheduler *scheduler, struct lane *lane, struct job *job, uint32_t wanted,
-           struct batch_limits limits, uint64_t now_ns)
-{
-    const uint32_t items = batch_room(&lane->batch, job, wanted, limits);
-
-    return items && take_items(scheduler, lane, job, items, now_ns);
-}
-
 void fill_light(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns)
 {
     struct class_state *class = &scheduler->classes[LANE_LIGHT];
@@ -71,19 +70,20 @@ void fill_light(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns)
         if (sole_kind(job) != kind)
             items_max = UINT32_MAX;
 
-        const bool has_more = job->next;
-        /* With a constant, the compiler makes a short path for the job that has one item. */
-        const bool goes_on = job->item_count == 1
-                                 ? take_light(scheduler, lane, job, 1, limits, now_ns)
-                                 : take_light(scheduler, lane, job,
-                                              (uint32_t)min_u64(job_items_left(job),
-                                                                items_max - batch->totals.items),
-                                              limits, now_ns);
-        if (!goes_on || batch->totals.items == items_max)
+        const struct client_queue *client = class->queue.current;
+        const uint32_t items = batch_room(
+            batch, job, (uint32_t)min_u64(job_items_left(job), items_max - batch->totals.items),
+            limits);
+
+        if (!items || !take_items(scheduler, lane, job, items, now_ns))
+            return;
+        if (job->is_direct && class->queue.current)
+            take_followers(scheduler, lane, job, items_max - batch->totals.items, limits, now_ns);
+        if (batch->totals.items == items_max)
             return;
         /* A client has more than a turn's worth, and others wait. With long batches in flight,
          * those with less would not be back in time for their next turns. */
-        if (!class->queue.current && has_more && queue_is_crowded(&class->queue))
+        if (!class->queue.current && client->first && queue_is_crowded(&class->queue))
             limits.moved_bytes = LIGHT_BATCH_BYTES / 2;
     }
 }
@@ -233,19 +233,22 @@ static bool fill(struct scheduler *scheduler, struct lane *lane, struct job *job
     /* The memory planner has been asked only about the first job. */
     const bool may_take_memory = job->memory.uses_device;
     const struct batch *batch = &lane->batch;
+    struct class_state *class = &scheduler->classes[lane->lane_class];
 
     if (job_account(job)->first == &job->memory)
         job_account(job)->first = NULL;
     if (piece && !take_part(scheduler, lane, job, 0, piece, now_ns))
         return piece < limits.moved_bytes && room / job->piece_factor < piece + SCRATCH_ALIGNMENT;
-    while ((job = next_job(&scheduler->classes[lane->lane_class], now_ns)) &&
-           may_join(scheduler, lane, job, may_take_memory)) {
+    while ((job = next_job(class, now_ns)) && may_join(scheduler, lane, job, may_take_memory)) {
         const uint32_t items = batch_room(batch, job, job_items_left(job), limits);
+        const bool is_direct = job->is_direct;
         const uint32_t fitting = (uint32_t)min_u64(
             items, items_with_scratch(scheduler, job, room - batch->totals.scratch_bytes));
 
         if (!fitting || !take_items(scheduler, lane, job, fitting, now_ns))
             return fitting < items && room < SCRATCH_FACTOR * limits.moved_bytes;
+        if (lane->lane_class == LANE_USER && is_direct && class->queue.current)
+            take_followers(scheduler, lane, job, UINT32_MAX, limits, now_ns);
     }
     return false;
 }
@@ -281,7 +284,7 @@ static void fill_with_short(struct scheduler *scheduler, unsigned index, struct 
     /* The next turn is not promised until there is a lane for it. */
     if (queue->turn_ns == 0)
         queue_end_turn(queue);
-    for (uint32_t i = 0; i < totals->slices; i++)
+    for (uint32_t i = 0; i < totals->slices && first->memory.uses_device; i++)
         stop_waiting(scheduler, lane->batch.slices[i].job);
     counter_add(&scheduler->setup.counters->batches_cut, cut);
 }
@@ -317,6 +320,20 @@ static bool begin_long_item(struct scheduler *scheduler, struct job *job, struct
     return false;
 }
 
+/* Where lanes compete, each launch of a batch of short items would wait for another slice. So no
+ * slice starts until such batches have ended. */
+static bool cut_must_wait(const struct scheduler *scheduler, const struct lane *idle)
+{
+    const struct class_state *class = &scheduler->classes[LANE_HEAVY];
+
+    if (!scheduler->setup.backend->tuning.lanes_compete || idle->lane_class != LANE_HEAVY)
+        return false;
+    for (const struct lane *lane = class->lanes; lane < class->lanes + class->lane_count; lane++)
+        if (lane->busy && !batch_is_cut(&lane->batch))
+            return true;
+    return false;
+}
+
 void fill_planned(struct scheduler *scheduler, unsigned index, struct pass *pass)
 {
     struct lane *lane = &scheduler->lanes[index];
@@ -332,6 +349,7 @@ void fill_planned(struct scheduler *scheduler, unsigned index, struct pass *pass
         return;
     if ((first->memory.is_long && !job_holds_memory(first) &&
          !begin_long_item(scheduler, first, pass)) ||
+        (job_holds_memory(first) && cut_must_wait(scheduler, lane)) ||
         !measure_begin(scheduler, lane, first))
         return;
     if (job_holds_memory(first))

@@ -12,17 +12,7 @@ struct pass {
 };
 
 /* Sets a new job's cost, and moves it out of the light class if one of its items is slow. */
-static inline void fill_classify(const struct scheduler *scheduler, struct job *job)
-{
-    const struct estimator *estimator = &scheduler->estimator;
-    const float steps_ns = job->is_direct
-                               ? estimate_node(estimator, job, job->plan->nodes, job->length)
-                               : estimate_slowest_steps(estimator, job);
-
-    job->cost_ns = estimate_with_copies(estimator, job, steps_ns);
-    if (steps_ns > scheduler->light_ns && job->lane_class == LANE_LIGHT)
-        job->lane_class = LANE_HEAVY;
-}
+void fill_classify(const struct scheduler *scheduler, struct job *job);
 
 void fill_light(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns);
 

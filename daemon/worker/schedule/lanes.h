@@ -2,6 +2,7 @@
 #ifndef DAEMON_WORKER_SCHEDULE_LANES_H
 #define DAEMON_WORKER_SCHEDULE_LANES_H
 
+#include "daemon/log.h"
 #include "daemon/worker/run/batch.h"
 #include "daemon/worker/schedule/pace.h"
 
@@ -78,6 +79,7 @@ struct scheduler {
     uint64_t slice_ns; /* An item that costs more is long. */
     float light_ns;    /* An item whose steps cost more is not light. */
     struct list users;
+    struct log_throttle refusals;
     struct completions completions;
     struct memory memory;
     struct class_state classes[LANE_CLASSES];

@@ -10,6 +10,8 @@
 #include "daemon/worker/schedule/meter.h"
 #include "daemon/worker/schedule/time_limits.h"
 
+#include <stdio.h>
+
 /* A turn is as much work as this many of the smallest items. */
 #define TURN_ITEMS 64U
 /* These are fractions of a slice: the most for a batch of short items, for a light batch, and for
@@ -163,9 +165,8 @@ void scheduler_remove_client(struct scheduled_client *client)
     memory_close_account(client->ring.owner.account);
 }
 
-/* This is out of line, so that a light job does not pay for its registers. */
-__attribute__((noinline)) static enum status
-admit_planned(struct scheduler *scheduler, struct job *job, uint64_t now_ns, struct error *error)
+static enum status admit_planned(struct scheduler *scheduler, struct job *job, uint64_t now_ns,
+                                 struct error *error)
 {
     struct program *const *programs = job_programs(job);
     bool staged = false;
@@ -177,8 +178,13 @@ admit_planned(struct scheduler *scheduler, struct job *job, uint64_t now_ns, str
         return error_status(error);
     if (!job->memory.uses_device)
         return STATUS_OK;
-    if (memory_check_size(&scheduler->memory, "job", memory_needed(&job->memory), error))
+    if (memory_check_size(&scheduler->memory, "job", memory_needed(&job->memory), error)) {
+        char what[48];
+
+        (void)snprintf(what, sizeof what, "refusing a job of user %" PRIu32, job_account(job)->uid);
+        log_seldom(&scheduler->refusals, what, error->message);
         return error_status(error);
+    }
     for (unsigned i = 0; i < job->memory.ref_count; i++)
         staged |= !job->memory.refs[i].region->is_slab && !job->memory.refs[i].region->device;
     counter_add(&scheduler->setup.counters->jobs_staged, staged);
@@ -192,16 +198,33 @@ admit_planned(struct scheduler *scheduler, struct job *job, uint64_t now_ns, str
     return STATUS_OK;
 }
 
-enum status scheduler_admit(struct scheduler *scheduler, struct job *job, uint64_t now_ns,
-                            struct error *error)
+/* This is out of line, so that a direct job does not pay for its registers. */
+__attribute__((noinline)) static enum status admit_any(struct scheduler *scheduler, struct job *job,
+                                                       uint64_t now_ns, struct error *error)
 {
     if (job->lane_class != LANE_LIGHT && admit_planned(scheduler, job, now_ns, error))
         return error_status(error);
     fill_classify(scheduler, job);
-    if (job->suspect)
-        scheduler->classes[job->lane_class].suspects++;
+    scheduler->classes[job->lane_class].suspects += job->suspect;
     scheduler_enqueue(scheduler, job, now_ns);
     return STATUS_OK;
+}
+
+enum status scheduler_admit(struct scheduler *scheduler, struct job *job, uint64_t now_ns,
+                            struct error *error)
+{
+    const struct estimator *estimator = &scheduler->estimator;
+
+    if (job->is_direct && job->lane_class == LANE_LIGHT && !job->suspect) {
+        const float steps_ns = estimate_node(estimator, job, job->plan->nodes, job->length);
+
+        if (steps_ns <= scheduler->light_ns) {
+            job->cost_ns = estimate_with_copies(estimator, job, steps_ns);
+            scheduler_enqueue(scheduler, job, now_ns);
+            return STATUS_OK;
+        }
+    }
+    return admit_any(scheduler, job, now_ns, error);
 }
 
 static void count_batch(struct counters *counters, const struct lane *lane, uint64_t launches)

@@ -43,6 +43,57 @@ static void take_whole_items(struct scheduler *scheduler, struct lane *lane, str
     }
 }
 
+void take_followers(struct scheduler *scheduler, struct lane *lane, const struct job *last,
+                    uint32_t most, struct batch_limits limits, uint64_t now_ns)
+{
+    struct class_state *class = &scheduler->classes[lane->lane_class];
+    struct client_queue *client = class->queue.current;
+    struct batch_totals *totals = &lane->batch.totals;
+    const struct plan *plan = last->plan;
+    const uint64_t cost_before_ns = totals->cost_ns;
+    const uint64_t turn_end_ns = cost_before_ns + class->queue.turn_end_ns - class->queue.turn_ns;
+    struct slice *const first = lane->batch.slices + totals->slices;
+    struct slice *const end = first + min_u64(most, batch_count_ops_room(&lane->batch, plan));
+    struct slice *slice = first;
+    struct job *job = client->first;
+    uint64_t moved_bytes = totals->moved_bytes;
+    uint64_t cost_ns = cost_before_ns;
+    uint32_t partial_at = totals->partial_words;
+
+    for (;
+         job && slice < end && cost_ns < turn_end_ns && job->is_direct && job->plan == plan &&
+         job->timing.queued_ns == last->timing.queued_ns && job->cost_factor == last->cost_factor &&
+         moved_bytes + job->moved_bytes <= limits.moved_bytes &&
+         cost_ns + job->cost_ns <= limits.cost_ns;
+         job = job->next, slice++) {
+        *slice = (struct slice){.job = job,
+                                .plan = plan,
+                                .item_count = 1,
+                                .length = job->length,
+                                .moved_bytes = job->moved_bytes,
+                                .cost_ns = job->cost_ns,
+                                .partial_at = partial_at};
+        partial_at += plan->partial_words;
+        moved_bytes += job->moved_bytes;
+        cost_ns += job->cost_ns;
+    }
+    if (slice == first)
+        return;
+
+    const uint32_t count = (uint32_t)(slice - first);
+    totals->slices += count;
+    totals->jobs += count;
+    totals->items += count;
+    totals->table_bytes += count * plan->op_bytes;
+    totals->partial_words = partial_at;
+    totals->moved_bytes = moved_bytes;
+    totals->cost_ns = cost_ns;
+    queue_charge(&class->queue, cost_ns - cost_before_ns, last->cost_factor);
+    client->first = slice[-1].job;
+    queue_pop(&class->queue);
+    pace_started(&class->pace, client, slice[-1].job, slice[-1].cost_ns, now_ns);
+}
+
 bool take_make_parts(struct scheduler *scheduler, struct job *job)
 {
     struct error error;

@@ -66,7 +66,7 @@ static void run_on_cpu(const void *untyped)
 #define ARRAY_STEP_FIELDS(name)                                                                    \
     .spec = &name##_spec, .code = STEP_CODE(array), .needs_packed_input = true,                    \
     .reads_floats = true, .streams = true, .in_place_bytes = STREAM_IN_PLACE_BYTES,                \
-    .speed = {1, 200}, .shape = shape, .describe = describe_##name
+    .speed = {1, 100}, .shape = shape, .describe = describe_##name
 
 const struct step_kind step_add = {.takes_second = true, ARRAY_STEP_FIELDS(add)};
 const struct step_kind step_mul = {.takes_second = true, ARRAY_STEP_FIELDS(mul)};

@@ -23,4 +23,4 @@ static uint64_t describe(void *untyped, const struct option_value *options, cons
 EACH_SAMPLE_ON_CPU(background)
 
 const struct step_kind step_background = {
-    .state_bytes = sizeof(float), .speed = {5, 600}, IMAGE_STEP_FIELDS(background)};
+    .state_bytes = sizeof(float), .speed = {5, 400}, IMAGE_STEP_FIELDS(background)};

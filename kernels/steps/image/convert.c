@@ -117,4 +117,4 @@ VECTORISED static void run_on_cpu(const void *untyped)
 }
 
 const struct step_kind step_convert = {
-    .reads_only_luma = reads_only_luma, .speed = {3, 600}, IMAGE_STEP_FIELDS(convert)};
+    .reads_only_luma = reads_only_luma, .speed = {3, 400}, IMAGE_STEP_FIELDS(convert)};

@@ -51,4 +51,4 @@ VECTORISED static void run_on_cpu(const void *untyped)
     }
 }
 
-const struct step_kind step_flip = {.speed = {3, 300}, IMAGE_STEP_FIELDS(flip)};
+const struct step_kind step_flip = {.speed = {3, 500}, IMAGE_STEP_FIELDS(flip)};

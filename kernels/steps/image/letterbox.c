@@ -68,4 +68,4 @@ static void run_on_cpu(const void *untyped)
     step_resize.code.run_on_cpu(&op->picture);
 }
 
-const struct step_kind step_letterbox = {.speed = {3, 700}, IMAGE_STEP_FIELDS(letterbox)};
+const struct step_kind step_letterbox = {.speed = {3, 1500}, IMAGE_STEP_FIELDS(letterbox)};

@@ -39,7 +39,7 @@ static enum status shape(const struct option_value *options, const struct shape 
 static uint64_t work(const struct option_value *options, const struct shape *in,
                      const struct shape *out)
 {
-    return out->size + (options[RESIZE_METHOD].choice == RESIZE_AREA ? in->size : 0);
+    return out->size + (options[RESIZE_METHOD].choice == RESIZE_AREA ? in->size / 2 : 0);
 }
 
 static struct resize_axis make_axis(uint32_t in, uint32_t out)
@@ -117,4 +117,4 @@ static void run_on_cpu(const void *untyped)
 }
 
 const struct step_kind step_resize = {
-    .work = work, .chooses_rows = chooses_rows, .speed = {3, 700}, IMAGE_STEP_FIELDS(resize)};
+    .work = work, .chooses_rows = chooses_rows, .speed = {3, 1000}, IMAGE_STEP_FIELDS(resize)};

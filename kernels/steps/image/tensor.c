@@ -63,4 +63,4 @@ static void run_on_cpu(const void *untyped)
         fill_channel(&op, channel);
 }
 
-const struct step_kind step_tensor = {.speed = {1, 300}, IMAGE_STEP_FIELDS(tensor)};
+const struct step_kind step_tensor = {.speed = {1, 100}, IMAGE_STEP_FIELDS(tensor)};

@@ -93,7 +93,7 @@ void window_run_on_cpu(const void *untyped);
 #define WINDOW_STEP_FIELDS(name)                                                                   \
     .spec = &name##_spec,                                                                          \
     .code = {sizeof(struct window_op), window_run_on_cpu, ON_CUDA(window_cuda)},                   \
-    .speed = {0.4F, 120}, .work = window_work, .in_place_bytes = IMAGE_IN_PLACE_BYTES,             \
+    .speed = {0.4F, 90}, .work = window_work, .in_place_bytes = IMAGE_IN_PLACE_BYTES,              \
     .shape = shape, .describe = describe
 
 #endif

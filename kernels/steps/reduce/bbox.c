@@ -78,5 +78,5 @@ static void finish(const uint64_t *partial, uint64_t *record)
 const struct step_kind step_bbox = {.partial_words = BBOX_PARTIAL_WORDS,
                                     .merge = merge,
                                     .finish = finish,
-                                    .speed = {3, 300},
+                                    .speed = {3, 150},
                                     IMAGE_STEP_FIELDS(bbox)};

@@ -14,13 +14,16 @@ static void catch_up(const struct scheduler *scheduler, struct class_state *clas
         running_ns += lane->busy ? lane->batch.totals.cost_ns : 0;
         oldest = lane->busy && (!oldest || lane->number < oldest->number) ? lane : oldest;
     }
-    for (struct lane *lane = class->lanes; lane < end && oldest; lane++)
-        if (lane->busy)
-            lane->used_ns +=
-                passed_ns * (!lanes_compete ? 1
-                             : lane->lane_class == LANE_USER
-                                 ? lane == oldest
-                                 : (double)lane->batch.totals.cost_ns / (double)running_ns);
+    if (!oldest)
+        return;
+
+    const bool oldest_has_all = oldest->lane_class == LANE_USER || batch_is_cut(&oldest->batch);
+    for (struct lane *lane = class->lanes; lane < end; lane++) {
+        if (lane->busy && (!lanes_compete || (oldest_has_all && lane == oldest)))
+            lane->used_ns += passed_ns;
+        else if (lane->busy && !oldest_has_all)
+            lane->used_ns += passed_ns * (double)lane->batch.totals.cost_ns / (double)running_ns;
+    }
 }
 
 static void charge_for_kernels(struct scheduler *scheduler, const struct job *job, int64_t ns)

@@ -1,8 +1,8 @@
 /* Counts the device time that each batch takes, and how long its jobs waited, for their users.
  *
- * Where lanes compete, a batch's own time cannot be seen. Batches of built-in steps then divide the
- * time that passes by their costs. Users' kernels have no estimate, so the oldest one that is
- * running has all of it, and those that may be waiting behind it have none. */
+ * Where lanes compete, a batch's own time cannot be seen. Batches of short items then divide the
+ * time that passes by their costs. If the oldest batch is a slice or a user's kernel, the others
+ * are probably waiting behind it, so it has all of that time. */
 #ifndef DAEMON_WORKER_SCHEDULE_METER_H
 #define DAEMON_WORKER_SCHEDULE_METER_H
 

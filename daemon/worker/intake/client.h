@@ -3,6 +3,7 @@
 #define DAEMON_WORKER_INTAKE_CLIENT_H
 
 #include "daemon/worker/run/bind.h"
+#include "daemon/worker/schedule/admit.h"
 #include "daemon/worker/schedule/scheduler.h"
 
 /* What all clients share. */

@@ -1,11 +1,7 @@
 #include "daemon/worker/schedule/fill.h"
 
-#include "daemon/worker/run/state.h"
-#include "daemon/worker/schedule/finish.h"
 #include "daemon/worker/schedule/measure.h"
 #include "daemon/worker/schedule/take.h"
-
-#include <inttypes.h>
 
 /* PCIe carries this in about 20 microseconds. With longer batches, the worker and the GPU would
  * wait for each other in turn. */
@@ -88,91 +84,6 @@ void fill_light(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns)
     }
 }
 
-/* Sends a job that cannot run to the back, or fails it if that has gone on for too long. Returns
- * whether it failed. */
-static bool pass_over(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
-{
-    const struct memory *memory = &scheduler->memory;
-    struct queue *queue = &scheduler->classes[job->lane_class].queue;
-    const uint64_t needed = memory_needed(&job->memory);
-    struct error error;
-
-    if (!job->timing.waiting_ns)
-        job->timing.waiting_ns = now_ns;
-    /* A wait for the user's own jobs ends by itself. */
-    if (now_ns - job->timing.waiting_ns <= memory->limits.wait_ns ||
-        (job_account(job)->first && now_ns >= memory->retry_ns &&
-         needed <= memory_budget(memory))) {
-        queue_pass_over(queue);
-        return false;
-    }
-    (void)failure(&error, STATUS_NO_MEMORY,
-                  "the job needs %" PRIu64 " bytes of device memory, and after %" PRIu64
-                  " ms there are %" PRIu64 "%s%s",
-                  needed, memory->limits.wait_ns / NS_PER_MS, memory_budget(memory),
-                  now_ns < memory->retry_ns ? ": " : "",
-                  now_ns < memory->retry_ns ? memory->last_failure : "");
-    queue_pop(queue);
-    finish_abandon(scheduler, job, &error);
-    return true;
-}
-
-/* Brings the cost of the job's next item up to date, since the job may have waited for long. */
-static void estimate_again(const struct scheduler *scheduler, struct job *job)
-{
-    const struct estimator *estimator = &scheduler->estimator;
-    const struct plan *plan = job_plan_of(job, job->item_count - job_items_left(job));
-
-    job->cost_ns = estimate_item(estimator, job, plan);
-    job->memory.is_long =
-        job->cost_ns > scheduler->slice_ns / CORRECTION_MAX && !job->piece_factor &&
-        !job->is_direct &&
-        job->cost_ns > estimate_cautious_limit(estimator, job, plan, scheduler->slice_ns);
-}
-
-static enum readiness ask_for_memory(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
-{
-    const enum readiness readiness =
-        memory_prepare(&scheduler->memory, job_account(job), &job->memory,
-                       job->timing.blocked_ns ? now_ns - job->timing.blocked_ns : 0, now_ns);
-
-    if (readiness == MEMORY_LATER && !job->timing.blocked_ns)
-        job->timing.blocked_ns = now_ns;
-    return readiness;
-}
-
-/* Leaves a job that can start at the head of the queue, or returns NULL. */
-static struct job *find_ready(struct scheduler *scheduler, struct queue *queue, struct pass *pass)
-{
-    struct error error;
-
-    for (struct job *job; (job = queue_peek(queue));) {
-        if (job_holds_memory(job))
-            return job;
-        estimate_again(scheduler, job);
-        if (!job->memory.uses_device)
-            return job;
-        if (state_check_granted(job, &error)) {
-            queue_pop(queue);
-            finish_abandon(scheduler, job, &error);
-            pass->progress = true;
-            continue;
-        }
-        if (pass->memory_is_promised)
-            return NULL;
-
-        const enum readiness readiness = ask_for_memory(scheduler, job, pass->now_ns);
-        pass->memory_is_promised = readiness == MEMORY_SOON;
-        if (readiness == MEMORY_LATER)
-            queue_park(queue);
-        else if (readiness == MEMORY_STUCK)
-            pass->progress |= pass_over(scheduler, job, pass->now_ns);
-        else
-            return readiness == MEMORY_READY ? job : NULL;
-    }
-    return NULL;
-}
-
 static uint64_t scratch_room(const struct scheduler *scheduler, const struct account *account,
                              const struct job *first)
 {
@@ -217,7 +128,7 @@ static bool may_join(const struct scheduler *scheduler, const struct lane *lane,
 {
     if (job_holds_memory(job) || job_item_offset(job))
         return false;
-    estimate_again(scheduler, job);
+    ready_estimate(scheduler, job);
     return !job->memory.is_long && batch_suits(&lane->batch, job) &&
            (!measure_is_possible(scheduler, lane->lane_class) || measure_admits(lane, job)) &&
            (!job->memory.uses_device ||
@@ -253,19 +164,13 @@ static bool fill(struct scheduler *scheduler, struct lane *lane, struct job *job
     return false;
 }
 
-static void stop_waiting(struct scheduler *scheduler, struct job *job)
-{
-    memory_stop_waiting(&scheduler->memory, job_account(job), &job->memory);
-    job->timing.waiting_ns = job->timing.blocked_ns = 0;
-}
-
 static void fill_with_short(struct scheduler *scheduler, unsigned index, struct job *first,
                             struct pass *pass)
 {
     struct lane *lane = &scheduler->lanes[index];
     struct queue *queue = &scheduler->classes[lane->lane_class].queue;
     const struct batch_totals *totals = &lane->batch.totals;
-    const bool cut = fill(scheduler, lane, first, pass->now_ns);
+    const bool lacked_memory = fill(scheduler, lane, first, pass->now_ns);
 
     pass->progress |= totals->slices == 0;
     if (totals->slices == 0)
@@ -278,46 +183,15 @@ static void fill_with_short(struct scheduler *scheduler, unsigned index, struct 
                                : 0,
                            pass->now_ns)) {
         take_back(scheduler, lane);
-        pass->progress |= pass_over(scheduler, first, pass->now_ns);
+        pass->progress |= ready_pass_over(scheduler, first, pass->now_ns);
         return;
     }
     /* The next turn is not promised until there is a lane for it. */
     if (queue->turn_ns == 0)
         queue_end_turn(queue);
     for (uint32_t i = 0; i < totals->slices && first->memory.uses_device; i++)
-        stop_waiting(scheduler, lane->batch.slices[i].job);
-    counter_add(&scheduler->setup.counters->batches_cut, cut);
-}
-
-/* Gives the next item of the job whose turn it is the memory that it will keep. Returns whether it
- * is still that job's turn. */
-static bool begin_long_item(struct scheduler *scheduler, struct job *job, struct pass *pass)
-{
-    pass->progress = true;
-    if (!take_make_parts(scheduler, job))
-        return false;
-    /* The job comes back when its earlier items have ended. */
-    if (job->parts->running) {
-        job->parts->queued = false;
-        queue_pop(&scheduler->classes[job->lane_class].queue);
-        stop_waiting(scheduler, job);
-        return false;
-    }
-    if (!memory_hold(&scheduler->memory, job_account(job), &job->memory, &job->parts->scratch,
-                     pass->now_ns)) {
-        (void)pass_over(scheduler, job, pass->now_ns);
-        return false;
-    }
-    job->parts->holds_memory = job->parts->is_fresh = true;
-    stop_waiting(scheduler, job);
-    phases_begin(job);
-    if (job->lane_class != LANE_USER || phases_next_is_kernel(job))
-        return true;
-    /* Only its kernels run on the users' lanes, where a time limit would end the worker. */
-    queue_pop(&scheduler->classes[LANE_USER].queue);
-    scheduler_move_job(scheduler, job, LANE_HEAVY);
-    queue_push_front(&scheduler->classes[LANE_HEAVY].queue, job_client_queue(job), job);
-    return false;
+        ready_stop_waiting(scheduler, lane->batch.slices[i].job);
+    counter_add(&scheduler->setup.counters->batches_cut, lacked_memory);
 }
 
 /* Where lanes compete, each launch of a batch of short items would wait for another slice. So no
@@ -342,13 +216,13 @@ void fill_planned(struct scheduler *scheduler, unsigned index, struct pass *pass
     memory_refresh(&scheduler->memory, pass->now_ns, false);
 
     struct job *first =
-        next_job(class, pass->now_ns) ? find_ready(scheduler, &class->queue, pass) : NULL;
+        next_job(class, pass->now_ns) ? ready_find(scheduler, &class->queue, pass) : NULL;
     /* A job that cannot be run again runs alone, so that another user's fault cannot interrupt it.
      */
     if (!first || (job_is_in_place(first) && scheduler->classes[LANE_USER].busy_lanes))
         return;
     if ((first->memory.is_long && !job_holds_memory(first) &&
-         !begin_long_item(scheduler, first, pass)) ||
+         !ready_begin_long_item(scheduler, first, pass)) ||
         (job_holds_memory(first) && cut_must_wait(scheduler, lane)) ||
         !measure_begin(scheduler, lane, first))
         return;

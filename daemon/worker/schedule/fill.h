@@ -2,14 +2,7 @@
 #ifndef DAEMON_WORKER_SCHEDULE_FILL_H
 #define DAEMON_WORKER_SCHEDULE_FILL_H
 
-#include "daemon/worker/schedule/lanes.h"
-
-/* One pass over the lanes. */
-struct pass {
-    uint64_t now_ns;
-    bool progress;
-    bool memory_is_promised; /* A job will soon have it, and no other may overtake that job. */
-};
+#include "daemon/worker/schedule/ready.h"
 
 /* Sets a new job's cost, and moves it out of the light class if one of its items is slow. */
 void fill_classify(const struct scheduler *scheduler, struct job *job);

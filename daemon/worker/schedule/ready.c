@@ -1,0 +1,123 @@
+#include "daemon/worker/schedule/ready.h"
+
+#include "daemon/worker/run/state.h"
+#include "daemon/worker/schedule/finish.h"
+#include "daemon/worker/schedule/take.h"
+
+#include <inttypes.h>
+
+bool ready_pass_over(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
+{
+    const struct memory *memory = &scheduler->memory;
+    struct queue *queue = &scheduler->classes[job->lane_class].queue;
+    const uint64_t needed = memory_needed(&job->memory);
+    struct error error;
+
+    if (!job->timing.waiting_ns)
+        job->timing.waiting_ns = now_ns;
+    /* A wait for the user's own jobs ends by itself. */
+    if (now_ns - job->timing.waiting_ns <= memory->limits.wait_ns ||
+        (job_account(job)->first && now_ns >= memory->retry_ns &&
+         needed <= memory_budget(memory))) {
+        queue_pass_over(queue);
+        return false;
+    }
+    (void)failure(&error, STATUS_NO_MEMORY,
+                  "the job needs %" PRIu64 " bytes of device memory, and after %" PRIu64
+                  " ms there are %" PRIu64 "%s%s",
+                  needed, memory->limits.wait_ns / NS_PER_MS, memory_budget(memory),
+                  now_ns < memory->retry_ns ? ": " : "",
+                  now_ns < memory->retry_ns ? memory->last_failure : "");
+    queue_pop(queue);
+    finish_abandon(scheduler, job, &error);
+    return true;
+}
+
+void ready_estimate(const struct scheduler *scheduler, struct job *job)
+{
+    const struct estimator *estimator = &scheduler->estimator;
+    const struct plan *plan = job_plan_of(job, job->item_count - job_items_left(job));
+
+    job->cost_ns = estimate_item(estimator, job, plan);
+    job->memory.is_long =
+        job->cost_ns > scheduler->slice_ns / CORRECTION_MAX && !job->piece_factor &&
+        !job->is_direct &&
+        job->cost_ns > estimate_cautious_limit(estimator, job, plan, scheduler->slice_ns);
+}
+
+static enum readiness ask_for_memory(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
+{
+    const enum readiness readiness =
+        memory_prepare(&scheduler->memory, job_account(job), &job->memory,
+                       job->timing.blocked_ns ? now_ns - job->timing.blocked_ns : 0, now_ns);
+
+    if (readiness == MEMORY_LATER && !job->timing.blocked_ns)
+        job->timing.blocked_ns = now_ns;
+    return readiness;
+}
+
+struct job *ready_find(struct scheduler *scheduler, struct queue *queue, struct pass *pass)
+{
+    struct error error;
+
+    for (struct job *job; (job = queue_peek(queue));) {
+        if (job_holds_memory(job))
+            return job;
+        ready_estimate(scheduler, job);
+        if (!job->memory.uses_device)
+            return job;
+        if (state_check_granted(job, &error)) {
+            queue_pop(queue);
+            finish_abandon(scheduler, job, &error);
+            pass->progress = true;
+            continue;
+        }
+        if (pass->memory_is_promised)
+            return NULL;
+
+        const enum readiness readiness = ask_for_memory(scheduler, job, pass->now_ns);
+        pass->memory_is_promised = readiness == MEMORY_SOON;
+        if (readiness == MEMORY_LATER)
+            queue_park(queue);
+        else if (readiness == MEMORY_STUCK)
+            pass->progress |= ready_pass_over(scheduler, job, pass->now_ns);
+        else
+            return readiness == MEMORY_READY ? job : NULL;
+    }
+    return NULL;
+}
+
+void ready_stop_waiting(struct scheduler *scheduler, struct job *job)
+{
+    memory_stop_waiting(&scheduler->memory, job_account(job), &job->memory);
+    job->timing.waiting_ns = job->timing.blocked_ns = 0;
+}
+
+bool ready_begin_long_item(struct scheduler *scheduler, struct job *job, struct pass *pass)
+{
+    pass->progress = true;
+    if (!take_make_parts(scheduler, job))
+        return false;
+    /* The job comes back when its earlier items have ended. */
+    if (job->parts->running) {
+        job->parts->queued = false;
+        queue_pop(&scheduler->classes[job->lane_class].queue);
+        ready_stop_waiting(scheduler, job);
+        return false;
+    }
+    if (!memory_hold(&scheduler->memory, job_account(job), &job->memory, &job->parts->scratch,
+                     pass->now_ns)) {
+        (void)ready_pass_over(scheduler, job, pass->now_ns);
+        return false;
+    }
+    job->parts->holds_memory = job->parts->is_fresh = true;
+    ready_stop_waiting(scheduler, job);
+    phases_begin(job);
+    if (job->lane_class != LANE_USER || phases_next_is_kernel(job))
+        return true;
+    /* Only its kernels run on the users' lanes, where a time limit would end the worker. */
+    queue_pop(&scheduler->classes[LANE_USER].queue);
+    scheduler_move_job(scheduler, job, LANE_HEAVY);
+    queue_push_front(&scheduler->classes[LANE_HEAVY].queue, job_client_queue(job), job);
+    return false;
+}

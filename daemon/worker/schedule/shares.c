@@ -63,8 +63,11 @@ void shares_arrive(struct shares *shares, struct share *share, const struct arri
     /* With nobody waiting, nobody is owed anything for what this one has had. */
     if (is_alone)
         share->served = min_u64(share->served, shares->clock + arrival->debt_max);
-    share->served =
-        max_u64(share->served, shares->clock - min_u64(arrival->credit_max, shares->clock));
+    /* One that has had less than all who wait goes before them, also if they too are behind. */
+    const uint64_t front = share->served && shares->count
+                               ? min_u64(shares->clock, shares->heap[0]->served)
+                               : shares->clock;
+    share->served = max_u64(share->served, front - min_u64(arrival->credit_max, front));
 }
 
 void shares_insert(struct shares *shares, struct share *share)

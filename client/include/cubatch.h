@@ -260,7 +260,7 @@ struct cubatch_job {
     struct cubatch_output output;  /* One small record, as from stats, needs no output. */
     const struct cubatch_launch *launch; /* A launch has no pipeline, input or output. */
     uint32_t deadline_ms;   /* Unless this is 0, the job must start this soon after the call. */
-    uint32_t time_limit_ms; /* Unless this is 0, it shortens the daemon's limit for a kernel. */
+    uint32_t time_limit_ms; /* for its time on the device, or 0 for the daemon's limits alone */
     __extension__ union {
         const struct cubatch_extension *extension; /* This may be NULL. */
         uint64_t reserved[8];                      /* The first is the extension's. */
@@ -468,7 +468,8 @@ int cubatch_submit(cubatch *gpu, const struct cubatch_job *jobs, size_t count, s
 int cubatch_reap(cubatch *gpu, struct cubatch_result *results, size_t capacity, size_t *count,
                  int timeout_ms);
 
-/* These ask the daemon not to start the submitted jobs that have the tag, or any of them. Each job
+/* These ask the daemon to drop the submitted jobs that have the tag, or all of them. A job that
+ * takes several batches stops after the present one, with part of its output written. Each job
  * still gets its one result, which is CUBATCH_CANCELLED unless the request came too late. */
 int cubatch_cancel(cubatch *gpu, uint64_t tag);
 int cubatch_cancel_all(cubatch *gpu);

@@ -32,6 +32,7 @@ static const struct metric {
     {"batches", "jobs", "batch_jobs_total", "Jobs and pieces in batches"},
     {"batches", "shared", "batches_shared_total", "Batches with several clients"},
     {"batches", "cut", "batches_cut_total", "Batches that memory made smaller"},
+    {"batches", "sliced", "batches_sliced_total", "Batches that were a slice of a long item"},
     {"memory", "total", "memory_size_bytes", "The device's memory"},
     {"memory", "free", "memory_free_bytes", "Free device memory, as last seen"},
     {"memory", "budget", "memory_budget_bytes", "What jobs and buffers may use"},

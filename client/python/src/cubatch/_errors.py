@@ -173,7 +173,7 @@ class ExpiredError(Error):
 
 
 class JobCancelledError(Error):
-    """The job was cancelled before it started."""
+    """The job was cancelled."""
 
     code = "cancelled"
 

@@ -36,7 +36,7 @@ struct arena {
 };
 
 /* Each lane has an arena, and there are as many again for long items to take. */
-#define ARENAS_MAX (2 * LANES_MAX)
+#define ARENAS_MAX (LANES_MAX + LANES_MAX)
 
 /* A job's right to go first. It lapses if the job stops asking. */
 struct precedence {

@@ -114,11 +114,12 @@ static void start_batch(struct scheduler *scheduler, unsigned index, uint64_t no
                                          : scheduler->memory.arenas[index].base;
     uint64_t launches = 0;
 
-    meter_start(scheduler, lane, now_ns);
     time_limits_begin(scheduler, index, now_ns);
     /* Even a batch that fails goes through poll, which tells a lost device from a failed call. */
     lane->error.status = batch_enqueue(batch, backend, index, arena, &launches, &lane->error);
     backend->calls->flush(backend, index, has_low_priority(batch));
+    /* The rest is done while the device works. */
+    meter_start(scheduler, lane, now_ns);
     lane->started_ns = now_ns;
     lane->busy = true;
     lane->earlier_ns = class->started_ns;

@@ -15,10 +15,13 @@ struct alignas(8) Column {
     uint16_t of[ROWS];
 };
 
+/* An unrolled loop may read ahead past the weights, and drop what it read. The spare entries keep
+ * such reads away from memory that is being written. */
 struct Tile {
-    uint32_t input_rows[INPUT_ROWS_MAX];
-    Column weights[INPUT_ROWS_MAX]; /* what an input row counts for in each of the tile's rows */
     Column columns[WINDOW_TILE_WIDTH + 3 * (WINDOW_SIDE_MAX - 1)];
+    uint32_t input_rows[INPUT_ROWS_MAX];
+    Column
+        weights[INPUT_ROWS_MAX + 8]; /* what an input row counts for in each of the tile's rows */
 };
 
 /* Outside a blur, a weight only says whether the row is in the window. */

@@ -70,6 +70,8 @@ class Mix:
             "CUBATCH_SAMPLES": str(SAMPLES.resolve()),
             "CUBATCH_TEST_BACKEND": BACKEND,
             "LD_LIBRARY_PATH": os.pathsep.join(libraries),
+            # The release's doctor has no daemon beside its real path, so it looks here.
+            "PATH": os.pathsep.join([str(folder / "bin"), os.environ["PATH"]]),
         }
 
 

@@ -16,6 +16,8 @@ add_library(kernels STATIC backend/cpu/cpu.c ${cpu_steps} pipeline/options.c pip
             compiler/toolkit.c diagnosis/device.c diagnosis/diagnosis.c diagnosis/gpu_probe.c
             diagnosis/open_backend.c)
 target_link_libraries(kernels PUBLIC proto step_specs m ${CMAKE_DL_LIBS})
+include(engines/image/image.cmake)
+include(engines/nvjpeg/nvjpeg.cmake)
 
 # The headers that users' kernels include, as lists of bytes for compiler/headers.c.
 foreach(header ../proto/cubatch_kernel.h compiler/standard.cuh)

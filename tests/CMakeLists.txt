@@ -138,4 +138,5 @@ endif()
 add_library(cmocka_filter OBJECT compat/cmocka_filter.c)
 target_link_libraries(cmocka_filter PRIVATE support dep::cmocka)
 
+include(photos.cmake)
 add_subdirectory(fuzz)

@@ -35,7 +35,8 @@
     X(LOST, 26, "lost")                                                                            \
     X(EXPIRED, 27, "expired")                                                                      \
     X(CANCELLED, 28, "cancelled")                                                                  \
-    X(UNAVAILABLE, 29, "unavailable")
+    X(UNAVAILABLE, 29, "unavailable")                                                              \
+    X(BAD_DATA, 30, "bad_data")
 
 enum status {
     STATUS_SIGNED = -1, /* Nothing returns this. It makes the type an int, as in the public API. */

@@ -1,0 +1,5 @@
+include(a.cmake)
+include(b.cmake)
+include(c.cmake)
+include(d.cmake)
+include(e.cmake)

@@ -1,0 +1,1 @@
+target_sources(kernels PRIVATE engines/nvjpeg/without_cuda.c)

@@ -78,6 +78,41 @@ static enum status set_shares(void *field, const char *text, struct error *error
     return STATUS_OK;
 }
 
+static enum status set_decoder(void *field, const char *text, struct error *error)
+{
+    static const char *const names[DECODERS] = {"hardware", "cuda", "cpu"};
+
+    for (int decoder = 0; decoder < DECODERS; decoder++) {
+        if (strcasecmp(text, names[decoder]) == 0) {
+            *(enum decoder *)field = (enum decoder)decoder;
+            return STATUS_OK;
+        }
+    }
+    return failure(error, STATUS_BAD_REQUEST, "\"%.40s\" is not hardware, cuda or cpu", text);
+}
+
+static enum status set_formats(void *field, const char *text, struct error *error)
+{
+    struct format_list *list = field;
+
+    list->formats = list->is_given ? list->formats : 0;
+    list->is_given = true;
+    for (size_t length = 0; *(text += strspn(text, ", ")); text += length) {
+        unsigned format = 0;
+
+        length = strcspn(text, ", ");
+        while (format < IMAGE_FORMATS && (strlen(image_format_names[format]) != length ||
+                                          strncasecmp(text, image_format_names[format], length)))
+            format++;
+        if (format == IMAGE_FORMATS)
+            return failure(error, STATUS_BAD_REQUEST,
+                           "\"%.*s\" is not jpeg, png, webp, bmp, tiff or gif",
+                           (int)min_u64(length, 40), text);
+        list->formats |= 1U << format;
+    }
+    return STATUS_OK;
+}
+
 static enum status set_number(void *field, const char *text, struct error *error)
 {
     size_t length = strspn(text, DIGITS);
@@ -192,6 +227,13 @@ const struct setting setting_table[] = {
     {"shares", "fast|strict",
      "strict keeps shares equal even if the GPU then idles; fast by default", SETTING_TEXT, false,
      set_shares, FIELD(shares_are_strict)},
+    {"image-formats", "FORMAT,...",
+     "what decode may read, of jpeg, png, webp, bmp, tiff and gif; all by default", SETTING_LIST,
+     false, set_formats, FIELD(image_formats)},
+    {"image-pixels", "N", "the largest picture that decode makes; 134217728 by default",
+     SETTING_NUMBER, false, set_positive, FIELD(image_pixels)},
+    {"jpeg-decoder", "hardware|cuda|cpu", "the first of these to try; hardware by default",
+     SETTING_TEXT, false, set_decoder, FIELD(jpeg_decoder)},
     {"drain-ms", "N", "how long SIGTERM waits for the jobs that are in; 10000 by default",
      SETTING_NUMBER, true, set_number, FIELD(drain_ms)},
     {"kernel-users", "USER,...", "who may load kernels, besides root and the daemon's own user",
@@ -236,6 +278,8 @@ void settings_default(struct settings *settings)
 {
     *settings = (struct settings){.memory_wait_ms = 30000,
                                   .time_limit_ms = KERNEL_TIME_LIMIT_MS,
+                                  .image_formats.formats = (1U << IMAGE_FORMATS) - 1,
+                                  .image_pixels = 128 * MIB,
                                   .drain_ms = 10000,
                                   .quarantine_faults = 5,
                                   .quarantine_ms = 600000,

@@ -2,7 +2,7 @@
 #ifndef DAEMON_CONFIG_SETTINGS_H
 #define DAEMON_CONFIG_SETTINGS_H
 
-#include "kernels/backend/backend.h"
+#include "kernels/engines/engine.h"
 
 #include <limits.h>
 
@@ -27,6 +27,11 @@ struct id_list {
     bool is_given; /* The operator has given the list, even if it is empty. */
 };
 
+struct format_list {
+    uint32_t formats; /* a bit for each image_format */
+    bool is_given;
+};
+
 /* A size, either in bytes or as a share of a total that is not known yet. The other field is 0. */
 struct amount {
     uint64_t bytes;
@@ -43,6 +48,9 @@ struct settings {
     uint64_t time_limit_ms;
     uint64_t slice_us; /* 0 for the backend's choice */
     bool shares_are_strict;
+    struct format_list image_formats;
+    uint64_t image_pixels;
+    enum decoder jpeg_decoder;
     uint64_t drain_ms;
     uint64_t quarantine_faults;
     uint64_t quarantine_ms;
@@ -72,7 +80,7 @@ struct setting {
     size_t size;
 };
 
-#define SETTING_COUNT 22
+#define SETTING_COUNT 25
 extern const struct setting setting_table[SETTING_COUNT];
 
 void settings_default(struct settings *settings);

@@ -126,6 +126,15 @@ static enum status add_step(struct pipeline *pipeline, struct step step, uint8_t
     if (pipeline->takes_second && kind->takes_second)
         return failure(error, STATUS_BAD_PIPELINE,
                        "a job has two inputs at most, so a pipeline has one add or mul");
+    if (kind->runs_on_engine && input != VALUE_INPUT)
+        return failure(error, STATUS_BAD_PIPELINE,
+                       "%s reads the job's file, so it must come first in its chain, with no "
+                       "[label] before it",
+                       kind->spec->name);
+    if (input == VALUE_INPUT && pipeline->step_count && pipeline->decodes != kind->runs_on_engine)
+        return failure(error, STATUS_BAD_PIPELINE,
+                       "one chain decodes the job's input and another does not: write "
+                       "decode[picture]; and start the others from [picture]");
     pipeline->kernel_steps |= (uint32_t)kind->runs_user_code << pipeline->step_count;
     if (__builtin_popcount(pipeline->kernel_steps) > (int)PIPELINE_KERNELS_MAX)
         return failure(error, STATUS_LIMIT, "the pipeline has more than %u kernel steps",
@@ -133,6 +142,7 @@ static enum status add_step(struct pipeline *pipeline, struct step step, uint8_t
     pipeline->takes_second |= kind->takes_second;
     pipeline->makes_record |= kind->partial_words > 0;
     pipeline->keeps_state |= kind->state_bytes > 0;
+    pipeline->decodes |= kind->runs_on_engine;
     pipeline->streams &= kind->streams;
     step.input = input;
     pipeline->steps[pipeline->step_count++] = step;

@@ -36,6 +36,7 @@ struct pipeline {
     bool makes_record;     /* One of its results is a record. */
     bool fits_ring_result; /* Its only result is a record that a ring_result can hold. */
     bool keeps_state;
+    bool decodes;          /* The job's input is an image file. */
     bool streams;          /* Every step does. */
     uint32_t kernel_steps; /* a bit for each step that is a user's kernel */
 

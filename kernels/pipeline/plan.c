@@ -74,6 +74,7 @@ static void add_use(struct plan *plan, unsigned index, const struct step_kind *k
     value->in_place_bytes = value->alignment ? min_u64(value->in_place_bytes, kind->in_place_bytes)
                                              : kind->in_place_bytes;
     value->alignment = (uint8_t)max_u64(max_u64(value->alignment, kind->alignment), element_bytes);
+    value->is_for_engine |= kind->runs_on_engine;
     value->must_be_packed |= is_read ? kind->needs_packed_input : kind->needs_packed_output;
     value->follows_length =
         value->shape.size == ANY_LENGTH || (plan->pipeline->streams && !value->is_record);
@@ -170,6 +171,8 @@ enum status plan_compile(const struct pipeline *pipeline, const struct shape *in
         free(plan);
         return error_status(error);
     }
+    if (pipeline->decodes)
+        plan->values[VALUE_INPUT].shape = shape_make_run(FORMAT_BYTES, ANY_LENGTH);
     plan_rewrite(plan);
     add_up_nodes(plan);
     assign_slots(plan);

@@ -24,6 +24,7 @@ struct plan_value {
 
     bool follows_length; /* It has as many bytes as the job's input, or as a piece of that. */
     bool is_record;
+    bool is_for_engine;  /* An engine reads or writes it. */
     uint8_t result;      /* which of the job's results it is, if it is one */
     uint8_t slot;        /* Two values share a slot if no node needs both. */
     uint32_t partial_at; /* of a record: its first word among an item's partial records */
@@ -58,7 +59,8 @@ struct plan {
     const struct pipeline *pipeline;
     struct plan_node *nodes;
     struct plan_value *values;
-    /* What the plan was compiled for. VALUE_INPUT may be only a part of this input. */
+    /* What the plan was compiled for. VALUE_INPUT may be only a part of this input. If the pipeline
+     * decodes, this is the picture, and VALUE_INPUT is its file, of any length. */
     const char *parameters;
     struct shape input;
 };

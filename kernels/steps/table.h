@@ -7,6 +7,7 @@
 #define STEP_TABLE(X) \
     X(stats) \
     X(histogram) \
+    X(decode) \
     X(convert) \
     X(resize) \
     X(crop) \

@@ -22,6 +22,7 @@ enum image_format {
 };
 
 extern const char *const image_format_names[IMAGE_FORMATS + 1]; /* It ends with NULL. */
+extern const char *const image_format_titles[IMAGE_FORMATS];    /* for messages, such as "WebP" */
 
 /* This many bytes are enough to tell the formats apart. */
 #define IMAGE_SIGNATURE_BYTES 18U
@@ -39,8 +40,9 @@ struct image_header {
 /* Returns the format that a file's first bytes show, or IMAGE_FORMATS. */
 enum image_format image_format_of(const uint8_t *file, uint64_t size);
 
-/* Fails with STATUS_BAD_DATA and the cause. It allocates nothing and takes microseconds, whatever
- * the file holds. Another process may change the bytes meanwhile. */
+/* Fails with STATUS_BAD_DATA and the cause, or STATUS_LIMIT for a side that is too long. It
+ * allocates nothing and does a bounded amount of work, whatever the file holds. Another process may
+ * change the bytes meanwhile. */
 enum status image_header_read(struct image_header *header, const uint8_t *file, uint64_t size,
                               struct error *error);
 

@@ -23,6 +23,7 @@ from pathlib import Path, PurePath
 # which * matches slashes too, and such an entry takes a file away from its folder's layer.
 LAYERS = [
     "proto/util/",
+    "proto/image/",
     "proto/",
     "kernels/backend/",
     "kernels/backend/cpu/",

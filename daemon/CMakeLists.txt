@@ -5,8 +5,8 @@ add_library(daemon STATIC
   ipc/channel.c ipc/handles.c ipc/journal.c
   supervisor/commands/caller.c supervisor/commands/clients.c supervisor/commands/commands.c
   supervisor/commands/dispatch.c supervisor/commands/inline_job.c supervisor/commands/inline_run.c
-  supervisor/commands/items.c supervisor/commands/load.c supervisor/commands/reply.c
-  supervisor/commands/report.c supervisor/commands/results.c
+  supervisor/commands/items.c supervisor/commands/load.c supervisor/commands/pictures.c
+  supervisor/commands/reply.c supervisor/commands/report.c supervisor/commands/results.c
   supervisor/recovery/lifecycle.c supervisor/recovery/slab_moves.c supervisor/recovery/takeover.c
   supervisor/recovery/triage.c supervisor/recovery/watchdog.c supervisor/recovery/worker_link.c
   supervisor/recovery/worker_manager.c supervisor/recovery/worker_process.c

@@ -4,6 +4,7 @@
 #include "daemon/supervisor/commands/inline_job.h"
 #include "daemon/supervisor/commands/inline_run.h"
 #include "daemon/supervisor/commands/load.h"
+#include "daemon/supervisor/commands/pictures.h"
 #include "daemon/supervisor/commands/reply.h"
 #include "daemon/supervisor/commands/report.h"
 #include "daemon/supervisor/commands/results.h"
@@ -44,12 +45,13 @@ static enum status do_describe(struct caller *caller, const cJSON *request, stru
     const char *text = "";
     uint64_t size = 0;
     bool details = false;
-    const bool failed = json_get_bool(request, "details", &details, error) ||
-                        json_get_u64(request, "size", false, &size, error) ||
-                        json_get_string(request, "pipeline", true, &text, error) ||
-                        pipeline_parse(&pipeline, text, error) ||
-                        item_read(&item, request, size, error) ||
-                        plan_compile(&pipeline, &item.shape, item_first_set(&item), &plan, error);
+    const bool failed =
+        json_get_bool(request, "details", &details, error) ||
+        json_get_u64(request, "size", false, &size, error) ||
+        json_get_string(request, "pipeline", true, &text, error) ||
+        pipeline_parse(&pipeline, text, error) || item_read(&item, request, size, error) ||
+        (pipeline.decodes && picture_check(&item.shape, caller->context->settings, error)) ||
+        plan_compile(&pipeline, &item.shape, item_first_set(&item), &plan, error);
 
     if (!failed)
         reply_succeed(caller, results_describe(plan, details));
@@ -239,6 +241,23 @@ static enum status do_locate(struct caller *caller, const cJSON *request, struct
     return STATUS_OK;
 }
 
+static enum status check_measured(const struct caller *caller, uint64_t handle,
+                                  const struct shape *item, struct error *error)
+{
+    const char *text = resource_find_text(&caller->session->resources, handle);
+    struct pipeline pipeline;
+
+    if (!text)
+        return failure(error, STATUS_BAD_HANDLE,
+                       "pipeline %" PRIu64 " is closed or not this connection's", handle);
+    if (pipeline_parse(&pipeline, text, error))
+        return error_status(error);
+
+    const bool decodes = pipeline.decodes;
+    pipeline_clear(&pipeline);
+    return decodes ? picture_check(item, caller->context->settings, error) : STATUS_OK;
+}
+
 static enum status do_capacity(struct caller *caller, const cJSON *request, struct error *error)
 {
     struct item item;
@@ -250,9 +269,8 @@ static enum status do_capacity(struct caller *caller, const cJSON *request, stru
         return error_status(error);
 
     enum status status = item_read(&item, request, size, error);
-    if (!status && handle && !resource_find(&caller->session->resources, RESOURCE_PIPELINE, handle))
-        status = failure(error, STATUS_BAD_HANDLE,
-                         "pipeline %" PRIu64 " is closed or not this connection's", handle);
+    if (!status && handle)
+        status = check_measured(caller, handle, &item.shape, error);
     if (!status)
         session_measure(caller->session, handle, &item.shape, item_first_set(&item));
     item_clear(&item);

@@ -1,5 +1,6 @@
 #include "daemon/supervisor/commands/inline_job.h"
 
+#include "daemon/supervisor/commands/pictures.h"
 #include "daemon/supervisor/commands/results.h"
 #include "proto/util/base64.h"
 
@@ -94,18 +95,23 @@ static enum status read_scheduling(struct inline_job *job, const cJSON *request,
 }
 
 /* The worker compiles the other items' plans, and names the item in an error in the same way. */
-static enum status compile_first_plan(struct inline_job *job, struct error *error)
+static enum status compile_first_plan(struct inline_job *job, const char *data,
+                                      const struct settings *settings, struct error *error)
 {
     const struct item *item = &job->item;
+    struct shape input = item->shape;
 
-    if (!plan_compile(&job->pipeline, &item->shape, item_first_set(item), &job->plan, error))
+    if (job->pipeline.decodes && picture_of_file(&input, item, data, settings, error))
+        return error_status(error);
+    if (!plan_compile(&job->pipeline, &input, item_first_set(item), &job->plan, error))
         return STATUS_OK;
-    return item->set_count > 1 ? failure(error, error_status(error), "item 0: %s", error->message)
-                               : error_status(error);
+    if (item->set_count > 1)
+        return failure(error, error_status(error), "item 0: %s", error->message);
+    return job->pipeline.decodes ? error_status(error) : picture_suggest_decode(item, data, error);
 }
 
 enum status inline_job_read(struct inline_job *job, const cJSON *request, const char *text,
-                            struct error *error)
+                            const struct settings *settings, struct error *error)
 {
     const char *data = "";
     const char *second = NULL;
@@ -114,7 +120,8 @@ enum status inline_job_read(struct inline_job *job, const cJSON *request, const 
 
     if (json_get_string(request, "data", true, &data, error) ||
         base64_decode(data, NULL, &size, error) || pipeline_parse(&job->pipeline, text, error) ||
-        item_read(&job->item, request, size, error) || compile_first_plan(job, error) ||
+        item_read(&job->item, request, size, error) ||
+        compile_first_plan(job, data, settings, error) ||
         check_data_size(&job->item, size, error) || reserve_outputs(job, error) ||
         json_get_string(request, "second", false, &second, error) ||
         (second && base64_decode(second, NULL, &second_size, error)) ||

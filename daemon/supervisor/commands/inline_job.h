@@ -2,6 +2,7 @@
 #ifndef DAEMON_SUPERVISOR_COMMANDS_INLINE_JOB_H
 #define DAEMON_SUPERVISOR_COMMANDS_INLINE_JOB_H
 
+#include "daemon/config/settings.h"
 #include "daemon/supervisor/commands/items.h"
 #include "kernels/pipeline/plan.h"
 
@@ -26,7 +27,7 @@ struct inline_job {
 
 /* Checks a request against the pipeline `text`. Call inline_job_clear even if this fails. */
 enum status inline_job_read(struct inline_job *job, const cJSON *request, const char *text,
-                            struct error *error);
+                            const struct settings *settings, struct error *error);
 void inline_job_clear(struct inline_job *job);
 
 /* Decodes the request's data into the region's memory. */

@@ -326,7 +326,7 @@ static enum status begin_run(struct inline_run *run, const cJSON *request, uint6
     struct inline_pipeline *known = find_pipeline(run, handle);
 
     run->goal = GOAL_RUN;
-    if (inline_job_read(&run->job, request, text, error))
+    if (inline_job_read(&run->job, request, text, run->caller->context->settings, error))
         return error_status(error);
     if (run->job.priority == RING_HIGH_PRIORITY && !run->session->allows_high_priority)
         return failure(error, STATUS_DENIED, HIGH_PRIORITY_DENIED_TEXT);

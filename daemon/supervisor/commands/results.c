@@ -26,6 +26,39 @@ static cJSON *parameter_json(const struct pipeline_parameter *parameter)
                             json_add_bool(object, "shapes_results", parameter->shapes_results));
 }
 
+/* Returns whether the step makes a record, or is told both sides of what it makes. A parameter may
+ * turn out to be a lone side. */
+static bool sets_own_size(const struct pipeline *pipeline, const struct step *step)
+{
+    const struct step_spec *spec = step->kind->spec;
+
+    for (unsigned i = 0; spec->options[i].name; i++) {
+        const struct option_value *value = &pipeline->options[step->first_option + i];
+        const enum option_type type = spec->options[i].type;
+        const bool takes_both_sides = type == OPTION_SIZE || type == OPTION_RECTANGLE;
+
+        if (value->parameter
+                ? takes_both_sides
+                : (takes_both_sides || type == OPTION_SIZE_OR_SIDE) && value->rectangle.height)
+            return true;
+    }
+    return spec->fields;
+}
+
+/* Returns whether no result's shape depends on the width or the height of the input. */
+static bool has_fixed_size(const struct pipeline *pipeline)
+{
+    bool is_fixed[VALUES_MAX] = {false};
+
+    for (unsigned i = 0; i < pipeline->step_count; i++)
+        is_fixed[VALUE_OF_STEP + i] =
+            is_fixed[pipeline->steps[i].input] || sets_own_size(pipeline, &pipeline->steps[i]);
+    for (unsigned i = 0; i < pipeline->result_count; i++)
+        if (!is_fixed[pipeline->results[i].value])
+            return false;
+    return true;
+}
+
 static bool add_details(cJSON *reply, const struct pipeline *pipeline)
 {
     bool complete = true;
@@ -44,6 +77,9 @@ static bool add_details(cJSON *reply, const struct pipeline *pipeline)
                     json_add_string(readers, NULL, step->kind->spec->name)) &&
                    (!step->kind->runs_user_code ||
                     json_add_string(kernels, NULL, pipeline_kernel_name(pipeline, step)));
+    if (pipeline->decodes)
+        complete = complete && json_add_bool(reply, "decodes", true) &&
+                   json_add_bool(reply, "fixed_size", has_fixed_size(pipeline));
     return complete && parameters && kernels;
 }
 

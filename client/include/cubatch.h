@@ -48,7 +48,8 @@ enum cubatch_status {
     CUBATCH_LOST = 26,    /* A failed job left the buffer partly written. */
     CUBATCH_EXPIRED = 27, /* The job had not started by its deadline. */
     CUBATCH_CANCELLED = 28,
-    CUBATCH_UNAVAILABLE = 29 /* The daemon cannot use the GPU now, and keeps trying. */
+    CUBATCH_UNAVAILABLE = 29, /* The daemon cannot use the GPU now, and keeps trying. */
+    CUBATCH_BAD_DATA = 30     /* A file is damaged, cut short or not an image. */
 };
 
 enum cubatch_format {
@@ -381,8 +382,10 @@ int cubatch_list_clients(cubatch *gpu, char **json);
 /* Gives the daemon's steps in the same way, or this library's steps if `gpu` is NULL. */
 int cubatch_list_steps(cubatch *gpu, char **json);
 
-/* Gives the shape of the first result that a pipeline would make of a job's item. It reads none of
- * the job's data. `pipeline` is a text, or NULL to use the job's own pipeline. */
+/* Gives the shape of the first result that a pipeline would make of a job's item. `pipeline` is a
+ * text, or NULL to use the job's own pipeline. It reads none of the job's data, except the header
+ * of an image file for a pipeline that starts with decode. In place of that file, the job may give
+ * the picture's format, width and height. */
 int cubatch_describe(cubatch *gpu, const char *pipeline, const struct cubatch_job *job,
                      struct cubatch_shape *output);
 
@@ -391,6 +394,11 @@ int cubatch_describe(cubatch *gpu, const char *pipeline, const struct cubatch_jo
  * CUBATCH_RESULTS_MAX. */
 int cubatch_describe_results(cubatch *gpu, const char *pipeline, const struct cubatch_job *job,
                              struct cubatch_layout *layouts, size_t *count);
+
+/* Gives the shape of the upright picture that decode makes of an image file: CUBATCH_GRAY or
+ * CUBATCH_RGB. It reads only the header and needs no daemon, so the file may still fail to decode,
+ * or be larger than the daemon allows. */
+int cubatch_image_shape(const void *file, uint64_t size, struct cubatch_shape *shape);
 
 /* These read one field, or all of them as JSON, from a record that a step such as "summary" made.
  * `record` points to a result's `record` or to an output. `index` is 0 unless the field is an

@@ -2,10 +2,12 @@
  * it would fit a batch. */
 #include "client/lib/errors.h"
 #include "client/lib/extension.h"
+#include "client/lib/image_file.h"
 #include "client/lib/old_daemon.h"
 #include "client/lib/pipeline_cache.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* Finds the shape of one of the job's items. */
 static enum status shape_of_item(const struct cubatch_job *job, const struct extension *extension,
@@ -60,14 +62,17 @@ static enum status add_first_set(cJSON *request, const struct cubatch_extension 
     return STATUS_OK;
 }
 
-/* Adds the job's first item to the request, sends the request, and frees it. */
-static enum status ask_about(cubatch *gpu, cJSON *request, const struct cubatch_job *job,
-                             cJSON **result, struct error *error)
+/* Adds the job's first item to the request, sends the request, and frees it. The daemon is told
+ * about an image file's picture, and not about the file. `pipeline` may be NULL. */
+static enum status ask_about(cubatch *gpu, cJSON *request, const cubatch_pipeline *pipeline,
+                             const struct cubatch_job *job, cJSON **result, struct error *error)
 {
+    const bool is_file = pipeline && pipeline->decodes && job->format == CUBATCH_BYTES;
     struct encoded_extension encoded;
     struct shape item;
     const bool failed = extension_encode_items(gpu, job, &encoded, error) ||
-                        shape_of_item(job, &encoded.contents, &item, error) ||
+                        (is_file ? image_file_of_job(job, &item, error)
+                                 : shape_of_item(job, &encoded.contents, &item, error)) ||
                         (job->extension && job->extension->parameter_count &&
                          add_first_set(request, job->extension, error));
 
@@ -80,15 +85,33 @@ static enum status ask_about(cubatch *gpu, cJSON *request, const struct cubatch_
                         error);
 }
 
+/* Only an open pipeline shows whether a text decodes. A text that cannot is not opened, because
+ * describing it must not need a handle, nor the kernels that it names. */
+static bool may_decode(const char *text, const struct cubatch_job *job)
+{
+    return job->format == CUBATCH_BYTES && strstr(text, "decode");
+}
+
 static enum status ask_to_describe(cubatch *gpu, const char *text, const struct cubatch_job *job,
                                    cJSON **result, struct error *error)
 {
+    const cubatch_pipeline *pipeline = text ? NULL : job->pipeline;
+    cubatch_pipeline *borrowed = NULL;
+    struct error refusal = {0};
+
     text = text ? text : job->pipeline->text;
     if (pipeline_check_length(text, error))
         return error_status(error);
+    if (!pipeline && gpu->has_extension && may_decode(text, job) &&
+        !pipeline_cache_borrow(gpu, text, &borrowed, &refusal))
+        pipeline = borrowed;
 
     const enum status status =
-        ask_about(gpu, pipeline_request(gpu, "describe", text), job, result, error);
+        ask_about(gpu, pipeline_request(gpu, "describe", text), pipeline, job, result, error);
+    if (borrowed)
+        pipeline_cache_return(borrowed);
+    if (status && !pipeline && refusal.status)
+        return failure(error, error_status(&refusal), "%s", refusal.message);
     if (status && !gpu->has_extension)
         old_daemon_explain(error);
     return status;
@@ -233,11 +256,10 @@ int cubatch_measure(cubatch *gpu, const char *pipeline, const struct cubatch_job
         (job && pipeline && pipeline_cache_borrow(gpu, pipeline, &borrowed, error)))
         return error_status(error);
 
-    const uint64_t handle = borrowed               ? borrowed->handle
-                            : job && job->pipeline ? job->pipeline->handle
-                                                   : 0;
+    const cubatch_pipeline *measured = borrowed || !job ? borrowed : job->pipeline;
+    const uint64_t handle = measured ? measured->handle : 0;
     bool failed = ask_about(gpu, control_request_with_number("capacity", "handle", handle),
-                            job ? job : &nothing, &result, error) ||
+                            measured, job ? job : &nothing, &result, error) ||
                   read_capacity(result, capacity, error);
     cJSON_Delete(result);
     if (borrowed)

@@ -8,6 +8,7 @@ from ._buffer import Buffer
 from ._connection import Connection, connect
 from ._errors import (
     BadArgumentError,
+    BadDataError,
     BadDescriptorError,
     BadHandleError,
     BadKernelError,
@@ -48,6 +49,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "BadArgumentError",
+    "BadDataError",
     "BadDescriptorError",
     "BadHandleError",
     "BadKernelError",

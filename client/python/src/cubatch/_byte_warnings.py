@@ -46,7 +46,7 @@ class ByteWarnings:
                 self._watches_files = False
                 _warn_caller(
                     f"{self._step} reads the bytes of this {'PNG' if start == PNG else 'JPEG'} "
-                    "file, not its pixels: decode it first, for example with cv2.imdecode"
+                    "file, not its pixels: decode it first, with decode as the first step"
                 )
 
 

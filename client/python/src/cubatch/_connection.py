@@ -124,6 +124,7 @@ class Connection:
     ) -> Any:
         """Runs the pipeline on an item, and waits for the result.
 
+        If the pipeline starts with decode, the item is an image file's bytes or its pathlib.Path.
         The result is an array, or a dict for a record. If the pipeline labels its results, it is a
         dict with each under its name, and so is `out`. A list of items gives a list of results.
 

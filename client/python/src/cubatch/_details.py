@@ -26,7 +26,8 @@ class Details:
     """`names` has each result's label, or is None if the only result has no label.
 
     `records` has each result's RecordType, or None for an array. `first_steps` are the steps that
-    read the job's input, and `kernels` are the names in its kernel steps.
+    read the job's input, and `kernels` are the names in its kernel steps. If the pipeline
+    `decodes`, `has_fixed_size` says that a picture's sides do not change its results' shapes.
     """
 
     def __init__(self, pipeline: c_void_p) -> None:
@@ -42,6 +43,8 @@ class Details:
         self.parameters = Parameters(details["params"])
         self.first_steps: list[str] = details["first_steps"]
         self.kernels: list[str] = details["kernels"]
+        self.decodes: bool = details.get("decodes", False)
+        self.has_fixed_size: bool = details.get("fixed_size", False)
         self.makes_only_records = all(self.records)
         self.needs_types = not UNTYPED_STEPS.issuperset(
             [*self.first_steps, *(result["step"] for result in results)]

@@ -125,13 +125,13 @@ class BadArgumentError(Error, ValueError):
 
 
 class DeniedError(Error):
-    """The user may not load kernels."""
+    """Something that the operator does not allow, such as kernels or an image format."""
 
     code = "denied"
 
 
 class UnsupportedError(Error):
-    """A kernel on the CPU backend, a missing compiler, or a job that needs a newer daemon."""
+    """A kernel on the CPU backend, a missing compiler or decoder, or a daemon that is too old."""
 
     code = "unsupported"
 
@@ -182,6 +182,12 @@ class UnavailableError(Error):
     """The daemon cannot use the GPU now, and keeps trying."""
 
     code = "unavailable"
+
+
+class BadDataError(Error, ValueError):
+    """A file that is damaged, cut short or not an image."""
+
+    code = "bad_data"
 
 
 BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}

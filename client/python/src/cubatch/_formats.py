@@ -48,6 +48,21 @@ def tell(item: Shaped) -> str:
     return f"{item.dtype} {item.shape}"
 
 
+def advice_for(item: Shaped) -> str:
+    """Returns the end of a message that refuses an array as a picture, or "" if nothing is known."""
+    shape = item.shape
+    if item.dtype != UINT8 or len(shape) != 3 or shape[2] in (1, 3):
+        return ""
+    ways = []
+    if shape[2] in (2, 4):
+        colours = ":3" if shape[2] == 4 else "0"
+        ways.append(f"if its last channel is alpha, pass array[..., {colours}]")
+    if shape[0] in (1, 3, 4):
+        planes = "array[:3]" if shape[0] == 4 else "array"
+        ways.append(f"if its channels come first, pass np.moveaxis({planes}, 0, -1)")
+    return "".join(f"; {way}" for way in ways)
+
+
 def _guess_format(item: Shaped) -> int:
     shape = item.shape
     if len(shape) > 1 and item.dtype == UINT8 and item.nbytes and max(shape) <= SIDE_MAX:
@@ -110,6 +125,7 @@ def _set_image(planes: Sequence[Shaped], fields: _native.Job, name: str) -> list
         if not is_flat and not _has_rows(plane, rows, row_bytes):
             raise BadShapeError(
                 f"{frame} needs {rows} rows of {row_bytes} bytes, not {tell(plane)}"
+                f"{advice_for(plane)}"
             )
     return [not is_plain(plane) for plane in planes]
 

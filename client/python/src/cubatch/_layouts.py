@@ -11,7 +11,8 @@ import numpy as np
 from . import _native
 from ._details import Details
 from ._errors import BadShapeError, ProtocolError, UnsupportedError
-from ._formats import is_float32, tell
+from ._files import is_image_file
+from ._formats import advice_for, is_float32, tell
 from ._items import Input
 from ._link import Link
 from ._memory import Array
@@ -124,6 +125,12 @@ class Layouts:
         natives, count = (_native.Layout * _native.RESULTS_MAX)(), c_size_t()
         try:
             call(lib.cubatch_describe_results, None, byref(question), natives, byref(count))
+        except BadShapeError as refusal:
+            if not is_image_file(source):
+                raise
+            raise BadShapeError(
+                f"{refusal}; the data is an image file, so add decode as the first step"
+            ) from None
         except UnsupportedError:
             shape, only = _native.Shape(), records[0]
             call(lib.cubatch_describe, None, byref(question), byref(shape))
@@ -144,7 +151,8 @@ class Layouts:
         """Asks only if the shapes could be new. The answer's `to_source` may be another job's."""
         details = self._details
         # A record is the same for every item, and the job itself fails if the item does not suit.
-        key: tuple[Any, ...] = ()
+        # But what is no picture is asked about apart, so that its refusal can say what would help.
+        key: tuple[Any, ...] = (not source.fields.width,)
         if not details.makes_only_records:
             key = source.key(), details.parameters.shaping_values(values)
         layouts = self._cache.get(key)
@@ -153,7 +161,7 @@ class Layouts:
             if len(self._cache) >= CACHED_MAX:
                 self._cache.clear()
             self._cache[key] = layouts
-        return _keep_axes(layouts, source) if key else layouts
+        return layouts if details.makes_only_records else _keep_axes(layouts, source)
 
     def check_as_bytes(self, source: Input, values: ParameterSet) -> None:
         """Checks an array that has a type or axes, and would go to the daemon as plain bytes."""
@@ -167,7 +175,7 @@ class Layouts:
         except BadShapeError as refusal:
             raise BadShapeError(
                 f"{tell(source.item)} is no image, which is uint8 HxW or HxWx3 with sides of 1 to "
-                f"{_native.SIDE_MAX}: {refusal}"
+                f"{_native.SIDE_MAX}: {refusal}{advice_for(source.item)}"
             ) from None
 
     def _needs_whole_floats(self, values: ParameterSet) -> bool:

@@ -151,6 +151,7 @@ _CALLS: dict[str, tuple[Any, ...]] = {
     "list_steps": (c_int, _P, _P),
     "describe": (c_int, _P, c_char_p, _P, _P),
     "describe_results": (c_int, _P, c_char_p, _P, _P, _P),
+    "image_shape": (c_int, _P, c_uint64, _P),
     "measure": (c_int, _P, c_char_p, _P, _P),
     "region_alloc": (c_int, _P, c_uint64, _P),
     "region_free": (c_int, _P, _P),

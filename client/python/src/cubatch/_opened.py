@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, Callable
 from . import _native
 from ._byte_warnings import warnings_for
 from ._details import Details
-from ._errors import BadArgumentError, BadRequestError, BadShapeError, Error, LimitError
+from ._errors import BadArgumentError, BadDataError, BadRequestError, BadShapeError, Error, LimitError, SystemCallError
 from ._formats import UINT8
 from ._futures import Futures
+from ._intake import Intake, Prepared
 from ._items import Input, Memory
 from ._layouts import Layout, Layouts, require_alike, stack_of
 from ._memory import on_collection
@@ -79,17 +80,13 @@ class Opened:
         # A kernel is unloaded with its last reference, which must outlast the pipeline.
         self._kernels = [kernel for kernel in kernels if kernel.name in self.details.kernels]
         self._layouts = Layouts(link, self._pointer, self.details)
+        self._intake = Intake(self.details, self._layouts)
         self._warnings = warnings_for(self.details.first_steps)
         self._idle_extensions: list[ReusableExtension] = []
 
-    def _prepare(self, data: Any, options: Mapping[str, Any]) -> tuple[Input, list[ParameterSet]]:
-        """The list is empty only for an empty stack whose `params` is an empty list."""
+    def _prepare(self, data: Any, options: Mapping[str, Any]) -> Prepared:
         self.queue.link.require_open()
-        source = Input(data, options, self.details.needs_types)
-        sets = self.details.parameters.encode(options.get("params"), source.count)
-        if source.loses_its_form and sets:
-            self._layouts.check_as_bytes(source, sets[0])
-        return source, sets
+        return self._intake.prepare(data, options)
 
     def describe(self, data: Any, options: Mapping[str, Any]) -> Any:
         source, sets = self._prepare(data, options)
@@ -268,4 +265,12 @@ class Opened:
         return in_order(self.queue, start, rows, depth, return_exceptions, outs is not None)
 
     def submit(self, data: Any, second: Any, out: Any, options: Mapping[str, Any]) -> Future[Any]:
-        return self._futures.submit(lambda: self.start(data, second, out, options))
+        try:
+            return self._futures.submit(lambda: self.start(data, second, out, options))
+        except (BadDataError, BadShapeError, LimitError, SystemCallError) as failure:
+            if not self.details.decodes:
+                raise
+            # A bad file fails its own future, whether its header or its decoder shows the fault.
+            future: Future[Any] = Future()
+            future.set_exception(failure)
+            return future

@@ -103,6 +103,11 @@ def _describe(
 ) -> tuple[Any, bool]:
     with _rescheduling(retries):
         own = copy.copy(pipeline)
+        if own._attach_alive()[1].details.decodes:
+            raise BadRequestError(
+                "map_frames takes pixels, not files: leave out decode, or map a Pipeline over a "
+                "dask.bag of files"
+            )
         return own.describe(np.broadcast_to(np.zeros((), dtype), shape)), own.keeps_state
 
 

@@ -1,0 +1,1 @@
+register_on_both(top system ${CUBATCH_PYTHON} test_top.py)

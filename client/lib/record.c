@@ -67,23 +67,62 @@ static enum status export_number(struct number word, const char *step,
     return STATUS_OK;
 }
 
+/* Finds the field that has the first `length` bytes of `name` as its name. It gives the end of the
+ * table if there is none. */
+static unsigned find_field(const struct record_field *fields, const char *name, size_t length)
+{
+    unsigned found = 0;
+
+    while (fields[found].name &&
+           (strlen(fields[found].name) != length || memcmp(fields[found].name, name, length) != 0))
+        found++;
+    return found;
+}
+
+static enum status refuse_field(const char *step, const char *field, struct error *error)
+{
+    return failure(error, STATUS_BAD_REQUEST,
+                   "the record of %s has no field \"%.40s\": `cubatch steps %s` lists them", step,
+                   field, step);
+}
+
 int cubatch_record_read(const char *step, const void *record, const char *field, uint32_t index,
                         struct cubatch_number *number)
 {
     struct error *error = last_error();
     const struct record_field *fields = NULL;
-    unsigned found = 0;
 
     if (number)
         *number = (struct cubatch_number){.value = NAN};
     if (find_fields(step, record && field && number, &fields, error))
         return error_status(error);
-    while (fields[found].name && strcmp(fields[found].name, field) != 0)
-        found++;
-    if (!fields[found].name)
-        return failure(error, STATUS_BAD_REQUEST,
-                       "the record of %s has no field \"%.40s\": `cubatch steps %s` lists them",
-                       step, field, step);
+
+    /* The name of a list of rows gives their count, and "list.column" a number in row `index`. */
+    const char *dot = strchr(field, '.');
+    const unsigned found = find_field(fields, field, strcspn(field, "."));
+    const struct record_field *columns = fields[found].columns;
+
+    if (!fields[found].name || (dot && !columns))
+        return refuse_field(step, field, error);
+    if (dot) {
+        const unsigned column = find_field(columns, dot + 1, strlen(dot + 1));
+        const uint32_t rows = record_row_count(fields, record, found);
+
+        if (!columns[column].name)
+            return refuse_field(step, field, error);
+        if (index >= rows)
+            return failure(error, STATUS_BAD_RANGE, "the field \"%s\" has %u row%s, so no index %u",
+                           fields[found].name, rows, rows == 1 ? "" : "s", index);
+        return export_number(
+            record_get(columns, record_row(fields, record, found, index), column, 0), step, number,
+            error);
+    }
+    if (columns && index)
+        return failure(
+            error, STATUS_BAD_RANGE,
+            "\"%s\" gives the number of rows, so it has no index %u: name a column, as in "
+            "\"%s.%s\"",
+            field, index, field, columns->name);
 
     const uint32_t length = (uint32_t)max_u64(fields[found].length, 1);
     if (index >= length)

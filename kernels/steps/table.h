@@ -26,6 +26,7 @@
     X(mul) \
     X(sum) \
     X(summary) \
+    X(top) \
     X(kernel)
 // clang-format on
 

@@ -36,8 +36,8 @@ static void run_on_cpu(const void *untyped)
     memset(item.partial, 0, SUMMARY_PARTIAL_WORDS * sizeof *item.partial);
     for (uint64_t tile = 0; tile < count_tiles(item.size, SUMMARY_TILE_BYTES); tile++) {
         const uint64_t start = tile * SUMMARY_TILE_BYTES;
-        const uint32_t count = (uint32_t)min_u64(SUMMARY_TILE_BYTES, item.size - start) /
-                               summary_element_bytes(op->type);
+        const uint32_t count =
+            (uint32_t)min_u64(SUMMARY_TILE_BYTES, item.size - start) / element_bytes(op->type);
         uint64_t words[SUMMARY_PARTIAL_WORDS] = {0};
         struct summary_share share = {0};
 

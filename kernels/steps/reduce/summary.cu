@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
     const uint64_t start = load_op(&head, reinterpret_cast<const Head *>(op)) * SUMMARY_TILE_BYTES;
     const auto count =
         static_cast<uint32_t>(min(head.item.size - start, uint64_t{SUMMARY_TILE_BYTES})) /
-        summary_element_bytes(head.type);
+        element_bytes(head.type);
     summary_add_elements(&share, words, head.type, head.item.in + start, threadIdx.x, count,
                          BLOCK_THREADS);
     summary_flush(&share, words);

@@ -6,10 +6,7 @@
 #ifndef KERNELS_STEPS_REDUCE_SUMMARY_H
 #define KERNELS_STEPS_REDUCE_SUMMARY_H
 
-#include "kernels/backend/op.h"
-#include "proto/format.h"
-
-#include <string.h>
+#include "kernels/steps/element.h"
 
 #define SUMMARY_TILE_BYTES 65536U
 
@@ -127,34 +124,9 @@ SHARED_CODE void summary_add_real(struct summary_share *share, uint64_t *words, 
     share->window += bits & SUMMARY_SIGN ? -term : term;
 }
 
-SHARED_CODE double summary_real_of_bits(uint32_t bits)
-{
-    float value = 0;
-
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-SHARED_CODE double summary_real_of_half(uint16_t half)
-{
-    const uint32_t sign = (uint32_t)(half & 0x8000) << 16;
-    const uint32_t rest = (uint32_t)(half & 0x7FFF) << 13;
-
-    /* In a float's place, the exponent of a half is 112 too small. */
-    return (half & 0x7C00) == 0x7C00 ? summary_real_of_bits(sign | rest | 0x7F800000)
-                                     : summary_real_of_bits(sign | rest) * 0x1p112;
-}
-
 SHARED_CODE enum summary_kind summary_kind_of(uint64_t type)
 {
     return type > TYPE_I64 ? SUMMARY_REAL : type % 2 ? SUMMARY_SIGNED : SUMMARY_UNSIGNED;
-}
-
-SHARED_CODE uint32_t summary_element_bytes(uint64_t type)
-{
-#define X(symbol, number, name, bytes) type == (number) ? (bytes):
-    return TYPE_TABLE(X) 1; // NOLINT(bugprone-branch-clone): several types have the same size
-#undef X
 }
 
 /* Adds every `step`th of the elements from `first` to before `end`. */
@@ -191,10 +163,9 @@ SHARED_CODE void summary_add_elements(struct summary_share *share, uint64_t *wor
     case TYPE_I64:
         EACH_SIGNED(int64_t);
     case TYPE_F16:
-        EACH(uint16_t, summary_add_real(share, words, summary_real_of_half(element)));
+        EACH(uint16_t, summary_add_real(share, words, real_of_half(element)));
     case TYPE_BF16:
-        EACH(uint16_t,
-             summary_add_real(share, words, summary_real_of_bits((uint32_t)element << 16)));
+        EACH(uint16_t, summary_add_real(share, words, real_of_float_bits((uint32_t)element << 16)));
     case TYPE_F32:
         EACH(float, summary_add_real(share, words, element));
     default:

@@ -10,10 +10,11 @@ import numpy as np
 from ._errors import ProtocolError
 
 # A "number" is an integer or a float, and each record says which. A structured dtype cannot vary
-# in that way, so it has a float64 there.
-FIELD_CODES = {"u64": "Q", "f64": "d", "number": "d"}
+# in that way, so it has a float64 there. The first word of "rows" counts them.
+FIELD_CODES = {"u64": "Q", "f64": "d", "number": "d", "rows": "Q"}
 # The struct code for each value of the byte at a field's `type_offset`. 0 means no value.
 NUMBER_CODES = {1: "Q", 2: "q", 3: "d"}
+WORD_BYTES = 8
 
 
 def _code_of(row: dict[str, Any]) -> str:
@@ -37,18 +38,38 @@ def _read_special(row: dict[str, Any], memory: Any, start: int) -> Any:
     return list(values) if "length" in row else values[0]
 
 
+def as_element(record: dict[str, Any], dtype: np.dtype[Any]) -> tuple[Any, ...]:
+    """Gives a record in the form that an array of its structured dtype takes."""
+    return tuple(_as_field(value, dtype[name]) for name, value in record.items())
+
+
+def _as_field(value: Any, dtype: np.dtype[Any]) -> Any:
+    """A structured array cannot hold None, so a missing float is NaN and a missing integer 0."""
+    if dtype.names:
+        rows = np.zeros(dtype["rows"].shape, dtype["rows"].base)
+        rows[: len(value)] = [as_element(row, rows.dtype) for row in value]
+        return len(value), rows
+    return (np.nan if dtype.kind == "f" else 0) if value is None else value
+
+
 class RecordType:
     """The record that one step makes. `size` is in bytes, and `table` has a row for each field."""
 
     def __init__(self, size: int, table: list[dict[str, Any]]) -> None:
         self.size = size
         self._names = [row["name"] for row in table]
-        self.dtype = np.dtype(
-            [
-                (row["name"], _code_of(row), (row["length"],) if "length" in row else ())
-                for row in table
-            ]
-        )
+        self._lists = [
+            (row, RecordType(row["row_size"], row["columns"]))
+            for row in table
+            if row["type"] == "rows"
+        ]
+        kinds: dict[str, Any] = {
+            row["name"]: (_code_of(row), (row["length"],) if "length" in row else ())
+            for row in table
+        }
+        for row, columns in self._lists:
+            kinds[row["name"]] = [("count", "Q"), ("rows", columns.dtype, (row["max_rows"],))]
+        self.dtype: np.dtype[Any] = np.dtype(list(kinds.items()))
         # One call reads the first word of every field, which for most fields is the whole value.
         codes = ""
         for row in table:
@@ -65,6 +86,12 @@ class RecordType:
         record = dict(zip(self._names, words))
         for row in self._special:
             record[row["name"]] = _read_special(row, memory, start)
+        for row, columns in self._lists:
+            first = start + row["offset"] + WORD_BYTES
+            count = min(record[row["name"]], row["max_rows"])
+            record[row["name"]] = [
+                columns.read(memory, first + i * columns.size) for i in range(count)
+            ]
         if not words[0]:
             record.update(self._null_if_empty)
         return record

@@ -42,6 +42,7 @@ from ._options import Params
 from ._parameters import check_count, is_for_each_item
 from ._pipeline import Pipeline
 from ._private import find_program
+from ._records import as_element
 
 __all__ = ["map_frames", "map_videos"]
 
@@ -116,14 +117,6 @@ def _rows(array: Array) -> Iterator[Array]:
     return (array[index, ...] for index in range(len(array)))
 
 
-def _row_of(record: dict[str, Any], dtype: np.dtype[Any]) -> tuple[Any, ...]:
-    """A structured array cannot hold None, so a missing float is NaN and a missing integer 0."""
-    return tuple(
-        (np.nan if dtype[name].kind == "f" else 0) if value is None else value
-        for name, value in record.items()
-    )
-
-
 def _run_frames(
     frames: Array, pipeline: Pipeline, layouts: dict[str, tuple[Any, Any]], retries: int
 ) -> Any:
@@ -140,7 +133,7 @@ def _run_frames(
         results = own.map(_rows(frames), out=outs if is_named else outs.get(UNNAMED))
         for index, result in enumerate(results):
             for name, table in records.items():
-                table[index] = _row_of(result[name] if is_named else result, table.dtype)
+                table[index] = as_element(result[name] if is_named else result, table.dtype)
     return tables if is_named else tables[UNNAMED]
 
 

@@ -22,14 +22,15 @@ add_library(daemon STATIC
   worker/memory/arenas.c worker/memory/blocking_thread.c worker/memory/budget.c
   worker/memory/memory.c worker/memory/pins.c worker/memory/program.c worker/memory/region.c
   worker/run/batch.c worker/run/bind.c worker/run/commit.c worker/run/corrections.c
-  worker/run/enqueue.c worker/run/estimate.c
+  worker/run/engine_thread.c worker/run/enqueue.c worker/run/estimate.c worker/run/image_file.c
   worker/run/job.c worker/run/job_plans.c worker/run/launch.c
   worker/run/open_pipeline.c worker/run/phases.c worker/run/placement.c worker/run/prepare.c
   worker/run/records.c worker/run/slice.c worker/run/staging.c worker/run/state.c
   worker/run/transfer.c
-  worker/schedule/admit.c worker/schedule/expiry.c worker/schedule/fill.c worker/schedule/finish.c
+  worker/schedule/admit.c worker/schedule/engine_batches.c worker/schedule/engines.c
+  worker/schedule/expiry.c worker/schedule/fill.c worker/schedule/finish.c
   worker/schedule/measure.c worker/schedule/meter.c worker/schedule/pace.c worker/schedule/queue.c
-  worker/schedule/ready.c worker/schedule/scheduler.c
+  worker/schedule/ready.c worker/schedule/route.c worker/schedule/scheduler.c
   worker/schedule/shares.c worker/schedule/take.c worker/schedule/time_limits.c
   worker/worker.c)
 target_link_libraries(daemon PUBLIC kernels dep::uv dep::systemd)

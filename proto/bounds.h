@@ -34,6 +34,7 @@
 #define LAUNCH_BYTES_MAX (2 * KIB)
 #define DEADLINE_MS_MAX ((uint32_t)INT32_MAX)
 #define DIMENSION_MAX (1U << 20)
+#define IMAGE_FILE_BYTES_MAX GIB
 #define CONNECTIONS_MAX 4096U
 #define HANDLES_MAX 4096U /* of each kind, on one connection */
 

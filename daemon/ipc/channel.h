@@ -2,7 +2,7 @@
 #ifndef DAEMON_IPC_CHANNEL_H
 #define DAEMON_IPC_CHANNEL_H
 
-#include "kernels/backend/backend.h"
+#include "kernels/engines/engine.h"
 #include "proto/bounds.h"
 #include "proto/format.h"
 #include "proto/wire.h"
@@ -69,6 +69,12 @@ struct memory_limits {
     uint64_t wait_ns; /* how long a job may wait for memory */
 };
 
+/* The files that `decode` may read. */
+struct image_limits {
+    uint32_t formats; /* a bit for each image_format */
+    uint64_t pixels;
+};
+
 struct worker_settings {
     enum backend_choice backend;
     unsigned device;
@@ -77,6 +83,8 @@ struct worker_settings {
     uint64_t item_limit_ns; /* for the built-in steps of one item, or 0 for none */
     uint64_t slice_ns;      /* or 0 for the backend's choice */
     bool shares_are_strict;
+    struct image_limits images;
+    enum decoder jpeg_decoder;
 };
 
 struct capacity {

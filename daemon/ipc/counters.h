@@ -21,10 +21,16 @@
     X(batches, kernels, TOTAL)                                                                     \
     X(batches, sliced, TOTAL)                                                                      \
     X(batches, cut, TOTAL)                                                                         \
+    X(images, batches, TOTAL)                                                                      \
+    X(images, decoded_hardware, TOTAL)                                                             \
+    X(images, decoded_cuda, TOTAL)                                                                 \
+    X(images, decoded_cpu, TOTAL)                                                                  \
+    X(images, decoding_us, TOTAL)                                                                  \
     X(memory, total, TOTAL)                                                                        \
     X(memory, free, LEVEL)                                                                         \
     X(memory, budget, LEVEL)                                                                       \
     X(memory, used, LEVEL)                                                                         \
+    X(memory, engines, LEVEL)                                                                      \
     X(memory, peak, TOTAL)                                                                         \
     X(memory, failed_allocations, TOTAL)                                                           \
     X(buffers, spills, TOTAL)                                                                      \

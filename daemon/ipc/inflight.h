@@ -4,12 +4,14 @@
 #ifndef DAEMON_IPC_INFLIGHT_H
 #define DAEMON_IPC_INFLIGHT_H
 
-#include "kernels/backend/backend.h"
+#include "kernels/engines/table.h"
 #include "proto/bounds.h"
 
 #include <stdatomic.h>
 
 #define BATCH_JOBS_MAX 4096U
+/* The backend's lanes come first, and then those of each engine. */
+#define INFLIGHT_LANES (LANES_MAX + ENGINE_COUNT * ENGINE_LANES_MAX)
 
 struct inflight_entry {
     uint64_t session;
@@ -37,7 +39,7 @@ struct inflight_table {
     _Atomic int fault;
     unsigned overdue_lane;
     char cause[MESSAGE_BYTES];
-    struct inflight_lane lanes[LANES_MAX];
+    struct inflight_lane lanes[INFLIGHT_LANES];
 };
 
 #endif

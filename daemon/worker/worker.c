@@ -3,6 +3,7 @@
 #include "daemon/log.h"
 #include "daemon/worker/intake/control.h"
 #include "daemon/worker/intake/tasks.h"
+#include "daemon/worker/schedule/engines.h"
 #include "kernels/diagnosis/open_backend.h"
 #include "proto/util/shm.h"
 
@@ -11,6 +12,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -31,8 +33,8 @@ struct worker {
     struct scheduler scheduler;
 };
 
-/* `owner` becomes the event's pointer: the intake for the channel, the blocking thread, or the
- * backend. Any other event is a client's. */
+/* `owner` becomes the event's pointer: the intake for the channel, the blocking thread, the
+ * backend, or the scheduler for the engines. Any other event is a client's. */
 static enum status watch(struct worker *worker, int fd, void *owner, struct error *error)
 {
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = owner};
@@ -60,6 +62,8 @@ static enum status handle_events(struct worker *worker, bool *any, struct error 
             status = tasks_collect(&worker->intake, error);
         else if (owner == worker->backend)
             event_clear(worker->backend->done_fd);
+        else if (owner == &worker->scheduler)
+            event_clear(worker->scheduler.setup.engine_fd);
         else
             client_answer_doorbell(owner);
     }
@@ -79,7 +83,7 @@ static uint64_t choose_sleep(struct worker *worker, uint64_t idle_ns)
             NAP_MAX_NS);
     if (scheduler_has_waiting_jobs(scheduler))
         return WAITING_POLL_NS;
-    if (scheduler_is_busy(scheduler))
+    if (!scheduler_is_idle(scheduler))
         return NEVER_NS;
     if (idle_ns >= TRIM_AFTER_NS)
         memory_trim(&scheduler->memory);
@@ -135,6 +139,14 @@ static enum status move_jobs(struct worker *worker, bool *progress, struct error
     return STATUS_OK;
 }
 
+static bool is_finished(const struct worker *worker)
+{
+    const struct intake *intake = &worker->intake;
+
+    return intake->stopping && intake->clients.count == 0 && intake->programs.count == 0 &&
+           scheduler_is_idle(&worker->scheduler) && !engines_are_opening(&worker->scheduler);
+}
+
 static enum status serve(struct worker *worker, struct error *error)
 {
     struct intake *intake = &worker->intake;
@@ -142,8 +154,7 @@ static enum status serve(struct worker *worker, struct error *error)
     uint64_t events_due_ns = 0;
     enum status status = STATUS_OK;
 
-    while (!status &&
-           !(intake->stopping && intake->clients.count == 0 && intake->programs.count == 0)) {
+    while (!status && !is_finished(worker)) {
         const uint64_t now_ns = intake->now_ns = clock_now_ns();
         bool progress = false;
 
@@ -219,13 +230,16 @@ static enum status start(struct worker *worker, struct error *error)
         return error_status(error);
     setup->backend = worker->backend;
     setup->blocking = &worker->blocking;
+    setup->engines = engine_kinds;
+    setup->engine_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     intake_init(&worker->intake, &worker->scheduler, epoll_create1(EPOLL_CLOEXEC));
-    if (worker->intake.epoll_fd < 0)
-        return failure_errno(error, "cannot make an epoll descriptor");
+    if (worker->intake.epoll_fd < 0 || setup->engine_fd < 0)
+        return failure_errno(error, "cannot make the worker's descriptors");
     if (scheduler_start(&worker->scheduler, error) ||
         blocking_thread_start(&worker->blocking, worker->backend, error) ||
         watch(worker, CHANNEL_FD, &worker->intake, error) ||
         watch(worker, worker->blocking.done_fd, &worker->blocking, error) ||
+        watch(worker, setup->engine_fd, &worker->scheduler, error) ||
         watch(worker, worker->backend->done_fd, worker->backend, error))
         return error_status(error);
     worker->scheduler.memory.is_adopting = true;

@@ -153,6 +153,9 @@ enum status backend_open_cpu(struct backend **backend, struct error *error);
 enum status backend_open_cuda(unsigned device, struct backend **backend, bool *absent,
                               struct error *error);
 
+/* How many cores this process may use. */
+unsigned backend_count_cores(void);
+
 /* Loads the driver without taking any of the device, so that opening it later is quicker. */
 void backend_warm_up_cuda(void);
 

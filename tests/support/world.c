@@ -132,7 +132,7 @@ static struct true_time true_time_of(const struct batch *batch, const struct sli
     for (unsigned i = 0; i < slice->plan->node_count; i++) {
         const struct plan_node *node = &slice->plan->nodes[i];
 
-        if (batch->cut.nodes >> i & 1)
+        if (batch_nodes_of(batch, slice) >> i & 1)
             steps_ps += items * node->kind->speed.gpu_ps *
                         (double)(node->follows_length ? slice->length : node->work);
     }
@@ -271,6 +271,7 @@ void world_start_with(struct world_options options)
                                                      .counters = &world.counters,
                                                      .blocking = &world.blocking,
                                                      .inflight = &inflight,
+                                                     .engines = engine_kinds,
                                                      .settings.limits = options.limits};
     intake_init(&world.intake, &world.scheduler, epoll_create1(0));
     world.intake.now_ns = NS_PER_S;
@@ -407,10 +408,11 @@ void world_turn(uint32_t finishing)
         const struct batch *batch = &scheduler->lanes[i].batch;
 
         if (scheduler->lanes[i].busy)
-            assert_true(
-                batch->totals.scratch_bytes <=
-                (batch_is_cut(batch) ? batch->slices[0].job->parts->scratch : memory->arenas[i])
-                    .bytes);
+            assert_true(batch->has_stages ||
+                        batch->totals.scratch_bytes <=
+                            (batch_is_cut(batch) ? batch->slices[0].job->parts->scratch.arena
+                                                 : memory->arenas[i])
+                                .bytes);
         for (uint32_t n = 0; scheduler->lanes[i].busy && n < batch->totals.slices; n++)
             assert_true(batch->slices[n].job->memory.refs[0].region->device ||
                         !batch->slices[n].job->memory.refs[0].region->is_slab);

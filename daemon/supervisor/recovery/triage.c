@@ -77,7 +77,7 @@ static bool is_suspect(const struct triage *triage, const struct inflight_lane *
     case DEATH_CRASH:
         return true;
     case DEATH_OVERDUE:
-        return lane == &inflight->lanes[inflight->overdue_lane % LANES_MAX];
+        return lane == &inflight->lanes[inflight->overdue_lane % INFLIGHT_LANES];
     default:
         return atomic_load(&lane->is_users) || !triage->user_kernels_ran;
     }
@@ -87,11 +87,11 @@ static void find_suspects(struct triage *triage)
 {
     const struct inflight_table *inflight = triage->death->inflight;
 
-    for (const struct inflight_lane *lane = inflight->lanes; lane < inflight->lanes + LANES_MAX;
-         lane++)
+    for (const struct inflight_lane *lane = inflight->lanes;
+         lane < inflight->lanes + INFLIGHT_LANES; lane++)
         triage->user_kernels_ran |= job_count(lane) && atomic_load(&lane->is_users);
-    for (const struct inflight_lane *lane = inflight->lanes; lane < inflight->lanes + LANES_MAX;
-         lane++) {
+    for (const struct inflight_lane *lane = inflight->lanes;
+         lane < inflight->lanes + INFLIGHT_LANES; lane++) {
         for (uint32_t i = 0; i < job_count(lane); i++) {
             const struct inflight_entry *entry = &lane->entries[i];
             const struct session *session = session_of(triage, entry);
@@ -186,8 +186,8 @@ static void fail_jobs(const struct triage *triage)
         takeover_fail(session_of(triage, triage->first_entry), triage->first_entry->slot,
                       triage->counters, &triage->culprit_error);
     }
-    for (const struct inflight_lane *lane = inflight->lanes; lane < inflight->lanes + LANES_MAX;
-         lane++) {
+    for (const struct inflight_lane *lane = inflight->lanes;
+         lane < inflight->lanes + INFLIGHT_LANES; lane++) {
         struct session *session =
             job_count(lane) && lane->in_place ? session_of(triage, lane->entries) : NULL;
 
@@ -223,7 +223,7 @@ bool triage_death(const struct death *death, struct sessions *sessions,
             takeover_begin(sessions->table.entries[i].object);
     find_suspects(&triage);
     find_culprit(&triage);
-    for (unsigned i = 0; i < LANES_MAX; i++)
+    for (unsigned i = 0; i < INFLIGHT_LANES; i++)
         mark_jobs(&triage, &death->inflight->lanes[i]);
     if (blames_kernels(&triage) && triage.same_kernels)
         kernel_cache_count_fault(kernel_cache, triage.first_lane->programs, clock_now_ns());

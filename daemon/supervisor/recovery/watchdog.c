@@ -20,7 +20,7 @@ static uint64_t find_due(const struct inflight_table *inflight)
     uint64_t users_started_ns = 0;
     uint64_t users_limit_ns = 0;
 
-    for (unsigned i = 0; i < LANES_MAX; i++) {
+    for (unsigned i = 0; i < INFLIGHT_LANES; i++) {
         const struct inflight_lane *lane = &inflight->lanes[i];
         const uint64_t limit_ns = atomic_load(&lane->count) ? atomic_load(&lane->limit_ns) : 0;
         const uint64_t started_ns = atomic_load(&lane->started_ns);
@@ -104,7 +104,7 @@ void watchdog_destroy(struct watchdog *watchdog)
 
 void watchdog_reset(struct watchdog *watchdog)
 {
-    for (unsigned i = 0; i < LANES_MAX; i++)
+    for (unsigned i = 0; i < INFLIGHT_LANES; i++)
         atomic_store(&watchdog->inflight->lanes[i].count, 0);
     atomic_store(&watchdog->inflight->fault, STATUS_OK);
     atomic_store(&watchdog->inflight->watched, false);

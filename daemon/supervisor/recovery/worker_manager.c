@@ -105,7 +105,9 @@ static enum status start_worker(struct worker_manager *manager, struct error *er
                      .time_limit_ns = limit_ns,
                      .item_limit_ns = settings->time_limit_ms < KERNEL_TIME_LIMIT_MS ? limit_ns : 0,
                      .slice_ns = settings->slice_us * NS_PER_US,
-                     .shares_are_strict = settings->shares_are_strict}};
+                     .shares_are_strict = settings->shares_are_strict,
+                     .images = {settings->image_formats.formats, settings->image_pixels},
+                     .jpeg_decoder = settings->jpeg_decoder}};
     const struct wire_fds fds = {.fds = {[START_COUNTERS] = manager->counters_fd,
                                          [START_INFLIGHT] = manager->watchdog.inflight_fd,
                                          [START_WATCH] = manager->watchdog.event_fd},

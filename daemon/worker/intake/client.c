@@ -53,6 +53,7 @@ enum status client_create(struct intake *intake, uint64_t session, const struct 
     client->intake = intake;
     client->doorbell = fds->fds[2];
     client->jobs = calloc(info->slots, sizeof *client->jobs);
+    client->resources.images = intake->scheduler->setup.settings.images;
     client->awaited = 1;
     client->denies_high_priority = info->denies_high_priority;
     list_init(&client->reader.awake);

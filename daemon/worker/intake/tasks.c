@@ -2,6 +2,7 @@
 
 #include "daemon/worker/intake/notify.h"
 #include "daemon/worker/intake/resources.h"
+#include "daemon/worker/schedule/engines.h"
 #include "daemon/worker/schedule/finish.h"
 
 void tasks_count_arrival(struct client *client)
@@ -87,6 +88,8 @@ enum status tasks_collect(struct intake *intake, struct error *error)
     for (struct task *task; (task = blocking_thread_collect(intake->scheduler->setup.blocking));)
         if (task->run == region_do_task
                 ? collect_region(intake, container_of(task, struct region, work.task), error)
+            : task->run == engines_do_open
+                ? engines_opened(intake->scheduler, task, intake->now_ns, error)
                 : collect_program(intake, container_of(task, struct program, task), error))
             return error_status(error);
     return STATUS_OK;

@@ -14,13 +14,14 @@ static inline uint64_t at_least_zero(uint64_t from, uint64_t taken)
 
 static inline uint64_t budget_held(const struct memory *memory)
 {
-    return memory->arena_bytes + memory->slab_bytes;
+    return memory->arena_bytes + memory->slab_bytes + memory->engine_bytes;
 }
 
 /* The budget, less what will still be held when the running batches have ended. */
 static inline uint64_t budget_for_batches(const struct memory *memory)
 {
-    return at_least_zero(memory_budget(memory), memory->slab_bytes + memory->long_bytes);
+    return at_least_zero(memory_budget(memory),
+                         memory->slab_bytes + memory->long_bytes + memory->engine_bytes);
 }
 
 static inline uint64_t budget_busy_bytes(const struct memory *memory)

@@ -4,6 +4,8 @@
 #include "proto/util/clock.h"
 
 #define PRECEDENCE_NS (100 * NS_PER_MS)
+/* Engines that have had to give back their memory do without it for this long. */
+#define SHORTAGE_NS NS_PER_S
 
 static bool uses(const struct memory_demand *demand, unsigned count, const struct region *slab)
 {
@@ -170,6 +172,10 @@ static enum readiness make_room(struct memory *memory, const struct memory_deman
     if (memory_needed(demand) + kept_bytes(memory, demand) > memory_budget(memory)) {
         if (waited_ns > memory->limits.wait_ns && !is_anothers(&memory->reserver, demand, now_ns))
             memory->reserver = (struct precedence){demand, now_ns + PRECEDENCE_NS};
+        return MEMORY_LATER;
+    }
+    if (memory->engine_bytes) {
+        memory->shortage_until_ns = now_ns + SHORTAGE_NS;
         return MEMORY_LATER;
     }
     if (moves_for_another(memory, demand, now_ns))

@@ -13,6 +13,7 @@ struct memory_demand {
     uint8_t ref_count;
     bool uses_device;       /* It needs scratch or a slab. */
     bool is_long;           /* Its next item would keep its memory over many batches. */
+    bool is_staged;         /* So would this one, and such items come in crowds. */
     uint64_t scratch_bytes; /* for one whole item */
     uint64_t least_bytes;   /* the least scratch that it can run in */
 };
@@ -38,6 +39,21 @@ struct arena {
 /* Each lane has an arena, and there are as many again for long items to take. */
 #define ARENAS_MAX (LANES_MAX + LANES_MAX)
 
+/* An arena that several staged items share, because the device is slow to allocate for each. */
+struct block {
+    struct arena arena;
+    uint64_t used;
+    uint32_t users; /* With none, it has no arena. */
+};
+
+#define BLOCKS_MAX 64U
+
+/* The scratch of a long or staged item. */
+struct holding {
+    struct arena arena;
+    struct block *block; /* that it is a part of, or NULL */
+};
+
 /* A job's right to go first. It lapses if the job stops asking. */
 struct precedence {
     const struct memory_demand *demand;
@@ -55,6 +71,8 @@ struct memory {
     uint64_t retry_ns; /* Nothing is allocated before this time. */
     uint64_t arena_bytes;
     uint64_t long_bytes;        /* of those, what long items hold */
+    uint64_t engine_bytes;      /* that engines hold, or may take during their batches */
+    uint64_t shortage_until_ns; /* Until then, jobs need the memory that engines would take. */
     uint64_t slab_bytes;        /* on the device, or on their way to it */
     struct list slabs;          /* those same slabs, with the least recently used first */
     unsigned moves;             /* that the blocking thread has */
@@ -63,6 +81,8 @@ struct memory {
     bool is_adopting; /* An earlier worker may have left slabs that are not counted yet. */
     struct list accounts;
     struct arena arenas[ARENAS_MAX];
+    struct block blocks[BLOCKS_MAX];
+    struct block *newest_block;
     char last_failure[MESSAGE_BYTES];
 };
 
@@ -140,9 +160,21 @@ bool memory_take_arena(struct memory *memory, unsigned lane, uint64_t bytes, uin
 /* Gives a long item that is ready its own scratch, and keeps its slabs on the device, until the
  * second call. The first fails as memory_take_arena does. */
 bool memory_hold(struct memory *memory, struct account *account, const struct memory_demand *demand,
-                 struct arena *scratch, uint64_t now_ns);
+                 struct holding *scratch, uint64_t now_ns);
 void memory_let_go(struct memory *memory, struct account *account,
-                   const struct memory_demand *demand, const struct arena *scratch);
+                   const struct memory_demand *demand, const struct holding *scratch);
+
+/* Raises what an engine's lane may hold from `held` to `wanted`, if that can be spared. */
+bool memory_lend(struct memory *memory, uint64_t held, uint64_t wanted, uint64_t now_ns);
+
+/* Call this when the lane's batch has ended, with what it was lent and what it still holds. */
+void memory_take_back(struct memory *memory, uint64_t lent, uint64_t held);
+
+/* Whether engines must give back all that they hold. */
+static inline bool memory_is_short(const struct memory *memory, uint64_t now_ns)
+{
+    return now_ns < memory->shortage_until_ns;
+}
 
 /* Takes over a slab that an earlier worker left on the device. */
 void memory_adopt_slab(struct memory *memory, struct region *slab);

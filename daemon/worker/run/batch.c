@@ -37,7 +37,7 @@ void batch_reset(struct batch *batch, uint32_t jobs_max)
 {
     batch->totals = (struct batch_totals){0};
     batch->jobs_max = jobs_max;
-    batch->is_timed = false;
+    batch->is_timed = batch->has_stages = false;
     batch->cut = (struct cut){.nodes = UINT32_MAX, .values = UINT64_MAX};
     staging_reset(&batch->staging);
 }
@@ -94,15 +94,6 @@ static void note_writes(const struct job *job)
         journal_note_writes(job->ring->journal, job->slot, buffers, count);
 }
 
-/* Such a job has met its deadline, also for a later worker. */
-static void mark_started(struct job *job)
-{
-    struct journal *journal = job->ring->journal;
-
-    job->started = true;
-    journal_set_marks(journal, job->slot, journal_marks(journal, job->slot) | JOURNAL_STARTED);
-}
-
 uint32_t batch_list_jobs(const struct batch *batch, struct inflight_lane *listed)
 {
     uint32_t count = 0;
@@ -117,7 +108,7 @@ uint32_t batch_list_jobs(const struct batch *batch, struct inflight_lane *listed
         if (job->memory.uses_device)
             note_writes(job);
         if (job->parts)
-            mark_started(job);
+            job_mark_started(job);
     }
     return count;
 }

@@ -55,7 +55,8 @@ struct batch {
     struct batch_totals totals;
     uint32_t jobs_max;
     bool is_timed;
-    struct cut cut; /* If it has no long item, this has every bit set, and no portion. */
+    bool has_stages; /* Each of its slices is a stage, and it has nothing else. */
+    struct cut cut;  /* If it has no long item, this has every bit set, and no portion. */
     struct batch_memory memory;
     struct staging staging;
     struct run runs[BATCH_ITEMS_MAX + 1]; /* The last one only marks the end. */
@@ -98,6 +99,30 @@ static inline uint32_t batch_room(const struct batch *batch, const struct job *j
 static inline bool batch_is_cut(const struct batch *batch)
 {
     return batch->cut.values != UINT64_MAX;
+}
+
+/* Whether its items have scratch of their own, so that it needs no arena. */
+static inline bool batch_holds_scratch(const struct batch *batch)
+{
+    return batch->has_stages || batch_is_cut(batch);
+}
+
+/* These have a bit for each node that the batch runs of a slice, and each value that it copies. */
+static inline uint32_t batch_nodes_of(const struct batch *batch, const struct slice *slice)
+{
+    return batch->has_stages ? slice->job->parts->stage_nodes : batch->cut.nodes;
+}
+
+static inline uint64_t batch_values_of(const struct batch *batch, const struct slice *slice)
+{
+    return batch->has_stages ? slice->job->parts->stage_values : batch->cut.values;
+}
+
+/* Where a slice's scratch is. `offset` is the scratch of the slices before it. */
+static inline uint8_t *batch_scratch_of(const struct batch *batch, const struct slice *slice,
+                                        uint8_t *arena, uint64_t offset)
+{
+    return batch->has_stages ? slice->job->parts->scratch.arena.base : arena + offset;
 }
 
 /* Jobs with users' kernels share a batch only if they have the same kernels at the same steps, so

@@ -13,6 +13,7 @@ struct resource_table {
     struct handle_table regions;
     struct handle_table buffers;
     struct handle_table slabs;
+    struct image_limits images;
 };
 
 static inline bool span_fits(const struct ring_span *span, uint64_t size)

@@ -34,14 +34,15 @@ struct encoder {
              left && (id = (uint64_t)__builtin_ctzll(left), true); left &= left - 1)
 // NOLINTEND(bugprone-macro-parentheses)
 
-static void count_ops(struct encoder *encoder, const struct plan *plan, uint32_t item_count)
+static void count_ops(struct encoder *encoder, const struct plan *plan, uint32_t nodes,
+                      uint32_t item_count)
 {
     for (const struct plan_node *node = plan->nodes; node < plan->nodes + plan->node_count;
          node++) {
         struct draft *draft = &encoder->drafts[node->round][node->id];
         const uint64_t bit = UINT64_C(1) << node->id;
 
-        if (!(encoder->batch->cut.nodes >> (node - plan->nodes) & 1))
+        if (!(nodes >> (node - plan->nodes) & 1))
             continue;
         if (!(encoder->round_steps[node->round] & bit))
             *draft = (struct draft){.launch.code = &node->kind->code, .kind = node->kind};
@@ -60,11 +61,13 @@ static void start_drafts(struct encoder *encoder)
 
     for (const struct slice *slice = batch->slices; slice < end;) {
         const struct plan *plan = slice->plan;
+        const uint32_t nodes = batch_nodes_of(batch, slice);
         uint32_t item_count = 0;
 
-        for (; slice < end && slice->plan == plan; slice++)
-            item_count += slice->item_count;
-        count_ops(encoder, plan, item_count);
+        do
+            item_count += slice++->item_count;
+        while (slice < end && slice->plan == plan && !batch->has_stages);
+        count_ops(encoder, plan, nodes, item_count);
     }
     for_each_draft (encoder, round, id) {
         struct draft *draft = &encoder->drafts[round][id];
@@ -170,6 +173,7 @@ static inline void describe_direct(struct encoder *encoder, const struct slice *
 static bool describe_batch(struct encoder *encoder, uint8_t *arena)
 {
     const struct slice *end = encoder->batch->slices + encoder->batch->totals.slices;
+    uint64_t scratch_at = 0;
     bool flat = true;
 
     start_drafts(encoder);
@@ -181,11 +185,12 @@ static bool describe_batch(struct encoder *encoder, uint8_t *arena)
             continue;
         }
         if (slice->scratch_bytes) {
-            slice_find_scratch(slice, arena, &encoder->scratch);
-            arena += slice->scratch_bytes;
+            slice_find_scratch(slice, batch_scratch_of(encoder->batch, slice, arena, scratch_at),
+                               &encoder->scratch);
+            scratch_at += slice->scratch_bytes;
         }
         for (unsigned i = 0; i < plan->node_count; i++)
-            if (encoder->batch->cut.nodes >> i & 1)
+            if (batch_nodes_of(encoder->batch, slice) >> i & 1)
                 describe_node(encoder, slice, &plan->nodes[i]);
     }
     for_each_draft (encoder, round, id)
@@ -269,8 +274,8 @@ enum status batch_enqueue(struct batch *batch, struct backend *backend, unsigned
         ++*launch_count;
         return launch_enqueue(first, backend, lane, error);
     }
-    /* The nodes that a cut leaves out add nothing to their records. */
-    if (batch_is_cut(batch))
+    /* The nodes that a cut or a stage leaves out add nothing to their records. */
+    if (batch_holds_scratch(batch))
         memset(batch->memory.partials, 0, batch->totals.partial_words * sizeof(uint64_t));
     memset(&encoder, 0, offsetof(struct encoder, scratch));
     encoder.batch = batch;

@@ -33,6 +33,14 @@ void job_release_any(struct job *job)
     job_free_owned(job);
 }
 
+void job_mark_started(struct job *job)
+{
+    struct journal *journal = job->ring->journal;
+
+    job->started = true;
+    journal_set_marks(journal, job->slot, journal_marks(journal, job->slot) | JOURNAL_STARTED);
+}
+
 struct program *const *job_programs(const struct job *job)
 {
     static struct program *const none[PIPELINE_KERNELS_MAX];

@@ -5,6 +5,7 @@
 #include "daemon/worker/memory/memory.h"
 #include "daemon/worker/run/open_pipeline.h"
 #include "daemon/worker/run/ring_end.h"
+#include "kernels/engines/table.h"
 
 /* Smaller pieces of an item would cost more in calls than they move. */
 #define PIECE_BYTES_MIN (128 * KIB)
@@ -22,13 +23,14 @@ enum job_kind {
 
 /* Each class has its own queue and lanes. A light job is quick and needs no device memory, so it
  * never waits for memory or behind a copy. A user's kernel may run for seconds, so no other job
- * waits behind one.
+ * waits behind one. Each engine is a class too, in the order of their table.
  */
 enum lane_class {
     LANE_LIGHT,
     LANE_HEAVY,
     LANE_USER,
-    LANE_CLASSES
+    LANE_ENGINE,
+    LANE_CLASSES = LANE_ENGINE + ENGINE_COUNT
 };
 
 /* How a job uses its pipeline's state. See state.h. */
@@ -50,6 +52,7 @@ struct pipeline_job {
     uint8_t first_result_ref;
     uint8_t layouts_ref;
     struct frame frame;
+    struct image_header image; /* of its file, if the pipeline decodes */
 };
 
 struct launch_job {
@@ -79,9 +82,11 @@ struct job_parts {
     uint64_t pieces_finished;
     uint32_t phase; /* A long item's next cut starts at this phase, and at this unit of it. */
     uint32_t unit;
-    struct arena scratch; /* of a long item */
-    bool holds_memory;    /* A long item has started, and has not ended. */
-    bool is_fresh;        /* None of that item has been in a batch yet. */
+    uint32_t stage_nodes; /* What it runs and copies in a batch of stages, as in a cut. */
+    uint64_t stage_values;
+    struct holding scratch; /* of a long or staged item */
+    bool holds_memory;      /* Such an item has started, and has not ended. */
+    bool is_fresh;          /* None of that item has been in a batch yet. */
     bool queued;
     uint64_t job_ns; /* the device time that the job has had, and that its present item has */
     uint64_t item_ns;
@@ -129,6 +134,9 @@ void job_free_owned(struct job *job);
 /* The part of job_release that a direct job does not need. */
 void job_release_any(struct job *job);
 
+/* Notes that the job has met its deadline, also for a later worker. */
+void job_mark_started(struct job *job);
+
 /* The users' kernels that it runs, in an array of PIPELINE_KERNELS_MAX. */
 struct program *const *job_programs(const struct job *job);
 
@@ -153,6 +161,13 @@ static inline bool job_keeps_state(const struct job *job)
 static inline bool job_holds_memory(const struct job *job)
 {
     return job->parts && job->parts->holds_memory;
+}
+
+/* Such a job is cut into stages at its engines, and keeps its scratch from the first to the last.
+ */
+static inline bool job_is_staged(const struct job *job)
+{
+    return job->plan->pipeline->decodes;
 }
 
 static inline bool job_has_item_plans(const struct job *job)

@@ -85,15 +85,22 @@ static enum status get_item_plans(struct job *job, const struct shape *input,
     return STATUS_OK;
 }
 
+enum status job_plans_get(struct job *job, const struct shape *input,
+                          const struct extension *extension, struct error *error)
+{
+    struct parameter_sets sets = extension->parameters;
+
+    return sets.count > 1 ? get_item_plans(job, input, &sets, error)
+                          : get_plan(job->pipeline.open, input, &sets, &job->plan, error);
+}
+
 enum status job_plans_find(struct job *job, const struct ring_job *entry,
                            const struct extension *extension, uint64_t length, struct error *error)
 {
-    struct parameter_sets sets = extension->parameters;
     struct shape input;
 
     if (read_input_shape(entry, extension, length, &input, error) ||
-        (sets.count > 1 ? get_item_plans(job, &input, &sets, error)
-                        : get_plan(job->pipeline.open, &input, &sets, &job->plan, error)))
+        job_plans_get(job, &input, extension, error))
         return error_status(error);
     job->length = plan_value_size(&job->plan->values[VALUE_INPUT], input.size);
     return STATUS_OK;

@@ -14,4 +14,8 @@
 enum status job_plans_find(struct job *job, const struct ring_job *entry,
                            const struct extension *extension, uint64_t length, struct error *error);
 
+/* The same for an input whose shape is known. It leaves the job's length alone. */
+enum status job_plans_get(struct job *job, const struct shape *input,
+                          const struct extension *extension, struct error *error);
+
 #endif

@@ -17,24 +17,32 @@ static unsigned count_phases(const struct job *job)
     return FIRST_NODE_PHASE + plan->node_count + plan->pipeline->result_count;
 }
 
-/* The node that the phase at the position runs, or NULL. */
-static const struct plan_node *next_node(const struct job *job)
+/* The node that a phase runs, or NULL. */
+static const struct plan_node *node_at(const struct job *job, unsigned phase)
 {
     const struct plan *plan = item_plan(job);
-    const unsigned index = job->parts->phase - FIRST_NODE_PHASE;
+    const unsigned index = phase - FIRST_NODE_PHASE;
 
     return index < plan->node_count ? &plan->nodes[index] : NULL;
 }
 
 /* The value that it copies, if it runs no node. */
-static unsigned next_value(const struct job *job)
+static unsigned value_at(const struct job *job, unsigned phase)
 {
     const struct plan *plan = item_plan(job);
-    const unsigned phase = job->parts->phase;
 
     return phase < FIRST_NODE_PHASE
                ? phase
                : plan->pipeline->results[phase - FIRST_NODE_PHASE - plan->node_count].value;
+}
+
+/* Whether a phase is one that the heavy lanes run. */
+static bool is_built_in(const struct job *job, unsigned phase)
+{
+    const struct plan_node *node = node_at(job, phase);
+
+    return node ? !node->kind->runs_user_code && !node->kind->runs_on_engine
+                : phase < count_phases(job);
 }
 
 bool phases_are_taken(const struct job *job)
@@ -44,24 +52,40 @@ bool phases_are_taken(const struct job *job)
 
 bool phases_next_is_kernel(const struct job *job)
 {
-    return next_node(job) && next_node(job)->kind->runs_user_code;
+    const struct plan_node *node = node_at(job, job->parts->phase);
+
+    return node && node->kind->runs_user_code;
+}
+
+const struct plan_node *phases_next_engine_node(const struct job *job)
+{
+    const struct plan_node *node = node_at(job, job->parts->phase);
+
+    return node && node->kind->runs_on_engine ? node : NULL;
 }
 
 unsigned phases_next_correction(const struct job *job)
 {
-    return next_node(job) ? next_node(job)->round : CORRECTION_OF_COPIES;
+    const struct plan_node *node = node_at(job, job->parts->phase);
+
+    return node ? node->round : CORRECTION_OF_COPIES;
 }
 
-/* A value that is used in place has nothing to do in its phase. */
-static void move_to_phase(struct job *job, unsigned phase)
+/* The first phase from this one on that has work. A value that is used in place has none. */
+static unsigned skip_idle(const struct job *job, unsigned phase)
 {
     const uint64_t copied = job->kind == JOB_COPY ? value_bit(VALUE_INPUT) : job->pipeline.copied;
-    struct job_parts *parts = job->parts;
 
-    parts->unit = 0;
-    parts->phase = phase;
-    while (!phases_are_taken(job) && !next_node(job) && !(copied & value_bit(next_value(job))))
-        parts->phase++;
+    while (phase < count_phases(job) && !node_at(job, phase) &&
+           !(copied & value_bit(value_at(job, phase))))
+        phase++;
+    return phase;
+}
+
+static void move_to_phase(struct job *job, unsigned phase)
+{
+    job->parts->unit = 0;
+    job->parts->phase = skip_idle(job, phase);
 }
 
 void phases_begin(struct job *job)
@@ -69,11 +93,16 @@ void phases_begin(struct job *job)
     move_to_phase(job, 0);
 }
 
-/* All of the phase at the position. */
-static struct cut whole_phase(const struct estimator *estimator, const struct job *job)
+void phases_pass_engine_node(struct job *job)
+{
+    move_to_phase(job, job->parts->phase + 1);
+}
+
+static struct cut whole_phase(const struct estimator *estimator, const struct job *job,
+                              unsigned phase)
 {
     const struct plan *plan = item_plan(job);
-    const struct plan_node *node = next_node(job);
+    const struct plan_node *node = node_at(job, phase);
     struct cut cut = {0};
 
     if (node) {
@@ -87,12 +116,24 @@ static struct cut whole_phase(const struct estimator *estimator, const struct jo
         cut.portion.total = (uint32_t)count_tiles(job->length, RUN_UNIT_BYTES);
         cut.moved_bytes = job->moved_bytes;
     } else {
-        cut.values = value_bit(next_value(job));
-        cut.moved_bytes = plan_value_size(&plan->values[next_value(job)], job->length);
+        cut.values = value_bit(value_at(job, phase));
+        cut.moved_bytes = plan_value_size(&plan->values[value_at(job, phase)], job->length);
         cut.portion.total = (uint32_t)count_tiles(cut.moved_bytes, RUN_UNIT_BYTES);
     }
     cut.cost_ns += (uint64_t)estimate_copies(estimator, job, cut.moved_bytes);
     return cut;
+}
+
+uint64_t phases_stage_cost(const struct estimator *estimator, const struct job *job)
+{
+    unsigned phase = job->parts->phase;
+    uint64_t cost_ns = 0;
+
+    if (job->parts->unit || !is_built_in(job, phase))
+        return UINT64_MAX;
+    for (; is_built_in(job, phase); phase = skip_idle(job, phase + 1))
+        cost_ns += whole_phase(estimator, job, phase).cost_ns;
+    return max_u64(cost_ns, estimator->item_min_ns);
 }
 
 /* What is left of the phase is shared out evenly, so that no portion is tiny. */
@@ -116,7 +157,7 @@ static struct cut take_portion(struct job *job, struct cut cut, uint64_t slice_n
 struct cut phases_take(const struct estimator *estimator, struct job *job, uint64_t slice_ns)
 {
     const bool is_kernel = phases_next_is_kernel(job);
-    struct cut cut = whole_phase(estimator, job);
+    struct cut cut = whole_phase(estimator, job, job->parts->phase);
 
     /* As with estimate_cautious_limit, a slice gets no more of work that has proved quick. */
     slice_ns = (uint64_t)ceil((double)slice_ns *
@@ -125,8 +166,8 @@ struct cut phases_take(const struct estimator *estimator, struct job *job, uint6
         return take_portion(job, cut, slice_ns);
     cut.portion.total = 0;
     move_to_phase(job, job->parts->phase + 1);
-    while (!is_kernel && !phases_are_taken(job) && !phases_next_is_kernel(job)) {
-        const struct cut next = whole_phase(estimator, job);
+    while (!is_kernel && is_built_in(job, job->parts->phase)) {
+        const struct cut next = whole_phase(estimator, job, job->parts->phase);
 
         if (cut.cost_ns + next.cost_ns > slice_ns)
             break;

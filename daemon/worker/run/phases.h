@@ -1,6 +1,9 @@
 /* An item that would take too long for one batch is a long item. It runs in phases: the upload of
  * each input, then each node, and then the download of each result. A batch has either a portion
- * of one phase, or some whole phases. The item keeps its scratch from the first to the last. */
+ * of one phase, or some whole phases. The item keeps its scratch from the first to the last.
+ *
+ * A staged item has the same phases. An engine runs some of them, and those that lie between two
+ * such phases are a stage. A short stage goes whole, in a batch with other items' stages. */
 #ifndef DAEMON_WORKER_RUN_PHASES_H
 #define DAEMON_WORKER_RUN_PHASES_H
 
@@ -20,6 +23,13 @@ void phases_begin(struct job *job);
 
 /* Takes about `slice_ns` of work from the job's position, and moves the position on. */
 struct cut phases_take(const struct estimator *estimator, struct job *job, uint64_t slice_ns);
+
+/* The cost of the stage at the position, or UINT64_MAX if that cannot go whole. */
+uint64_t phases_stage_cost(const struct estimator *estimator, const struct job *job);
+
+/* The node at the position if an engine runs it, or NULL. The second call moves past it. */
+const struct plan_node *phases_next_engine_node(const struct job *job);
+void phases_pass_engine_node(struct job *job);
 
 /* Whether the position is past the item's last phase. */
 bool phases_are_taken(const struct job *job);

@@ -16,7 +16,7 @@ static bool output_suits_in_place(const struct job *job, const struct memory_ref
     const bool is_padded =
         value->shape.width && ref->pitch != shape_plane(&value->shape, 0).row_bytes;
 
-    return suits_in_place(job, ref, value, size) &&
+    return !value->is_for_engine && suits_in_place(job, ref, value, size) &&
            !(is_padded &&
              (value->must_be_packed || ref->pitch % type_infos[value->shape.type].bytes));
 }
@@ -94,9 +94,10 @@ void placement_decide(struct job *job)
     struct pipeline_job *own = &job->pipeline;
     struct memory_demand *memory = &job->memory;
 
-    own->input_is_packed = !plan->input.width || planes_are_packed(job);
-    own->copied = input_suits_in_place(job) ? 0 : value_bit(VALUE_INPUT);
-    job->moved_bytes = job->length;
+    memory->is_staged = job_is_staged(job);
+    own->input_is_packed = memory->is_staged || !plan->input.width || planes_are_packed(job);
+    own->copied = memory->is_staged || input_suits_in_place(job) ? 0 : value_bit(VALUE_INPUT);
+    job->moved_bytes = memory->is_staged ? 0 : job->length;
     if (own->second_ref && !suits_in_place(job, &memory->refs[own->second_ref], second,
                                            plan_value_size(second, job->length)))
         own->copied |= value_bit(VALUE_SECOND);

@@ -1,6 +1,7 @@
 #include "daemon/worker/run/prepare.h"
 
 #include "daemon/worker/run/direct.h"
+#include "daemon/worker/run/image_file.h"
 #include "daemon/worker/run/job_plans.h"
 #include "daemon/worker/run/launch.h"
 #include "daemon/worker/run/placement.h"
@@ -157,8 +158,9 @@ static enum status prepare_pipeline(struct job *job, const struct ring_job *entr
     struct pipeline_job *own = &job->pipeline;
     const struct pipeline *pipeline = &own->open->pipeline;
 
-    if (find_plan(job, entry, extension, error) ||
-        bind_input(job, entry, &job->plan->input, resources, error) ||
+    if ((pipeline->decodes ? image_file_prepare(job, entry, extension, resources, error)
+                           : find_plan(job, entry, extension, error) ||
+                                 bind_input(job, entry, &job->plan->input, resources, error)) ||
         ((pipeline->takes_second || entry->second_spans) &&
          bind_second(job, entry, resources, error)))
         return error_status(error);

@@ -17,10 +17,11 @@ struct ring_end {
     struct ring shared;
     struct journal *journal;
     struct region_owner owner;
-    bool closed;          /* Nobody will read another result. */
-    uint32_t job_count;   /* that are queued or on a lane */
-    uint32_t frame_count; /* of those jobs, on pipelines that keep state */
-    uint64_t plan_bytes;  /* that those jobs hold in plans for single items */
+    bool closed;           /* Nobody will read another result. */
+    uint32_t job_count;    /* that are queued or on a lane */
+    uint32_t frame_count;  /* of those jobs, on pipelines that keep state */
+    uint64_t plan_bytes;   /* that those jobs hold in plans for single items */
+    uint64_t staged_bytes; /* of scratch, that those jobs hold between stages */
     struct completions *completions;
     struct list unpublished;
     struct corrections corrections; /* for its jobs that have no pipeline */

@@ -164,7 +164,9 @@ enum status transfer_batch(const struct batch *batch, const struct route *route,
 
     for (uint32_t i = 0; i < batch->totals.slices; scratch_at += batch->slices[i++].scratch_bytes) {
         const struct job *job = batch->slices[i].job;
-        uint64_t values = job->kind == JOB_PIPELINE ? job->pipeline.copied & batch->cut.values : 0;
+        uint64_t values = job->kind == JOB_PIPELINE
+                              ? job->pipeline.copied & batch_values_of(batch, &batch->slices[i])
+                              : 0;
 
         transfer.slice = &batch->slices[i];
         if (job->kind == JOB_COPY && job->length && direction == UPLOAD &&
@@ -172,7 +174,9 @@ enum status transfer_batch(const struct batch *batch, const struct route *route,
             return error_status(error);
         values &= direction == UPLOAD ? inputs : ~inputs;
         if (values)
-            slice_find_scratch(transfer.slice, arena + scratch_at, &transfer.scratch);
+            slice_find_scratch(transfer.slice,
+                               batch_scratch_of(batch, transfer.slice, arena, scratch_at),
+                               &transfer.scratch);
         for (; values; values &= values - 1)
             if (copy_value(&transfer, (unsigned)__builtin_ctzll(values), error))
                 return error_status(error);

@@ -3,6 +3,7 @@
 #include "daemon/worker/run/launch.h"
 #include "daemon/worker/schedule/fill.h"
 #include "daemon/worker/schedule/finish.h"
+#include "daemon/worker/schedule/route.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -126,6 +127,8 @@ __attribute__((noinline)) static enum status admit_any(struct scheduler *schedul
     if (job->lane_class != LANE_LIGHT && admit_planned(scheduler, job, now_ns, error))
         return error_status(error);
     fill_classify(scheduler, job);
+    if (job_is_staged(job))
+        job->lane_class = (uint8_t)route_choose_engine(scheduler, job, LANE_ENGINE, now_ns);
     scheduler->classes[job->lane_class].suspects += job->suspect;
     scheduler_enqueue(scheduler, job, now_ns);
     return STATUS_OK;

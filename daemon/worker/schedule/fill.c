@@ -194,6 +194,35 @@ static void fill_with_short(struct scheduler *scheduler, unsigned index, struct 
     counter_add(&scheduler->setup.counters->batches_cut, lacked_memory);
 }
 
+/* Whether the job's next stage can go whole. If so, this sets the job's cost to that stage's. */
+static bool has_short_stage(const struct scheduler *scheduler, struct job *job)
+{
+    if (!job_holds_memory(job) || !job_is_staged(job))
+        return false;
+
+    const uint64_t cost_ns = phases_stage_cost(&scheduler->estimator, job);
+    if (cost_ns >
+        estimate_cautious_limit(&scheduler->estimator, job, job->plan, scheduler->slice_ns))
+        return false;
+    job->cost_ns = cost_ns;
+    return true;
+}
+
+static void fill_with_stages(struct scheduler *scheduler, struct lane *lane, struct job *job,
+                             uint64_t now_ns)
+{
+    const struct batch_limits limits = limits_for(scheduler, job);
+    struct class_state *class = &scheduler->classes[lane->lane_class];
+
+    do
+        take_stage(scheduler, lane, job, now_ns);
+    while ((job = next_job(class, now_ns)) && has_short_stage(scheduler, job) &&
+           (!measure_is_possible(scheduler, lane->lane_class) || measure_admits(lane, job)) &&
+           batch_room(&lane->batch, job, 1, limits));
+    if (class->queue.turn_ns == 0)
+        queue_end_turn(&class->queue);
+}
+
 /* Where lanes compete, each launch of a batch of short items would wait for another slice. So no
  * slice starts until such batches have ended. */
 static bool cut_must_wait(const struct scheduler *scheduler, const struct lane *idle)
@@ -221,12 +250,17 @@ void fill_planned(struct scheduler *scheduler, unsigned index, struct pass *pass
      */
     if (!first || (job_is_in_place(first) && scheduler->classes[LANE_USER].busy_lanes))
         return;
-    if ((first->memory.is_long && !job_holds_memory(first) &&
-         !ready_begin_long_item(scheduler, first, pass)) ||
-        (job_holds_memory(first) && cut_must_wait(scheduler, lane)) ||
+    if (first->memory.is_long && !job_holds_memory(first) &&
+        !ready_begin_long_item(scheduler, first, pass))
+        return;
+
+    const bool is_stage = has_short_stage(scheduler, first);
+    if ((job_holds_memory(first) && !is_stage && cut_must_wait(scheduler, lane)) ||
         !measure_begin(scheduler, lane, first))
         return;
-    if (job_holds_memory(first))
+    if (is_stage)
+        fill_with_stages(scheduler, lane, first, pass->now_ns);
+    else if (job_holds_memory(first))
         take_cut(scheduler, lane, first, pass->now_ns);
     else
         fill_with_short(scheduler, index, first, pass);

@@ -2,6 +2,7 @@
 
 #include "daemon/worker/run/commit.h"
 #include "daemon/worker/run/records.h"
+#include "daemon/worker/schedule/route.h"
 
 #include <inttypes.h>
 
@@ -14,8 +15,10 @@ static inline void end_job(struct scheduler *scheduler, struct job *job, const s
 
 static void let_memory_go(struct scheduler *scheduler, struct job *job)
 {
-    if (job->parts->holds_memory)
-        memory_let_go(&scheduler->memory, job_account(job), &job->memory, &job->parts->scratch);
+    if (!job->parts->holds_memory)
+        return;
+    memory_let_go(&scheduler->memory, job_account(job), &job->memory, &job->parts->scratch);
+    job->ring->staged_bytes -= job_is_staged(job) ? job->memory.scratch_bytes : 0;
     job->parts->holds_memory = false;
 }
 
@@ -58,17 +61,16 @@ enum status finish_check_device(struct scheduler *scheduler, struct error *error
     return backend->calls->poll(backend, backend->tuning.light_lanes, &done, error);
 }
 
-/* Fails if a job that has more to do must stop. */
-static enum status check_may_go_on(const struct scheduler *scheduler, const struct job *job,
-                                   struct error *error)
+enum status finish_check_may_go_on(const struct scheduler *scheduler, const struct job *job,
+                                   uint64_t running_ns, struct error *error)
 {
     const uint64_t item_limit_ns = scheduler->setup.settings.item_limit_ns;
     const uint64_t own_limit_ns = job->timing.time_limit_ms * NS_PER_MS;
-    const bool is_past_own = own_limit_ns && job->parts->job_ns > own_limit_ns;
+    const bool is_past_own = own_limit_ns && job->parts->job_ns + running_ns > own_limit_ns;
 
     if (job->ring->closed)
         return failure(error, STATUS_DISCONNECTED, "the job's client has gone");
-    if (is_past_own || (item_limit_ns && job->parts->item_ns > item_limit_ns))
+    if (is_past_own || (item_limit_ns && job->parts->item_ns + running_ns > item_limit_ns))
         return failure(error, STATUS_TIMEOUT, "the job ran past the time limit of %" PRIu64 " ms",
                        (is_past_own ? own_limit_ns : item_limit_ns) / NS_PER_MS);
     return finish_check_cancelled(job, error);
@@ -87,19 +89,36 @@ static void leave_queue(struct scheduler *scheduler, struct job *job)
 }
 
 /* A job is out of the queue while what it does next depends on its running slices: the next phase
- * of a long item, or the next frame of a stack. An item that holds memory comes back in front. */
+ * of a long item, or the next frame of a stack. */
 static void come_back(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
 {
-    const bool holds_memory = job->parts->holds_memory;
-    const bool is_users =
-        holds_memory ? phases_next_is_kernel(job) : job->plan->pipeline->kernel_steps;
+    route_to(scheduler, job,
+             job->parts->holds_memory            ? route_choose_class(scheduler, job, now_ns)
+             : job->plan->pipeline->kernel_steps ? LANE_USER
+                                                 : LANE_HEAVY,
+             now_ns);
+}
 
-    job->parts->queued = true;
-    scheduler_move_job(scheduler, job, is_users ? LANE_USER : LANE_HEAVY);
-    if (holds_memory)
-        queue_push_front(&scheduler->classes[job->lane_class].queue, job_client_queue(job), job);
-    else
-        scheduler_enqueue(scheduler, job, now_ns);
+void finish_engine_item(struct scheduler *scheduler, struct job *job, const struct error *error,
+                        uint64_t used_ns, uint64_t now_ns)
+{
+    const unsigned next_class = job->lane_class + 1U;
+    const bool passes_on = error->status == STATUS_UNSUPPORTED && next_class < LANE_CLASSES;
+    struct job_parts *parts = job->parts;
+
+    parts->running--;
+    parts->job_ns += used_ns;
+    parts->item_ns += used_ns;
+    if (!parts->error.status && error->status && !passes_on)
+        parts->error = *error;
+    if (parts->error.status || finish_check_may_go_on(scheduler, job, 0, &parts->error)) {
+        end_if_idle(scheduler, job);
+    } else if (passes_on) {
+        route_to(scheduler, job, route_choose_engine(scheduler, job, next_class, now_ns), now_ns);
+    } else {
+        phases_pass_engine_node(job);
+        come_back(scheduler, job, now_ns);
+    }
 }
 
 /* `used_ns` is the slice's time in built-in steps. */
@@ -119,7 +138,7 @@ static void finish_part(struct scheduler *scheduler, const struct slice *slice,
     if (error)
         parts->error = *error;
     else if (has_more && !parts->error.status)
-        (void)check_may_go_on(scheduler, job, &parts->error);
+        (void)finish_check_may_go_on(scheduler, job, 0, &parts->error);
     if (parts->queued && parts->error.status)
         leave_queue(scheduler, job);
     else if (has_more && !parts->queued && !parts->running && !parts->error.status)
@@ -166,7 +185,7 @@ void finish_batch(struct scheduler *scheduler, struct lane *lane, uint64_t used_
         /* A light job has no buffer, so this cannot fail. */
         if (is_light && !outcome)
             (void)store_records(lane, slice, NULL, &lane->error);
-        if (job->memory.uses_device && !batch_is_cut(batch))
+        if (job->memory.uses_device && !batch_holds_scratch(batch))
             memory_unclaim(job_account(job), &job->memory, slice->scratch_bytes);
         if (pace->is_strict)
             pace_finished(pace, job_client_queue(job), now_ns);

@@ -10,6 +10,15 @@ void finish_abandon(struct scheduler *scheduler, struct job *job, const struct e
 /* Fails if the client has cancelled the job. */
 enum status finish_check_cancelled(const struct job *job, struct error *error);
 
+/* Fails if a job that has more to do must stop. `running_ns` is its time so far in a batch that has
+ * not ended. */
+enum status finish_check_may_go_on(const struct scheduler *scheduler, const struct job *job,
+                                   uint64_t running_ns, struct error *error);
+
+/* Sends a job on, or ends it, when an engine has run its item. `error` is the item's. */
+void finish_engine_item(struct scheduler *scheduler, struct job *job, const struct error *error,
+                        uint64_t used_ns, uint64_t now_ns);
+
 /* Writes the records of a batch that has run, which a light one does not need. It returns true if
  * it has put more work on the lane, which must be done before the next call. */
 bool finish_store_records(struct scheduler *scheduler, struct lane *lane);

@@ -4,6 +4,7 @@
 
 #include "daemon/log.h"
 #include "daemon/worker/run/batch.h"
+#include "daemon/worker/run/engine_thread.h"
 #include "daemon/worker/schedule/pace.h"
 
 /* When a client's queued jobs are next checked for deadlines and cancellation. */
@@ -63,13 +64,41 @@ struct class_state {
     uint32_t suspects; /* jobs that may have ended an earlier worker */
 };
 
+struct engine_lane {
+    struct engine_thread *thread; /* NULL until the lane is first needed */
+    bool busy;
+    bool is_long;        /* Its batch is one item that costs more than a batch should. */
+    uint64_t held_bytes; /* of device memory, as of its last batch */
+    uint64_t cost_ns;
+    uint64_t started_ns;
+    uint64_t limit_ns;
+    uint64_t check_ns; /* when it must next be looked at, if it is busy or holds memory */
+    struct job *jobs[ENGINE_ITEMS_MAX];
+};
+
+/* An engine, as the scheduler knows it. Its jobs are in its class's queue. */
+struct scheduled_engine {
+    const struct engine_kind *kind;
+    struct engine *engine; /* NULL until it is open */
+    uint64_t retry_ns;     /* After a failure to open, it gets no jobs until then. */
+    bool is_opening;       /* The blocking thread then has the rest of these. */
+    struct task task;
+    struct engine_settings settings;
+    struct engine *opened;
+    struct error error;
+    struct log_throttle failures;
+    struct engine_lane lanes[ENGINE_LANES_MAX];
+};
+
 /* What the scheduler is given when it starts. */
 struct scheduler_setup {
     struct backend *backend;
     struct counters *counters;
     struct blocking_thread *blocking;
     struct inflight_table *inflight;
-    int watch_fd; /* an eventfd that wakes the supervisor's watchdog */
+    int watch_fd;  /* an eventfd that wakes the supervisor's watchdog */
+    int engine_fd; /* an eventfd that is raised when an engine finishes a batch */
+    const struct engine_kind *const *engines; /* ENGINE_COUNT of them */
     struct worker_settings settings;
 };
 
@@ -86,10 +115,12 @@ struct scheduler {
     enum lane_class first_class; /* to be served */
     bool in_place_job_runs;      /* Such a job has the users' lanes to itself. */
     uint64_t batch_number;
-    struct list expiring;   /* clients that have deadlines or cancellations to check */
-    uint64_t expiry_due_ns; /* the earliest of their times */
+    struct list expiring;         /* clients that have deadlines or cancellations to check */
+    uint64_t expiry_due_ns;       /* the earliest of their times */
+    uint32_t active_engine_lanes; /* a bit for each that is busy or holds memory */
     unsigned lane_count;
     struct lane lanes[LANES_MAX];
+    struct scheduled_engine engines[ENGINE_COUNT];
 };
 
 static inline struct scheduled_client *job_client(const struct job *job)
@@ -102,10 +133,19 @@ static inline struct client_queue *job_client_queue(const struct job *job)
     return &job_client(job)->queues[job->lane_class];
 }
 
+/* The first is about the backend's lanes, and the second about the engines' too. */
 static inline bool scheduler_is_busy(const struct scheduler *scheduler)
 {
     return scheduler->classes[LANE_LIGHT].busy_lanes || scheduler->classes[LANE_HEAVY].busy_lanes ||
            scheduler->classes[LANE_USER].busy_lanes;
+}
+
+static inline bool scheduler_is_idle(const struct scheduler *scheduler)
+{
+    for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++)
+        if (scheduler->classes[lane_class].busy_lanes)
+            return false;
+    return true;
 }
 
 /* Changes the class of a job that is in no queue and in no batch. */

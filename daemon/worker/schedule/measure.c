@@ -54,7 +54,7 @@ static void add_estimates(const struct estimator *estimator, const struct batch 
     for (unsigned i = 0; i < slice->plan->node_count; i++) {
         const struct plan_node *node = &slice->plan->nodes[i];
 
-        if (batch->cut.nodes >> i & 1) {
+        if (batch_nodes_of(batch, slice) >> i & 1) {
             steps->factors |= UINT64_C(1) << node->round;
             steps->estimated_ns +=
                 items * estimate_node(estimator, slice->job, node, slice->length);

@@ -141,6 +141,23 @@ void queue_push_front(struct queue *queue, struct client_queue *client, struct j
         queue_join(queue, client);
 }
 
+void queue_push_holder(struct queue *queue, struct client_queue *client, struct job *job)
+{
+    struct job *before = client->first;
+
+    if (!before || !job_holds_memory(before)) {
+        queue_push_front(queue, client, job);
+        return;
+    }
+    if (job_holds_memory(client->last))
+        before = client->last;
+    while (before->next && job_holds_memory(before->next))
+        before = before->next;
+    job->next = before->next;
+    before->next = job;
+    client->last = job->next ? client->last : job;
+}
+
 void queue_undo_pop(struct queue *queue, struct client_queue *client, struct job *job)
 {
     queue_end_turn(queue);

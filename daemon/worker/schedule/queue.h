@@ -70,6 +70,9 @@ void queue_pass_over(struct queue *queue);
 void queue_push_front(struct queue *queue, struct client_queue *client, struct job *job);
 void queue_undo_pop(struct queue *queue, struct client_queue *client, struct job *job);
 
+/* Puts a job behind those of its client's that hold memory, and in front of the rest. */
+void queue_push_holder(struct queue *queue, struct client_queue *client, struct job *job);
+
 /* `before` is the job in front of it, or NULL. */
 void queue_remove(struct queue *queue, struct client_queue *client, struct job *before,
                   struct job *job);

@@ -2,9 +2,14 @@
 
 #include "daemon/worker/run/state.h"
 #include "daemon/worker/schedule/finish.h"
+#include "daemon/worker/schedule/route.h"
 #include "daemon/worker/schedule/take.h"
 
 #include <inttypes.h>
+
+/* A client whose items hold this much starts no more. An engine may be quicker than the stage after
+ * it, and would otherwise fill the device with items that only wait. */
+#define STAGED_BYTES_MAX (512 * MIB)
 
 bool ready_pass_over(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
 {
@@ -40,9 +45,10 @@ void ready_estimate(const struct scheduler *scheduler, struct job *job)
 
     job->cost_ns = estimate_item(estimator, job, plan);
     job->memory.is_long =
-        job->cost_ns > scheduler->slice_ns / CORRECTION_MAX && !job->piece_factor &&
-        !job->is_direct &&
-        job->cost_ns > estimate_cautious_limit(estimator, job, plan, scheduler->slice_ns);
+        job->memory.is_staged ||
+        (job->cost_ns > scheduler->slice_ns / CORRECTION_MAX && !job->piece_factor &&
+         !job->is_direct &&
+         job->cost_ns > estimate_cautious_limit(estimator, job, plan, scheduler->slice_ns));
 }
 
 static enum readiness ask_for_memory(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
@@ -74,6 +80,10 @@ struct job *ready_find(struct scheduler *scheduler, struct queue *queue, struct 
         }
         if (pass->memory_is_promised)
             return NULL;
+        if (job->memory.is_staged && job->ring->staged_bytes >= STAGED_BYTES_MAX) {
+            queue_park(queue);
+            continue;
+        }
 
         const enum readiness readiness = ask_for_memory(scheduler, job, pass->now_ns);
         pass->memory_is_promised = readiness == MEMORY_SOON;
@@ -111,13 +121,16 @@ bool ready_begin_long_item(struct scheduler *scheduler, struct job *job, struct 
         return false;
     }
     job->parts->holds_memory = job->parts->is_fresh = true;
+    job->ring->staged_bytes += job_is_staged(job) ? job->memory.scratch_bytes : 0;
     ready_stop_waiting(scheduler, job);
     phases_begin(job);
-    if (job->lane_class != LANE_USER || phases_next_is_kernel(job))
-        return true;
+
     /* Only its kernels run on the users' lanes, where a time limit would end the worker. */
-    queue_pop(&scheduler->classes[LANE_USER].queue);
-    scheduler_move_job(scheduler, job, LANE_HEAVY);
-    queue_push_front(&scheduler->classes[LANE_HEAVY].queue, job_client_queue(job), job);
+    const enum lane_class lane_class = route_choose_class(scheduler, job, pass->now_ns);
+    if (lane_class == job->lane_class ||
+        (lane_class >= LANE_ENGINE && job->lane_class >= LANE_ENGINE))
+        return true;
+    queue_pop(&scheduler->classes[job->lane_class].queue);
+    route_to(scheduler, job, lane_class, pass->now_ns);
     return false;
 }

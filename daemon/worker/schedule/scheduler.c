@@ -2,6 +2,8 @@
 
 #include "daemon/log.h"
 #include "daemon/worker/run/enqueue.h"
+#include "daemon/worker/schedule/engine_batches.h"
+#include "daemon/worker/schedule/engines.h"
 #include "daemon/worker/schedule/expiry.h"
 #include "daemon/worker/schedule/fill.h"
 #include "daemon/worker/schedule/finish.h"
@@ -51,6 +53,7 @@ enum status scheduler_start(struct scheduler *scheduler, struct error *error)
     list_init(&scheduler->expiring);
     list_init(&scheduler->users);
     set_times(scheduler);
+    engines_start(scheduler);
     for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++) {
         struct class_state *class = &scheduler->classes[lane_class];
 
@@ -73,6 +76,7 @@ void scheduler_stop(struct scheduler *scheduler)
 {
     struct error error;
 
+    engines_stop(scheduler);
     memory_trim(&scheduler->memory);
     assert(scheduler->memory.arena_bytes == 0 && scheduler->memory.slab_bytes == 0);
     for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++)
@@ -110,7 +114,7 @@ static void start_batch(struct scheduler *scheduler, unsigned index, uint64_t no
     struct lane *lane = &scheduler->lanes[index];
     struct batch *batch = &lane->batch;
     struct class_state *class = &scheduler->classes[lane->lane_class];
-    uint8_t *arena = batch_is_cut(batch) ? batch->slices[0].job->parts->scratch.base
+    uint8_t *arena = batch_is_cut(batch) ? batch->slices[0].job->parts->scratch.arena.base
                                          : scheduler->memory.arenas[index].base;
     uint64_t launches = 0;
 
@@ -134,7 +138,11 @@ static void start_batch(struct scheduler *scheduler, unsigned index, uint64_t no
 
 static bool suspects_a_step(const struct scheduler *scheduler)
 {
-    return scheduler->classes[LANE_LIGHT].suspects || scheduler->classes[LANE_HEAVY].suspects;
+    uint32_t suspects = 0;
+
+    for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++)
+        suspects |= lane_class == LANE_USER ? 0 : scheduler->classes[lane_class].suspects;
+    return suspects;
 }
 
 /* Where lanes compete, a kernel waits for those that other lanes have started. So the oldest heavy
@@ -162,7 +170,7 @@ static uint32_t jobs_allowed(const struct scheduler *scheduler, enum lane_class 
     if (lane_class == LANE_USER && !blocking_thread_allows_kernels(scheduler->setup.blocking))
         return 0;
     if (suspects_a_step(scheduler))
-        return !scheduler_is_busy(scheduler);
+        return scheduler_is_idle(scheduler);
     if (lane_class == LANE_USER && (users->suspects || scheduler->in_place_job_runs))
         return !users->busy_lanes;
     if (lane_class == LANE_HEAVY && scheduler->setup.backend->tuning.lanes_compete &&
@@ -171,8 +179,22 @@ static uint32_t jobs_allowed(const struct scheduler *scheduler, enum lane_class 
     return BATCH_JOBS_MAX;
 }
 
-/* Returns whether a batch started. */
-static bool dispatch_class(struct scheduler *scheduler, enum lane_class lane_class,
+/* These two return whether a batch started. */
+static bool dispatch_engine(struct scheduler *scheduler, enum lane_class lane_class,
+                            struct pass *pass)
+{
+    struct queue *queue = &scheduler->classes[lane_class].queue;
+    bool started = false;
+
+    for (uint32_t jobs_max; !queue_is_empty(queue) &&
+                            (jobs_max = jobs_allowed(scheduler, lane_class)) &&
+                            engine_batches_start(scheduler, lane_class, jobs_max, pass);)
+        started = pass->progress = true;
+    queue_unpark_all(queue);
+    return started;
+}
+
+static bool dispatch_lanes(struct scheduler *scheduler, enum lane_class lane_class,
                            struct pass *pass)
 {
     struct class_state *class = &scheduler->classes[lane_class];
@@ -216,9 +238,14 @@ bool scheduler_dispatch(struct scheduler *scheduler, uint64_t now_ns)
         const enum lane_class lane_class = (enum lane_class)((first + i) % LANE_CLASSES);
         const bool was_promised = pass.memory_is_promised;
 
+        if (queue_is_empty(&scheduler->classes[lane_class].queue))
+            continue;
+
+        const bool started = (lane_class < LANE_ENGINE ? dispatch_lanes : dispatch_engine)(
+            scheduler, lane_class, &pass);
         /* When jobs run one at a time, the classes take turns. Otherwise a class that waits for
          * memory goes first next time, so that no other takes that memory. */
-        if (dispatch_class(scheduler, lane_class, &pass) && one_at_a_time)
+        if (started && one_at_a_time)
             scheduler->first_class = (enum lane_class)((lane_class + 1) % LANE_CLASSES);
         else if (pass.memory_is_promised && !was_promised && !one_at_a_time)
             scheduler->first_class = lane_class;
@@ -278,6 +305,9 @@ enum status scheduler_collect(struct scheduler *scheduler, uint64_t now_ns, bool
             return error_status(error);
         *progress |= done;
     }
+    if (scheduler->active_engine_lanes &&
+        engine_batches_collect(scheduler, now_ns, progress, error))
+        return error_status(error);
     if (now_ns >= scheduler->expiry_due_ns)
         expiry_sweep(scheduler, now_ns);
     return STATUS_OK;
@@ -285,7 +315,8 @@ enum status scheduler_collect(struct scheduler *scheduler, uint64_t now_ns, bool
 
 uint64_t scheduler_next_due_ns(const struct scheduler *scheduler)
 {
-    return min_u64(scheduler->expiry_due_ns, time_limits_next_ns(scheduler));
+    return min_u64(min_u64(scheduler->expiry_due_ns, time_limits_next_ns(scheduler)),
+                   engine_batches_next_ns(scheduler));
 }
 
 bool scheduler_has_waiting_jobs(const struct scheduler *scheduler)

@@ -139,29 +139,50 @@ bool take_part(struct scheduler *scheduler, struct lane *lane, struct job *job, 
     return !job->parts->queued;
 }
 
-void take_cut(struct scheduler *scheduler, struct lane *lane, struct job *job, uint64_t now_ns)
+/* Returns the slice's cost. */
+static uint64_t add_cut(struct scheduler *scheduler, struct lane *lane, struct job *job,
+                        const struct cut *cut)
 {
-    struct class_state *class = &scheduler->classes[lane->lane_class];
     struct job_parts *parts = job->parts;
-    const bool starts_item = parts->is_fresh;
-    const struct cut cut = phases_take(&scheduler->estimator, job, scheduler->slice_ns);
     struct slice slice = slice_of_items(job, job_plan_of(job, parts->next_item), parts->next_item,
-                                        1, max_u64(cut.cost_ns, scheduler->estimator.item_min_ns));
+                                        1, max_u64(cut->cost_ns, scheduler->estimator.item_min_ns));
 
-    slice.moved_bytes = cut.moved_bytes;
+    slice.moved_bytes = cut->moved_bytes;
     slice.is_partial = true;
-    slice.starts_item = starts_item;
+    slice.starts_item = parts->is_fresh;
     slice.ends_item = phases_are_taken(job);
-    lane->piece_number = parts->pieces_started++;
-    lane->batch.cut = cut;
+    if (lane->batch.totals.slices == 0)
+        lane->piece_number = parts->pieces_started;
+    parts->pieces_started++;
     parts->is_fresh = false;
     parts->next_item += slice.ends_item;
     parts->running++;
-    queue_charge(&class->queue, slice.cost_ns, job->cost_factor);
+    queue_charge(&scheduler->classes[lane->lane_class].queue, slice.cost_ns, job->cost_factor);
     batch_add(&lane->batch, slice);
+    return slice.cost_ns;
+}
+
+void take_cut(struct scheduler *scheduler, struct lane *lane, struct job *job, uint64_t now_ns)
+{
+    struct class_state *class = &scheduler->classes[lane->lane_class];
+
+    lane->batch.cut = phases_take(&scheduler->estimator, job, scheduler->slice_ns);
+
+    const uint64_t cost_ns = add_cut(scheduler, lane, job, &lane->batch.cut);
     /* The portions of one phase may run together, but the next phase must wait for them all. */
-    end_turn(class, job, parts->unit > 0, slice.cost_ns, now_ns);
+    end_turn(class, job, job->parts->unit > 0, cost_ns, now_ns);
     queue_end_turn(&class->queue);
+}
+
+void take_stage(struct scheduler *scheduler, struct lane *lane, struct job *job, uint64_t now_ns)
+{
+    const struct cut cut = phases_take(&scheduler->estimator, job, INT64_MAX);
+
+    lane->batch.has_stages = true;
+    job->parts->stage_nodes = cut.nodes;
+    job->parts->stage_values = cut.values;
+    end_turn(&scheduler->classes[lane->lane_class], job, false, add_cut(scheduler, lane, job, &cut),
+             now_ns);
 }
 
 void take_back(struct scheduler *scheduler, struct lane *lane)

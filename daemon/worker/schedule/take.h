@@ -63,6 +63,9 @@ bool take_make_parts(struct scheduler *scheduler, struct job *job);
 /* Makes the next cut of the job's long item the lane's whole batch. */
 void take_cut(struct scheduler *scheduler, struct lane *lane, struct job *job, uint64_t now_ns);
 
+/* Adds the whole of the job's next stage to a batch that has only stages. */
+void take_stage(struct scheduler *scheduler, struct lane *lane, struct job *job, uint64_t now_ns);
+
 /* Puts a batch's jobs back as they were, with the first of them first in the queue. */
 void take_back(struct scheduler *scheduler, struct lane *lane);
 

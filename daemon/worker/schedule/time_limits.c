@@ -7,18 +7,27 @@
 /* A batch has hung once it has taken this many times what it and those before it should. */
 #define HANG_FACTOR 100U
 
+/* A decoder's time depends on what the file holds, so an engine gets this much more. */
+#define ENGINE_GRACE_NS (10 * NS_PER_S)
+
+/* This only finds work that has hung. It may have to wait for a kernel on each of the users' lanes.
+ */
+static uint64_t hang_limit(const struct scheduler *scheduler, uint64_t cost_ns)
+{
+    return (scheduler->setup.backend->tuning.user_lanes + 1) *
+               scheduler->setup.settings.time_limit_ns +
+           HANG_FACTOR * (cost_ns + 2 * scheduler->slice_ns);
+}
+
 /* The jobs of a batch end together, so it has all of their time. */
 static uint64_t limit_of(const struct scheduler *scheduler, const struct lane *lane)
 {
     const uint64_t most_ns = scheduler->setup.settings.time_limit_ns;
     uint64_t sum_ns = 0;
 
-    /* For built-in steps, this only finds a device that has hung. A step may have to wait for a
-     * kernel on each of the users' lanes. */
     if (lane->lane_class != LANE_USER)
         return scheduler->setup.backend->tuning.can_hang
-                   ? (scheduler->setup.backend->tuning.user_lanes + 1) * most_ns +
-                         HANG_FACTOR * (lane->batch.totals.cost_ns + 2 * scheduler->slice_ns)
+                   ? hang_limit(scheduler, lane->batch.totals.cost_ns)
                    : 0;
     for (uint32_t i = 0; i < lane->batch.totals.slices && sum_ns < most_ns; i++) {
         const uint32_t own_ms = lane->batch.slices[i].job->timing.time_limit_ms;
@@ -29,11 +38,25 @@ static uint64_t limit_of(const struct scheduler *scheduler, const struct lane *l
     return min_u64(sum_ns, most_ns);
 }
 
+static inline void publish(const struct scheduler *scheduler, struct inflight_lane *listed,
+                           uint32_t count, uint64_t limit_ns, uint64_t now_ns)
+{
+    struct inflight_table *inflight = scheduler->setup.inflight;
+
+    atomic_store_explicit(&listed->started_ns, now_ns, memory_order_relaxed);
+    atomic_store_explicit(&listed->limit_ns, limit_ns, memory_order_relaxed);
+    atomic_store(&listed->count, count);
+    /* The watchdog is woken now, because giving the batch to the device may be what blocks. */
+    if (limit_ns && !atomic_load(&inflight->watched)) {
+        atomic_store(&inflight->watched, true);
+        event_raise(scheduler->setup.watch_fd);
+    }
+}
+
 void time_limits_begin(struct scheduler *scheduler, unsigned index, uint64_t now_ns)
 {
     struct lane *lane = &scheduler->lanes[index];
-    struct inflight_table *inflight = scheduler->setup.inflight;
-    struct inflight_lane *listed = &inflight->lanes[index];
+    struct inflight_lane *listed = &scheduler->setup.inflight->lanes[index];
     const struct job *first = lane->batch.slices[0].job;
     struct program *const *programs = job_programs(first);
 
@@ -44,14 +67,20 @@ void time_limits_begin(struct scheduler *scheduler, unsigned index, uint64_t now
     for (unsigned i = 0; i < PIPELINE_KERNELS_MAX; i++)
         listed->programs[i] = programs[i] && lane->lane_class == LANE_USER ? programs[i]->id : 0;
     atomic_store_explicit(&listed->is_users, lane->lane_class == LANE_USER, memory_order_relaxed);
-    atomic_store_explicit(&listed->started_ns, now_ns, memory_order_relaxed);
-    atomic_store_explicit(&listed->limit_ns, lane->limit_ns, memory_order_relaxed);
-    atomic_store(&listed->count, batch_list_jobs(&lane->batch, listed));
-    /* The watchdog is woken now, because giving the batch to the device may be what blocks. */
-    if (lane->limit_ns && !atomic_load(&inflight->watched)) {
-        atomic_store(&inflight->watched, true);
-        event_raise(scheduler->setup.watch_fd);
-    }
+    publish(scheduler, listed, batch_list_jobs(&lane->batch, listed), lane->limit_ns, now_ns);
+}
+
+void time_limits_begin_engine(struct scheduler *scheduler, struct engine_lane *lane, unsigned index,
+                              uint64_t now_ns)
+{
+    struct inflight_lane *listed = &scheduler->setup.inflight->lanes[index];
+    const uint32_t count = lane->thread->batch.count;
+
+    lane->limit_ns = hang_limit(scheduler, lane->cost_ns) + ENGINE_GRACE_NS;
+    for (uint32_t i = 0; i < count; i++)
+        listed->entries[i] =
+            (struct inflight_entry){lane->jobs[i]->ring->owner.session, lane->jobs[i]->slot, false};
+    publish(scheduler, listed, count, lane->limit_ns, now_ns);
 }
 
 void time_limits_end(struct scheduler *scheduler, unsigned index)
@@ -71,6 +100,14 @@ static bool waits_for_earlier(const struct scheduler *scheduler, const struct la
     return false;
 }
 
+enum status time_limits_fail(struct scheduler *scheduler, unsigned index, uint64_t limit_ns,
+                             struct error *error)
+{
+    scheduler->setup.inflight->overdue_lane = index;
+    return failure(error, STATUS_TIMEOUT, "ran past the time limit of %" PRIu64 " ms",
+                   limit_ns / NS_PER_MS);
+}
+
 enum status time_limits_check(struct scheduler *scheduler, unsigned index, uint64_t now_ns,
                               struct error *error)
 {
@@ -78,11 +115,8 @@ enum status time_limits_check(struct scheduler *scheduler, unsigned index, uint6
 
     if (lane->due_ns == NEVER_NS && lane->limit_ns && !waits_for_earlier(scheduler, lane))
         lane->due_ns = now_ns + lane->limit_ns;
-    if (now_ns < lane->due_ns)
-        return STATUS_OK;
-    scheduler->setup.inflight->overdue_lane = index;
-    return failure(error, STATUS_TIMEOUT, "ran past the time limit of %" PRIu64 " ms",
-                   lane->limit_ns / NS_PER_MS);
+    return now_ns < lane->due_ns ? STATUS_OK
+                                 : time_limits_fail(scheduler, index, lane->limit_ns, error);
 }
 
 uint64_t time_limits_next_ns(const struct scheduler *scheduler)

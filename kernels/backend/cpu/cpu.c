@@ -316,7 +316,7 @@ static const struct backend_calls calls = {
     .poll = cpu_poll,
 };
 
-static unsigned count_cores(void)
+unsigned backend_count_cores(void)
 {
     cpu_set_t allowed;
 
@@ -358,7 +358,7 @@ enum status backend_open_cpu(struct backend **backend, struct error *error)
         .tuning =
             {
                 .light_lanes = LIGHT_LANES,
-                .heavy_lanes = (unsigned)min_u64(count_cores(), HEAVY_LANES_MAX),
+                .heavy_lanes = (unsigned)min_u64(backend_count_cores(), HEAVY_LANES_MAX),
                 /* Each batch runs on one core, so small batches spread the work better. */
                 .batch_bytes = 4 * MIB,
                 .pin_bytes = PIN_BYTES,

@@ -1,0 +1,278 @@
+#include "daemon/worker/schedule/engine_batches.h"
+
+#include "daemon/worker/run/slice.h"
+#include "daemon/worker/schedule/engines.h"
+#include "daemon/worker/schedule/finish.h"
+#include "daemon/worker/schedule/time_limits.h"
+
+/* A batch cannot be cut into slices, so its jobs are checked this often while it runs. */
+#define CHECK_NS (10 * NS_PER_MS)
+/* A lane that has had no batch for this long gives back its device memory. */
+#define IDLE_NS (30 * NS_PER_S)
+/* An item is long if it costs more than this. Such items get at most half of an engine's lanes. */
+#define LONG_ITEM_NS (50 * NS_PER_MS)
+
+static_assert(ENGINE_COUNT * ENGINE_LANES_MAX <= 32, "each lane has a bit");
+
+/* Lanes are numbered through all of the engines. */
+static struct engine_lane *lane_at(struct scheduler *scheduler, unsigned number)
+{
+    return &scheduler->engines[number / ENGINE_LANES_MAX].lanes[number % ENGINE_LANES_MAX];
+}
+
+static struct class_state *class_at(struct scheduler *scheduler, unsigned number)
+{
+    return &scheduler->classes[LANE_ENGINE + number / ENGINE_LANES_MAX];
+}
+
+static void run_batch(struct scheduler *scheduler, unsigned number, uint64_t now_ns)
+{
+    struct engine_lane *lane = lane_at(scheduler, number);
+
+    lane->busy = true;
+    lane->started_ns = now_ns;
+    lane->check_ns = now_ns + CHECK_NS;
+    class_at(scheduler, number)->busy_lanes++;
+    scheduler->active_engine_lanes |= 1U << number;
+    time_limits_begin_engine(scheduler, lane, LANES_MAX + number, now_ns);
+    engine_thread_run(lane->thread);
+}
+
+/* Finds the next job that can go in the lane's batch, and gives it its memory and its cost. */
+static struct job *next_job(struct scheduler *scheduler, const struct scheduled_engine *engine,
+                            struct class_state *class, const struct engine_lane *lane,
+                            struct pass *pass)
+{
+    const struct engine *open = engine->engine;
+    unsigned long_lanes = 0;
+
+    for (unsigned i = 0; i < open->lane_count; i++)
+        long_lanes += engine->lanes[i].busy && engine->lanes[i].is_long;
+    for (struct job *job; !pace_must_wait(&class->pace, &class->queue, pass->now_ns) &&
+                          (job = ready_find(scheduler, &class->queue, pass));) {
+        const uint64_t cost_ns =
+            1 + engine->kind->estimate_ns(open, &job->pipeline.image, job->length);
+
+        if (lane->cost_ns && lane->cost_ns + cost_ns > open->batch_ns)
+            break;
+        if (cost_ns > LONG_ITEM_NS && long_lanes >= (open->lane_count + 1) / 2) {
+            queue_park(&class->queue);
+        } else if (job_holds_memory(job) || ready_begin_long_item(scheduler, job, pass)) {
+            job->cost_ns = cost_ns;
+            return job;
+        }
+    }
+    return NULL;
+}
+
+static void add_job(struct scheduler *scheduler, struct engine_lane *lane, struct job *job,
+                    uint64_t now_ns)
+{
+    struct class_state *class = &scheduler->classes[job->lane_class];
+    struct engine_batch *batch = &lane->thread->batch;
+    struct engine_item *item = &batch->items[batch->count];
+    const struct slice slice = slice_of_items(job, job->plan, 0, 1, 0);
+    const uint64_t wait_us = (now_ns - job->timing.queued_ns) / NS_PER_US;
+    struct slice_scratch scratch;
+
+    slice_find_scratch(&slice, job->parts->scratch.arena.base, &scratch);
+    item->file = ref_address(job->memory.refs);
+    item->file_bytes = job->length;
+    item->header = job->pipeline.image;
+    item->out = scratch.slots[job->plan->values[phases_next_engine_node(job)->out].slot];
+    atomic_store_explicit(&item->must_stop, false, memory_order_relaxed);
+    lane->jobs[batch->count++] = job;
+    lane->cost_ns += job->cost_ns;
+
+    counter_add(&scheduler->setup.counters->jobs_queued_us, wait_us);
+    counter_add(&job_client(job)->usage->waits[wait_bucket(wait_us)], !job->started);
+    job_mark_started(job);
+    job->parts->running++;
+    job->parts->queued = false;
+    queue_charge(&class->queue, job->cost_ns, job->cost_factor);
+    queue_pop(&class->queue);
+    pace_started(&class->pace, job_client_queue(job), job, job->cost_ns, now_ns);
+}
+
+/* Gives the lane its thread, and the memory that its next batch may take. */
+static enum status equip(struct scheduler *scheduler, const struct scheduled_engine *engine,
+                         struct engine_lane *lane, uint64_t now_ns, struct error *error)
+{
+    const uint64_t wanted = max_u64(engine->engine->wanted_bytes, lane->held_bytes);
+
+    if (!lane->thread && !(lane->thread = engine_thread_create(engine->kind, engine->engine,
+                                                               (unsigned)(lane - engine->lanes),
+                                                               scheduler->setup.engine_fd, error)))
+        return error_status(error);
+    if (!memory_lend(&scheduler->memory, lane->held_bytes, wanted, now_ns))
+        return failure(error, STATUS_NO_MEMORY, "the %s engine has no room in the device's budget",
+                       engine->kind->name);
+    lane->thread->batch.allowed_bytes = wanted;
+    lane->thread->batch.count = 0;
+    lane->cost_ns = 0;
+    return STATUS_OK;
+}
+
+bool engine_batches_start(struct scheduler *scheduler, enum lane_class lane_class,
+                          uint32_t jobs_max, struct pass *pass)
+{
+    struct scheduled_engine *engine = &scheduler->engines[lane_class - LANE_ENGINE];
+    struct class_state *class = &scheduler->classes[lane_class];
+    struct engine_lane *lane = engine->lanes;
+    struct error error;
+
+    if (!engine->engine)
+        engines_open(scheduler, engine);
+    if (!engine->engine || class->busy_lanes == engine->engine->lane_count)
+        return false;
+    while (lane->busy)
+        lane++;
+    memory_refresh(&scheduler->memory, pass->now_ns, false);
+    /* If the engine can have no lane at all, its jobs do not wait for one. */
+    if (equip(scheduler, engine, lane, pass->now_ns, &error)) {
+        for (struct job *job; !class->busy_lanes && (job = queue_peek(&class->queue));
+             pass->progress = true)
+            engines_pass_on(scheduler, job, &error, pass->now_ns);
+        return false;
+    }
+
+    const struct engine_batch *batch = &lane->thread->batch;
+    for (struct job *job; batch->count < min_u64(jobs_max, engine->engine->batch_items) &&
+                          (job = next_job(scheduler, engine, class, lane, pass));)
+        add_job(scheduler, lane, job, pass->now_ns);
+    if (class->queue.turn_ns == 0)
+        queue_end_turn(&class->queue);
+    if (batch->count == 0) {
+        memory_take_back(&scheduler->memory, batch->allowed_bytes, lane->held_bytes);
+        return false;
+    }
+    lane->is_long = lane->cost_ns > LONG_ITEM_NS;
+    counter_add(&scheduler->setup.counters->images_batches, 1);
+    run_batch(scheduler,
+              (lane_class - LANE_ENGINE) * ENGINE_LANES_MAX + (unsigned)(lane - engine->lanes),
+              pass->now_ns);
+    return true;
+}
+
+/* A job was charged its estimate, and now pays for its part of the time that the batch took. */
+static void finish_item(struct scheduler *scheduler, const struct engine_lane *lane, uint32_t index,
+                        uint64_t now_ns)
+{
+    struct counters *counters = scheduler->setup.counters;
+    _Atomic uint64_t *const decoded[DECODERS] = {&counters->images_decoded_hardware,
+                                                 &counters->images_decoded_cuda,
+                                                 &counters->images_decoded_cpu};
+    const struct engine_item *item = &lane->thread->batch.items[index];
+    struct job *job = lane->jobs[index];
+    struct class_state *class = &scheduler->classes[job->lane_class];
+    const uint64_t used_ns =
+        (uint64_t)((double)lane->thread->run_ns * (double)job->cost_ns / (double)lane->cost_ns);
+
+    queue_correct(&class->queue, job_client_queue(job), (int64_t)(used_ns - job->cost_ns),
+                  job->cost_factor);
+    if (class->pace.is_strict)
+        pace_finished(&class->pace, job_client_queue(job), now_ns);
+    /* Beside a GPU, a decoder's time is that of a core or of separate hardware. */
+    if (!scheduler->estimator.is_gpu)
+        counter_add(&job_client(job)->usage->device_ns, used_ns);
+    if (!item->error.status)
+        counter_add(decoded[item->decoder], 1);
+    finish_engine_item(scheduler, job, &item->error, used_ns, now_ns);
+}
+
+static enum status end_batch(struct scheduler *scheduler, unsigned number, uint64_t now_ns,
+                             struct error *error)
+{
+    struct engine_lane *lane = lane_at(scheduler, number);
+    const struct engine_batch *batch = &lane->thread->batch;
+    bool has_failure = false;
+
+    for (uint32_t i = 0; i < batch->count; i++)
+        has_failure |= batch->items[i].error.status != STATUS_OK;
+    if (has_failure && finish_check_device(scheduler, error))
+        return error_status(error);
+    memory_take_back(&scheduler->memory, max_u64(batch->allowed_bytes, lane->held_bytes),
+                     batch->held_bytes);
+    lane->held_bytes = batch->held_bytes;
+    counter_add(&scheduler->setup.counters->images_decoding_us, lane->thread->run_ns / NS_PER_US);
+    counter_add(&scheduler->setup.counters->jobs_running_us,
+                (now_ns - lane->started_ns) * batch->count / NS_PER_US);
+    for (uint32_t i = 0; i < batch->count; i++)
+        finish_item(scheduler, lane, i, now_ns);
+    time_limits_end(scheduler, LANES_MAX + number);
+    lane->busy = false;
+    lane->check_ns = now_ns + IDLE_NS;
+    class_at(scheduler, number)->busy_lanes--;
+    if (!lane->held_bytes)
+        scheduler->active_engine_lanes &= ~(1U << number);
+    return STATUS_OK;
+}
+
+/* Tells the engine about the jobs that must stop. Each gets its cause here. */
+static enum status check_batch(struct scheduler *scheduler, unsigned number, uint64_t now_ns,
+                               struct error *error)
+{
+    struct engine_lane *lane = lane_at(scheduler, number);
+    struct engine_batch *batch = &lane->thread->batch;
+    const double scale = (double)(now_ns - lane->started_ns) / (double)lane->cost_ns;
+
+    /* A worker that was suspended gives the engine one more period. */
+    if (lane->check_ns - lane->started_ns > lane->limit_ns + CHECK_NS)
+        return time_limits_fail(scheduler, LANES_MAX + number, lane->limit_ns, error);
+    lane->check_ns = now_ns + CHECK_NS;
+    for (uint32_t i = 0; i < batch->count; i++) {
+        struct job *job = lane->jobs[i];
+
+        if (!job->parts->error.status &&
+            finish_check_may_go_on(scheduler, job, (uint64_t)(scale * (double)job->cost_ns),
+                                   &job->parts->error))
+            atomic_store(&batch->items[i].must_stop, true);
+    }
+    return STATUS_OK;
+}
+
+/* An empty batch makes the engine give back the lane's memory. */
+static void empty_lane(struct scheduler *scheduler, unsigned number, uint64_t now_ns)
+{
+    struct engine_lane *lane = lane_at(scheduler, number);
+
+    lane->thread->batch.count = 0;
+    lane->thread->batch.allowed_bytes = 0;
+    lane->is_long = false;
+    run_batch(scheduler, number, now_ns);
+}
+
+enum status engine_batches_collect(struct scheduler *scheduler, uint64_t now_ns, bool *progress,
+                                   struct error *error)
+{
+    for (uint32_t left = scheduler->active_engine_lanes; left; left &= left - 1) {
+        const unsigned number = (unsigned)__builtin_ctz(left);
+        const struct engine_lane *lane = lane_at(scheduler, number);
+
+        if (!lane->busy) {
+            if (now_ns >= lane->check_ns || memory_is_short(&scheduler->memory, now_ns))
+                empty_lane(scheduler, number, now_ns);
+        } else if (!atomic_load(&lane->thread->is_running)) {
+            *progress = true;
+            if (end_batch(scheduler, number, now_ns, error))
+                return error_status(error);
+        } else if (now_ns >= lane->check_ns && check_batch(scheduler, number, now_ns, error)) {
+            return error_status(error);
+        }
+    }
+    return STATUS_OK;
+}
+
+uint64_t engine_batches_next_ns(const struct scheduler *scheduler)
+{
+    uint64_t next_ns = NEVER_NS;
+
+    for (uint32_t left = scheduler->active_engine_lanes; left; left &= left - 1) {
+        const unsigned number = (unsigned)__builtin_ctz(left);
+
+        next_ns = min_u64(next_ns, scheduler->engines[number / ENGINE_LANES_MAX]
+                                       .lanes[number % ENGINE_LANES_MAX]
+                                       .check_ns);
+    }
+    return next_ns;
+}

@@ -31,6 +31,7 @@ struct batch_totals {
 /* Jobs that follow each other in a batch, and that came from one client at the same moment. */
 struct run {
     const struct job *first;
+    bool had_started;     /* before this batch */
     uint32_t jobs_before; /* These two are the batch's totals where the run starts. */
     uint64_t cost_before_ns;
 };
@@ -139,7 +140,8 @@ __attribute__((always_inline)) static inline void batch_add(struct batch *batch,
     /* A job that has started is in a run of its own, because its wait has been counted. */
     if (totals->run_ring != job->ring || totals->run_queued_ns != job->timing.queued_ns ||
         job->started) {
-        batch->runs[totals->runs++] = (struct run){job, totals->jobs, totals->cost_ns};
+        batch->runs[totals->runs++] =
+            (struct run){job, job->started, totals->jobs, totals->cost_ns};
         totals->run_ring = job->started ? NULL : job->ring;
         totals->run_queued_ns = job->timing.queued_ns;
     }

@@ -43,12 +43,12 @@ void meter_start(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns
 
     catch_up(scheduler, &scheduler->classes[lane->lane_class], now_ns);
     lane->used_ns = 0;
-    *end = (struct run){NULL, batch->totals.jobs, batch->totals.cost_ns};
+    *end = (struct run){NULL, false, batch->totals.jobs, batch->totals.cost_ns};
     for (const struct run *run = batch->runs; run < end; run++) {
         const uint64_t wait_ns = now_ns - run->first->timing.queued_ns;
         const uint32_t jobs = run[1].jobs_before - run->jobs_before;
 
-        if (!run->first->started)
+        if (!run->had_started)
             counter_add(&job_client(run->first)->usage->waits[wait_bucket(wait_ns / NS_PER_US)],
                         jobs);
         waited_ns += jobs * wait_ns;

@@ -9,7 +9,7 @@
 #define CHECK_NS (10 * NS_PER_MS)
 /* A lane that has had no batch for this long gives back its device memory. */
 #define IDLE_NS (30 * NS_PER_S)
-/* An item is long if it costs more than this. Such items get at most half of an engine's lanes. */
+/* An item is long if it costs more than this. Such items leave one lane to the others. */
 #define LONG_ITEM_NS (50 * NS_PER_MS)
 
 static_assert(ENGINE_COUNT * ENGINE_LANES_MAX <= 32, "each lane has a bit");
@@ -55,7 +55,7 @@ static struct job *next_job(struct scheduler *scheduler, const struct scheduled_
 
         if (lane->cost_ns && lane->cost_ns + cost_ns > open->batch_ns)
             break;
-        if (cost_ns > LONG_ITEM_NS && long_lanes >= (open->lane_count + 1) / 2) {
+        if (cost_ns > LONG_ITEM_NS && long_lanes && long_lanes + 1 >= open->lane_count) {
             queue_park(&class->queue);
         } else if (job_holds_memory(job) || ready_begin_long_item(scheduler, job, pass)) {
             job->cost_ns = cost_ns;

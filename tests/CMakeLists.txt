@@ -1,7 +1,7 @@
 # A test that exits with 77 has skipped, and has printed why.
 set(skipped 77)
 
-add_library(support STATIC support/camera.c support/daemon.c support/mischief.c
+add_library(support STATIC support/bmp.c support/camera.c support/daemon.c support/mischief.c
             support/reference.c)
 target_link_libraries(support PUBLIC kernels)
 target_include_directories(support PUBLIC ../client/include)
@@ -38,15 +38,15 @@ endfunction()
 
 add_library(world STATIC support/world.c)
 target_link_libraries(world PUBLIC support daemon dep::cmocka)
-foreach(name backend blocking job loops pins pipeline plan planner proto ring scheduler settings shares slices
-             usage)
+foreach(name backend blocking engines job loops pins pipeline plan planner proto ring scheduler
+             settings shares slices usage)
   build_test(${name} unit daemon)
   register(${name} unit test_${name})
 endforeach()
-foreach(name planner scheduler shares slices)
+foreach(name engines planner scheduler shares slices)
   target_link_libraries(test_${name} PRIVATE world)
 endforeach()
-set_tests_properties(ring PROPERTIES LABELS "unit;threads")
+set_tests_properties(engines ring PROPERTIES LABELS "unit;threads")
 build_test(kernels unit)
 register_on_both(kernels unit test_kernels)
 

@@ -1,9 +1,11 @@
 #include "tests/support/world.h"
 
 #include "daemon/worker/intake/resources.h"
+#include "daemon/worker/schedule/engines.h"
 #include "proto/extension.h"
 #include "proto/util/clock.h"
 #include "proto/util/shm.h"
+#include "tests/support/bmp.h"
 
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -183,11 +185,10 @@ static uint32_t fake_best_op_count(const struct backend *backend, const struct o
 
 static void add_client(unsigned index, uint32_t uid)
 {
-    static const char *const texts[] = {[WORK_STATS] = "stats",
-                                        [WORK_WHOLE] = "convert=gray,stats",
-                                        [WORK_BLUR] = "blur=255,stats",
-                                        [WORK_FLIP] = "flip={s},stats",
-                                        [WORK_SUMMARY] = "summary"};
+    static const char *const texts[] = {
+        [WORK_STATS] = "stats",         [WORK_WHOLE] = "convert=gray,stats",
+        [WORK_BLUR] = "blur=255,stats", [WORK_FLIP] = "flip={s},stats",
+        [WORK_SUMMARY] = "summary",     [WORK_DECODE] = "decode,flip=h,stats"};
     struct wire_fds fds = {.count = 3};
     int ends[2];
 
@@ -267,14 +268,18 @@ void world_start_with(struct world_options options)
     world.record_region = pinned_region(records, sizeof records);
     world.turn_ns = NS_PER_MS;
     options.limits.wait_ns = options.limits.wait_ns ? options.limits.wait_ns : NEVER_NS;
-    world.scheduler.setup = (struct scheduler_setup){.backend = &world.backend,
-                                                     .counters = &world.counters,
-                                                     .blocking = &world.blocking,
-                                                     .inflight = &inflight,
-                                                     .engines = engine_kinds,
-                                                     .settings.limits = options.limits};
+    world.scheduler.setup =
+        (struct scheduler_setup){.backend = &world.backend,
+                                 .counters = &world.counters,
+                                 .blocking = &world.blocking,
+                                 .inflight = &inflight,
+                                 .engine_fd = -1,
+                                 .engines = options.engines ? options.engines : engine_kinds,
+                                 .settings.images = {UINT32_MAX, UINT64_MAX},
+                                 .settings.limits = options.limits};
     intake_init(&world.intake, &world.scheduler, epoll_create1(0));
     world.intake.now_ns = NS_PER_S;
+    list_init(&world.blocking.waiting[false]);
     list_init(&world.blocking.waiting[true]);
     list_init(&world.blocking.held);
     assert_int_equal(scheduler_start(&world.scheduler, &error), STATUS_OK);
@@ -318,6 +323,16 @@ static void add_block(struct ring_job *job, unsigned client, uint32_t slot, enum
                                        extension_write(&extension, block), 0};
 }
 
+/* The file is only a header. */
+static void add_file(struct ring_job *job, unsigned client, uint32_t slot, uint64_t pixels)
+{
+    uint8_t *file = (uint8_t *)world.blocks[client][slot];
+
+    bmp_write_header(file, WHOLE_WIDTH, (uint32_t)(pixels / WHOLE_WIDTH));
+    job->spans[0] = (struct ring_span){BLOCKS_HANDLE, (uint64_t)(file - world.block_region.host),
+                                       BMP_HEADER_BYTES, 0};
+}
+
 void world_submit(unsigned client, unsigned count, enum work work, uint64_t size, uint64_t buffer)
 {
     struct ring *ring = &client_ring(world.clients[client])->shared;
@@ -328,7 +343,7 @@ void world_submit(unsigned client, unsigned count, enum work work, uint64_t size
                            .spans = {{buffer ? buffer : REGION_HANDLE, 0, size, 0}}};
 
     /* From a region, half of the scratch is the input's copy. */
-    if (work != WORK_STATS && work != WORK_SUMMARY) {
+    if (work != WORK_STATS && work != WORK_SUMMARY && work != WORK_DECODE) {
         job.format = FORMAT_GRAY;
         job.width = buffer ? WHOLE_WIDTH : WHOLE_WIDTH / 2;
         job.height = (uint32_t)(size / WHOLE_WIDTH);
@@ -339,6 +354,8 @@ void world_submit(unsigned client, unsigned count, enum work work, uint64_t size
     for (uint64_t *tail = &world.submitted[client]; count; count--, (*tail)++) {
         if (world.stack[client] || work == WORK_FLIP)
             add_block(&job, client, *tail % RING_SLOTS, work);
+        if (work == WORK_DECODE)
+            add_file(&job, client, *tail % RING_SLOTS, size);
         ring->jobs[*tail % RING_SLOTS] = job;
         ring_queue_put(&ring->submitted, *tail, (uint32_t)(*tail % RING_SLOTS));
     }
@@ -375,6 +392,17 @@ static void finish_task(void)
     }
 }
 
+static void open_engine(void)
+{
+    struct task *task = container_of(world.blocking.waiting[false].next, struct task, link);
+
+    list_remove(&task->link);
+    world.blocking.released -= task->needs_quiet;
+    assert_true(engines_do_open(task, &world.backend));
+    assert_int_equal(engines_opened(&world.scheduler, task, world.intake.now_ns, &error),
+                     STATUS_OK);
+}
+
 void world_turn(uint32_t finishing)
 {
     const uint64_t slab_bytes = memory->slab_bytes;
@@ -386,6 +414,8 @@ void world_turn(uint32_t finishing)
         world.done[lane] = finishing >> lane & 1;
     if (finishing >> 31 && !list_is_empty(&world.blocking.waiting[true]))
         finish_task();
+    if (finishing >> 31 && !list_is_empty(&world.blocking.waiting[false]))
+        open_engine();
     assert_int_equal(scheduler_collect(scheduler, world.intake.now_ns, &progress, &error),
                      STATUS_OK);
     for (unsigned i = 0; i < WORLD_CLIENTS; i++)

@@ -16,6 +16,7 @@ struct world_options {
     uint32_t uids[WORLD_CLIENTS];
     uint64_t slice_ns; /* With 0, no item is long. */
     bool lanes_compete;
+    const struct engine_kind *const *engines; /* A test that decodes gives its own. */
 };
 
 struct true_time {
@@ -65,6 +66,7 @@ enum work {
     WORK_BLUR,    /* the same, with a costly step */
     WORK_FLIP,    /* the same, with a parameter that changes after every two items of a stack */
     WORK_SUMMARY, /* as WORK_STATS, with a slower step */
+    WORK_DECODE,  /* a file whose picture is `size` pixels, a multiple of 1024 */
 };
 
 /* With the first, client i belongs to user i / 2. */
@@ -79,7 +81,8 @@ void world_submit(unsigned client, unsigned count, enum work work, uint64_t size
 void world_cancel(unsigned client, uint32_t slot);
 uint64_t world_add_buffer(unsigned client, uint64_t size);
 
-/* A turn passes. Lanes whose bits are set finish, and with the top bit a move does. */
+/* A turn passes. Lanes whose bits are set finish, and with the top bit a move does,
+ * and the opening of an engine. */
 void world_turn(uint32_t finishing);
 
 /* Time passes until the next batch is done, by the time that its work really takes. Lanes that

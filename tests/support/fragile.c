@@ -3,8 +3,9 @@
  * - The step `fault=crash|error|hang|kill` takes the place of `mul`. It adds 1 to each byte, and
  *   does as it says if the item starts with MISCHIEF_TRIGGER.
  * - The kernels of mischief.h load and run.
+ * - The decoder crashes on a picture that is MISCHIEF_WIDTH wide.
  * - No worker starts while the file $CUBATCH_OBSTACLE exists. */
-#include "kernels/backend/backend.h"
+#include "kernels/engines/engine.h"
 #include "kernels/steps/step.h"
 #include "kernels/steps/user/kernel.h"
 #include "proto/util/clock.h"
@@ -124,6 +125,41 @@ const struct step_kind __wrap_step_mul = {
     .shape = shape,
     .describe = describe,
 };
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's name
+extern const struct engine_kind __real_image_engine;
+
+static enum status open_decoder(struct backend *backend, const struct engine_settings *settings,
+                                struct engine **engine, struct error *error)
+{
+    return __real_image_engine.open(backend, settings, engine, error);
+}
+
+static uint64_t estimate_decoding(const struct engine *engine, const struct image_header *header,
+                                  uint64_t file_bytes)
+{
+    return __real_image_engine.estimate_ns(engine, header, file_bytes);
+}
+
+static void decode(struct engine *engine, unsigned lane, struct engine_batch *batch)
+{
+    for (uint32_t i = 0; i < batch->count; i++)
+        if (batch->items[i].header.width == MISCHIEF_WIDTH &&
+            (prctl(PR_SET_DUMPABLE, 0) < 0 || raise(SIGABRT)))
+            abort();
+    __real_image_engine.run(engine, lane, batch);
+}
+
+static void close_decoder(struct engine *engine)
+{
+    __real_image_engine.close(engine);
+}
+
+const struct engine_kind __wrap_image_engine = {.name = "image",
+                                                .open = open_decoder,
+                                                .estimate_ns = estimate_decoding,
+                                                .run = decode,
+                                                .close = close_decoder};
 
 static enum status load(struct backend *backend, const void *image, const char *symbol,
                         struct module *module, struct error *error)

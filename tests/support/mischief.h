@@ -13,6 +13,8 @@ enum mischief {
 
 /* An item that starts with this sets off a batched kernel or the step `fault`. */
 #define MISCHIEF_TRIGGER 0xFF
+/* A picture of this width crashes the decoder of cubatchd-fragile. */
+#define MISCHIEF_WIDTH 666U
 
 /* `act` is launched, and writes each input byte plus 1 before its mischief. `shift` is a step that
  * adds its first number to each byte; its second and third are the mischief and its duration. */

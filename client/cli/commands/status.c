@@ -54,6 +54,11 @@ static void print_status(const cJSON *status)
            field_number(status, "batches", "cut"),
            batches > 0 ? field_number(status, "batches", "jobs") / batches : 0,
            field_number(status, "batches", "largest"));
+    if (field_number(status, "images", "batches") > 0)
+        printf("images   %.0f decoded by the JPEG hardware, %.0f by CUDA, %.0f on the CPU\n",
+               field_number(status, "images", "decoded_hardware"),
+               field_number(status, "images", "decoded_cuda"),
+               field_number(status, "images", "decoded_cpu"));
     printf("memory   %.1f MiB used, %.1f MiB at the peak, of a budget of %.1f MiB; "
            "%.0f allocations failed\n",
            field_mebibytes(status, "memory", "used"), field_mebibytes(status, "memory", "peak"),

@@ -63,7 +63,7 @@ static void simulate(uint64_t seed, struct memory_limits limits, bool has_stacks
     bool waiting[WORLD_CLIENTS][RING_SLOTS] = {0};
     uint64_t plenty_turns = 0;
 
-    world_start_with((struct world_options){limits, {0, 0, 1, 1}, slice_ns, seed % 4 < 2});
+    world_start_with((struct world_options){limits, {0, 0, 1, 1}, slice_ns, seed % 4 < 2, NULL});
     for (unsigned i = 0; i < WORLD_CLIENTS * BUFFERS; i++)
         buffers[i / BUFFERS][i % BUFFERS] =
             world_add_buffer(i / BUFFERS, 2 * MIB * (1 + random_below(&seed, 8)));

@@ -8,7 +8,7 @@
 
 static void start(struct memory_limits limits)
 {
-    world_start_with((struct world_options){limits, {0, 0, 1, 2}, SLICE_NS, true});
+    world_start_with((struct world_options){limits, {0, 0, 1, 2}, SLICE_NS, true, NULL});
 }
 
 static void advance(unsigned count)

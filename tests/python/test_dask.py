@@ -8,6 +8,7 @@ import sys
 from typing import NamedTuple
 
 import dask.array as da
+import dask.bag
 import distributed
 import numpy as np
 import pytest
@@ -115,6 +116,15 @@ class TestAWholeCluster:
         lazy = da.from_array(FRAMES)
         with pytest.raises(cubatch.BadShapeError, match="known chunks"):
             map_frames("stats", lazy[lazy[:, 0, 0] > 9])
+
+    def test_files_go_through_a_bag(self, cluster):
+        photo_files = pytest.importorskip("photo_files")
+        files = photo_files.mixed_files(8)
+        bag = dask.bag.from_sequence(files, npartitions=4)
+        for file, made in zip(files, bag.map(cubatch.Pipeline("decode")).compute()):
+            assert_same(made, photo_files.pixels_of(file))
+        with pytest.raises(cubatch.BadRequestError, match="pixels, not files"):
+            map_frames("decode", FRAMES[:, 0])
 
     def test_parameters_and_named_results(self, cluster):
         params = [{"box": (index % 50, 3, 9, 7)} for index in range(len(FRAMES))]

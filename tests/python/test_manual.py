@@ -13,7 +13,10 @@ FIRST, *LATER = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").rea
 
 
 @pytest.mark.parametrize("example", LATER, ids=range(len(LATER)))
-def test_an_example(service, capsys, example):
+def test_an_example(service, capsys, monkeypatch, tmp_path, example):
+    if "from PIL" in example:
+        pytest.importorskip("PIL")
+    monkeypatch.chdir(tmp_path)
     script, names = FIRST + example, {}
     promised = re.findall(r"print\(.*  # (.*)", script)
     lacks_gpu = "load_kernel" in example and BACKEND == "cpu"

@@ -49,7 +49,7 @@ def tell(item: Shaped) -> str:
 
 
 def advice_for(item: Shaped) -> str:
-    """Returns the end of a message that refuses an array as a picture, or "" if nothing is known."""
+    """Returns the end of a message that refuses an array as a picture. It may be empty."""
     shape = item.shape
     if item.dtype != UINT8 or len(shape) != 3 or shape[2] in (1, 3):
         return ""

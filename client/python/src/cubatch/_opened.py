@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING, Any, Callable
 from . import _native
 from ._byte_warnings import warnings_for
 from ._details import Details
-from ._errors import BadArgumentError, BadDataError, BadRequestError, BadShapeError, Error, LimitError, SystemCallError
+from ._errors import (
+    BadArgumentError,
+    BadDataError,
+    BadRequestError,
+    BadShapeError,
+    Error,
+    LimitError,
+    SystemCallError,
+)
 from ._formats import UINT8
 from ._futures import Futures
 from ._intake import Intake, Prepared

@@ -174,6 +174,10 @@ static enum status status_of(unsigned client, uint32_t slot)
 TEST(an_idle_engine_starts_at_once_and_a_busy_one_gathers_all_clients)
 {
     start((struct memory_limits){0});
+    /* Each pipeline's first stage runs alone, to be timed. */
+    for (unsigned client = 0; client < WORLD_CLIENTS; client++)
+        world_submit(client, 1, WORK_DECODE, SMALL, 0);
+    run_to_the_end();
     for (unsigned lane = 0; lane < LANES; lane++) {
         world_submit(0, 1, WORK_DECODE, SMALL, 0);
         start_batches();
@@ -190,7 +194,7 @@ TEST(an_idle_engine_starts_at_once_and_a_busy_one_gathers_all_clients)
     run_to_the_end();
     assert_int_equal(world_count(batches_kernels) - launches, 2);
     assert_int_equal(world_count(batches_largest), 2 * WORLD_CLIENTS);
-    assert_int_equal(world_count(images_decoded_hardware), LANES + 2 * WORLD_CLIENTS);
+    assert_int_equal(world_count(images_decoded_hardware), LANES + 3 * WORLD_CLIENTS);
     assert_int_equal(world_count(jobs_failed) + world_count(batches_sliced), 0);
     assert_int_equal(world.allocations, 1);
 }

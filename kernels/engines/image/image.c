@@ -162,7 +162,8 @@ static enum status open_engine(struct backend *backend, const struct engine_sett
                                struct engine **engine, struct error *error)
 {
     struct image_decoders *decoders = calloc(1, sizeof *decoders);
-    unsigned lanes = settings->core_count < 2 ? 2 : settings->core_count;
+    /* Long files leave one lane free, and should still have every core. */
+    unsigned lanes = settings->core_count + 1;
 
     if (!decoders)
         return failure_memory(error);

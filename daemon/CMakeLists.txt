@@ -20,7 +20,7 @@ add_library(daemon STATIC
   worker/intake/client.c worker/intake/control.c worker/intake/notify.c worker/intake/resources.c
   worker/intake/tasks.c
   worker/memory/arenas.c worker/memory/blocking_thread.c worker/memory/budget.c
-  worker/memory/memory.c worker/memory/pins.c worker/memory/program.c worker/memory/region.c
+  worker/memory/memory.c worker/memory/model.c worker/memory/pins.c worker/memory/program.c worker/memory/region.c
   worker/run/batch.c worker/run/bind.c worker/run/commit.c worker/run/corrections.c
   worker/run/engine_thread.c worker/run/enqueue.c worker/run/estimate.c worker/run/image_file.c
   worker/run/job.c worker/run/job_plans.c worker/run/launch.c

@@ -15,6 +15,7 @@
 #define PIPELINE_TEXT_MAX 4095U
 #define PIPELINE_STEPS_MAX 32U
 #define PIPELINE_KERNELS_MAX 4U
+#define PIPELINE_MODELS_MAX 4U
 #define PIPELINE_RESULTS_MAX 16U
 #define PIPELINE_PARAMETERS_MAX 32U
 #define LABEL_BYTES_MAX 63U      /* of a label, and of a parameter's name */
@@ -31,6 +32,12 @@
 #define KERNEL_HEADERS_MAX 256U
 #define KERNEL_ARGUMENTS_MAX 63U
 #define KERNELS_MAX 256U /* on one connection */
+#define MODELS_MAX 256U  /* on one connection */
+#define MODEL_NAME_MAX 127U
+#define MODEL_INPUTS_MAX 16U
+#define MODEL_OUTPUTS_MAX 32U
+#define MODEL_PORT_NAME_MAX 127U /* of an input or an output */
+#define MODEL_FILES_MAX 4096U    /* with its weights */
 #define LAUNCH_BYTES_MAX (2 * KIB)
 #define DEADLINE_MS_MAX ((uint32_t)INT32_MAX)
 #define DIMENSION_MAX (1U << 20)

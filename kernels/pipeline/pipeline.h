@@ -3,6 +3,7 @@
 #ifndef KERNELS_PIPELINE_PIPELINE_H
 #define KERNELS_PIPELINE_PIPELINE_H
 
+#include "kernels/steps/model/trials.h"
 #include "kernels/steps/step.h"
 
 /* Step i makes the value VALUE_OF_STEP + i. */
@@ -17,6 +18,7 @@ struct step {
     const struct step_kind *kind;
     enum step_id id;
     uint8_t input;         /* the value that it reads */
+    uint8_t model;         /* for a step that runs one, its index in the pipeline's models */
     uint16_t first_option; /* in the pipeline's options */
 };
 
@@ -28,6 +30,11 @@ struct pipeline_result {
 struct pipeline_parameter {
     const char *name;
     bool shapes_results; /* Its value can change the size of a result. */
+};
+
+struct pipeline_model {
+    const char *name;
+    const struct model_facts *facts; /* Whoever parses the pipeline sets this, before any plan. */
 };
 
 /* All zeros is an empty pipeline. */
@@ -44,6 +51,8 @@ struct pipeline {
     unsigned result_count;
     unsigned parameter_count;
     unsigned option_count;
+    unsigned model_count;
+    struct pipeline_model models[PIPELINE_MODELS_MAX];    /* Each name is there once. */
     struct pipeline_result results[PIPELINE_RESULTS_MAX]; /* in the order of the text */
     struct step steps[PIPELINE_STEPS_MAX]; /* Each comes after the step whose value it reads. */
     struct pipeline_parameter parameters[PIPELINE_PARAMETERS_MAX];

@@ -70,6 +70,17 @@ struct plan {
 enum status plan_compile(const struct pipeline *pipeline, const struct shape *input,
                          const char *parameters, struct plan **compiled, struct error *error);
 
+/* After that has failed with STATUS_NEEDS_TRIAL, this says which of the pipeline's models must have
+ * which trial. The next try may need another. */
+struct plan_trial {
+    unsigned model;
+    struct trial_inputs inputs;
+};
+
+/* Returns false if the plan needs none by now, or cannot be compiled for another reason. */
+bool plan_find_trial(const struct pipeline *pipeline, const struct shape *input,
+                     const char *parameters, struct plan_trial *trial);
+
 /* Takes NULL. */
 static inline void plan_release(struct plan *plan)
 {

@@ -36,10 +36,12 @@
     X(EXPIRED, 27, "expired")                                                                      \
     X(CANCELLED, 28, "cancelled")                                                                  \
     X(UNAVAILABLE, 29, "unavailable")                                                              \
-    X(BAD_DATA, 30, "bad_data")
+    X(BAD_DATA, 30, "bad_data")                                                                    \
+    X(BAD_MODEL, 31, "bad_model")
 
 enum status {
-    STATUS_SIGNED = -1, /* Nothing returns this. It makes the type an int, as in the public API. */
+    /* A plan cannot be compiled until a model has had a trial run. No client ever sees this. */
+    STATUS_NEEDS_TRIAL = -1,
 #define X(symbol, number, name) STATUS_##symbol = (number),
     STATUS_TABLE(X)
 #undef X

@@ -18,10 +18,22 @@ enum status open_pipeline_create(const char *text, uint64_t handle, struct open_
     return STATUS_OK;
 }
 
+void open_pipeline_set_model(struct open_pipeline *open, unsigned index, struct models *all,
+                             struct model *model)
+{
+    model->users++;
+    open->all_models = all;
+    open->models[index] = model;
+    open->pipeline.models[index].facts = &model->info->facts;
+}
+
 void open_pipeline_destroy(struct open_pipeline *open)
 {
     for (unsigned i = 0; i < PIPELINE_KERNELS_MAX && open->programs[i]; i++)
         program_release(open->programs[i]);
+    for (unsigned i = 0; i < PIPELINE_MODELS_MAX; i++)
+        if (open->models[i])
+            model_release(open->all_models, open->models[i]);
     if (open->state)
         region_release(open->state);
     plan_cache_clear(&open->plans);

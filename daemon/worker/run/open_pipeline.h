@@ -2,6 +2,7 @@
 #ifndef DAEMON_WORKER_RUN_OPEN_PIPELINE_H
 #define DAEMON_WORKER_RUN_OPEN_PIPELINE_H
 
+#include "daemon/worker/memory/model.h"
 #include "daemon/worker/memory/program.h"
 #include "daemon/worker/memory/region.h"
 #include "daemon/worker/run/corrections.h"
@@ -16,12 +17,19 @@ struct open_pipeline {
     struct region *state;        /* NULL until it has had a frame */
     struct region *larger_state; /* for a frame that needs more room, until its job ends */
     struct program *programs[PIPELINE_KERNELS_MAX]; /* of its kernel steps, in order */
+    struct models *all_models;
+    struct model *models[PIPELINE_MODELS_MAX]; /* as the pipeline numbers them */
     struct pipeline pipeline;
 };
 
 /* It starts with one user, and no programs. */
 enum status open_pipeline_create(const char *text, uint64_t handle, struct open_pipeline **created,
                                  struct error *error);
+
+/* Gives the pipeline the model for its name of that index, and adds a user to the model. */
+void open_pipeline_set_model(struct open_pipeline *open, unsigned index, struct models *all,
+                             struct model *model);
+
 void open_pipeline_destroy(struct open_pipeline *open);
 
 static inline void open_pipeline_release(struct open_pipeline *open)

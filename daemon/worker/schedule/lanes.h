@@ -3,9 +3,12 @@
 #define DAEMON_WORKER_SCHEDULE_LANES_H
 
 #include "daemon/log.h"
+#include "daemon/worker/memory/model.h"
 #include "daemon/worker/run/batch.h"
 #include "daemon/worker/run/engine_thread.h"
 #include "daemon/worker/schedule/pace.h"
+
+#include <limits.h>
 
 /* When a client's queued jobs are next checked for deadlines and cancellation. */
 struct expiry {
@@ -99,6 +102,8 @@ struct scheduler_setup {
     int watch_fd;  /* an eventfd that wakes the supervisor's watchdog */
     int engine_fd; /* an eventfd that is raised when an engine finishes a batch */
     const struct engine_kind *const *engines; /* ENGINE_COUNT of them */
+    const struct model_engine *model_engine;
+    char model_library[PATH_MAX]; /* empty for the system's */
     struct worker_settings settings;
 };
 
@@ -111,6 +116,7 @@ struct scheduler {
     struct log_throttle refusals;
     struct completions completions;
     struct memory memory;
+    struct models models;
     struct class_state classes[LANE_CLASSES];
     enum lane_class first_class; /* to be served */
     bool in_place_job_runs;      /* Such a job has the users' lanes to itself. */

@@ -52,6 +52,7 @@ enum status scheduler_start(struct scheduler *scheduler, struct error *error)
     list_init(&scheduler->completions.unpublished);
     list_init(&scheduler->expiring);
     list_init(&scheduler->users);
+    list_init(&scheduler->models.all);
     set_times(scheduler);
     engines_start(scheduler);
     for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++) {

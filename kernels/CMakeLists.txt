@@ -10,7 +10,7 @@ target_link_libraries(step_specs PUBLIC proto)
 target_compile_options(step_specs PRIVATE -fno-lto)
 
 add_library(kernels STATIC backend/cpu/cpu.c ${cpu_steps} engines/table.c
-            pipeline/options.c pipeline/parameters.c
+            pipeline/model_nodes.c pipeline/options.c pipeline/parameters.c
             pipeline/parse.c pipeline/parse_step.c pipeline/plan.c pipeline/plan_cache.c
             pipeline/rewrite.c pipeline/spelling.c
             compiler/compile.c compiler/cubin.c compiler/headers.c compiler/nvrtc.c compiler/ptx.c

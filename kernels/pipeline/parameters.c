@@ -2,6 +2,7 @@
 
 #include "kernels/pipeline/options.h"
 #include "kernels/steps/help.h"
+#include "proto/named_arrays.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -24,6 +25,9 @@ static enum status split_set(const struct pipeline *pipeline, char *set,
 {
     while (set && *set) {
         char *value = strsep(&set, "\n");
+        if (*value == NAMED_ARRAY_MARK)
+            continue;
+
         const char *name = trim(strsep(&value, "="));
         unsigned index = 0;
 

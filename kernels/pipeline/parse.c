@@ -1,6 +1,7 @@
 /* Parses a pipeline: chains of steps, with ";" between the chains and labels round them. */
 #include "kernels/pipeline/options.h"
 #include "kernels/pipeline/parse_step.h"
+#include "kernels/steps/model/model.h"
 #include "kernels/steps/user/kernel.h"
 #include "proto/ring.h"
 
@@ -118,20 +119,39 @@ static enum status link_chain(struct parser *parser, struct chain *chain, struct
     return STATUS_OK;
 }
 
+static enum status add_model(struct pipeline *pipeline, struct step *step, struct error *error)
+{
+    const char *name = pipeline->options[step->first_option + MODEL_NAME].name;
+
+    while (step->model < pipeline->model_count &&
+           strcmp(pipeline->models[step->model].name, name) != 0)
+        step->model++;
+    if (step->model == PIPELINE_MODELS_MAX)
+        return failure(error, STATUS_LIMIT, "the pipeline has more than %u models",
+                       PIPELINE_MODELS_MAX);
+    pipeline->models[step->model].name = name;
+    pipeline->model_count += step->model == pipeline->model_count;
+    pipeline->model_steps++;
+    return STATUS_OK;
+}
+
 static enum status add_step(struct pipeline *pipeline, struct step step, uint8_t input,
                             struct error *error)
 {
     const struct step_kind *kind = step.kind;
+    const bool decodes = kind->runs_on_engine && !kind->runs_model;
 
+    if (kind->runs_model && add_model(pipeline, &step, error))
+        return error_status(error);
     if (pipeline->takes_second && kind->takes_second)
         return failure(error, STATUS_BAD_PIPELINE,
                        "a job has two inputs at most, so a pipeline has one add or mul");
-    if (kind->runs_on_engine && input != VALUE_INPUT)
+    if (decodes && input != VALUE_INPUT)
         return failure(error, STATUS_BAD_PIPELINE,
                        "%s reads the job's file, so it must come first in its chain, with no "
                        "[label] before it",
                        kind->spec->name);
-    if (input == VALUE_INPUT && pipeline->step_count && pipeline->decodes != kind->runs_on_engine)
+    if (input == VALUE_INPUT && pipeline->step_count && pipeline->decodes != decodes)
         return failure(error, STATUS_BAD_PIPELINE,
                        "one chain decodes the job's input and another does not: write "
                        "decode[picture]; and start the others from [picture]");
@@ -142,7 +162,8 @@ static enum status add_step(struct pipeline *pipeline, struct step step, uint8_t
     pipeline->takes_second |= kind->takes_second;
     pipeline->makes_record |= kind->partial_words > 0;
     pipeline->keeps_state |= kind->state_bytes > 0;
-    pipeline->decodes |= kind->runs_on_engine;
+    pipeline->decodes |= decodes;
+    pipeline->uses_engine |= kind->runs_on_engine;
     pipeline->streams &= kind->streams;
     step.input = input;
     pipeline->steps[pipeline->step_count++] = step;

@@ -43,6 +43,7 @@ struct pipeline {
     bool makes_record;     /* One of its results is a record. */
     bool fits_ring_result; /* Its only result is a record that a ring_result can hold. */
     bool keeps_state;
+    bool uses_engine;
     bool decodes;          /* The job's input is an image file. */
     bool streams;          /* Every step does. */
     uint32_t kernel_steps; /* a bit for each step that is a user's kernel */
@@ -51,6 +52,7 @@ struct pipeline {
     unsigned result_count;
     unsigned parameter_count;
     unsigned option_count;
+    unsigned model_steps;
     unsigned model_count;
     struct pipeline_model models[PIPELINE_MODELS_MAX];    /* Each name is there once. */
     struct pipeline_result results[PIPELINE_RESULTS_MAX]; /* in the order of the text */

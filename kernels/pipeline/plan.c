@@ -1,5 +1,6 @@
 #include "kernels/pipeline/plan.h"
 
+#include "kernels/pipeline/model_nodes.h"
 #include "kernels/pipeline/parameters.h"
 #include "kernels/pipeline/rewrite.h"
 
@@ -16,6 +17,7 @@ static struct plan *allocate(const struct pipeline *pipeline, const char *parame
     const size_t text_bytes = strlen(parameters) + 1;
     const size_t bytes = sizeof(struct plan) + pipeline->step_count * sizeof(struct plan_node) +
                          value_count * sizeof(struct plan_value) +
+                         pipeline->model_steps * sizeof(struct model_call) +
                          pipeline->option_count * sizeof **options + text_bytes;
     struct plan *plan = malloc(bytes);
 
@@ -28,7 +30,8 @@ static struct plan *allocate(const struct pipeline *pipeline, const char *parame
                           .nodes = (void *)(plan + 1)};
     plan->values = (void *)(plan->nodes + pipeline->step_count);
     memset(plan->values, 0, value_count * sizeof *plan->values);
-    *options = (void *)(plan->values + value_count);
+    plan->calls = (void *)(plan->values + value_count);
+    *options = (void *)(plan->calls + pipeline->model_steps);
     plan->parameters = memcpy(*options + pipeline->option_count, parameters, text_bytes);
     return plan;
 }
@@ -38,6 +41,7 @@ static enum status add_nodes(struct plan *plan, const struct option_value *optio
                              struct error *error)
 {
     const struct pipeline *pipeline = plan->pipeline;
+    struct model_call *call = plan->calls;
 
     plan->values[VALUE_INPUT].shape = plan->input;
     for (uint8_t i = 0; i < (uint8_t)pipeline->step_count; i++) {
@@ -57,6 +61,8 @@ static enum status add_nodes(struct plan *plan, const struct option_value *optio
         out->shape =
             spec->fields ? shape_make_run(spec->record_format, record_bytes(spec->fields)) : *in;
         if (step->kind->shape && step->kind->shape(node->options, in, &out->shape, error))
+            return error_status(error);
+        if (step->kind->runs_model && model_node_make(plan, step, call++, error))
             return error_status(error);
         if (step->kind->takes_second)
             plan->values[VALUE_SECOND].shape = shape_make_run(FORMAT_F32, in->size);
@@ -158,6 +164,33 @@ static void assign_slots(struct plan *plan)
     }
 }
 
+static enum status make_nodes(struct plan *plan, const struct shape *input,
+                              struct option_value *options, struct error *error)
+{
+    plan->input = *input;
+    if (parameters_apply(plan->pipeline, plan->parameters, options, error) ||
+        model_nodes_check_arrays(plan, error))
+        return error_status(error);
+    return add_nodes(plan, options, error);
+}
+
+bool plan_find_trial(const struct pipeline *pipeline, const struct shape *input,
+                     const char *parameters, struct plan_trial *trial)
+{
+    struct option_value *options = NULL;
+    struct plan *plan = allocate(pipeline, parameters, &options);
+    struct error error;
+    const bool is_needed = plan && make_nodes(plan, input, options, &error) == STATUS_NEEDS_TRIAL;
+
+    if (is_needed) {
+        const struct model_call *call = plan->nodes[plan->node_count - 1].call;
+
+        *trial = (struct plan_trial){call->model, call->shapes};
+    }
+    free(plan);
+    return is_needed;
+}
+
 enum status plan_compile(const struct pipeline *pipeline, const struct shape *input,
                          const char *parameters, struct plan **compiled, struct error *error)
 {
@@ -166,8 +199,7 @@ enum status plan_compile(const struct pipeline *pipeline, const struct shape *in
 
     if (!plan)
         return failure_memory(error);
-    plan->input = *input;
-    if (parameters_apply(pipeline, parameters, options, error) || add_nodes(plan, options, error)) {
+    if (make_nodes(plan, input, options, error)) {
         free(plan);
         return error_status(error);
     }

@@ -7,6 +7,7 @@
 #define KERNELS_PIPELINE_PLAN_H
 
 #include "kernels/pipeline/pipeline.h"
+#include "kernels/steps/model/match.h"
 
 #include <stdlib.h>
 
@@ -34,10 +35,12 @@ struct plan_value {
 struct plan_node {
     const struct step_kind *kind;
     const struct option_value *options;
+    const struct model_call *call; /* NULL unless it runs a model */
     enum step_id id;
     uint8_t round; /* A batch runs all of its jobs' nodes of one round before those of the next. */
     uint8_t in;
     uint8_t out;
+    bool shares_run;     /* It takes another output of the run that the node before it makes. */
     bool follows_length; /* Its work is as many units as the job's input has bytes. */
     uint64_t work;       /* for one item, unless it follows the length */
     uint64_t state_at;   /* where its part of the pipeline's state starts */
@@ -59,6 +62,7 @@ struct plan {
     const struct pipeline *pipeline;
     struct plan_node *nodes;
     struct plan_value *values;
+    struct model_call *calls;
     /* What the plan was compiled for. VALUE_INPUT may be only a part of this input. If the pipeline
      * decodes, this is the picture, and VALUE_INPUT is its file, of any length. */
     const char *parameters;

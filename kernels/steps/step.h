@@ -83,7 +83,8 @@ struct step_kind {
     bool needs_packed_output;
     bool reads_floats;       /* It takes plain bytes as floats. */
     bool runs_user_code;     /* Its ops go to a user's kernel, so it has no code of its own. */
-    bool runs_on_engine;     /* It reads a file where that lies, and writes only to scratch. */
+    bool runs_on_engine;     /* It has no op, and its values are packed in scratch. */
+    bool runs_model;         /* Any other step that an engine runs decodes the job's file. */
     bool streams;            /* An item can be cut anywhere between elements, and done in pieces. */
     uint8_t alignment;       /* of its input and output, if an element's size is not enough */
     uint8_t state_bytes;     /* what it keeps from frame to frame, for each sample */

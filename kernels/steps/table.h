@@ -27,6 +27,7 @@
     X(sum) \
     X(summary) \
     X(top) \
+    X(model) \
     X(kernel)
 // clang-format on
 

@@ -23,6 +23,10 @@ struct trial_outputs {
 
 /* All zeros is an empty table. When it is full, the oldest answer goes. */
 struct trials {
+    /* Exporters give outputs the symbols of inputs whether or not their sizes are equal. So those
+     * count only once a trial has agreed with them, and while none has disagreed. */
+    _Atomic bool has_agreed;
+    _Atomic bool has_disagreed;
     uint32_t next;
     _Atomic uint64_t keys[TRIALS_KEPT]; /* 0 while the entry is empty, or being written */
     struct trial_outputs answers[TRIALS_KEPT];
@@ -31,9 +35,9 @@ struct trials {
 bool trials_find(const struct trials *trials, const struct trial_inputs *inputs,
                  struct trial_outputs *outputs);
 
-/* Only one thread may call this. */
+/* Only one thread may call this. `agrees` says whether the signature foretold the outputs. */
 void trials_add(struct trials *trials, const struct trial_inputs *inputs,
-                const struct trial_outputs *outputs);
+                const struct trial_outputs *outputs, bool agrees);
 
 /* All that compiling a plan needs of a model. */
 struct model_facts {

@@ -20,16 +20,19 @@ add_library(daemon STATIC
   worker/intake/client.c worker/intake/control.c worker/intake/notify.c worker/intake/resources.c
   worker/intake/tasks.c
   worker/memory/arenas.c worker/memory/blocking_thread.c worker/memory/budget.c
+  worker/memory/lending.c worker/memory/model_sizing.c
   worker/memory/memory.c worker/memory/model.c worker/memory/pins.c worker/memory/program.c worker/memory/region.c
   worker/run/batch.c worker/run/bind.c worker/run/commit.c worker/run/corrections.c
   worker/run/engine_thread.c worker/run/enqueue.c worker/run/estimate.c worker/run/image_file.c
-  worker/run/job.c worker/run/job_plans.c worker/run/launch.c
+  worker/run/job.c worker/run/job_plans.c worker/run/launch.c worker/run/model_task.c
   worker/run/open_pipeline.c worker/run/phases.c worker/run/placement.c worker/run/prepare.c
   worker/run/records.c worker/run/slice.c worker/run/staging.c worker/run/state.c
   worker/run/transfer.c
   worker/schedule/admit.c worker/schedule/engine_batches.c worker/schedule/engines.c
   worker/schedule/expiry.c worker/schedule/fill.c worker/schedule/finish.c
   worker/schedule/measure.c worker/schedule/meter.c worker/schedule/pace.c worker/schedule/queue.c
+  worker/schedule/model_batches.c worker/schedule/model_lanes.c worker/schedule/model_queue.c
+  worker/schedule/model_results.c worker/schedule/model_room.c
   worker/schedule/ready.c worker/schedule/route.c worker/schedule/scheduler.c
   worker/schedule/shares.c worker/schedule/take.c worker/schedule/time_limits.c
   worker/worker.c)

@@ -10,8 +10,10 @@
 #include <stdatomic.h>
 
 #define BATCH_JOBS_MAX 4096U
-/* The backend's lanes come first, and then those of each engine. */
-#define INFLIGHT_LANES (LANES_MAX + ENGINE_COUNT * ENGINE_LANES_MAX)
+#define MODEL_LANES 4U
+/* The backend's lanes come first, then those of each engine that decodes, and then the models'. */
+#define FIRST_MODEL_LANE (LANES_MAX + ENGINE_COUNT * ENGINE_LANES_MAX)
+#define INFLIGHT_LANES (FIRST_MODEL_LANE + MODEL_LANES)
 
 struct inflight_entry {
     uint64_t session;

@@ -110,20 +110,20 @@ static struct engine_lane *lane_of(unsigned engine, unsigned lane)
 
 static uint32_t items_on(unsigned engine, unsigned lane)
 {
-    return lane_of(engine, lane)->busy ? lane_of(engine, lane)->thread->batch.count : 0;
+    return lane_of(engine, lane)->busy ? lane_of(engine, lane)->batch.count : 0;
 }
 
 /* The batch takes that many times its estimate. The scheduler hears of it in the next turn. */
 static void end_batch(unsigned engine, unsigned lane, double slowness)
 {
-    struct engine_thread *thread = lane_of(engine, lane)->thread;
+    struct engine_thread *thread = &lane_of(engine, lane)->thread;
 
-    if (!thread || !atomic_load(&thread->is_running))
+    if (!atomic_load(&thread->is_running))
         return;
     assert_int_equal(sem_post(&pretences[engine].gates[lane]), 0);
     while (atomic_load(&thread->is_running))
         sched_yield();
-    thread->run_ns = (uint64_t)(slowness * (double)lane_of(engine, lane)->cost_ns);
+    thread->run_ns = (uint64_t)(slowness * (double)lane_of(engine, lane)->times.cost_ns);
 }
 
 static void end_batches(void)
@@ -156,7 +156,7 @@ static int stop(void **state)
     assert_int_equal(memory->long_bytes, 0);
     for (unsigned i = 0; i < WORLD_CLIENTS; i++)
         assert_int_equal(client_ring(world.clients[i])->staged_bytes, 0);
-    return world_stop(state) || memory->engine_bytes;
+    return world_stop(state) || memory->held_by[ROLE_DECODER] || memory->lent_bytes;
 }
 
 /* Two turns open an engine and start its first batches. */
@@ -254,8 +254,8 @@ TEST(an_engine_gives_its_memory_to_a_job_that_needs_it_and_when_it_is_idle)
         world.intake.now_ns += 2 * NS_PER_S;
         world_submit(0, 2 * BATCH_ITEMS, WORK_DECODE, SMALL, 0);
         start_batches();
-        /* A second lane would take more than half of the budget. */
-        assert_int_equal(world_count(memory_engines), LANE_BYTES);
+        /* A second lane would leave no room for the items. */
+        assert_int_equal(memory->lent_bytes, LANE_BYTES);
         assert_int_equal(items_on(DEVICE, 1), 0);
         run_to_the_end();
         assert_int_equal(world_count(memory_engines), LANE_BYTES / 2);
@@ -312,7 +312,7 @@ TEST(a_running_item_is_told_when_it_must_stop)
     for (int ms = 0; ms < 70; ms++)
         world_turn(~0U);
     for (unsigned lane = 0; lane < LANES; lane++)
-        assert_int_equal(atomic_load(&lane_of(HOST, lane)->thread->batch.items[0].must_stop),
+        assert_int_equal(atomic_load(&lane_of(HOST, lane)->batch.items[0].must_stop),
                          lane_of(HOST, lane)->jobs[0]->ring != client_ring(world.clients[2]));
     run_to_the_end();
     assert_int_equal(status_of(0, 0), STATUS_CANCELLED);
@@ -377,7 +377,7 @@ TEST(shares_of_an_engine_go_by_the_time_that_files_take)
             if (lane->jobs[0]->ring != client_ring(world.clients[i]))
                 continue;
             end_batch(HOST, turn % LANES, slowness[i]);
-            used_ns[i] += (double)lane->thread->run_ns;
+            used_ns[i] += (double)lane->thread.run_ns;
         }
         world_turn(~0U);
     }

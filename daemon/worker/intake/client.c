@@ -93,6 +93,10 @@ void client_stop(struct client *client)
 {
     client->reader.running = false;
     list_remove(&client->reader.awake);
+    if (client->reader.awaits_trial) {
+        list_remove(&client_ring(client)->trial.link);
+        client_ring(client)->trial.done(&client_ring(client)->trial, NULL);
+    }
     /* Closing the doorbell would not remove it, since the supervisor holds the socket too. The call
      * fails only if it has been made before. */
     (void)epoll_ctl(client->intake->epoll_fd, EPOLL_CTL_DEL, client->doorbell, NULL);
@@ -157,8 +161,47 @@ static uint8_t cost_factor_of(const struct client *client)
     return priority == RING_LOW_PRIORITY ? COST_FACTOR_LOW : COST_FACTOR_NORMAL;
 }
 
-/* `marks` are the journal's, for a job that an earlier worker had. */
-static void start_job(struct client *client, uint32_t slot, unsigned marks)
+static void end_trial(struct model_request *request, const struct error *error)
+{
+    struct client *client = container_of(request, struct client, scheduled.ring.trial);
+
+    client->reader.awaits_trial = false;
+    if (error)
+        client->reader.trial_error = *error;
+    model_release(&client->intake->scheduler->models, client_ring(client)->trial_model);
+    wake(client);
+}
+
+/* Starts the trial that the ring's next job needs. If the job must fail, this returns false. */
+__attribute__((noinline)) static bool start_trial(struct client *client, struct error *error)
+{
+    struct ring_reader *reader = &client->reader;
+    struct ring_end *ring = client_ring(client);
+    const uint64_t position = journal_read(&ring->journal->taken);
+
+    if (reader->trial_position != position) {
+        reader->trial_position = position;
+        reader->trial_count = 0;
+        reader->trial_error.status = STATUS_OK;
+    }
+    if (++reader->trial_count > TRIALS_KEPT / 2)
+        (void)failure(&reader->trial_error, STATUS_LIMIT,
+                      "the job's items have too many different shapes for its model: split it");
+    *error = reader->trial_error;
+    if (error->status)
+        return false;
+    reader->awaits_trial = true;
+    ring->trial.is_trial = true;
+    ring->trial.done = end_trial;
+    ring->trial_model->users++;
+    model_request(&client->intake->scheduler->models, ring->trial_model, &ring->trial);
+    return true;
+}
+
+/* `marks` are the journal's, for a job that an earlier worker had. Any other job is new, and is
+ * taken here. This returns false if a new job must stay in the ring until its model has had a
+ * trial. */
+static bool start_job(struct client *client, uint32_t slot, bool is_new, unsigned marks)
 {
     const size_t first_line = offsetof(struct ring_job, spans[1]);
     struct scheduler *scheduler = client->intake->scheduler;
@@ -181,9 +224,19 @@ static void start_job(struct client *client, uint32_t slot, unsigned marks)
     prefetch_for_write(&ring->shared.results[slot]);
     job->ring = ring;
     job->slot = slot;
-    if (job_prepare(job, &entry, &client->resources, &error)) {
+
+    const enum status status = job_prepare(job, &entry, &client->resources, &error);
+    if (status == STATUS_NEEDS_TRIAL && !is_new)
+        (void)failure(&error, STATUS_UNAVAILABLE,
+                      "the worker was replaced, and no longer knows the size of the model's "
+                      "output: send the job again");
+    else if (status == STATUS_NEEDS_TRIAL && start_trial(client, &error))
+        return false;
+    if (is_new)
+        journal_take(ring->journal, slot);
+    if (status) {
         job_refuse(job, &error);
-        return;
+        return true;
     }
     job->cost_factor = cost_factor_of(client);
     job->started = marks & JOURNAL_STARTED;
@@ -194,6 +247,7 @@ static void start_job(struct client *client, uint32_t slot, unsigned marks)
         (job_keeps_state(job) && state_attach(job, &error)) ||
         scheduler_admit(scheduler, job, now_ns, &error))
         job_commit(job, &error);
+    return true;
 }
 
 static bool must_wait(struct client *client, const struct ring_job *shared)
@@ -203,7 +257,8 @@ static bool must_wait(struct client *client, const struct ring_job *shared)
         ring->frame_count ? handle_find(&client->resources.pipelines, shared->pipeline) : NULL;
 
     return (ring->job_count && (shared->flags & RING_ORDERED_FLAGS)) ||
-           (open && open->frame_in_flight) || ring->plan_bytes > ITEM_PLAN_BYTES_MAX;
+           (open && open->frame_in_flight) || ring->plan_bytes > ITEM_PLAN_BYTES_MAX ||
+           client->reader.awaits_trial;
 }
 
 static void prefetch_entry(struct client *client, uint32_t slot)
@@ -250,12 +305,11 @@ static bool take(struct client *client, uint64_t most)
         }
         /* A job stays in the ring until those that it follows have committed. So the journal never
          * holds both, and a new worker need know nothing of order. */
-        client->reader.blocked = must_wait(client, &ring->shared.jobs[slot]);
+        client->reader.blocked =
+            must_wait(client, &ring->shared.jobs[slot]) || !start_job(client, slot, true, 0);
         if (client->reader.blocked)
             break;
-        journal_take(ring->journal, slot);
         client->reader.last_slot = slot;
-        start_job(client, slot, 0);
         cost += cost_of_taking(&client->jobs[slot]);
     }
     client->reader.is_behind = taken < waiting;
@@ -331,7 +385,7 @@ enum status client_resume(struct client *client, struct error *error)
 
     const uint32_t count = journal_recover(ring->journal, ring->shared.slots, unfinished);
     for (uint32_t i = 0; i < count; i++)
-        start_job(client, unfinished[i].slot, unfinished[i].marks);
+        (void)start_job(client, unfinished[i].slot, false, unfinished[i].marks);
     publish(client);
     return STATUS_OK;
 }

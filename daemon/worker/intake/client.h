@@ -27,6 +27,11 @@ struct ring_reader {
     uint32_t last_slot;
     uint64_t active_ns;
     struct list awake;
+    /* The rest is about the trials of a model that the job at this position has needed. */
+    bool awaits_trial;
+    uint64_t trial_position;
+    uint32_t trial_count;
+    struct error trial_error;
 };
 
 /* A handle that goes once the jobs that were submitted before `position` are done with it. */

@@ -17,9 +17,7 @@ static uint64_t lane_share(const struct memory *memory)
 
 uint64_t memory_batch_room(const struct memory *memory, uint64_t least)
 {
-    const uint64_t room = at_least_zero(budget_for_batches(memory), budget_busy_bytes(memory));
-
-    return max_u64(least, min_u64(room, lane_share(memory)));
+    return max_u64(least, min_u64(budget_room(memory), lane_share(memory)));
 }
 
 static bool allocate_arena(struct memory *memory, struct arena *arena, uint64_t bytes,
@@ -123,7 +121,7 @@ static struct block *find_block(struct memory *memory, uint64_t bytes, uint64_t 
     for (block = memory->blocks; block->users;)
         if (++block == memory->blocks + BLOCKS_MAX)
             return NULL;
-    if (block_bytes > at_least_zero(budget_for_batches(memory), budget_busy_bytes(memory)) ||
+    if (block_bytes > budget_room(memory) ||
         !take_spare(memory, block_bytes, true, &block->arena, now_ns))
         return NULL;
     block->used = 0;
@@ -131,12 +129,12 @@ static struct block *find_block(struct memory *memory, uint64_t bytes, uint64_t 
 }
 
 bool memory_hold(struct memory *memory, struct account *account, const struct memory_demand *demand,
-                 struct holding *scratch, uint64_t now_ns)
+                 uint32_t items, struct holding *scratch, uint64_t now_ns)
 {
-    const uint64_t bytes = demand->scratch_bytes;
+    const uint64_t bytes = items * demand->scratch_bytes;
     struct block *block = demand->is_staged ? find_block(memory, bytes, now_ns) : NULL;
 
-    *scratch = (struct holding){.block = block};
+    *scratch = (struct holding){.block = block, .items = items};
     if (block) {
         scratch->arena = (struct arena){.base = block->arena.base + block->used, .bytes = bytes};
         block->used += bytes;
@@ -158,7 +156,7 @@ void memory_let_go(struct memory *memory, struct account *account,
     for (unsigned i = 0; i < demand->ref_count; i++)
         demand->refs[i].region->slab.kept -= demand->refs[i].region->is_slab;
     account->long_items--;
-    account->bytes -= demand->scratch_bytes;
+    account->bytes -= scratch->items * demand->scratch_bytes;
     if (!scratch->block)
         put_spare(memory, &scratch->arena);
     else if (--scratch->block->users == 0)

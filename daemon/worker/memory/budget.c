@@ -21,7 +21,7 @@ void budget_publish(struct memory *memory)
 {
     counter_set(&memory->counters->memory_budget, memory_budget(memory));
     counter_set(&memory->counters->memory_used, budget_held(memory));
-    counter_set(&memory->counters->memory_engines, memory->engine_bytes);
+    counter_set(&memory->counters->memory_engines, budget_engine_bytes(memory));
     counter_raise(&memory->counters->memory_peak, budget_held(memory));
 }
 
@@ -74,8 +74,7 @@ void budget_free_arena(struct memory *memory, struct arena *arena)
 
 void budget_free_idle_arenas(struct memory *memory, uint64_t wanted)
 {
-    for (unsigned i = ARENAS_MAX;
-         i-- && wanted > at_least_zero(memory_budget(memory), budget_held(memory));)
+    for (unsigned i = ARENAS_MAX; i-- && wanted > budget_unused(memory);)
         if (!memory->arenas[i].busy)
             budget_free_arena(memory, &memory->arenas[i]);
 }
@@ -145,28 +144,6 @@ enum status memory_check_size(const struct memory *memory, const char *what, uin
 uint64_t memory_quota_left(const struct memory *memory, const struct account *account)
 {
     return at_least_zero(memory->limits.user_device_bytes, account->bytes);
-}
-
-bool memory_lend(struct memory *memory, uint64_t held, uint64_t wanted, uint64_t now_ns)
-{
-    const uint64_t more = wanted - held;
-
-    /* Engines have at most half of the budget, which leaves room for the items that they make. */
-    if (wanted && (memory_is_short(memory, now_ns) || memory->is_adopting ||
-                   memory->engine_bytes + more > memory_budget(memory) / 2 ||
-                   more > at_least_zero(budget_for_batches(memory), budget_busy_bytes(memory))))
-        return false;
-    budget_free_idle_arenas(memory, more);
-    memory->engine_bytes += more;
-    budget_publish(memory);
-    return true;
-}
-
-void memory_take_back(struct memory *memory, uint64_t lent, uint64_t held)
-{
-    assert(held <= lent);
-    memory->engine_bytes -= lent - held;
-    budget_publish(memory);
 }
 
 void budget_note_failure(struct memory *memory, const struct error *error, uint64_t now_ns)

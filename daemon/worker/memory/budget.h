@@ -12,25 +12,42 @@ static inline uint64_t at_least_zero(uint64_t from, uint64_t taken)
     return from - min_u64(from, taken);
 }
 
+static inline uint64_t budget_engine_bytes(const struct memory *memory)
+{
+    return memory->held_by[ROLE_DECODER] + memory->held_by[ROLE_MODEL];
+}
+
 static inline uint64_t budget_held(const struct memory *memory)
 {
-    return memory->arena_bytes + memory->slab_bytes + memory->engine_bytes;
+    return memory->arena_bytes + memory->slab_bytes + budget_engine_bytes(memory);
 }
 
 /* The budget, less what will still be held when the running batches have ended. */
 static inline uint64_t budget_for_batches(const struct memory *memory)
 {
     return at_least_zero(memory_budget(memory),
-                         memory->slab_bytes + memory->long_bytes + memory->engine_bytes);
+                         memory->slab_bytes + memory->long_bytes + budget_engine_bytes(memory));
 }
 
 static inline uint64_t budget_busy_bytes(const struct memory *memory)
 {
-    uint64_t bytes = 0;
+    uint64_t bytes = memory->lent_bytes;
 
     for (unsigned lane = 0; lane < LANES_MAX; lane++)
         bytes += memory->arenas[lane].busy ? memory->arenas[lane].bytes : 0;
     return bytes;
+}
+
+/* What a new batch could have now, if the idle arenas were freed; and what it could without that.
+ */
+static inline uint64_t budget_room(const struct memory *memory)
+{
+    return at_least_zero(budget_for_batches(memory), budget_busy_bytes(memory));
+}
+
+static inline uint64_t budget_unused(const struct memory *memory)
+{
+    return at_least_zero(memory_budget(memory), budget_held(memory) + memory->lent_bytes);
 }
 
 void budget_publish(struct memory *memory);

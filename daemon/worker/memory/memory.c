@@ -4,8 +4,11 @@
 #include "proto/util/clock.h"
 
 #define PRECEDENCE_NS (100 * NS_PER_MS)
-/* Engines that have had to give back their memory do without it for this long. */
+/* Decoders that have had to give back their memory do without it for this long. */
 #define SHORTAGE_NS NS_PER_S
+
+/* This stands for any model that waits for room. */
+static const struct memory_demand model_demand;
 
 static bool uses(const struct memory_demand *demand, unsigned count, const struct region *slab)
 {
@@ -104,7 +107,9 @@ static enum readiness evict(struct memory *memory, const struct account *account
         start_move(memory, victim, REGION_SPILL);
         return MEMORY_LATER;
     }
-    return running || (!victim && budget_busy_bytes(memory)) ? MEMORY_SOON : MEMORY_STUCK;
+    return running || (!victim && !memory->held_by[ROLE_MODEL] && budget_busy_bytes(memory))
+               ? MEMORY_SOON
+               : MEMORY_STUCK;
 }
 
 /* A user at their quota waits for their own jobs and spills their own slabs, and nobody else
@@ -166,16 +171,13 @@ static bool may_start_long(const struct memory *memory, const struct account *ac
             memory->long_bytes + demand->least_bytes <= memory_budget(memory) / 2);
 }
 
-static enum readiness make_room(struct memory *memory, const struct memory_demand *demand,
-                                uint64_t waited_ns, uint64_t now_ns)
+/* Takes memory from the decoders, or else from a slab. Idle models give way meanwhile. */
+static enum readiness reclaim(struct memory *memory, const struct memory_demand *demand,
+                              uint64_t now_ns)
 {
-    if (memory_needed(demand) + kept_bytes(memory, demand) > memory_budget(memory)) {
-        if (waited_ns > memory->limits.wait_ns && !is_anothers(&memory->reserver, demand, now_ns))
-            memory->reserver = (struct precedence){demand, now_ns + PRECEDENCE_NS};
-        return MEMORY_LATER;
-    }
-    if (memory->engine_bytes) {
-        memory->shortage_until_ns = now_ns + SHORTAGE_NS;
+    memory->is_short = true;
+    if (memory->held_by[ROLE_DECODER]) {
+        memory->needed_until_ns[ROLE_DECODER] = now_ns + SHORTAGE_NS;
         return MEMORY_LATER;
     }
     if (moves_for_another(memory, demand, now_ns))
@@ -185,6 +187,41 @@ static enum readiness make_room(struct memory *memory, const struct memory_deman
     memory->mover =
         (struct precedence){demand, readiness == MEMORY_STUCK ? 0 : now_ns + PRECEDENCE_NS};
     return readiness;
+}
+
+static enum readiness make_room(struct memory *memory, const struct memory_demand *demand,
+                                uint64_t waited_ns, uint64_t now_ns)
+{
+    if (memory_needed(demand) + kept_bytes(memory, demand) > memory_budget(memory)) {
+        if (waited_ns > memory->limits.wait_ns && !is_anothers(&memory->reserver, demand, now_ns))
+            memory->reserver = (struct precedence){demand, now_ns + PRECEDENCE_NS};
+        return MEMORY_LATER;
+    }
+
+    const enum readiness readiness = reclaim(memory, demand, now_ns);
+    if (readiness != MEMORY_STUCK || !memory->held_by[ROLE_MODEL])
+        return readiness;
+    memory->needed_until_ns[ROLE_MODEL] = now_ns + PRECEDENCE_NS;
+    return MEMORY_LATER;
+}
+
+enum readiness memory_prepare_model(struct memory *memory, uint64_t wanted, uint64_t now_ns)
+{
+    if (wanted == 0)
+        return MEMORY_READY;
+    if (memory->is_adopting || now_ns < memory->needed_until_ns[ROLE_MODEL])
+        return MEMORY_LATER;
+    if (wanted > budget_for_batches(memory))
+        return reclaim(memory, &model_demand, now_ns);
+    if (wanted > budget_room(memory))
+        return MEMORY_SOON;
+    memory_stop_waiting(memory, &(struct account){0}, &model_demand);
+    return MEMORY_READY;
+}
+
+void memory_reserve_for_model(struct memory *memory, uint64_t now_ns)
+{
+    memory->reserver = (struct precedence){&model_demand, now_ns + PRECEDENCE_NS};
 }
 
 enum readiness memory_prepare(struct memory *memory, struct account *account,
@@ -208,7 +245,7 @@ enum readiness memory_prepare(struct memory *memory, struct account *account,
         return MEMORY_READY;
     if (wanted > budget_for_batches(memory))
         return make_room(memory, demand, waited_ns, now_ns);
-    if (wanted > at_least_zero(budget_for_batches(memory), budget_busy_bytes(memory)))
+    if (wanted > budget_room(memory))
         return MEMORY_SOON;
     if (now_ns < memory->retry_ns)
         return MEMORY_STUCK;

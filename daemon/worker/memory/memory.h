@@ -52,6 +52,14 @@ struct block {
 struct holding {
     struct arena arena;
     struct block *block; /* that it is a part of, or NULL */
+    uint32_t items;      /* A stack may hold several at once, so that they batch in a model. */
+};
+
+/* A decoder can do without its memory at little cost, so it gives way before a model does. */
+enum engine_role {
+    ROLE_DECODER,
+    ROLE_MODEL,
+    ENGINE_ROLES
 };
 
 /* A job's right to go first. It lapses if the job stops asking. */
@@ -70,13 +78,15 @@ struct memory {
     uint64_t measured_ns;
     uint64_t retry_ns; /* Nothing is allocated before this time. */
     uint64_t arena_bytes;
-    uint64_t long_bytes;        /* of those, what long items hold */
-    uint64_t engine_bytes;      /* that engines hold, or may take during their batches */
-    uint64_t shortage_until_ns; /* Until then, jobs need the memory that engines would take. */
-    uint64_t slab_bytes;        /* on the device, or on their way to it */
-    struct list slabs;          /* those same slabs, with the least recently used first */
-    unsigned moves;             /* that the blocking thread has */
-    struct precedence mover;    /* Slabs move only for this job, until it has started. */
+    uint64_t long_bytes; /* of those, what long items hold */
+    uint64_t held_by[ENGINE_ROLES];
+    uint64_t lent_bytes; /* what engines may take beyond that, during their batches */
+    uint64_t needed_until_ns[ENGINE_ROLES]; /* Until then, a job needs what such engines hold. */
+    bool is_short;           /* A job has had to make room since the scheduler last cleared this. */
+    uint64_t slab_bytes;     /* on the device, or on their way to it */
+    struct list slabs;       /* those same slabs, with the least recently used first */
+    unsigned moves;          /* that the blocking thread has */
+    struct precedence mover; /* Slabs move only for this job, until it has started. */
     struct precedence reserver; /* It has waited so long for long items that no more may start. */
     bool is_adopting; /* An earlier worker may have left slabs that are not counted yet. */
     struct list accounts;
@@ -157,24 +167,18 @@ void memory_unclaim(struct account *account, const struct memory_demand *demand,
 bool memory_take_arena(struct memory *memory, unsigned lane, uint64_t bytes, uint64_t least,
                        uint64_t now_ns);
 
-/* Gives a long item that is ready its own scratch, and keeps its slabs on the device, until the
- * second call. The first fails as memory_take_arena does. */
+/* Gives that many items of a job that is ready their own scratch, and keeps its slabs on the
+ * device, until the second call. The first fails as memory_take_arena does. */
 bool memory_hold(struct memory *memory, struct account *account, const struct memory_demand *demand,
-                 struct holding *scratch, uint64_t now_ns);
+                 uint32_t items, struct holding *scratch, uint64_t now_ns);
 void memory_let_go(struct memory *memory, struct account *account,
                    const struct memory_demand *demand, const struct holding *scratch);
 
-/* Raises what an engine's lane may hold from `held` to `wanted`, if that can be spared. */
-bool memory_lend(struct memory *memory, uint64_t held, uint64_t wanted, uint64_t now_ns);
+/* Takes one step towards having that much room for a model, other than unloading another. */
+enum readiness memory_prepare_model(struct memory *memory, uint64_t wanted, uint64_t now_ns);
 
-/* Call this when the lane's batch has ended, with what it was lent and what it still holds. */
-void memory_take_back(struct memory *memory, uint64_t lent, uint64_t held);
-
-/* Whether engines must give back all that they hold. */
-static inline bool memory_is_short(const struct memory *memory, uint64_t now_ns)
-{
-    return now_ns < memory->shortage_until_ns;
-}
+/* Keeps new long and staged items from starting for a moment, so that a model gets their room. */
+void memory_reserve_for_model(struct memory *memory, uint64_t now_ns);
 
 /* Takes over a slab that an earlier worker left on the device. */
 void memory_adopt_slab(struct memory *memory, struct region *slab);

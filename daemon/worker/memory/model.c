@@ -46,6 +46,7 @@ void model_release(struct models *models, struct model *model)
 
 void model_request(struct models *models, struct model *model, struct model_request *request)
 {
+    request->waiting_ns = request->lacked_bytes = 0;
     list_init(&request->link);
     list_append(&model->requests, &request->link);
     models->have_changed = true;

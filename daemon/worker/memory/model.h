@@ -4,6 +4,7 @@
 #define DAEMON_WORKER_MEMORY_MODEL_H
 
 #include "daemon/ipc/model_info.h"
+#include "daemon/worker/memory/model_sizing.h"
 #include "proto/util/list.h"
 
 /* Asks that a model's signature be known, or for a trial run. The caller keeps it until `done` has
@@ -12,21 +13,10 @@ struct model_request {
     struct list link;
     bool is_trial;
     struct trial_inputs inputs;
+    uint64_t waiting_ns;   /* since when it has gone without memory, or 0 */
+    uint64_t lacked_bytes; /* Its trial ran out of memory with this much. Or 0. */
     /* `error` is NULL if the model's info now has the answer. The request is in no list by now. */
     void (*done)(struct model_request *request, const struct error *error);
-};
-
-/* What the scheduler has learnt about a model's batches. */
-struct model_sizing {
-    uint64_t least_bytes;   /* A load or a run of one item is not worth trying with less. */
-    uint64_t loaded_bytes;  /* what it held before its first run */
-    double growth;          /* further bytes that it holds, for each byte of a batch's inputs */
-    uint64_t largest_bytes; /* the inputs of its largest batch since it was loaded */
-    uint64_t failed_bytes;  /* the inputs of a batch that ran out of memory lately, or 0 */
-    uint64_t failed_ns;
-    double byte_ns;   /* the time for each byte of a batch's inputs, or 0 if that is not known */
-    bool runs_singly; /* Its batches fail, although their items succeed alone. */
-    uint8_t failed_batches; /* in a row, with no item to blame */
 };
 
 struct model {
@@ -39,19 +29,23 @@ struct model {
     struct list requests;
 
     /* Only the scheduler uses the rest. */
-    bool is_busy; /* A lane has it. */
+    bool is_busy;     /* A lane has it. */
+    bool must_unload; /* as soon as it may be */
     struct model_session *session;
     uint64_t held_bytes;
-    uint64_t keep_until_ns; /* It is not unloaded for another model before this. */
+    uint64_t lacked_bytes;  /* Its load ran out of memory with this much. Or 0. */
+    uint64_t keep_until_ns; /* It is not unloaded before this, while it has users. */
     uint64_t used_ns;
-    uint64_t retry_ns;   /* It has lacked memory, and is not tried again before this. */
-    uint64_t starved_ns; /* since when it has lacked memory, or 0 */
+    uint64_t starved_ns; /* since when it has waited for room, and when it last asked for that */
+    uint64_t asked_ns;
     struct model_sizing sizing;
 };
 
 struct models {
     struct list all;
-    bool have_changed; /* The scheduler should look at them. */
+    bool have_changed; /* The scheduler should look at them now, or else at this time, if it is not
+                          0. */
+    uint64_t due_ns;
 };
 
 /* Finds the model with that id, or makes it from its two memfds, which stay the caller's. This adds

@@ -3,8 +3,6 @@
 #include "proto/util/clock.h"
 #include "proto/util/shm.h"
 
-#include <stdlib.h>
-
 static void *run(void *argument)
 {
     struct engine_thread *thread = argument;
@@ -17,32 +15,25 @@ static void *run(void *argument)
             return NULL;
 
         const uint64_t start_ns = clock_now_ns();
-        thread->kind->run(thread->engine, thread->lane, &thread->batch);
+        thread->work(thread);
         thread->run_ns = clock_now_ns() - start_ns;
         atomic_store(&thread->is_running, false);
         event_raise(thread->done_fd);
     }
 }
 
-struct engine_thread *engine_thread_create(const struct engine_kind *kind, struct engine *engine,
-                                           unsigned lane, int done_fd, struct error *error)
+enum status engine_thread_create(struct engine_thread *thread, void (*work)(struct engine_thread *),
+                                 int done_fd, struct error *error)
 {
-    struct engine_thread *thread = calloc(1, sizeof *thread);
-
-    if (!thread) {
-        (void)failure_memory(error);
-        return NULL;
-    }
-    thread->kind = kind;
-    thread->engine = engine;
-    thread->lane = lane;
+    if (thread->work)
+        return STATUS_OK;
+    thread->work = work;
     thread->done_fd = done_fd;
     if (sem_init(&thread->start, 0, 0) == 0 &&
         (errno = pthread_create(&thread->thread, NULL, run, thread)) == 0)
-        return thread;
-    (void)failure_errno(error, "cannot start a thread for the %s engine", kind->name);
-    free(thread);
-    return NULL;
+        return STATUS_OK;
+    thread->work = NULL;
+    return failure_errno(error, "cannot start an engine's thread");
 }
 
 /* The count is never above 1, so this cannot fail. */
@@ -53,13 +44,12 @@ static void wake(struct engine_thread *thread)
 
 void engine_thread_destroy(struct engine_thread *thread)
 {
-    if (!thread)
+    if (!thread->work)
         return;
     thread->is_stopping = true;
     wake(thread);
     pthread_join(thread->thread, NULL);
     (void)sem_destroy(&thread->start);
-    free(thread);
 }
 
 void engine_thread_run(struct engine_thread *thread)

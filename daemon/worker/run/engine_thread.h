@@ -1,30 +1,31 @@
-/* The thread of one engine lane. It runs a batch, and then waits for the next. */
+/* The thread of one engine lane. It does the lane's work once each time that it is started. */
 #ifndef DAEMON_WORKER_RUN_ENGINE_THREAD_H
 #define DAEMON_WORKER_RUN_ENGINE_THREAD_H
 
-#include "kernels/engines/engine.h"
+#include "proto/util/error.h"
 
 #include <pthread.h>
 #include <semaphore.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
 
+/* It starts as zeros, and is a member of the lane. */
 struct engine_thread {
-    const struct engine_kind *kind;
-    struct engine *engine;
-    unsigned lane;
-    int done_fd; /* an eventfd that is raised after each batch */
+    void (*work)(struct engine_thread *thread); /* NULL until the thread exists */
+    int done_fd;
     pthread_t thread;
     sem_t start;
     bool is_stopping;
-    _Atomic bool is_running; /* While this is set, only the thread may use the batch. */
-    uint64_t run_ns;         /* how long the last batch took */
-    struct engine_batch batch;
+    _Atomic bool is_running; /* While this is set, only the thread may use what it works on. */
+    uint64_t run_ns;         /* how long the work last took */
 };
 
-/* Returns NULL after a failure. */
-struct engine_thread *engine_thread_create(const struct engine_kind *kind, struct engine *engine,
-                                           unsigned lane, int done_fd, struct error *error);
+/* Makes the thread, unless it exists. `done_fd` is an eventfd that is raised after each run. */
+enum status engine_thread_create(struct engine_thread *thread, void (*work)(struct engine_thread *),
+                                 int done_fd, struct error *error);
 
-/* The thread is idle. This takes NULL. */
+/* The thread is idle, or was never made. */
 void engine_thread_destroy(struct engine_thread *thread);
 
 void engine_thread_run(struct engine_thread *thread);

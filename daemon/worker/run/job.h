@@ -23,12 +23,13 @@ enum job_kind {
 
 /* Each class has its own queue and lanes. A light job is quick and needs no device memory, so it
  * never waits for memory or behind a copy. A user's kernel may run for seconds, so no other job
- * waits behind one. Each engine is a class too, in the order of their table.
+ * waits behind one. Models are a class too, and so is each engine that decodes.
  */
 enum lane_class {
     LANE_LIGHT,
     LANE_HEAVY,
     LANE_USER,
+    LANE_MODEL,
     LANE_ENGINE,
     LANE_CLASSES = LANE_ENGINE + ENGINE_COUNT
 };
@@ -87,11 +88,14 @@ struct job_parts {
     struct holding scratch; /* of a long or staged item */
     bool holds_memory;      /* Such an item has started, and has not ended. */
     bool is_fresh;          /* None of that item has been in a batch yet. */
+    uint32_t items_done;    /* of those that it holds, by the model at its position */
+    uint32_t batch_max;     /* After a batch has failed, its next has at most this many. Or 0. */
+    uint64_t lacked_bytes;  /* Its model ran out of memory with this much, for one item. Or 0. */
     bool queued;
     uint64_t job_ns; /* the device time that the job has had, and that its present item has */
     uint64_t item_ns;
     struct error error; /* the job's outcome */
-    uint64_t partial[]; /* the records of the item that is going in pieces or cuts, so far */
+    uint64_t partial[]; /* the records of the items that are going in pieces or cuts, so far */
 };
 
 struct job {
@@ -167,7 +171,7 @@ static inline bool job_holds_memory(const struct job *job)
  */
 static inline bool job_is_staged(const struct job *job)
 {
-    return job->plan->pipeline->decodes;
+    return job->plan->pipeline->uses_engine;
 }
 
 static inline bool job_has_item_plans(const struct job *job)

@@ -15,17 +15,32 @@ static enum status read_input_shape(const struct ring_job *entry, const struct e
     return shape_of_array(shape, extension->type, extension->rank, extension->dimensions, error);
 }
 
+static enum status note_trial(const struct job *job, const struct shape *input, const char *set,
+                              struct error *error)
+{
+    const struct open_pipeline *open = job->pipeline.open;
+    struct plan_trial trial;
+
+    if (!plan_find_trial(&open->pipeline, input, set, &trial))
+        return failure_memory(error);
+    job->ring->trial_model = open->models[trial.model];
+    job->ring->trial.inputs = trial.inputs;
+    return STATUS_NEEDS_TRIAL;
+}
+
 /* Takes the next set of parameters, if there is one. The plan has one more user afterwards. */
-static enum status get_plan(struct open_pipeline *open, const struct shape *input,
+static enum status get_plan(const struct job *job, const struct shape *input,
                             struct parameter_sets *sets, struct plan **plan, struct error *error)
 {
+    struct open_pipeline *open = job->pipeline.open;
     char set[PARAMETER_TEXT_MAX + 1];
     struct plan *found = NULL;
 
     set[0] = '\0';
     if ((sets->count && parameter_sets_take(sets, set, error)) ||
         plan_cache_get(&open->plans, &open->pipeline, input, set, &found, error))
-        return error_status(error);
+        return error->status == STATUS_NEEDS_TRIAL ? note_trial(job, input, set, error)
+                                                   : error_status(error);
     found->users++;
     *plan = found;
     return STATUS_OK;
@@ -69,8 +84,7 @@ static enum status get_item_plans(struct job *job, const struct shape *input,
     if (!plans)
         return failure_memory(error);
     for (uint32_t i = 0; i < job->item_count; i++) {
-        if (get_plan(job->pipeline.open, input, sets, &plans[i], error) ||
-            check_alike(plans[0], plans[i], error))
+        if (get_plan(job, input, sets, &plans[i], error) || check_alike(plans[0], plans[i], error))
             return failure(error, error_status(error), "item %" PRIu32 ": %s", i, error->message);
         largest = plans[i]->op_bytes > plans[largest]->op_bytes ? i : largest;
         bytes += plans[i]->bytes;
@@ -91,7 +105,7 @@ enum status job_plans_get(struct job *job, const struct shape *input,
     struct parameter_sets sets = extension->parameters;
 
     return sets.count > 1 ? get_item_plans(job, input, &sets, error)
-                          : get_plan(job->pipeline.open, input, &sets, &job->plan, error);
+                          : get_plan(job, input, &sets, &job->plan, error);
 }
 
 enum status job_plans_find(struct job *job, const struct ring_job *entry,

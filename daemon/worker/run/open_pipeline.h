@@ -11,6 +11,7 @@
 struct open_pipeline {
     uint32_t users;       /* one for the handle, and one for each job */
     bool frame_in_flight; /* A pipeline with state runs one job at a time. */
+    bool model_failed;    /* A model failed on its last job, so its next batches with no other. */
     uint64_t handle;
     struct plan_cache plans;
     struct corrections corrections;

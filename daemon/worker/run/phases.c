@@ -95,7 +95,9 @@ void phases_begin(struct job *job)
 
 void phases_pass_engine_node(struct job *job)
 {
-    move_to_phase(job, job->parts->phase + 1);
+    do
+        move_to_phase(job, job->parts->phase + 1);
+    while (phases_next_engine_node(job) && phases_next_engine_node(job)->shares_run);
 }
 
 static struct cut whole_phase(const struct estimator *estimator, const struct job *job,

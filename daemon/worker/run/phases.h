@@ -27,7 +27,8 @@ struct cut phases_take(const struct estimator *estimator, struct job *job, uint6
 /* The cost of the stage at the position, or UINT64_MAX if that cannot go whole. */
 uint64_t phases_stage_cost(const struct estimator *estimator, const struct job *job);
 
-/* The node at the position if an engine runs it, or NULL. The second call moves past it. */
+/* The node at the position if an engine runs it, or NULL. The second call moves past it, and
+ * past the nodes that share its run. */
 const struct plan_node *phases_next_engine_node(const struct job *job);
 void phases_pass_engine_node(struct job *job);
 

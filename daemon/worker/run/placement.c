@@ -24,7 +24,7 @@ static bool output_suits_in_place(const struct job *job, const struct memory_ref
 static inline bool input_suits_in_place(const struct job *job)
 {
     const struct plan_value *value = &job->plan->values[VALUE_INPUT];
-    bool suits = job->pipeline.input_is_packed || !value->must_be_packed;
+    bool suits = (job->pipeline.input_is_packed || !value->must_be_packed) && !value->is_for_engine;
 
     for (unsigned i = 0; i < format_infos[value->shape.format].planes; i++)
         suits &= suits_in_place(job, &job->memory.refs[i], value, job->length);
@@ -91,13 +91,14 @@ void placement_decide(struct job *job)
 {
     const struct plan *plan = job->plan;
     const struct plan_value *second = &plan->values[VALUE_SECOND];
+    const bool decodes = plan->pipeline->decodes; /* Then an engine reads the input in place. */
     struct pipeline_job *own = &job->pipeline;
     struct memory_demand *memory = &job->memory;
 
     memory->is_staged = job_is_staged(job);
-    own->input_is_packed = memory->is_staged || !plan->input.width || planes_are_packed(job);
-    own->copied = memory->is_staged || input_suits_in_place(job) ? 0 : value_bit(VALUE_INPUT);
-    job->moved_bytes = memory->is_staged ? 0 : job->length;
+    own->input_is_packed = decodes || !plan->input.width || planes_are_packed(job);
+    own->copied = decodes || input_suits_in_place(job) ? 0 : value_bit(VALUE_INPUT);
+    job->moved_bytes = decodes ? 0 : job->length;
     if (own->second_ref && !suits_in_place(job, &memory->refs[own->second_ref], second,
                                            plan_value_size(second, job->length)))
         own->copied |= value_bit(VALUE_SECOND);

@@ -96,9 +96,12 @@ enum status records_store_any(const struct slice *slice, const uint64_t *partial
     const struct job *job = slice->job;
 
     if (slice->is_partial) {
+        const uint64_t words = slice->plan->partial_words;
+
         if (slice->starts_item)
-            memset(job->parts->partial, 0, slice->plan->partial_words * sizeof *partials);
-        merge_all(slice->plan, job->parts->partial, partials);
+            memset(job->parts->partial, 0, slice->item_count * words * sizeof *partials);
+        for (uint32_t i = 0; i < slice->item_count; i++)
+            merge_all(slice->plan, job->parts->partial + i * words, partials + i * words);
         partials = job->parts->partial;
         if (!slice->ends_item)
             return STATUS_OK;

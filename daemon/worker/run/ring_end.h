@@ -4,6 +4,7 @@
 
 #include "daemon/ipc/counters.h"
 #include "daemon/ipc/journal.h"
+#include "daemon/worker/memory/model.h"
 #include "daemon/worker/memory/region.h"
 #include "daemon/worker/run/corrections.h"
 
@@ -24,6 +25,9 @@ struct ring_end {
     uint64_t staged_bytes; /* of scratch, that those jobs hold between stages */
     struct completions *completions;
     struct list unpublished;
+    /* If preparing a job fails with STATUS_NEEDS_TRIAL, these two say what it needs. */
+    struct model *trial_model;
+    struct model_request trial;
     struct corrections corrections; /* for its jobs that have no pipeline */
 };
 

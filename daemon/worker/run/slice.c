@@ -42,3 +42,16 @@ void slice_value_in_scratch(const struct slice *slice, const struct slice_scratc
     for (unsigned i = 0; i < PLANES_MAX; i++)
         value->strides[i] = round_up(size, SCRATCH_ALIGNMENT);
 }
+
+uint8_t *slice_held_value(struct job *job, unsigned index, uint32_t item)
+{
+    const uint32_t first = job->parts->next_item;
+    const struct slice slice =
+        slice_of_items(job, job_plan_of(job, first), first, job->parts->scratch.items, 0);
+    struct slice_scratch scratch;
+    struct value value;
+
+    slice_find_scratch(&slice, job->parts->scratch.arena.base, &scratch);
+    slice_value_in_scratch(&slice, &scratch, index, &value);
+    return value.planes[0] + item * value.strides[0];
+}

@@ -53,6 +53,9 @@ void slice_find_scratch(const struct slice *slice, uint8_t *memory, struct slice
 void slice_value_in_scratch(const struct slice *slice, const struct slice_scratch *scratch,
                             unsigned index, struct value *value);
 
+/* Where a value is, for one of the items whose scratch a staged job holds. */
+uint8_t *slice_held_value(struct job *job, unsigned index, uint32_t item);
+
 /* Where the slice starts in one of its job's references. */
 static inline uint64_t slice_offset_in(const struct slice *slice, const struct memory_ref *ref)
 {

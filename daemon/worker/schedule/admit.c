@@ -128,7 +128,7 @@ __attribute__((noinline)) static enum status admit_any(struct scheduler *schedul
         return error_status(error);
     fill_classify(scheduler, job);
     if (job_is_staged(job))
-        job->lane_class = (uint8_t)route_choose_engine(scheduler, job, LANE_ENGINE, now_ns);
+        job->lane_class = (uint8_t)route_choose_first_class(scheduler, job, now_ns);
     scheduler->classes[job->lane_class].suspects += job->suspect;
     scheduler_enqueue(scheduler, job, now_ns);
     return STATUS_OK;

@@ -1,12 +1,12 @@
 #include "daemon/worker/schedule/engine_batches.h"
 
-#include "daemon/worker/run/slice.h"
+#include "daemon/worker/memory/lending.h"
 #include "daemon/worker/schedule/engines.h"
 #include "daemon/worker/schedule/finish.h"
+#include "daemon/worker/schedule/meter.h"
+#include "daemon/worker/schedule/route.h"
 #include "daemon/worker/schedule/time_limits.h"
 
-/* A batch cannot be cut into slices, so its jobs are checked this often while it runs. */
-#define CHECK_NS (10 * NS_PER_MS)
 /* A lane that has had no batch for this long gives back its device memory. */
 #define IDLE_NS (30 * NS_PER_S)
 /* An item is long if it costs more than this. Such items leave one lane to the others. */
@@ -30,12 +30,11 @@ static void run_batch(struct scheduler *scheduler, unsigned number, uint64_t now
     struct engine_lane *lane = lane_at(scheduler, number);
 
     lane->busy = true;
-    lane->started_ns = now_ns;
-    lane->check_ns = now_ns + CHECK_NS;
     class_at(scheduler, number)->busy_lanes++;
     scheduler->active_engine_lanes |= 1U << number;
-    time_limits_begin_engine(scheduler, lane, LANES_MAX + number, now_ns);
-    engine_thread_run(lane->thread);
+    time_limits_begin_engine(scheduler, LANES_MAX + number, lane->jobs, lane->batch.count,
+                             &lane->times, now_ns);
+    engine_thread_run(&lane->thread);
 }
 
 /* Finds the next job that can go in the lane's batch, and gives it its memory and its cost. */
@@ -53,7 +52,7 @@ static struct job *next_job(struct scheduler *scheduler, const struct scheduled_
         const uint64_t cost_ns =
             1 + engine->kind->estimate_ns(open, &job->pipeline.image, job->length);
 
-        if (lane->cost_ns && lane->cost_ns + cost_ns > open->batch_ns)
+        if (lane->times.cost_ns && lane->times.cost_ns + cost_ns > open->batch_ns)
             break;
         if (cost_ns > LONG_ITEM_NS && long_lanes && long_lanes + 1 >= open->lane_count) {
             queue_park(&class->queue);
@@ -69,23 +68,18 @@ static void add_job(struct scheduler *scheduler, struct engine_lane *lane, struc
                     uint64_t now_ns)
 {
     struct class_state *class = &scheduler->classes[job->lane_class];
-    struct engine_batch *batch = &lane->thread->batch;
+    struct engine_batch *batch = &lane->batch;
     struct engine_item *item = &batch->items[batch->count];
-    const struct slice slice = slice_of_items(job, job->plan, 0, 1, 0);
-    const uint64_t wait_us = (now_ns - job->timing.queued_ns) / NS_PER_US;
-    struct slice_scratch scratch;
 
-    slice_find_scratch(&slice, job->parts->scratch.arena.base, &scratch);
     item->file = ref_address(job->memory.refs);
     item->file_bytes = job->length;
     item->header = job->pipeline.image;
-    item->out = scratch.slots[job->plan->values[phases_next_engine_node(job)->out].slot];
+    item->out = slice_held_value(job, phases_next_engine_node(job)->out, 0);
     atomic_store_explicit(&item->must_stop, false, memory_order_relaxed);
     lane->jobs[batch->count++] = job;
-    lane->cost_ns += job->cost_ns;
+    lane->times.cost_ns += job->cost_ns;
 
-    counter_add(&scheduler->setup.counters->jobs_queued_us, wait_us);
-    counter_add(&job_client(job)->usage->waits[wait_bucket(wait_us)], !job->started);
+    meter_count_wait(scheduler, job, now_ns);
     job_mark_started(job);
     job->parts->running++;
     job->parts->queued = false;
@@ -94,22 +88,30 @@ static void add_job(struct scheduler *scheduler, struct engine_lane *lane, struc
     pace_started(&class->pace, job_client_queue(job), job, job->cost_ns, now_ns);
 }
 
+static void work(struct engine_thread *thread)
+{
+    struct engine_lane *lane = container_of(thread, struct engine_lane, thread);
+    const struct scheduled_engine *engine = lane->engine;
+
+    engine->kind->run(engine->engine, (unsigned)(lane - engine->lanes), &lane->batch);
+}
+
 /* Gives the lane its thread, and the memory that its next batch may take. */
 static enum status equip(struct scheduler *scheduler, const struct scheduled_engine *engine,
                          struct engine_lane *lane, uint64_t now_ns, struct error *error)
 {
     const uint64_t wanted = max_u64(engine->engine->wanted_bytes, lane->held_bytes);
 
-    if (!lane->thread && !(lane->thread = engine_thread_create(engine->kind, engine->engine,
-                                                               (unsigned)(lane - engine->lanes),
-                                                               scheduler->setup.engine_fd, error)))
+    lane->engine = engine;
+    lane->lent_bytes = wanted - lane->held_bytes;
+    if (engine_thread_create(&lane->thread, work, scheduler->setup.engine_fd, error))
         return error_status(error);
-    if (!memory_lend(&scheduler->memory, lane->held_bytes, wanted, now_ns))
+    if (wanted && !lending_to_decoder(&scheduler->memory, lane->lent_bytes, now_ns))
         return failure(error, STATUS_NO_MEMORY, "the %s engine has no room in the device's budget",
                        engine->kind->name);
-    lane->thread->batch.allowed_bytes = wanted;
-    lane->thread->batch.count = 0;
-    lane->cost_ns = 0;
+    lane->batch.allowed_bytes = wanted;
+    lane->batch.count = 0;
+    lane->times.cost_ns = 0;
     return STATUS_OK;
 }
 
@@ -136,17 +138,17 @@ bool engine_batches_start(struct scheduler *scheduler, enum lane_class lane_clas
         return false;
     }
 
-    const struct engine_batch *batch = &lane->thread->batch;
+    const struct engine_batch *batch = &lane->batch;
     for (struct job *job; batch->count < min_u64(jobs_max, engine->engine->batch_items) &&
                           (job = next_job(scheduler, engine, class, lane, pass));)
         add_job(scheduler, lane, job, pass->now_ns);
     if (class->queue.turn_ns == 0)
         queue_end_turn(&class->queue);
     if (batch->count == 0) {
-        memory_take_back(&scheduler->memory, batch->allowed_bytes, lane->held_bytes);
+        lending_settle(&scheduler->memory, ROLE_DECODER, lane->lent_bytes, 0, 0);
         return false;
     }
-    lane->is_long = lane->cost_ns > LONG_ITEM_NS;
+    lane->is_long = lane->times.cost_ns > LONG_ITEM_NS;
     counter_add(&scheduler->setup.counters->images_batches, 1);
     run_batch(scheduler,
               (lane_class - LANE_ENGINE) * ENGINE_LANES_MAX + (unsigned)(lane - engine->lanes),
@@ -162,11 +164,11 @@ static void finish_item(struct scheduler *scheduler, const struct engine_lane *l
     _Atomic uint64_t *const decoded[DECODERS] = {&counters->images_decoded_hardware,
                                                  &counters->images_decoded_cuda,
                                                  &counters->images_decoded_cpu};
-    const struct engine_item *item = &lane->thread->batch.items[index];
+    const struct engine_item *item = &lane->batch.items[index];
     struct job *job = lane->jobs[index];
     struct class_state *class = &scheduler->classes[job->lane_class];
-    const uint64_t used_ns =
-        (uint64_t)((double)lane->thread->run_ns * (double)job->cost_ns / (double)lane->cost_ns);
+    const uint64_t used_ns = (uint64_t)((double)lane->thread.run_ns * (double)job->cost_ns /
+                                        (double)lane->times.cost_ns);
 
     queue_correct(&class->queue, job_client_queue(job), (int64_t)(used_ns - job->cost_ns),
                   job->cost_factor);
@@ -177,31 +179,41 @@ static void finish_item(struct scheduler *scheduler, const struct engine_lane *l
         counter_add(&job_client(job)->usage->device_ns, used_ns);
     if (!item->error.status)
         counter_add(decoded[item->decoder], 1);
-    finish_engine_item(scheduler, job, &item->error, used_ns, now_ns);
+
+    const unsigned next_class = job->lane_class + 1U;
+    const bool passes_on = item->error.status == STATUS_UNSUPPORTED && next_class < LANE_CLASSES;
+
+    if (!finish_engine_work(scheduler, job, item->error.status && !passes_on ? &item->error : NULL,
+                            used_ns))
+        return;
+    if (passes_on)
+        route_to(scheduler, job, route_choose_engine(scheduler, job, next_class, now_ns), now_ns);
+    else
+        finish_engine_node(scheduler, job, now_ns);
 }
 
 static enum status end_batch(struct scheduler *scheduler, unsigned number, uint64_t now_ns,
                              struct error *error)
 {
     struct engine_lane *lane = lane_at(scheduler, number);
-    const struct engine_batch *batch = &lane->thread->batch;
+    const struct engine_batch *batch = &lane->batch;
     bool has_failure = false;
 
     for (uint32_t i = 0; i < batch->count; i++)
         has_failure |= batch->items[i].error.status != STATUS_OK;
     if (has_failure && finish_check_device(scheduler, error))
         return error_status(error);
-    memory_take_back(&scheduler->memory, max_u64(batch->allowed_bytes, lane->held_bytes),
-                     batch->held_bytes);
+    lending_settle(&scheduler->memory, ROLE_DECODER, lane->lent_bytes, lane->held_bytes,
+                   batch->held_bytes);
     lane->held_bytes = batch->held_bytes;
-    counter_add(&scheduler->setup.counters->images_decoding_us, lane->thread->run_ns / NS_PER_US);
+    counter_add(&scheduler->setup.counters->images_decoding_us, lane->thread.run_ns / NS_PER_US);
     counter_add(&scheduler->setup.counters->jobs_running_us,
-                (now_ns - lane->started_ns) * batch->count / NS_PER_US);
+                (now_ns - lane->times.started_ns) * batch->count / NS_PER_US);
     for (uint32_t i = 0; i < batch->count; i++)
         finish_item(scheduler, lane, i, now_ns);
     time_limits_end(scheduler, LANES_MAX + number);
     lane->busy = false;
-    lane->check_ns = now_ns + IDLE_NS;
+    lane->times.check_ns = now_ns + IDLE_NS;
     class_at(scheduler, number)->busy_lanes--;
     if (!lane->held_bytes)
         scheduler->active_engine_lanes &= ~(1U << number);
@@ -213,13 +225,9 @@ static enum status check_batch(struct scheduler *scheduler, unsigned number, uin
                                struct error *error)
 {
     struct engine_lane *lane = lane_at(scheduler, number);
-    struct engine_batch *batch = &lane->thread->batch;
-    const double scale = (double)(now_ns - lane->started_ns) / (double)lane->cost_ns;
+    struct engine_batch *batch = &lane->batch;
+    const double scale = (double)(now_ns - lane->times.started_ns) / (double)lane->times.cost_ns;
 
-    /* A worker that was suspended gives the engine one more period. */
-    if (lane->check_ns - lane->started_ns > lane->limit_ns + CHECK_NS)
-        return time_limits_fail(scheduler, LANES_MAX + number, lane->limit_ns, error);
-    lane->check_ns = now_ns + CHECK_NS;
     for (uint32_t i = 0; i < batch->count; i++) {
         struct job *job = lane->jobs[i];
 
@@ -228,7 +236,7 @@ static enum status check_batch(struct scheduler *scheduler, unsigned number, uin
                                    &job->parts->error))
             atomic_store(&batch->items[i].must_stop, true);
     }
-    return STATUS_OK;
+    return time_limits_check_engine(scheduler, LANES_MAX + number, &lane->times, now_ns, error);
 }
 
 /* An empty batch makes the engine give back the lane's memory. */
@@ -236,8 +244,8 @@ static void empty_lane(struct scheduler *scheduler, unsigned number, uint64_t no
 {
     struct engine_lane *lane = lane_at(scheduler, number);
 
-    lane->thread->batch.count = 0;
-    lane->thread->batch.allowed_bytes = 0;
+    lane->batch.count = 0;
+    lane->batch.allowed_bytes = lane->lent_bytes = 0;
     lane->is_long = false;
     run_batch(scheduler, number, now_ns);
 }
@@ -250,13 +258,15 @@ enum status engine_batches_collect(struct scheduler *scheduler, uint64_t now_ns,
         const struct engine_lane *lane = lane_at(scheduler, number);
 
         if (!lane->busy) {
-            if (now_ns >= lane->check_ns || memory_is_short(&scheduler->memory, now_ns))
+            if (now_ns >= lane->times.check_ns ||
+                lending_is_recalled(&scheduler->memory, ROLE_DECODER, now_ns))
                 empty_lane(scheduler, number, now_ns);
-        } else if (!atomic_load(&lane->thread->is_running)) {
+        } else if (!atomic_load(&lane->thread.is_running)) {
             *progress = true;
             if (end_batch(scheduler, number, now_ns, error))
                 return error_status(error);
-        } else if (now_ns >= lane->check_ns && check_batch(scheduler, number, now_ns, error)) {
+        } else if (now_ns >= lane->times.check_ns &&
+                   check_batch(scheduler, number, now_ns, error)) {
             return error_status(error);
         }
     }
@@ -272,7 +282,7 @@ uint64_t engine_batches_next_ns(const struct scheduler *scheduler)
 
         next_ns = min_u64(next_ns, scheduler->engines[number / ENGINE_LANES_MAX]
                                        .lanes[number % ENGINE_LANES_MAX]
-                                       .check_ns);
+                                       .times.check_ns);
     }
     return next_ns;
 }

@@ -1,5 +1,6 @@
 #include "daemon/worker/schedule/engines.h"
 
+#include "daemon/worker/memory/lending.h"
 #include "daemon/worker/schedule/finish.h"
 #include "daemon/worker/schedule/route.h"
 
@@ -25,8 +26,8 @@ void engines_stop(struct scheduler *scheduler)
     for (struct scheduled_engine *engine = scheduler->engines;
          engine < scheduler->engines + ENGINE_COUNT; engine++) {
         for (unsigned i = 0; i < ENGINE_LANES_MAX; i++) {
-            engine_thread_destroy(engine->lanes[i].thread);
-            memory_take_back(&scheduler->memory, engine->lanes[i].held_bytes, 0);
+            engine_thread_destroy(&engine->lanes[i].thread);
+            lending_settle(&scheduler->memory, ROLE_DECODER, 0, engine->lanes[i].held_bytes, 0);
         }
         if (engine->engine)
             engine->kind->close(engine->engine);

@@ -201,26 +201,42 @@ static bool has_short_stage(const struct scheduler *scheduler, struct job *job)
         return false;
 
     const uint64_t cost_ns = phases_stage_cost(&scheduler->estimator, job);
-    if (cost_ns >
-        estimate_cautious_limit(&scheduler->estimator, job, job->plan, scheduler->slice_ns))
+    if (job->parts->scratch.items == 1 &&
+        cost_ns >
+            estimate_cautious_limit(&scheduler->estimator, job, job->plan, scheduler->slice_ns))
         return false;
     job->cost_ns = cost_ns;
     return true;
 }
 
+/* The job whose turn it is, if it has a stage that may join the batch. */
+static struct job *next_stage(struct scheduler *scheduler, const struct lane *lane,
+                              struct batch_limits limits, struct pass *pass)
+{
+    struct class_state *class = &scheduler->classes[lane->lane_class];
+    struct job *job = next_job(class, pass->now_ns);
+
+    job = job && job_is_staged(job) ? ready_find(scheduler, &class->queue, pass) : NULL;
+    if (!job || !job_is_staged(job) ||
+        (measure_is_possible(scheduler, lane->lane_class) && !measure_admits(lane, job)) ||
+        !(job_holds_memory(job) || ready_begin_long_item(scheduler, job, pass)) ||
+        !has_short_stage(scheduler, job))
+        return NULL;
+
+    const uint32_t items = job->parts->scratch.items;
+    return batch_room(&lane->batch, job, items, limits) == items ? job : NULL;
+}
+
 static void fill_with_stages(struct scheduler *scheduler, struct lane *lane, struct job *job,
-                             uint64_t now_ns)
+                             struct pass *pass)
 {
     const struct batch_limits limits = limits_for(scheduler, job);
-    struct class_state *class = &scheduler->classes[lane->lane_class];
+    struct queue *queue = &scheduler->classes[lane->lane_class].queue;
 
-    do
-        take_stage(scheduler, lane, job, now_ns);
-    while ((job = next_job(class, now_ns)) && has_short_stage(scheduler, job) &&
-           (!measure_is_possible(scheduler, lane->lane_class) || measure_admits(lane, job)) &&
-           batch_room(&lane->batch, job, 1, limits));
-    if (class->queue.turn_ns == 0)
-        queue_end_turn(&class->queue);
+    for (; job; job = next_stage(scheduler, lane, limits, pass))
+        take_stage(scheduler, lane, job, pass->now_ns);
+    if (queue->turn_ns == 0)
+        queue_end_turn(queue);
 }
 
 /* Where lanes compete, each launch of a batch of short items would wait for another slice. So no
@@ -259,7 +275,7 @@ void fill_planned(struct scheduler *scheduler, unsigned index, struct pass *pass
         !measure_begin(scheduler, lane, first))
         return;
     if (is_stage)
-        fill_with_stages(scheduler, lane, first, pass->now_ns);
+        fill_with_stages(scheduler, lane, first, pass);
     else if (job_holds_memory(first))
         take_cut(scheduler, lane, first, pass->now_ns);
     else

@@ -18,7 +18,7 @@ static void let_memory_go(struct scheduler *scheduler, struct job *job)
     if (!job->parts->holds_memory)
         return;
     memory_let_go(&scheduler->memory, job_account(job), &job->memory, &job->parts->scratch);
-    job->ring->staged_bytes -= job_is_staged(job) ? job->memory.scratch_bytes : 0;
+    job->ring->staged_bytes -= job_is_staged(job) ? job->parts->scratch.arena.bytes : 0;
     job->parts->holds_memory = false;
 }
 
@@ -93,32 +93,40 @@ static void leave_queue(struct scheduler *scheduler, struct job *job)
 static void come_back(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
 {
     route_to(scheduler, job,
-             job->parts->holds_memory            ? route_choose_class(scheduler, job, now_ns)
-             : job->plan->pipeline->kernel_steps ? LANE_USER
-                                                 : LANE_HEAVY,
+             job->parts->holds_memory ? route_choose_class(scheduler, job, now_ns)
+                                      : route_choose_first_class(scheduler, job, now_ns),
              now_ns);
 }
 
-void finish_engine_item(struct scheduler *scheduler, struct job *job, const struct error *error,
-                        uint64_t used_ns, uint64_t now_ns)
+bool finish_engine_work(struct scheduler *scheduler, struct job *job, const struct error *error,
+                        uint64_t used_ns)
 {
-    const unsigned next_class = job->lane_class + 1U;
-    const bool passes_on = error->status == STATUS_UNSUPPORTED && next_class < LANE_CLASSES;
     struct job_parts *parts = job->parts;
 
     parts->running--;
     parts->job_ns += used_ns;
-    parts->item_ns += used_ns;
-    if (!parts->error.status && error->status && !passes_on)
+    parts->item_ns += used_ns / parts->scratch.items;
+    if (!parts->error.status && error)
         parts->error = *error;
-    if (parts->error.status || finish_check_may_go_on(scheduler, job, 0, &parts->error)) {
-        end_if_idle(scheduler, job);
-    } else if (passes_on) {
-        route_to(scheduler, job, route_choose_engine(scheduler, job, next_class, now_ns), now_ns);
-    } else {
-        phases_pass_engine_node(job);
-        come_back(scheduler, job, now_ns);
-    }
+    if (!parts->error.status && !finish_check_may_go_on(scheduler, job, 0, &parts->error))
+        return true;
+    end_if_idle(scheduler, job);
+    return false;
+}
+
+void finish_engine_node(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
+{
+    job->parts->items_done = job->parts->batch_max = 0;
+    job->parts->lacked_bytes = 0;
+    phases_pass_engine_node(job);
+    come_back(scheduler, job, now_ns);
+}
+
+void finish_start_again(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
+{
+    let_memory_go(scheduler, job);
+    job->parts->items_done = 0;
+    come_back(scheduler, job, now_ns);
 }
 
 /* `used_ns` is the slice's time in built-in steps. */
@@ -132,7 +140,8 @@ static void finish_part(struct scheduler *scheduler, const struct slice *slice,
     parts->running--;
     parts->pieces_finished += slice->is_partial;
     parts->job_ns += used_ns;
-    parts->item_ns = slice->is_partial && !slice->ends_item ? parts->item_ns + used_ns : 0;
+    parts->item_ns =
+        slice->is_partial && !slice->ends_item ? parts->item_ns + used_ns / slice->item_count : 0;
     if (slice->ends_item)
         let_memory_go(scheduler, job);
     if (error)

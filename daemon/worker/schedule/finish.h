@@ -15,9 +15,16 @@ enum status finish_check_cancelled(const struct job *job, struct error *error);
 enum status finish_check_may_go_on(const struct scheduler *scheduler, const struct job *job,
                                    uint64_t running_ns, struct error *error);
 
-/* Sends a job on, or ends it, when an engine has run its item. `error` is the item's. */
-void finish_engine_item(struct scheduler *scheduler, struct job *job, const struct error *error,
-                        uint64_t used_ns, uint64_t now_ns);
+/* Call this when a job's batch on an engine has ended. `error` may be NULL. It ends the job and
+ * returns false if that has failed or must stop. Otherwise the caller queues the job again. */
+bool finish_engine_work(struct scheduler *scheduler, struct job *job, const struct error *error,
+                        uint64_t used_ns);
+
+/* These queue a staged job that is in no queue and in no batch. The first moves it past its
+ * engine's node. The second frees its scratch, so that the items which it held start from the
+ * beginning. */
+void finish_engine_node(struct scheduler *scheduler, struct job *job, uint64_t now_ns);
+void finish_start_again(struct scheduler *scheduler, struct job *job, uint64_t now_ns);
 
 /* Writes the records of a batch that has run, which a light one does not need. It returns true if
  * it has put more work on the lane, which must be done before the next call. */

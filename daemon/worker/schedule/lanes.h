@@ -6,6 +6,7 @@
 #include "daemon/worker/memory/model.h"
 #include "daemon/worker/run/batch.h"
 #include "daemon/worker/run/engine_thread.h"
+#include "daemon/worker/run/model_task.h"
 #include "daemon/worker/schedule/pace.h"
 
 #include <limits.h>
@@ -67,19 +68,29 @@ struct class_state {
     uint32_t suspects; /* jobs that may have ended an earlier worker */
 };
 
-struct engine_lane {
-    struct engine_thread *thread; /* NULL until the lane is first needed */
-    bool busy;
-    bool is_long;        /* Its batch is one item that costs more than a batch should. */
-    uint64_t held_bytes; /* of device memory, as of its last batch */
+struct scheduled_engine;
+
+/* The times of a batch on an engine's thread. */
+struct engine_times {
     uint64_t cost_ns;
     uint64_t started_ns;
     uint64_t limit_ns;
-    uint64_t check_ns; /* when it must next be looked at, if it is busy or holds memory */
-    struct job *jobs[ENGINE_ITEMS_MAX];
+    uint64_t check_ns; /* when its lane must next be looked at */
 };
 
-/* An engine, as the scheduler knows it. Its jobs are in its class's queue. */
+struct engine_lane {
+    struct engine_thread thread;
+    const struct scheduled_engine *engine;
+    bool busy;
+    bool is_long;        /* Its batch is one item that takes long. */
+    uint64_t held_bytes; /* of device memory, as of its last batch */
+    uint64_t lent_bytes;
+    struct engine_times times;
+    struct job *jobs[ENGINE_ITEMS_MAX];
+    struct engine_batch batch;
+};
+
+/* An engine that decodes, as the scheduler knows it. Its jobs are in its class's queue. */
 struct scheduled_engine {
     const struct engine_kind *kind;
     struct engine *engine; /* NULL until it is open */
@@ -91,6 +102,16 @@ struct scheduled_engine {
     struct error error;
     struct log_throttle failures;
     struct engine_lane lanes[ENGINE_LANES_MAX];
+};
+
+struct model_lane {
+    struct model_task task;
+    struct model *model; /* NULL while the lane is idle */
+    uint64_t lent_bytes;
+    struct engine_times times;
+    uint32_t job_count;
+    struct job *jobs[MODEL_ITEMS_MAX];
+    uint32_t item_counts[MODEL_ITEMS_MAX]; /* of each job */
 };
 
 /* What the scheduler is given when it starts. */
@@ -127,6 +148,9 @@ struct scheduler {
     unsigned lane_count;
     struct lane lanes[LANES_MAX];
     struct scheduled_engine engines[ENGINE_COUNT];
+    struct model_runtime *model_runtime; /* NULL until a model has needed it */
+    uint32_t busy_model_lanes; /* These include loads, which their class does not count. */
+    struct model_lane model_lanes[MODEL_LANES];
 };
 
 static inline struct scheduled_client *job_client(const struct job *job)

@@ -84,3 +84,11 @@ uint64_t meter_stop(struct scheduler *scheduler, struct lane *lane, uint64_t now
     }
     return (uint64_t)lane->used_ns;
 }
+
+void meter_count_wait(const struct scheduler *scheduler, const struct job *job, uint64_t now_ns)
+{
+    const uint64_t wait_us = (now_ns - job->timing.queued_ns) / NS_PER_US;
+
+    counter_add(&scheduler->setup.counters->jobs_queued_us, wait_us);
+    counter_add(&job_client(job)->usage->waits[wait_bucket(wait_us)], !job->started);
+}

@@ -13,4 +13,7 @@
 void meter_start(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns);
 uint64_t meter_stop(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns);
 
+/* Counts the wait of a job that is joining an engine's batch. */
+void meter_count_wait(const struct scheduler *scheduler, const struct job *job, uint64_t now_ns);
+
 #endif

@@ -158,6 +158,16 @@ void queue_push_holder(struct queue *queue, struct client_queue *client, struct 
     client->last = job->next ? client->last : job;
 }
 
+void queue_bring_forward(struct queue *queue, struct job *before)
+{
+    struct client_queue *client = queue->current;
+    struct job *job = before->next;
+
+    before->next = job->next;
+    client->last = job->next ? client->last : before;
+    link_first(client, job);
+}
+
 void queue_undo_pop(struct queue *queue, struct client_queue *client, struct job *job)
 {
     queue_end_turn(queue);

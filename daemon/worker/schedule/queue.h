@@ -73,6 +73,9 @@ void queue_undo_pop(struct queue *queue, struct client_queue *client, struct job
 /* Puts a job behind those of its client's that hold memory, and in front of the rest. */
 void queue_push_holder(struct queue *queue, struct client_queue *client, struct job *job);
 
+/* Moves one of the current client's jobs to its front. `before` is the job in front of it. */
+void queue_bring_forward(struct queue *queue, struct job *before);
+
 /* `before` is the job in front of it, or NULL. */
 void queue_remove(struct queue *queue, struct client_queue *client, struct job *before,
                   struct job *job);

@@ -10,6 +10,7 @@
 /* A client whose items hold this much starts no more. An engine may be quicker than the stage after
  * it, and would otherwise fill the device with items that only wait. */
 #define STAGED_BYTES_MAX (512 * MIB)
+#define GROUP_BYTES_MAX (128 * MIB)
 
 bool ready_pass_over(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
 {
@@ -103,6 +104,26 @@ void ready_stop_waiting(struct scheduler *scheduler, struct job *job)
     job->timing.waiting_ns = job->timing.blocked_ns = 0;
 }
 
+/* A stack goes through a model in groups of items, and each of a group's stages is one slice. */
+static uint32_t count_items_to_hold(const struct scheduler *scheduler, const struct job *job)
+{
+    const struct memory *memory = &scheduler->memory;
+
+    if (!job_is_staged(job) || job_items_left(job) == 1 || job_has_item_plans(job) ||
+        job_keeps_state(job) || job->plan->pipeline->kernel_steps)
+        return 1;
+
+    const struct batch_limits limits = {
+        UINT64_MAX,
+        estimate_cautious_limit(&scheduler->estimator, job, job->plan, scheduler->slice_ns)};
+    const uint64_t room = min_u64(min_u64(memory_batch_room(memory, 0), GROUP_BYTES_MAX),
+                                  memory_quota_left(memory, job_account(job)));
+    const uint64_t items = min_u64(min_u64(job_items_left(job), MODEL_ITEMS_MAX),
+                                   batch_count_room(&(struct batch_totals){0}, job, limits));
+
+    return (uint32_t)max_u64(min_u64(items, room / job->memory.scratch_bytes), 1);
+}
+
 bool ready_begin_long_item(struct scheduler *scheduler, struct job *job, struct pass *pass)
 {
     pass->progress = true;
@@ -115,13 +136,13 @@ bool ready_begin_long_item(struct scheduler *scheduler, struct job *job, struct 
         ready_stop_waiting(scheduler, job);
         return false;
     }
-    if (!memory_hold(&scheduler->memory, job_account(job), &job->memory, &job->parts->scratch,
-                     pass->now_ns)) {
+    if (!memory_hold(&scheduler->memory, job_account(job), &job->memory,
+                     count_items_to_hold(scheduler, job), &job->parts->scratch, pass->now_ns)) {
         (void)ready_pass_over(scheduler, job, pass->now_ns);
         return false;
     }
     job->parts->holds_memory = job->parts->is_fresh = true;
-    job->ring->staged_bytes += job_is_staged(job) ? job->memory.scratch_bytes : 0;
+    job->ring->staged_bytes += job_is_staged(job) ? job->parts->scratch.arena.bytes : 0;
     ready_stop_waiting(scheduler, job);
     phases_begin(job);
 

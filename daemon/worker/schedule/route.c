@@ -13,11 +13,21 @@ enum lane_class route_choose_engine(const struct scheduler *scheduler, const str
     return (enum lane_class)first;
 }
 
+enum lane_class route_choose_first_class(const struct scheduler *scheduler, const struct job *job,
+                                         uint64_t now_ns)
+{
+    if (job->plan->pipeline->decodes)
+        return route_choose_engine(scheduler, job, LANE_ENGINE, now_ns);
+    return job->plan->pipeline->kernel_steps ? LANE_USER : LANE_HEAVY;
+}
+
 enum lane_class route_choose_class(const struct scheduler *scheduler, const struct job *job,
                                    uint64_t now_ns)
 {
-    if (phases_next_engine_node(job))
-        return route_choose_engine(scheduler, job, LANE_ENGINE, now_ns);
+    const struct plan_node *node = phases_next_engine_node(job);
+
+    if (node)
+        return node->call ? LANE_MODEL : route_choose_engine(scheduler, job, LANE_ENGINE, now_ns);
     return phases_next_is_kernel(job) ? LANE_USER : LANE_HEAVY;
 }
 
@@ -27,6 +37,7 @@ void route_to(struct scheduler *scheduler, struct job *job, enum lane_class lane
     struct class_state *class = &scheduler->classes[lane_class];
 
     scheduler_move_job(scheduler, job, lane_class);
+    scheduler->models.have_changed |= lane_class == LANE_MODEL;
     if (job->parts)
         job->parts->queued = true;
     if (!job_holds_memory(job)) {

@@ -8,6 +8,10 @@
 enum lane_class route_choose_engine(const struct scheduler *scheduler, const struct job *job,
                                     unsigned first, uint64_t now_ns);
 
+/* The class in which the next item of a job that needs device memory starts. */
+enum lane_class route_choose_first_class(const struct scheduler *scheduler, const struct job *job,
+                                         uint64_t now_ns);
+
 /* The class for the next phase of a job that holds memory. */
 enum lane_class route_choose_class(const struct scheduler *scheduler, const struct job *job,
                                    uint64_t now_ns);

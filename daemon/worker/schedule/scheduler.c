@@ -9,6 +9,8 @@
 #include "daemon/worker/schedule/finish.h"
 #include "daemon/worker/schedule/measure.h"
 #include "daemon/worker/schedule/meter.h"
+#include "daemon/worker/schedule/model_lanes.h"
+#include "daemon/worker/schedule/model_results.h"
 #include "daemon/worker/schedule/time_limits.h"
 
 /* A turn is as much work as this many of the smallest items. */
@@ -78,6 +80,7 @@ void scheduler_stop(struct scheduler *scheduler)
     struct error error;
 
     engines_stop(scheduler);
+    model_lanes_stop(scheduler);
     memory_trim(&scheduler->memory);
     assert(scheduler->memory.arena_bytes == 0 && scheduler->memory.slab_bytes == 0);
     for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++)
@@ -180,7 +183,7 @@ static uint32_t jobs_allowed(const struct scheduler *scheduler, enum lane_class 
     return BATCH_JOBS_MAX;
 }
 
-/* These two return whether a batch started. */
+/* These three return whether a batch started. */
 static bool dispatch_engine(struct scheduler *scheduler, enum lane_class lane_class,
                             struct pass *pass)
 {
@@ -227,6 +230,17 @@ static bool dispatch_lanes(struct scheduler *scheduler, enum lane_class lane_cla
     return started;
 }
 
+static inline bool dispatch_class(struct scheduler *scheduler, enum lane_class lane_class,
+                                  struct pass *pass)
+{
+    if (lane_class == LANE_MODEL)
+        return model_lanes_are_due(scheduler, pass->now_ns) &&
+               model_lanes_dispatch(scheduler, jobs_allowed(scheduler, LANE_MODEL), pass);
+    return !queue_is_empty(&scheduler->classes[lane_class].queue) &&
+           (lane_class < LANE_ENGINE ? dispatch_lanes : dispatch_engine)(scheduler, lane_class,
+                                                                         pass);
+}
+
 bool scheduler_dispatch(struct scheduler *scheduler, uint64_t now_ns)
 {
     const bool one_at_a_time = suspects_a_step(scheduler);
@@ -238,12 +252,8 @@ bool scheduler_dispatch(struct scheduler *scheduler, uint64_t now_ns)
     for (unsigned i = 0; i < LANE_CLASSES; i++) {
         const enum lane_class lane_class = (enum lane_class)((first + i) % LANE_CLASSES);
         const bool was_promised = pass.memory_is_promised;
+        const bool started = dispatch_class(scheduler, lane_class, &pass);
 
-        if (queue_is_empty(&scheduler->classes[lane_class].queue))
-            continue;
-
-        const bool started = (lane_class < LANE_ENGINE ? dispatch_lanes : dispatch_engine)(
-            scheduler, lane_class, &pass);
         /* When jobs run one at a time, the classes take turns. Otherwise a class that waits for
          * memory goes first next time, so that no other takes that memory. */
         if (started && one_at_a_time)
@@ -309,6 +319,8 @@ enum status scheduler_collect(struct scheduler *scheduler, uint64_t now_ns, bool
     if (scheduler->active_engine_lanes &&
         engine_batches_collect(scheduler, now_ns, progress, error))
         return error_status(error);
+    if (scheduler->busy_model_lanes && model_results_collect(scheduler, now_ns, progress, error))
+        return error_status(error);
     if (now_ns >= scheduler->expiry_due_ns)
         expiry_sweep(scheduler, now_ns);
     return STATUS_OK;
@@ -317,11 +329,13 @@ enum status scheduler_collect(struct scheduler *scheduler, uint64_t now_ns, bool
 uint64_t scheduler_next_due_ns(const struct scheduler *scheduler)
 {
     return min_u64(min_u64(scheduler->expiry_due_ns, time_limits_next_ns(scheduler)),
-                   engine_batches_next_ns(scheduler));
+                   min_u64(engine_batches_next_ns(scheduler), model_results_next_ns(scheduler)));
 }
 
 bool scheduler_has_waiting_jobs(const struct scheduler *scheduler)
 {
+    if (scheduler->models.have_changed)
+        return true;
     for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++)
         if (!queue_is_empty(&scheduler->classes[lane_class].queue))
             return true;

@@ -96,10 +96,12 @@ void take_followers(struct scheduler *scheduler, struct lane *lane, const struct
 
 bool take_make_parts(struct scheduler *scheduler, struct job *job)
 {
+    const uint64_t items = job_is_staged(job) ? min_u64(job->item_count, MODEL_ITEMS_MAX) : 1;
     struct error error;
 
     if (!job->parts)
-        job->parts = calloc(1, sizeof *job->parts + job->plan->partial_words * sizeof(uint64_t));
+        job->parts =
+            calloc(1, sizeof *job->parts + items * job->plan->partial_words * sizeof(uint64_t));
     if (job->parts) {
         job->parts->queued = true;
         return true;
@@ -145,9 +147,10 @@ static uint64_t add_cut(struct scheduler *scheduler, struct lane *lane, struct j
 {
     struct job_parts *parts = job->parts;
     struct slice slice = slice_of_items(job, job_plan_of(job, parts->next_item), parts->next_item,
-                                        1, max_u64(cut->cost_ns, scheduler->estimator.item_min_ns));
+                                        parts->scratch.items,
+                                        max_u64(cut->cost_ns, scheduler->estimator.item_min_ns));
 
-    slice.moved_bytes = cut->moved_bytes;
+    slice.moved_bytes = slice.item_count * cut->moved_bytes;
     slice.is_partial = true;
     slice.starts_item = parts->is_fresh;
     slice.ends_item = phases_are_taken(job);
@@ -155,7 +158,7 @@ static uint64_t add_cut(struct scheduler *scheduler, struct lane *lane, struct j
         lane->piece_number = parts->pieces_started;
     parts->pieces_started++;
     parts->is_fresh = false;
-    parts->next_item += slice.ends_item;
+    parts->next_item += slice.ends_item ? slice.item_count : 0;
     parts->running++;
     queue_charge(&scheduler->classes[lane->lane_class].queue, slice.cost_ns, job->cost_factor);
     batch_add(&lane->batch, slice);

@@ -7,7 +7,7 @@
 /* A batch has hung once it has taken this many times what it and those before it should. */
 #define HANG_FACTOR 100U
 
-/* A decoder's time depends on what the file holds, so an engine gets this much more. */
+/* An engine's time depends on the data, and on what its library must first set up. */
 #define ENGINE_GRACE_NS (10 * NS_PER_S)
 
 /* This only finds work that has hung. It may have to wait for a kernel on each of the users' lanes.
@@ -70,17 +70,18 @@ void time_limits_begin(struct scheduler *scheduler, unsigned index, uint64_t now
     publish(scheduler, listed, batch_list_jobs(&lane->batch, listed), lane->limit_ns, now_ns);
 }
 
-void time_limits_begin_engine(struct scheduler *scheduler, struct engine_lane *lane, unsigned index,
-                              uint64_t now_ns)
+void time_limits_begin_engine(struct scheduler *scheduler, unsigned index, struct job *const *jobs,
+                              uint32_t count, struct engine_times *times, uint64_t now_ns)
 {
     struct inflight_lane *listed = &scheduler->setup.inflight->lanes[index];
-    const uint32_t count = lane->thread->batch.count;
 
-    lane->limit_ns = hang_limit(scheduler, lane->cost_ns) + ENGINE_GRACE_NS;
+    times->started_ns = now_ns;
+    times->check_ns = now_ns + ENGINE_CHECK_NS;
+    times->limit_ns = hang_limit(scheduler, times->cost_ns) + ENGINE_GRACE_NS;
     for (uint32_t i = 0; i < count; i++)
         listed->entries[i] =
-            (struct inflight_entry){lane->jobs[i]->ring->owner.session, lane->jobs[i]->slot, false};
-    publish(scheduler, listed, count, lane->limit_ns, now_ns);
+            (struct inflight_entry){jobs[i]->ring->owner.session, jobs[i]->slot, false};
+    publish(scheduler, listed, count, times->limit_ns, now_ns);
 }
 
 void time_limits_end(struct scheduler *scheduler, unsigned index)
@@ -100,12 +101,24 @@ static bool waits_for_earlier(const struct scheduler *scheduler, const struct la
     return false;
 }
 
-enum status time_limits_fail(struct scheduler *scheduler, unsigned index, uint64_t limit_ns,
-                             struct error *error)
+static enum status fail(struct scheduler *scheduler, unsigned index, uint64_t limit_ns,
+                        struct error *error)
 {
     scheduler->setup.inflight->overdue_lane = index;
     return failure(error, STATUS_TIMEOUT, "ran past the time limit of %" PRIu64 " ms",
                    limit_ns / NS_PER_MS);
+}
+
+enum status time_limits_check_engine(struct scheduler *scheduler, unsigned index,
+                                     struct engine_times *times, uint64_t now_ns,
+                                     struct error *error)
+{
+    /* This goes by the last check, so that a worker that was suspended gives the engine a chance.
+     */
+    if (times->check_ns - times->started_ns > times->limit_ns + ENGINE_CHECK_NS)
+        return fail(scheduler, index, times->limit_ns, error);
+    times->check_ns = now_ns + ENGINE_CHECK_NS;
+    return STATUS_OK;
 }
 
 enum status time_limits_check(struct scheduler *scheduler, unsigned index, uint64_t now_ns,
@@ -115,8 +128,7 @@ enum status time_limits_check(struct scheduler *scheduler, unsigned index, uint6
 
     if (lane->due_ns == NEVER_NS && lane->limit_ns && !waits_for_earlier(scheduler, lane))
         lane->due_ns = now_ns + lane->limit_ns;
-    return now_ns < lane->due_ns ? STATUS_OK
-                                 : time_limits_fail(scheduler, index, lane->limit_ns, error);
+    return now_ns < lane->due_ns ? STATUS_OK : fail(scheduler, index, lane->limit_ns, error);
 }
 
 uint64_t time_limits_next_ns(const struct scheduler *scheduler)

@@ -9,13 +9,16 @@
 void time_limits_begin(struct scheduler *scheduler, unsigned index, uint64_t now_ns);
 void time_limits_end(struct scheduler *scheduler, unsigned index);
 
-/* The same as the first, for an engine's lane. `index` is its place in the inflight table. */
-void time_limits_begin_engine(struct scheduler *scheduler, struct engine_lane *lane, unsigned index,
-                              uint64_t now_ns);
+/* An engine's batch cannot be cut into slices, so it is checked this often while it runs. */
+#define ENGINE_CHECK_NS (10 * NS_PER_MS)
 
-/* Tells the supervisor which lane is past its limit, and fails. */
-enum status time_limits_fail(struct scheduler *scheduler, unsigned index, uint64_t limit_ns,
-                             struct error *error);
+/* These begin and check the batch of an engine's lane. `index` is its place in the inflight table.
+ */
+void time_limits_begin_engine(struct scheduler *scheduler, unsigned index, struct job *const *jobs,
+                              uint32_t count, struct engine_times *times, uint64_t now_ns);
+enum status time_limits_check_engine(struct scheduler *scheduler, unsigned index,
+                                     struct engine_times *times, uint64_t now_ns,
+                                     struct error *error);
 
 /* Call this when a lane is found busy. It fails if the batch is past its limit. */
 enum status time_limits_check(struct scheduler *scheduler, unsigned index, uint64_t now_ns,

@@ -20,10 +20,11 @@ bool trials_find(const struct trials *trials, const struct trial_inputs *inputs,
         if (atomic_load(&trials->keys[i]) != key)
             continue;
         *outputs = trials->answers[i];
-        /* The worker may have begun to replace the entry meanwhile. This is a sequence lock, with
-         * an operation that ThreadSanitizer supports in place of a fence. */
-        _Atomic int fence = 0;
-        (void)atomic_exchange(&fence, 1);
+        /* The worker may have begun to replace the entry meanwhile. ThreadSanitizer has no fences,
+         * and sees only one process anyway. */
+#ifndef __SANITIZE_THREAD__
+        atomic_thread_fence(memory_order_acquire);
+#endif
         return atomic_load(&trials->keys[i]) == key;
     }
     return false;

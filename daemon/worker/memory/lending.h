@@ -1,0 +1,26 @@
+/* Engines allocate device memory themselves, on their own threads. Before each batch the budget
+ * lends an engine what it may take, and afterwards it counts what the engine has kept. */
+#ifndef DAEMON_WORKER_MEMORY_LENDING_H
+#define DAEMON_WORKER_MEMORY_LENDING_H
+
+#include "daemon/worker/memory/memory.h"
+
+/* Lends a decoder that much more, and returns whether it could be spared. */
+bool lending_to_decoder(struct memory *memory, uint64_t bytes, uint64_t now_ns);
+
+/* Lends a model `least` more, for which memory_prepare_model has found room. Unless `is_sparing`,
+ * it adds most of what is unused. Returns the sum. */
+uint64_t lending_to_model(struct memory *memory, uint64_t least, bool is_sparing);
+
+/* Ends a loan. The engine's own memory has gone from `held_before` to `held`. */
+void lending_settle(struct memory *memory, enum engine_role role, uint64_t lent,
+                    uint64_t held_before, uint64_t held);
+
+/* Whether such engines must give back what they hold, and take no more. */
+static inline bool lending_is_recalled(const struct memory *memory, enum engine_role role,
+                                       uint64_t now_ns)
+{
+    return now_ns < memory->needed_until_ns[role];
+}
+
+#endif

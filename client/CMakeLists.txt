@@ -34,20 +34,23 @@ endforeach()
 add_library(cli STATIC
             cli/errors.c cli/io.c cli/options.c cli/paths.c cli/report.c cli/stop.c
             cli/formats/decoder.c cli/formats/frame.c cli/formats/input.c cli/formats/input_array.c
-            cli/formats/npy.c cli/formats/outfile.c cli/formats/pnm.c cli/formats/prometheus.c
-            cli/formats/records.c cli/formats/sink.c cli/formats/source.c cli/formats/usage.c
-            cli/formats/y4m.c
+            cli/formats/label_lines.c cli/formats/labels.c cli/formats/npy.c cli/formats/outfile.c
+            cli/formats/photo.c cli/formats/pnm.c cli/formats/prometheus.c cli/formats/quote.c
+            cli/formats/records.c cli/formats/sink.c cli/formats/source.c cli/formats/stack.c
+            cli/formats/usage.c cli/formats/y4m.c
             cli/commands/doctor.c cli/commands/kernel_file.c cli/commands/launch.c
             cli/commands/launch_operand.c cli/commands/run.c cli/commands/run_client.c
-            cli/commands/run_connection.c cli/commands/run_job.c cli/commands/run_limits.c
-            cli/commands/run_options.c cli/commands/run_outputs.c cli/commands/run_pipeline.c
+            cli/commands/run_connection.c cli/commands/run_decode.c cli/commands/run_inputs.c
+            cli/commands/run_job.c cli/commands/run_limits.c cli/commands/run_options.c
+            cli/commands/run_order.c cli/commands/run_outputs.c cli/commands/run_pipeline.c
             cli/commands/run_pipes.c cli/commands/run_pool.c cli/commands/run_progress.c
             cli/commands/run_stream.c cli/commands/run_threads.c cli/commands/run_warnings.c
             cli/commands/run_window.c
             cli/commands/status.c cli/commands/steps.c cli/commands/top.c)
 target_include_directories(cli PUBLIC ${PROJECT_SOURCE_DIR})
 # Static, so that the command runs from wherever it is installed.
-target_link_libraries(cli PUBLIC cubatch_static)
+# That library hides its own copy of proto.
+target_link_libraries(cli PUBLIC cubatch_static PRIVATE proto)
 add_executable(cubatch cli/main.c)
 target_link_libraries(cubatch PRIVATE cli)
 

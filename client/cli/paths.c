@@ -1,5 +1,6 @@
 #include "client/cli/paths.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -31,6 +32,31 @@ bool stat_folder(const char *path, struct stat *folder)
 
     return snprintf(name, sizeof name, "%.*s.", (int)(basename(path) - path), path) < PATH_MAX &&
            stat(name, folder) == 0;
+}
+
+bool is_folder(const char *path)
+{
+    struct stat file;
+
+    return stat(path, &file) == 0 && S_ISDIR(file.st_mode);
+}
+
+bool make_folders(const char *path)
+{
+    char name[PATH_MAX];
+    struct stat folder;
+
+    if (stat_folder(path, &folder))
+        return true;
+    errno = ENAMETOOLONG;
+    if (snprintf(name, sizeof name, "%s", path) >= PATH_MAX)
+        return false;
+    for (char *slash = name; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        if (mkdir(name, 0777) < 0 && errno != EEXIST)
+            return false;
+    }
+    return true;
 }
 
 bool same_file_name(const char *a, const char *b)

@@ -14,6 +14,11 @@ bool has_extension(const char *path, const char *extensions);
 /* Calls stat on the folder that the path is in. */
 bool stat_folder(const char *path, struct stat *folder);
 
+bool is_folder(const char *path);
+
+/* Makes the folder that the path is in, and those above it. Returns false with errno set. */
+bool make_folders(const char *path);
+
 /* Returns whether two paths give the same name in the same folder. The file need not exist. */
 bool same_file_name(const char *a, const char *b);
 

@@ -1,5 +1,6 @@
 /* `cubatch run` checks its operands, and hands the inputs to its threads. */
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/run_decode.h"
 #include "client/cli/commands/run_options.h"
 #include "client/cli/commands/run_outputs.h"
 #include "client/cli/commands/run_pool.h"
@@ -16,10 +17,12 @@
 
 struct run {
     struct stream_settings settings;
-    const char *output_pattern;
-    char **inputs;
+    struct run_options options;
+    char **operands;
+    size_t operand_count;
+    struct input_list inputs;
     char **outputs; /* This is NULL if the pipeline makes only records. */
-    size_t count;
+    struct labels labels;
 };
 
 static bool take_operands(struct run *run, int count, char **operands, struct problem *problem)
@@ -30,42 +33,50 @@ static bool take_operands(struct run *run, int count, char **operands, struct pr
         return fail(problem,
                     "run needs a pipeline and an input, which may be -; see cubatch run --help");
     run->settings.pipeline = operands[0];
-    run->inputs = operands + 1;
-    run->count = (size_t)count - 1;
-    for (size_t i = 0; i < run->count; i++)
-        standard += strcmp(run->inputs[i], "-") == 0;
+    run->operands = operands + 1;
+    run->operand_count = (size_t)count - 1;
+    for (size_t i = 0; i < run->operand_count; i++)
+        standard += strcmp(run->operands[i], "-") == 0;
+    standard += run->options.labels_path && strcmp(run->options.labels_path, "-") == 0;
     return standard < 2 || fail(problem, "standard input can be read only once");
 }
 
 static bool choose_output_kind(struct run *run, struct problem *problem)
 {
-    const char *extension = path_extension(run->output_pattern);
-    const bool is_standard = strcmp(run->output_pattern, "-") == 0;
+    const char *extension = path_extension(run->options.output_pattern);
+    const bool is_standard = strcmp(run->options.output_pattern, "-") == 0;
     enum sink_kind *kind = &run->settings.output_kind;
 
     if (is_standard && isatty(STDOUT_FILENO))
         return fail(problem, "the output is not text, and standard output is a terminal");
+    if (!*kind && is_standard)
+        *kind = run->options.stacks ? SINK_NPY : SINK_RAW;
     if (!*kind)
-        *kind = is_standard ? SINK_RAW : sink_kind_named(extension + (*extension != '\0'));
+        *kind = sink_kind_named(extension + (*extension != '\0'));
+    if (run->options.stacks && *kind != SINK_NPY)
+        return fail(problem,
+                    "--stack writes a .npy file: give -o such a name, or add --output-format npy");
     return *kind || fail(problem,
                          "cannot write %s: its name must end in .npy, .y4m, .pgm, .ppm, .pnm or "
                          ".raw, unless --output-format says which it is",
-                         run->output_pattern);
+                         run->options.output_pattern);
 }
 
-/* Checks that the inputs and the output suit the pipeline, and names the output files. */
+/* Checks that the operands and the options suit the pipeline. */
 static bool match_operands(struct run *run, struct problem *problem)
 {
     const struct pipeline_outline *pipeline = &run->settings.outline;
+    const char *pattern = run->options.output_pattern;
 
-    if (run->count % pipeline->inputs)
+    if (run->operand_count % pipeline->inputs)
         return fail(problem, "this pipeline takes its inputs in pairs, and there are %zu",
-                    run->count);
-    run->count /= pipeline->inputs;
-    return outputs_check_pattern(run->output_pattern, pipeline, problem) &&
-           (!run->output_pattern || (choose_output_kind(run, problem) &&
-                                     outputs_name(run->output_pattern, pipeline, run->inputs,
-                                                  run->count, &run->outputs, problem)));
+                    run->operand_count);
+    if (run->options.labels_path && !pipeline->has_index)
+        return fail(problem, "--labels names each index in a record, and this pipeline makes none: "
+                             "end it with a step such as top=5");
+    return (!run->options.stacks || outputs_check_stack(pattern, pipeline, problem)) &&
+           outputs_check_pattern(pattern, pipeline, problem) &&
+           (!pattern || choose_output_kind(run, problem));
 }
 
 static int refuse_pipeline(const struct run *run, int status)
@@ -109,12 +120,103 @@ static int check_pipeline(struct run *run)
     return outcome == EXAMINATION_CUT_OFF ? EXIT_FAILURE : EXIT_USAGE;
 }
 
+static bool list_inputs(struct run *run, struct problem *problem)
+{
+    const struct input_settings *input = &run->settings.input;
+    /* Neither pairs nor raw frames can be image files. */
+    const bool takes_folders = run->settings.outline.inputs == 1 && !input->raw.width;
+    bool needs_warning = input->takes_bytes && !input->kind;
+    bool ok = true;
+
+    for (size_t i = 0; i < run->operand_count && ok; i++) {
+        char *path = run->operands[i];
+
+        if (!takes_folders || strcmp(path, "-") == 0 || !is_folder(path)) {
+            ok = inputs_add_file(&run->inputs, path, problem);
+            continue;
+        }
+        if (needs_warning)
+            print_error(
+                "warning: %s is a directory, so only its images and videos are read, and "
+                "none is decoded: add --decode for their pixels, or name the files that you want",
+                path);
+        needs_warning = false;
+        ok = inputs_add_folder(&run->inputs, path, run->options.output_pattern, problem);
+    }
+    return ok;
+}
+
+/* Gets ready all that the threads share. Returns an exit code. */
+static int prepare(struct run *run)
+{
+    struct stream_settings *settings = &run->settings;
+    const char *pattern = run->options.output_pattern;
+    struct problem problem = {"out of memory"};
+    int exit_code = EXIT_FAILURE;
+
+    run->labels.path = run->options.labels_path;
+    settings->labels = run->labels.path ? &run->labels : NULL;
+    settings->makes_folders = pattern && strstr(pattern, PATH_PLACEHOLDER);
+    if ((settings->input.decodes ||
+         (settings->photo_pipeline = decode_prepend(settings->pipeline))) &&
+        (!settings->labels || labels_read(settings->labels, &problem)) &&
+        list_inputs(run, &problem)) {
+        const size_t count = run->inputs.count / settings->outline.inputs;
+
+        if (count == 0)
+            return EXIT_FAILURE;
+        if (!pattern || outputs_name(pattern, &settings->outline, &run->inputs,
+                                     run->options.stacks ? 1 : count, &run->outputs, &problem))
+            return EXIT_SUCCESS;
+        exit_code = EXIT_USAGE;
+    }
+    print_error("%s", problem.text);
+    return exit_code;
+}
+
+/* A stack is written only if it has every input's row, so a row's number is always its input's. */
+static bool run_stacked(struct run *run, size_t count)
+{
+    const size_t arrays = run->settings.outline.array_count;
+    struct stack stacks[CUBATCH_RESULTS_MAX];
+    struct problem problem;
+    size_t created = 0;
+    bool ok = true;
+
+    for (; created < arrays && ok; created++)
+        ok = stack_create(&stacks[created], run->outputs[created], count, &problem);
+    run->settings.stacks = stacks;
+    if (ok && (run->inputs.is_incomplete ||
+               !threads_run_inputs(&run->settings, run->inputs.paths, NULL, count)))
+        ok = fail(&problem, "%s%s not written, because --stack needs a result from every input",
+                  stacks[0].file.path, arrays > 1 ? " and the other stacks are" : " is");
+    run->settings.stacks = NULL;
+    for (size_t i = 0; i < created; i++) {
+        ok = ok && stack_commit(&stacks[i], &problem);
+        stack_close(&stacks[i]);
+    }
+    if (!ok)
+        print_error("%s", problem.text);
+    return ok;
+}
+
+static bool run_inputs(struct run *run)
+{
+    const size_t count = run->inputs.count / run->settings.outline.inputs;
+    const bool succeeded =
+        run->options.stacks
+            ? run_stacked(run, count)
+            : threads_run_inputs(&run->settings, run->inputs.paths, run->outputs, count);
+
+    return succeeded && !run->inputs.is_incomplete && !atomic_load(&run->labels.has_missed);
+}
+
 int run_main(int argc, char **argv, const char *socket)
 {
     struct run run = {
         .settings = {.socket = socket, .matrix = -1, .range = -1, .wait_ms = WAIT_MS_DEFAULT}};
     struct problem problem;
-    int exit_code = run_parse_options(&run.settings, &run.output_pattern, argc, argv);
+    int exit_code = run_parse_options(&run.settings, &run.options, argc, argv);
 
     if (exit_code >= 0) {
         kernel_file_clear(&run.settings.code);
@@ -126,11 +228,15 @@ int run_main(int argc, char **argv, const char *socket)
         print_error("%s", problem.text);
         exit_code = EXIT_USAGE;
     }
-    if (exit_code == EXIT_SUCCESS &&
-        !threads_run_inputs(&run.settings, run.inputs, run.outputs, run.count))
+    if (exit_code == EXIT_SUCCESS)
+        exit_code = prepare(&run);
+    if (exit_code == EXIT_SUCCESS && !run_inputs(&run))
         exit_code = EXIT_FAILURE;
     pool_close();
     kernel_file_clear(&run.settings.code);
     outputs_free(run.outputs);
+    inputs_clear(&run.inputs);
+    labels_clear(&run.labels);
+    free(run.settings.photo_pipeline);
     return finish_output(exit_code);
 }

@@ -18,7 +18,7 @@ void connection_close(struct connection *connection)
     pthread_mutex_destroy(&connection->lock);
 }
 
-static void fail_ticket(struct ticket *ticket, int status)
+void ticket_fail(struct ticket *ticket, int status)
 {
     *ticket = (struct ticket){.finished = true, .result.status = status};
     (void)snprintf(ticket->result.message, sizeof ticket->result.message, "%s",
@@ -65,7 +65,7 @@ void connection_submit(struct connection *connection, struct cubatch_job *job,
         pthread_mutex_unlock(&connection->lock);
     }
     if (status)
-        fail_ticket(ticket, status);
+        ticket_fail(ticket, status);
 }
 
 void connection_cancel(struct connection *connection, const struct ticket *ticket)
@@ -81,7 +81,7 @@ void connection_wait(struct connection *connection, struct ticket *ticket)
         const int status = reap(connection, -1);
 
         if (status)
-            fail_ticket(ticket, status);
+            ticket_fail(ticket, status);
     }
     pthread_mutex_unlock(&connection->lock);
 }

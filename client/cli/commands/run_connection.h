@@ -24,6 +24,9 @@ struct ticket {
 void connection_init(struct connection *connection, cubatch *gpu);
 void connection_close(struct connection *connection);
 
+/* Gives the ticket this status, with the library's last error as its message. */
+void ticket_fail(struct ticket *ticket, int status);
+
 /* If the job cannot be submitted, the ticket gets that error as its result. */
 void connection_submit(struct connection *connection, struct cubatch_job *job,
                        struct ticket *ticket);

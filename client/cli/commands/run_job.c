@@ -1,11 +1,13 @@
 #include "client/cli/commands/run_job.h"
 
+#include "client/cli/commands/run_decode.h"
 #include "client/cli/commands/run_progress.h"
 #include "client/cli/commands/run_warnings.h"
+#include "client/cli/formats/frame.h"
 #include "client/cli/formats/input_array.h"
 #include "client/cli/formats/records.h"
 
-#define STACK_ITEMS_MAX 4096U
+#define STACK_FRAMES_MAX 4096U
 #define STACK_BYTES_MAX (UINT64_C(2) << 20) /* of its inputs and results together */
 #define ALIGNMENT 256U
 
@@ -33,7 +35,7 @@ static uint64_t choose_stack(struct stream *stream, uint64_t window_bytes)
         item_bytes += stream->outputs[i].shape.size;
 
     const uint64_t items =
-        smaller(smaller(STACK_ITEMS_MAX, stream->input.items_max),
+        smaller(smaller(STACK_FRAMES_MAX, stream->input.items_max),
                 smaller(STACK_BYTES_MAX, window_bytes / WINDOW_MAX) / item_bytes);
     stream->stack_max = items > 1 ? (uint32_t)items : 0;
     return items > 1 ? items : 1;
@@ -86,27 +88,52 @@ static struct cubatch_job common_fields(const struct stream *stream)
     return job;
 }
 
-static int describe_outputs(struct stream *stream)
+/* A photo is described as its picture. That needs no `decode`, so the user's own text is used. */
+static int ask_for_layouts(const struct stream *stream, struct cubatch_layout *layouts)
 {
     cubatch *gpu = stream->client->lease.connection->gpu;
-    struct cubatch_layout layouts[CUBATCH_RESULTS_MAX];
     struct cubatch_job job = common_fields(stream);
     uint64_t length = 0;
     const struct cubatch_extension extension =
         describe_item(stream, stream->input.item_bytes, &length);
+    struct cubatch_shape shape = {0};
     size_t count = 0;
 
-    job.input[0].size = stream->input.item_bytes;
+    job.input[0].size =
+        stream->input.kind == INPUT_PHOTO ? frame_bytes(&job) : stream->input.item_bytes;
     job.extension = &extension;
-    if (!stream->settings->outline.daemon_has_stacks)
-        return cubatch_describe(gpu, NULL, &job, &stream->outputs[0].shape);
+    if (stream->settings->outline.daemon_has_stacks)
+        return cubatch_describe_results(gpu, NULL, &job, layouts, &count);
 
-    const int status = cubatch_describe_results(gpu, NULL, &job, layouts, &count);
-    for (size_t i = 0; i < count && !status; i++)
-        stream->outputs[i].shape =
-            (struct cubatch_shape){layouts[i].format, layouts[i].width, layouts[i].height,
-                                   layouts[i].channels, layouts[i].size};
+    const int status = cubatch_describe(gpu, NULL, &job, &shape);
+    layouts[0] = (struct cubatch_layout){.size = shape.size,
+                                         .format = shape.format,
+                                         .width = shape.width,
+                                         .height = shape.height,
+                                         .channels = shape.channels};
     return status;
+}
+
+static int describe_outputs(struct stream *stream)
+{
+    static const struct cubatch_job any_picture;
+    const struct pipeline_outline *pipeline = &stream->settings->outline;
+    const bool is_photo = stream->input.kind == INPUT_PHOTO;
+    /* A record has the same size for every picture. */
+    const struct cubatch_job *picture = pipeline->array_count ? &stream->input.job : &any_picture;
+    struct cubatch_layout layouts[CUBATCH_RESULTS_MAX] = {{0}};
+
+    if (!is_photo || !decode_recall_layouts(picture, layouts, pipeline->result_count)) {
+        const int status = ask_for_layouts(stream, layouts);
+
+        if (status)
+            return status;
+        if (is_photo)
+            decode_remember_layouts(picture, layouts, pipeline->result_count);
+    }
+    for (size_t i = 0; i < pipeline->result_count; i++)
+        stream->outputs[i].shape = layouts[i];
+    return CUBATCH_OK;
 }
 
 int job_lay_out(struct stream *stream)
@@ -118,6 +145,10 @@ int job_lay_out(struct stream *stream)
         return status;
 
     const uint64_t jobs = lay_out_slot(stream, window_bytes);
+    /* Photos differ a little in size, and a slightly larger one should not need a new region. */
+    if (stream->input.kind == INPUT_PHOTO)
+        stream->slot_bytes =
+            round_up(stream->slot_bytes, UINT64_C(1) << (61 - __builtin_clzll(stream->slot_bytes)));
     stream->window = smaller(smaller(WINDOW_MAX, jobs), window_bytes / stream->slot_bytes);
     stream->window += stream->window == 0;
     return CUBATCH_OK;
@@ -198,6 +229,20 @@ void job_warn_of_misreading(const struct stream *stream, const struct pending_jo
         warn_of_coded_file(&stream->input, job_slot(stream, job->number), job->size);
 }
 
+/* Makes a job take an image file in place of its picture. Returns a cubatch status. */
+static int address_photo(const struct stream *stream, struct cubatch_job *fields)
+{
+    struct lease *lease = &stream->client->lease;
+    const char *text = stream->settings->photo_pipeline;
+    const int status =
+        !text || lease->photo_pipeline
+            ? CUBATCH_OK
+            : cubatch_pipeline_open(lease->connection->gpu, text, &lease->photo_pipeline);
+
+    *fields = (struct cubatch_job){.pipeline = text ? lease->photo_pipeline : lease->pipeline};
+    return status;
+}
+
 void job_submit(const struct stream *stream, struct pending_job *job)
 {
     const size_t results = stream->settings->outline.result_count;
@@ -206,7 +251,13 @@ void job_submit(const struct stream *stream, struct pending_job *job)
     uint8_t *slot = job_slot(stream, job->number);
     uint64_t length = 0;
     struct cubatch_extension extension = describe_item(stream, job->size / job->items, &length);
+    const int status =
+        stream->input.kind == INPUT_PHOTO ? address_photo(stream, &fields) : CUBATCH_OK;
 
+    if (status) {
+        ticket_fail(&job->ticket, status);
+        return;
+    }
     extension.stack = stream->stack_max ? job->items : 0;
     for (size_t i = 0; i < results; i++)
         outputs[i] = (struct cubatch_output){.data = slot + stream->outputs[i].offset,
@@ -256,7 +307,7 @@ bool job_print_records(const struct stream *stream, const struct pending_job *jo
 
         for (size_t i = 0; i < pipeline->result_count; i++)
             results[i] = result_of(stream, job, i, item);
-        if (!records_print(stream->quoted_input, stream->input.is_video ? &frame : NULL,
+        if (!records_print(&stream->printer, stream->input.is_video ? &frame : NULL,
                            pipeline->results, results, pipeline->result_count, problem))
             return false;
     }

@@ -21,8 +21,8 @@ struct pending_job {
 
 /* Where one of the pipeline's results goes. */
 struct stream_output {
-    struct cubatch_shape shape; /* This is the shape for one item, or for a piece of full size. */
-    uint64_t offset;            /* in a slot */
+    struct cubatch_layout shape; /* This is for one item, or for a piece of full size. */
+    uint64_t offset;             /* in a slot */
     uint64_t room;
     struct sink *sink; /* This is NULL for a record. */
 };
@@ -36,7 +36,7 @@ struct stream {
     struct input second;
     bool has_second;
     bool has_records;
-    char *quoted_input;
+    struct record_printer printer;
     uint32_t stack_max; /* This is 0 unless the jobs are stacks. */
     struct stream_output outputs[CUBATCH_RESULTS_MAX];
     uint64_t second_offset;

@@ -16,7 +16,9 @@ static const char introduction[] =
     "Usage: cubatch run PIPELINE INPUT... [-o OUTPUT]\n\n"
     "Streams all the inputs through the pipeline at once.\n\n"
     "An input is a .y4m video, a .pgm, .ppm or .pnm image, a .npy array, or - for standard\n"
-    "input. Any other file is plain bytes, or goes through ffmpeg if the pipeline needs images.\n\n"
+    "input. Any other file is plain bytes, if the pipeline can take those. Otherwise the daemon\n"
+    "decodes a " PHOTO_FORMATS " image, and ffmpeg decodes the rest.\n"
+    "A folder stands for the images and videos under it, sorted.\n\n"
     "A pipeline is steps with commas between them:\n";
 
 static const char details[] =
@@ -25,8 +27,10 @@ static const char details[] =
     "For several results, put ; between chains of steps. [label] after a chain names its\n"
     "result, and [label] before a chain starts from that result.\n\n"
     "  -o, --output FILE  .npy, .y4m, .pgm, .ppm, .pnm or .raw, or - for standard output;\n"
-    "                     {name} stands for the input's name without its extension, and\n"
-    "                     {label} for the array's label\n"
+    "                     {name} stands for the input's name without its extension, {path}\n"
+    "                     for that with its subfolders, and {label} for the array's label\n"
+    "  --stack            write the arrays of all the inputs as one .npy array, in order\n"
+    "  --labels FILE      add a label beside each index; FILE has one a line, or is JSON\n"
     "  --set NAME=VALUE   the value for {NAME} in the pipeline, such as box=10,20,200,100\n"
     "  --output-format KIND   " SINK_KINDS ", whatever the name; raw for -\n"
     "  --size WxH         other files are raw frames of this size\n"
@@ -34,7 +38,7 @@ static const char details[] =
     "  --frames           an array's first axis is frames or other items, each with its own\n"
     "                     results; and a file of images is a video\n"
     "  --bytes            every input is plain bytes\n"
-    "  --decode           every input goes through ffmpeg\n"
+    "  --decode           decode every input, even if the pipeline can take its bytes\n"
     "  --matrix bt601|bt709   the video's colour matrix; bt601 by default\n"
     "  --range limited|full   the video's range; by default what its header says\n"
     "  --priority low|normal|high   the share of a busy GPU; normal by default\n"
@@ -45,6 +49,7 @@ static const char details[] =
     "  cubatch run stats *.bin\n"
     "  cubatch run summary weights.npy\n"
     "  cubatch run 'crop={box}[cut];summary[all]' a.ppm --set box=0,0,64,64 -o {label}.npy\n"
+    "  cubatch run convert=rgb,resize=256,crop=224x224,tensor photos/ --stack -o all.npy\n"
     "  cubatch run convert=rgb,letterbox=640x640,tensor cam*.mp4 -o {name}.npy\n"
     "  cubatch run convert=gray,blur=5,diff,threshold=25,bbox cam.nv12 --size 1920x1080\n\n"
     "Exit status: 0 done, 1 a job or an input failed, 2 usage.\n";
@@ -125,7 +130,7 @@ static bool apply(struct stream_settings *settings, int option, struct problem *
     }
 }
 
-int run_parse_options(struct stream_settings *settings, const char **output_pattern, int argc,
+int run_parse_options(struct stream_settings *settings, struct run_options *chosen, int argc,
                       char **argv)
 {
     static const struct option options[] = {{"output", required_argument, NULL, 'o'},
@@ -143,6 +148,8 @@ int run_parse_options(struct stream_settings *settings, const char **output_patt
                                             {"socket", required_argument, NULL, 's'},
                                             {"priority", required_argument, NULL, 'p'},
                                             {"wait-ms", required_argument, NULL, 'w'},
+                                            {"labels", required_argument, NULL, 'l'},
+                                            {"stack", no_argument, NULL, 't'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     const struct input_settings *input = &settings->input;
@@ -160,7 +167,11 @@ int run_parse_options(struct stream_settings *settings, const char **output_patt
             return finish_output(exit_code);
         }
         if (option == 'o')
-            *output_pattern = optarg;
+            chosen->output_pattern = optarg;
+        else if (option == 'l')
+            chosen->labels_path = optarg;
+        else if (option == 't')
+            chosen->stacks = true;
         else
             valid = apply(settings, option, &problem);
     }

@@ -4,8 +4,15 @@
 
 #include "client/cli/commands/run_settings.h"
 
+/* The options that only the main thread needs. */
+struct run_options {
+    const char *output_pattern;
+    const char *labels_path;
+    bool stacks;
+};
+
 /* Returns an exit code, or -1 if the command should go on. The operands then start at `optind`. */
-int run_parse_options(struct stream_settings *settings, const char **output_pattern, int argc,
+int run_parse_options(struct stream_settings *settings, struct run_options *chosen, int argc,
                       char **argv);
 
 #endif

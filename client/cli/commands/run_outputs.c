@@ -54,6 +54,19 @@ bool outputs_check_pattern(const char *pattern, const struct pipeline_outline *p
                 array_label(pipeline, 0));
 }
 
+bool outputs_check_stack(const char *pattern, const struct pipeline_outline *pipeline,
+                         struct problem *problem)
+{
+    if (pipeline->array_count == 0)
+        return fail(problem, "this pipeline makes no array, so it takes no --stack");
+    return (pattern && !strstr(pattern, NAME_PLACEHOLDER) && !strstr(pattern, PATH_PLACEHOLDER)) ||
+           fail(
+               problem,
+               "--stack writes all the inputs to one file, so it needs -o without " NAME_PLACEHOLDER
+               " or " PATH_PLACEHOLDER ", as in -o %s.npy",
+               pipeline->array_count > 1 ? LABEL_PLACEHOLDER : "all");
+}
+
 /* If the pattern goes on with `word`, this moves past that. */
 static bool accept(const char **pattern, const char *word)
 {
@@ -63,10 +76,14 @@ static bool accept(const char **pattern, const char *word)
     return found;
 }
 
-static char *expand(const char *pattern, const char *input, const char *label)
+static char *expand(const char *pattern, const struct input_list *inputs, size_t index,
+                    const char *label)
 {
+    const char *input = inputs->paths[index];
     const char *name = strcmp(input, "-") == 0 ? "stdin" : basename(input);
     const int name_length = (int)(path_extension(name) - name);
+    const char *folders = input + inputs->starts[index];
+    const int folders_length = (int)(basename(input) - folders);
     char *path = NULL;
     size_t size = 0;
     FILE *stream = open_memstream(&path, &size);
@@ -76,6 +93,8 @@ static char *expand(const char *pattern, const char *input, const char *label)
         return NULL;
     while (*pattern)
         written &= (accept(&pattern, NAME_PLACEHOLDER) ? fprintf(stream, "%.*s", name_length, name)
+                    : accept(&pattern, PATH_PLACEHOLDER)
+                        ? fprintf(stream, "%.*s%.*s", folders_length, folders, name_length, name)
                     : accept(&pattern, LABEL_PLACEHOLDER) ? fputs(label, stream)
                                                           : fputc(*pattern++, stream)) >= 0;
     if (fclose(stream) == 0 && written)
@@ -140,17 +159,20 @@ static bool refuse_shared_file(const struct file_id *a, const struct file_id *b,
                     "[%s] of %s and [%s] of %s would both be written to %s: change -o, or a label",
                     array_label(pipeline, a->index % arrays), first,
                     array_label(pipeline, b->index % arrays), second, b->path);
-    return fail(problem,
-                "%s and %s would both be written to %s: put " NAME_PLACEHOLDER
-                " in -o, and give inputs different names",
-                first, second, b->path);
+    return fail(
+        problem,
+        "%s and %s would both be written to %s: put " NAME_PLACEHOLDER
+        " in -o, and give inputs different names; for the files of a folder, " PATH_PLACEHOLDER
+        " keeps their subfolders",
+        first, second, b->path);
 }
 
-static bool check_distinct(const struct pipeline_outline *pipeline, char *const *inputs,
+static bool check_distinct(const struct pipeline_outline *pipeline, const struct input_list *list,
                            char **outputs, size_t count, struct problem *problem)
 {
+    char *const *inputs = list->paths;
     const size_t files = count * pipeline->array_count;
-    const size_t total = files + count * pipeline->inputs;
+    const size_t total = files + list->count;
     struct file_id *ids = calloc(total, sizeof *ids);
     bool distinct = true;
 
@@ -166,8 +188,9 @@ static bool check_distinct(const struct pipeline_outline *pipeline, char *const 
     return distinct;
 }
 
-bool outputs_name(const char *pattern, const struct pipeline_outline *pipeline, char *const *inputs,
-                  size_t count, char ***outputs, struct problem *problem)
+bool outputs_name(const char *pattern, const struct pipeline_outline *pipeline,
+                  const struct input_list *inputs, size_t count, char ***outputs,
+                  struct problem *problem)
 {
     const size_t arrays = pipeline->array_count;
 
@@ -175,7 +198,7 @@ bool outputs_name(const char *pattern, const struct pipeline_outline *pipeline, 
     if (!*outputs)
         return fail(problem, "out of memory");
     for (size_t i = 0; i < count * arrays; i++)
-        if (!((*outputs)[i] = expand(pattern, inputs[i / arrays * pipeline->inputs],
+        if (!((*outputs)[i] = expand(pattern, inputs, i / arrays * pipeline->inputs,
                                      array_label(pipeline, i % arrays))))
             return fail(problem, "out of memory");
     return check_distinct(pipeline, inputs, *outputs, count, problem);

@@ -38,6 +38,31 @@ bool parameters_add(struct parameter_list *parameters, char *text, struct proble
     return true;
 }
 
+static bool names_index(const cJSON *fields)
+{
+    const cJSON *each = NULL;
+
+    cJSON_ArrayForEach(each, fields)
+    {
+        if (strcmp(field_text(each, "name"), "index") == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Looks at a record's own fields, and at those of its rows. */
+static bool has_index(const cJSON *fields)
+{
+    const cJSON *each = NULL;
+
+    cJSON_ArrayForEach(each, fields)
+    {
+        if (names_index(field(each, NULL, "columns")))
+            return true;
+    }
+    return names_index(fields);
+}
+
 static bool read_results(const cJSON *details, struct pipeline_outline *outline,
                          struct problem *problem)
 {
@@ -51,6 +76,7 @@ static bool read_results(const cJSON *details, struct pipeline_outline *outline,
                        field(result, NULL, "name") ? field_text(result, "name") : "");
         (void)snprintf(kind->step, sizeof kind->step, "%s", field_text(result, "step"));
         kind->is_record = field(result, NULL, "fields");
+        outline->has_index |= has_index(field(result, NULL, "fields"));
         outline->array_count += !kind->is_record;
         if (kind->is_record && record_line_has_key(kind->label))
             return fail(problem,
@@ -82,6 +108,15 @@ static void read_first_steps(const cJSON *details, struct pipeline_outline *outl
         /* A kernel's result keeps the type, for the steps after it. */
         input->takes_type |= !byte_reader && outline->daemon_has_stacks;
     }
+}
+
+/* If one chain starts with `decode`, all that read the input do. */
+static bool starts_with_decode(const cJSON *details)
+{
+    const char *name =
+        cJSON_GetStringValue(cJSON_GetArrayItem(field(details, NULL, "first_steps"), 0));
+
+    return name && strcmp(name, "decode") == 0;
 }
 
 /* The daemon checks the names too, but its messages cannot mention --set. */
@@ -128,8 +163,13 @@ static enum examination probe(cubatch *gpu, cubatch_pipeline *pipeline,
     struct cubatch_layout layouts[CUBATCH_RESULTS_MAX];
     struct cubatch_shape shape;
     size_t count = 0;
-    int status = cubatch_describe_results(gpu, NULL, &job, layouts, &count);
 
+    if (input->decodes) {
+        job.format = CUBATCH_GRAY;
+        job.width = job.height = 2;
+    }
+
+    int status = cubatch_describe_results(gpu, NULL, &job, layouts, &count);
     outline->daemon_has_stacks = status != CUBATCH_UNSUPPORTED;
     if (!outline->daemon_has_stacks)
         status = cubatch_describe(gpu, NULL, &job, &shape);
@@ -138,7 +178,7 @@ static enum examination probe(cubatch *gpu, cubatch_pipeline *pipeline,
         problem_format(problem, "%s", cubatch_last_error());
         return EXAMINATION_FAILED;
     }
-    input->takes_bytes = status != CUBATCH_BAD_SHAPE;
+    input->takes_bytes = !input->decodes && status != CUBATCH_BAD_SHAPE;
     job.input[0].size = 1;
     if (input->takes_bytes)
         status = cubatch_describe(gpu, NULL, &job, &shape);
@@ -162,6 +202,7 @@ enum examination pipeline_examine(cubatch *gpu, cubatch_pipeline *pipeline,
         return outcome;
     }
     *outline = (struct pipeline_outline){.inputs = cubatch_pipeline_inputs(pipeline) == 2 ? 2 : 1};
+    input->decodes = starts_with_decode(details);
     if (read_results(details, outline, problem) &&
         check_parameter_names(details, parameters, problem))
         outcome = probe(gpu, pipeline, parameters, outline, input, problem);

@@ -25,6 +25,7 @@ struct pipeline_outline {
     /* This is a step that reads the input as bytes whatever its type, or NULL if there is none. */
     const char *byte_reader;
     bool only_kernels_read;
+    bool has_index; /* A record has a field that --labels can name. */
 };
 
 /* `text` is NAME=VALUE, and is changed in place. */

@@ -135,6 +135,7 @@ void pool_release(struct lease *lease)
         return;
 
     struct member *member = container_of(lease->connection, struct member, connection);
+    cubatch_pipeline_close(lease->photo_pipeline);
     cubatch_pipeline_close(lease->pipeline);
     *lease = (struct lease){0};
     pthread_mutex_lock(&pool.lock);

@@ -14,6 +14,7 @@
 struct lease {
     struct connection *connection;
     cubatch_pipeline *pipeline;
+    cubatch_pipeline *photo_pipeline; /* This is opened for the first photo. */
 };
 
 /* Returns a cubatch status, which is CUBATCH_NO_DAEMON if no connection can be made. Once the run

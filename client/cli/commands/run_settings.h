@@ -12,12 +12,16 @@
 struct stream_settings {
     const char *socket;
     const char *pipeline;
+    char *photo_pipeline; /* This is the same text with `decode` added, unless it has that. */
     struct parameter_list parameters;
     struct pipeline_outline outline;
     struct kernel_file code; /* This is the code for the pipeline's kernel steps. */
     struct input_settings input;
     enum sink_kind output_kind;
-    int matrix; /* Each of these two is -1 to use the input's own. */
+    bool makes_folders;    /* An output's folder is made if it does not exist. */
+    struct stack *stacks;  /* With --stack, there is one for each array. Otherwise this is NULL. */
+    struct labels *labels; /* This is NULL without --labels. */
+    int matrix;            /* Each of these two is -1 to use the input's own. */
     int range;
     int priority;
     uint32_t wait_ms; /* A daemon that has stopped gets this long to come back. */

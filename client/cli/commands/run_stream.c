@@ -1,7 +1,10 @@
 #include "client/cli/commands/run_stream.h"
 
 #include "client/cli/commands/run_window.h"
+#include "client/cli/formats/quote.h"
+#include "client/cli/paths.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -63,29 +66,74 @@ static bool run_items(struct window *window, char *const *paths, struct problem 
     return true;
 }
 
+/* `array` counts the pipeline's arrays, without its records. */
+static bool create_sink(const struct stream *stream, const struct task *task, size_t array,
+                        struct stream_output *output, struct problem *problem)
+{
+    const struct stream_settings *settings = stream->settings;
+
+    if (settings->stacks)
+        return sink_create_row(output->sink, &settings->stacks[array], task->number, &stream->input,
+                               &output->shape, problem);
+    if (settings->makes_folders && !make_folders(task->outputs[array])) {
+        *output->sink = (struct sink){.file.fd = -1};
+        return fail(problem, "cannot make the folder for %s: %s", task->outputs[array],
+                    strerror(errno));
+    }
+    return sink_create(output->sink, task->outputs[array], settings->output_kind, &stream->input,
+                       &output->shape, problem);
+}
+
 /* Runs the items, and gives the output files their names once all are whole. */
-static bool run_to_outputs(struct stream *stream, const struct task *task, struct sink *sinks,
+static bool run_to_outputs(struct window *window, const struct task *task, struct sink *sinks,
                            struct problem *problem)
 {
+    struct stream *stream = window->stream;
     const struct pipeline_outline *pipeline = &stream->settings->outline;
-    struct window window = {.stream = stream};
     size_t created = 0;
-    bool ok = window_open(&window, problem);
+    bool ok = window_open(window, problem);
 
     for (size_t i = 0; i < pipeline->result_count && ok; i++) {
-        struct stream_output *output = &stream->outputs[i];
-
         if (pipeline->results[i].is_record)
             continue;
-        output->sink = &sinks[created];
-        ok = sink_create(output->sink, task->outputs[created++], stream->settings->output_kind,
-                         &stream->input, &output->shape, problem);
+        stream->outputs[i].sink = &sinks[created];
+        ok = create_sink(stream, task, created++, &stream->outputs[i], problem);
     }
-    ok = ok && run_items(&window, task->inputs, problem);
+    ok = ok && run_items(window, task->inputs, problem);
     for (size_t i = 0; i < created; i++) {
         ok = ok && sink_commit(&sinks[i], problem);
         sink_close(&sinks[i]);
     }
+    return ok;
+}
+
+static bool run_with_fallback(struct stream *stream, const struct task *task, struct sink *sinks,
+                              struct problem *problem)
+{
+    struct window window = {.stream = stream};
+
+    if (run_to_outputs(&window, task, sinks, problem))
+        return true;
+    return window.is_declined && input_use_ffmpeg(&stream->input, problem) &&
+           run_to_outputs(&window, task, sinks, problem);
+}
+
+/* Gathers the line of a still image, which is printed when the image's turn comes. */
+static bool run_in_turn(struct stream *stream, const struct task *task, struct sink *sinks,
+                        struct problem *problem)
+{
+    char *line = NULL;
+    size_t size = 0;
+    FILE *gathered = stream->printer.stream = open_memstream(&line, &size);
+    bool ok =
+        gathered ? run_with_fallback(stream, task, sinks, problem) : fail(problem, "out of memory");
+
+    if (gathered && fclose(gathered) != 0) {
+        ok = fail(problem, "out of memory");
+        free(line);
+        line = NULL;
+    }
+    order_settle(task->turn, line);
     return ok;
 }
 
@@ -98,13 +146,20 @@ bool stream_run(struct client *client, const struct stream_settings *settings,
                             .settings = settings,
                             .has_second = pipeline->inputs == 2,
                             .has_records = pipeline->array_count < pipeline->result_count,
-                            .quoted_input = record_quote(task->inputs[0]),
+                            .printer = {stdout, quote_for_json(task->inputs[0]), settings->labels},
                             .second.source.fd = -1};
-    const bool ok = open_inputs(&stream, task, problem) &&
-                    (stream.quoted_input || fail(problem, "out of memory")) &&
-                    run_to_outputs(&stream, task, sinks, problem);
+    bool ok = open_inputs(&stream, task, problem) &&
+              (stream.printer.quoted_input || fail(problem, "out of memory"));
 
-    free(stream.quoted_input);
+    if (ok && task->turn && stream.has_records && stream.input.job.width &&
+        !stream.input.is_video) {
+        ok = run_in_turn(&stream, task, sinks, problem);
+    } else {
+        if (task->turn)
+            order_settle(task->turn, NULL);
+        ok = ok && run_with_fallback(&stream, task, sinks, problem);
+    }
+    free(stream.printer.quoted_input);
     input_close(&stream.second);
     input_close(&stream.input);
     return ok;

@@ -27,6 +27,7 @@ struct dispatcher {
     struct task *files;
     size_t file_count;
     atomic_size_t next_file;
+    struct line_order order;
 
     struct thread_group pipe_threads;
     pthread_mutex_t pipes_lock; /* One thread at a time watches the pipes, and it holds this. */
@@ -143,15 +144,18 @@ static void sort_inputs(struct dispatcher *dispatcher, char *const *inputs, char
     const struct pipeline_outline *pipeline = &dispatcher->settings->outline;
 
     for (size_t i = 0; i < count; i++) {
-        const struct task task = {.inputs = &inputs[i * pipeline->inputs],
-                                  .outputs = outputs ? &outputs[i * pipeline->array_count] : NULL,
-                                  .fd = -1};
+        struct task task = {.inputs = &inputs[i * pipeline->inputs],
+                            .outputs = outputs ? &outputs[i * pipeline->array_count] : NULL,
+                            .number = i,
+                            .fd = -1};
 
         if (source_may_stall(task.inputs[0]) ||
-            (pipeline->inputs == 2 && source_may_stall(task.inputs[1])))
+            (pipeline->inputs == 2 && source_may_stall(task.inputs[1]))) {
             pipes_add(&dispatcher->pipes, &task);
-        else
-            dispatcher->files[dispatcher->file_count++] = task;
+            continue;
+        }
+        task.turn = &dispatcher->order.turns[dispatcher->file_count];
+        dispatcher->files[dispatcher->file_count++] = task;
     }
 }
 
@@ -176,7 +180,8 @@ bool threads_run_inputs(struct stream_settings *settings, char *const *inputs, c
                                     .pipe_threads = {.lock = PTHREAD_MUTEX_INITIALIZER,
                                                      .threads = calloc(count, sizeof(pthread_t))}};
     struct problem problem = {"out of memory"};
-    bool ready = pipes_init(&dispatcher.pipes, count) && dispatcher.files &&
+    const bool has_order = order_init(&dispatcher.order, count);
+    bool ready = pipes_init(&dispatcher.pipes, count) && has_order && dispatcher.files &&
                  dispatcher.file_threads.threads && dispatcher.pipe_threads.threads;
 
     if (ready) {
@@ -192,6 +197,7 @@ bool threads_run_inputs(struct stream_settings *settings, char *const *inputs, c
     } else {
         print_error("%s", problem.text);
     }
+    order_close(&dispatcher.order);
     pipes_close(&dispatcher.pipes);
     free(dispatcher.pipe_threads.threads);
     free(dispatcher.file_threads.threads);

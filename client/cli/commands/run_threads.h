@@ -6,7 +6,8 @@
 #include "client/cli/commands/run_settings.h"
 
 /* Runs `count` inputs or pairs, prints their errors, and returns whether all succeeded. `outputs`
- * is NULL if the pipeline makes only records. This chooses the limits in `settings`. */
+ * is NULL if the pipeline makes only records, or its arrays are stacked. This chooses the limits in
+ * `settings`. */
 bool threads_run_inputs(struct stream_settings *settings, char *const *inputs, char *const *outputs,
                         size_t count);
 

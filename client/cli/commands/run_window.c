@@ -94,11 +94,19 @@ static bool recover(struct window *window, struct problem *problem)
     return true;
 }
 
-static bool job_failed(const struct window *window, const struct pending_job *job,
+static bool job_failed(struct window *window, const struct pending_job *job,
                        struct problem *problem)
 {
     const char *message = job->ticket.result.message;
+    const int status = job->ticket.result.status;
 
+    window->is_declined = window->stream->input.kind == INPUT_PHOTO &&
+                          window->stream->settings->photo_pipeline &&
+                          (status == CUBATCH_UNSUPPORTED || status == CUBATCH_DENIED ||
+                           status == CUBATCH_LIMIT || status == CUBATCH_BAD_PIPELINE);
+    /* The user's text was accepted, so the fault is in the step that was added to it. */
+    if (window->is_declined && status == CUBATCH_BAD_PIPELINE)
+        message = "the daemon has no decode step: upgrade cubatchd";
     if (!window->stream->input.is_video)
         return fail(problem, "%s: %s", name_of(window), message);
     return fail(problem, "frame %" PRIu64 " of %s: %s", job->first_item, name_of(window), message);

@@ -16,6 +16,8 @@ struct window {
     /* The daemon kept something from the earlier jobs, and it is gone. To go on, rewind the input,
      * and open and run the window again. */
     bool has_lost_state;
+    /* The daemon does not decode this photo, although nothing is known to be wrong with it. */
+    bool is_declined;
     /* A read that stalls may outlast the connection. It then goes on into the region of `old`. */
     bool is_reading;
     struct client old;

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define YUV_FORMATS "format=yuv420p|yuvj420p|yuv422p|yuvj422p|yuv444p|yuvj444p|gray"
+#define ALL_FRAMES "4611686018427387904"
 #define RAW_HINT "for raw frames, give --size and --format"
 
 static void close_fd(int *fd)
@@ -63,6 +64,8 @@ static int spawn(struct decoder *decoder, int input, int output, bool as_images)
                                is_file ? "file:/dev/stdin" : "pipe:0",
                                "-map",
                                "0:v:0",
+                               "-frames:v",
+                               decoder->refusal ? "1" : ALL_FRAMES,
                                "-vsync",
                                "passthrough",
                                "-vf",
@@ -115,6 +118,9 @@ static bool start(struct decoder *decoder, struct source *decoded, bool as_image
     if (!failed)
         return source_adopt(decoded, name, output[0], problem);
     close_fd(&output[0]);
+    if (failed == ENOENT && decoder->refusal)
+        return fail(problem, "%s; ffmpeg would be tried instead, but it is not installed",
+                    decoder->refusal);
     if (failed == ENOENT)
         return fail(
             problem,
@@ -148,12 +154,18 @@ static bool wait_for_exit(struct decoder *decoder, char message[256])
     return status == 0 && length <= 0;
 }
 
+static bool refuse_too(const struct decoder *decoder, const char *message, struct problem *problem)
+{
+    return fail(problem, "%s; ffmpeg cannot decode it either: %s", decoder->refusal, message);
+}
+
 bool decoder_open(struct decoder *decoder, struct source *source, bool *as_images,
-                  struct problem *problem)
+                  const char *refusal, struct problem *problem)
 {
     char message[256];
 
-    *decoder = (struct decoder){.in_use = true, .coded = *source, .log_fd = -1, .input_fd = -1};
+    *decoder = (struct decoder){
+        .in_use = true, .refusal = refusal, .coded = *source, .log_fd = -1, .input_fd = -1};
     *source = (struct source){.name = source->name, .fd = -1};
     for (;; *as_images = true) {
         bool has_output = false;
@@ -167,6 +179,8 @@ bool decoder_open(struct decoder *decoder, struct source *source, bool *as_image
         source_close(source);
 
         const bool succeeded = wait_for_exit(decoder, message);
+        if (refusal)
+            return refuse_too(decoder, succeeded ? "it finds no frame" : message, problem);
         if (*as_images || !decoder->coded.is_file)
             return fail(
                 problem,
@@ -179,8 +193,11 @@ bool decoder_finish(struct decoder *decoder, struct problem *problem)
 {
     char message[256];
 
-    return !decoder->pid || wait_for_exit(decoder, message) ||
-           fail(problem, "ffmpeg cannot decode all of %s: %s", decoder->coded.name, message);
+    if (!decoder->pid || wait_for_exit(decoder, message))
+        return true;
+    return decoder->refusal
+               ? refuse_too(decoder, message, problem)
+               : fail(problem, "ffmpeg cannot decode all of %s: %s", decoder->coded.name, message);
 }
 
 void decoder_close(struct decoder *decoder)

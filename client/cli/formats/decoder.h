@@ -11,6 +11,7 @@
 
 struct decoder {
     bool in_use;
+    const char *refusal;
     struct source coded;
     pid_t pid;
     int log_fd;
@@ -23,9 +24,12 @@ struct decoder {
 
 /* Takes over `source`, and puts the decoded stream in its place. That stream is PAM if `as_images`
  * is set, and this function sets it for a video that is not YUV. Call decoder_close whether or not
- * this succeeds. */
+ * this succeeds.
+ *
+ * `refusal` is NULL, or says why the daemon does not decode this image file. Then only the first
+ * picture is decoded, and an error starts with that text. */
 bool decoder_open(struct decoder *decoder, struct source *source, bool *as_images,
-                  struct problem *problem);
+                  const char *refusal, struct problem *problem);
 
 /* Call this at the end of the decoded stream. It fails if ffmpeg failed or found damage. */
 bool decoder_finish(struct decoder *decoder, struct problem *problem);

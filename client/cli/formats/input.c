@@ -14,7 +14,7 @@ static bool choose_kind(struct input *input, const char *path,
     struct source *source = &input->source;
     bool is_y4m = has_extension(path, ".y4m");
     bool is_npy = has_extension(path, ".npy");
-    bool is_pnm = has_extension(path, ".pgm .ppm .pnm .pbm .pam");
+    bool is_pnm = has_extension(path, PNM_EXTENSIONS);
     /* A pipe's name says nothing about its format, so its first bytes decide. PNM's signature has
      * only two bytes, so it is not trusted if the input may be plain data. */
     const bool by_contents = !settings->kind && !is_y4m && !is_npy && !is_pnm &&
@@ -96,20 +96,75 @@ static bool begin_images(struct input *input, bool is_video, struct problem *pro
     return true;
 }
 
+bool input_use_ffmpeg(struct input *input, struct problem *problem)
+{
+    bool as_images = true;
+
+    input->refusal = *problem;
+    input->kind = INPUT_PNM;
+    input->items_read = 0;
+    return decoder_open(&input->decoder, &input->source, &as_images, input->refusal.text,
+                        problem) &&
+           begin_images(input, input->is_video, problem);
+}
+
+/* photo_inspect has found a single image. */
+static bool begin_photo(struct input *input, const struct input_settings *settings,
+                        struct problem *problem)
+{
+    const struct image_header *header = &input->photo.header;
+
+    input->kind = INPUT_PHOTO;
+    input->is_video = settings->frames;
+    /* ffmpeg knows rare variants of these formats, but it may also fill in what is missing. */
+    if (!photo_read_header(&input->source, &input->photo, problem))
+        return !settings->decodes && !input->photo.is_cut_short && input_use_ffmpeg(input, problem);
+    input->job = (struct cubatch_job){.format = header->channels == 3 ? CUBATCH_RGB : CUBATCH_GRAY,
+                                      .width = header->width,
+                                      .height = header->height};
+    input->item_bytes = input->photo.size;
+    input->items_max = 1;
+    return true;
+}
+
+static bool begin_for_decode_step(struct input *input, const struct input_settings *settings,
+                                  struct problem *problem)
+{
+    if (!photo_inspect(&input->source, SEARCH_NONE, &input->photo, problem))
+        return false;
+    if (input->photo.size > PHOTO_BYTES_MAX)
+        return fail(problem, "%s is larger than 1 GiB, which is too large for decode",
+                    input->source.name);
+    if (!input->photo.is_single)
+        return fail(problem,
+                    "%s is not a " PHOTO_FORMATS " file, which decode takes: leave that step out, "
+                    "and the command adds it where it is needed",
+                    input->source.name);
+    return begin_photo(input, settings, problem);
+}
+
 bool input_begin(struct input *input, const char *path, const struct input_settings *settings,
                  struct problem *problem)
 {
-    const bool is_still = has_extension(
-        path, ".png .jpg .jpeg .jfif .bmp .tif .tiff .webp .jp2 .avif .jxl .exr .qoi");
+    const bool is_still = has_extension(path, STILL_EXTENSIONS);
     bool is_video = settings->frames;
 
     input->items_max = UINT64_MAX;
+    if (settings->decodes)
+        return begin_for_decode_step(input, settings, problem);
     if (!choose_kind(input, path, settings, problem))
         return false;
     if (input->kind == INPUT_CODED) {
+        const enum photo_search search = settings->frames ? SEARCH_ALL
+                                         : is_still       ? SEARCH_ADJACENT
+                                                          : SEARCH_ANYWHERE;
         bool as_images = is_still;
 
-        if (!decoder_open(&input->decoder, &input->source, &as_images, problem))
+        if (!photo_inspect(&input->source, search, &input->photo, problem))
+            return false;
+        if (input->photo.is_single && !has_extension(path, MJPEG_EXTENSIONS))
+            return begin_photo(input, settings, problem);
+        if (!decoder_open(&input->decoder, &input->source, &as_images, NULL, problem))
             return false;
         input->kind = as_images ? INPUT_PNM : INPUT_Y4M;
         is_video |= !is_still;
@@ -212,6 +267,9 @@ static bool read_item(struct input *input, void *data, uint64_t *size, bool *got
         return read_image(input, data, got, problem);
     case INPUT_NPY:
         return input_read_array(input, data, size, got, problem);
+    case INPUT_PHOTO:
+        *got = input->items_read == 0;
+        return !*got || photo_read(&input->source, &input->photo, data, problem);
     case INPUT_BYTES:
         if (!source_read(&input->source, data, input->item_bytes, size, problem))
             return false;

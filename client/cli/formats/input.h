@@ -5,8 +5,13 @@
 #include "client/cli/errors.h"
 #include "client/cli/formats/decoder.h"
 #include "client/cli/formats/npy.h"
+#include "client/cli/formats/photo.h"
 #include "client/cli/formats/pnm.h"
 #include "client/cli/formats/y4m.h"
+
+#define STILL_EXTENSIONS ".png .jpg .jpeg .jfif .bmp .tif .tiff .webp .jp2 .avif .jxl .exr .qoi"
+#define PNM_EXTENSIONS ".pgm .ppm .pnm .pbm .pam"
+#define MJPEG_EXTENSIONS ".mjpeg .mjpg"
 
 enum input_kind {
     /* The kind is chosen by the file's name, its first bytes, and what the pipeline takes. */
@@ -16,7 +21,8 @@ enum input_kind {
     INPUT_Y4M,
     INPUT_PNM,
     INPUT_NPY,
-    INPUT_CODED,
+    INPUT_CODED, /* This becomes a photo, or else what ffmpeg makes of it. */
+    INPUT_PHOTO, /* One image file goes to the daemon as it is. */
 };
 
 struct input_settings {
@@ -25,6 +31,7 @@ struct input_settings {
     /* This has the size of raw frames, and their format unless the file's name gives that. */
     struct cubatch_job raw;
     /* These say what the pipeline does with plain data. */
+    bool decodes; /* It starts with `decode`, so every input is a photo. */
     bool takes_bytes;
     bool needs_floats;
     bool needs_whole;
@@ -38,13 +45,15 @@ struct input {
     enum input_kind kind;
     bool is_video;
     bool in_pieces;
-    struct cubatch_job job; /* This has the format and size of every item. */
+    struct cubatch_job job; /* This has the format and size of every item, once it is decoded. */
     uint32_t type;          /* This is the cubatch_type, if that format is CUBATCH_ARRAY. */
     uint64_t item_bytes;    /* No item is larger than this. */
     uint64_t items_max;     /* This is UINT64_MAX if the number is not known. */
     uint64_t items_read;
     char rate[Y4M_RATE_BYTES];
     struct pnm pnm;
+    struct photo photo;
+    struct problem refusal; /* This says why a photo has gone to ffmpeg. */
     struct array array;
     uint64_t array_read; /* This many bytes of the array have been read. */
     uint32_t stack;      /* Unless this is 0, the next read gives this many frames of the array. */
@@ -61,6 +70,9 @@ bool input_begin(struct input *input, const char *path, const struct input_setti
 bool input_rewind(struct input *input, const char *path, const struct input_settings *settings,
                   struct problem *problem);
 void input_close(struct input *input);
+
+/* Has ffmpeg decode a photo that the daemon does not. `problem` has the reason for that. */
+bool input_use_ffmpeg(struct input *input, struct problem *problem);
 
 /* Reads the next item into `data`, which must have room for `item_bytes` unless `items_max` is 0.
  * `got` is false at the end. Plain data always gives at least one piece, which may be empty. */

@@ -41,6 +41,26 @@ static bool take_as_image(const struct array *array, unsigned first, struct cuba
     return true;
 }
 
+/* Returns what would make an array an image, or a video of them. Colour channels must never be
+ * taken for frames, so --frames is suggested only if no axis looks like channels. */
+static const char *suggest_for_image(const struct array *array, bool is_video)
+{
+    const unsigned rank = array->rank;
+
+    if (array->item_bytes != 1 || array->kind == 'i')
+        return "; bring its values to 0 to 255, and save it after astype(np.uint8)";
+    if (rank != 3 + (unsigned)is_video && rank != 4)
+        return "";
+    if (array->shape[rank - 1] == 4)
+        return "; if its last axis is RGBA, drop the alpha: save array[..., :3]";
+    if (array->shape[rank - 1] == 2)
+        return "; if its last axis is gray and alpha, drop the alpha: save array[..., :1]";
+    if (array->shape[rank - 3] == 3 || array->shape[rank - 3] == 1)
+        return rank == 3 ? "; if its channels come first, save array.transpose(1, 2, 0)"
+                         : "; if its channels come first, save array.transpose(0, 2, 3, 1)";
+    return rank == 3 ? "; for a video of gray frames, add --frames" : "";
+}
+
 static bool take_as_data(struct input *input, const struct input_settings *settings,
                          struct problem *problem)
 {
@@ -51,10 +71,8 @@ static bool take_as_data(struct input *input, const struct input_settings *setti
 
     array_describe(array, text);
     if (!settings->takes_bytes)
-        return fail(
-            problem, "%s is %s, and an image is uint8 HxW or HxWx3%s", input->source.name, text,
-            array->rank == 3 && !settings->frames ? "; for a video of gray frames, add --frames"
-                                                  : "");
+        return fail(problem, "%s is %s, and an image is uint8 HxW or HxWx3%s", input->source.name,
+                    text, suggest_for_image(array, settings->frames));
     if (settings->needs_floats && !is_f32)
         return fail(problem,
                     "%s is %s, and the pipeline takes float32: save it after astype(np.float32)",

@@ -67,9 +67,9 @@ bool outfile_create(struct outfile *file, const char *path, bool will_rewind,
 
     /* An unnamed file disappears however the process ends. Not every file system supports one. */
     if (access("/proc/self/fd", X_OK) == 0)
-        file->fd = open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+        file->fd = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
     if (file->fd < 0) {
-        file->fd = open(file->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+        file->fd = open(file->temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
         file->has_name = file->fd >= 0;
     }
     return file->fd >= 0 || cannot_write(file, problem);
@@ -77,7 +77,30 @@ bool outfile_create(struct outfile *file, const char *path, bool will_rewind,
 
 bool outfile_write(struct outfile *file, const void *data, size_t size, struct problem *problem)
 {
+    file->written += size;
     return write_all(file->fd, data, size) || cannot_write(file, problem);
+}
+
+bool outfile_write_at(const struct outfile *file, uint64_t offset, const void *data, size_t size,
+                      struct problem *problem)
+{
+    for (size_t at = 0; at < size;) {
+        const ssize_t count =
+            pwrite(file->fd, (const char *)data + at, size - at, (off_t)(offset + at));
+
+        if (count < 0 && errno != EINTR)
+            return cannot_write(file, problem);
+        at += count < 0 ? 0 : (size_t)count;
+    }
+    return true;
+}
+
+bool outfile_read_at(const struct outfile *file, uint64_t offset, void *data, size_t size,
+                     struct problem *problem)
+{
+    errno = EIO;
+    return pread(file->fd, data, size, (off_t)offset) == (ssize_t)size ||
+           cannot_write(file, problem);
 }
 
 bool outfile_rewind(struct outfile *file, struct problem *problem)

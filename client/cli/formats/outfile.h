@@ -6,10 +6,12 @@
 
 #include <limits.h>
 #include <stddef.h>
+#include <stdint.h>
 
 struct outfile {
     const char *path;
     int fd;
+    uint64_t written; /* outfile_write has written this many bytes. */
     char temporary[PATH_MAX];
     bool is_standard;
     bool is_spooled; /* Standard output is collected in an unnamed file until the commit. */
@@ -20,6 +22,13 @@ struct outfile {
 bool outfile_create(struct outfile *file, const char *path, bool will_rewind,
                     struct problem *problem);
 bool outfile_write(struct outfile *file, const void *data, size_t size, struct problem *problem);
+
+/* These two need a file that was created with `will_rewind`. Several threads may use them. */
+bool outfile_write_at(const struct outfile *file, uint64_t offset, const void *data, size_t size,
+                      struct problem *problem);
+bool outfile_read_at(const struct outfile *file, uint64_t offset, void *data, size_t size,
+                     struct problem *problem);
+
 bool outfile_rewind(struct outfile *file, struct problem *problem);
 bool outfile_commit(struct outfile *file, struct problem *problem);
 

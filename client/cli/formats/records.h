@@ -1,11 +1,13 @@
-/* Prints records as JSON lines on standard output. */
+/* Prints records as JSON lines. */
 #ifndef CLIENT_CLI_FORMATS_RECORDS_H
 #define CLIENT_CLI_FORMATS_RECORDS_H
 
 #include "client/cli/errors.h"
+#include "client/cli/formats/labels.h"
 
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #define LABEL_BYTES 64U
 
@@ -19,14 +21,18 @@ struct result_kind {
 /* Returns whether a line may have this key apart from its records. */
 bool record_line_has_key(const char *key);
 
-/* Returns the path as a JSON string, or NULL if memory runs out. The caller frees it. A byte that
- * is not valid UTF-8 becomes U+FFFD. */
-char *record_quote(const char *path);
+/* What all the lines of one input have in common. */
+struct record_printer {
+    FILE *stream;
+    char *quoted_input;
+    struct labels *labels; /* This may be NULL. */
+};
 
 /* Prints the records among one item's `count` results as one line, which is never mixed with
  * another thread's. Each is under its label, if it has one. `frame` is NULL unless the input is a
  * video. */
-bool records_print(const char *quoted_input, const uint64_t *frame, const struct result_kind *kinds,
-                   const void *const *results, size_t count, struct problem *problem);
+bool records_print(const struct record_printer *printer, const uint64_t *frame,
+                   const struct result_kind *kinds, const void *const *results, size_t count,
+                   struct problem *problem);
 
 #endif

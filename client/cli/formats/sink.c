@@ -18,18 +18,45 @@ enum sink_kind sink_kind_named(const char *name)
     return frame_format(name) && frame_format(name) <= CUBATCH_BGR ? SINK_RAW : SINK_NONE;
 }
 
-static bool is_image(const struct cubatch_shape *shape)
+static bool is_image(const struct cubatch_layout *shape)
 {
     return shape->format >= CUBATCH_GRAY && shape->format <= CUBATCH_BGR;
 }
 
+/* Returns false unless the result is a tensor or an array, whose type and axes the daemon gives. */
+static bool take_layout(struct sink *sink, const struct input *input)
+{
+    static const char kinds[] = {
+        [CUBATCH_TYPE_U8] = 'u',  [CUBATCH_TYPE_I8] = 'i',  [CUBATCH_TYPE_U16] = 'u',
+        [CUBATCH_TYPE_I16] = 'i', [CUBATCH_TYPE_U32] = 'u', [CUBATCH_TYPE_I32] = 'i',
+        [CUBATCH_TYPE_U64] = 'u', [CUBATCH_TYPE_I64] = 'i', [CUBATCH_TYPE_F16] = 'f',
+        [CUBATCH_TYPE_F32] = 'f', [CUBATCH_TYPE_F64] = 'f'};
+    const struct cubatch_layout *shape = &sink->shape;
+    struct array *array = &sink->array;
+    uint64_t elements = 1;
+
+    if (is_image(shape) || !input->job.width || !shape->rank || !shape->size ||
+        shape->type >= sizeof kinds)
+        return false;
+    *array = (struct array){.kind = kinds[shape->type], .rank = input->is_video};
+    for (unsigned i = 0; i < shape->rank; i++) {
+        array->shape[array->rank++] = shape->dimensions[i];
+        elements *= shape->dimensions[i];
+    }
+    array->item_bytes = (unsigned)(shape->size / elements);
+    sink->counts_first_axis = input->is_video;
+    return true;
+}
+
 static void shape_array(struct sink *sink, const struct input *input)
 {
-    const struct cubatch_shape *shape = &sink->shape;
+    const struct cubatch_layout *shape = &sink->shape;
     const bool half = shape->format == CUBATCH_TENSOR_F16;
     const bool floats = half || shape->format == CUBATCH_TENSOR_F32 || shape->format == CUBATCH_F32;
     struct array *array = &sink->array;
 
+    if (take_layout(sink, input))
+        return;
     /* If the pipeline does not change the length of plain data, the output has the input's axes. */
     if (input->kind == INPUT_NPY && !shape->width && !input->job.width &&
         floats == (input->job.format == CUBATCH_F32) && shape->size == input->item_bytes) {
@@ -60,11 +87,10 @@ static bool write_text(struct sink *sink, const char *text, struct problem *prob
 }
 
 bool sink_create(struct sink *sink, const char *path, enum sink_kind kind,
-                 const struct input *input, const struct cubatch_shape *shape,
+                 const struct input *input, const struct cubatch_layout *shape,
                  struct problem *problem)
 {
     const bool is_gray = shape->format == CUBATCH_GRAY;
-    char header[128];
 
     *sink = (struct sink){.kind = kind == SINK_PNM ? is_gray ? SINK_PGM : SINK_PPM : kind,
                           .file.fd = -1,
@@ -85,12 +111,37 @@ bool sink_create(struct sink *sink, const char *path, enum sink_kind kind,
         shape_array(sink, input);
         return npy_write_header(&sink->file, &sink->array, problem);
     }
-    if (kind != SINK_Y4M)
-        return true;
-    (void)snprintf(header, sizeof header, Y4M_MAGIC "W%u H%u F%s Ip A1:1 %s\n", shape->width,
-                   shape->height, *input->rate ? input->rate : "25:1",
-                   is_gray ? "Cmono" : "C444 XCOLORRANGE=LIMITED");
-    return write_text(sink, header, problem);
+    /* The header waits for the first frame, because standard output cannot take it back. */
+    if (kind == SINK_Y4M)
+        (void)snprintf(sink->y4m_header, sizeof sink->y4m_header,
+                       Y4M_MAGIC "W%u H%u F%s Ip A1:1 %s\n", shape->width, shape->height,
+                       *input->rate ? input->rate : "25:1",
+                       is_gray ? "Cmono" : "C444 XCOLORRANGE=LIMITED");
+    return true;
+}
+
+bool sink_create_row(struct sink *sink, struct stack *stack, uint64_t row,
+                     const struct input *input, const struct cubatch_layout *shape,
+                     struct problem *problem)
+{
+    *sink = (struct sink){.kind = SINK_NPY,
+                          .file.fd = -1,
+                          .shape = *shape,
+                          .stack = stack,
+                          .row = row,
+                          .name = input->source.name};
+    shape_array(sink, input);
+    return !sink->counts_first_axis ||
+           outfile_create(&sink->file, stack->file.is_standard ? "-" : stack->file.path, true,
+                          problem);
+}
+
+static bool write_y4m_header(struct sink *sink, struct problem *problem)
+{
+    const bool written = write_text(sink, sink->y4m_header, problem);
+
+    sink->y4m_header[0] = '\0';
+    return written;
 }
 
 /* Converts an image to RGB for PPM. For y4m, it converts to BT.601 planes in limited range, which
@@ -119,7 +170,7 @@ static void convert(const struct sink *sink, const uint8_t *in, uint8_t *out)
 static bool append_image(struct sink *sink, const uint8_t *data, uint64_t size,
                          struct problem *problem)
 {
-    const struct cubatch_shape *shape = &sink->shape;
+    const struct cubatch_layout *shape = &sink->shape;
     char header[64] = "FRAME\n";
 
     if (sink->kind != SINK_Y4M)
@@ -138,12 +189,35 @@ static bool append_image(struct sink *sink, const uint8_t *data, uint64_t size,
 bool sink_append(struct sink *sink, const uint8_t *data, uint64_t size, uint32_t count,
                  struct problem *problem)
 {
+    const uint64_t offset = sink->bytes;
+
     sink->bytes += count * size;
+    if (sink->stack && !sink->counts_first_axis)
+        return stack_admit(sink->stack, sink->name, &sink->array, problem) &&
+               stack_write(sink->stack, sink->row, offset, data, count * size, problem);
     if (sink->kind == SINK_NPY || sink->kind == SINK_RAW)
         return outfile_write(&sink->file, data, count * size, problem);
+    if (!write_y4m_header(sink, problem))
+        return false;
     for (uint32_t i = 0; i < count; i++)
         if (!append_image(sink, data + i * size, size, problem))
             return false;
+    return true;
+}
+
+static bool commit_row(struct sink *sink, struct problem *problem)
+{
+    char chunk[1 << 16];
+
+    if (!stack_admit(sink->stack, sink->name, &sink->array, problem))
+        return false;
+    for (uint64_t at = 0; at < sink->file.written; at += sizeof chunk) {
+        const size_t size = min_u64(sizeof chunk, sink->file.written - at);
+
+        if (!outfile_read_at(&sink->file, at, chunk, size, problem) ||
+            !stack_write(sink->stack, sink->row, at, chunk, size, problem))
+            return false;
+    }
     return true;
 }
 
@@ -152,11 +226,13 @@ bool sink_commit(struct sink *sink, struct problem *problem)
     if (sink->counts_first_axis) {
         sink->array.shape[0] = 1;
         sink->array.shape[0] = sink->bytes / array_bytes(&sink->array);
-        if (!outfile_rewind(&sink->file, problem) ||
-            !npy_write_header(&sink->file, &sink->array, problem))
-            return false;
     }
-    return outfile_commit(&sink->file, problem);
+    if (sink->stack)
+        return commit_row(sink, problem);
+    if (sink->counts_first_axis && (!outfile_rewind(&sink->file, problem) ||
+                                    !npy_write_header(&sink->file, &sink->array, problem)))
+        return false;
+    return write_y4m_header(sink, problem) && outfile_commit(&sink->file, problem);
 }
 
 void sink_close(struct sink *sink)

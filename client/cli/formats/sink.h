@@ -1,9 +1,10 @@
-/* Writes the results of one input to its output file. */
+/* Writes the results of one input to its output file, or to its row of a stack. */
 #ifndef CLIENT_CLI_FORMATS_SINK_H
 #define CLIENT_CLI_FORMATS_SINK_H
 
 #include "client/cli/errors.h"
 #include "client/cli/formats/input.h"
+#include "client/cli/formats/stack.h"
 
 #define SINK_KINDS "npy, y4m, pgm, ppm, pnm or raw"
 
@@ -21,7 +22,12 @@ struct sink {
     enum sink_kind kind;
     bool counts_first_axis;
     struct outfile file;
-    struct cubatch_shape shape; /* This is the shape of one item. */
+    struct cubatch_layout shape; /* This is the shape of one item. */
+    char y4m_header[128];        /* This is emptied when it has been written. */
+    /* With a stack, `file` is used only to gather a row whose length is not known yet. */
+    struct stack *stack;
+    uint64_t row;
+    const char *name;
     struct array array;
     uint64_t bytes;
     uint8_t *converted; /* This holds one item, if the file needs another colour format. */
@@ -30,10 +36,13 @@ struct sink {
 /* `name` is one of SINK_KINDS, or an extension without its dot. */
 enum sink_kind sink_kind_named(const char *name);
 
-/* The path "-" means standard output. Call sink_close whether or not this succeeds. */
+/* The path "-" means standard output. Call sink_close whether or not these succeed. */
 bool sink_create(struct sink *sink, const char *path, enum sink_kind kind,
-                 const struct input *input, const struct cubatch_shape *shape,
+                 const struct input *input, const struct cubatch_layout *shape,
                  struct problem *problem);
+bool sink_create_row(struct sink *sink, struct stack *stack, uint64_t row,
+                     const struct input *input, const struct cubatch_layout *shape,
+                     struct problem *problem);
 /* `data` has `count` items of `size` bytes each. */
 bool sink_append(struct sink *sink, const uint8_t *data, uint64_t size, uint32_t count,
                  struct problem *problem);

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #define BUFFER_BYTES 4096U
+#define WHOLE_FILE_BYTES (UINT64_C(1) << 20)
 /* A pipe's header is trusted up to this size, which is more than a frame of 4K RGB. */
 #define TRUSTED_BYTES (UINT64_C(32) << 20)
 
@@ -135,7 +136,12 @@ static bool fill(struct source *source, struct problem *problem)
         source->start = 0;
     }
 
-    const size_t capacity = source->end == source->capacity ? 2 * source->capacity
+    /* A small file gets room for all of it, and for the read that finds its end. */
+    const size_t grown =
+        source->is_file && source->size < WHOLE_FILE_BYTES && source->size >= source->capacity
+            ? source->size + 1
+            : 2 * source->capacity;
+    const size_t capacity = source->end == source->capacity ? grown
                             : source->end                   ? source->capacity
                                                             : BUFFER_BYTES;
     char *buffer =
@@ -163,15 +169,22 @@ bool source_starts_with(struct source *source, const char *text, bool *matches,
     return true;
 }
 
+bool source_peek(struct source *source, uint64_t size, struct problem *problem)
+{
+    while (source->end - source->start < size && !source->at_end)
+        if (!fill(source, problem))
+            return false;
+    return true;
+}
+
 bool source_expect(struct source *source, uint64_t size, uint64_t *available,
                    struct problem *problem)
 {
     *available = source->is_file && source->size < size ? source_bytes_left(source) : size;
     if (source->is_file || size <= TRUSTED_BYTES || size <= source->verified_bytes)
         return true;
-    while (source->end - source->start < size && !source->at_end)
-        if (!fill(source, problem))
-            return false;
+    if (!source_peek(source, size, problem))
+        return false;
     if (source->end - source->start < size)
         *available = source->end - source->start;
     else

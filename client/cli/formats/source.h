@@ -50,6 +50,9 @@ bool source_rewind(struct source *source, struct problem *problem);
 bool source_starts_with(struct source *source, const char *text, bool *matches,
                         struct problem *problem);
 
+/* Reads until the buffer has `size` unread bytes, or the source ends. It consumes nothing. */
+bool source_peek(struct source *source, uint64_t size, struct problem *problem);
+
 /* Checks a header's claim that `size` bytes follow, before memory is allocated for them. If the
  * claim is false, `available` is less than `size`, and is all that there is. A pipe is trusted for
  * a small claim, but it must deliver a very large one into the buffer first. */

@@ -1,0 +1,19 @@
+/* Lets `cubatch run` send image files to a pipeline that was written for pictures. */
+#ifndef CLIENT_CLI_COMMANDS_RUN_DECODE_H
+#define CLIENT_CLI_COMMANDS_RUN_DECODE_H
+
+#include <cubatch.h>
+#include <stdbool.h>
+
+/* Returns a valid pipeline's text with `decode` before each chain that reads the job's input, or
+ * NULL if memory runs out. The caller frees it. */
+char *decode_prepend(const char *text);
+
+/* These remember the layouts of the run's `count` results for a picture's format and size, so that
+ * the daemon is not asked for each file. Any thread may call them. */
+bool decode_recall_layouts(const struct cubatch_job *picture, struct cubatch_layout *layouts,
+                           size_t count);
+void decode_remember_layouts(const struct cubatch_job *picture,
+                             const struct cubatch_layout *layouts, size_t count);
+
+#endif

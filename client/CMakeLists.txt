@@ -41,11 +41,11 @@ add_library(cli STATIC
             cli/commands/doctor.c cli/commands/kernel_file.c cli/commands/launch.c
             cli/commands/launch_operand.c cli/commands/run.c cli/commands/run_client.c
             cli/commands/run_connection.c cli/commands/run_decode.c cli/commands/run_inputs.c
-            cli/commands/run_job.c cli/commands/run_limits.c cli/commands/run_options.c
-            cli/commands/run_order.c cli/commands/run_outputs.c cli/commands/run_pipeline.c
-            cli/commands/run_pipes.c cli/commands/run_pool.c cli/commands/run_progress.c
-            cli/commands/run_stream.c cli/commands/run_threads.c cli/commands/run_warnings.c
-            cli/commands/run_window.c
+            cli/commands/run_job.c cli/commands/run_layout.c cli/commands/run_limits.c
+            cli/commands/run_options.c cli/commands/run_order.c cli/commands/run_outputs.c
+            cli/commands/run_pipeline.c cli/commands/run_pipes.c cli/commands/run_pool.c
+            cli/commands/run_progress.c cli/commands/run_stream.c cli/commands/run_threads.c
+            cli/commands/run_warnings.c cli/commands/run_window.c
             cli/commands/status.c cli/commands/steps.c cli/commands/top.c)
 target_include_directories(cli PUBLIC ${PROJECT_SOURCE_DIR})
 # Static, so that the command runs from wherever it is installed.

@@ -240,7 +240,6 @@ class ThroughFfmpeg(Photos):
         jpegs = [coded(frame, "JPEG") for frame in frames]
         for content in [
             coded(first, "GIF", save_all=True, append_images=rest),
-            coded(first, "PNG", save_all=True, append_images=rest),
             b"".join(jpegs),
             bytes(7).join(jpegs),
             b"".join(coded(frame) for frame in frames),
@@ -249,6 +248,9 @@ class ThroughFfmpeg(Photos):
             for name, options in [(self.write("clip", content), {}), ("-", {"input": content})]:
                 done = self.cubatch("run", "convert=gray,stats", name, **options)
                 self.assertEqual([r.get("frame") for r in records(done)], [0, 1, 2], done.errors)
+        # ffmpeg cannot read an animated PNG file from a pipe.
+        self.write("clip", coded(first, "PNG", save_all=True, append_images=rest))
+        self.assertEqual(len(records(self.cubatch("run", SUMS, "clip"))), 3)
         self.assert_refused(SUMS, "a.jpg", b"".join(jpegs), "--frames")
         self.assertEqual(len(records(self.cubatch("run", SUMS, "a.jpg", "--frames"))), 3)
         done = self.cubatch("run", "convert=gray,stats", self.write("one.mjpeg", jpegs[0]))
@@ -261,7 +263,9 @@ class ThroughFfmpeg(Photos):
 
     def test_a_live_stream_is_answered_before_it_ends(self):
         process = self.spawn("run", "convert=gray,stats", "-")
-        process.stdin.write(coded(picture(), "JPEG") * 300)
+        # ffmpeg looks at 5 MB before it decodes.
+        noise = np.random.default_rng(4).integers(0, 256, (600, 600), np.uint8)
+        process.stdin.write(coded(Image.fromarray(noise), "JPEG", quality=95) * 40)
         self.assertEqual(self.next_record(process)["frame"], 0)
 
     def test_what_the_daemon_declines(self):
@@ -298,6 +302,10 @@ class ThroughFfmpeg(Photos):
         ]
         self.assert_exit(harness.run(*command, input=coded(picture()), cwd=self.folder), 0)
         self.assert_gives(self.through(SAME, "a.jpg"), np.asarray(picture()))
+        # This is a BMP file of 2x1 pixels with a palette, and run-length coding.
+        header = struct.pack("<2sI4xIIiiHHII8xII", b"BM", 70, 62, 40, 2, 1, 1, 8, 1, 8, 2, 0)
+        self.write("b.bmp", header + b"\3\2\1\0\6\5\4\0" + b"\1\1\1\0\0\0\0\1")
+        self.assert_gives(self.through(SAME, "b.bmp"), np.uint8([[[4, 5, 6], [1, 2, 3]]]))
 
     def test_the_animated_sample(self):
         done = self.cubatch("run", "convert=gray,stats", sample("field/mixed_delays.gif"))

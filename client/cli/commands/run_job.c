@@ -1,70 +1,12 @@
 #include "client/cli/commands/run_job.h"
 
-#include "client/cli/commands/run_decode.h"
 #include "client/cli/commands/run_progress.h"
 #include "client/cli/commands/run_warnings.h"
-#include "client/cli/formats/frame.h"
 #include "client/cli/formats/input_array.h"
 #include "client/cli/formats/records.h"
 
-#define STACK_FRAMES_MAX 4096U
-#define STACK_BYTES_MAX (UINT64_C(2) << 20) /* of its inputs and results together */
-#define ALIGNMENT 256U
-
-static uint64_t aligned(uint64_t size)
-{
-    return (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-}
-
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
-/* Decides whether the frames of an array go in stacks, and returns how many items a job may have. A
- * user's kernel gets single frames, so that a fault fails only the frames from there on. */
-static uint64_t choose_stack(struct stream *stream, uint64_t window_bytes)
-{
-    const struct stream_settings *settings = stream->settings;
-    uint64_t item_bytes = stream->input.item_bytes * settings->outline.inputs;
-
-    if (stream->input.kind != INPUT_NPY || !stream->input.is_video || settings->code.path ||
-        !settings->outline.daemon_has_stacks)
-        return 1;
-    for (size_t i = 0; i < settings->outline.result_count; i++)
-        item_bytes += stream->outputs[i].shape.size;
-
-    const uint64_t items =
-        smaller(smaller(STACK_FRAMES_MAX, stream->input.items_max),
-                smaller(STACK_BYTES_MAX, window_bytes / WINDOW_MAX) / item_bytes);
-    stream->stack_max = items > 1 ? (uint32_t)items : 0;
-    return items > 1 ? items : 1;
-}
-
-/* Lays out a slot, and returns how many jobs the input may need. */
-static uint64_t lay_out_slot(struct stream *stream, uint64_t window_bytes)
-{
-    const uint64_t items = choose_stack(stream, window_bytes);
-    const uint64_t input_bytes = aligned(items * stream->input.item_bytes);
-    uint64_t end = input_bytes;
-
-    for (size_t i = 0; i < stream->settings->outline.result_count; i++) {
-        struct stream_output *output = &stream->outputs[i];
-
-        output->offset = end;
-        output->room = items * output->shape.size;
-        end += aligned(output->room);
-    }
-    stream->second_offset = end;
-    stream->slot_bytes =
-        ALIGNMENT + (stream->input.items_max ? end + (stream->has_second ? input_bytes : 0) : 0);
-    return stream->input.items_max / items + (stream->input.items_max % items != 0);
-}
-
-/* Returns the parts of a job's extension that describe an item of `size` bytes. An array is given
- * as one run of `length` elements, so it may have any rank, and go in pieces. */
-static struct cubatch_extension describe_item(const struct stream *stream, uint64_t size,
-                                              uint64_t *length)
+struct cubatch_extension job_describe_item(const struct stream *stream, uint64_t size,
+                                           uint64_t *length)
 {
     const bool is_typed = stream->input.job.format == CUBATCH_ARRAY;
 
@@ -76,82 +18,24 @@ static struct cubatch_extension describe_item(const struct stream *stream, uint6
                                       .dimensions = length};
 }
 
-/* Returns the parts of a job that are the same for all of the input's items. */
-static struct cubatch_job common_fields(const struct stream *stream)
+int job_fill_common(const struct stream *stream, struct cubatch_job *job)
 {
     const struct stream_settings *settings = stream->settings;
-    struct cubatch_job job = stream->input.job;
+    struct lease *lease = &stream->client->lease;
 
-    job.pipeline = stream->client->lease.pipeline;
-    job.matrix = settings->matrix < 0 ? job.matrix : (uint32_t)settings->matrix;
-    job.range = settings->range < 0 ? job.range : (uint32_t)settings->range;
-    return job;
-}
+    *job = stream->input.job;
+    job->pipeline = lease->pipeline;
+    job->matrix = settings->matrix < 0 ? job->matrix : (uint32_t)settings->matrix;
+    job->range = settings->range < 0 ? job->range : (uint32_t)settings->range;
+    if (stream->input.kind != INPUT_PHOTO || !settings->photo_pipeline)
+        return CUBATCH_OK;
 
-/* A photo is described as its picture. That needs no `decode`, so the user's own text is used. */
-static int ask_for_layouts(const struct stream *stream, struct cubatch_layout *layouts)
-{
-    cubatch *gpu = stream->client->lease.connection->gpu;
-    struct cubatch_job job = common_fields(stream);
-    uint64_t length = 0;
-    const struct cubatch_extension extension =
-        describe_item(stream, stream->input.item_bytes, &length);
-    struct cubatch_shape shape = {0};
-    size_t count = 0;
-
-    job.input[0].size =
-        stream->input.kind == INPUT_PHOTO ? frame_bytes(&job) : stream->input.item_bytes;
-    job.extension = &extension;
-    if (stream->settings->outline.daemon_has_stacks)
-        return cubatch_describe_results(gpu, NULL, &job, layouts, &count);
-
-    const int status = cubatch_describe(gpu, NULL, &job, &shape);
-    layouts[0] = (struct cubatch_layout){.size = shape.size,
-                                         .format = shape.format,
-                                         .width = shape.width,
-                                         .height = shape.height,
-                                         .channels = shape.channels};
+    const int status = lease->photo_pipeline
+                           ? CUBATCH_OK
+                           : cubatch_pipeline_open(lease->connection->gpu, settings->photo_pipeline,
+                                                   &lease->photo_pipeline);
+    job->pipeline = lease->photo_pipeline;
     return status;
-}
-
-static int describe_outputs(struct stream *stream)
-{
-    static const struct cubatch_job any_picture;
-    const struct pipeline_outline *pipeline = &stream->settings->outline;
-    const bool is_photo = stream->input.kind == INPUT_PHOTO;
-    /* A record has the same size for every picture. */
-    const struct cubatch_job *picture = pipeline->array_count ? &stream->input.job : &any_picture;
-    struct cubatch_layout layouts[CUBATCH_RESULTS_MAX] = {{0}};
-
-    if (!is_photo || !decode_recall_layouts(picture, layouts, pipeline->result_count)) {
-        const int status = ask_for_layouts(stream, layouts);
-
-        if (status)
-            return status;
-        if (is_photo)
-            decode_remember_layouts(picture, layouts, pipeline->result_count);
-    }
-    for (size_t i = 0; i < pipeline->result_count; i++)
-        stream->outputs[i].shape = layouts[i];
-    return CUBATCH_OK;
-}
-
-int job_lay_out(struct stream *stream)
-{
-    const uint64_t window_bytes = stream->settings->limits.window_bytes;
-    const int status = describe_outputs(stream);
-
-    if (status)
-        return status;
-
-    const uint64_t jobs = lay_out_slot(stream, window_bytes);
-    /* Photos differ a little in size, and a slightly larger one should not need a new region. */
-    if (stream->input.kind == INPUT_PHOTO)
-        stream->slot_bytes =
-            round_up(stream->slot_bytes, UINT64_C(1) << (61 - __builtin_clzll(stream->slot_bytes)));
-    stream->window = smaller(smaller(WINDOW_MAX, jobs), window_bytes / stream->slot_bytes);
-    stream->window += stream->window == 0;
-    return CUBATCH_OK;
 }
 
 struct pending_job *job_at(struct stream *stream, uint64_t number)
@@ -229,35 +113,23 @@ void job_warn_of_misreading(const struct stream *stream, const struct pending_jo
         warn_of_coded_file(&stream->input, job_slot(stream, job->number), job->size);
 }
 
-/* Makes a job take an image file in place of its picture. Returns a cubatch status. */
-static int address_photo(const struct stream *stream, struct cubatch_job *fields)
-{
-    struct lease *lease = &stream->client->lease;
-    const char *text = stream->settings->photo_pipeline;
-    const int status =
-        !text || lease->photo_pipeline
-            ? CUBATCH_OK
-            : cubatch_pipeline_open(lease->connection->gpu, text, &lease->photo_pipeline);
-
-    *fields = (struct cubatch_job){.pipeline = text ? lease->photo_pipeline : lease->pipeline};
-    return status;
-}
-
 void job_submit(const struct stream *stream, struct pending_job *job)
 {
     const size_t results = stream->settings->outline.result_count;
     struct cubatch_output outputs[CUBATCH_RESULTS_MAX] = {{0}};
-    struct cubatch_job fields = common_fields(stream);
+    struct cubatch_job fields;
     uint8_t *slot = job_slot(stream, job->number);
     uint64_t length = 0;
-    struct cubatch_extension extension = describe_item(stream, job->size / job->items, &length);
-    const int status =
-        stream->input.kind == INPUT_PHOTO ? address_photo(stream, &fields) : CUBATCH_OK;
+    struct cubatch_extension extension = job_describe_item(stream, job->size / job->items, &length);
+    const int status = job_fill_common(stream, &fields);
 
     if (status) {
         ticket_fail(&job->ticket, status);
         return;
     }
+    /* A photo's job has the bytes of its file. */
+    if (stream->input.kind == INPUT_PHOTO)
+        fields = (struct cubatch_job){.pipeline = fields.pipeline};
     extension.stack = stream->stack_max ? job->items : 0;
     for (size_t i = 0; i < results; i++)
         outputs[i] = (struct cubatch_output){.data = slot + stream->outputs[i].offset,

@@ -45,9 +45,14 @@ struct stream {
     struct pending_job pending[WINDOW_MAX];
 };
 
-/* Asks the daemon for the shapes of the results, and chooses the slots to suit them. Returns a
- * cubatch status. */
-int job_lay_out(struct stream *stream);
+/* Gives the parts of a job that are the same for all of the input's items. For a photo, the format
+ * and size are its picture's. Returns a cubatch status. */
+int job_fill_common(const struct stream *stream, struct cubatch_job *job);
+
+/* Returns the parts of a job's extension that describe an item of `size` bytes. An array is given
+ * as one run of `length` elements, so it may have any rank, and go in pieces. */
+struct cubatch_extension job_describe_item(const struct stream *stream, uint64_t size,
+                                           uint64_t *length);
 
 struct pending_job *job_at(struct stream *stream, uint64_t number);
 uint8_t *job_slot(const struct stream *stream, uint64_t number);

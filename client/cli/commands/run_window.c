@@ -1,5 +1,6 @@
 #include "client/cli/commands/run_window.h"
 
+#include "client/cli/commands/run_layout.h"
 #include "client/cli/io.h"
 #include "client/cli/stop.h"
 
@@ -27,6 +28,25 @@ static bool library_failed(const struct window *window, int status, struct probl
     return fail(problem, "%s: %s", name_of(window), pool_explain(status));
 }
 
+/* Returns whether an error is the daemon's refusal to decode a photo that may well be sound. If so,
+ * it describes that in `problem`. A rare variant of a format has the same status as damage. */
+static bool note_declined(struct window *window, int status, const char *message,
+                          struct problem *problem)
+{
+    window->is_declined = window->stream->input.kind == INPUT_PHOTO &&
+                          window->stream->settings->photo_pipeline &&
+                          (status == CUBATCH_UNSUPPORTED || status == CUBATCH_DENIED ||
+                           status == CUBATCH_LIMIT || status == CUBATCH_BAD_PIPELINE ||
+                           (status == CUBATCH_BAD_DATA && strstr(message, "decode does not read")));
+    /* The user's text was accepted, so a fault in the text is in the step that was added to it. */
+    if (window->is_declined)
+        problem_format(problem, "%s: %s", name_of(window),
+                       status == CUBATCH_BAD_PIPELINE
+                           ? "the daemon has no decode step: upgrade cubatchd"
+                           : message);
+    return window->is_declined;
+}
+
 bool window_open(struct window *window, struct problem *problem)
 {
     struct stream *stream = window->stream;
@@ -36,8 +56,11 @@ bool window_open(struct window *window, struct problem *problem)
     for (;;) {
         int status = client_connect(stream->client, stream->settings);
 
-        if (!status)
-            status = job_lay_out(stream);
+        if (!status) {
+            status = layout_choose(stream);
+            if (note_declined(window, status, cubatch_last_error(), problem))
+                return false;
+        }
         if (!status)
             status = client_reserve(stream->client, stream->settings,
                                     stream->window * stream->slot_bytes);
@@ -98,15 +121,9 @@ static bool job_failed(struct window *window, const struct pending_job *job,
                        struct problem *problem)
 {
     const char *message = job->ticket.result.message;
-    const int status = job->ticket.result.status;
 
-    window->is_declined = window->stream->input.kind == INPUT_PHOTO &&
-                          window->stream->settings->photo_pipeline &&
-                          (status == CUBATCH_UNSUPPORTED || status == CUBATCH_DENIED ||
-                           status == CUBATCH_LIMIT || status == CUBATCH_BAD_PIPELINE);
-    /* The user's text was accepted, so the fault is in the step that was added to it. */
-    if (window->is_declined && status == CUBATCH_BAD_PIPELINE)
-        message = "the daemon has no decode step: upgrade cubatchd";
+    if (note_declined(window, job->ticket.result.status, message, problem))
+        return false;
     if (!window->stream->input.is_video)
         return fail(problem, "%s: %s", name_of(window), message);
     return fail(problem, "frame %" PRIu64 " of %s: %s", job->first_item, name_of(window), message);

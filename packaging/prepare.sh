@@ -55,6 +55,16 @@ need_build_tools() {
     need_header systemd/sd-daemon.h libsystemd-dev
 }
 
+# `decode` reads a format only if the build finds its header. Each package brings its library.
+need_image_libraries() {
+    need_header jerror.h libjpeg-dev
+    need_header png.h libpng-dev
+    need_header webp/demux.h libwebp-dev
+    need_header stb/stb_image.h libstb-dev
+    need_header tiffio.h libtiff-dev
+    need_header gif_lib.h libgif-dev
+}
+
 # On its own, since it is in Debian's non-free and Ubuntu's multiverse, which may not be enabled.
 install_toolkit() {
     has_nvcc && return 0

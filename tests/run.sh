@@ -28,6 +28,10 @@ install_missing || exit 1
 if has_gpu; then install_toolkit; fi
 python=$(find_python) || die "no Python can import OpenCV"
 
+need_image_libraries
+"$python" -c 'import PIL' 2>/dev/null || missing+=(python3-pil)
+install_missing || echo "${0##*/}: the tests of image files that need those will skip" >&2
+
 tools=$root/build/tools/bin/python
 if ! install_python_tools; then
     echo "${0##*/}: the Python package's tests will use what $python has" >&2

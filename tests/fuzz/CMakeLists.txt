@@ -2,9 +2,10 @@
 set(runs_control 8000)
 set(runs_cubin 50000)
 set(runs_files 60000)
+set(runs_image 200000)
 set(runs_pipeline 40000)
 set(runs_ring 100000)
-set(targets control cubin files pipeline ring)
+set(targets control cubin files image pipeline ring)
 
 foreach(name ${targets})
   if(NOT CUBATCH_FUZZ)

@@ -185,12 +185,23 @@ def files():
     return [bytes([choice + piped]) + content for choice, content in seeds for piped in (0, 32)]
 
 
+def image() -> list[bytes]:
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
+    try:
+        import image_cases
+    except ImportError as error:
+        print(f"skipped: the image target has no seed, as {sys.executable} has no {error.name}")
+        return []
+    cases = [*image_cases.readable(9, 7), *image_cases.oriented(9, 7, 6)]
+    return [case.data for case in cases] + [data for data, _ in image_cases.refused()]
+
+
 def pipeline():
     texts = [*PIPELINES, *(f"{text}\0{values}" for text, values in PARAMETERS.items())]
     return [text.encode() for text in texts]
 
 
-for target in (control, cubin, files, pipeline, ring):
+for target in (control, cubin, files, image, pipeline, ring):
     folder = Path(sys.argv[1], target.__name__)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)

@@ -37,9 +37,13 @@ static const struct {
     float sample;
     float byte;
 } costs[IMAGE_FORMATS] = {
-    [IMAGE_JPEG] = {0.6F, 8},   [IMAGE_PNG] = {2.5F, 6},  [IMAGE_WEBP] = {2.5F, 30},
-    [IMAGE_BMP] = {1.5F, 0.3F}, [IMAGE_TIFF] = {1.5F, 4}, [IMAGE_GIF] = {2, 8},
+    [IMAGE_JPEG] = {1, 11},  [IMAGE_PNG] = {6, 13}, [IMAGE_WEBP] = {4, 15},
+    [IMAGE_BMP] = {1.1F, 0}, [IMAGE_TIFF] = {2, 2}, [IMAGE_GIF] = {3, 8},
 };
+
+/* Most JPEG files that are not plain are progressive, and their bytes cost more. */
+#define PROGRESSIVE_BYTE_NS 50.0F
+#define TURNED_SAMPLE_NS 0.5F
 
 static void release(struct host_buffer *buffer)
 {
@@ -140,13 +144,16 @@ static uint64_t estimate_ns(const struct engine *engine, const struct image_head
                             uint64_t file_bytes)
 {
     float samples = (float)header->width * (float)header->height * (float)header->channels;
-    float sample_ns = costs[header->format].sample + (header->orientation == 1 ? 0 : 0.5F);
+    float sample_ns =
+        costs[header->format].sample + (header->orientation == 1 ? 0 : TURNED_SAMPLE_NS);
+    float byte_ns = header->format == IMAGE_JPEG && !header->is_plain_jpeg
+                        ? PROGRESSIVE_BYTE_NS
+                        : costs[header->format].byte;
     /* A file with more bytes than samples has metadata or later pictures, which are skipped. */
     float coded_bytes = (float)file_bytes < samples ? (float)file_bytes : samples;
 
     (void)engine;
-    return 10000 + file_bytes / 8 +
-           (uint64_t)(samples * sample_ns + coded_bytes * costs[header->format].byte);
+    return 10000 + file_bytes / 8 + (uint64_t)(samples * sample_ns + coded_bytes * byte_ns);
 }
 
 static bool takes(const struct backend *backend, const struct engine_settings *settings,

@@ -36,19 +36,18 @@ static enum status read_frame(const struct decoding *decoding, const WebPIterato
 
     if (!decoder)
         return failure_memory(decoding->error);
-    for (size_t given = 0; code == VP8_STATUS_SUSPENDED && given < frame->fragment.size;) {
+    for (size_t given = 0; code == VP8_STATUS_SUSPENDED && given < frame->fragment.size &&
+                           !decoding_check_stop(decoding);) {
         given +=
             frame->fragment.size - given < PIECE_BYTES ? frame->fragment.size - given : PIECE_BYTES;
-        code = decoding_check_stop(decoding)
-                   ? VP8_STATUS_USER_ABORT
-                   : lib.WebPIUpdate(decoder, frame->fragment.bytes, given);
+        code = lib.WebPIUpdate(decoder, frame->fragment.bytes, given);
     }
     lib.WebPIDelete(decoder);
+    if (decoding_check_stop(decoding))
+        return STATUS_CANCELLED;
     switch (code) {
     case VP8_STATUS_OK:
         return STATUS_OK;
-    case VP8_STATUS_USER_ABORT:
-        return STATUS_CANCELLED;
     case VP8_STATUS_OUT_OF_MEMORY:
         return failure_memory(decoding->error);
     case VP8_STATUS_SUSPENDED:

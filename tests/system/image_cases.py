@@ -246,6 +246,10 @@ def oriented(width: int, height: int, orientation: int) -> Iterator[Case]:
     yield Case(
         "PNG with XMP", write.png(pixels, 8, 2, before=write.png_chunk(b"iTXt", text)), turn(pixels)
     )
+    yield Case("TIFF with XMP", saved(image, "TIFF", tiffinfo={700: text[22:]}), turn(pixels))
+    if features.check("webp"):
+        data = saved(image, "WEBP", lossless=True, xmp=text[22:])
+        yield Case("WebP with XMP", data, turn(pixels))
     jpeg = saved(image, "JPEG")
     text = b'http://ns.adobe.com/xap/1.0/\0<x tiff:Orientation="%d"/>' % orientation
     xmp = write.jpeg_segment(0xE1, text)

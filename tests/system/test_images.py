@@ -91,6 +91,10 @@ class Images(harness.DaemonTest):
         pixels = cases.noise(256, 3, 5)
         after = write.png_chunk(b"IDAT", b"") * 20000 + write.png_chunk(b"eXIf", write.exif(8))
         self.assert_read([Case("PNG", write.png(pixels, 8, 0, after=after), np.rot90(pixels))])
+        image = photo(5, 3)
+        chunks = saved(image, "WEBP", lossless=True)[12:] + write.webp_chunk(b"more", b"") * 20000
+        data = write.webp(5, 3, 8, chunks, write.webp_chunk(b"EXIF", write.exif(8)))
+        self.assert_read([Case("WebP", data, np.rot90(np.asarray(image)))])
 
     def test_kinds_that_are_not_read_are_named(self) -> None:
         self.assert_refused(b"", "empty")

@@ -49,7 +49,8 @@ enum cubatch_status {
     CUBATCH_EXPIRED = 27, /* The job had not started by its deadline. */
     CUBATCH_CANCELLED = 28,
     CUBATCH_UNAVAILABLE = 29, /* The daemon cannot use the GPU now, and keeps trying. */
-    CUBATCH_BAD_DATA = 30     /* A file is damaged, cut short or not an image. */
+    CUBATCH_BAD_DATA = 30,    /* A file is damaged, cut short or not an image. */
+    CUBATCH_BAD_MODEL = 31    /* A model does not load, or fails on the job's data. */
 };
 
 enum cubatch_format {

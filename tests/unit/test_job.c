@@ -7,6 +7,7 @@
 #define REGION_BYTES 600U
 
 static struct error error;
+static struct ring_end ring;
 static struct resource_table resources;
 static uint64_t pipeline_handles[8];
 static uint64_t region_handles[5];
@@ -185,7 +186,7 @@ TEST(accepted_jobs_stay_in_bounds)
 
     for (int round = 0; round < 900000; round++) {
         struct ring_job entry = random_entry(&seed);
-        struct job job;
+        struct job job = {.ring = &ring};
 
         if (round % 3)
             extend(&seed, &entry);
@@ -249,7 +250,7 @@ static void compare_with_exact_plans(uint64_t pipeline)
     open->pipeline.parameters[0].name = "unused";
     for (int round = 0; round < 100000; round++) {
         const struct ring_job entry = likely_entry(&seed, pipeline);
-        struct job jobs[2];
+        struct job jobs[2] = {{.ring = &ring}, {.ring = &ring}};
         enum status statuses[2];
 
         /* A pipeline with parameters gets no plan for any length. */

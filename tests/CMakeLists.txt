@@ -36,17 +36,17 @@ function(build_test name folder)
   set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endfunction()
 
-add_library(world STATIC support/world.c)
+add_library(world STATIC support/fake_models.c support/world.c)
 target_link_libraries(world PUBLIC support daemon dep::cmocka)
-foreach(name backend blocking engines job loops pins pipeline plan planner proto ring scheduler
+foreach(name backend blocking engines job loops model_lanes pins pipeline plan planner proto ring scheduler
              settings shares slices usage)
   build_test(${name} unit daemon)
   register(${name} unit test_${name})
 endforeach()
-foreach(name engines planner scheduler shares slices)
+foreach(name engines model_lanes planner scheduler shares slices)
   target_link_libraries(test_${name} PRIVATE world)
 endforeach()
-set_tests_properties(engines ring PROPERTIES LABELS "unit;threads")
+set_tests_properties(engines model_lanes ring PROPERTIES LABELS "unit;threads")
 build_test(kernels unit)
 register_on_both(kernels unit test_kernels)
 

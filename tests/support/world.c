@@ -288,6 +288,22 @@ void world_start_with(struct world_options options)
         add_client(i, options.uids[i]);
 }
 
+struct open_pipeline *world_open(unsigned client, unsigned work, const char *text)
+{
+    struct open_pipeline *open = NULL;
+
+    assert_false(
+        open_pipeline_create(text, HANDLE + work, &open, &error) ||
+        handle_put(&world.clients[client]->resources.pipelines, HANDLE + work, open, &error));
+    return open;
+}
+
+void world_close(unsigned client, unsigned work)
+{
+    open_pipeline_release(
+        required(handle_remove(&world.clients[client]->resources.pipelines, HANDLE + work)));
+}
+
 uint64_t world_add_buffer(unsigned client, uint64_t size)
 {
     const uint64_t handle = 2 * (uint64_t)HANDLE + ++world.serial;
@@ -343,7 +359,7 @@ void world_submit(unsigned client, unsigned count, enum work work, uint64_t size
                            .spans = {{buffer ? buffer : REGION_HANDLE, 0, size, 0}}};
 
     /* From a region, half of the scratch is the input's copy. */
-    if (work != WORK_STATS && work != WORK_SUMMARY && work != WORK_DECODE) {
+    if (work == WORK_WHOLE || work == WORK_BLUR || work == WORK_FLIP) {
         job.format = FORMAT_GRAY;
         job.width = buffer ? WHOLE_WIDTH : WHOLE_WIDTH / 2;
         job.height = (uint32_t)(size / WHOLE_WIDTH);

@@ -67,6 +67,7 @@ enum work {
     WORK_FLIP,    /* the same, with a parameter that changes after every two items of a stack */
     WORK_SUMMARY, /* as WORK_STATS, with a slower step */
     WORK_DECODE,  /* a file whose picture is `size` pixels, a multiple of 1024 */
+    WORK_OWN,     /* From here on, `size` bytes for the pipelines that a test has opened itself. */
 };
 
 /* With the first, client i belongs to user i / 2. */
@@ -75,6 +76,10 @@ void world_start_with(struct world_options options);
 
 /* A cmocka teardown. Runs until every job has finished, and checks that nothing is left. */
 int world_stop(void **state);
+
+/* Gives the client a pipeline for that work, which is WORK_OWN or later. */
+struct open_pipeline *world_open(unsigned client, unsigned work, const char *text);
+void world_close(unsigned client, unsigned work);
 
 /* `size` is that of one item. `buffer` is where the input is, or 0 for a region. */
 void world_submit(unsigned client, unsigned count, enum work work, uint64_t size, uint64_t buffer);

@@ -171,11 +171,10 @@ static bool may_start_long(const struct memory *memory, const struct account *ac
             memory->long_bytes + demand->least_bytes <= memory_budget(memory) / 2);
 }
 
-/* Takes memory from the decoders, or else from a slab. Idle models give way meanwhile. */
+/* Takes memory from the decoders, or else from a slab. */
 static enum readiness reclaim(struct memory *memory, const struct memory_demand *demand,
                               uint64_t now_ns)
 {
-    memory->is_short = true;
     if (memory->held_by[ROLE_DECODER]) {
         memory->needed_until_ns[ROLE_DECODER] = now_ns + SHORTAGE_NS;
         return MEMORY_LATER;
@@ -192,7 +191,13 @@ static enum readiness reclaim(struct memory *memory, const struct memory_demand 
 static enum readiness make_room(struct memory *memory, const struct memory_demand *demand,
                                 uint64_t waited_ns, uint64_t now_ns)
 {
-    if (memory_needed(demand) + kept_bytes(memory, demand) > memory_budget(memory)) {
+    /* A staged item does not take memory from the engines that the items before it are using. */
+    const bool follows_others =
+        demand->is_staged && memory->long_bytes && budget_engine_bytes(memory);
+
+    memory->is_short = true;
+    if (follows_others ||
+        memory_needed(demand) + kept_bytes(memory, demand) > memory_budget(memory)) {
         if (waited_ns > memory->limits.wait_ns && !is_anothers(&memory->reserver, demand, now_ns))
             memory->reserver = (struct precedence){demand, now_ns + PRECEDENCE_NS};
         return MEMORY_LATER;

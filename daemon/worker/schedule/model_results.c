@@ -87,7 +87,7 @@ static void end_trial(struct model *model, struct model_task *task)
 
 static void count_use(struct scheduler *scheduler, struct model *model, uint64_t now_ns)
 {
-    model->used_ns = now_ns;
+    model->used_ns = model->asked_ns = now_ns;
     list_remove(&model->link);
     list_append(&scheduler->models.all, &model->link);
     counter_set(&model->info->counters.is_loaded, model->session != NULL);
@@ -128,6 +128,9 @@ static enum status end_task(struct scheduler *scheduler, unsigned index, uint64_
         model_batch_finish(scheduler, lane, now_ns);
     else
         model->session = NULL;
+    if (task->error.status != STATUS_NO_MEMORY &&
+        (task->action != MODEL_LOAD || task->error.status))
+        model->starved_ns = 0;
     model->must_unload &= model->session != NULL;
     count_use(scheduler, model, now_ns);
     time_limits_end(scheduler, FIRST_MODEL_LANE + index);

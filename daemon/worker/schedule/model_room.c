@@ -44,15 +44,16 @@ void model_room_serve_jobs(struct scheduler *scheduler, uint64_t now_ns)
     memory->is_short = false;
 }
 
-/* Models get room in the order that they began to wait. */
+/* Models get room in the order that they began to wait, and each keeps its place until it has run.
+ * So none is unloaded for a later one before that. */
 static bool waits_behind_another(const struct scheduler *scheduler, const struct model *model,
-                                 uint64_t now_ns)
+                                 bool must_reclaim, uint64_t now_ns)
 {
     list_for_each (node, &scheduler->models.all) {
         const struct model *other = container_of(node, struct model, link);
 
-        if (other->starved_ns && other->starved_ns < model->starved_ns && !other->is_busy &&
-            now_ns < other->asked_ns + ASKING_NS)
+        if (other->starved_ns && other->starved_ns < model->starved_ns &&
+            (other->is_busy ? must_reclaim : now_ns < other->asked_ns + ASKING_NS))
             return true;
     }
     return false;
@@ -63,14 +64,15 @@ static enum room make_room(struct scheduler *scheduler, struct model *model, uin
 {
     struct memory *memory = &scheduler->memory;
     const uint64_t now_ns = pass->now_ns;
+    const bool must_reclaim = wanted > budget_for_batches(memory);
 
     if (wanted == 0)
         return ROOM_LENT;
     model->starved_ns =
         model->starved_ns && now_ns < model->asked_ns + ASKING_NS ? model->starved_ns : now_ns;
     model->asked_ns = now_ns;
-    if (pass->memory_is_promised || waits_behind_another(scheduler, model, now_ns) ||
-        (wanted > budget_for_batches(memory) && mark_victim(scheduler, model, true, now_ns)))
+    if (pass->memory_is_promised || waits_behind_another(scheduler, model, must_reclaim, now_ns) ||
+        (must_reclaim && mark_victim(scheduler, model, true, now_ns)))
         return ROOM_LATER;
 
     const enum readiness readiness = memory_prepare_model(memory, wanted, now_ns);
@@ -114,7 +116,6 @@ enum room model_room_find(struct scheduler *scheduler, const struct model_need *
     else if (pass->now_ns > model->used_ns + RETRY_NS)
         *lacked /= 2;
     if (room == ROOM_LENT) {
-        model->starved_ns = 0;
         *lent_bytes = lending_to_model(memory, wanted,
                                        pass->memory_is_promised || memory->is_adopting ||
                                            lending_is_recalled(memory, ROLE_MODEL, pass->now_ns));

@@ -38,6 +38,7 @@ struct model {
     uint64_t used_ns;
     uint64_t starved_ns; /* since when it has waited for room, and when it last asked for that */
     uint64_t asked_ns;
+    uint64_t skipped_in; /* the last round in which it had no room to load */
     struct model_sizing sizing;
 };
 
@@ -46,6 +47,7 @@ struct models {
     bool have_changed; /* The scheduler should look at them now, or else at this time, if it is not
                           0. */
     uint64_t due_ns;
+    uint64_t round; /* counts the times that it has looked */
 };
 
 /* Finds the model with that id, or makes it from its two memfds, which stay the caller's. This adds

@@ -91,6 +91,7 @@ struct job_parts {
     uint32_t items_done;    /* of those that it holds, by the model at its position */
     uint32_t batch_max;     /* After a batch has failed, its next has at most this many. Or 0. */
     uint64_t lacked_bytes;  /* Its model ran out of memory with this much, for one item. Or 0. */
+    uint64_t skipped_in; /* the last round of the models in which that much more could not be had */
     bool queued;
     uint64_t job_ns; /* the device time that the job has had, and that its present item has */
     uint64_t item_ns;

@@ -37,9 +37,13 @@ static bool is_available(const struct scheduler *scheduler, const struct model *
     return !model->is_busy && (model->session || may_load(scheduler));
 }
 
-static bool has_available_model(const struct job *job, const void *scheduler)
+static bool may_be_served(const struct job *job, const void *context)
 {
-    return is_available(scheduler, job_model(job));
+    const struct scheduler *scheduler = context;
+    const struct model *model = job_model(job);
+
+    return is_available(scheduler, model) &&
+           (model->session ? job->parts->skipped_in : model->skipped_in) != scheduler->models.round;
 }
 
 /* There is one. It fails if the lane can have no thread. */
@@ -173,8 +177,8 @@ static bool tidy(struct scheduler *scheduler, struct model *model, struct pass *
     return true;
 }
 
-/* Starts what the job whose turn it is needs, or else gives up that turn. Returns whether that is a
- * batch. */
+/* Starts what the job whose turn it is needs, or else skips the job for now. Returns whether that
+ * is a batch. */
 static bool serve_job(struct scheduler *scheduler, struct job *job, uint32_t jobs_max,
                       const struct job **starved, struct pass *pass)
 {
@@ -193,7 +197,8 @@ static bool serve_job(struct scheduler *scheduler, struct job *job, uint32_t job
     }
     if (room != ROOM_LENT) {
         *starved = *starved || room != ROOM_IN_SCRATCH ? *starved : job;
-        queue_park(queue);
+        *(need.model->session ? &job->parts->skipped_in : &need.model->skipped_in) =
+            scheduler->models.round;
         return false;
     }
     if (lane->task.action == MODEL_RUN)
@@ -202,7 +207,6 @@ static bool serve_job(struct scheduler *scheduler, struct job *job, uint32_t job
     /* A client that had nothing for this batch may have a job for another model. */
     queue_end_turn(queue);
     queue_unpark_all(queue);
-    *starved = NULL;
     return lane->job_count;
 }
 
@@ -215,12 +219,13 @@ bool model_lanes_dispatch(struct scheduler *scheduler, uint32_t jobs_max, struct
     model_room_serve_jobs(scheduler, pass->now_ns);
     scheduler->models.have_changed = false;
     scheduler->models.due_ns = 0;
+    scheduler->models.round++;
     list_for_each (node, &scheduler->models.all)
         if (tidy(scheduler, container_of(node, struct model, link), pass))
             serve_requests(scheduler, container_of(node, struct model, link), pass);
     for (struct job *job; jobs_max > (started && jobs_max == 1) &&
                           scheduler->busy_model_lanes < MODEL_LANES &&
-                          (job = model_queue_find(scheduler, has_available_model, scheduler));)
+                          (job = model_queue_find(scheduler, may_be_served, scheduler));)
         started |= serve_job(scheduler, job, jobs_max, &starved, pass);
     queue_unpark_all(model_queue(scheduler));
     if (starved)

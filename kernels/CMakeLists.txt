@@ -34,7 +34,8 @@ set_source_files_properties(${cpu_steps} PROPERTIES COMPILE_OPTIONS -O3)
 
 if(CUBATCH_HAVE_CUDA)
   target_sources(kernels PRIVATE backend/cuda/cuda.cu backend/cuda/memory.cu backend/cuda/module.cu
-                 backend/cuda/persistent.cu backend/cuda/rows.cu ${cuda_steps})
+                 backend/cuda/persistent.cu backend/cuda/preload.cu backend/cuda/rows.cu ${cuda_steps})
+  target_link_options(kernels INTERFACE LINKER:--wrap=__cudaRegisterFunction)
   target_compile_definitions(kernels PRIVATE CUBATCH_HAVE_CUDA)
   string(REGEX MATCH "^[0-9]+" major ${CMAKE_CUDA_COMPILER_VERSION})
   get_filename_component(root ${CMAKE_CUDA_COMPILER}/../.. ABSOLUTE)

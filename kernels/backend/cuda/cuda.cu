@@ -199,11 +199,11 @@ status find_device(unsigned device, bool *absent, error *error)
     int driver = 0;
 
     /* The driver reads both variables only at its first call. A step would wait for a user's kernel
-     * if their streams shared one of the usual 8 queues, or if its code were loaded at its first
-     * launch. More queues make recovery from a fault slower: 16 take twice as long as 10. */
+     * if their streams shared one of the usual 8 queues. More queues make recovery from a fault
+     * slower: 16 take twice as long as 10. preload.cu says why loading is lazy. */
     static_assert(LANES == 11, "a queue for each");
     if (setenv("CUDA_DEVICE_MAX_CONNECTIONS", "11", 0) < 0 ||
-        setenv("CUDA_MODULE_LOADING", "EAGER", 1) < 0)
+        setenv("CUDA_MODULE_LOADING", "LAZY", 1) < 0)
         return failure_memory(error);
 
     const cudaError_t result = cudaGetDeviceCount(&count);
@@ -233,6 +233,8 @@ status start(Cuda &cuda, error *error)
     int high = 0;
     status status = check(cudaSetDevice(cuda.device), "creating the context", error);
 
+    if (!status)
+        status = enter_thread(&cuda, error);
     if (!status)
         status =
             check(cudaGetDeviceProperties(&properties, cuda.device), "reading the device", error);
@@ -306,6 +308,8 @@ status backend_open_cuda(unsigned device, backend **opened, bool *absent, error 
     cuda->device = static_cast<int>(device);
 
     status = start(*cuda, error);
+    if (!status)
+        status = cuda_preload(error);
     if (status)
         cuda_close(cuda);
     else

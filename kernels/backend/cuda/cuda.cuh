@@ -53,12 +53,21 @@ inline status check(cudaError_t result, const char *what, error *error)
                    cudaGetErrorName(result));
 }
 
-/* The current device is a property of the thread. */
-inline status enter_thread(backend *base, error *error)
+inline cudaError_t set_capture_mode(cudaStreamCaptureMode mode)
 {
-    return check(cudaSetDevice(cuda_of(base).device), "cudaSetDevice", error);
+    return cudaThreadExchangeStreamCaptureMode(&mode);
 }
 
+/* The current device is a property of the thread. So is the capture mode, and in any but the
+ * relaxed one, an ordinary call can spoil the graph that another thread is capturing. */
+inline status enter_thread(backend *base, error *error)
+{
+    const cudaError_t result = set_capture_mode(cudaStreamCaptureModeRelaxed);
+
+    return check(result ? result : cudaSetDevice(cuda_of(base).device), "cudaSetDevice", error);
+}
+
+status cuda_preload(error *error);
 status cuda_allocate(backend *base, uint64_t size, uint8_t **device, error *error);
 status cuda_release(backend *base, uint8_t *device, error *error);
 status cuda_map_slab(backend *base, uint64_t size, int *fd, uint8_t **device, error *error);

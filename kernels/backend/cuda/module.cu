@@ -10,6 +10,7 @@ status prepare(const Cuda &cuda, CUmodule loaded, const char *symbol, module *ma
     int threads = 0;
     int shared = 0;
 
+    /* Getting the function loads its code now, and not at its first launch. */
     if (CALL(cuModuleGetFunction, &function, loaded, symbol) ||
         CALL(cuFuncGetAttribute, &threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function) ||
         CALL(cuFuncGetAttribute, &shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function))

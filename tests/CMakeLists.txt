@@ -14,11 +14,22 @@ find_program(CUBATCH_PYTHON python3 DOC "The Python for the tests, with NumPy an
 set(CUBATCH_TOOLS_PYTHON ${CUBATCH_PYTHON} CACHE FILEPATH "A Python with tests/requirements.txt")
 add_subdirectory(bench)
 
+# Tests find ONNX Runtime through $CUBATCH_ONNXRUNTIME. Unless that is set for cmake too, it is the
+# folder of the tools' wheel, or empty.
+execute_process(COMMAND ${CUBATCH_TOOLS_PYTHON} -c
+                "from importlib.metadata import distributions as d
+print(*[p.locate_file('onnxruntime/capi') for n in ('onnxruntime-gpu', 'onnxruntime') for p in d(name=n)][:1])"
+                OUTPUT_VARIABLE onnxruntime OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(DEFINED ENV{CUBATCH_ONNXRUNTIME})
+  set(onnxruntime $ENV{CUBATCH_ONNXRUNTIME})
+endif()
+set(with_models ${CMAKE_CURRENT_SOURCE_DIR}/models/with_models.sh)
+
 function(register name label)
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests/system)
   set(environment CUBATCH_BUILD=${PROJECT_BINARY_DIR} CUBATCH_HAVE_CUDA=${CUBATCH_HAVE_CUDA}
       CUBATCH_PYTHON=${CUBATCH_PYTHON} CUBATCH_TOOLS_PYTHON=${CUBATCH_TOOLS_PYTHON}
-      PYTHONDONTWRITEBYTECODE=1)
+      CUBATCH_ONNXRUNTIME=${onnxruntime} PYTHONDONTWRITEBYTECODE=1)
   set_tests_properties(${name} PROPERTIES LABELS "${label}" SKIP_RETURN_CODE ${skipped} TIMEOUT 600
                        ENVIRONMENT "${environment}")
 endfunction()

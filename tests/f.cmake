@@ -1,0 +1,5 @@
+build_test(onnx unit)
+register_on_both(onnx "unit;threads" ${with_models} $<TARGET_FILE:test_onnx>)
+if(NOT CUBATCH_SANITIZE)
+  register(onnx_api unit ${CMAKE_CURRENT_SOURCE_DIR}/models/check_api.sh ${CMAKE_C_COMPILER})
+endif()

@@ -107,6 +107,8 @@ target_link_libraries(cubatch-soak PRIVATE fixture)
 add_dependencies(cubatch-soak cubatchd-fragile)
 set_target_properties(cubatch-soak PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set_tests_properties(decoding.cpu launches.cpu PROPERTIES LABELS "system;threads")
+# Its cases need thousands of blurs, which take twenty times as long under a sanitizer.
+set_tests_properties(neighbours.cpu PROPERTIES LABELS "system;costly")
 
 register_on_both(bench system cubatch-bench --quick --backend)
 register(bench_json system ${CUBATCH_PYTHON} test_bench_json.py cpu)

@@ -23,6 +23,7 @@ struct model_session;
 struct model_memory {
     uint64_t allowed_bytes; /* It is at least what the session holds. No call takes more. */
     uint64_t held_bytes;    /* Every call sets this, even if it fails. */
+    bool is_at_limit; /* After STATUS_NO_MEMORY: the allowance was the cause, and not the device. */
 };
 
 /* The nodes that the GPU does not run. */

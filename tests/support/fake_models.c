@@ -27,6 +27,7 @@ static enum status hold(struct fake_model *fake, uint64_t bytes, struct model_me
         bytes <= memory->allowed_bytes &&
         (!more || world.allocated + more + world.taken + world.unreported <= WORLD_TOTAL_BYTES);
 
+    memory->is_at_limit = bytes > memory->allowed_bytes;
     world.allocated += fits ? more : 0;
     memory->held_bytes = fake->held_bytes += fits ? more : 0;
     return fits ? STATUS_OK : failure(error, STATUS_NO_MEMORY, "the card is full");

@@ -265,7 +265,7 @@ TEST(clients_of_one_model_get_equal_time)
 
 TEST(no_job_fails_while_free_memory_shifts)
 {
-    for (uint64_t number = 1; number <= 40; number++) {
+    for (uint64_t number = 1; number <= 200; number++) {
         uint64_t seed = number;
 
         fake_models_start((struct memory_limits){.device_bytes = number % 2 ? 0 : 160 * MIB,

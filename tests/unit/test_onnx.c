@@ -87,7 +87,7 @@ static struct model *try_load(const char *name, uint64_t allowed_bytes)
     model->bundle = mmap(NULL, model->size, PROT_READ, MAP_PRIVATE, fd, 0);
     assert_true(model->bundle != MAP_FAILED && close(fd) == 0);
     assert_works(real_calls.allocate(backend, sizeof model->host, &model->device, &error));
-    model->memory = (struct model_memory){allowed_bytes, 1};
+    model->memory = (struct model_memory){allowed_bytes, 1, false};
     error.status = onnx_engine.load(runtime, model->bundle, model->size, &model->memory,
                                     &model->signature, &model->placement, &model->session, &error);
     assert_in_range(model->memory.held_bytes, 0, error.status ? 0 : allowed_bytes);

@@ -30,6 +30,7 @@ struct model {
 
     /* Only the scheduler uses the rest. */
     bool is_busy;     /* A lane has it. */
+    bool is_at_limit; /* When it last ran out of memory, its allowance was the cause. */
     bool must_unload; /* as soon as it may be */
     struct model_session *session;
     uint64_t held_bytes;

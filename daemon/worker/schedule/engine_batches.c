@@ -11,6 +11,9 @@
 #define IDLE_NS (30 * NS_PER_S)
 /* An item is long if it costs more than this. Such items leave one lane to the others. */
 #define LONG_ITEM_NS (50 * NS_PER_MS)
+/* A library may take 16 bytes of host memory for each pixel. So a long item starts beside others
+ * only if they have at most this many pixels together. */
+#define LONG_PIXELS_MAX (256 * MIB)
 
 static_assert(ENGINE_COUNT * ENGINE_LANES_MAX <= 32, "each lane has a bit");
 
@@ -37,16 +40,33 @@ static void run_batch(struct scheduler *scheduler, unsigned number, uint64_t now
     engine_thread_run(&lane->thread);
 }
 
+static uint64_t count_pixels(const struct job *job)
+{
+    return (uint64_t)job->pipeline.image.width * job->pipeline.image.height;
+}
+
+static bool may_start_long(const struct scheduled_engine *engine, const struct job *job)
+{
+    uint64_t pixels = count_pixels(job);
+    unsigned lanes = 0;
+
+    for (const struct engine_lane *lane = engine->lanes; lane < engine->lanes + ENGINE_LANES_MAX;
+         lane++) {
+        if (lane->busy && lane->is_long) {
+            pixels += count_pixels(lane->jobs[0]);
+            lanes++;
+        }
+    }
+    return lanes == 0 || (lanes + 1 < engine->engine->lane_count && pixels <= LONG_PIXELS_MAX);
+}
+
 /* Finds the next job that can go in the lane's batch, and gives it its memory and its cost. */
 static struct job *next_job(struct scheduler *scheduler, const struct scheduled_engine *engine,
                             struct class_state *class, const struct engine_lane *lane,
                             struct pass *pass)
 {
     const struct engine *open = engine->engine;
-    unsigned long_lanes = 0;
 
-    for (unsigned i = 0; i < open->lane_count; i++)
-        long_lanes += engine->lanes[i].busy && engine->lanes[i].is_long;
     for (struct job *job; !pace_must_wait(&class->pace, &class->queue, pass->now_ns) &&
                           (job = ready_find(scheduler, &class->queue, pass));) {
         const uint64_t cost_ns =
@@ -54,7 +74,7 @@ static struct job *next_job(struct scheduler *scheduler, const struct scheduled_
 
         if (lane->times.cost_ns && lane->times.cost_ns + cost_ns > open->batch_ns)
             break;
-        if (cost_ns > LONG_ITEM_NS && long_lanes && long_lanes + 1 >= open->lane_count) {
+        if (cost_ns > LONG_ITEM_NS && !may_start_long(engine, job)) {
             queue_park(&class->queue);
         } else if (job_holds_memory(job) || ready_begin_long_item(scheduler, job, pass)) {
             job->cost_ns = cost_ns;

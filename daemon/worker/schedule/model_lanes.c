@@ -69,7 +69,7 @@ static void set_task(struct scheduler *scheduler, struct model_lane *lane, struc
     task->bundle = model->bundle;
     task->bundle_bytes = model->size;
     task->session = model->session;
-    task->memory = (struct model_memory){model->held_bytes + lent_bytes, model->held_bytes};
+    task->memory = (struct model_memory){model->held_bytes + lent_bytes, model->held_bytes, false};
     lane->model = model;
     lane->lent_bytes = lent_bytes;
     lane->job_count = 0;

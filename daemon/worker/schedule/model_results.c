@@ -109,8 +109,10 @@ static enum status end_task(struct scheduler *scheduler, unsigned index, uint64_
     lending_settle(&scheduler->memory, ROLE_MODEL, lane->lent_bytes, model->held_bytes,
                    task->memory.held_bytes);
     model->held_bytes = task->memory.held_bytes;
-    if (task->error.status == STATUS_NO_MEMORY)
+    if (task->error.status == STATUS_NO_MEMORY) {
+        model->is_at_limit = task->memory.is_at_limit;
         memory_refresh(&scheduler->memory, now_ns, true);
+    }
     if (task->action == MODEL_RUN && !model->sizing.largest_bytes && !task->error.status)
         model->keep_until_ns += (KEEP_FACTOR + 1) * task->thread.run_ns;
     /* A load before a trial takes back only its own count, since the trial may be what is fatal. */

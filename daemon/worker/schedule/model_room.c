@@ -122,7 +122,8 @@ enum room model_room_find(struct scheduler *scheduler, const struct model_need *
         return ROOM_LENT;
     }
     *need->waiting_ns = *need->waiting_ns ? *need->waiting_ns : pass->now_ns;
-    if (*lacked < at_least_zero(memory->ceiling, bytes_kept_by(need->job)) &&
+    if (!(model->is_at_limit &&
+          *lacked >= at_least_zero(memory->ceiling, bytes_kept_by(need->job))) &&
         pass->now_ns - *need->waiting_ns <= memory->limits.wait_ns)
         return room;
     (void)failure(error, STATUS_NO_MEMORY,

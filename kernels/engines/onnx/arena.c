@@ -94,13 +94,16 @@ static enum status add_chunk(struct arena *arena, struct heap *heap, uint64_t si
     const uint64_t bytes = round_up(size + margin, is_cpu ? CPU_GRANULE_BYTES : SLAB_GRANULE_BYTES);
     uint8_t *chunk = NULL;
 
+    arena->is_at_limit |= arena->held_bytes + bytes > limit;
     if (arena->held_bytes + bytes > limit)
         return failure(error, STATUS_NO_MEMORY,
                        "the model needs at least %" PRIu64 " bytes of device memory, and there is "
                        "room for %" PRIu64,
                        arena->held_bytes + bytes, limit);
-    if (arena->stream->calls->allocate(arena->stream, bytes, &chunk, error))
+    if (arena->stream->calls->allocate(arena->stream, bytes, &chunk, error)) {
+        arena->is_at_limit = false;
         return error_status(error);
+    }
     arena->held_bytes += bytes;
     heap->blocks[heap->count++] = (struct block){
         .start = chunk + (round_up((uintptr_t)chunk, ALIGNMENT) - (uintptr_t)chunk),

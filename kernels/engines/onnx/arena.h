@@ -33,6 +33,7 @@ struct arena {
     uint64_t allowed_bytes;
     uint64_t held_bytes;
     uint64_t release_count; /* of chunks */
+    bool is_at_limit;       /* The allowance was the cause of the refusal. */
     struct error refusal;   /* The status is STATUS_OK unless an allocation has failed. */
 };
 

@@ -185,6 +185,7 @@ enum status session_enter(struct model_session *session, const struct model_memo
     session->arena.allowed_bytes =
         memory->allowed_bytes - min_u64(memory->allowed_bytes, session->uncounted_bytes);
     session->arena.refusal.status = STATUS_OK;
+    session->arena.is_at_limit = false;
     if (ORT(RunOptionsUnsetTerminate, session->run_options))
         return error_status(error);
     atomic_store(&session->is_interrupted, false);
@@ -200,6 +201,7 @@ enum status session_leave(struct model_session *session, enum status status,
         status = failure(error, STATUS_DEVICE, "%s", lost.message);
     else if (status == STATUS_NO_MEMORY)
         session_trim(session);
+    memory->is_at_limit = session->arena.is_at_limit;
     memory->held_bytes = session->arena.held_bytes + session->uncounted_bytes;
     return status;
 }
@@ -237,7 +239,8 @@ static enum status load(struct model_session *session, const uint8_t *bundle, ui
 
     if (bundle_read(&session->bundle, bundle, size, error))
         return error_status(error);
-    if (!runtime->is_cuda && size > memory->allowed_bytes)
+    session->arena.is_at_limit = !runtime->is_cuda && size > memory->allowed_bytes;
+    if (session->arena.is_at_limit)
         return failure(error, STATUS_NO_MEMORY,
                        "the model needs at least %" PRIu64 " bytes of device memory, and there is "
                        "room for %" PRIu64,

@@ -13,6 +13,7 @@ add_library(kernels STATIC backend/cpu/cpu.c ${cpu_steps} engines/table.c
             pipeline/options.c pipeline/parameters.c
             pipeline/parse.c pipeline/parse_step.c pipeline/plan.c pipeline/plan_cache.c
             pipeline/rewrite.c pipeline/spelling.c
+            backend/toolkit_library.c
             compiler/compile.c compiler/cubin.c compiler/headers.c compiler/nvrtc.c compiler/ptx.c
             compiler/toolkit.c diagnosis/device.c diagnosis/diagnosis.c diagnosis/gpu_probe.c
             diagnosis/open_backend.c)
@@ -37,6 +38,6 @@ if(CUBATCH_HAVE_CUDA)
   target_compile_definitions(kernels PRIVATE CUBATCH_HAVE_CUDA)
   string(REGEX MATCH "^[0-9]+" major ${CMAKE_CUDA_COMPILER_VERSION})
   get_filename_component(root ${CMAKE_CUDA_COMPILER}/../.. ABSOLUTE)
-  set_source_files_properties(compiler/toolkit.c PROPERTIES COMPILE_DEFINITIONS
+  set_source_files_properties(backend/toolkit_library.c PROPERTIES COMPILE_DEFINITIONS
                               "CUBATCH_CUDA_MAJOR=${major};CUBATCH_CUDA_ROOT=\"${root}\"")
 endif()

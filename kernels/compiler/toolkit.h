@@ -3,6 +3,7 @@
 #ifndef KERNELS_COMPILER_TOOLKIT_H
 #define KERNELS_COMPILER_TOOLKIT_H
 
+#include "kernels/backend/toolkit_library.h"
 #include "kernels/compiler/compile.h"
 
 /* This is the oldest GPU architecture that every supported toolkit knows. */
@@ -10,9 +11,6 @@
 
 /* Opens libNAME of the daemon's CUDA version. */
 enum status toolkit_open(const char *name, void **library, struct error *error);
-
-/* Returns whether the function exists. `call` is the address of a function pointer to set. */
-bool toolkit_find(void *library, const char *name, void *call);
 
 /* Keeps the start of a compiler's log. If it failed, its first error becomes the result's. */
 void toolkit_keep_log(struct compiled *result, const char *log, bool failed);

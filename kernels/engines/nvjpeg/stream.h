@@ -1,0 +1,31 @@
+/* A lane's CUDA stream, and the engine's own work on it. This is all of its CUDA code. */
+#ifndef KERNELS_ENGINES_NVJPEG_STREAM_H
+#define KERNELS_ENGINES_NVJPEG_STREAM_H
+
+#include "kernels/backend/backend.h"
+#include "proto/image_header.h"
+
+struct lane_stream {
+    struct CUstream_st *stream;
+    struct CUevent_st *done;
+};
+
+/* Binds the calling thread to the backend's device. It opens the stream if that is still zeros. */
+enum status stream_enter(struct lane_stream *stream, struct backend *backend, struct error *error);
+void stream_close(struct lane_stream *stream);
+
+/* Spins briefly, and then sleeps. A failure means that the context is lost. */
+enum status stream_wait(const struct lane_stream *stream, struct error *error);
+
+enum status stream_copy(const struct lane_stream *stream, uint8_t *to, const uint8_t *from,
+                        uint64_t size, struct error *error);
+
+/* Starts to turn a stored picture upright, in its place. `scratch` has room for a copy of it. */
+enum status stream_turn(const struct lane_stream *stream, uint8_t *picture, uint8_t *scratch,
+                        const struct image_header *header, struct error *error);
+
+/* Pinned memory that has the same address on the device. It returns NULL if there is none. */
+uint8_t *pinned_allocate(struct backend *backend, uint64_t size);
+void pinned_release(struct backend *backend, uint8_t *host, uint64_t size);
+
+#endif

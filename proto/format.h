@@ -104,7 +104,7 @@ struct shape {
     uint8_t rank;
     uint8_t format;
     uint8_t type;
-    /* The rest describes a picture, and is 0 for any other value. */
+    /* The rest describes a picture, and is 0 for any other value. See shape_has_source too. */
     uint8_t channels;
     uint8_t matrix;
     uint8_t range;
@@ -146,6 +146,14 @@ const char *shape_text(const struct shape *shape, char text[SHAPE_TEXT_BYTES]);
 static inline enum format_family shape_family(const struct shape *shape)
 {
     return format_infos[shape->format].family;
+}
+
+/* Returns whether `to_source` is set: for a picture, and for an array that `tensor` made of one. */
+static inline bool shape_has_source(const struct shape *shape)
+{
+    const double *t = shape->to_source;
+
+    return shape->width || (shape->format == FORMAT_ARRAY && (t[0] != 0 || t[1] != 0));
 }
 
 /* A value that is not a picture is one row. A tensor is one plane, with its channels' rows one

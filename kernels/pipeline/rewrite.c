@@ -34,6 +34,37 @@ static bool feeds_only(const struct plan *plan, const struct plan_node *node,
     return true;
 }
 
+/* Removes the `count` nodes after this one, and gives it the output of the last of them. */
+static void absorb(struct plan *plan, struct plan_node *node, unsigned count)
+{
+    node->out = node[count].out;
+    plan->node_count = (uint8_t)(plan->node_count - count);
+    memmove(node + 1, node + 1 + count,
+            (size_t)(plan->nodes + plan->node_count - (node + 1)) * sizeof *node);
+}
+
+/* Puts kernels/steps/image/antialias.h in place of each resize that asks for it. A `convert` before
+ * it that would only copy the picture is dropped, because a photo is large and mostly RGB already.
+ */
+static void antialias(struct plan *plan)
+{
+    for (struct plan_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
+        if (node->kind == &step_convert && feeds_only(plan, node, &step_resize) &&
+            resize_is_antialiased(node[1].options) &&
+            plan->values[node->in].shape.format == plan->values[node->out].shape.format) {
+            node->kind = &step_resize;
+            node->options = node[1].options;
+            /* This keeps it in one launch with the resizes of jobs that do convert. */
+            node->round = node[1].round;
+            absorb(plan, node, 1);
+        }
+        if (node->kind == &step_resize && resize_is_antialiased(node->options)) {
+            node->kind = &step_antialias;
+            node->id = STEP_antialias;
+        }
+    }
+}
+
 /* Puts kernels/steps/image/fused.h in place of the steps that it stands for. */
 static void fuse(struct plan *plan)
 {
@@ -44,13 +75,9 @@ static void fuse(struct plan *plan)
             !feeds_only(plan, node, &step_resize) ||
             node[1].options[RESIZE_METHOD].choice == RESIZE_AREA)
             continue;
-        const unsigned absorbed = feeds_only(plan, node + 1, &step_tensor) ? 2 : 1;
-
+        absorb(plan, node, feeds_only(plan, node + 1, &step_tensor) ? 2 : 1);
         node->kind = &step_fused;
         node->id = STEP_fused;
-        node->out = node[absorbed].out;
-        plan->node_count = (uint8_t)(plan->node_count - absorbed);
-        memmove(node + 1, node + 1 + absorbed, (plan->node_count - i - 1) * sizeof *node);
     }
 }
 
@@ -74,6 +101,7 @@ static void spread_areas(struct plan *plan)
 void plan_rewrite(struct plan *plan)
 {
     drop_chroma(plan);
+    antialias(plan);
     fuse(plan);
     spread_areas(plan);
 }

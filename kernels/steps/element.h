@@ -81,4 +81,9 @@ SHARED_CODE double element_value(uint64_t type, uint64_t bits)
     }
 }
 
+SHARED_CODE double element_read(uint64_t type, const void *elements, uint64_t index)
+{
+    return element_value(type, element_load(elements, element_bytes(type), index));
+}
+
 #endif

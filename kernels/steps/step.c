@@ -31,9 +31,11 @@ static uint64_t bytes_of_unit(const struct shape *out)
     return out->width ? shape_plane(out, 0).row_bytes : RUN_UNIT_BYTES;
 }
 
-uint32_t step_count_units(const struct step_kind *kind, const struct shape *in,
-                          const struct shape *out)
+uint32_t step_count_units(const struct step_kind *kind, const struct option_value *options,
+                          const struct shape *in, const struct shape *out)
 {
+    if (kind->count_units)
+        return kind->count_units(options, in, out);
     if (kind->streams)
         return (uint32_t)count_tiles(in->size, bytes_of_unit(out));
     return kind->runs_user_code ? 1
@@ -72,7 +74,7 @@ enum status step_require_image(const char *name, const struct shape *in, bool yu
             error, STATUS_BAD_SHAPE,
             "%s does not take %s: put convert=rgb, convert=bgr or convert=gray before it", name,
             format_infos[in->format].name);
-    if (family == FAMILY_TENSOR)
+    if (family == FAMILY_TENSOR || (family == FAMILY_ARRAY && shape_has_source(in)))
         return failure(error, STATUS_BAD_SHAPE, "%s needs an 8-bit image: put it before tensor",
                        name);
     return failure(error, STATUS_BAD_SHAPE,

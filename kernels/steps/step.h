@@ -46,7 +46,7 @@ struct option_value {
     uint8_t parameter; /* the index of the parameter that supplies it, plus 1; or 0 */
 };
 
-/* Some of a picture's rows. All zeros stands for every row. */
+/* Some of a picture's rows, or of the units that a step counts. All zeros stands for every row. */
 struct band {
     uint32_t top;
     uint32_t bottom;
@@ -82,6 +82,7 @@ struct step_kind {
     bool needs_packed_input; /* It must be one run of bytes, without padding. */
     bool needs_packed_output;
     bool reads_floats;       /* It takes plain bytes as floats. */
+    bool reads_axes;         /* Its result depends on an array's dimensions. */
     bool runs_user_code;     /* Its ops go to a user's kernel, so it has no code of its own. */
     bool runs_on_engine;     /* It reads a file where that lies, and writes only to scratch. */
     bool streams;            /* An item can be cut anywhere between elements, and done in pieces. */
@@ -101,6 +102,10 @@ struct step_kind {
      * of the input if the step makes a record. */
     uint64_t (*work)(const struct option_value *options, const struct shape *in,
                      const struct shape *out);
+    /* May be NULL. Counts the units that the output's band is in, if they are not the rows of a
+     * picture. */
+    uint32_t (*count_units)(const struct option_value *options, const struct shape *in,
+                            const struct shape *out);
     /* May be NULL. Whether the step reads only the luma of YUV, and treats that as gray. */
     bool (*reads_only_luma)(const struct option_value *options);
     /* May be NULL. Whether the step reads only some rows of its input, and if so, which. */
@@ -121,6 +126,7 @@ struct step_kind {
 STEP_TABLE(X)
 X(fused)
 X(coarse)
+X(antialias)
 #undef X
 
 extern const struct step_kind *const step_kinds[STEP_COUNT];
@@ -158,8 +164,8 @@ struct portion {
 };
 
 /* How many units a step's work on one item has. They are rows, or runs of bytes. */
-uint32_t step_count_units(const struct step_kind *kind, const struct shape *in,
-                          const struct shape *out);
+uint32_t step_count_units(const struct step_kind *kind, const struct option_value *options,
+                          const struct shape *in, const struct shape *out);
 
 /* Changes the values that `describe` is about to be given, so that its op does only that portion.
  */

@@ -26,6 +26,7 @@
     X(mul) \
     X(sum) \
     X(summary) \
+    X(softmax) \
     X(top) \
     X(kernel)
 // clang-format on
@@ -35,9 +36,11 @@ enum step_id {
     STEP_TABLE(X)
 #undef X
     NAMED_STEP_COUNT,
-    /* No text names these two. A rewrite of the plan puts them in: see their headers in image/. */
+    /* No text names these three. A rewrite of the plan puts them in: see their headers in image/.
+     */
     STEP_fused = NAMED_STEP_COUNT,
     STEP_coarse,
+    STEP_antialias,
     STEP_COUNT
 };
 

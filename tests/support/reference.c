@@ -1,6 +1,7 @@
 #include "tests/support/reference.h"
 
 #include "kernels/pipeline/pipeline.h"
+#include "kernels/steps/image/resize.h"
 #include "tests/support/random.h"
 
 #include <stdio.h>
@@ -23,6 +24,13 @@ struct cubatch_stats reference_stats(const uint8_t *bytes, uint64_t size)
 bool stats_are_equal(const struct cubatch_stats *a, const struct cubatch_stats *b)
 {
     return memcmp(a, b, sizeof *a) == 0;
+}
+
+/* Only a plan would otherwise choose the code for antialias. */
+static const struct step_kind *code_of(const struct step_kind *kind,
+                                       const struct option_value *options)
+{
+    return kind == &step_resize && resize_is_antialiased(options) ? &step_antialias : kind;
 }
 
 static uint8_t *run_step(const struct step_kind *kind, const struct option_value *options,
@@ -85,7 +93,8 @@ uint8_t *reference_run_next(const char *text, const struct shape *in, const uint
         if (kind->spec->fields)
             shapes[1] = shape_make_run(kind->spec->record_format, record_bytes(kind->spec->fields));
         if (!kind->shape || !kind->shape(options, &shapes[0], &shapes[1], &error))
-            next = run_step(kind, options, shapes, i ? made : bytes, &memory->states[i]);
+            next = run_step(code_of(kind, options), options, shapes, i ? made : bytes,
+                            &memory->states[i]);
         free(made);
         made = next;
         ok = made != NULL;
@@ -132,9 +141,12 @@ void random_step(uint64_t *seed, const struct shape *in, uint32_t side_max, char
 
     if (kind == 0)
         (void)snprintf(text, size, "convert=%s", targets[choice]);
+    else if (kind == 1 && width % 4 == 0)
+        (void)snprintf(text, size, "tensor=u8:layout=%s", choice ? "chw" : "hwc");
     else if (kind == 1)
-        (void)snprintf(text, size, "tensor=f%s:mean=0.%u%s:std=0.%u", choice ? "32" : "16", width,
-                       in->channels == 3 ? "/0.456/-1" : "", 1 + random_below(seed, 999));
+        (void)snprintf(text, size, "tensor=f%s:mean=0.%u%s:std=0.%u%s", choice ? "32" : "16", width,
+                       in->channels == 3 ? "/0.456/-1" : "", 1 + random_below(seed, 999),
+                       width % 4 == 1 ? ":layout=hwc:scale=0.3" : "");
     else if (kind == 2)
         (void)snprintf(text, size, "crop=%ux%u+%u+%u", (in->width + 1) / 2,
                        (in->height + choice) / (choice + 1), in->width / 2,
@@ -152,5 +164,5 @@ void random_step(uint64_t *seed, const struct shape *in, uint32_t side_max, char
                        choice ? 1 + width % 9 : width % 256);
     else
         (void)snprintf(text, size, "resize=%ux%u:%s", width, random_side(seed, side_max),
-                       methods[choice]);
+                       kind == 8 ? "antialias" : methods[choice]);
 }

@@ -130,8 +130,8 @@ static void check_layout(cubatch *gpu, uint64_t *seed, uint8_t *memory, uint8_t 
     memcpy(mirror, memory, size);
     if (out.format != FORMAT_STATS) {
         const struct plane plane = shape_plane(&out, 0);
-        const uint64_t pitch =
-            plane.row_bytes + (random_below(seed, 2) ? random_below(seed, 20) : 0);
+        const uint64_t padding = random_below(seed, 2) ? random_below(seed, 20) : 0;
+        const uint64_t pitch = out.width ? plane.row_bytes + padding : 0;
 
         job.output = (struct cubatch_output){
             .data = output, .size = plane_extent(plane, pitch), .pitch = pitch};

@@ -1,4 +1,4 @@
-"""Every image step against OpenCV, at random sizes, pitches, alignments and formats."""
+"""Every image step against OpenCV or Pillow, at random sizes, pitches, alignments and formats."""
 
 import collections
 import contextlib
@@ -6,6 +6,7 @@ import mmap
 import struct
 
 import harness
+from test_antialias import pillow_resize
 from test_pixels import cv2, np
 from test_protocol import Ring, memfd
 
@@ -77,6 +78,10 @@ class Cases:
         method, size = self.draw.choice(["linear", "nearest", "area"]), (self.side(), self.side())
         made = cv2.resize(image, size, interpolation=getattr(cv2, f"INTER_{method.upper()}"))
         return f"resize={size[0]}x{size[1]}:{method}", [made], int(method != "nearest")
+
+    def step_antialias(self, image):
+        size = self.side(), self.side()
+        return f"resize={size[0]}x{size[1]}:antialias", [pillow_resize(image, size)], 1
 
     def step_crop(self, image):
         height, width = (self.number(1, side) for side in image.shape[:2])

@@ -680,6 +680,39 @@ TEST(arrays_have_types_and_dimensions)
     cubatch_close(gpu);
 }
 
+TEST(rows_are_read_by_column)
+{
+    const float scores[] = {0.25F, 0.5F, -1};
+    uint64_t record[1 + 2 * 100];
+    const struct cubatch_job job = {.format = CUBATCH_F32,
+                                    .input = {{.data = scores, .size = sizeof scores}},
+                                    .output = {.data = record, .size = sizeof record}};
+    cubatch *gpu = connect_to(&fixture_daemon);
+    struct cubatch_number number;
+
+    memset(record, 0xFF, sizeof record);
+    assert_ok(cubatch_run(gpu, "top=2", &job, NULL));
+    assert_int_equal(record[COUNT(record) - 1], 0);
+    assert_int_equal(field_of("top", record, "top", 0).as_unsigned, 2);
+    assert_int_equal(field_of("top", record, "top.index", 0).as_unsigned, 1);
+    assert_true(field_of("top", record, "top.score", 1).value == 0.25);
+    assert_record_json("top", record,
+                       "{\"top\":[{\"index\":1,\"score\":0.5},{\"index\":0,\"score\":0.25}]}");
+    assert_fails(cubatch_record_read("top", record, "top.score", 2, &number), CUBATCH_BAD_RANGE,
+                 "has 2 rows");
+    assert_fails(cubatch_record_read("top", record, "top", 1, &number), CUBATCH_BAD_RANGE,
+                 "top.index");
+    assert_fails(cubatch_record_read("top", record, "top.scor", 0, &number), CUBATCH_BAD_REQUEST,
+                 "no field");
+    assert_fails(cubatch_record_read("sum", record, "sum.sum", 0, &number), CUBATCH_BAD_REQUEST,
+                 "no field");
+    /* A wrong count never leads past the record. */
+    record[0] = UINT64_MAX;
+    assert_fails(cubatch_record_read("top", record, "top.score", 100, &number), CUBATCH_BAD_RANGE,
+                 "has 100 rows");
+    cubatch_close(gpu);
+}
+
 TEST(records_are_read_by_name)
 {
     const struct cubatch_stats stats = {.count = 3, .min = 1, .max = 9, .sum = 12, .runs = 2};
@@ -1137,7 +1170,7 @@ FIXTURE_MAIN(cmocka_unit_test(random_branches_equal_their_separate_chains),
              cmocka_unit_test(a_stack_has_a_second_input_for_each_item),
              cmocka_unit_test(state_goes_on_from_one_stack_to_the_next),
              cmocka_unit_test(arrays_have_types_and_dimensions),
-             cmocka_unit_test(records_are_read_by_name),
+             cmocka_unit_test(rows_are_read_by_column), cmocka_unit_test(records_are_read_by_name),
              cmocka_unit_test(every_record_covers_all_the_pieces_so_far),
              cmocka_unit_test(layouts_lead_back_to_the_source),
              cmocka_unit_test(details_and_capacity_know_the_extension),

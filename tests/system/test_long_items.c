@@ -90,6 +90,9 @@ static void check_every_step(const char *options)
                  {"blur=9,resize=9x7:area", FORMAT_RGB},
                  {"blur=9,resize=31x29:area,resize=1300x1200:nearest", FORMAT_BGR},
                  {"tensor,scale=3:2", FORMAT_RGB},
+                 {"convert=rgb,resize=900x700:antialias,tensor=f16,softmax", FORMAT_RGB},
+                 {"resize=7x5:antialias,resize=900x800:antialias,tensor=u8", FORMAT_BGR},
+                 {"convert=rgb,resize=900x800,tensor:layout=hwc,softmax", FORMAT_NV12},
                  {"dilate=21,histogram", FORMAT_RGB}};
 
     stage_start(options);
@@ -150,6 +153,28 @@ TEST(the_records_of_a_stack_with_branches)
     assert_memory_equal(records[0], records[1], sizeof records[0]);
 }
 
+TEST(the_best_rows_of_all_slices)
+{
+    const struct shape in = shape_make(FORMAT_GRAY, 6000, 3000, 1);
+    const uint32_t planted[] = {17000000, 5, 9000000};
+    uint64_t record[1 + 2 * 100];
+
+    stage_start(OPTIONS);
+
+    cubatch *gpu = connect_to(&stage);
+    uint8_t *bytes = new_region(gpu, in.size);
+    const struct cubatch_job job = image_job(&in, bytes, (uint8_t *)record, sizeof record);
+
+    for (size_t i = 0; i < COUNT(planted); i++)
+        bytes[planted[i]] = (uint8_t)(9 - i);
+    assert_ok(cubatch_run(gpu, "tensor:scale=1,top=4", &job, NULL));
+    assert_int_equal(record[0], 4);
+    for (size_t i = 0; i < 4; i++)
+        assert_int_equal(record[1 + 2 * i], i < COUNT(planted) ? planted[i] : 0);
+    assert_true(sliced() >= 4);
+    cubatch_close(gpu);
+}
+
 TEST(state_moves_on_only_with_a_frame_that_finishes)
 {
     static const char text[] = "background=0.3,blur=101,diff,stats";
@@ -205,6 +230,6 @@ TEST(a_users_kernel_runs_between_the_slices_of_other_steps)
 }
 
 STAGE_MAIN(ON_STAGE(every_step_in_pinned_memory), ON_STAGE(every_step_in_memory_that_is_not_pinned),
-           ON_STAGE(the_records_of_a_stack_with_branches),
+           ON_STAGE(the_records_of_a_stack_with_branches), ON_STAGE(the_best_rows_of_all_slices),
            ON_STAGE(state_moves_on_only_with_a_frame_that_finishes),
            ON_STAGE(a_users_kernel_runs_between_the_slices_of_other_steps))

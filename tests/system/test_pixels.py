@@ -169,6 +169,42 @@ class Pixels(harness.DaemonTest):
             self.apply("tensor:mean=0.5:std=0.25", data[..., 0]), (scaled[None, ..., 0] - 0.5) * 4
         )
 
+    def test_tensor_types_layouts_and_scales(self):
+        def check(text, data, kind, expected):
+            height, width = data.shape[:2]
+            made = self.control.run(text, data.tobytes(), format=kind, width=width, height=height)
+            name = f"{expected.dtype.kind}{8 * expected.itemsize}"
+            self.assertEqual(base64.b64decode(made["data"]), expected.tobytes(), text)
+            if "hwc" in text or name == "u8":
+                found = made["format"], made["type"], made["shape"]
+                self.assertEqual(found, ("array", name, list(expected.shape)), text)
+            else:
+                self.assertEqual(made["format"], f"tensor_{name}", text)
+
+        mean, std = np.float32([0.4, 120, 7]), np.float32([0.3, 58.4, -2])
+        for _ in range(20):
+            data = self.image(self.side(), self.side(), 3)
+            same_size = f"resize={data.shape[1]}x{data.shape[0]}"
+            for layout, axes in (("chw", (2, 0, 1)), ("hwc", (0, 1, 2))):
+                gray = data[..., :1]
+                check(f"tensor=u8:layout={layout}", gray, "gray", gray.transpose(axes))
+                for before, colours in [
+                    ("", slice(None)),
+                    (f"convert=rgb,{same_size},", slice(None)),
+                    (f"convert=bgr,{same_size},", slice(None, None, -1)),
+                ]:
+                    for options, values in [
+                        ("=u8", data),
+                        ("", data / np.float32(255)),
+                        ("=f16:scale=1", data.astype(np.float16)),
+                        (
+                            ":scale=0.017:mean=0.4/120/7:std=0.3/58.4/-2",
+                            (data * np.float32(0.017) - mean) / std,
+                        ),
+                    ]:
+                        expected = values[..., colours].transpose(axes)
+                        check(f"{before}tensor{options}:layout={layout}", data, "rgb", expected)
+
     def test_numpy_loads_what_the_command_writes(self):
         frames = self.image(5, 54 * 3 // 2, 96)
         (self.folder / "v.y4m").write_bytes(harness.y4m(96, 54, [f.tobytes() for f in frames]))

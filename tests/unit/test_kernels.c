@@ -34,6 +34,7 @@ struct buffer {
 struct item {
     char text[128];
     struct shape in;
+    void (*fill)(uint64_t *seed, const struct shape *shape, uint8_t *bytes); /* or NULL */
     struct shape out;
     struct buffer planes[PLANES_MAX];
     struct buffer output;
@@ -80,7 +81,9 @@ static void place_item(uint64_t *seed, struct item *item, const struct step_kind
     in->size = item->in.size;
     for (unsigned i = 0; i < format_infos[item->in.format].planes; i++) {
         const struct plane plane = shape_plane(&item->in, i);
-        const uint64_t offset = random_below(seed, 18) * (kind->reads_floats ? sizeof(float) : 1);
+        const uint64_t offset =
+            random_below(seed, 18) *
+            (kind->reads_floats ? sizeof(float) : type_infos[item->in.type].bytes);
         struct buffer *buffer = &item->planes[i];
 
         in->pitches[i] = plane.row_bytes + (random_below(seed, 2) ? random_below(seed, 40) : 0);
@@ -138,7 +141,7 @@ static void append_portions(uint64_t *seed, struct launch *launch, uint8_t *tabl
                             const struct plan_node *node, const struct value *in,
                             const struct value *out)
 {
-    const uint32_t total = step_count_units(node->kind, in->shape, out->shape);
+    const uint32_t total = step_count_units(node->kind, node->options, in->shape, out->shape);
     struct portion portion = {.total = total};
 
     if (!portions_max || node->kind->partial_words) {
@@ -177,6 +180,8 @@ static unsigned run_items(uint64_t *seed, struct item *items, unsigned count)
         assert_int_equal(((struct plan *)required(plan))->node_count, 1);
         const struct plan_node *step = plan->nodes;
         (step->kind == &step_stats ? random_fill_runs : random_fill)(seed, packed, item->in.size);
+        if (item->fill)
+            item->fill(seed, &item->in, packed);
         place_item(seed, item, step->kind, packed, in, &out);
         launches[step->id].code = &step->kind->code;
         append_portions(seed, &launches[step->id], tables + step->id * TABLE_BYTES, step, in, &out);
@@ -254,9 +259,14 @@ TEST(stats_of_many_tiles_a_warp)
 /* The expected bytes are those of the separate steps. */
 TEST(fused_steps_equal_their_parts)
 {
-    static const char *const endings[] = {"", ",tensor",
+    static const char *const endings[] = {"",
+                                          ",tensor",
                                           ",tensor=f16:mean=0.4/0.5/0.6:std=0.3/0.2/0.1",
-                                          ",tensor:mean=0.1/0.2/0.9:std=0.7"};
+                                          ",tensor:mean=0.1/0.2/0.9:std=0.7",
+                                          ",tensor=u8",
+                                          ",tensor=u8:layout=hwc",
+                                          ",tensor=f16:layout=hwc:scale=0.5",
+                                          ",tensor:layout=hwc:mean=1/2/3"};
     uint64_t seed = 9;
 
     for (unsigned round = 0; round < 12; round++) {
@@ -379,6 +389,114 @@ TEST(coarse_areas)
     assert_int_equal(run_items(&seed, &one_tile, 1), 1);
 }
 
+/* These have every way of cutting tiles and of keeping weights. */
+TEST(antialias_at_every_ratio)
+{
+    static const uint32_t sides[][4] = {
+        {500, 375, 341, 256}, {2001, 1503, 171, 128},   {1999, 1001, 1, 1},
+        {1921, 1083, 8, 8},   {1921, 1083, 13, 5},      {3000, 40, 37, 33},
+        {100000, 3, 3, 2},    {DIMENSION_MAX, 1, 1, 1}, {2, 100000, 1, 3},
+        {3, 100000, 2, 70},   {1, 1, 3001, 2},          {40, 30, 333, 222},
+        {700, 20, 30, 300},   {64, 64, 64, 64},         {1, DIMENSION_MAX, 1, 1}};
+    struct item items[2 * COUNT(sides)];
+    uint64_t seed = 13;
+
+    for (size_t i = 0; i < COUNT(items); i++) {
+        const uint32_t *side = sides[i / 2];
+
+        items[i] = (struct item){
+            .in = shape_make(i % 2 ? FORMAT_GRAY : FORMAT_RGB, side[0], side[1], i % 2 ? 1 : 3)};
+        (void)snprintf(items[i].text, sizeof items[i].text, "resize=%ux%u:antialias", side[2],
+                       side[3]);
+    }
+    assert_int_equal(run_items(&seed, items, COUNT(items)), 0);
+}
+
+/* Random bits would nearly always have one float so great that the others came out as 0. */
+static void fill_with_logits(uint64_t *seed, const struct shape *shape, uint8_t *bytes)
+{
+    const size_t size = type_infos[shape->type].bytes;
+
+    for (uint64_t at = 0; at < shape->size; at += size) {
+        const double wide = random_below(seed, 1 << 20) / 8192.0 - 64;
+        const float single = (float)wide;
+        const uint16_t half = half_from_float(single);
+        uint32_t bits = 0;
+
+        memcpy(&bits, &single, sizeof bits);
+        const uint16_t brain = (uint16_t)(bits >> 16);
+        memcpy(bytes + at,
+               shape->type == TYPE_F64   ? (const void *)&wide
+               : shape->type == TYPE_F32 ? (const void *)&single
+               : shape->type == TYPE_F16 ? &half
+                                         : &brain,
+               size);
+    }
+}
+
+/* Every element then displaces one of the best so far. */
+static void fill_rising(uint64_t *seed, const struct shape *shape, uint8_t *bytes)
+{
+    uint32_t value = 0;
+
+    for (uint64_t at = 0; at < shape->size; at += sizeof value, value += random_below(seed, 3))
+        memcpy(bytes + at, &value, sizeof value);
+}
+
+static struct item array_item(enum element_type type, uint64_t rows, uint64_t length)
+{
+    struct item item = {0};
+
+    assert_backend(shape_of_array(&item.in, type, 2, (uint64_t[]){rows, length}, &error));
+    return item;
+}
+
+TEST(softmax_of_rows_of_every_length)
+{
+    static const uint32_t lengths[] = {0, 1, 2, 4, 5, 17, 64, 129, 512, 513, 1000, 1025, 50001};
+    uint64_t seed = 14;
+
+    for (unsigned round = 0; round < 8; round++) {
+        struct item items[2 * COUNT(lengths)];
+
+        portions_max = round / 4 * 3;
+        for (size_t i = 0; i < COUNT(items); i++) {
+            const uint32_t length = lengths[i / 2];
+            const uint32_t rows = round ? random_below(&seed, 3 + 40000 / (length + 1)) : 1;
+
+            items[i] =
+                array_item((enum element_type)(TYPE_F16 + (round + i / 2) % 4), rows, length);
+            items[i].fill = i % 2 ? fill_with_logits : NULL;
+            (void)snprintf(items[i].text, sizeof items[i].text, "softmax");
+        }
+        assert_int_equal(run_items(&seed, items, COUNT(items)), round == 0);
+    }
+    portions_max = 0;
+}
+
+TEST(top_of_every_type_and_length)
+{
+    static const uint32_t lengths[] = {0, 1, 99, 256, 1000, 1025, 32768, 32769, 150000};
+    static const uint32_t counts[] = {1, 5, 100};
+    struct item items[TYPE_COUNT + 1];
+    uint64_t seed = 15;
+
+    for (size_t round = 0; round < COUNT(lengths); round++) {
+        for (size_t i = 0; i < COUNT(items); i++) {
+            items[i] =
+                array_item(i < TYPE_COUNT ? (enum element_type)i : TYPE_U32, 1, lengths[round]);
+            items[i].fill = i < TYPE_COUNT ? NULL : fill_rising;
+            (void)snprintf(items[i].text, sizeof items[i].text, "top=%u",
+                           counts[(round + i) % COUNT(counts)]);
+        }
+        assert_int_equal(run_items(&seed, items, COUNT(items)), lengths[round] <= 32768);
+    }
+    /* This one has tiles longer than the least, so that there are not too many. */
+    items[0] = array_item(TYPE_F32, 4, 1000001);
+    (void)snprintf(items[0].text, sizeof items[0].text, "top=100");
+    assert_int_equal(run_items(&seed, items, 1), 0);
+}
+
 TEST(portions_give_the_same_bytes_as_the_whole)
 {
     static const char *const texts[] = {"blur=101",
@@ -389,6 +507,9 @@ TEST(portions_give_the_same_bytes_as_the_whole)
                                         "resize=30x20:area",
                                         "letterbox=50x300",
                                         "convert=bgr,resize=150x99,tensor=f16",
+                                        "convert=bgr,resize=150x99,tensor=u8",
+                                        "resize=341x256:antialias",
+                                        "resize=2x3:antialias",
                                         "add",
                                         "scale=2:1"};
     struct item items[COUNT(texts)];
@@ -435,6 +556,9 @@ int main(int argc, char **argv)
         cmocka_unit_test(images_at_the_extremes),
         cmocka_unit_test(windows_boxes_and_first_frames),
         cmocka_unit_test(coarse_areas),
+        cmocka_unit_test(antialias_at_every_ratio),
+        cmocka_unit_test(softmax_of_rows_of_every_length),
+        cmocka_unit_test(top_of_every_type_and_length),
         cmocka_unit_test(portions_give_the_same_bytes_as_the_whole),
         cmocka_unit_test(halves_round_to_nearest_even),
     };

@@ -109,7 +109,8 @@ static struct cut whole_phase(const struct estimator *estimator, const struct jo
         const struct shape in = plan_value_shape(&plan->values[node->in], job->length);
 
         cut.nodes = 1U << (node - plan->nodes);
-        cut.portion.total = step_count_units(node->kind, &in, &plan->values[node->out].shape);
+        cut.portion.total =
+            step_count_units(node->kind, node->options, &in, &plan->values[node->out].shape);
         cut.cost_ns = (uint64_t)estimate_node(estimator, job, node, job->length);
     } else if (job->kind == JOB_COPY) {
         cut.values = value_bit(VALUE_INPUT);

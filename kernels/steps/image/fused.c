@@ -9,22 +9,50 @@ static const struct option_value *resize_options(const struct option_value *opti
     return options + spec_option_count(&convert_spec);
 }
 
+static const struct option_value *tensor_options(const struct option_value *options)
+{
+    return resize_options(options) + spec_option_count(&resize_spec);
+}
+
+static bool has_tensor(const struct shape *out)
+{
+    return shape_family(out) != FAMILY_PIXELS;
+}
+
+/* A shape with the sides that the resize makes. */
+static struct shape resized_sides(const struct option_value *options, const struct shape *out)
+{
+    return has_tensor(out) ? tensor_picture(tensor_options(options), out) : *out;
+}
+
 static uint64_t work(const struct option_value *options, const struct shape *in,
                      const struct shape *out)
 {
-    (void)options, (void)in;
-    return (uint64_t)out->width * out->height;
+    const struct shape sides = resized_sides(options, out);
+
+    (void)in;
+    return (uint64_t)sides.width * sides.height;
+}
+
+static uint32_t count_units(const struct option_value *options, const struct shape *in,
+                            const struct shape *out)
+{
+    (void)in;
+    return resized_sides(options, out).height;
 }
 
 static bool chooses_rows(const struct option_value *options, const struct shape *in,
                          const struct shape *out, struct row_choice *choice)
 {
-    return step_resize.chooses_rows(resize_options(options), in, out, choice);
+    const struct shape sides = resized_sides(options, out);
+
+    return step_resize.chooses_rows(resize_options(options), in, &sides, choice);
 }
 
 static uint64_t describe(void *untyped, const struct option_value *options, const struct value *in,
                          const struct value *out)
 {
+    const struct shape sides = resized_sides(options, out->shape);
     struct fused_op *op = untyped;
     struct shape shapes[2];
     struct value converted = *out;
@@ -33,16 +61,15 @@ static uint64_t describe(void *untyped, const struct option_value *options, cons
 
     /* It has accepted this input already, when the plan was compiled. */
     (void)step_convert.shape(options, in->shape, &shapes[0], &unused);
-    shapes[1] = shape_make(shapes[0].format, out->shape->width, out->shape->height, 3);
+    shapes[1] = shape_make(shapes[0].format, sides.width, sides.height, 3);
     converted.shape = &shapes[0];
     resized.shape = &shapes[1];
     step_convert.describe(&op->convert, options, in, &converted);
     step_resize.describe(&op->resize, resize_options(options), &converted, &resized);
     op->tensor = (struct tensor_op){0};
-    if (shape_family(out->shape) == FAMILY_TENSOR)
-        step_tensor.describe(&op->tensor, resize_options(options) + spec_option_count(&resize_spec),
-                             &resized, out);
-    return count_tiles(out->shape->width, FUSED_TILE_COLUMNS) *
+    if (has_tensor(out->shape))
+        step_tensor.describe(&op->tensor, tensor_options(options), &resized, out);
+    return count_tiles(sides.width, FUSED_TILE_COLUMNS) *
            count_tiles(op->resize.pixels.bottom - op->resize.pixels.top, FUSED_TILE_ROWS);
 }
 
@@ -93,6 +120,7 @@ const struct step_kind step_fused = {
     .in_place_bytes = IMAGE_IN_PLACE_BYTES,
     .speed = {15, 12000},
     .work = work,
+    .count_units = count_units,
     .chooses_rows = chooses_rows,
     .describe = describe,
 };

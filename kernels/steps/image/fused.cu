@@ -50,8 +50,10 @@ __device__ void run_for_output(const fused_op &op, const Tables &tables, uint32_
 {
     if (op.tensor.sample_bytes == sizeof(float))
         run_column<is_yuv, sizeof(float)>(op, tables, x, top);
-    else if (op.tensor.sample_bytes)
+    else if (op.tensor.sample_bytes == sizeof(uint16_t))
         run_column<is_yuv, sizeof(uint16_t)>(op, tables, x, top);
+    else if (op.tensor.sample_bytes)
+        run_column<is_yuv, sizeof(uint8_t)>(op, tables, x, top);
     else
         run_column<is_yuv, 0>(op, tables, x, top);
 }

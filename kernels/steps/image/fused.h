@@ -43,15 +43,8 @@ SHARED_CODE uint32_t fused_channel(const struct fused_op *op, uint32_t colour)
 /* The bits that the output has for a sample. They are worked out once for all 256. */
 SHARED_CODE uint32_t fused_bits(const struct fused_op *op, uint32_t colour, uint8_t sample)
 {
-    uint32_t bits = sample;
-
-    if (op->tensor.sample_bytes) {
-        const float value = tensor_value(&op->tensor, fused_channel(op, colour), sample);
-
-        memcpy(&bits, &value, sizeof bits);
-        bits = op->tensor.sample_bytes == sizeof value ? bits : half_from_float(value);
-    }
-    return bits;
+    return op->tensor.sample_bytes ? tensor_bits(&op->tensor, fused_channel(op, colour), sample)
+                                   : sample;
 }
 
 SHARED_CODE void fused_store(const struct fused_op *op, uint32_t sample_bytes, uint32_t colour,
@@ -59,10 +52,8 @@ SHARED_CODE void fused_store(const struct fused_op *op, uint32_t sample_bytes, u
 {
     const uint32_t channel = fused_channel(op, colour);
 
-    if (sample_bytes == sizeof(uint32_t))
-        ((uint32_t *)tensor_row(&op->tensor, channel, y))[x] = bits;
-    else if (sample_bytes)
-        ((uint16_t *)tensor_row(&op->tensor, channel, y))[x] = (uint16_t)bits;
+    if (sample_bytes)
+        tensor_store(&op->tensor, sample_bytes, channel, x, y, bits);
     else
         resize_output(&op->resize, x, y)[channel] = (uint8_t)bits;
 }

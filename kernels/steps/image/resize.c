@@ -11,6 +11,22 @@
 /* An output pixel with this many input pixels is enough to keep a whole block busy. */
 #define WIDE_AREA_PIXELS 256U
 
+bool resize_is_antialiased(const struct option_value *options)
+{
+    return options[RESIZE_ANTIALIAS].is_given ||
+           options[RESIZE_METHOD].choice == RESIZE_CHOICE_ANTIALIAS;
+}
+
+static enum status check(const struct option_value *options, struct error *error)
+{
+    const unsigned method = options[RESIZE_METHOD].choice;
+
+    if (options[RESIZE_ANTIALIAS].is_given && (method == RESIZE_NEAREST || method == RESIZE_AREA))
+        return failure(error, STATUS_BAD_PIPELINE, "antialias goes with linear, not with %s",
+                       resize_spec.options[RESIZE_METHOD].choices[method]);
+    return STATUS_OK;
+}
+
 static enum status shape(const struct option_value *options, const struct shape *in,
                          struct shape *out, struct error *error)
 {
@@ -19,6 +35,9 @@ static enum status shape(const struct option_value *options, const struct shape 
 
     if (step_require_image("resize", in, false, error))
         return error_status(error);
+    /* The method may be a job's parameter. */
+    if (check(options, error))
+        return failure(error, STATUS_BAD_ARGUMENT, "resize: %s", error->message);
     if (height == 0) {
         const uint64_t side = width;
         const uint64_t shorter = min_u64(in->width, in->height);
@@ -117,4 +136,9 @@ static void run_on_cpu(const void *untyped)
 }
 
 const struct step_kind step_resize = {
-    .work = work, .chooses_rows = chooses_rows, .speed = {3, 1000}, IMAGE_STEP_FIELDS(resize)};
+    .check = check,
+    .work = work,
+    .chooses_rows = chooses_rows,
+    .speed = {3, 1000},
+    IMAGE_STEP_FIELDS(resize),
+};

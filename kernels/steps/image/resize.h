@@ -4,10 +4,21 @@
 
 #include "kernels/backend/taps.h"
 
+#include <stdbool.h>
+
 enum resize_option {
     RESIZE_SIZE,
     RESIZE_METHOD,
+    RESIZE_ANTIALIAS,
 };
+
+/* As a method, `antialias` is short for `linear:antialias`. This is its place among the choices. */
+#define RESIZE_CHOICE_ANTIALIAS 3U
+
+struct option_value;
+
+/* If this is true, antialias.h does the work in place of this file. */
+bool resize_is_antialiased(const struct option_value *options);
 
 struct resize_op {
     struct pixel_op pixels;

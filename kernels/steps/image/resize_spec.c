@@ -9,8 +9,10 @@ const struct step_spec resize_spec = {
         {
             [RESIZE_SIZE] = {"size", "WxH|N", OPTION_SIZE_OR_SIDE,
                              .flags = OPTION_REQUIRED | OPTION_PER_JOB},
-            /* The choices are in the order of enum resize_method. */
+            /* The first three choices are in the order of enum resize_method. */
             [RESIZE_METHOD] = {"method", NULL, OPTION_CHOICE, OPTION_PER_JOB, "linear",
-                               .choices = CHOICES("linear", "nearest", "area")},
+                               .choices = CHOICES("linear", "nearest", "area", "antialias")},
+            [RESIZE_ANTIALIAS] = {"antialias", NULL, OPTION_CHOICE,
+                                  .choices = CHOICES("antialias")},
         },
 };

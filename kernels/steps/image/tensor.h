@@ -1,4 +1,4 @@
-/* tensor: an image to normalised floats, channel by channel. */
+/* tensor: an image to normalised floats or to bytes, in the layout that a model wants. */
 #ifndef KERNELS_STEPS_IMAGE_TENSOR_H
 #define KERNELS_STEPS_IMAGE_TENSOR_H
 
@@ -11,15 +11,40 @@ enum tensor_option {
     TENSOR_TYPE,
     TENSOR_MEAN,
     TENSOR_STD,
+    TENSOR_LAYOUT,
+    TENSOR_SCALE,
+};
+
+/* These two are in the order of the options' choices. */
+enum tensor_type {
+    TENSOR_F32,
+    TENSOR_F16,
+    TENSOR_U8,
+};
+
+enum tensor_layout {
+    TENSOR_CHW,
+    TENSOR_HWC,
 };
 
 struct tensor_op {
-    struct pixel_op pixels; /* the output and its pitch are aligned to a sample */
+    struct pixel_op pixels; /* the output and its pitches are aligned to a sample */
+    uint64_t channel_pitch;
+    uint32_t pixel_pitch;
+    uint16_t channels;
+    uint16_t sample_bytes;
+    /* One of these two is 1, since dividing by 255 is not quite multiplying by its inverse. */
+    float multiplier;
+    float divisor;
     float mean[3];
     float deviation[3];
-    uint32_t channels;
-    uint32_t sample_bytes;
 };
+
+struct option_value;
+struct shape;
+
+/* The picture that the step made `tensor` of. Only its sides and channels are set. */
+struct shape tensor_picture(const struct option_value *options, const struct shape *tensor);
 
 /* To the nearest binary16, ties to even. `value` is not a NaN. */
 SHARED_CODE uint16_t half_from_float(float value)
@@ -39,28 +64,41 @@ SHARED_CODE uint16_t half_from_float(float value)
     return (uint16_t)(sign | (rebiased + 0xFFF + (rebiased >> 13 & 1)) >> 13);
 }
 
-SHARED_CODE float tensor_value(const struct tensor_op *op, uint32_t channel, uint8_t sample)
+/* The bits that the output has for a sample. */
+SHARED_CODE uint32_t tensor_bits(const struct tensor_op *op, uint32_t channel, uint8_t sample)
 {
-    return ((float)sample / 255.0F - op->mean[channel]) / op->deviation[channel];
+    if (op->sample_bytes == sizeof sample)
+        return sample;
+
+    const float value =
+        ((float)sample * op->multiplier / op->divisor - op->mean[channel]) / op->deviation[channel];
+    uint32_t bits = 0;
+
+    memcpy(&bits, &value, sizeof bits);
+    return op->sample_bytes == sizeof value ? bits : half_from_float(value);
 }
 
-SHARED_CODE void *tensor_row(const struct tensor_op *op, uint32_t channel, uint32_t y)
+/* `sample_bytes` is the op's. A caller that passes a constant gets code with no branch. */
+SHARED_CODE void tensor_store(const struct tensor_op *op, uint32_t sample_bytes, uint32_t channel,
+                              uint32_t x, uint32_t y, uint32_t bits)
 {
-    return op->pixels.out + ((uint64_t)channel * op->pixels.height + y) * op->pixels.out_pitch;
+    void *out = op->pixels.out + channel * op->channel_pitch + y * op->pixels.out_pitch +
+                (uint64_t)x * op->pixel_pitch;
+
+    if (sample_bytes == sizeof(uint32_t))
+        *(uint32_t *)out = bits;
+    else if (sample_bytes == sizeof(uint16_t))
+        *(uint16_t *)out = (uint16_t)bits;
+    else
+        *(uint8_t *)out = (uint8_t)bits;
 }
 
 SHARED_CODE void tensor_pixel(const struct tensor_op *op, uint32_t x, uint32_t y)
 {
     const uint8_t *in = op->pixels.in + y * op->pixels.in_pitch + (uint64_t)x * op->channels;
 
-    for (uint32_t channel = 0; channel < op->channels; channel++) {
-        const float value = tensor_value(op, channel, in[channel]);
-
-        if (op->sample_bytes == sizeof(float))
-            ((float *)tensor_row(op, channel, y))[x] = value;
-        else
-            ((uint16_t *)tensor_row(op, channel, y))[x] = half_from_float(value);
-    }
+    for (uint32_t channel = 0; channel < op->channels; channel++)
+        tensor_store(op, op->sample_bytes, channel, x, y, tensor_bits(op, channel, in[channel]));
 }
 
 extern const struct cuda_code tensor_cuda;

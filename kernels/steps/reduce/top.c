@@ -41,14 +41,10 @@ static inline void offer(struct top_partial *best, struct top_row row)
 static void run_on_cpu(const void *untyped)
 {
     const struct top_task task = ((const struct top_op *)untyped)->task;
-    const uint32_t bytes = element_bytes(task.type);
     struct top_partial best = {.element_count = task.element_count, .wanted = task.wanted};
 
-    for (uint64_t i = 0; i < task.element_count; i++) {
-        const double value = element_value(task.type, element_load(task.item.in, bytes, i));
-
-        offer(&best, (struct top_row){i, top_key(value)});
-    }
+    for (uint64_t i = 0; i < task.element_count; i++)
+        offer(&best, (struct top_row){i, top_key(element_read(task.type, task.item.in, i))});
     memcpy(task.item.partial, &best, sizeof best);
 }
 

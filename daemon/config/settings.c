@@ -91,6 +91,16 @@ static enum status set_decoder(void *field, const char *text, struct error *erro
     return failure(error, STATUS_BAD_REQUEST, "\"%.40s\" is not hardware, cuda or cpu", text);
 }
 
+static enum status set_trust(void *field, const char *text, struct error *error)
+{
+    const bool is_trusted = strcasecmp(text, "trusted") == 0;
+
+    if (!is_trusted && strcasecmp(text, "checked") != 0)
+        return failure(error, STATUS_BAD_REQUEST, "\"%.40s\" is not checked or trusted", text);
+    *(bool *)field = is_trusted;
+    return STATUS_OK;
+}
+
 static enum status set_formats(void *field, const char *text, struct error *error)
 {
     struct format_list *list = field;
@@ -234,6 +244,9 @@ const struct setting setting_table[] = {
      SETTING_NUMBER, false, set_positive, FIELD(image_pixels)},
     {"jpeg-decoder", "hardware|cuda|cpu", "the first of these to try; hardware by default",
      SETTING_TEXT, false, set_decoder, FIELD(jpeg_decoder)},
+    {"jpeg-files", "checked|trusted",
+     "trusted is faster, but a damaged file may show another's picture; checked by default",
+     SETTING_TEXT, false, set_trust, FIELD(trusts_jpeg_files)},
     {"drain-ms", "N", "how long SIGTERM waits for the jobs that are in; 10000 by default",
      SETTING_NUMBER, true, set_number, FIELD(drain_ms)},
     {"kernel-users", "USER,...", "who may load kernels, besides root and the daemon's own user",

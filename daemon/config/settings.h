@@ -51,6 +51,7 @@ struct settings {
     struct format_list image_formats;
     uint64_t image_pixels;
     enum decoder jpeg_decoder;
+    bool trusts_jpeg_files;
     uint64_t drain_ms;
     uint64_t quarantine_faults;
     uint64_t quarantine_ms;
@@ -80,7 +81,7 @@ struct setting {
     size_t size;
 };
 
-#define SETTING_COUNT 25
+#define SETTING_COUNT 26
 extern const struct setting setting_table[SETTING_COUNT];
 
 void settings_default(struct settings *settings);

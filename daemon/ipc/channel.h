@@ -85,6 +85,7 @@ struct worker_settings {
     bool shares_are_strict;
     struct image_limits images;
     enum decoder jpeg_decoder;
+    bool trusts_jpeg_files;
 };
 
 struct capacity {

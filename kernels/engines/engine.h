@@ -47,9 +47,9 @@ struct engine_batch {
      * items and an allowance of 0 makes the lane give back all that it holds. */
     uint64_t allowed_bytes;
     uint64_t held_bytes; /* The engine sets this to what the lane holds after the batch. */
-    /* Only one user has had data on the device. Otherwise the engine must make sure that a damaged
-     * file shows nothing of an earlier picture, which may be slower. */
-    bool is_private;
+    /* Unless this is set, the engine makes sure that a damaged file shows nothing of an earlier
+     * picture, which may be slower. */
+    bool trusts_files;
     struct engine_item items[ENGINE_ITEMS_MAX];
 };
 

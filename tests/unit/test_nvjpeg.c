@@ -52,7 +52,7 @@ static void check_passed_on(uint32_t index, const char *cause)
 static void check_all_decode(uint32_t count)
 {
     for (unsigned pass = 0; pass < 3; pass++) {
-        batch.is_private = pass == 1;
+        batch.trusts_files = pass == 1;
         run(pass ? count : 3, engine->wanted_bytes);
         check_decoded(0, batch.count);
     }
@@ -173,7 +173,7 @@ static void check_damage(uint32_t count)
 {
     uint64_t checksums[ENGINE_ITEMS_MAX] = {0};
 
-    batch.is_private = false;
+    batch.trusts_files = false;
     for (unsigned pass = 0; pass < 4; pass++) {
         for (uint32_t i = 0; i < count; i++) {
             const uint32_t width = 160 + i * 5 % 7 * 24;

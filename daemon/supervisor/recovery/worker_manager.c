@@ -107,6 +107,7 @@ static enum status start_worker(struct worker_manager *manager, struct error *er
                      .slice_ns = settings->slice_us * NS_PER_US,
                      .shares_are_strict = settings->shares_are_strict,
                      .images = {settings->image_formats.formats, settings->image_pixels},
+                     .trusts_jpeg_files = settings->trusts_jpeg_files,
                      .jpeg_decoder = settings->jpeg_decoder}};
     const struct wire_fds fds = {.fds = {[START_COUNTERS] = manager->counters_fd,
                                          [START_INFLIGHT] = manager->watchdog.inflight_fd,

@@ -7,8 +7,9 @@
 #include "daemon/worker/schedule/route.h"
 #include "daemon/worker/schedule/time_limits.h"
 
-/* A lane that has had no batch for this long gives back its device memory. */
-#define IDLE_NS (30 * NS_PER_S)
+/* A lane that has had no batch for this long gives back its device memory. Its next batch then
+ * takes a third of a second, so the time is long. */
+#define IDLE_NS (600 * NS_PER_S)
 /* An item is long if it costs more than this. Such items leave one lane to the others. */
 #define LONG_ITEM_NS (50 * NS_PER_MS)
 /* A library may take 16 bytes of host memory for each pixel. So a long item starts beside others
@@ -130,6 +131,7 @@ static enum status equip(struct scheduler *scheduler, const struct scheduled_eng
         return failure(error, STATUS_NO_MEMORY, "the %s engine has no room in the device's budget",
                        engine->kind->name);
     lane->batch.allowed_bytes = wanted;
+    lane->batch.trusts_files = scheduler->setup.settings.trusts_jpeg_files;
     lane->batch.count = 0;
     lane->times.cost_ns = 0;
     return STATUS_OK;

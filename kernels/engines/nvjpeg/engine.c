@@ -158,7 +158,7 @@ static void decode_with_channels(struct lane *lane, struct engine_batch *batch, 
 static void decode_batch(struct lane *lane, struct engine_batch *batch)
 {
     struct jpeg_decoder *decoder = &lane->decoder;
-    const bool wipes = decoder->uses_hardware && !batch->is_private;
+    const bool wipes = decoder->uses_hardware && !batch->trusts_files;
     struct error error = {0};
     const bool is_ready =
         !decoder_enter(decoder, &error) && !reserve_copies(lane, batch, wipes, &error);

@@ -43,6 +43,22 @@ class Labels(Case):
         self.assertEqual([line["index"]["top"][0]["label"] for line in found], ["dog", "cat"])
         self.assertEqual(found[0]["total"], {"count": 2, "sum": 1})
 
+    def test_softmax_works_along_the_last_axis(self):
+        for shape, kind, pipeline, more in [
+            ((3, 5), "f4", "softmax", []),
+            ((2, 3, 5), "f2", "softmax", ["--frames"]),
+            ((5,), ">f8", "softmax", []),
+            ((700, 1001), "f4", "scale=1, Softmax", []),
+        ]:
+            logits = np.random.default_rng(1).normal(size=shape).astype(kind)
+            self.write("a.npy", npy(logits))
+            self.assert_exit(self.cubatch("run", pipeline, "a.npy", "-o", "o.npy", *more), 0)
+            made, powers = np.load(self.folder / "o.npy"), np.exp(logits.astype("f8"))
+            self.assertEqual((made.shape, made.dtype), (shape, np.float32))
+            np.testing.assert_allclose(made, powers / powers.sum(-1, keepdims=True), 1e-5)
+        (best,) = records(self.run_with(LINES, "softmax,top=1"))[0]["top"]
+        self.assertEqual((best["label"], round(best["score"], 3)), (LABELS[0], 0.644))
+
     def test_ways_to_save_the_same_labels(self):
         for content in [
             LINES,
@@ -57,6 +73,7 @@ class Labels(Case):
             "".join('"' + label.replace('"', '""') + '"\n' for label in LABELS),
             *map(numbered, ["{}: {}", "{}:{}", "{} {}", "{}\t{}", "{},{}", "{}. {}", "{:03} '{}'"]),
             "".join(f"{index}: {label}\n" for index, label in BY_INDEX.items()),
+            numbered("{} {}").replace(" ", "\u00a0") + "\u00a0",
             json.dumps(LABELS),
             json.dumps(LABELS, indent=2, ensure_ascii=False).encode("utf-16"),
             json.dumps(BY_INDEX),

@@ -110,6 +110,17 @@ class Decoding(Photos):
         self.assertEqual(self.decoded(sample("field/upload_0001")).shape, (64, 96, 3))
         self.assert_exit(self.cubatch("run", SUMS, sample("field/half.jpg")), 1, "cut short")
 
+    def test_each_kind_of_tensor_is_saved_with_its_type_and_axes(self):
+        pixels = np.asarray(picture())
+        self.write("a.png", coded(picture()))
+        for pipeline, expected in [
+            ("tensor=u8", pixels.transpose(2, 0, 1)),
+            ("tensor=u8:layout=hwc", pixels),
+            ("tensor=f16:layout=hwc:scale=1", pixels.astype("f2")),
+        ]:
+            self.assert_gives(self.decoded("a.png", pipeline=pipeline), expected)
+            self.assert_gives(self.decoded("a.png", "--stack", pipeline=pipeline), expected[None])
+
     def test_a_large_file(self):
         noise = np.random.default_rng(3).integers(0, 256, (900, 1100, 3), np.uint8)
         content = coded(Image.fromarray(noise), "BMP")

@@ -8,14 +8,16 @@
 struct cubatch_extension job_describe_item(const struct stream *stream, uint64_t size,
                                            uint64_t *length)
 {
-    const bool is_typed = stream->input.job.format == CUBATCH_ARRAY;
+    const struct input *input = &stream->input;
+    const bool is_typed = input->job.format == CUBATCH_ARRAY;
 
-    *length = is_typed ? size / stream->input.array.item_bytes : 0;
-    return (struct cubatch_extension){.parameters = stream->settings->parameters.values,
-                                      .parameter_count = stream->settings->parameters.count,
-                                      .type = stream->input.type,
-                                      .rank = is_typed,
-                                      .dimensions = length};
+    *length = is_typed ? size / input->array.item_bytes : 0;
+    return (struct cubatch_extension){
+        .parameters = stream->settings->parameters.values,
+        .parameter_count = stream->settings->parameters.count,
+        .type = input->type,
+        .rank = input->has_axes ? input->array.rank - input->is_video : is_typed,
+        .dimensions = input->has_axes ? input->array.shape + input->is_video : length};
 }
 
 int job_fill_common(const struct stream *stream, struct cubatch_job *job)

@@ -49,8 +49,9 @@ struct stream {
  * and size are its picture's. Returns a cubatch status. */
 int job_fill_common(const struct stream *stream, struct cubatch_job *job);
 
-/* Returns the parts of a job's extension that describe an item of `size` bytes. An array is given
- * as one run of `length` elements, so it may have any rank, and go in pieces. */
+/* Returns the parts of a job's extension that describe an item of `size` bytes. Unless its axes
+ * matter, an array is given as one run of `length` elements, so it may have any rank, and go in
+ * pieces. */
 struct cubatch_extension job_describe_item(const struct stream *stream, uint64_t size,
                                            uint64_t *length);
 

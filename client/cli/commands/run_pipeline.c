@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 /* Of a longer line, only this many bytes are shown on each side of the caret. */
 #define CONTEXT_BYTES 500
@@ -119,6 +120,17 @@ static bool starts_with_decode(const cJSON *details)
     return name && strcmp(name, "decode") == 0;
 }
 
+/* A step starts the text, or follows a step, a chain or a [label]. */
+static bool has_softmax(const char *text)
+{
+    for (const char *step = text; step; step = strpbrk(step, ",;]")) {
+        step += strspn(step, ",;] \t\r\n");
+        if (strncasecmp(step, "softmax", strlen("softmax")) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* The daemon checks the names too, but its messages cannot mention --set. */
 static bool check_parameter_names(const cJSON *details, const struct parameter_list *parameters,
                                   struct problem *problem)
@@ -183,13 +195,22 @@ static enum examination probe(cubatch *gpu, cubatch_pipeline *pipeline,
     if (input->takes_bytes)
         status = cubatch_describe(gpu, NULL, &job, &shape);
     input->needs_floats = input->takes_bytes && status == CUBATCH_BAD_SHAPE;
+    if (input->needs_axes && status != CUBATCH_DISCONNECTED) {
+        job = (struct cubatch_job){.pipeline = pipeline,
+                                   .format = CUBATCH_F32,
+                                   .input = {{.size = sizeof(float)}},
+                                   .extension = &extension};
+        status = cubatch_describe(gpu, NULL, &job, &shape);
+        input->needs_axes = status != CUBATCH_BAD_SHAPE;
+        input->needs_whole |= input->needs_axes;
+    }
     if (status != CUBATCH_DISCONNECTED)
         return EXAMINATION_PASSED;
     problem_format(problem, "%s", cubatch_last_error());
     return EXAMINATION_CUT_OFF;
 }
 
-enum examination pipeline_examine(cubatch *gpu, cubatch_pipeline *pipeline,
+enum examination pipeline_examine(cubatch *gpu, cubatch_pipeline *pipeline, const char *text,
                                   const struct parameter_list *parameters,
                                   struct pipeline_outline *outline, struct input_settings *input,
                                   struct problem *problem)
@@ -203,6 +224,7 @@ enum examination pipeline_examine(cubatch *gpu, cubatch_pipeline *pipeline,
     }
     *outline = (struct pipeline_outline){.inputs = cubatch_pipeline_inputs(pipeline) == 2 ? 2 : 1};
     input->decodes = starts_with_decode(details);
+    input->needs_axes = has_softmax(text);
     if (read_results(details, outline, problem) &&
         check_parameter_names(details, parameters, problem))
         outcome = probe(gpu, pipeline, parameters, outline, input, problem);

@@ -49,7 +49,8 @@ static bool begin_bytes(struct input *input, bool whole, struct problem *problem
     if (source->is_file)
         input->items_max = source->size / input->item_bytes + 1;
     return !whole || source->is_file ||
-           fail(problem, "a kernel takes plain bytes whole, so %s must be a file that has some",
+           fail(problem,
+                "a kernel or softmax takes plain bytes whole, so %s must be a file that has some",
                 source->name);
 }
 

@@ -37,6 +37,7 @@ struct input_settings {
     bool needs_whole;
     bool takes_type; /* It can be told the type of an array's elements. */
     bool needs_type; /* It reads their values, so it must be told. */
+    bool needs_axes; /* It works along an axis, so an array goes whole and with its shape. */
 };
 
 struct input {
@@ -45,6 +46,7 @@ struct input {
     enum input_kind kind;
     bool is_video;
     bool in_pieces;
+    bool has_axes; /* An item goes with the array's own axes, and not as one run of elements. */
     struct cubatch_job job; /* This has the format and size of every item, once it is decoded. */
     uint32_t type;          /* This is the cubatch_type, if that format is CUBATCH_ARRAY. */
     uint64_t item_bytes;    /* No item is larger than this. */

@@ -70,7 +70,7 @@ static bool take_as_data(struct input *input, const struct input_settings *setti
     char text[ARRAY_TEXT_BYTES];
 
     array_describe(array, text);
-    if (!settings->takes_bytes)
+    if (!settings->takes_bytes && !settings->needs_axes)
         return fail(problem, "%s is %s, and an image is uint8 HxW or HxWx3%s", input->source.name,
                     text, suggest_for_image(array, settings->frames));
     if (settings->needs_floats && !is_f32)
@@ -86,6 +86,12 @@ static bool take_as_data(struct input *input, const struct input_settings *setti
     input->job.format = is_f32                                             ? CUBATCH_F32
                         : type <= CUBATCH_TYPE_U8 || !settings->takes_type ? CUBATCH_BYTES
                                                                            : CUBATCH_ARRAY;
+    input->has_axes = settings->needs_axes && type >= 0;
+    if (input->has_axes && array->rank > (unsigned)CUBATCH_RANK_MAX + input->is_video)
+        return fail(problem, "%s is %s, and the pipeline takes up to %d axes: reshape it",
+                    input->source.name, text, CUBATCH_RANK_MAX);
+    if (input->has_axes)
+        input->job.format = CUBATCH_ARRAY;
     input->type = input->job.format == CUBATCH_ARRAY ? (uint32_t)type : 0;
     input->in_pieces = !input->is_video && !settings->needs_whole;
     return true;

@@ -10,6 +10,22 @@
 #define INDEX_DIGITS_MAX 9U
 #define USE_JSON "if it is a label, give the labels as a JSON list"
 
+/* Text that was copied from a web page has no-break spaces. */
+static void make_spaces_plain(char *text)
+{
+    char *out = text;
+
+    for (; *text; text++, out++) {
+        const bool is_no_break = text[0] == '\xC2' && text[1] == '\xA0';
+
+        text += is_no_break;
+        *out = *text;
+        if (is_no_break)
+            *out = ' ';
+    }
+    *out = '\0';
+}
+
 static char *trim(char *text)
 {
     size_t length = strlen(text += strspn(text, BLANKS));
@@ -146,6 +162,7 @@ static void unquote(char *text)
 bool label_lines_parse(const char *path, char *text, struct label_line **lines, size_t *count,
                        struct problem *problem)
 {
+    make_spaces_plain(text);
     if (!split(text, lines, count, problem))
         return false;
     for (size_t i = 0; i < *count; i++)

@@ -1,6 +1,7 @@
 #include "client/cli/formats/sink.h"
 
 #include "client/cli/formats/frame.h"
+#include "proto/format.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,17 +34,15 @@ static bool take_layout(struct sink *sink, const struct input *input)
         [CUBATCH_TYPE_F32] = 'f', [CUBATCH_TYPE_F64] = 'f'};
     const struct cubatch_layout *shape = &sink->shape;
     struct array *array = &sink->array;
-    uint64_t elements = 1;
 
-    if (is_image(shape) || !input->job.width || !shape->rank || !shape->size ||
-        shape->type >= sizeof kinds)
+    if (is_image(shape) || shape->type >= sizeof kinds ||
+        !(input->has_axes || (input->job.width && shape->rank)))
         return false;
-    *array = (struct array){.kind = kinds[shape->type], .rank = input->is_video};
-    for (unsigned i = 0; i < shape->rank; i++) {
+    *array = (struct array){.kind = kinds[shape->type],
+                            .item_bytes = type_infos[shape->type].bytes,
+                            .rank = input->is_video};
+    for (unsigned i = 0; i < shape->rank; i++)
         array->shape[array->rank++] = shape->dimensions[i];
-        elements *= shape->dimensions[i];
-    }
-    array->item_bytes = (unsigned)(shape->size / elements);
     sink->counts_first_axis = input->is_video;
     return true;
 }

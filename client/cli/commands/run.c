@@ -190,7 +190,8 @@ static bool run_stacked(struct run *run, size_t count)
     if (ok && (run->inputs.is_incomplete ||
                !threads_run_inputs(&run->settings, run->inputs.paths, NULL, count)))
         ok = fail(&problem, "%s%s not written, because --stack needs a result from every input",
-                  stacks[0].file.path, arrays > 1 ? " and the other stacks are" : " is");
+                  strcmp(run->outputs[0], "-") == 0 ? "the stack" : run->outputs[0],
+                  arrays > 1 ? " and the other stacks are" : " is");
     run->settings.stacks = NULL;
     for (size_t i = 0; i < created; i++) {
         ok = ok && stack_commit(&stacks[i], &problem);

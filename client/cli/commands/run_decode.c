@@ -26,6 +26,7 @@ static const char *next_chain(const char *chain)
 char *decode_prepend(const char *text)
 {
     char label[32] = "[decoded]";
+    const size_t length = strlen(text);
     size_t readers = 0;
     char *result = NULL;
     size_t size = 0;
@@ -36,7 +37,7 @@ char *decode_prepend(const char *text)
     for (const char *chain = text; chain; chain = next_chain(chain))
         readers += reads_input(chain);
     /* The user's labels may have spaces inside their brackets, so the name alone is looked for. */
-    for (unsigned number = 1; memmem(text, strlen(text), label + 1, strlen(label) - 2); number++)
+    for (unsigned number = 1; memmem(text, length, label + 1, strlen(label) - 2); number++)
         (void)snprintf(label, sizeof label, "[decoded%u]", number);
 
     bool written = readers == 1 || fprintf(stream, "decode%s;", label) >= 0;

@@ -139,9 +139,12 @@ static bool take_numbers(const char *path, struct label_line *lines, size_t coun
                     "the lines of %s are numbered from %" PRIu64 ", and an index counts from 0: "
                     "add a line for 0, renumber them, or give the labels as a JSON list",
                     path, least);
-    for (size_t i = 0; i < count; i++)
-        lines[i] = (struct label_line){strtoull(lines[i].text, NULL, 10),
-                                       after_number(lines[i].text, &is_certain)};
+    for (size_t i = 0; i < count; i++) {
+        char *label = after_number(lines[i].text, &is_certain);
+
+        if (label)
+            lines[i] = (struct label_line){strtoull(lines[i].text, NULL, 10), label};
+    }
     return true;
 }
 
@@ -170,10 +173,11 @@ bool label_lines_parse(const char *path, char *text, struct label_line **lines, 
             return false;
     if (!take_numbers(path, *lines, *count, problem))
         return false;
-    if (*count == 1 && strpbrk((*lines)[0].text, ",;\t"))
-        return fail(problem, "%s has a list on one line: put each label on a line of its own",
-                    path);
-    for (size_t i = 0; i < *count; i++)
+    for (size_t i = 0; i < *count; i++) {
+        if (*count == 1 && strpbrk((*lines)[i].text, ",;\t"))
+            return fail(problem, "%s has a list on one line: put each label on a line of its own",
+                        path);
         unquote((*lines)[i].text);
+    }
     return true;
 }

@@ -110,8 +110,9 @@ static int check_pipeline(struct run *run)
 
         if (status)
             return refuse_pipeline(run, status);
-        outcome = pipeline_examine(lease.connection->gpu, lease.pipeline, &settings->parameters,
-                                   &settings->outline, &settings->input, &problem);
+        outcome =
+            pipeline_examine(lease.connection->gpu, lease.pipeline, settings->pipeline,
+                             &settings->parameters, &settings->outline, &settings->input, &problem);
         pool_release(&lease);
     }
     if (outcome == EXAMINATION_PASSED && match_operands(run, &problem))
@@ -189,7 +190,8 @@ static bool run_stacked(struct run *run, size_t count)
     if (ok && (run->inputs.is_incomplete ||
                !threads_run_inputs(&run->settings, run->inputs.paths, NULL, count)))
         ok = fail(&problem, "%s%s not written, because --stack needs a result from every input",
-                  stacks[0].file.path, arrays > 1 ? " and the other stacks are" : " is");
+                  strcmp(run->outputs[0], "-") == 0 ? "the stack" : run->outputs[0],
+                  arrays > 1 ? " and the other stacks are" : " is");
     run->settings.stacks = NULL;
     for (size_t i = 0; i < created; i++) {
         ok = ok && stack_commit(&stacks[i], &problem);

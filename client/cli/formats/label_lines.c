@@ -10,6 +10,22 @@
 #define INDEX_DIGITS_MAX 9U
 #define USE_JSON "if it is a label, give the labels as a JSON list"
 
+/* Text that was copied from a web page has no-break spaces. */
+static void make_spaces_plain(char *text)
+{
+    char *out = text;
+
+    for (; *text; text++, out++) {
+        const bool is_no_break = text[0] == '\xC2' && text[1] == '\xA0';
+
+        text += is_no_break;
+        *out = *text;
+        if (is_no_break)
+            *out = ' ';
+    }
+    *out = '\0';
+}
+
 static char *trim(char *text)
 {
     size_t length = strlen(text += strspn(text, BLANKS));
@@ -123,9 +139,12 @@ static bool take_numbers(const char *path, struct label_line *lines, size_t coun
                     "the lines of %s are numbered from %" PRIu64 ", and an index counts from 0: "
                     "add a line for 0, renumber them, or give the labels as a JSON list",
                     path, least);
-    for (size_t i = 0; i < count; i++)
-        lines[i] = (struct label_line){strtoull(lines[i].text, NULL, 10),
-                                       after_number(lines[i].text, &is_certain)};
+    for (size_t i = 0; i < count; i++) {
+        char *label = after_number(lines[i].text, &is_certain);
+
+        if (label)
+            lines[i] = (struct label_line){strtoull(lines[i].text, NULL, 10), label};
+    }
     return true;
 }
 
@@ -146,6 +165,7 @@ static void unquote(char *text)
 bool label_lines_parse(const char *path, char *text, struct label_line **lines, size_t *count,
                        struct problem *problem)
 {
+    make_spaces_plain(text);
     if (!split(text, lines, count, problem))
         return false;
     for (size_t i = 0; i < *count; i++)
@@ -153,10 +173,11 @@ bool label_lines_parse(const char *path, char *text, struct label_line **lines, 
             return false;
     if (!take_numbers(path, *lines, *count, problem))
         return false;
-    if (*count == 1 && strpbrk((*lines)[0].text, ",;\t"))
-        return fail(problem, "%s has a list on one line: put each label on a line of its own",
-                    path);
-    for (size_t i = 0; i < *count; i++)
+    for (size_t i = 0; i < *count; i++) {
+        if (*count == 1 && strpbrk((*lines)[i].text, ",;\t"))
+            return fail(problem, "%s has a list on one line: put each label on a line of its own",
+                        path);
         unquote((*lines)[i].text);
+    }
     return true;
 }

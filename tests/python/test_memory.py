@@ -147,3 +147,13 @@ def test_a_buffer_is_freed_by_hand_or_with_its_last_view(gpu, held):
     assert gpu.run("stats", view)["count"] == 25
     del view
     wait_for(lambda: held("buffer_bytes") == 0)
+
+
+@pytest.mark.parametrize(("layout", "axes"), [("chw", (2, 0, 1)), ("hwc", (0, 1, 2))])
+def test_a_padded_output_for_bytes_that_are_no_image(gpu, layout, axes):
+    image = noise(5, 7, 3)
+    expected = image.transpose(axes)
+    padded = gpu.zeros(np.add(expected.shape, (0, 2, 0)).tolist())
+    gpu.run(f"tensor=u8:layout={layout}", image, out=padded[:, :-2])
+    assert_same(padded[:, :-2], expected)
+    assert not padded[:, -2:].any()

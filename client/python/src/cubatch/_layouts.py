@@ -20,6 +20,7 @@ from ._native import lib
 from ._parameters import ParameterSet
 
 CACHED_MAX = 4096
+IMAGE_FORMATS = (_native.GRAY, _native.RGB, _native.BGR)
 
 
 class Layout(tuple[tuple[int, ...], "np.dtype[Any]"]):
@@ -27,6 +28,7 @@ class Layout(tuple[tuple[int, ...], "np.dtype[Any]"]):
 
     _to_source: Array | None = None
     _is_from_old_daemon = False
+    _has_rows = False  # whether its first axis is an image's rows, which may have padding
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -62,6 +64,7 @@ def _layout_of_array(native: _native.Layout) -> Layout:
     layout = Layout((tuple(native.dimensions[: native.rank]), np.dtype(_native.TYPES[native.type])))
     if native.width:
         layout._to_source = np.array(native.to_source[:]).reshape(2, 3)
+    layout._has_rows = native.format in IMAGE_FORMATS
     return layout
 
 
@@ -77,6 +80,7 @@ def _layout_from_old_daemon(native: _native.Shape) -> Layout:
         shape = (native.channels, *shape) if kind in floats else (*shape, native.channels)
     layout = Layout((shape, dtype))
     layout._is_from_old_daemon = True
+    layout._has_rows = kind in IMAGE_FORMATS
     return layout
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from ctypes import byref, c_void_p
 from typing import TYPE_CHECKING, Any, Callable
@@ -20,7 +20,6 @@ from ._errors import (
     LimitError,
     SystemCallError,
 )
-from ._formats import UINT8
 from ._futures import Futures
 from ._intake import Intake, Prepared
 from ._items import Input, Memory
@@ -132,7 +131,7 @@ class Opened:
         if count and len(parts := split_stack(count, sets)) > 1:
             self._check_parts(source, sets, parts, layouts)
             return self._submit_parts(source, sets, parts, outputs)
-        return self._submit(source, sets, outputs.read, outputs.memories)
+        return self._submit(source, sets, outputs.read, outputs.memories, layouts)
 
     def _check_parts(
         self, source: Input, sets: list[ParameterSet], parts: list[slice], layouts: list[Layout]
@@ -176,7 +175,9 @@ class Opened:
         sets: list[ParameterSet],
         read: Callable[[_native.Result], Any],
         outputs: list[Memory],
+        layouts: Sequence[Layout] = (),
     ) -> Job:
+        """`layouts` are needed only if there are outputs, and the job is not a stack."""
         fields, count = source.fields, source.count
         fields.pipeline = self._pointer
         uses = source.uses()
@@ -190,7 +191,7 @@ class Opened:
                 extension.output_count = len(outputs)
         for index, memory in enumerate(outputs):
             span = fields.output if spans is None else spans[index]
-            is_image = not count and len(memory.shape) > 1 and memory.dtype == UINT8
+            is_image = not count and layouts[index]._has_rows
             uses.append(Use(memory, span, False, True, is_image))
         job = Job((self, uses), read)
         attach(self.queue, job, uses)

@@ -1,6 +1,6 @@
 add_library(daemon STATIC
   compiler/compiler.c compiler/sandbox.c
-  config/config.c config/options.c config/settings.c
+  config/config.c config/image_limits.c config/options.c config/settings.c
   diagnose.c log.c
   ipc/channel.c ipc/handles.c ipc/journal.c
   supervisor/commands/caller.c supervisor/commands/clients.c supervisor/commands/commands.c

@@ -2,6 +2,7 @@
 #ifndef DAEMON_IPC_CHANNEL_H
 #define DAEMON_IPC_CHANNEL_H
 
+#include "daemon/config/image_limits.h"
 #include "kernels/engines/engine.h"
 #include "proto/bounds.h"
 #include "proto/format.h"
@@ -67,12 +68,6 @@ struct memory_limits {
     double device_share;        /* A share of the whole device replaces the bytes if it is set. */
     double user_device_share;
     uint64_t wait_ns; /* how long a job may wait for memory */
-};
-
-/* The files that `decode` may read. */
-struct image_limits {
-    uint32_t formats; /* a bit for each image_format */
-    uint64_t pixels;
 };
 
 struct worker_settings {

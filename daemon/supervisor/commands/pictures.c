@@ -1,9 +1,8 @@
 #include "daemon/supervisor/commands/pictures.h"
 
-#include "proto/image_header.h"
+#include "daemon/config/image_limits.h"
 #include "proto/util/base64.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 /* Returns the bytes, which the caller frees, or NULL if memory runs out. */
@@ -18,17 +17,9 @@ static uint8_t *read_file(const struct item *item, const char *data)
     return file;
 }
 
-static enum status read_header(struct image_header *header, const uint8_t *file, uint64_t size,
-                               const struct settings *settings, struct error *error)
+static struct image_limits limits_of(const struct settings *settings)
 {
-    const enum image_format format = image_format_of(file, size);
-
-    /* The operator may have turned a format off so that nothing parses it. */
-    if (format != IMAGE_FORMATS && !(settings->image_formats.formats >> format & 1))
-        return failure(error, STATUS_DENIED,
-                       "the file's format is %s, which the daemon's --image-formats leaves out",
-                       image_format_names[format]);
-    return image_header_read(header, file, size, error);
+    return (struct image_limits){settings->image_formats.formats, settings->image_pixels};
 }
 
 enum status picture_of_file(struct shape *picture, const struct item *item, const char *data,
@@ -50,12 +41,13 @@ enum status picture_of_file(struct shape *picture, const struct item *item, cons
     if (!file)
         return failure_memory(error);
 
-    const enum status status = read_header(&header, file, item->shape.size, settings, error);
+    const enum status status =
+        image_limits_read_header(limits_of(settings), &header, file, item->shape.size, error);
     free(file);
     if (status)
         return status;
     *picture = image_header_shape(&header);
-    return picture_check(picture, settings, error);
+    return STATUS_OK;
 }
 
 enum status picture_check(const struct shape *picture, const struct settings *settings,
@@ -69,12 +61,7 @@ enum status picture_check(const struct shape *picture, const struct settings *se
                        "\"width\" and \"height\" in place of %s",
                        picture->format == FORMAT_BYTES ? "the file's bytes"
                                                        : shape_text(picture, text));
-    if ((uint64_t)picture->width * picture->height > settings->image_pixels)
-        return failure(error, STATUS_LIMIT,
-                       "the picture is %ux%u, and the daemon's --image-pixels allows %" PRIu64
-                       " pixels",
-                       picture->width, picture->height, settings->image_pixels);
-    return STATUS_OK;
+    return image_limits_check_size(limits_of(settings), picture->width, picture->height, error);
 }
 
 enum status picture_suggest_decode(const struct item *item, const char *data, struct error *error)

@@ -24,21 +24,6 @@ static enum status check_entry(const struct ring_job *entry, const struct extens
     return STATUS_OK;
 }
 
-static enum status check_limits(const struct image_header *header,
-                                const struct image_limits *limits, struct error *error)
-{
-    if (!(limits->formats >> header->format & 1))
-        return failure(error, STATUS_DENIED,
-                       "the file's format is %s, which the daemon's --image-formats leaves out",
-                       image_format_names[header->format]);
-    if ((uint64_t)header->width * header->height > limits->pixels)
-        return failure(error, STATUS_LIMIT,
-                       "the picture is %" PRIu32 "x%" PRIu32
-                       ", and the daemon's --image-pixels allows %" PRIu64 " pixels",
-                       header->width, header->height, limits->pixels);
-    return STATUS_OK;
-}
-
 enum status image_file_prepare(struct job *job, const struct ring_job *entry,
                                const struct extension *extension,
                                const struct resource_table *resources, struct error *error)
@@ -54,8 +39,8 @@ enum status image_file_prepare(struct job *job, const struct ring_job *entry,
     if (file->region->is_slab)
         return failure(error, STATUS_BAD_REQUEST,
                        "decode reads a file in host memory, not in a resident buffer");
-    if (image_header_read(header, size ? ref_address(file) : NULL, size, error) ||
-        check_limits(header, &resources->images, error))
+    if (image_limits_read_header(resources->images, header, size ? ref_address(file) : NULL, size,
+                                 error))
         return error_status(error);
 
     const struct shape picture = image_header_shape(header);

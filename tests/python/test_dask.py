@@ -100,6 +100,11 @@ class TestAWholeCluster:
         rows = [{name: row[name].tolist() for name in table.dtype.names} for row in table]
         assert rows == gpu.run(text, list(FRAMES))
 
+    def test_records_with_rows(self, cluster):
+        table = map_frames("top=2", np.float32([[1, 3, 2], [9, 8, 7]])).compute()["top"]
+        assert table["count"].tolist() == [2, 2]
+        assert table["rows"][:, :3].tolist() == [[(1, 3), (2, 2), (0, 0)], [(0, 9), (1, 8), (0, 0)]]
+
     def test_state_is_never_split(self, cluster):
         lazy = map_frames("diff", da.from_array(FRAMES, (7, -1, -1)))
         assert lazy.numblocks == (1, 1, 1)

@@ -84,10 +84,17 @@ static void print_option(const cJSON *option)
 
 static void print_field(const cJSON *record_field)
 {
+    const cJSON *column = NULL;
+
     printf("  %-*s%s", NAME_COLUMNS, field_text(record_field, "name"),
            field_text(record_field, "type"));
     if (field(record_field, NULL, "length"))
         printf(", a list of %.0f", field_number(record_field, NULL, "length"));
+    if (field(record_field, NULL, "max_rows"))
+        printf(", a list of up to %.0f, each with", field_number(record_field, NULL, "max_rows"));
+    cJSON_ArrayForEach(column, field(record_field, NULL, "columns"))
+        printf(" %s (%s)%s", field_text(column, "name"), field_text(column, "type"),
+               column->next ? "," : "");
     printf("%s\n", field(record_field, NULL, "null_if_empty") ? "; null for an empty item" : "");
 }
 

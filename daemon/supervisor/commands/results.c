@@ -59,6 +59,15 @@ static bool has_fixed_size(const struct pipeline *pipeline)
     return true;
 }
 
+/* If this is so, a client must not send an array as one flat run, or in pieces. */
+static bool reads_axes(const struct pipeline *pipeline)
+{
+    for (unsigned i = 0; i < pipeline->step_count; i++)
+        if (pipeline->steps[i].kind->reads_axes)
+            return true;
+    return false;
+}
+
 static bool add_details(cJSON *reply, const struct pipeline *pipeline)
 {
     bool complete = true;
@@ -77,6 +86,8 @@ static bool add_details(cJSON *reply, const struct pipeline *pipeline)
                     json_add_string(readers, NULL, step->kind->spec->name)) &&
                    (!step->kind->runs_user_code ||
                     json_add_string(kernels, NULL, pipeline_kernel_name(pipeline, step)));
+    if (reads_axes(pipeline))
+        complete = complete && json_add_bool(reply, "reads_axes", true);
     if (pipeline->decodes)
         complete = complete && json_add_bool(reply, "decodes", true) &&
                    json_add_bool(reply, "fixed_size", has_fixed_size(pipeline));
@@ -115,9 +126,9 @@ static cJSON *layout_json(const struct pipeline_result *result, const struct sha
     cJSON *object = cJSON_CreateObject();
     bool complete = (!result->name || json_add_string(object, "name", result->name)) &&
                     add_format(object, shape, shape->size) && add_dimensions(object, shape);
-    cJSON *transform = shape->width ? cJSON_AddArrayToObject(object, "to_source") : NULL;
+    cJSON *transform = shape_has_source(shape) ? cJSON_AddArrayToObject(object, "to_source") : NULL;
 
-    for (unsigned i = 0; shape->width && i < 6 && complete; i++)
+    for (unsigned i = 0; shape_has_source(shape) && i < 6 && complete; i++)
         complete = json_add_double(transform, NULL, shape->to_source[i]);
     return json_keep_if(object, complete);
 }

@@ -46,7 +46,8 @@ class Details:
         self.decodes: bool = details.get("decodes", False)
         self.has_fixed_size: bool = details.get("fixed_size", False)
         self.makes_only_records = all(self.records)
-        self.needs_types = not UNTYPED_STEPS.issuperset(
+        self.reads_axes: bool = details.get("reads_axes", False)
+        self.needs_types = self.reads_axes or not UNTYPED_STEPS.issuperset(
             [*self.first_steps, *(result["step"] for result in results)]
         )
         # A small record that is the only result comes back in the job's result, with no output.

@@ -39,7 +39,7 @@ class Intake:
                         "a path is only for a pipeline that decodes: add decode as the first "
                         "step, or pass path.read_bytes() for the file's own bytes"
                     )
-            source = Input(data, options, details.needs_types)
+            source = Input(data, options, details.needs_types, details.reads_axes)
         sets = details.parameters.encode(options.get("params"), source.count)
         if source.loses_its_form and sets:
             self._layouts.check_as_bytes(source, sets[0])

@@ -88,7 +88,9 @@ class Input:
         "planes",
     )
 
-    def __init__(self, data: Any, options: Mapping[str, Any], needs_types: bool) -> None:
+    def __init__(
+        self, data: Any, options: Mapping[str, Any], needs_types: bool, needs_axes: bool = False
+    ) -> None:
         fields = self.fields = fields_for(options)
         name = options.get("format")
         self.count: int | None = None
@@ -106,7 +108,9 @@ class Input:
         self._has_rows = set_format(items, name, fields)
         if needs_types and name:
             self._refuse_reading_as(name, items)
-        elif needs_types and fields.format == BYTES and item.dtype not in (UINT8, np.bool_):
+        elif (needs_types and fields.format == BYTES and item.dtype not in (UINT8, np.bool_)) or (
+            needs_axes and fields.format == F32
+        ):
             self.array_type = _element_type(item)
             fields.format = _native.ARRAY
         # Whether the daemon will see plain bytes, though the caller gave a type or axes.

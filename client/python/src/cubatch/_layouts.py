@@ -62,7 +62,7 @@ def _layout_of_array(native: _native.Layout) -> Layout:
             f"the pipeline makes elements of type {native.type}, which this package does not know"
         )
     layout = Layout((tuple(native.dimensions[: native.rank]), np.dtype(_native.TYPES[native.type])))
-    if native.width:
+    if any(native.to_source):
         layout._to_source = np.array(native.to_source[:]).reshape(2, 3)
     layout._has_rows = native.format in IMAGE_FORMATS
     return layout

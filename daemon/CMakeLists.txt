@@ -3,6 +3,8 @@ add_library(daemon STATIC
   config/config.c config/image_limits.c config/options.c config/settings.c
   diagnose.c log.c
   ipc/channel.c ipc/handles.c ipc/journal.c
+  supervisor/commands/arrays.c supervisor/commands/choice.c supervisor/commands/load_model.c
+  supervisor/commands/model_list.c supervisor/commands/pipeline_models.c
   supervisor/commands/caller.c supervisor/commands/clients.c supervisor/commands/commands.c
   supervisor/commands/dispatch.c supervisor/commands/inline_job.c supervisor/commands/inline_run.c
   supervisor/commands/items.c supervisor/commands/load.c supervisor/commands/pictures.c
@@ -14,11 +16,14 @@ add_library(daemon STATIC
   supervisor/server/linger.c supervisor/server/listener.c supervisor/server/sampler.c
   supervisor/server/service.c supervisor/server/supervisor.c
   supervisor/session/child.c supervisor/session/descriptors.c supervisor/session/kernel_cache.c
+  supervisor/session/model_cache.c supervisor/session/model_file.c
+  supervisor/session/model_folder.c supervisor/session/model_holds.c
+  supervisor/session/model_import.c supervisor/session/model_messages.c
   supervisor/session/limit_log.c supervisor/session/pipeline_state.c supervisor/session/resources.c
   supervisor/session/session.c supervisor/session/session_messages.c supervisor/session/slabs.c
   supervisor/session/totals.c supervisor/session/usage_table.c supervisor/session/users.c
   worker/intake/client.c worker/intake/control.c worker/intake/notify.c worker/intake/resources.c
-  worker/intake/tasks.c
+  worker/intake/models.c worker/intake/tasks.c
   worker/memory/arenas.c worker/memory/blocking_thread.c worker/memory/budget.c
   worker/memory/lending.c worker/memory/model_sizing.c
   worker/memory/memory.c worker/memory/model.c worker/memory/pins.c worker/memory/program.c worker/memory/region.c

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define PADDING_BYTES_MAX (16 * KIB)
+
 static int compare_name(const void *name, const void *file)
 {
     return strcmp(name, ((const struct bundle_file *)file)->name);
@@ -73,7 +75,25 @@ static enum status read_table(struct bundle *bundle, const uint8_t *bytes, uint6
         if (i ? strcmp(file[-1].name, file->name) >= 0 : *file->name != '\0')
             return failure(error, STATUS_BAD_MODEL,
                            "the bundle's names must differ and be sorted, and the first is empty");
+        bundle->bytes = min_u64(bundle->bytes + file->size, size + 1);
     }
+    /* Others who load the same files share this bundle, and pay for its size. */
+    if (bundle->bytes > size || size - bundle->bytes > bundle->file_count * PADDING_BYTES_MAX)
+        return failure(error, STATUS_BAD_MODEL,
+                       "the bundle's files overlap, or it has over %u other bytes for each",
+                       (unsigned)PADDING_BYTES_MAX);
+    return STATUS_OK;
+}
+
+static enum status read_bare(struct bundle *bundle, const uint8_t *bytes, uint64_t size,
+                             struct error *error)
+{
+    struct bundle_file *file = malloc(sizeof *file);
+
+    if (!file)
+        return failure_memory(error);
+    *file = (struct bundle_file){"", bytes, size};
+    *bundle = (struct bundle){1, file, size};
     return STATUS_OK;
 }
 
@@ -85,10 +105,8 @@ enum status bundle_read(struct bundle *bundle, const uint8_t *bytes, uint64_t si
     *bundle = (struct bundle){0};
     if (size >= sizeof(struct bundle_header) && memcmp(bytes, BUNDLE_MAGIC, 8) == 0)
         status = read_table(bundle, bytes, size, error);
-    else if ((bundle->files = malloc(sizeof *bundle->files)))
-        bundle->files[bundle->file_count++] = (struct bundle_file){"", bytes, size};
     else
-        status = failure_memory(error);
+        status = read_bare(bundle, bytes, size, error);
     if (!status)
         status = onnx_find_weights(bundle->files[0].bytes, bundle->files[0].size, check_weights,
                                    bundle, error);

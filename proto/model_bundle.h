@@ -16,6 +16,7 @@ struct bundle_file {
 struct bundle {
     uint32_t file_count;
     struct bundle_file *files;
+    uint64_t bytes; /* of all the files */
 };
 
 /* Makes the bundle of the model at `path`. Equal files give equal bytes. Weights must lie in the

@@ -52,11 +52,16 @@ struct settings {
     uint64_t image_pixels;
     enum decoder jpeg_decoder;
     bool trusts_jpeg_files;
+    char onnxruntime[PATH_MAX]; /* It is empty for the system's library. */
+    char models[PATH_MAX];      /* It is empty if there is no folder. */
+    uint64_t model_keep_ms;
     uint64_t drain_ms;
     uint64_t quarantine_faults;
     uint64_t quarantine_ms;
     struct id_list kernel_users;
     struct id_list kernel_groups;
+    struct id_list model_users;
+    struct id_list model_groups;
     struct id_list priority_users;
     struct id_list priority_groups;
     uint64_t quotas[QUOTA_KINDS];
@@ -81,7 +86,7 @@ struct setting {
     size_t size;
 };
 
-#define SETTING_COUNT 26
+#define SETTING_COUNT 31
 extern const struct setting setting_table[SETTING_COUNT];
 
 void settings_default(struct settings *settings);

@@ -4,6 +4,7 @@
 
 #include "daemon/config/image_limits.h"
 #include "kernels/engines/engine.h"
+#include "kernels/steps/model/trials.h"
 #include "proto/bounds.h"
 #include "proto/format.h"
 #include "proto/wire.h"
@@ -22,11 +23,15 @@
 #define QUARANTINE_TEXT                                                                            \
     "kernel %.64s keeps faulting, and is quarantined for %" PRIu64 " s more: load a mended one"
 
+#define TRIAL_LOST_TEXT                                                                            \
+    "other jobs keep displacing the trial run that finds the model's output sizes: try again"
+
 enum message_type {
     MESSAGE_NONE,
     /* From the supervisor to the worker. */
-    MESSAGE_WARM_UP,  /* A spare worker should load the driver. */
-    MESSAGE_START,    /* Carries the start_fds, and is answered by MESSAGE_READY. */
+    MESSAGE_WARM_UP, /* A spare worker should load the driver. */
+    MESSAGE_START, /* Carries the start_fds, and is answered by MESSAGE_READY. `text` is the path of
+                      ONNX Runtime. */
     MESSAGE_ATTACH,   /* Carries a session's ring, journal and doorbell. */
     MESSAGE_RESUME,   /* All of the session's resources have been sent, so its jobs may run. */
     MESSAGE_ALL_SENT, /* The worker has now heard of every slab that an earlier one left. */
@@ -40,9 +45,14 @@ enum message_type {
     MESSAGE_FREE,
     MESSAGE_MEASURE, /* Asks how many items fit a batch. `text` is the items' parameters. */
     MESSAGE_DETACH,  /* Answered once the worker holds nothing of the session's. */
+    /* These three have no session, and their handle is the model's id. */
+    MESSAGE_KEEP_MODEL, /* Carries the bundle and the info. It may be repeated. */
+    MESSAGE_DROP_MODEL, /* No pipeline that is still open names the model. */
+    MESSAGE_ASK_MODEL,  /* Answered by MESSAGE_MODEL_ANSWER, unless the model is dropped first. */
     /* From the worker to the supervisor. If `status` is a failure, `text` explains it. */
     MESSAGE_READY,
     MESSAGE_REPLY,
+    MESSAGE_MODEL_ANSWER,
     MESSAGE_BROKEN, /* The session cannot go on. */
     MESSAGE_MOVED,  /* Carries the slab's new descriptor. SLAB_UNUSED means that it was dropped. */
 };
@@ -116,7 +126,14 @@ struct kernel_info {
 
 struct pipeline_info {
     uint64_t kernels[PIPELINE_KERNELS_MAX]; /* the handles for its kernel steps, in order */
+    uint64_t models[PIPELINE_MODELS_MAX];   /* the ids of its models */
     struct slab_info state;
+};
+
+/* It has no padding, so that questions can be compared as bytes. All zeros asks for a load. */
+struct model_question {
+    uint64_t is_trial;
+    struct trial_inputs inputs;
 };
 
 struct buffer_info {
@@ -139,6 +156,8 @@ struct message {
         struct pipeline_info pipeline;   /* OPEN */
         struct buffer_info buffer;       /* ALLOCATE */
         struct shape item;               /* MEASURE */
+        uint64_t model_size;             /* KEEP_MODEL */
+        struct model_question question;  /* ASK_MODEL */
         struct device_info device;       /* READY */
         struct capacity capacity;        /* the REPLY to MEASURE */
         struct slab_info slab;           /* MOVED */

@@ -11,6 +11,7 @@
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
@@ -144,7 +145,8 @@ static bool is_finished(const struct worker *worker)
     const struct intake *intake = &worker->intake;
 
     return intake->stopping && intake->clients.count == 0 && intake->programs.count == 0 &&
-           scheduler_is_idle(&worker->scheduler) && !engines_are_opening(&worker->scheduler);
+           list_is_empty(&worker->scheduler.models.all) && scheduler_is_idle(&worker->scheduler) &&
+           !engines_are_opening(&worker->scheduler);
 }
 
 static enum status serve(struct worker *worker, struct error *error)
@@ -215,6 +217,7 @@ static enum status await_start(struct scheduler_setup *setup, struct error *erro
     setup->counters = counters;
     setup->inflight = inflight;
     setup->settings = message.settings;
+    (void)snprintf(setup->model_library, sizeof setup->model_library, "%s", message.text);
     setup->watch_fd = fds.fds[START_WATCH];
     fds.fds[START_WATCH] = -1;
     wire_fds_close(&fds);
@@ -231,6 +234,7 @@ static enum status start(struct worker *worker, struct error *error)
     setup->backend = worker->backend;
     setup->blocking = &worker->blocking;
     setup->engines = engine_kinds;
+    setup->model_engine = &onnx_engine;
     setup->engine_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     intake_init(&worker->intake, &worker->scheduler, epoll_create1(EPOLL_CLOEXEC));
     if (worker->intake.epoll_fd < 0 || setup->engine_fd < 0)

@@ -1,11 +1,13 @@
 # The targets always compile. They link and run with CUBATCH_FUZZ, which needs clang.
+set(runs_arrays 100000)
+set(runs_bundle 200000)
 set(runs_control 8000)
 set(runs_cubin 50000)
 set(runs_files 60000)
 set(runs_image 200000)
 set(runs_pipeline 40000)
 set(runs_ring 100000)
-set(targets control cubin files image pipeline ring)
+set(targets arrays bundle control cubin files image pipeline ring)
 
 foreach(name ${targets})
   if(NOT CUBATCH_FUZZ)

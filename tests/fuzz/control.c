@@ -4,6 +4,7 @@
 #include "daemon/supervisor/recovery/takeover.h"
 #include "daemon/supervisor/server/connection.h"
 #include "daemon/supervisor/server/supervisor.h"
+#include "daemon/supervisor/session/model_messages.h"
 #include "proto/util/shm.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/wrap.h"
@@ -74,7 +75,9 @@ static void turn(unsigned number)
     const struct error refusal = {STATUS_UNAVAILABLE, "there is no worker"};
     const struct handle_table *sessions = &supervisor.sessions.table;
 
-    uv_run(&supervisor.loop, UV_RUN_NOWAIT);
+    /* While a thread reads a model, this waits for it. */
+    uv_run(&supervisor.loop, supervisor.loop.active_reqs.count ? UV_RUN_ONCE : UV_RUN_NOWAIT);
+    model_refuse_questions(&supervisor.model_cache, &refusal);
     for (uint32_t i = 0; number % 4 != 3 && i < sessions->capacity; i++) {
         struct session *session = sessions->entries[i].object;
 
@@ -129,14 +132,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         (void)wire_send(ends[0], data + at, length, passes ? &region : NULL, 0);
     }
     require(shutdown(ends[0], SHUT_WR) == 0);
-    for (; supervisor.context.caller_count || supervisor.sessions.table.count; turns++) {
+    for (; supervisor.context.caller_count || supervisor.sessions.table.count ||
+           supervisor.loop.active_reqs.count;
+         turns++) {
         require(turns < 100000);
         turn(turns);
         check_replies(ends[0], &reader);
     }
     turn(0);
     require(list_is_empty(&supervisor.users.all) &&
-            list_is_empty(&supervisor.kernel_cache.entries));
+            list_is_empty(&supervisor.kernel_cache.entries) &&
+            list_is_empty(&supervisor.model_cache.entries));
     line_reader_clear(&reader);
     fd_close(&ends[0]);
     return 0;

@@ -1,5 +1,6 @@
 """Writes a few sound inputs for each fuzz target, as DIRECTORY/TARGET/N."""
 
+import base64
 import json
 import shutil
 import struct
@@ -7,6 +8,9 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
+import model_bytes
 
 PIPELINES = [
     "stats",
@@ -50,7 +54,12 @@ def control():
     with_details = "open", {"pipeline": branches, "details": True}
     by_handle = "run", {**first, **gray, "params": box, "first_frame": True, "priority": "low"}
     code = {"source": "x", "function": "f", "options": ["-DX"], "headers": {"a.h": ""}}
+    model = {"name": "m", "data": base64.b64encode(model_bytes.doubled()).decode()}
+    named = {"pipeline": "model=m", "arrays": {"x": {**array, "data": "AQIJBA=="}}}
+    placed = {"pipeline": "model=m", "arrays": {"x": {**array, "offset": 4}}, "size": 8}
     return [
+        lines(("load_model", model), ("models", {}), ("unload_model", first)),
+        lines(("run", named), ("describe", placed), ("load_model", {"name": "m", "size": 1})),
         lines(("run", {"id": 1, "pipeline": "add", "data": "AQIJAA==", "second": "AAAAAA"})),
         lines(
             ("run", {"pipeline": PIPELINES[1], "data": "AQIJAQIJ", **IMAGE}),
@@ -201,7 +210,21 @@ def pipeline():
     return [text.encode() for text in texts]
 
 
-for target in (control, cubin, files, image, pipeline, ring):
+def arrays() -> list[bytes]:
+    return [b"=i64 1x128 0 input_ids\n=u8 - 1024 a b\nbox=1/2/3/4\n=f16 2x0x3 4096 c"]
+
+
+def bundle() -> list[bytes]:
+    outside = model_bytes.times("a/w", offset="4", length="4")
+    inner = model_bytes.nest([25, 7, 5, 6, 15, 1], model_bytes.weight("b"))
+    return [
+        model_bytes.doubled(),
+        outside,
+        model_bytes.bundle(outside + inner, {"a/w": bytes(8), "b": b"1"}),
+    ]
+
+
+for target in (arrays, bundle, control, cubin, files, image, pipeline, ring):
     folder = Path(sys.argv[1], target.__name__)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)

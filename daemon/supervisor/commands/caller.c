@@ -40,6 +40,24 @@ enum status caller_is_allowed(const struct caller *caller, const struct id_list 
     return *is_allowed ? STATUS_OK : is_in_group(caller, groups, is_allowed, error);
 }
 
+enum status caller_take_descriptor(struct caller *caller, int *fd, struct error *error)
+{
+    struct wire_fds *fds = caller->received_fds;
+
+    /* If some descriptors were lost, nothing shows which of the others this request meant. */
+    if (fds->truncated) {
+        wire_fds_close(fds);
+        return failure(
+            error, STATUS_LIMIT,
+            "descriptors were lost: too many were sent, or the user has no room for more");
+    }
+    if (fds->count == 0)
+        return failure(error, STATUS_BAD_DESCRIPTOR,
+                       "no descriptor came with the request: send the memfd with SCM_RIGHTS");
+    *fd = wire_fds_take(fds);
+    return STATUS_OK;
+}
+
 enum status caller_create_session(const struct caller *caller, struct session_owner *owner,
                                   uint32_t slots, struct session **created, int *doorbell,
                                   struct error *error)

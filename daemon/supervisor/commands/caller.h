@@ -4,6 +4,7 @@
 #define DAEMON_SUPERVISOR_COMMANDS_CALLER_H
 
 #include "daemon/supervisor/recovery/worker_manager.h"
+#include "daemon/supervisor/session/model_folder.h"
 #include "proto/util/json.h"
 
 struct caller;
@@ -18,6 +19,8 @@ struct command_context {
     struct users *users;
     struct sessions *sessions;
     struct kernel_cache *kernel_cache;
+    struct model_cache *model_cache;
+    struct model_folder *model_folder;
     const char *socket_path;
     uint64_t started_ns;
     struct list callers;
@@ -48,6 +51,17 @@ struct reply {
     struct wire_fds fds; /* These are sent with the reply if it is a success. */
 };
 
+struct caller_models {
+    struct handle_table loaded; /* of struct loaded_model */
+    uint64_t loads;
+    /* The rest belongs to the present request. */
+    struct model_holds held;
+    struct model_waiter waiter;
+    unsigned awaited;              /* The waiter is for this one of `held`, */
+    char name[MODEL_NAME_MAX + 1]; /* which has this name. */
+    unsigned trials;
+};
+
 struct caller {
     /* The server sets these. */
     struct command_context *context;
@@ -67,6 +81,11 @@ struct caller {
     struct session_owner session_owner;
     struct kernel_waiter kernel_waiter;
     struct inline_run *inline_run; /* It is NULL until the first `run`. */
+    struct caller_models models;
+    /* A request that waits for a model is kept here. `resume` runs it again, or fails it if `error`
+     * is not NULL. */
+    cJSON *waiting_request;
+    void (*resume)(struct caller *caller, const struct error *error);
 };
 
 static inline bool caller_is_guest(const struct caller *caller)
@@ -80,6 +99,9 @@ bool caller_is_operator(const struct caller *caller);
 /* Finds whether the caller is an operator, one of the `users`, or in one of the `groups`. */
 enum status caller_is_allowed(const struct caller *caller, const struct id_list *users,
                               const struct id_list *groups, bool *is_allowed, struct error *error);
+
+/* Takes the oldest descriptor that came with the caller's requests. */
+enum status caller_take_descriptor(struct caller *caller, int *fd, struct error *error);
 
 /* Works as session_create does. The session keeps the rights that the settings now give. */
 enum status caller_create_session(const struct caller *caller, struct session_owner *owner,

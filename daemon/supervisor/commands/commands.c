@@ -4,7 +4,10 @@
 #include "daemon/supervisor/commands/inline_job.h"
 #include "daemon/supervisor/commands/inline_run.h"
 #include "daemon/supervisor/commands/load.h"
+#include "daemon/supervisor/commands/load_model.h"
+#include "daemon/supervisor/commands/model_list.h"
 #include "daemon/supervisor/commands/pictures.h"
+#include "daemon/supervisor/commands/pipeline_models.h"
 #include "daemon/supervisor/commands/reply.h"
 #include "daemon/supervisor/commands/report.h"
 #include "daemon/supervisor/commands/results.h"
@@ -30,6 +33,13 @@ static enum status do_clients(struct caller *caller, const cJSON *request, struc
     return STATUS_OK;
 }
 
+static enum status do_models(struct caller *caller, const cJSON *request, struct error *error)
+{
+    (void)request, (void)error;
+    reply_succeed(caller, model_list(caller));
+    return STATUS_OK;
+}
+
 static enum status do_steps(struct caller *caller, const cJSON *request, struct error *error)
 {
     (void)request, (void)error;
@@ -49,9 +59,11 @@ static enum status do_describe(struct caller *caller, const cJSON *request, stru
         json_get_bool(request, "details", &details, error) ||
         json_get_u64(request, "size", false, &size, error) ||
         json_get_string(request, "pipeline", true, &text, error) ||
-        pipeline_parse(&pipeline, text, error) || item_read(&item, request, size, error) ||
+        pipeline_parse(&pipeline, text, error) || item_read(&item, request, size, false, error) ||
         (pipeline.decodes && picture_check(&item.shape, caller->context->settings, error)) ||
-        plan_compile(&pipeline, &item.shape, item_first_set(&item), &plan, error);
+        pipeline_models_find(caller, &pipeline, NULL, error) ||
+        pipeline_models_compile(caller, &pipeline, &item.shape, item_first_set(&item), &plan,
+                                error);
 
     if (!failed)
         reply_succeed(caller, results_describe(plan, details));
@@ -118,33 +130,25 @@ static enum status do_attach(struct caller *caller, const cJSON *request, struct
     cJSON *result = cJSON_CreateObject();
     reply_succeed(
         caller,
-        json_keep_if(
-            result,
-            json_add_u64(result, "version", min_u64(version, PROTOCOL_VERSION)) &&
-                json_add_u64(result, "slots", RING_SLOTS) &&
-                json_add_u64(result, "size", ring_bytes(RING_SLOTS)) &&
-                json_add_bool(result, "high_priority", caller->session->allows_high_priority) &&
-                json_add(result, "features",
-                         cJSON_CreateStringArray((const char *[]){EXTENSION_FEATURE}, 1))));
+        json_keep_if(result, json_add_u64(result, "version", min_u64(version, PROTOCOL_VERSION)) &&
+                                 json_add_u64(result, "slots", RING_SLOTS) &&
+                                 json_add_u64(result, "size", ring_bytes(RING_SLOTS)) &&
+                                 json_add_bool(result, "high_priority",
+                                               caller->session->allows_high_priority) &&
+                                 json_add(result, "features",
+                                          cJSON_CreateStringArray(
+                                              (const char *[]){EXTENSION_FEATURE, "models"}, 2))));
     return STATUS_OK;
 }
 
 static enum status do_map(struct caller *caller, const cJSON *request, struct error *error)
 {
-    struct wire_fds *fds = caller->received_fds;
+    int fd = -1;
 
     (void)request;
-    /* If some descriptors were lost, nothing shows which of the others this request meant. */
-    if (fds->truncated) {
-        wire_fds_close(fds);
-        return failure(
-            error, STATUS_LIMIT,
-            "descriptors were lost: too many were sent, or the user has no room for more");
-    }
-    if (fds->count == 0)
-        return failure(error, STATUS_BAD_DESCRIPTOR,
-                       "no descriptor came with the request: send the memfd with SCM_RIGHTS");
-    return session_add_region(caller->session, wire_fds_take(fds), error);
+    if (caller_take_descriptor(caller, &fd, error))
+        return error_status(error);
+    return session_add_region(caller->session, fd, error);
 }
 
 static enum status do_open(struct caller *caller, const cJSON *request, struct error *error)
@@ -158,12 +162,15 @@ static enum status do_open(struct caller *caller, const cJSON *request, struct e
         pipeline_parse(&pipeline, text, error))
         return error_status(error);
 
-    const bool complete = results_add_pipeline(caller->reply.result, &pipeline, details);
+    enum status status = pipeline_models_find(caller, &pipeline, NULL, error);
+    if (!status && !results_add_pipeline(caller->reply.result, &pipeline, details))
+        status = failure_memory(error);
     pipeline_clear(&pipeline);
-    if (!complete)
-        return failure_memory(error);
-    return caller->session ? session_add_pipeline(caller->session, text, error)
-                           : inline_run_open(caller, text, error);
+    if (status)
+        return status;
+    return caller->session
+               ? session_add_pipeline(caller->session, text, &caller->models.held, error)
+               : inline_run_open(caller, text, error);
 }
 
 static enum status remove_resource(struct caller *caller, const cJSON *request,
@@ -241,10 +248,13 @@ static enum status do_locate(struct caller *caller, const cJSON *request, struct
     return STATUS_OK;
 }
 
-static enum status check_measured(const struct caller *caller, uint64_t handle,
-                                  const struct shape *item, struct error *error)
+/* A plan with models is compiled here first, so that the worker finds their trials done. */
+static enum status check_measured(struct caller *caller, uint64_t handle, const struct item *item,
+                                  struct error *error)
 {
-    const char *text = resource_find_text(&caller->session->resources, handle);
+    const struct resource_set *resources = &caller->session->resources;
+    const char *text = resource_find_text(resources, handle);
+    struct plan *plan = NULL;
     struct pipeline pipeline;
 
     if (!text)
@@ -253,9 +263,14 @@ static enum status check_measured(const struct caller *caller, uint64_t handle,
     if (pipeline_parse(&pipeline, text, error))
         return error_status(error);
 
-    const bool decodes = pipeline.decodes;
+    const bool failed =
+        (pipeline.decodes && picture_check(&item->shape, caller->context->settings, error)) ||
+        pipeline_models_find(caller, &pipeline, resource_find_models(resources, handle), error) ||
+        (pipeline.model_count && pipeline_models_compile(caller, &pipeline, &item->shape,
+                                                         item_first_set(item), &plan, error));
+    plan_release(plan);
     pipeline_clear(&pipeline);
-    return decodes ? picture_check(item, caller->context->settings, error) : STATUS_OK;
+    return failed ? error_status(error) : STATUS_OK;
 }
 
 static enum status do_capacity(struct caller *caller, const cJSON *request, struct error *error)
@@ -268,9 +283,9 @@ static enum status do_capacity(struct caller *caller, const cJSON *request, stru
         json_get_u64(request, "size", false, &size, error))
         return error_status(error);
 
-    enum status status = item_read(&item, request, size, error);
+    enum status status = item_read(&item, request, size, false, error);
     if (!status && handle)
-        status = check_measured(caller, handle, &item.shape, error);
+        status = check_measured(caller, handle, &item, error);
     if (!status)
         session_measure(caller->session, handle, &item.shape, item_first_set(&item));
     item_clear(&item);
@@ -283,6 +298,9 @@ static const struct command commands[] = {
     {"clients", do_clients, 0, {NULL}},
     {"steps", do_steps, 0, {NULL}},
     {"describe", do_describe, 0, {"pipeline", ITEM_KEYS, "size", "details"}},
+    {"load_model", load_model_start, 0, {"name", "size", "data"}},
+    {"unload_model", load_model_unload, 0, {"handle"}},
+    {"models", do_models, 0, {NULL}},
     {"attach", do_attach, 0, {"version"}},
     {"map", do_map, COMMAND_CHANGES_SESSION, {NULL}},
     {"unmap", do_unmap, COMMAND_CHANGES_SESSION, {"handle"}},

@@ -19,7 +19,7 @@ enum command_flag {
 struct command {
     const char *name;
     /* If this succeeds, it has replied or has arranged to reply later. If it fails, it has not
-     * replied, and the error becomes the reply. */
+     * replied, and the error becomes the reply. pipeline_models.h has the one exception. */
     enum status (*call)(struct caller *caller, const cJSON *request, struct error *error);
     unsigned flags;
     const char *keys[20]; /* A request may have these besides "id" and "cmd". NULL ends the list. */

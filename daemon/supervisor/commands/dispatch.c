@@ -2,11 +2,39 @@
 
 #include "daemon/supervisor/commands/commands.h"
 #include "daemon/supervisor/commands/inline_run.h"
+#include "daemon/supervisor/commands/load_model.h"
+#include "daemon/supervisor/commands/pipeline_models.h"
 #include "daemon/supervisor/commands/reply.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+
+/* Takes a request whose command has returned. `error` is NULL if that succeeded. */
+static void conclude(struct caller *caller, cJSON *request, const struct error *error)
+{
+    if (error && error->status == STATUS_MUST_WAIT) {
+        caller->waiting_request = request;
+        return;
+    }
+    model_holds_clear(&caller->models.held);
+    caller->models.trials = 0;
+    if (error)
+        reply_fail(caller, error);
+    cJSON_Delete(request);
+}
+
+static void resume(struct caller *caller, const struct error *error)
+{
+    cJSON *request = caller->waiting_request;
+    const char *name = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(request, "cmd"));
+    struct error next;
+
+    caller->waiting_request = NULL;
+    if (!error && command_find(name)->call(caller, request, &next))
+        error = &next;
+    conclude(caller, request, error);
+}
 
 void dispatch_add_caller(struct caller *caller)
 {
@@ -14,6 +42,8 @@ void dispatch_add_caller(struct caller *caller)
 
     caller->id = ++context->last_caller_id;
     list_init(&caller->kernel_waiter.link);
+    list_init(&caller->models.waiter.link);
+    caller->resume = resume;
     list_init(&caller->link);
     list_append(&context->callers, &caller->link);
     context->caller_count++;
@@ -24,6 +54,11 @@ void dispatch_remove_caller(struct caller *caller)
     list_remove(&caller->link);
     caller->context->caller_count--;
     kernel_cache_cancel(&caller->kernel_waiter);
+    list_remove(&caller->models.waiter.link);
+    model_holds_clear(&caller->models.held);
+    load_model_unload_all(caller);
+    cJSON_Delete(caller->waiting_request);
+    caller->waiting_request = NULL;
     if (caller->session)
         session_close(caller->session);
     inline_run_close(caller->inline_run);
@@ -107,7 +142,8 @@ void dispatch_line(struct caller *caller, const char *line, size_t length)
     struct error error;
 
     caller->reply.is_pending = true;
-    if (json_parse_object(line, length, &request, &error) || run_command(caller, request, &error))
-        reply_fail(caller, &error);
-    cJSON_Delete(request);
+
+    const bool failed =
+        json_parse_object(line, length, &request, &error) || run_command(caller, request, &error);
+    conclude(caller, request, failed ? &error : NULL);
 }

@@ -1,6 +1,9 @@
 #include "daemon/supervisor/commands/inline_job.h"
 
+#include "daemon/supervisor/commands/arrays.h"
+#include "daemon/supervisor/commands/choice.h"
 #include "daemon/supervisor/commands/pictures.h"
+#include "daemon/supervisor/commands/pipeline_models.h"
 #include "daemon/supervisor/commands/results.h"
 #include "proto/util/base64.h"
 
@@ -96,40 +99,49 @@ static enum status read_scheduling(struct inline_job *job, const cJSON *request,
 
 /* The worker compiles the other items' plans, and names the item in an error in the same way. */
 static enum status compile_first_plan(struct inline_job *job, const char *data,
-                                      const struct settings *settings, struct error *error)
+                                      struct caller *caller, struct error *error)
 {
     const struct item *item = &job->item;
     struct shape input = item->shape;
 
-    if (job->pipeline.decodes && picture_of_file(&input, item, data, settings, error))
+    if (job->pipeline.decodes && item->has_arrays)
+        return failure(error, STATUS_BAD_SHAPE,
+                       "the pipeline decodes, so give its file as \"data\" in place of \"arrays\"");
+    if (job->pipeline.decodes &&
+        picture_of_file(&input, item, data, caller->context->settings, error))
         return error_status(error);
-    if (!plan_compile(&job->pipeline, &input, item_first_set(item), &job->plan, error))
+    if (!pipeline_models_compile(caller, &job->pipeline, &input, item_first_set(item), &job->plan,
+                                 error))
         return STATUS_OK;
     if (item->set_count > 1)
         return failure(error, error_status(error), "item 0: %s", error->message);
-    return job->pipeline.decodes ? error_status(error) : picture_suggest_decode(item, data, error);
+    return job->pipeline.decodes || item->has_arrays ? error_status(error)
+                                                     : picture_suggest_decode(item, data, error);
 }
 
 enum status inline_job_read(struct inline_job *job, const cJSON *request, const char *text,
-                            const struct settings *settings, struct error *error)
+                            const struct model_holds *opened, struct caller *caller,
+                            struct error *error)
 {
+    const bool has_arrays = cJSON_GetObjectItemCaseSensitive(request, "arrays");
     const char *data = "";
     const char *second = NULL;
     size_t size = 0;
     size_t second_size = 0;
 
-    if (json_get_string(request, "data", true, &data, error) ||
+    if (json_get_string(request, "data", !has_arrays, &data, error) ||
         base64_decode(data, NULL, &size, error) || pipeline_parse(&job->pipeline, text, error) ||
-        item_read(&job->item, request, size, error) ||
-        compile_first_plan(job, data, settings, error) ||
-        check_data_size(&job->item, size, error) || reserve_outputs(job, error) ||
+        item_read(&job->item, request, size, true, error) ||
+        pipeline_models_find(caller, &job->pipeline, opened, error) ||
+        compile_first_plan(job, data, caller, error) ||
+        (!has_arrays && check_data_size(&job->item, size, error)) || reserve_outputs(job, error) ||
         json_get_string(request, "second", false, &second, error) ||
         (second && base64_decode(second, NULL, &second_size, error)) ||
         read_scheduling(job, request, error))
         return error_status(error);
 
     const struct extension extension = extension_of(job, 0);
-    job->input = reserve(job, size);
+    job->input = reserve(job, max_u64(job->item.stack, 1) * job->item.shape.size);
     job->has_second = second != NULL;
     job->second = reserve(job, second_size);
     job->block = reserve(job, extension_write(&extension, NULL));
@@ -149,9 +161,12 @@ enum status inline_job_fill(const struct inline_job *job, const cJSON *request, 
 {
     const char *data = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(request, "data"));
     const char *second = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(request, "second"));
+    const struct item *item = &job->item;
     size_t size = 0;
 
-    if (base64_decode(data, memory + job->input.offset, &size, error))
+    if (item->has_arrays ? arrays_fill(request, item_first_set(item), item->shape.size,
+                                       max_u64(item->stack, 1), memory + job->input.offset, error)
+                         : base64_decode(data, memory + job->input.offset, &size, error))
         return error_status(error);
     return second ? base64_decode(second, memory + job->second.offset, &size, error) : STATUS_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef DAEMON_SUPERVISOR_COMMANDS_INLINE_JOB_H
 #define DAEMON_SUPERVISOR_COMMANDS_INLINE_JOB_H
 
-#include "daemon/config/settings.h"
+#include "daemon/supervisor/commands/caller.h"
 #include "daemon/supervisor/commands/items.h"
 #include "kernels/pipeline/plan.h"
 
@@ -25,9 +25,11 @@ struct inline_job {
     uint64_t bytes; /* that the region needs */
 };
 
-/* Checks a request against the pipeline `text`. Call inline_job_clear even if this fails. */
+/* Checks a request against the pipeline `text`. `opened` is as for pipeline_models_find. Call
+ * inline_job_clear even if this fails. */
 enum status inline_job_read(struct inline_job *job, const cJSON *request, const char *text,
-                            const struct settings *settings, struct error *error);
+                            const struct model_holds *opened, struct caller *caller,
+                            struct error *error);
 void inline_job_clear(struct inline_job *job);
 
 /* Decodes the request's data into the region's memory. */

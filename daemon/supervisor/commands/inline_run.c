@@ -18,6 +18,7 @@ struct inline_pipeline {
     struct list link;
     uint64_t public_handle; /* what the caller calls it; 0 for the text of the last plain `run` */
     uint64_t handle;        /* 0 until the session has it */
+    struct model_holds models;
     char text[];
 };
 
@@ -60,10 +61,16 @@ static void drop_memory(struct inline_region *region)
     region->bytes = 0;
 }
 
+static void free_pipeline(struct inline_pipeline *pipeline)
+{
+    model_holds_clear(&pipeline->models);
+    free(pipeline);
+}
+
 static void end_request(struct inline_run *run)
 {
     if (run->wanted && !run->wanted->handle)
-        free(run->wanted);
+        free_pipeline(run->wanted);
     run->wanted = run->unwanted = NULL;
     /* Memory that the session never got must not be mistaken for its region. */
     if (!run->region.handle)
@@ -75,7 +82,7 @@ static void free_run(struct inline_run *run)
 {
     end_request(run);
     list_for_each (node, &run->pipelines)
-        free(container_of(node, struct inline_pipeline, link));
+        free_pipeline(container_of(node, struct inline_pipeline, link));
     drop_memory(&run->region);
     ring_unmap(&run->ring);
     fd_close(&run->doorbell);
@@ -138,7 +145,7 @@ static enum status advance(struct inline_run *run, struct error *error)
     if (run->unwanted)
         return session_remove(run->session, RESOURCE_PIPELINE, run->unwanted->handle, error);
     if (!run->wanted->handle)
-        return session_add_pipeline(run->session, run->wanted->text, error);
+        return session_add_pipeline(run->session, run->wanted->text, &run->wanted->models, error);
     if (fd < 0) {
         submit(run);
         return STATUS_OK;
@@ -158,7 +165,7 @@ static uint64_t note_change(struct inline_run *run, const struct change *change)
     if (change->type == MESSAGE_CLOSE) {
         public_handle = run->unwanted->public_handle;
         list_remove(&run->unwanted->link);
-        free(run->unwanted);
+        free_pipeline(run->unwanted);
         run->unwanted = NULL;
     } else if (change->type == MESSAGE_OPEN) {
         run->wanted->handle = change->handle;
@@ -291,6 +298,7 @@ static enum status want_new_pipeline(struct inline_run *run, uint64_t public_han
         return failure_memory(error);
     list_init(&run->wanted->link);
     run->wanted->public_handle = public_handle;
+    run->wanted->models = model_holds_copy(&run->caller->models.held);
     memcpy(run->wanted->text, text, strlen(text) + 1);
     return STATUS_OK;
 }
@@ -320,20 +328,31 @@ static enum status find_text(const struct caller *caller, const cJSON *request, 
     return STATUS_OK;
 }
 
+/* Returns the models that a pipeline was opened with, or NULL if `handle` is 0. */
+static const struct model_holds *find_models(const struct inline_run *run, uint64_t handle)
+{
+    const struct inline_pipeline *known = find_pipeline(run, handle);
+
+    if (!handle)
+        return NULL;
+    return known ? &known->models : resource_find_models(&run->caller->session->resources, handle);
+}
+
 static enum status begin_run(struct inline_run *run, const cJSON *request, uint64_t handle,
                              const char *text, struct error *error)
 {
     struct inline_pipeline *known = find_pipeline(run, handle);
 
     run->goal = GOAL_RUN;
-    if (inline_job_read(&run->job, request, text, run->caller->context->settings, error))
+    if (inline_job_read(&run->job, request, text, find_models(run, handle), run->caller, error))
         return error_status(error);
     if (run->job.priority == RING_HIGH_PRIORITY && !run->session->allows_high_priority)
         return failure(error, STATUS_DENIED, HIGH_PRIORITY_DENIED_TEXT);
     if (handle && run->job.pipeline.kernel_steps)
         return failure(error, STATUS_BAD_PIPELINE,
                        "a pipeline with a kernel step runs only through the ring");
-    if (known && strcmp(known->text, text) == 0)
+    if (known && strcmp(known->text, text) == 0 &&
+        memcmp(&known->models, &run->caller->models.held, sizeof known->models) == 0)
         run->wanted = known;
     else if (want_new_pipeline(run, handle, text, error))
         return error_status(error);

@@ -1,58 +1,12 @@
 #include "daemon/supervisor/commands/items.h"
 
+#include "daemon/supervisor/commands/arrays.h"
+#include "daemon/supervisor/commands/choice.h"
+
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum status request_get_choice(const cJSON *request, const char *key, const char *const *names,
-                               enum status refusal, uint32_t *index, struct error *error)
-{
-    const char *text = names[0];
-    char list[MESSAGE_BYTES] = "";
-
-    if (json_get_string(request, key, false, &text, error))
-        return error_status(error);
-    for (*index = 0; names[*index]; (*index)++)
-        if (strcmp(text, names[*index]) == 0)
-            return STATUS_OK;
-    for (unsigned i = 0; names[i]; i++)
-        (void)snprintf(list + strlen(list), sizeof list - strlen(list), "%s%s",
-                       i == 0         ? ""
-                       : names[i + 1] ? ", "
-                                      : " or ",
-                       names[i]);
-    return failure(error, refusal, "\"%s\" must be %s, not \"%.40s\"", key, list, text);
-}
-
-static enum status read_array_shape(struct shape *shape, const cJSON *request, struct error *error)
-{
-#define X(symbol, number, name, bytes) [number] = (name),
-    static const char *const types[TYPE_COUNT + 1] = {TYPE_TABLE(X)};
-#undef X
-    const cJSON *list = cJSON_GetObjectItemCaseSensitive(request, "shape");
-    uint64_t dimensions[RANK_MAX] = {0};
-    bool valid = cJSON_IsArray(list) && cJSON_GetObjectItemCaseSensitive(request, "type");
-    uint64_t rank = 0;
-    uint32_t type = 0;
-
-    for (const cJSON *length = valid ? list->child : NULL; length && valid;
-         length = length->next, rank++) {
-        const double value = cJSON_GetNumberValue(length);
-
-        valid = value >= 0 && value <= (double)JSON_INTEGER_MAX && value == floor(value);
-        dimensions[rank % RANK_MAX] = valid ? (uint64_t)value : 0;
-    }
-    if (!valid)
-        return failure(
-            error, STATUS_BAD_REQUEST,
-            "an array needs a \"type\" such as \"i32\", and a \"shape\" that is a list of "
-            "whole numbers");
-    if (request_get_choice(request, "type", types, STATUS_BAD_SHAPE, &type, error))
-        return error_status(error);
-    return shape_of_array(shape, type, rank, dimensions, error);
-}
 
 static enum status read_shape(struct shape *shape, const cJSON *request, uint64_t size,
                               struct error *error)
@@ -87,7 +41,7 @@ static enum status read_shape(struct shape *shape, const cJSON *request, uint64_
             error, STATUS_BAD_SHAPE,
             "\"type\" and \"shape\" describe an array, which has no other format, width or height");
     return format == FORMAT_ARRAY
-               ? read_array_shape(shape, request, error)
+               ? arrays_read_shape(shape, request, error)
                : shape_of_input(shape, format, width, height, matrix, range, size, error);
 }
 
@@ -115,17 +69,19 @@ static enum status append_parameter(char set[PARAMETER_TEXT_MAX + 1], size_t *le
     return parameter_append(set, length, value->string, text, error);
 }
 
-static enum status add_set(struct item *item, const cJSON *object, struct error *error)
+/* `object` is NULL if there are no parameters. */
+static enum status add_set(struct item *item, const cJSON *object,
+                           const struct array_layout *layout, struct error *error)
 {
     char set[PARAMETER_TEXT_MAX + 1];
-    size_t length = 0;
+    size_t length = layout->length;
 
-    if (!cJSON_IsObject(object))
+    if (object && !cJSON_IsObject(object))
         return failure(
             error, STATUS_BAD_REQUEST,
             "\"params\" must be an object, or for a stack a list with one for each item");
-    set[0] = '\0';
-    for (const cJSON *value = object->child; value; value = value->next)
+    memcpy(set, layout->lines, length + 1);
+    for (const cJSON *value = object ? object->child : NULL; value; value = value->next)
         if (append_parameter(set, &length, value, error))
             return error_status(error);
 
@@ -139,34 +95,41 @@ static enum status add_set(struct item *item, const cJSON *object, struct error 
     return STATUS_OK;
 }
 
-static enum status read_parameters(struct item *item, const cJSON *request, struct error *error)
+static enum status read_parameters(struct item *item, const cJSON *request,
+                                   const struct array_layout *layout, struct error *error)
 {
     const cJSON *given = cJSON_GetObjectItemCaseSensitive(request, "params");
 
     if (!cJSON_IsArray(given) || !item->stack)
-        return given ? add_set(item, given, error) : STATUS_OK;
+        return given || item->has_arrays ? add_set(item, given, layout, error) : STATUS_OK;
     if ((uint64_t)cJSON_GetArraySize(given) != item->stack)
         return failure(error, STATUS_BAD_ARGUMENT, "\"params\" has %d sets for %" PRIu64 " items",
                        cJSON_GetArraySize(given), item->stack);
     for (const cJSON *set = given->child; set; set = set->next)
-        if (add_set(item, set, error))
+        if (add_set(item, set, layout, error))
             return error_status(error);
     return STATUS_OK;
 }
 
-enum status item_read(struct item *item, const cJSON *request, uint64_t size, struct error *error)
+enum status item_read(struct item *item, const cJSON *request, uint64_t size, bool has_data,
+                      struct error *error)
 {
     const bool is_stack = cJSON_GetObjectItemCaseSensitive(request, "stack");
+    struct array_layout layout = {.length = 0};
 
-    *item = (struct item){0};
+    *item = (struct item){.has_arrays = cJSON_GetObjectItemCaseSensitive(request, "arrays")};
     if (json_get_u64(request, "stack", false, &item->stack, error))
         return error_status(error);
     if (is_stack && (item->stack < 1 || item->stack > STACK_ITEMS_MAX))
         return failure(error, item->stack ? STATUS_LIMIT : STATUS_BAD_REQUEST,
                        "\"stack\" is the number of items, from 1 to %u", STACK_ITEMS_MAX);
-    if (read_shape(&item->shape, request, size / max_u64(item->stack, 1), error))
+
+    const uint64_t count = max_u64(item->stack, 1);
+    if ((item->has_arrays && arrays_read(&layout, request, has_data ? count : 0, error)) ||
+        read_shape(&item->shape, request, item->has_arrays ? layout.item_bytes : size / count,
+                   error))
         return error_status(error);
-    return read_parameters(item, request, error);
+    return read_parameters(item, request, &layout, error);
 }
 
 void item_clear(struct item *item)

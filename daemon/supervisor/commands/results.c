@@ -66,6 +66,7 @@ static bool add_details(cJSON *reply, const struct pipeline *pipeline)
     cJSON *parameters = cJSON_AddArrayToObject(reply, "params");
     cJSON *readers = cJSON_AddArrayToObject(reply, "first_steps");
     cJSON *kernels = cJSON_AddArrayToObject(reply, "kernels");
+    cJSON *models = cJSON_AddArrayToObject(reply, "models");
 
     for (unsigned i = 0; i < pipeline->result_count && complete; i++)
         complete = json_add(results, NULL, kind_of_result(pipeline, i));
@@ -77,10 +78,12 @@ static bool add_details(cJSON *reply, const struct pipeline *pipeline)
                     json_add_string(readers, NULL, step->kind->spec->name)) &&
                    (!step->kind->runs_user_code ||
                     json_add_string(kernels, NULL, pipeline_kernel_name(pipeline, step)));
+    for (unsigned i = 0; i < pipeline->model_count && complete; i++)
+        complete = json_add_string(models, NULL, pipeline->models[i].name);
     if (pipeline->decodes)
         complete = complete && json_add_bool(reply, "decodes", true) &&
                    json_add_bool(reply, "fixed_size", has_fixed_size(pipeline));
-    return complete && parameters && kernels;
+    return complete && parameters && kernels && models;
 }
 
 bool results_add_pipeline(cJSON *reply, const struct pipeline *pipeline, bool details)

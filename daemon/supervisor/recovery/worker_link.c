@@ -1,5 +1,6 @@
 #include "daemon/supervisor/recovery/worker_link.h"
 
+#include "daemon/supervisor/session/model_messages.h"
 #include "daemon/supervisor/session/session_messages.h"
 #include "daemon/supervisor/session/uv_status.h"
 #include "proto/util/shm.h"
@@ -11,11 +12,18 @@ static void on_channel(uv_poll_t *poll, int result, int events);
 /* Returns false, with errno set, if the channel refuses a message. */
 static bool send_all(struct worker_link *link)
 {
+    struct message message;
+    struct wire_fds fds;
+
+    /* Models go first, because pipelines name them. */
+    while (model_next_message(link->models, &message, &fds)) {
+        if (channel_send(link->channel, &message, &fds, MSG_DONTWAIT) < 0)
+            return false;
+        model_message_sent(link->models, &message);
+    }
     while (!list_is_empty(&link->sessions->senders)) {
         struct session *session =
             container_of(link->sessions->senders.next, struct session, sender_link);
-        struct message message;
-        struct wire_fds fds;
 
         if (!session_next_message(session, &message, &fds))
             list_remove(&session->sender_link);
@@ -70,6 +78,8 @@ static bool read_messages(struct worker_link *link)
         if (message.type == MESSAGE_READY) {
             link->may_send = !message.status;
             link->on_ready(link, &message);
+        } else if (message.type == MESSAGE_MODEL_ANSWER) {
+            model_take_answer(link->models, message.handle, message.status ? &error : NULL);
         } else if (session && message.type == MESSAGE_REPLY) {
             session_finish_change(session, &message.capacity, message.status ? &error : NULL);
         } else if (session && message.type == MESSAGE_BROKEN) {

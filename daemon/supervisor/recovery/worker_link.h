@@ -11,8 +11,9 @@
 #include <uv.h>
 
 struct worker_link {
-    /* The link's owner sets these four, and sets `channel` to -1. */
+    /* The link's owner sets these five, and sets `channel` to -1. */
     struct sessions *sessions;
+    struct model_cache *models;
     struct worker_process *worker;
     const struct lifecycle *lifecycle;
     void (*on_ready)(struct worker_link *link, const struct message *ready);

@@ -3,6 +3,7 @@
 #include "daemon/log.h"
 #include "daemon/supervisor/recovery/takeover.h"
 #include "daemon/supervisor/recovery/triage.h"
+#include "daemon/supervisor/session/model_messages.h"
 #include "daemon/supervisor/session/uv_status.h"
 #include "proto/util/clock.h"
 #include "proto/util/shm.h"
@@ -93,7 +94,7 @@ static enum status start_worker(struct worker_manager *manager, struct error *er
     const struct settings *settings = manager->settings;
     const uint64_t limit_ns = settings->time_limit_ms * NS_PER_MS;
     /* The first worker chooses the backend, so a replacement never falls back to the CPU. */
-    const struct message start = {
+    struct message start = {
         .type = MESSAGE_START,
         .settings = {.backend = manager->device.backend,
                      .device = (unsigned)settings->device,
@@ -114,6 +115,7 @@ static enum status start_worker(struct worker_manager *manager, struct error *er
                                          [START_WATCH] = manager->watchdog.event_fd},
                                  .count = START_FDS};
 
+    message_set_text(&start, settings->onnxruntime);
     if (start_spare(manager, error))
         return error_status(error);
     struct child *child = manager->spare.child;
@@ -152,6 +154,7 @@ static void on_outage_tick(uv_timer_t *timer)
     set_timer(manager, timer, on_outage_tick, OUTAGE_TICK_MS);
     (void)worker_manager_check_ready(manager, &error);
     takeover_refuse_all(manager->sessions, manager->counters, &error);
+    model_refuse_questions(manager->link.models, &error);
 }
 
 static void on_start_due(uv_timer_t *timer);
@@ -235,10 +238,13 @@ static struct death read_death(const struct worker_manager *manager, int code, i
 static void replace_worker(struct worker_manager *manager, const struct death *death)
 {
     const bool was_ready = manager->worker.was_ready;
-    /* A death that a job or a kill from outside explains does not count as a failed start. */
+    const bool had_question = model_reset_messages(manager->link.models);
+    /* A death that a job, a model or a kill from outside explains does not count as a failed start.
+     */
     const bool is_explained =
         (was_ready &&
          triage_death(death, manager->sessions, manager->kernel_cache, manager->counters)) ||
+        had_question ||
         (death->kind == DEATH_KILLED && !manager->worker.being_killed && !manager->in_outage);
     const bool was_stable =
         was_ready && clock_now_ns() - manager->worker.started_ns > STABLE_AFTER_NS;
@@ -281,7 +287,8 @@ static void on_worker_ended(struct worker_manager *manager, int code, int signal
 
 void worker_manager_init(struct worker_manager *manager, uv_loop_t *loop,
                          const struct settings *settings, struct lifecycle *lifecycle,
-                         struct sessions *sessions, struct kernel_cache *kernel_cache)
+                         struct sessions *sessions, struct kernel_cache *kernel_cache,
+                         struct model_cache *models)
 {
     *manager = (struct worker_manager){.loop = loop,
                                        .settings = settings,
@@ -290,6 +297,7 @@ void worker_manager_init(struct worker_manager *manager, uv_loop_t *loop,
                                        .kernel_cache = kernel_cache,
                                        .spare.channel = -1,
                                        .link = {.sessions = sessions,
+                                                .models = models,
                                                 .worker = &manager->worker,
                                                 .lifecycle = lifecycle,
                                                 .on_ready = on_ready,

@@ -47,7 +47,8 @@ struct worker_manager {
 /* The manager keeps all these pointers. */
 void worker_manager_init(struct worker_manager *manager, uv_loop_t *loop,
                          const struct settings *settings, struct lifecycle *lifecycle,
-                         struct sessions *sessions, struct kernel_cache *kernel_cache);
+                         struct sessions *sessions, struct kernel_cache *kernel_cache,
+                         struct model_cache *models);
 
 /* Starts the first worker. If that worker becomes ready, `on_first_ready` is called. If it does
  * not, the daemon stops. */

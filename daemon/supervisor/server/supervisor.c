@@ -22,6 +22,7 @@ static void on_stop(struct lifecycle *lifecycle, const char *cause)
 
     service_stop(&supervisor->service, cause);
     listener_close(&supervisor->listener);
+    model_cache_stop(&supervisor->model_cache);
     list_for_each (node, &supervisor->context.callers)
         connection_close(connection_at(node));
     worker_manager_stop(&supervisor->manager);
@@ -54,6 +55,7 @@ static void reload(struct supervisor *supervisor)
         return;
     }
     settings_reload(&supervisor->settings, &next);
+    model_cache_trim(&supervisor->model_cache);
     log_info("the settings are reloaded");
 }
 
@@ -162,8 +164,15 @@ enum status supervisor_init(struct supervisor *supervisor, const struct options 
     sessions_init(&supervisor->sessions, on_sender, &supervisor->manager.link);
     kernel_cache_init(&supervisor->kernel_cache, &supervisor->loop, &supervisor->settings,
                       supervisor->users.budget.for_idle_kernels);
+    if (model_cache_init(&supervisor->model_cache, &supervisor->loop, &supervisor->settings,
+                         &supervisor->sessions.totals,
+                         supervisor->users.budget.for_idle_models / MODEL_DESCRIPTORS, error))
+        return error_status(error);
+    supervisor->model_cache.on_sender = on_sender;
+    supervisor->model_cache.context = &supervisor->manager.link;
+    model_folder_init(&supervisor->model_folder, &supervisor->model_cache);
     worker_manager_init(&supervisor->manager, &supervisor->loop, &supervisor->settings, lifecycle,
-                        &supervisor->sessions, &supervisor->kernel_cache);
+                        &supervisor->sessions, &supervisor->kernel_cache, &supervisor->model_cache);
     *context = (struct command_context){.loop = &supervisor->loop,
                                         .settings = &supervisor->settings,
                                         .lifecycle = lifecycle,
@@ -171,6 +180,8 @@ enum status supervisor_init(struct supervisor *supervisor, const struct options 
                                         .users = &supervisor->users,
                                         .sessions = &supervisor->sessions,
                                         .kernel_cache = &supervisor->kernel_cache,
+                                        .model_cache = &supervisor->model_cache,
+                                        .model_folder = &supervisor->model_folder,
                                         .socket_path = supervisor->listener.address.sun_path,
                                         .started_ns = clock_now_ns()};
     list_init(&context->callers);
@@ -194,6 +205,8 @@ static void destroy(struct supervisor *supervisor)
         assert(0 && "every handle was closed");
     sessions_destroy(&supervisor->sessions);
     kernel_cache_destroy(&supervisor->kernel_cache);
+    model_folder_destroy(&supervisor->model_folder);
+    model_cache_destroy(&supervisor->model_cache);
     worker_manager_destroy(&supervisor->manager);
     users_destroy(&supervisor->users);
 }

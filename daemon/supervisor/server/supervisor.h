@@ -3,7 +3,7 @@
  *
  * Its folders are layers, and each uses only those before it:
  *
- *   session/   holds what clients own: rings, resources, compiled kernels and quotas.
+ *   session/   holds what clients own: rings, resources, compiled kernels, models and quotas.
  *   recovery/  keeps a worker running, and deals with the jobs of one that dies.
  *   commands/  answers the requests of the control protocol.
  *   server/    has the sockets and the signals, and puts the parts together here.
@@ -24,6 +24,8 @@ struct supervisor {
     struct users users;
     struct sessions sessions;
     struct kernel_cache kernel_cache;
+    struct model_cache model_cache;
+    struct model_folder model_folder;
     struct lifecycle lifecycle;
     struct worker_manager manager;
     struct command_context context;

@@ -11,8 +11,8 @@
 /* This covers the supervisor's own descriptors, those that it needs for a moment to start a worker
  * or a compiler or to read a request, and the guests. */
 #define RESERVE_MIN (56U + GUESTS_MAX)
-/* An eighth of the limit, up to this, is kept back too. It is for idle kernels in the supervisor,
- * and for the driver in the worker. */
+/* An eighth of the limit, up to this, is kept back too. It is for idle kernels and models in the
+ * supervisor, and for the driver in the worker. */
 #define MARGIN_MAX 512U
 /* With fewer than this left, the daemon could not serve even one client. */
 #define CLIENT_DESCRIPTORS_MIN 16U
@@ -67,6 +67,7 @@ enum status descriptor_budget_init(struct descriptor_budget *budget, struct erro
             limit, reserve);
     *budget = (struct descriptor_budget){.for_clients = limit - reserve,
                                          .for_idle_kernels = margin / 4,
+                                         .for_idle_models = margin / 4,
                                          .setting = mappings < files.rlim_cur ? "vm.max_map_count"
                                                                               : "ulimit -n"};
     return STATUS_OK;

@@ -15,7 +15,8 @@
 struct descriptor_budget {
     uint64_t for_clients;
     uint64_t for_idle_kernels; /* These are compiled kernels that no session has loaded. */
-    const char *setting;       /* An operator raises this to get more. */
+    uint64_t for_idle_models;
+    const char *setting; /* An operator raises this to get more. */
 };
 
 /* Makes the budget from the process's present limit. */

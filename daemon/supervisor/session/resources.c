@@ -28,6 +28,7 @@ struct kernel_resource {
 
 struct pipeline_resource {
     uint64_t kernels[PIPELINE_KERNELS_MAX]; /* These are the handles for its kernel steps, or 0. */
+    struct model_holds models;
     struct pipeline_state state;
 };
 
@@ -200,7 +201,8 @@ static void count_kernel_steps(struct resource_set *set, const struct pipeline_r
     }
 }
 
-enum status resource_create_pipeline(struct resource_set *set, const char *text, uint64_t *handle,
+enum status resource_create_pipeline(struct resource_set *set, const char *text,
+                                     const struct model_holds *models, uint64_t *handle,
                                      struct error *error)
 {
     struct resource fields = {.kind = RESOURCE_PIPELINE, .pipeline.kernels = {0}};
@@ -214,9 +216,11 @@ enum status resource_create_pipeline(struct resource_set *set, const char *text,
     pipeline_clear(&pipeline);
     if (!status)
         status = add(set, &fields, text, handle, error);
-    if (!status)
-        count_kernel_steps(set, &fields.pipeline, 1);
-    return status;
+    if (status)
+        return status;
+    count_kernel_steps(set, &fields.pipeline, 1);
+    resource_find(set, RESOURCE_PIPELINE, *handle)->pipeline.models = model_holds_copy(models);
+    return STATUS_OK;
 }
 
 enum status resource_create_buffer(struct resource_set *set, uint64_t size, uint64_t *handle,
@@ -274,6 +278,7 @@ void resource_destroy(struct resource_set *set, enum resource_kind kind, uint64_
     case RESOURCE_PIPELINE:
         pipeline_state_keep_only(&resource->pipeline.state, &set->slabs, 0);
         count_kernel_steps(set, &resource->pipeline, -1);
+        model_holds_clear(&resource->pipeline.models);
         break;
     case RESOURCE_BUFFER:
         slab_release(&set->slabs, resource->buffer.slab);
@@ -289,6 +294,13 @@ const char *resource_find_text(const struct resource_set *set, uint64_t pipeline
     const struct resource *resource = resource_find(set, RESOURCE_PIPELINE, pipeline);
 
     return resource ? resource->text : NULL;
+}
+
+const struct model_holds *resource_find_models(const struct resource_set *set, uint64_t pipeline)
+{
+    const struct resource *resource = resource_find(set, RESOURCE_PIPELINE, pipeline);
+
+    return resource ? &resource->pipeline.models : NULL;
 }
 
 const struct slab *resource_find_slab(const struct resource_set *set, uint64_t buffer)
@@ -329,6 +341,8 @@ static int describe_pipeline(const struct resource *resource, struct message *me
     const struct slab *slab = pipeline->state.slab;
 
     memcpy(message->pipeline.kernels, pipeline->kernels, sizeof pipeline->kernels);
+    for (unsigned i = 0; i < PIPELINE_MODELS_MAX && pipeline->models.of[i]; i++)
+        message->pipeline.models[i] = pipeline->models.of[i]->model->id;
     message->pipeline.state =
         slab ? (struct slab_info){resource->handle, slab->size, slab->residency, .is_state = true}
              : (struct slab_info){.is_state = true};

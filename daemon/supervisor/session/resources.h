@@ -6,6 +6,7 @@
 
 #include "daemon/ipc/journal.h"
 #include "daemon/supervisor/session/kernel_cache.h"
+#include "daemon/supervisor/session/model_holds.h"
 #include "daemon/supervisor/session/pipeline_state.h"
 
 extern const struct resource_kind_info {
@@ -40,7 +41,8 @@ enum status resource_create_region(struct resource_set *set, int fd, uint64_t *h
                                    struct error *error);
 enum status resource_create_kernel(struct resource_set *set, struct cached_kernel *cached,
                                    uint64_t *handle, struct error *error);
-enum status resource_create_pipeline(struct resource_set *set, const char *text, uint64_t *handle,
+enum status resource_create_pipeline(struct resource_set *set, const char *text,
+                                     const struct model_holds *models, uint64_t *handle,
                                      struct error *error);
 enum status resource_create_buffer(struct resource_set *set, uint64_t size, uint64_t *handle,
                                    struct error *error);
@@ -59,9 +61,10 @@ static inline struct resource *resource_find(const struct resource_set *set,
     return handle_find(&set->tables[kind], handle);
 }
 
-/* These three return NULL if the set has no such buffer or pipeline. */
+/* These four return NULL if the set has no such buffer or pipeline. */
 const struct slab *resource_find_slab(const struct resource_set *set, uint64_t buffer);
 const char *resource_find_text(const struct resource_set *set, uint64_t pipeline);
+const struct model_holds *resource_find_models(const struct resource_set *set, uint64_t pipeline);
 struct pipeline_state *resource_find_state(const struct resource_set *set, uint64_t pipeline);
 
 /* Fills in the message that gives the resource to a worker. The resource still owns `fds`. */

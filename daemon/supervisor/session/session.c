@@ -138,15 +138,17 @@ enum status session_add_kernel(struct session *session, struct cached_kernel *ke
     return status;
 }
 
-enum status session_add_pipeline(struct session *session, const char *text, struct error *error)
+enum status session_add_pipeline(struct session *session, const char *text,
+                                 const struct model_holds *models, struct error *error)
 {
     struct change change = {.type = MESSAGE_OPEN};
-    const enum status status =
-        resource_create_pipeline(&session->resources, text, &change.handle, error);
 
-    if (!status)
-        begin_change(session, change);
-    return status;
+    for (unsigned i = 0; i < PIPELINE_MODELS_MAX && models->of[i]; i++)
+        model_cache_offer(models->of[i]->model);
+    if (resource_create_pipeline(&session->resources, text, models, &change.handle, error))
+        return error_status(error);
+    begin_change(session, change);
+    return STATUS_OK;
 }
 
 enum status session_add_buffer(struct session *session, uint64_t size, struct error *error)

@@ -97,7 +97,8 @@ void session_close(struct session *session);
 enum status session_add_region(struct session *session, int fd, struct error *error);
 enum status session_add_kernel(struct session *session, struct cached_kernel *kernel,
                                struct error *error);
-enum status session_add_pipeline(struct session *session, const char *text, struct error *error);
+enum status session_add_pipeline(struct session *session, const char *text,
+                                 const struct model_holds *models, struct error *error);
 enum status session_add_buffer(struct session *session, uint64_t size, struct error *error);
 enum status session_remove(struct session *session, enum resource_kind kind, uint64_t handle,
                            struct error *error);

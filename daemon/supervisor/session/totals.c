@@ -6,7 +6,7 @@
 enum status totals_check_room(const struct totals *totals, const char *noun, uint64_t size,
                               struct error *error)
 {
-    uint64_t taken = totals->resource_bytes[RESOURCE_REGION];
+    uint64_t taken = totals->resource_bytes[RESOURCE_REGION] + totals->model_bytes;
     struct sysinfo info;
 
     if (sysinfo(&info) < 0)
@@ -18,7 +18,7 @@ enum status totals_check_room(const struct totals *totals, const char *noun, uin
     if (size > limit || taken > limit - size)
         return failure(error, STATUS_LIMIT,
                        "a %s of %" PRIu64
-                       " bytes is too large: regions and buffers may hold %" PRIu64
+                       " bytes is too large: regions, buffers and models may hold %" PRIu64
                        ", three quarters of the machine's memory, and hold %" PRIu64,
                        noun, size, limit, taken);
     return STATUS_OK;

@@ -18,11 +18,12 @@ struct totals {
     uint64_t resource_counts[RESOURCE_KINDS];
     uint64_t resource_bytes[RESOURCE_KINDS];
     uint64_t slab_bytes[SLAB_ON_HOST + 1]; /* The index is an enum residency. */
+    uint64_t model_bytes;                  /* of the bundles that are in use */
 };
 
-/* Fails if `size` more bytes would take all regions and slabs past three quarters of the machine's
- * memory. Pinning and spilling turn these bytes into real pages, which no other limit counts.
- * `noun` names the new thing in the error. */
+/* Fails if `size` more bytes would take all regions, slabs and models past three quarters of the
+ * machine's memory. Pinning and spilling turn these bytes into real pages, which no other limit
+ * counts. `noun` names the new thing in the error. */
 enum status totals_check_room(const struct totals *totals, const char *noun, uint64_t size,
                               struct error *error);
 

@@ -62,9 +62,9 @@ enum status user_charge(struct user *user, enum quota quota, uint64_t amount, st
 {
     static const char *const names[QUOTA_KINDS] = {
         [QUOTA_CONNECTIONS] = "connections (--user-connections)",
-        [QUOTA_HANDLES] = "regions, kernels, pipelines and buffers (--user-handles)",
+        [QUOTA_HANDLES] = "regions, kernels, models, pipelines and buffers (--user-handles)",
         [QUOTA_BUFFERED] = "bytes of long lines and unread replies (--user-buffered-memory)",
-        [QUOTA_MAPPED] = "bytes of regions and buffers (--user-mapped-memory)",
+        [QUOTA_MAPPED] = "bytes of regions, buffers and models (--user-mapped-memory)",
         [QUOTA_PINNED] = "pinned bytes (--user-pinned-memory)",
         [QUOTA_SPILLED] = "bytes of buffers, any of which may spill (--user-spilled-memory)",
     };

@@ -26,6 +26,7 @@ void intake_init(struct intake *intake, struct scheduler *scheduler, int epoll_f
                               .programs.blocking = scheduler->setup.blocking,
                               .epoll_fd = epoll_fd};
     list_init(&intake->programs.usable);
+    list_init(&intake->kept_models);
     list_init(&intake->awake);
     list_init(&intake->removing);
     list_init(&intake->detaching);

@@ -10,6 +10,7 @@
 struct intake {
     struct scheduler *scheduler;
     struct programs programs;
+    struct list kept_models;
     int epoll_fd;    /* An event for a doorbell has its client as its pointer. */
     uint64_t now_ns; /* as of this turn of the worker's loop */
     bool stopping;

@@ -1,6 +1,7 @@
 #include "daemon/worker/intake/control.h"
 
 #include "daemon/log.h"
+#include "daemon/worker/intake/models.h"
 #include "daemon/worker/intake/notify.h"
 #include "daemon/worker/intake/resources.h"
 #include "daemon/worker/intake/tasks.h"
@@ -65,7 +66,9 @@ static enum status answer_measure(struct client *client, const struct message *m
     if (open) {
         if (plan_cache_get(&open->plans, &open->pipeline, &message->item, message->text, &plan,
                            error))
-            return error_status(error);
+            return error->status == STATUS_NEEDS_TRIAL
+                       ? failure(error, STATUS_UNAVAILABLE, TRIAL_LOST_TEXT)
+                       : error_status(error);
         placement_dry_run(&job, refs, open, plan, message->item.size);
         reply.capacity = fill_capacity(scheduler, client_ring(client)->owner.account, &job);
     }
@@ -162,6 +165,7 @@ static void stop(struct intake *intake)
     for (uint32_t i = 0; i < intake->clients.capacity; i++)
         if (intake->clients.entries[i].object)
             detach(intake->clients.entries[i].object);
+    models_drop_all(intake);
 }
 
 void control_read(struct intake *intake)
@@ -175,7 +179,7 @@ void control_read(struct intake *intake)
             return;
         if (received <= 0)
             stop(intake);
-        else
+        else if (!models_obey(intake, &message, &fds))
             handle_message(intake, &message, &fds);
         wire_fds_close(&fds);
     }

@@ -1,5 +1,7 @@
 #include "daemon/worker/intake/resources.h"
 
+#include "daemon/worker/intake/models.h"
+
 /* Enters a new region in `table`, unless that is NULL, and gives it the message's descriptor. The
  * region is NULL if memory ran out, and it is freed after a failure. */
 static enum status adopt(struct region *region, struct handle_table *table, bool has_descriptor,
@@ -69,6 +71,13 @@ enum status resources_open(struct client *client, const struct message *message,
             open->programs[i]->users++;
         else
             status = failure(error, STATUS_BAD_HANDLE, "the worker lacks the pipeline's kernel");
+    }
+    for (unsigned i = 0; i < open->pipeline.model_count && !status; i++) {
+        struct model *model = NULL;
+
+        status = models_find(client->intake, info->models[i], &model, error);
+        if (!status)
+            open_pipeline_set_model(open, i, &client->intake->scheduler->models, model);
     }
     if (status || handle_put(&client->resources.pipelines, message->handle, open, error)) {
         open_pipeline_release(open);

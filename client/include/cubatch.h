@@ -141,6 +141,7 @@ typedef struct cubatch cubatch;
 typedef struct cubatch_pipeline cubatch_pipeline;
 typedef uint64_t cubatch_buffer;
 typedef uint64_t cubatch_kernel;
+typedef uint64_t cubatch_model;
 
 /* An input or an output is `size` bytes at `data`, or at `offset` in a `buffer`. `pitch` is the
  * number of bytes from one row to the next, or 0 if the rows have no padding. */
@@ -199,6 +200,17 @@ struct cubatch_parameter {
     const char *value;
 };
 
+/* One of the named arrays of an item, for a model with several inputs. */
+struct cubatch_array {
+    const char *name; /* This is the name of the model's input. */
+    uint32_t type;
+    uint32_t rank;
+    uint64_t dimensions[CUBATCH_RANK_MAX]; /* The outermost comes first. */
+    uint64_t
+        offset; /* It is in bytes from the item's start, and a multiple of an element's size. */
+    uint64_t reserved[5];
+};
+
 /* The size, type and dimensions of one result of one item. A field that does not apply is 0. */
 struct cubatch_layout {
     uint64_t size; /* This is in bytes, without padding. A record has a size too. */
@@ -245,7 +257,13 @@ struct cubatch_extension {
     uint32_t layout_count;
     struct cubatch_layout *layouts;
 
-    uint64_t reserved[12];
+    /* The item is several named arrays, which only the step model can read. The job's format is
+     * then CUBATCH_BYTES. Each item of a stack has its arrays at the same offsets. */
+    const struct cubatch_array *arrays;
+    uint32_t array_count;
+
+    uint32_t reserved_word;
+    uint64_t reserved[10];
 };
 
 struct cubatch_job {
@@ -358,8 +376,8 @@ const char *cubatch_status_name(int status);
  * socket and then the system's. */
 int cubatch_connect(const char *socket_path, cubatch **gpu);
 
-/* Closing also frees the connection's regions, kernels, pipelines and buffers, and abandons its
- * jobs. No other thread may be using it. `gpu` may be NULL. */
+/* Closing also frees the connection's regions, kernels, models, pipelines and buffers, and
+ * abandons its jobs. No other thread may be using it. `gpu` may be NULL. */
 void cubatch_close(cubatch *gpu);
 
 /* Ends the connection as the daemon's death would, which ends every other thread's wait. Its
@@ -379,6 +397,9 @@ int cubatch_daemon_status_at(const char *socket_path, char **json);
 
 /* Gives the clients that this user may see, in the same way. */
 int cubatch_list_clients(cubatch *gpu, char **json);
+
+/* Gives the models that this user may see, in the same way. */
+int cubatch_list_models(cubatch *gpu, char **json);
 
 /* Gives the daemon's steps in the same way, or this library's steps if `gpu` is NULL. */
 int cubatch_list_steps(cubatch *gpu, char **json);
@@ -461,6 +482,17 @@ int cubatch_kernel_unload(cubatch *gpu, cubatch_kernel kernel);
 
 /* Gives the name by which a step finds the kernel. The caller frees it with free(). */
 int cubatch_kernel_name(cubatch *gpu, cubatch_kernel kernel, char **name);
+
+/* Loads an ONNX file, with any files of weights that it names, for the step model=NAME. If `name`
+ * is NULL, it is the file's name without its extension. The daemon keeps equal models only once.
+ * Texts, and pipelines that are opened later, get the newest model of a name. An open pipeline
+ * keeps the model that it has, even if that is unloaded. Unloading accepts 0. */
+int cubatch_model_load(cubatch *gpu, const char *path, const char *name, cubatch_model *model);
+int cubatch_model_unload(cubatch *gpu, cubatch_model model);
+
+/* Gives the model's name, inputs and outputs as one line of JSON. The caller frees it with
+ * free(). */
+int cubatch_model_details(cubatch *gpu, cubatch_model model, char **json);
 
 /* Time-outs are in milliseconds. 0 never waits, and -1 waits as long as it takes.
  *

@@ -140,8 +140,10 @@ static enum status attach(cubatch *gpu, struct error *error)
                      &result, &fds, error);
     if (!status)
         status = map_ring(gpu, result, &fds, error);
-    gpu->has_extension =
-        json_lists_string(cJSON_GetObjectItemCaseSensitive(result, "features"), EXTENSION_FEATURE);
+
+    const cJSON *features = cJSON_GetObjectItemCaseSensitive(result, "features");
+    gpu->has_extension = json_lists_string(features, EXTENSION_FEATURE);
+    gpu->has_models = json_lists_string(features, "models");
     gpu->denies_high_priority =
         cJSON_IsFalse(cJSON_GetObjectItemCaseSensitive(result, "high_priority"));
     wire_fds_close(&fds);
@@ -163,6 +165,7 @@ static cubatch *create(void)
     list_init(&gpu->link);
     list_init(&gpu->waiters.all);
     list_init(&gpu->kernels.kernels);
+    list_init(&gpu->models);
     list_init(&gpu->pipelines.opened);
     list_init(&gpu->pipelines.cached);
     list_init(&gpu->idle_staging);
@@ -237,6 +240,7 @@ void cubatch_close(cubatch *gpu)
     block_pool_clear(&gpu->queue.blocks);
     pipelines_clear(gpu);
     kernel_table_clear(&gpu->kernels);
+    model_table_clear(&gpu->models);
     regions_clear(gpu);
     ring_unmap(&gpu->queue.ring);
     free(gpu);

@@ -6,6 +6,7 @@
 #define CLIENT_LIB_CONNECTION_H
 
 #include "client/lib/kernel_table.h"
+#include "client/lib/model_table.h"
 #include "client/lib/poll_fd.h"
 #include "client/lib/queue.h"
 #include "client/lib/region_table.h"
@@ -27,10 +28,12 @@ struct cubatch {
     struct list link;   /* The fork handlers keep a list of all connections. */
     bool forked;        /* This process is a child that inherited the connection. */
     bool has_extension; /* The daemon reads extension blocks, and gives details. */
+    bool has_models;
     bool denies_high_priority;
     struct control_socket control;
-    /* A thread holds this while it opens a pipeline, or loads or unloads a kernel. So a text is
-     * opened only once for the cache, and `kernels` has the same order as the daemon's table. */
+    /* A thread holds this while it opens a pipeline, or loads or unloads a kernel or a model. So a
+     * text is opened only once for the cache, and `kernels` and `models` have the daemon's order.
+     */
     pthread_mutex_t open_lock;
 
     pthread_mutex_t lock; /* This guards all that follows, and is never held while blocking. */
@@ -40,6 +43,7 @@ struct cubatch {
     struct region_table regions;
     struct region launch_blocks; /* The first kernel that can be launched makes this region. */
     struct kernel_table kernels;
+    struct list models;
     struct pipeline_lists pipelines;
     struct list idle_staging; /* The least recently used staging region is first. */
     struct queue queue;

@@ -3,6 +3,7 @@
 #include "client/lib/errors.h"
 #include "client/lib/extension.h"
 #include "client/lib/image_file.h"
+#include "client/lib/named_arrays.h"
 #include "client/lib/old_daemon.h"
 #include "client/lib/pipeline_cache.h"
 
@@ -81,15 +82,18 @@ static enum status ask_about(cubatch *gpu, cJSON *request, const cubatch_pipelin
         cJSON_Delete(request);
         return error_status(error);
     }
-    return control_call(gpu, json_keep_if(request, add_shape(request, &item)), NULL, result, NULL,
-                        error);
+    if (job->extension && job->extension->array_count)
+        request = json_keep_if(request, named_arrays_add(request, job->extension, item.size));
+    else
+        request = json_keep_if(request, add_shape(request, &item));
+    return control_call(gpu, request, NULL, result, NULL, error);
 }
 
-/* Only an open pipeline shows whether a text decodes. A text that cannot is not opened, because
- * describing it must not need a handle, nor the kernels that it names. */
-static bool may_decode(const char *text, const struct cubatch_job *job)
+/* Only an open pipeline shows whether a text decodes, and which models its jobs get. Any other text
+ * is not opened, because describing it must not need a handle, nor the kernels that it names. */
+static bool should_open(const char *text, const struct cubatch_job *job)
 {
-    return job->format == CUBATCH_BYTES && strstr(text, "decode");
+    return (job->format == CUBATCH_BYTES && strstr(text, "decode")) || strstr(text, "model");
 }
 
 static enum status ask_to_describe(cubatch *gpu, const char *text, const struct cubatch_job *job,
@@ -102,7 +106,7 @@ static enum status ask_to_describe(cubatch *gpu, const char *text, const struct 
     text = text ? text : job->pipeline->text;
     if (pipeline_check_length(text, error))
         return error_status(error);
-    if (!pipeline && gpu->has_extension && may_decode(text, job) &&
+    if (!pipeline && gpu->has_extension && should_open(text, job) &&
         !pipeline_cache_borrow(gpu, text, &borrowed, &refusal))
         pipeline = borrowed;
 

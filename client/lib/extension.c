@@ -1,6 +1,7 @@
 #include "client/lib/extension.h"
 
 #include "client/lib/job.h"
+#include "client/lib/named_arrays.h"
 #include "client/lib/old_daemon.h"
 #include "client/lib/pipeline.h"
 
@@ -24,8 +25,9 @@ static enum status check_fields(const struct cubatch_extension *given, struct er
                           : given->rank && !given->dimensions          ? "dimensions"
                           : given->output_count && !given->outputs     ? "outputs"
                           : given->layout_count && !given->layouts     ? "layouts"
+                          : given->array_count && !given->arrays       ? "arrays"
                                                                        : NULL;
-    uint64_t bits = given->reserved_flags;
+    uint64_t bits = given->reserved_flags | given->reserved_word;
 
     for (size_t i = 0; i < sizeof given->reserved / sizeof given->reserved[0]; i++)
         bits |= given->reserved[i];
@@ -77,13 +79,12 @@ static enum status check_counts(const struct cubatch_extension *given, struct er
     return STATUS_OK;
 }
 
-/* Writes one set to `text`, and gives its length without the NUL. */
+/* Appends one set to the `*length` bytes of `text`, and gives the new length without the NUL. */
 static enum status encode_set(const struct cubatch_parameter *parameters, uint32_t count,
                               char text[PARAMETER_TEXT_MAX + 1], size_t *length,
                               struct error *error)
 {
-    text[0] = '\0';
-    *length = 0;
+    text[*length] = '\0';
     for (uint32_t i = 0; i < count; i++) {
         if (!parameters[i].name || !parameters[i].value)
             return failure(error, STATUS_BAD_REQUEST, "the %s of parameter %u is NULL",
@@ -96,16 +97,20 @@ static enum status encode_set(const struct cubatch_parameter *parameters, uint32
 
 /* The text grows from the size of its first set. A thousand jobs may wait with theirs, and a page
  * for each would cost more than the jobs do. */
-static enum status encode_parameters(const struct cubatch_extension *given,
+static enum status encode_parameters(const cubatch *gpu, const struct cubatch_job *job,
                                      struct encoded_extension *encoded, struct error *error)
 {
+    const struct cubatch_extension *given = job->extension;
     struct parameter_sets *sets = &encoded->contents.parameters;
     const uint32_t count = given->parameter_count;
+    char set[PARAMETER_TEXT_MAX + 1];
+    size_t arrays_length = 0; /* Every set starts with the lines of the named arrays. */
     uint64_t capacity = 0;
 
-    for (size_t i = 0; i < max_u64(given->parameter_sets, count > 0); i++) {
-        char set[PARAMETER_TEXT_MAX + 1];
-        size_t length = 0;
+    if (given->array_count && named_arrays_encode(gpu, job, set, &arrays_length, error))
+        return error_status(error);
+    for (size_t i = 0; i < max_u64(given->parameter_sets, count || given->array_count); i++) {
+        size_t length = arrays_length;
 
         if (encode_set(count ? given->parameters + i * count : NULL, count, set, &length, error))
             return given->parameter_sets > 1
@@ -142,7 +147,7 @@ enum status extension_encode_items(const cubatch *gpu, const struct cubatch_job 
         return STATUS_OK;
     encoded->contents.stack = given->stack;
     if (check_fields(given, error) || check_counts(given, error) ||
-        encode_array(job, &encoded->contents, error) || encode_parameters(given, encoded, error))
+        encode_array(job, &encoded->contents, error) || encode_parameters(gpu, job, encoded, error))
         return error_status(error);
     return gpu->has_extension || !extension_bytes(encoded) ? STATUS_OK : old_daemon_refuse(error);
 }

@@ -69,3 +69,11 @@ enum status old_daemon_refuse(struct error *error)
                    "the daemon is too old for parameters, stacks, typed arrays, several outputs "
                    "and layouts: upgrade cubatchd to 0.2 or later");
 }
+
+enum status old_daemon_check_models(const cubatch *gpu, struct error *error)
+{
+    if (!gpu->has_models)
+        return failure(error, STATUS_UNSUPPORTED,
+                       "the daemon is too old for models: upgrade cubatchd to 0.2 or later");
+    return STATUS_OK;
+}

@@ -2,6 +2,7 @@
 #ifndef CLIENT_LIB_OLD_DAEMON_H
 #define CLIENT_LIB_OLD_DAEMON_H
 
+#include "client/lib/connection.h"
 #include "proto/util/json.h"
 
 /* Adds the details that a later daemon would give to its `reply` to `open`. The daemon has accepted
@@ -13,5 +14,8 @@ void old_daemon_explain(struct error *error);
 
 /* Fails a call that needs an extension block or details, and returns its status. */
 enum status old_daemon_refuse(struct error *error);
+
+/* Fails unless the daemon knows models and named arrays. */
+enum status old_daemon_check_models(const cubatch *gpu, struct error *error);
 
 #endif

@@ -28,6 +28,7 @@ enum status pipeline_check_length(const char *text, struct error *error)
 static void destroy(cubatch_pipeline *pipeline)
 {
     cJSON_Delete(pipeline->kernel_names);
+    cJSON_Delete(pipeline->model_names);
     free(pipeline->details);
     free(pipeline);
 }
@@ -36,6 +37,7 @@ static enum status read_details(cubatch_pipeline *pipeline, const cJSON *reply, 
 {
     const cJSON *results = cJSON_GetObjectItemCaseSensitive(reply, "results");
     const cJSON *kernels = cJSON_GetObjectItemCaseSensitive(reply, "kernels");
+    const cJSON *models = cJSON_GetObjectItemCaseSensitive(reply, "models");
     const int result_count = cJSON_GetArraySize(results);
     uint64_t record_size = 0;
 
@@ -53,6 +55,8 @@ static enum status read_details(cubatch_pipeline *pipeline, const cJSON *reply, 
     pipeline->inputs =
         cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(reply, "inputs")) > 1 ? 2 : 1;
     pipeline->kernel_names = cJSON_Duplicate(kernels, true);
+    if (cJSON_GetArraySize(models) && !(pipeline->model_names = cJSON_Duplicate(models, true)))
+        return failure_memory(error);
     return pipeline->kernel_names ? STATUS_OK : failure_memory(error);
 }
 

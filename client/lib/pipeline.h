@@ -16,6 +16,7 @@ struct cubatch_pipeline {
     uint32_t result_count;
     char *details;
     cJSON *kernel_names;    /* Its kernel steps give these names. */
+    cJSON *model_names;     /* This is NULL unless it has model steps. */
     atomic_bool lost_piece; /* A piece of the current item failed before the daemon saw it. */
     uint64_t load_count;    /* The kernel table had this count when the pipeline was opened. */
 

@@ -1,5 +1,7 @@
 #include "client/lib/pipeline_cache.h"
 
+#include "client/lib/json_text.h"
+
 #include <string.h>
 
 #define CACHED_MAX 64U
@@ -133,6 +135,18 @@ void pipeline_cache_before_unload(cubatch *gpu, const struct loaded_kernel *kern
 
             pipeline->stale |= pipeline_uses_kernel(pipeline, kernel);
         }
+    }
+    pthread_mutex_unlock(&gpu->lock);
+    close_stale(gpu);
+}
+
+void pipeline_cache_forget_model(cubatch *gpu, const char *name)
+{
+    pthread_mutex_lock(&gpu->lock);
+    list_for_each (node, &gpu->pipelines.cached) {
+        cubatch_pipeline *pipeline = container_of(node, cubatch_pipeline, link);
+
+        pipeline->stale |= json_lists_string(pipeline->model_names, name);
     }
     pthread_mutex_unlock(&gpu->lock);
     close_stale(gpu);

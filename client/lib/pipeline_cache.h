@@ -10,7 +10,7 @@ enum status pipeline_cache_borrow(cubatch *gpu, const char *text, cubatch_pipeli
                                   struct error *error);
 void pipeline_cache_return(cubatch_pipeline *pipeline);
 
-/* The caller of these two holds `open_lock`. A text whose pipeline they close loses its state. */
+/* The caller of these three holds `open_lock`. A text whose pipeline they close loses its state. */
 
 /* Closes the pipelines whose steps name a kernel that has just been loaded, so that their texts use
  * it. A pipeline that a call is using closes when that call returns it. */
@@ -19,5 +19,9 @@ void pipeline_cache_after_load(cubatch *gpu, const struct loaded_kernel *kernel)
 /* Closes the pipelines that run a kernel, so that it can be unloaded. It closes none if any
  * pipeline with that kernel is in use, because the daemon will then refuse to unload it. */
 void pipeline_cache_before_unload(cubatch *gpu, const struct loaded_kernel *kernel);
+
+/* Closes the pipelines whose steps have a name that now means another model, or none. A pipeline
+ * that a call is using closes when that call returns it. */
+void pipeline_cache_forget_model(cubatch *gpu, const char *name);
 
 #endif

@@ -1,7 +1,9 @@
-/* The public calls that return a report as JSON: the status, the clients and the steps. */
+/* The public calls that return a report as JSON: the status, the clients, the models and the
+ * steps. */
 #include "client/lib/control.h"
 #include "client/lib/errors.h"
 #include "client/lib/json_text.h"
+#include "client/lib/old_daemon.h"
 #include "kernels/steps/help.h"
 
 static enum status ask_for_json(cubatch *gpu, const char *command, char **json, struct error *error)
@@ -22,6 +24,15 @@ int cubatch_daemon_status(cubatch *gpu, char **json)
 int cubatch_list_clients(cubatch *gpu, char **json)
 {
     return ask_for_json(gpu, "clients", json, last_error());
+}
+
+int cubatch_list_models(cubatch *gpu, char **json)
+{
+    struct error *error = last_error();
+
+    if (connection_check(gpu, json, error) || old_daemon_check_models(gpu, error))
+        return error_status(error);
+    return ask_for_json(gpu, "models", json, error);
 }
 
 int cubatch_list_steps(cubatch *gpu, char **json)

@@ -72,7 +72,9 @@ void case_recovery(struct bench *bench)
 
     if (!bench_has(bench, bench->has_gpu, "the GPU") || !bench_start_daemon(bench, NULL))
         return;
-    bench->failed |= !stalls_measure(&bench->daemon, repeats, stalls_ms);
+
+    const struct stall_plan plan = {stream_frames, bench->daemon.socket, STALL_KINDS, repeats};
+    bench->failed |= !stalls_measure(&bench->daemon, &plan, stalls_ms);
     bench->failed |= !test_daemon_stop(&bench->daemon, SIGTERM);
     for (int kind = 0; kind < STALL_KINDS; kind++) {
         char name[64];

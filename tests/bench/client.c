@@ -57,6 +57,7 @@ bool client_circulate(struct client *client, struct member *member)
     uint64_t since_ns = 0;
     uint64_t bytes = 0;
     size_t count = 0;
+    bool goes_on = true;
 
     for (unsigned i = 0; i < client->depth; i++) {
         client->jobs[i].pipeline = client->pipeline;
@@ -67,17 +68,22 @@ bool client_circulate(struct client *client, struct member *member)
     for (size_t in_flight = client->depth; in_flight; bytes %= MIB) {
         if (cubatch_reap(client->gpu, results, DEPTH_MAX, &count, -1))
             return load_failed("reap", cubatch_last_error());
-        if (since_ns)
+        if (since_ns && member)
             member_time(member, clock_now_ns() - since_ns);
         for (size_t i = 0; i < count; i++) {
             if (results[i].status)
                 return load_failed("a job", results[i].message);
             if (client->expected && !check_record(client, &results[i]))
                 return load_failed("a job", "its record is wrong");
+            if (client->check && !client->check(client, &results[i]))
+                return false;
             again[i] = client->jobs[results[i].tag];
             bytes += again[i].input[0].size;
         }
-        if (!member || !member_report(member, client->counts_mib ? bytes / MIB : count)) {
+        goes_on =
+            goes_on && (member ? member_report(member, client->counts_mib ? bytes / MIB : count)
+                               : client->goes_on && client->goes_on(client));
+        if (!goes_on) {
             in_flight -= count;
             continue;
         }

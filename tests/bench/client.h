@@ -13,6 +13,9 @@ struct client {
     bool counts_mib;    /* of input, and not jobs */
     const char *kernel; /* its source; each record is then four words in the output */
     const struct cubatch_stats *expected; /* by job; NULL if the results are arrays */
+    /* This may check each result instead. It says what is wrong. */
+    bool (*check)(const struct client *client, const struct cubatch_result *result);
+    bool (*goes_on)(struct client *client); /* It may be NULL. */
     struct cubatch_job jobs[DEPTH_MAX];
 };
 
@@ -20,7 +23,8 @@ struct client {
 bool client_open(struct client *client, const struct through_cubatch *settings,
                  const char *pipeline, uint64_t job_bytes);
 
-/* Keeps every job in flight until the time is up, or runs each once if `member` is NULL. */
+/* Keeps every job in flight until the time is up. If `member` is NULL, it does that for as long as
+ * `goes_on` says, or else runs each job once. */
 bool client_circulate(struct client *client, struct member *member);
 
 #endif

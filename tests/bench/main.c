@@ -3,6 +3,7 @@
 #include "proto/util/json.h"
 #include "tests/bench/bench.h"
 
+#include <assert.h>
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,6 +46,16 @@ static const struct bench_case {
     CASE(budget_ragged, "100,000 items, likewise"),
     CASE(budget_video, "frames that grow, likewise"),
     CASE(recovery, "what 15 faults on the GPU cost the other clients"),
+    CASE(jpeg_cubatch, "JPEG files to tensors in buffers, from 12 processes"),
+    CASE(jpeg_trusted, "the same, with the setting jpeg-files at trusted"),
+    CASE(jpeg_decoder, "the same files through bare nvJPEG"),
+    CASE(jpeg_cuda, "jpeg_cubatch without the JPEG hardware"),
+    CASE(classify_cubatch, "JPEG files to ResNet-50's best classes: rates, memory and latency"),
+    CASE(classify_model, "the model in bare ONNX Runtime, on resident batches of 64"),
+    CASE(classify_mps, "12 processes with a session each, under MPS"),
+    CASE(classify_torch, "PyTorch, fed by a DataLoader with batches of 64"),
+    CASE(classify_cuda, "classify_cubatch without the JPEG hardware"),
+    CASE(classify_trap, "what a kernel's trap costs the clients that classify"),
 };
 
 enum {
@@ -56,10 +67,11 @@ static void print_help(FILE *stream)
     (void)fputs(
         "Usage: cubatch-bench [--backend cuda|cpu] [--quick] [--strict] [--json] [CASE]...\n\n"
         "Starts private daemons, checks their results, and times them beside their peers.\n"
-        "With no case named, it runs them all.\n\n",
+        "With no case named, it runs them all. A name such as classify stands for all\n"
+        "the cases that start with that word.\n\n",
         stream);
     for (unsigned i = 0; i < CASE_COUNT; i++)
-        (void)fprintf(stream, "  %-14s %s\n", cases[i].name, cases[i].summary);
+        (void)fprintf(stream, "  %-17s %s\n", cases[i].name, cases[i].summary);
     (void)fputs("\n  --backend cpu  leaves out all that needs the GPU, and judges nothing\n"
                 "  --quick        checks that everything runs, too briefly to judge the targets\n"
                 "  --strict       a missed target gives exit status 3\n"
@@ -68,19 +80,29 @@ static void print_help(FILE *stream)
                 stream);
 }
 
-/* Returns a bit for each case named, or 0 if a name is unknown. */
-static unsigned choose_cases(int count, char **names)
+static_assert(CASE_COUNT <= 64, "a case has a bit in a uint64_t");
+
+static bool is_named(const struct bench_case *one, const char *name)
 {
-    unsigned chosen = count ? 0 : ~0U;
+    const size_t length = strlen(name);
+
+    return strncmp(one->name, name, length) == 0 &&
+           (one->name[length] == '\0' || one->name[length] == '_');
+}
+
+/* Returns a bit for each case named, or 0 if a name is unknown. */
+static uint64_t choose_cases(int count, char **names)
+{
+    uint64_t chosen = count ? 0 : UINT64_MAX;
 
     for (int i = 0; i < count; i++) {
-        unsigned index = 0;
+        uint64_t named = 0;
 
-        while (index < CASE_COUNT && strcmp(cases[index].name, names[i]) != 0)
-            index++;
-        if (index == CASE_COUNT)
+        for (unsigned index = 0; index < CASE_COUNT; index++)
+            named |= (uint64_t)is_named(&cases[index], names[i]) << index;
+        if (!named)
             return 0;
-        chosen |= 1U << index;
+        chosen |= named;
     }
     return chosen;
 }
@@ -96,7 +118,7 @@ static bool allow_all_descriptors(void)
     return setrlimit(RLIMIT_NOFILE, &files) == 0;
 }
 
-static int run(struct bench *bench, unsigned chosen, bool as_json)
+static int run(struct bench *bench, uint64_t chosen, bool as_json)
 {
     const uint64_t since_ns = clock_now_ns();
     cJSON *report = cJSON_CreateObject();
@@ -149,7 +171,7 @@ int main(int argc, char **argv)
         as_json |= option == 'j';
     }
 
-    const unsigned chosen = choose_cases(argc - optind, argv + optind);
+    const uint64_t chosen = choose_cases(argc - optind, argv + optind);
     bench.has_gpu = strcmp(bench.backend, "cuda") == 0;
     if (option != -1 || !chosen || (!bench.has_gpu && strcmp(bench.backend, "cpu") != 0)) {
         print_help(option == 'h' ? stdout : stderr);

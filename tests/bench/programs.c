@@ -40,14 +40,16 @@ static bool succeeds(const char *program, const char *text, const char *argument
     return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
 }
 
-const char *python_with(const char *module)
+const char *python_with(const char *modules)
 {
     static const char probe[] =
-        "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))";
+        "import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, sys.argv[1].split())))";
+    static const char *const pythons[] = {PYTHON, TOOLS_PYTHON, "python3"};
 
-    return succeeds(PYTHON, probe, module)      ? PYTHON
-           : succeeds("python3", probe, module) ? "python3"
-                                                : NULL;
+    for (size_t i = 0; i < sizeof pythons / sizeof *pythons; i++)
+        if (succeeds(pythons[i], probe, modules))
+            return pythons[i];
+    return NULL;
 }
 
 bool load_script(struct member *member, const void *context)
@@ -63,6 +65,22 @@ bool load_script(struct member *member, const void *context)
     return load_failed(script->python, "it cannot be run");
 }
 
+bool script_succeeds(const struct script *script)
+{
+    const pid_t pid = fflush(NULL) == 0 ? fork() : -1;
+    char path[PATH_MAX];
+    int status = -1;
+
+    if (pid == 0) {
+        (void)snprintf(path, sizeof path, "%s/%s", SCRIPTS, script->name);
+        if (prctl(PR_SET_PDEATHSIG, SIGTERM) == 0)
+            execlp(script->python, script->python, "-B", path, script->arguments[0],
+                   script->arguments[1], script->arguments[2], (char *)NULL);
+        _exit(EXIT_FAILURE);
+    }
+    return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
+}
+
 bool mps_is_installed(void)
 {
     return succeeds("sh", "command -v " MPS_CONTROL, NULL);
@@ -72,6 +90,11 @@ static int remove_entry(const char *path, const struct stat *about, int kind, st
 {
     (void)about, (void)kind, (void)place;
     return remove(path);
+}
+
+bool remove_folder(const char *folder)
+{
+    return nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS) == 0;
 }
 
 bool mps_start(struct mps *mps)
@@ -98,7 +121,7 @@ bool mps_stop(struct mps *mps)
               (succeeds("sh", "echo quit | " MPS_CONTROL, NULL) || kill(mps->pid, SIGTERM) == 0) &&
               waitpid(mps->pid, NULL, 0) == mps->pid;
 
-    ok &= nftw(mps->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS) == 0;
+    ok &= remove_folder(mps->folder);
     ok &= unsetenv("CUDA_MPS_PIPE_DIRECTORY") == 0 && unsetenv("CUDA_MPS_LOG_DIRECTORY") == 0;
     return (ok && was_used) || load_failed("MPS", ok ? "nothing used it" : "it did not stop");
 }

@@ -6,8 +6,9 @@
 
 #include <sys/types.h>
 
-/* The build's Python or the PATH's, whichever has the module; or NULL. */
-const char *python_with(const char *module);
+/* One of the build's Pythons or the PATH's, whichever has all the modules; or NULL. Their names
+ * have spaces between them. */
+const char *python_with(const char *modules);
 
 /* A load that is a script beside this file. Its unused arguments are NULL. */
 struct script {
@@ -16,6 +17,11 @@ struct script {
     const char *arguments[3];
 };
 load_call load_script;
+
+/* Runs a script that is no load, to its end. */
+bool script_succeeds(const struct script *script);
+
+bool remove_folder(const char *folder);
 
 /* A private MPS daemon. Processes that start while it runs are its clients. */
 struct mps {

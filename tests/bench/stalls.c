@@ -25,13 +25,32 @@
 
 const char *const stall_names[STALL_KINDS] = {"trap", "illegal_address", "over_long"};
 
-struct shared {
+struct stream {
     atomic_bool stop;
-    struct stream {
-        _Atomic uint64_t results;
-        _Atomic uint64_t longest_ns;
-    } streams[STREAMS];
+    atomic_bool has_failed;
+    _Atomic uint64_t results;
+    _Atomic uint64_t longest_ns;
+    uint64_t last_ns;
 };
+
+struct shared {
+    struct stream streams[STREAMS];
+};
+
+void stream_note_result(struct stream *stream)
+{
+    const uint64_t now_ns = clock_now_ns();
+
+    if (stream->last_ns && now_ns - stream->last_ns > atomic_load(&stream->longest_ns))
+        atomic_store(&stream->longest_ns, now_ns - stream->last_ns);
+    atomic_fetch_add(&stream->results, 1);
+    stream->last_ns = now_ns;
+}
+
+bool stream_goes_on(const struct stream *stream)
+{
+    return !atomic_load(&stream->stop);
+}
 
 struct streamer {
     cubatch *gpu;
@@ -76,28 +95,22 @@ static bool open_streamer(struct streamer *streamer, const char *socket, uint64_
            !cubatch_submit(streamer->gpu, streamer->jobs, DEPTH, NULL, 0);
 }
 
-static bool stream(struct shared *shared, const char *socket, unsigned index)
+bool stream_frames(struct stream *stream, unsigned index, const void *context)
 {
     static uint8_t downloaded[BUFFER_BYTES];
-    struct stream *own = &shared->streams[index];
     struct streamer streamer;
     struct cubatch_result result;
     size_t count = 0;
 
-    if (!open_streamer(&streamer, socket, index))
+    if (!open_streamer(&streamer, context, index))
         return load_failed("setting up", cubatch_last_error());
-    for (uint64_t last_ns = clock_now_ns(); !atomic_load(&shared->stop);) {
+    while (stream_goes_on(stream)) {
         if (cubatch_reap(streamer.gpu, &result, 1, &count, -1) ||
             cubatch_submit(streamer.gpu, &streamer.jobs[result.tag], 1, NULL, 0))
             return load_failed("streaming", cubatch_last_error());
         if (result.status || !stats_are_equal(&result.record.stats, &streamer.expected[result.tag]))
             return load_failed("an innocent job", result.status ? result.message : "it is wrong");
-
-        const uint64_t now_ns = clock_now_ns();
-        if (now_ns - last_ns > atomic_load(&own->longest_ns))
-            atomic_store(&own->longest_ns, now_ns - last_ns);
-        atomic_fetch_add(&own->results, 1);
-        last_ns = now_ns;
+        stream_note_result(stream);
     }
     if (cubatch_buffer_download(streamer.gpu, streamer.buffer, 0, downloaded, BUFFER_BYTES))
         return load_failed("a resident buffer", cubatch_last_error());
@@ -114,8 +127,12 @@ static uint64_t settle(struct shared *shared)
     for (int i = 0; i < STREAMS; i++) {
         const uint64_t wanted = atomic_load(&shared->streams[i].results) + (uint64_t)4 * DEPTH;
 
-        for (; atomic_load(&shared->streams[i].results) < wanted && waited < PATIENCE_MS; waited++)
+        for (; atomic_load(&shared->streams[i].results) < wanted && waited < PATIENCE_MS;
+             waited++) {
+            if (atomic_load(&shared->streams[i].has_failed))
+                return 0;
             sleep_ms(1);
+        }
     }
     /* Long enough for the next spare to start, so that what that costs is counted too. */
     sleep_ms(1000);
@@ -159,7 +176,7 @@ static bool misbehave(struct shared *shared, cubatch *gpu, unsigned kind, unsign
     return true;
 }
 
-bool stalls_measure(const struct test_daemon *daemon, unsigned repeats,
+bool stalls_measure(const struct test_daemon *daemon, const struct stall_plan *plan,
                     double stalls_ms[STALL_KINDS][STALL_REPEATS])
 {
     struct shared *shared =
@@ -171,20 +188,23 @@ bool stalls_measure(const struct test_daemon *daemon, unsigned repeats,
         return false;
     for (unsigned i = 0; i < STREAMS; i++)
         if ((children[i] = fork()) == 0)
-            _exit(prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || !stream(shared, daemon->socket, i));
+            _exit(shared->streams[i].has_failed =
+                      prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+                      !plan->stream(&shared->streams[i], i, plan->context));
 
     bool ok = settle(shared) && !cubatch_connect(daemon->socket, &gpu);
-    for (unsigned kind = 0; kind < STALL_KINDS && ok; kind++)
-        ok = misbehave(shared, gpu, kind, repeats, stalls_ms[kind]);
-    atomic_store(&shared->stop, true);
+    for (unsigned kind = 0; kind < plan->kinds && ok; kind++)
+        ok = misbehave(shared, gpu, kind, plan->repeats, stalls_ms[kind]);
+    for (unsigned i = 0; i < STREAMS; i++)
+        atomic_store(&shared->streams[i].stop, true);
     for (unsigned i = 0; i < STREAMS; i++) {
         int status = -1;
 
         ok &= children[i] > 0 && waitpid(children[i], &status, 0) > 0 && status == 0;
     }
     cubatch_close(gpu);
-    if (test_daemon_number(daemon, "jobs", "failed") != STALL_KINDS * repeats ||
-        test_daemon_number(daemon, "worker", "restarts") != STALL_KINDS * repeats)
+    if (test_daemon_number(daemon, "jobs", "failed") != plan->kinds * plan->repeats ||
+        test_daemon_number(daemon, "worker", "restarts") != plan->kinds * plan->repeats)
         ok = load_failed("recovery", "there was not one failed job and one restart for each fault");
     return munmap(shared, sizeof *shared) == 0 && ok;
 }

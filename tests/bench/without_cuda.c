@@ -1,5 +1,6 @@
 /* In a build without CUDA no case gets as far as these. */
 #include "tests/bench/loads.h"
+#include "tests/bench/nvjpeg.h"
 
 #define ABSENT(name)                                                                               \
     bool name(struct member *member, const void *context)                                          \
@@ -16,6 +17,13 @@ ABSENT(load_link)
 ABSENT(load_device_copy)
 ABSENT(load_device_read)
 ABSENT(load_launch)
+
+double nvjpeg_ceiling(const struct jpeg_files *files, bool uses_hardware, double seconds)
+{
+    (void)files, (void)uses_hardware, (void)seconds;
+    (void)load_failed("nvJPEG", "this build has no CUDA");
+    return 0;
+}
 
 bool npp_is_installed(void)
 {

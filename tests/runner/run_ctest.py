@@ -35,10 +35,10 @@ ALLOWED_REASONS = [
     "nvidia-smi lists no processes here, not even the running daemon",
     # PyTorch takes gigabytes to install, and the sample files are not part of the project.
     ".* has no PyTorch",
-    "what needs PyTorch and MPS",
+    "what needs PyTorch( and MPS)?",
     "/.* is absent",
     # Python cannot load a library that is built with a sanitizer.
-    "what needs OpenCV, and a build without sanitizers",
+    "what needs (OpenCV|ONNX Runtime), and a build without sanitizers",
 ]
 NO_REASON = 'no reason was given: print "skipped: REASON", or use skip_because() in C'
 

@@ -111,8 +111,9 @@ static enum status set_formats(void *field, const char *text, struct error *erro
         unsigned format = 0;
 
         length = strcspn(text, ", ");
-        while (format < IMAGE_FORMATS && (strlen(image_format_names[format]) != length ||
-                                          strncasecmp(text, image_format_names[format], length)))
+        while (format < IMAGE_FORMATS &&
+               (strlen(image_format_names[format]) != length ||
+                strncasecmp(text, image_format_names[format], length) != 0))
             format++;
         if (format == IMAGE_FORMATS)
             return failure(error, STATUS_BAD_REQUEST,

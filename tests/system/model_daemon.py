@@ -17,6 +17,7 @@ from test_quotas import SharedDaemonTest
 
 SEALS = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW
 LIBRARY = os.environ.get("CUBATCH_ONNXRUNTIME", "")
+NO_LIBRARY = "there is no ONNX Runtime: install tests/requirements.txt, or set CUBATCH_ONNXRUNTIME"
 Json = dict[str, Any]
 
 
@@ -58,9 +59,7 @@ class ModelTest(SharedDaemonTest):
     def serve(self, *arguments: str, runs: bool = True, **options: Any) -> Control:
         """Starts a daemon with the folder, and connects. Unless it `runs`, it has no library."""
         if runs and not LIBRARY:
-            self.skipTest(
-                "there is no ONNX Runtime: install tests/requirements.txt, or set CUBATCH_ONNXRUNTIME"
-            )
+            self.skipTest(NO_LIBRARY)
         library = LIBRARY if runs else self.root / "absent.so"
         self.start("--onnxruntime", library, "--models", self.folder, *arguments, **options)
         return self.connect()

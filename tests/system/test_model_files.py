@@ -9,7 +9,7 @@ import struct
 
 import harness
 from harness import Control
-from model_bytes import bundle, field, floats, nest, times, unloadable, weight
+from model_bytes import bundle, field, floats, model, nest, node, port, times, unloadable, weight
 from model_daemon import SEALS, Json, ModelTest, factor, load, text, try_load
 from test_protocol import memfd
 from test_quotas import ALICE
@@ -175,6 +175,34 @@ class Refusals(ModelTest):
         listing, status = self.control.ask("models"), self.control.ask("status")
         self.assertLessEqual(max(count(listing), count(status)), 4096)
         self.assertEqual(len(listing["result"]["models"]) + listing["result"]["others"], 400)
+
+
+class Weights(ModelTest):
+    def test_they_come_from_the_bundle_or_nowhere(self) -> None:
+        def attribute(name: str, number: int, kind: int, value: bytes) -> bytes:
+            return field(1, name) + field(number, value) + field(20, kind)
+
+        def in_branches(body: bytes) -> bytes:
+            graph = body + node("Identity", "w", "v") + field(2, "b") + field(12, port("v", [1]))
+            yes = field(2, 9) + field(8, "yes") + field(9, b"\1")
+            branches = (attribute(f"{side}_branch", 6, 5, graph) for side in ("then", "else"))
+            return field(5, yes) + node("If", ["yes"], "u", *branches)
+
+        def scaled(body: bytes, name: str) -> bytes:
+            body += node("Mul", ["x", name], "y")
+            return model(body, [port("x", ["n", 2])], port("y", ["n", 2]))
+
+        # The daemon's working directory has a file of the same name.
+        self.put("w.bin", floats(7))
+        control = self.serve(cwd=self.folder)
+        constant = node("Constant", [], "w", attribute("value", 5, 4, weight("w.bin")))
+        weights = {"w.bin": floats(3)}
+        for data in times("w.bin"), scaled(constant, "w"):
+            load(control, bundle(data, weights))
+            self.assertEqual(factor(control), 3)
+        for body in field(5, weight("w.bin")), constant:
+            reply = try_load(control, bundle(scaled(in_branches(body), "u"), weights))
+            self.assert_fails(reply, "bad_model", "main graph")
 
 
 class Folder(ModelTest):

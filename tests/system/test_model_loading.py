@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
+import select
 import signal
+import time
 from pathlib import Path
 
 import harness
@@ -13,6 +16,8 @@ from model_bytes import bundle, difference, doubled, floats, model, node, port, 
 from model_daemon import Json, ModelTest, factor, load, text, try_load, values
 from test_descriptors import limited_to
 from test_quotas import ALICE, BOB, MIB
+
+ATTEMPTS = 8  # A load fails once this many workers have ended during it.
 
 
 def array(*numbers: float, items: int = 1) -> Json:
@@ -232,11 +237,16 @@ class Jobs(ModelTest):
 
 class Restarts(ModelTest):
     def signal_worker(self, number: int) -> None:
-        os.kill(self.daemon.status()["worker"]["pid"], number)
+        pid = self.daemon.status()["worker"]["pid"]
+        os.kill(pid, number)
+        if number == signal.SIGSTOP:
+            wait_for(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text())
 
     def kill_worker(self) -> None:
+        before = self.daemon.status()["worker"]["restarts"]
         self.signal_worker(signal.SIGKILL)
-        wait_for(lambda: self.daemon.status()["worker"]["restarts"] and self.daemon.answers())
+        wait_for(lambda: self.daemon.status()["worker"]["restarts"] > before)
+        wait_for(self.daemon.answers)
         # The daemon's own check at the end takes this line for a failure.
         self.daemon.log_path.write_text(self.daemon.log().replace("starting another", ""))
 
@@ -281,6 +291,29 @@ class Restarts(ModelTest):
         self.signal_worker(signal.SIGCONT)
         self.assertTrue(staying.read()["ok"])
         self.assertEqual(factor(staying), 2)
+
+    def test_a_load_that_never_ends(self) -> None:
+        """The library is a FIFO, so the worker waits for its bytes for as long as that is open."""
+
+        def await_reader() -> int:
+            while True:
+                with contextlib.suppress(OSError):
+                    return os.open(library, os.O_WRONLY | os.O_NONBLOCK)
+                self.assertEqual(select.select([loading.socket], [], [], 0.005)[0], [])
+                self.assertLess(time.monotonic(), deadline)
+
+        deadline = time.monotonic() + harness.PATIENCE_S
+        os.mkfifo(library := self.root / "absent.so")
+        loading = self.serve(runs=False)
+        send(loading, "load_model", name="m", data=text(times(2)))
+        for _ in range(ATTEMPTS):
+            with os.fdopen(await_reader(), "wb"):
+                with self.attach() as other:
+                    self.assertEqual(other.run("stats", b"\7")["sum"], 7)
+                self.signal_worker(signal.SIGSTOP)
+            self.kill_worker()
+        self.assert_fails(loading.read(), "fault", "loaded the model")
+        self.assertEqual(self.totals()["count"], 0)
 
     def test_the_daemon_stops_during_loads(self) -> None:
         self.serve("--drain-ms", "0")

@@ -22,7 +22,8 @@ static enum status create_hold(struct cached_model *model, struct user *user, bo
         *hold = NULL;
         return error_status(error);
     }
-    **hold = (struct model_hold){.model = model, .user = user, .use = {user->uid, is_from_folder}};
+    **hold = (struct model_hold){
+        .model = model, .user = user, .use = {.uid = user->uid, .is_from_folder = is_from_folder}};
     list_init(&(*hold)->link);
     list_append(&model->holds, &(*hold)->link);
     user->references++;

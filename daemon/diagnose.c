@@ -69,7 +69,7 @@ int diagnose_main(int argc, char **argv)
     static gid_t groups[GROUPS_MAX];
     char name[64];
 
-    if (argc != 2) {
+    if (argc != 2 && argc != 3) {
         log_error(DIAGNOSE_ARGUMENT " is for cubatch doctor's own use");
         return EXIT_FAILURE;
     }
@@ -88,5 +88,11 @@ int diagnose_main(int argc, char **argv)
         findings_add(&findings, "context", OUTCOME_SKIPPED, NULL, "CUDA would not start");
     else if (strcmp(argv[1], "-") != 0)
         try_cuda((unsigned)strtoul(argv[1], NULL, 10), &findings);
+
+    /* With "-", a running daemon has shown that the GPU works. */
+    struct device_info gpu = {0};
+    const bool uses_gpu = (strcmp(argv[1], "-") == 0 || !findings_first_failure(&findings)) &&
+                          backend_read_cuda_versions(&gpu);
+    diagnose_libraries(argc == 3 ? argv[2] : "", uses_gpu ? &gpu : NULL, &findings);
     return print(&findings) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -6,7 +6,7 @@
 #define DIAGNOSE_ARGUMENT "--diagnose"
 
 /* The first argument is the uid to check for. The second is a GPU's number, or "-" if CUDA must not
- * be started. It prints the findings as a JSON array. */
+ * be started. A third may give the setting onnxruntime. It prints the findings as a JSON array. */
 int diagnose_main(int argc, char **argv);
 
 #endif

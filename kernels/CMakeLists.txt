@@ -16,7 +16,7 @@ add_library(kernels STATIC backend/cpu/cpu.c ${cpu_steps} engines/table.c
             backend/toolkit_library.c
             compiler/compile.c compiler/cubin.c compiler/headers.c compiler/nvrtc.c compiler/ptx.c
             compiler/toolkit.c diagnosis/device.c diagnosis/diagnosis.c diagnosis/gpu_probe.c
-            diagnosis/open_backend.c)
+            diagnosis/libraries.c diagnosis/open_backend.c)
 target_link_libraries(kernels PUBLIC proto step_specs m ${CMAKE_DL_LIBS})
 include(engines/image/image.cmake)
 include(engines/nvjpeg/nvjpeg.cmake)

@@ -159,4 +159,7 @@ unsigned backend_count_cores(void);
 /* Loads the driver without taking any of the device, so that opening it later is quicker. */
 void backend_warm_up_cuda(void);
 
+/* Sets only the versions, and makes no context. Returns false if there is no driver. */
+bool backend_read_cuda_versions(struct device_info *info);
+
 #endif

@@ -17,8 +17,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define INSTALL_DRIVER "sudo apt-get install nvidia-driver && sudo reboot"
-
 void findings_add(struct findings *findings, const char *check, enum outcome outcome,
                   const char *remedy, const char *format, ...)
 {

@@ -6,7 +6,8 @@
 
 #include <sys/types.h>
 
-#define FINDINGS_MAX 16
+#define FINDINGS_MAX 24
+#define INSTALL_DRIVER "sudo apt-get install nvidia-driver && sudo reboot"
 
 enum outcome {
     OUTCOME_OK,
@@ -51,5 +52,10 @@ void diagnose_start_failure(const struct error *error, struct findings *findings
 
 /* Reports the CUDA versions and the build's architecture, and tests each kind of memory. */
 void diagnose_device(struct backend *backend, struct findings *findings);
+
+/* Checks the libraries for images and models. `onnxruntime` is as the setting, and `gpu` is NULL
+ * unless the daemon would use one. Only its versions are read. */
+void diagnose_libraries(const char *onnxruntime, const struct device_info *gpu,
+                        struct findings *findings);
 
 #endif

@@ -13,6 +13,12 @@ void backend_warm_up_cuda(void)
 {
 }
 
+bool backend_read_cuda_versions(struct device_info *info)
+{
+    (void)info;
+    return false;
+}
+
 enum status backend_open_cuda(unsigned device, struct backend **backend, bool *absent,
                               struct error *error)
 {

@@ -249,6 +249,41 @@ def convolution() -> onnx.ModelProto:
 
 
 @listed
+def reshaped_by_shape() -> onnx.ModelProto:
+    """y = -x, with sums on its shape, which the CUDA provider leaves to the CPU."""
+    return model(
+        [
+            node("Shape", "x", "shape"),
+            node("Gather", "shape first", "count"),
+            node("Mul", "count two", "halves"),
+            node("Concat", "halves rest", "sizes", axis=0),
+            node("Reshape", "x sizes", "folded"),
+            node("Neg", "folded", "negative"),
+            node("Reshape", "negative shape", "y"),
+        ],
+        [port("x", F32, ["n", 4])],
+        [port("y", F32, ["n", 4])],
+        {"first": [0], "two": [2], "rest": [-1]},
+    )
+
+
+@listed
+def pieces() -> onnx.ModelProto:
+    """y = -x, by uneven pieces, whose table the CUDA provider copies from the host in each run."""
+    return model(
+        [
+            node("Split", "x sizes", "a b", axis=1),
+            node("Neg", "a", "c"),
+            node("Neg", "b", "d"),
+            node("Concat", "c d", "y", axis=1),
+        ],
+        [port("x", F32, ["n", 4])],
+        [port("y", F32, ["n", 4])],
+        {"sizes": [1, 3]},
+    )
+
+
+@listed
 def noise() -> onnx.ModelProto:
     return model(
         [node("RandomUniformLike", "x", "y")],

@@ -424,6 +424,19 @@ TEST(runs_that_differ_are_not_replayed)
     unload(loop);
 }
 
+TEST(models_that_need_the_host)
+{
+    static const char *const names[] = {"reshaped_by_shape", "pieces"};
+
+    for (unsigned i = 0; i < COUNT(names); i++) {
+        struct model *model = load(names[i], ARRAY(F32, 1, 4), ARRAY(F32, 1, 4));
+
+        for (unsigned turn = 0; turn < 24; turn++)
+            check_scaled(model, turn % 3 * 4 + 1, 4, -1);
+        unload(model);
+    }
+}
+
 static _Atomic bool run_has_ended;
 
 static void *keep_interrupting(void *session)
@@ -588,6 +601,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_size_that_depends_on_the_data_is_refused),
         cmocka_unit_test(a_failed_run_leaves_the_session_working),
         cmocka_unit_test(runs_that_differ_are_not_replayed),
+        cmocka_unit_test(models_that_need_the_host),
         cmocka_unit_test(an_endless_loop_is_interrupted),
         cmocka_unit_test(memory_is_kept_for_the_largest_batch_only),
         cmocka_unit_test(out_of_memory_leaves_the_session_working),

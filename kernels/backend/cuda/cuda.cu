@@ -283,6 +283,17 @@ void backend_warm_up_cuda()
     (void)find_device(0, &absent, &unused);
 }
 
+bool backend_read_cuda_versions(device_info *info)
+{
+    int driver = 0;
+
+    if (cudaDriverGetVersion(&driver) != cudaSuccess)
+        return false;
+    info->driver_version = static_cast<unsigned>(driver);
+    info->runtime_version = CUDART_VERSION;
+    return driver > 0;
+}
+
 status backend_open_cuda(unsigned device, backend **opened, bool *absent, error *error)
 {
     status status = find_device(device, absent, error);

@@ -204,14 +204,13 @@ enum status onnx_library_add_cuda(struct onnx_library *library, unsigned driver_
     void *runtime = open_cuda_library(library, "cudart", major);
     if (!runtime || !find_function(runtime, "cudaGetLastError", &library->take_last_error) ||
         !open_cuda_library(library, "cublasLt", major) ||
-        !open_cuda_library(library, "cublas", major))
+        !open_cuda_library(library, "cublas", major) || !open_cuda_library(library, "curand", 10))
         return failure(error, STATUS_UNSUPPORTED,
-                       "ONNX Runtime %s needs the runtime and cuBLAS of CUDA %u, which do not "
-                       "load: " ONNX_INSTALL_GPU,
+                       "ONNX Runtime %s needs the runtime, cuBLAS and cuRAND of CUDA %u, and not "
+                       "all of them load: " ONNX_INSTALL_GPU,
                        library->version, major);
     /* Only some versions and models need these, and ONNX Runtime then names the one it misses. */
     (void)open_cuda_library(library, "nvrtc", major);
-    (void)open_cuda_library(library, "curand", 10);
     (void)open_cuda_library(library, "cufft", major - 1);
     return load_cudnn(library, error);
 }

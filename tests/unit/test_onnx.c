@@ -471,10 +471,14 @@ TEST(an_endless_loop_is_interrupted)
 TEST(memory_is_kept_for_the_largest_batch_only)
 {
     struct model *model = load("hungry", ARRAY(F32, 1, 1), ARRAY(F32, 1, 1));
+    struct model *fresh = load("hungry", ARRAY(F32, 1, 1), ARRAY(F32, 1, 1));
 
+    check_scaled(fresh, 16, 1, 1);
+    assert_in_range(fresh->memory.held_bytes, 64 * MIB, 136 * MIB);
     for (unsigned count = 1; count <= 16; count++)
         check_scaled(model, count, 1, 1);
-    assert_in_range(model->memory.held_bytes, 64 * MIB, 80 * MIB);
+    assert_in_range(model->memory.held_bytes, 64 * MIB, fresh->memory.held_bytes);
+    unload(fresh);
 
     const uint64_t before = allocation_count;
     for (unsigned i = 0; i < 32; i++)
@@ -493,6 +497,7 @@ TEST(out_of_memory_leaves_the_session_working)
         model->memory.allowed_bytes = max_u64(weights + room, model->memory.held_bytes);
         assert_int_equal(run(model, 32), STATUS_NO_MEMORY);
         assert_contains(error.message, "there is room for");
+        assert_true(model->memory.is_at_limit);
         assert_in_range(model->memory.held_bytes, 0, weights);
         model->memory.allowed_bytes = PLENTY;
         check_scaled(model, room ? 2 : 1, 1, 72);
@@ -502,6 +507,7 @@ TEST(out_of_memory_leaves_the_session_working)
     const enum status status = run(model, 32);
     device_is_full = false;
     assert_int_equal(status, STATUS_NO_MEMORY);
+    assert_false(model->memory.is_at_limit);
     model->memory.allowed_bytes = weights + 32 * MIB;
     assert_int_equal(run(model, 32), STATUS_NO_MEMORY);
     model->memory.allowed_bytes = PLENTY;

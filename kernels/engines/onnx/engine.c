@@ -6,7 +6,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* After this many failed captures or spoilt graphs in a row, a session does without graphs. */
+/* After this many failed captures or spoilt graphs in a row, a session does without graphs. So
+ * does one shape after this many failed captures. */
 #define GRAPH_SETBACKS_MAX 4U
 /* If items can have many shapes, one must come this often before it gets a graph. */
 #define FREE_SHAPE_USES 3U
@@ -151,8 +152,7 @@ static enum status run_plainly(struct model_session *session, const struct pass_
 {
     enum status status = run_once(session, shape, batch, outputs, error);
 
-    if (status != STATUS_BAD_MODEL || session->has_settled_layout || !session->prefers_nhwc ||
-        !session->inspection.has_convolutions)
+    if (status != STATUS_BAD_MODEL || session->has_settled_layout || !session->prefers_nhwc)
         return status;
     session_stop(session);
     session->prefers_nhwc = false;
@@ -195,8 +195,10 @@ static void capture(struct model_session *session, struct shape_entry *entry)
     if (arena_fingerprint(&session->arena) != fingerprint ||
         session->arena.release_count != release_count)
         shapes_drop_graphs(&session->shapes, stream);
-    if (!entry->graph && !session->arena.refusal.status && !atomic_load(&session->is_interrupted))
+    if (!entry->graph && !session->arena.refusal.status && !atomic_load(&session->is_interrupted)) {
         session->graph_setbacks++;
+        entry->failed_captures++;
+    }
 }
 
 static enum status replay(struct model_session *session, struct shape_entry *entry,
@@ -213,8 +215,16 @@ static enum status replay(struct model_session *session, struct shape_entry *ent
 
     const uint64_t ns = clock_now_ns() - start_ns;
     entry->best_ns = entry->best_ns ? min_u64(entry->best_ns, ns) : ns;
+    /* Other work slowed the earlier runs, and the sleep has hidden this one's time. */
+    if (stream->has_overslept)
+        entry->best_ns = 0;
     session->graph_setbacks = 0;
     return STATUS_OK;
+}
+
+static bool uses_graphs(const struct model_session *session)
+{
+    return session->inspection.suits_graphs && session->graph_setbacks < GRAPH_SETBACKS_MAX;
 }
 
 static enum status run_batch(struct model_session *session, const struct model_batch *batch,
@@ -229,15 +239,17 @@ static enum status run_batch(struct model_session *session, const struct model_b
         return error_status(error);
     if (!session->runtime->is_cuda)
         return run_plainly(session, &shape, batch, NULL, error);
-    if (may_pad)
-        shape.row_count = shapes_pad(shape.row_count);
+    if (may_pad && uses_graphs(session))
+        shape.row_count = shapes_pad_finely(shape.row_count);
+    else if (may_pad && session->inspection.has_convolutions)
+        shape.row_count = shapes_pad_coarsely(shape.row_count);
 
     struct shape_entry *entry = shapes_choose(&session->shapes, &shape, may_pad, &session->stream);
     if (entry->graph)
         return replay(session, entry, batch, error);
     if (run_plainly(session, &shape, batch, NULL, error))
         return error_status(error);
-    if (session->inspection.suits_graphs && session->graph_setbacks < GRAPH_SETBACKS_MAX &&
+    if (uses_graphs(session) && entry->failed_captures < GRAPH_SETBACKS_MAX &&
         (entry->use_count >= FREE_SHAPE_USES || has_one_item_shape(signature, has_batch_axis)))
         capture(session, entry);
     return STATUS_OK;

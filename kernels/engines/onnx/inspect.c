@@ -185,6 +185,7 @@ static enum status read_nodes(const struct model_runtime *runtime, const OrtSess
             if (strcmp(provider, "CPUExecutionProvider") == 0)
                 add_cpu_node(&inspection->placement, type, name);
             inspection->has_convolutions |= strstr(type, "Conv") != NULL;
+            inspection->reads_shapes |= strcmp(type, "Shape") == 0;
             inspection->suits_graphs &= !varies_between_runs(type);
         }
     }

@@ -9,6 +9,7 @@ struct inspection {
     struct model_placement placement;
     unsigned input_elements[MODEL_INPUTS_MAX]; /* ONNX's own types, which tell bool from u8 */
     bool has_convolutions;
+    bool reads_shapes;
     /* Its work on the GPU is the same for all inputs of one shape, as far as its nodes show. */
     bool suits_graphs;
 };

@@ -43,14 +43,19 @@ static const char *after_last(const char *text, const char *part)
 }
 
 /* ONNX Runtime puts a source file and a C++ signature before the cause, and no message has room for
- * those. The cause follows the signature's last bracket, or a failed condition. */
+ * those. The cause starts like "CUBLAS failure", or follows a failed condition or the signature. */
 static const char *find_cause(const char *text)
 {
     const char *cause = after_last(after_last(text, "Status Message: "), " was false. ");
+    const char *word = strstr(cause, " failure ");
     const char *source = strstr(cause, "/onnxruntime/core/");
     const char *open = source ? strchr(source, '(') : NULL;
     const char *close = open ? strstr(open, ") ") : NULL;
 
+    while (word && word > cause && word[-1] != ' ')
+        word--;
+    if (word && strncmp(word, "CU", 2) == 0)
+        return word;
     return close && close[2] ? close + 2 : *cause ? cause : text;
 }
 

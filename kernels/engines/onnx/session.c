@@ -9,8 +9,7 @@
 /* ONNX Runtime looks here for weights that it does not take from memory, and so finds none. */
 #define NO_FOLDER "/dev/null"
 
-/* Convolutions are quicker with their channels last on GPUs that have tensor cores. */
-#define NHWC_ARCHITECTURE_MIN 70U
+#define TENSOR_CORES_ARCHITECTURE 70U
 
 /* ONNX Runtime does not check for NULL, and expects an exception. One on a thread of its pool would
  * end the process, so such a thread gets its memory, and the call fails afterwards. */
@@ -230,6 +229,29 @@ void session_unload(struct model_session *session)
     free(session);
 }
 
+/* On tensor cores, convolutions are quicker with their channels last. But in that layout ONNX
+ * Runtime also does arithmetic on shapes on the GPU, and waits for the answers, so no graph works.
+ */
+static enum status start_in_best_layout(struct model_session *session, struct error *error)
+{
+    /* This is a node's op_type in protobuf. A wrong guess costs only speed. */
+    static const char convolution[] = "\x22\x04"
+                                      "Conv";
+    const struct bundle_file *file = &session->bundle.files[0];
+
+    session->prefers_nhwc =
+        session->runtime->backend->info.architecture >= TENSOR_CORES_ARCHITECTURE &&
+        memmem(file->bytes, file->size, convolution, strlen(convolution));
+
+    const enum status status = session_start(session, error);
+    if (!session->prefers_nhwc ||
+        (status ? status != STATUS_BAD_MODEL : !session->inspection.reads_shapes))
+        return status;
+    session_stop(session);
+    session->prefers_nhwc = false;
+    return session_start(session, error);
+}
+
 /* On the CPU, ONNX Runtime keeps a weight as it was read, outside any allocator of ours, unless it
  * packs the weight. So the session is charged at least the size of its files. */
 static enum status load(struct model_session *session, const uint8_t *bundle, uint64_t size,
@@ -254,11 +276,7 @@ static enum status load(struct model_session *session, const uint8_t *bundle, ui
             session->stream.device, ORT_DEFAULT_MEMORY, &session->memory_info))
         return error_status(error);
 
-    enum status status = session_start(session, error);
-    if (status == STATUS_BAD_MODEL && session->prefers_nhwc) {
-        session->prefers_nhwc = false;
-        status = session_start(session, error);
-    }
+    const enum status status = start_in_best_layout(session, error);
     if (!status && !runtime->is_cuda)
         session->uncounted_bytes = size - min_u64(size, session->arena.held_bytes);
     return status;
@@ -278,7 +296,6 @@ enum status session_load(struct model_runtime *runtime, const uint8_t *bundle, u
     made->stream = (struct stream){.calls = runtime->stream_calls, .backend = runtime->backend};
     made->allocator = (struct ort_allocator){ORT_ALLOCATOR_VERSION, allocate_for_model,
                                              free_for_model, describe_memory};
-    made->prefers_nhwc = runtime->backend->info.architecture >= NHWC_ARCHITECTURE_MIN;
     arena_init(&made->arena, &made->stream);
 
     enum status status = load(made, bundle, size, memory, error);

@@ -6,9 +6,14 @@
 
 #define WASTE_NS_MAX (50 * NS_PER_MS)
 
-uint64_t shapes_pad(uint64_t row_count)
+uint64_t shapes_pad_finely(uint64_t row_count)
 {
     return round_up(row_count, row_count <= 2 ? 1 : row_count <= 8 ? 2 : row_count <= 16 ? 4 : 8);
+}
+
+uint64_t shapes_pad_coarsely(uint64_t row_count)
+{
+    return round_up(row_count, row_count <= 2 ? 1 : row_count <= 8 ? 4 : 16);
 }
 
 static bool has_items(const struct shape_entry *entry, const struct pass_shape *shape)

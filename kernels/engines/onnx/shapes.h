@@ -26,10 +26,11 @@ struct shape_entry {
     uint64_t last_use;
     uint64_t use_count;
     uint64_t wasted_ns; /* on running the graphs of larger batches in its place */
+    unsigned failed_captures;
     struct graph *graph;
     /* A graph's memory is free between runs, and all of a session's graphs share it. */
     struct tensors tensors;
-    uint64_t best_ns; /* the graph's quickest run, or 0 */
+    uint64_t best_ns; /* the graph's quickest run, or 0 if the next must measure it */
 };
 
 /* All zeros is an empty table. */
@@ -40,8 +41,11 @@ struct shapes {
     struct pass_shape largest[LARGEST_KEPT]; /* Each is the largest in some way. */
 };
 
-/* Each new size of batch costs the GPU's libraries time, so batches have only a few sizes. */
-uint64_t shapes_pad(uint64_t row_count);
+/* Each size of batch needs its own graph, so there are only 13 sizes. */
+uint64_t shapes_pad_finely(uint64_t row_count);
+
+/* Without graphs there are 8, because a convolution keeps its plans for no more than that. */
+uint64_t shapes_pad_coarsely(uint64_t row_count);
 
 /* Returns the shape's own entry, or one with a graph for more rows, while making its own graph
  * would cost more than the padding has. A new entry replaces the one that was used longest ago. */

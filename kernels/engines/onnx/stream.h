@@ -16,6 +16,7 @@ struct stream {
     void *handle; /* a cudaStream_t */
     void *event;
     bool is_capturing;
+    bool has_overslept; /* In the last wait, the work ended well before it was expected to. */
 };
 
 enum conversion {

@@ -145,8 +145,12 @@ void close_stream(stream *stream)
 {
     if (stream->event)
         (void)cudaEventDestroy(static_cast<cudaEvent_t>(stream->event));
-    if (stream->handle)
+    if (stream->handle) {
         (void)cudaStreamDestroy(handle_of(stream));
+        /* The driver keeps what the graphs' own nodes have allocated. */
+        (void)cudaDeviceGraphMemTrim(stream->device);
+    }
+    (void)cudaGetLastError();
 }
 
 status allocate(stream *stream, uint64_t size, uint8_t **memory, error *error)
@@ -167,8 +171,9 @@ status wait_for_stream(stream *stream, uint64_t soonest_ns, error *error)
 {
     const cudaEvent_t event = static_cast<cudaEvent_t>(stream->event);
     const uint64_t now_ns = clock_now_ns();
+    const bool sleeps = soonest_ns > now_ns + POLL_BEFORE_NS;
 
-    if (soonest_ns > now_ns + POLL_BEFORE_NS) {
+    if (sleeps) {
         const uint64_t ns = min_u64(soonest_ns - now_ns - POLL_BEFORE_NS, 999 * NS_PER_MS);
         const timespec pause = {0, static_cast<long>(ns)};
 
@@ -177,6 +182,7 @@ status wait_for_stream(stream *stream, uint64_t soonest_ns, error *error)
 
     const uint64_t until_ns = clock_now_ns() + (soonest_ns ? POLL_BEFORE_NS : 0) + POLL_AFTER_NS;
     cudaError_t result = cudaStreamQuery(handle_of(stream));
+    stream->has_overslept = sleeps && result == cudaSuccess;
     while (result == cudaErrorNotReady && clock_now_ns() < until_ns) {
         /* Each query takes a lock that the scheduling thread needs too. */
         for (const uint64_t next_ns = clock_now_ns() + 4 * NS_PER_US; clock_now_ns() < next_ns;)
@@ -222,7 +228,9 @@ bool stays_on_device(cudaGraphNode_t node)
     if (type == cudaGraphNodeTypeMemcpy)
         return cudaGraphMemcpyNodeGetParams(node, &copy) == cudaSuccess &&
                is_on_device(copy.srcPtr.ptr) && is_on_device(copy.dstPtr.ptr);
-    return type == cudaGraphNodeTypeKernel || type == cudaGraphNodeTypeMemset ||
+    /* In a graph, cuBLAS takes its workspace with nodes that allocate and free. */
+    return type == cudaGraphNodeTypeMemAlloc || type == cudaGraphNodeTypeMemFree ||
+           type == cudaGraphNodeTypeKernel || type == cudaGraphNodeTypeMemset ||
            type == cudaGraphNodeTypeEmpty;
 }
 

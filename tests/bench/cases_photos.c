@@ -156,7 +156,7 @@ static cubatch *start_with_model(struct bench *bench, const char *more_options)
     cubatch *keeper = NULL;
     char options[256];
 
-    if (!photos || !bench_has(bench, library && *library, "$CUBATCH_ONNXRUNTIME"))
+    if (!photos || !bench_has(bench, library && *library, "$CUBATCH_ONNXRUNTIME") || !library)
         return NULL;
     if (strchr(photos->folder, ' ') || strchr(library, ' ') ||
         snprintf(options, sizeof options, "--models %s --onnxruntime %s%s%s", photos->folder,

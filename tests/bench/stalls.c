@@ -176,6 +176,16 @@ static bool misbehave(struct shared *shared, cubatch *gpu, unsigned kind, unsign
     return true;
 }
 
+static _Noreturn void be_stream(struct stream *stream, unsigned index,
+                                const struct stall_plan *plan)
+{
+    const bool failed =
+        prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || !plan->stream(stream, index, plan->context);
+
+    atomic_store(&stream->has_failed, failed);
+    _exit(failed);
+}
+
 bool stalls_measure(const struct test_daemon *daemon, const struct stall_plan *plan,
                     double stalls_ms[STALL_KINDS][STALL_REPEATS])
 {
@@ -188,9 +198,7 @@ bool stalls_measure(const struct test_daemon *daemon, const struct stall_plan *p
         return false;
     for (unsigned i = 0; i < STREAMS; i++)
         if ((children[i] = fork()) == 0)
-            _exit(shared->streams[i].has_failed =
-                      prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
-                      !plan->stream(&shared->streams[i], i, plan->context));
+            be_stream(&shared->streams[i], i, plan);
 
     bool ok = settle(shared) && !cubatch_connect(daemon->socket, &gpu);
     for (unsigned kind = 0; kind < plan->kinds && ok; kind++)

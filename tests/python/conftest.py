@@ -59,3 +59,25 @@ def service(daemon, monkeypatch):
     """Makes the daemon the one that is found by default."""
     monkeypatch.setenv("CUBATCH_SOCKET", daemon.socket)
     return daemon
+
+
+@pytest.fixture(scope="session")
+def model_daemon():
+    import models
+
+    with models.start() as owner:
+        yield owner
+
+
+@pytest.fixture
+def model_gpu(model_daemon):
+    with cubatch.connect(model_daemon.socket) as connection:
+        yield connection
+
+
+@pytest.fixture
+def made(tmp_path):
+    """Writes one of the models of make_models.py, and returns its path."""
+    import models
+
+    return lambda name: models.make_models.write(tmp_path, name)

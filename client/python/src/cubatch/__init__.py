@@ -12,6 +12,7 @@ from ._errors import (
     BadDescriptorError,
     BadHandleError,
     BadKernelError,
+    BadModelError,
     BadPipelineError,
     BadRangeError,
     BadRequestError,
@@ -41,6 +42,7 @@ from ._errors import (
 )
 from ._kernel import Code, InOut, Kernel, Out
 from ._layouts import Layout
+from ._model import Model, Port
 from ._options import Options
 from ._pipeline import Pipeline
 from ._private import start
@@ -53,6 +55,7 @@ __all__ = [
     "BadDescriptorError",
     "BadHandleError",
     "BadKernelError",
+    "BadModelError",
     "BadPipelineError",
     "BadRangeError",
     "BadRequestError",
@@ -75,12 +78,14 @@ __all__ = [
     "Layout",
     "LimitError",
     "LostError",
+    "Model",
     "NoDaemonError",
     "NoMemoryError",
     "Options",
     "Out",
     "OverlapError",
     "Pipeline",
+    "Port",
     "ProtocolError",
     "QuarantinedError",
     "QuotaError",

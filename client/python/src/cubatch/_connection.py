@@ -18,6 +18,7 @@ from ._futures import Futures
 from ._kernel import Code, Kernel, as_code
 from ._link import Link
 from ._memory import Array, ShapeLike, shared_zeros
+from ._model import Model, ModelFiles, ModelTable, PathLike, locate
 from ._native import check, lib
 from ._opened import Opened
 from ._options import PRIORITIES, Options, Priority, choose
@@ -55,6 +56,9 @@ class Connection:
         self._opened: dict[str, Opened] = {}
         self._opening = threading.RLock()
         self._kernels: list[Kernel] = []
+        self._models = ModelTable()
+        # This keeps `_models` in the daemon's order. A thread takes it before `_opening`.
+        self._loading = threading.RLock()
         self.priority = priority
 
     @property
@@ -77,14 +81,15 @@ class Connection:
         raise TypeError("a Connection cannot be pickled: use a cubatch.Pipeline, which can")
 
     def close(self) -> None:
-        """Fails unfinished jobs, and frees buffers and kernels. Shared arrays stay readable."""
+        """Fails unfinished jobs, and frees what is in the daemon. Shared arrays stay readable."""
         self._link.disconnect()
         self._opened = {}
         self._kernels = []
+        self._models = ModelTable()
         self._queue.staging.clear()
 
     def _open_anew(self, text: str) -> Opened:
-        return Opened(self._queue, self._futures, text, self._kernels)
+        return Opened(self._queue, self._futures, text, self._kernels, self._models.current)
 
     def _open(self, text: str) -> Opened:
         self._link.require_open()
@@ -125,6 +130,8 @@ class Connection:
         """Runs the pipeline on an item, and waits for the result.
 
         If the pipeline starts with decode, the item is an image file's bytes or its pathlib.Path.
+        A model with several inputs takes a dict with an array for each.
+
         The result is an array, or a dict for a record. If the pipeline labels its results, it is a
         dict with each under its name, and so is `out`. A list of items gives a list of results.
 
@@ -179,15 +186,30 @@ class Connection:
         )
 
     def pipeline(
-        self, text: str, *, kernels: Iterable[str | bytes | Code] = (), **options: Unpack[Options]
+        self,
+        text: str,
+        *,
+        kernels: Iterable[str | bytes | Code] = (),
+        models: ModelFiles = (),
+        **options: Unpack[Options],
     ) -> Pipeline:
-        """Returns a Pipeline with its own state, which uses this connection until that ends."""
+        """Returns a Pipeline with its own state, which uses this connection until that ends.
+
+        On any later connection it loads its `models`, and those of this one that its text names.
+        """
         from ._pipeline import Pipeline
 
         pipeline = Pipeline(
-            text, socket=self.socket, priority=self.priority, kernels=kernels, **options
+            text,
+            socket=self.socket,
+            priority=self.priority,
+            kernels=kernels,
+            models=models,
+            **options,
         )
-        pipeline._bind(self)
+        for name in pipeline._bind(self)[1].details.models:
+            if model := self._models.current.get(name):
+                pipeline.models.setdefault(name, model.path)
         return pipeline
 
     def describe(self, pipeline: str, data: Any, **options: Unpack[Options]) -> Any:
@@ -244,6 +266,41 @@ class Connection:
             }
             self._kernels = [*(kept for kept in self._kernels if kept.code != wanted), kernel]
         return kernel
+
+    def load_model(self, path: PathLike, name: str | None = None) -> Model:
+        """Loads an ONNX file for the step `model=NAME`, until it or the connection is closed.
+
+        By default, the name is the file's without its extension. A text whose step has that name
+        switches to this model, and starts its state afresh.
+        """
+        self._link.require_open()
+        with self._loading:
+            model = Model(self._link, *locate(path, name), self._unload_model)
+            with self._opening:
+                self._models.add(model)
+                self._forget_texts_of(model.name)
+        return model
+
+    def _require_model(self, name: str, path: str) -> None:
+        """Loads the file, unless the name already means it and it has not changed."""
+        model = self._models.current.get(name)
+        if not model or not model._is_copy_of(path):
+            self.load_model(path, name)
+
+    def _unload_model(self, model: Model) -> None:
+        with self._loading, self._opening:
+            model._discard()
+            if self._models.remove(model):
+                self._forget_texts_of(model.name)
+
+    def _forget_texts_of(self, name: str) -> None:
+        self._opened = {
+            text: kept for text, kept in self._opened.items() if name not in kept.details.models
+        }
+
+    def models(self) -> list[dict[str, Any]]:
+        """Lists the models that this user may see, with their inputs, memory and batches."""
+        return list(self._link.ask_json(lib.cubatch_list_models)["models"])
 
     def status(self) -> dict[str, Any]:
         """Returns what `cubatch status --json` prints."""

@@ -26,7 +26,7 @@ class Details:
     """`names` has each result's label, or is None if the only result has no label.
 
     `records` has each result's RecordType, or None for an array. `first_steps` are the steps that
-    read the job's input, and `kernels` are the names in its kernel steps. If the pipeline
+    read the job's input, and `kernels` and `models` are the names in those steps. If the pipeline
     `decodes`, `has_fixed_size` says that a picture's sides do not change its results' shapes.
     """
 
@@ -43,6 +43,9 @@ class Details:
         self.parameters = Parameters(details["params"])
         self.first_steps: list[str] = details["first_steps"]
         self.kernels: list[str] = details["kernels"]
+        self.models: list[str] = details.get("models", [])
+        self.feeds_a_model = "model" in self.first_steps
+        self.feeds_only_models = set(self.first_steps) == {"model"}
         self.decodes: bool = details.get("decodes", False)
         self.has_fixed_size: bool = details.get("fixed_size", False)
         self.makes_only_records = all(self.records)

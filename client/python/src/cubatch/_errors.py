@@ -40,7 +40,7 @@ class OverlapError(Error, ValueError):
 
 
 class BadHandleError(Error):
-    """A buffer or kernel that is freed, or is another connection's."""
+    """A buffer, kernel or model that is freed, or is another connection's."""
 
     code = "bad_handle"
 
@@ -125,13 +125,13 @@ class BadArgumentError(Error, ValueError):
 
 
 class DeniedError(Error):
-    """Something that the operator does not allow, such as kernels or an image format."""
+    """Something that the operator does not allow, such as kernels, models or an image format."""
 
     code = "denied"
 
 
 class UnsupportedError(Error):
-    """A kernel on the CPU backend, a missing compiler or decoder, or a daemon that is too old."""
+    """A kernel on the CPU backend, a missing library, or a daemon that is too old."""
 
     code = "unsupported"
 
@@ -188,6 +188,12 @@ class BadDataError(Error, ValueError):
     """A file that is damaged, cut short or not an image."""
 
     code = "bad_data"
+
+
+class BadModelError(Error):
+    """A model that does not load, or fails on a job's data."""
+
+    code = "bad_model"
 
 
 BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}

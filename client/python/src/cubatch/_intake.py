@@ -13,6 +13,7 @@ from ._errors import BadShapeError
 from ._files import FileInput
 from ._items import Input
 from ._layouts import Layouts
+from ._model_items import ModelItems
 from ._parameters import ParameterSet
 from ._pillow import PICTURE_MODES, WITHOUT_ALPHA, is_pillow_image, refuse_mode, with_true_colours
 
@@ -21,9 +22,10 @@ Prepared = tuple[Input, list[ParameterSet]]
 
 
 class Intake:
-    def __init__(self, details: Details, layouts: Layouts) -> None:
+    def __init__(self, details: Details, layouts: Layouts, models: ModelItems | None) -> None:
         self._details = details
         self._layouts = layouts
+        self._models = models
         self._refuses_alpha = False
 
     def prepare(self, data: Any, options: Mapping[str, Any]) -> Prepared:
@@ -39,7 +41,10 @@ class Intake:
                         "a path is only for a pipeline that decodes: add decode as the first "
                         "step, or pass path.read_bytes() for the file's own bytes"
                     )
-            source = Input(data, options, details.needs_types)
+            if self._models:
+                source = self._models.make(data, options)
+            else:
+                source = Input(data, options, details.needs_types)
         sets = details.parameters.encode(options.get("params"), source.count)
         if source.loses_its_form and sets:
             self._layouts.check_as_bytes(source, sets[0])

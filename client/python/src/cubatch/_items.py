@@ -56,7 +56,7 @@ def _planes_in(data: tuple[Any, ...], name: str | None) -> list[Memory]:
     return [as_memory(plane) for plane in data]
 
 
-def _element_type(item: Shaped) -> int:
+def element_type(item: Shaped) -> int:
     code = f"{item.dtype.kind}{item.dtype.itemsize}"
     if code not in _native.TYPES:
         raise BadShapeError(
@@ -107,12 +107,17 @@ class Input:
         if needs_types and name:
             self._refuse_reading_as(name, items)
         elif needs_types and fields.format == BYTES and item.dtype not in (UINT8, np.bool_):
-            self.array_type = _element_type(item)
+            self.array_type = element_type(item)
             fields.format = _native.ARRAY
         # Whether the daemon will see plain bytes, though the caller gave a type or axes.
         self.loses_its_form = (
             fields.format == BYTES and not name and (item.dtype != UINT8 or len(item.shape) != 1)
         )
+
+    @property
+    def named_array_bytes(self) -> int:
+        """What the item's named arrays add to each set of parameters, or 0 if it has none."""
+        return 0
 
     def _items_of_stack(self) -> Sequence[Shaped]:
         first = self.planes[0]
@@ -184,6 +189,6 @@ class Input:
         fields = self.fields
         question = _native.Job(pipeline, 0, fields.format, fields.width, fields.height)
         question.input[0].size = self.item.nbytes
-        if values or self.array_type is not None:
+        if values or self.array_type is not None or self.named_array_bytes:
             self.extend(question, [values])
         return question

@@ -84,10 +84,10 @@ def _layout_from_old_daemon(native: _native.Shape) -> Layout:
     return layout
 
 
-def _keep_axes(layouts: list[Layout], source: Input) -> list[Layout]:
+def _keep_axes(layouts: list[Layout], source: Input, details: Details) -> list[Layout]:
     """The daemon is given floats as one run. A result as long as that run gets the input's axes."""
     item = source.item
-    if not is_float32(item):
+    if details.models or not is_float32(item):
         return layouts
     run = (item.nbytes // 4,), np.dtype("f4")
     return [Layout((item.shape, run[1])) if layout == run else layout for layout in layouts]
@@ -146,7 +146,7 @@ class Layouts:
 
     def ask(self, source: Input, values: ParameterSet) -> list[Layout]:
         """Always asks the daemon, so the answer has the right `to_source` for these values."""
-        return _keep_axes(self._ask(source, values), source)
+        return _keep_axes(self._ask(source, values), source, self._details)
 
     def unknown(self) -> list[Layout]:
         return [Layout(((), one.dtype)) if one else UNKNOWN for one in self._details.records]
@@ -165,7 +165,7 @@ class Layouts:
             if len(self._cache) >= CACHED_MAX:
                 self._cache.clear()
             self._cache[key] = layouts
-        return layouts if details.makes_only_records else _keep_axes(layouts, source)
+        return layouts if details.makes_only_records else _keep_axes(layouts, source, details)
 
     def check_as_bytes(self, source: Input, values: ParameterSet) -> None:
         """Checks an array that has a type or axes, and would go to the daemon as plain bytes."""

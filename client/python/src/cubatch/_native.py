@@ -77,6 +77,16 @@ class Layout(ctypes.Structure):
     )
 
 
+class NamedArray(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        *_fields(c_uint32, "type rank"),
+        ("dimensions", c_uint64 * RANK_MAX),
+        ("offset", c_uint64),
+        ("reserved", c_uint64 * 5),
+    )
+
+
 class Extension(ctypes.Structure):
     _fields_ = (
         ("parameters", POINTER(c_char_p)),  # A cubatch_parameter is two strings.
@@ -85,7 +95,9 @@ class Extension(ctypes.Structure):
         ("outputs", POINTER(Span)),
         *_fields(c_uint32, "output_count layout_count"),
         ("layouts", POINTER(Layout)),
-        ("reserved", c_uint64 * 12),
+        ("arrays", POINTER(NamedArray)),
+        *_fields(c_uint32, "array_count reserved_word"),
+        ("reserved", c_uint64 * 10),
     )
 
 
@@ -148,6 +160,7 @@ _CALLS: dict[str, tuple[Any, ...]] = {
     "set_priority": (c_int, _P, c_int),
     "daemon_status": (c_int, _P, _P),
     "list_clients": (c_int, _P, _P),
+    "list_models": (c_int, _P, _P),
     "list_steps": (c_int, _P, _P),
     "describe": (c_int, _P, c_char_p, _P, _P),
     "describe_results": (c_int, _P, c_char_p, _P, _P, _P),
@@ -167,6 +180,9 @@ _CALLS: dict[str, tuple[Any, ...]] = {
     "kernel_load": (c_int, _P, _P, _P, _P),
     "kernel_unload": (c_int, _P, c_uint64),
     "kernel_name": (c_int, _P, c_uint64, _P),
+    "model_load": (c_int, _P, c_char_p, c_char_p, _P),
+    "model_unload": (c_int, _P, c_uint64),
+    "model_details": (c_int, _P, c_uint64, _P),
     "submit": (c_int, _P, _P, c_size_t, _P, c_int),
     "reap": (c_int, _P, _P, c_size_t, _P, c_int),
     "cancel": (c_int, _P, c_uint64),

@@ -25,6 +25,7 @@ from ._intake import Intake, Prepared
 from ._items import Input, Memory
 from ._layouts import Layout, Layouts, require_alike, stack_of
 from ._memory import on_collection
+from ._model_items import ModelItems
 from ._native import c_number, c_text, check, lib
 from ._options import fields_for
 from ._parameters import ParameterSet, ReusableExtension, check_count, is_for_each_item
@@ -36,6 +37,7 @@ from ._stream import in_order
 
 if TYPE_CHECKING:
     from ._kernel import Kernel
+    from ._model import Model
 
 LIST_DEPTH = 1024
 MISSING: Any = object()
@@ -69,7 +71,14 @@ def _in_step(
 
 
 class Opened:
-    def __init__(self, queue: Queue, futures: Futures, text: str, kernels: list[Kernel]) -> None:
+    def __init__(
+        self,
+        queue: Queue,
+        futures: Futures,
+        text: str,
+        kernels: list[Kernel],
+        models: Mapping[str, Model],
+    ) -> None:
         self.queue = queue
         self._futures = futures
         self._pointer = c_void_p()
@@ -87,7 +96,8 @@ class Opened:
         # A kernel is unloaded with its last reference, which must outlast the pipeline.
         self._kernels = [kernel for kernel in kernels if kernel.name in self.details.kernels]
         self._layouts = Layouts(link, self._pointer, self.details)
-        self._intake = Intake(self.details, self._layouts)
+        items = ModelItems(link, self.details, models) if self.details.models else None
+        self._intake = Intake(self.details, self._layouts, items)
         self._warnings = warnings_for(self.details.first_steps)
         self._idle_extensions: list[ReusableExtension] = []
 
@@ -128,7 +138,7 @@ class Opened:
         outputs = Outputs(details, layouts, count, out)
         if count == 0:
             return Job.finished(outputs.read)
-        if count and len(parts := split_stack(count, sets)) > 1:
+        if count and len(parts := split_stack(count, sets, source.named_array_bytes)) > 1:
             self._check_parts(source, sets, parts, layouts)
             return self._submit_parts(source, sets, parts, outputs)
         return self._submit(source, sets, outputs.read, outputs.memories, layouts)
@@ -182,7 +192,9 @@ class Opened:
         fields.pipeline = self._pointer
         uses = source.uses()
         spans: Any = None
-        needs_own_extension = count or source.array_type is not None or len(outputs) > 1
+        needs_own_extension = (
+            count or source.array_type is not None or len(outputs) > 1 or source.named_array_bytes
+        )
         if needs_own_extension:
             extension = source.extend(fields, sets)
             extension.stack = count or 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import platform
 import threading
@@ -16,6 +17,7 @@ from ._connection import DEPTH, Connection, socket_path
 from ._errors import DisconnectedError, NoDaemonError
 from ._kernel import Code, as_code
 from ._memory import Array, ShapeLike
+from ._model import ModelFiles, paths_by_name
 from ._native import c_text
 from ._opened import Opened
 from ._options import PRIORITIES, Options, Priority, choose, fields_for
@@ -50,7 +52,7 @@ os.register_at_fork(after_in_child=_process.forget)
 
 
 class Pipeline:
-    """A pipeline's text, with defaults for its jobs' options and the code of its kernel steps.
+    """A pipeline's text, with defaults for its jobs' options, its kernels and its models' paths.
 
     It connects when it is first used, and again after a fork, a pickle or a daemon's restart.
     Each of those starts the state of `diff` and `background` afresh.
@@ -63,6 +65,7 @@ class Pipeline:
         socket: str | os.PathLike[str] | None = None,
         priority: Priority = "normal",
         kernels: Iterable[str | bytes | Code] = (),
+        models: ModelFiles = (),
         **options: Unpack[Options],
     ) -> None:
         c_text(text, "the pipeline")
@@ -73,6 +76,7 @@ class Pipeline:
         self.text = text
         self.socket = socket_path(socket)
         self.kernels = tuple(map(as_code, kernels))
+        self.models = paths_by_name(models)
         self.priority = priority
         self.options = options
         self._machine = platform.node()
@@ -84,6 +88,10 @@ class Pipeline:
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_bound": None}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A pickle from an earlier release has no models.
+        self.__dict__.update({"models": {}, **state})
+
     def _find_socket(self) -> str | None:
         """A path that was named on another machine is used only if it exists here too."""
         is_foreign = self._machine != platform.node()
@@ -93,10 +101,13 @@ class Pipeline:
 
     def _bind(self, connection: Connection) -> tuple[Connection, Opened]:
         connection._link.require_open()
-        with connection._opening:
-            for code in self.kernels:
-                connection.load_kernel(code)
-            opened = connection._open_with_own_state(self.text)
+        with connection._loading if self.models else contextlib.nullcontext():
+            for name, path in self.models.items():
+                connection._require_model(name, path)
+            with connection._opening:
+                for code in self.kernels:
+                    connection.load_kernel(code)
+                opened = connection._open_with_own_state(self.text)
         self._bound = connection, opened
         return self._bound
 

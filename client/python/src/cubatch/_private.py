@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib.util
+import json
 import os
 import shutil
 import signal
@@ -30,6 +32,27 @@ def find_program(name: str) -> str:
     if not program:
         raise NoDaemonError(f"{name} is not on the PATH: install cubatch's programs")
     return program
+
+
+def find_onnxruntime() -> str | None:
+    """Returns the folder of pip's ONNX Runtime. Importing that package could load CUDA."""
+    try:
+        spec = importlib.util.find_spec("onnxruntime")
+    except (ImportError, ValueError):
+        return None
+    for folder in (spec and spec.submodule_search_locations) or ():
+        if any(Path(folder, "capi").glob("libonnxruntime.so*")):
+            return os.path.abspath(os.path.join(folder, "capi"))
+    return None
+
+
+def _sets_onnxruntime(settings: dict[str, Any]) -> bool:
+    if "onnxruntime" in settings or not settings.get("config"):
+        return "onnxruntime" in settings
+    try:
+        return "onnxruntime" in json.loads(Path(settings["config"]).read_bytes())
+    except (OSError, TypeError, ValueError):  # The daemon says what is wrong with the file.
+        return False
 
 
 def _flags(settings: dict[str, Any]) -> list[str]:
@@ -104,15 +127,29 @@ class PrivateConnection(Connection):
         self._daemon.stop()
 
 
-def start(*, program: str | os.PathLike[str] | None = None, **settings: Any) -> Connection:
-    """Starts a private cubatchd, and connects to it. Closing the connection stops it.
-
-    The keywords are the daemon's settings, as in start(backend="cpu", device_memory="2G").
-    """
-    daemon = Daemon(os.fspath(program) if program else find_program("cubatchd"), settings)
+def _start(program: str, settings: dict[str, Any]) -> Connection:
+    daemon = Daemon(program, settings)
     try:
         daemon.wait_until_ready()
         return PrivateConnection(daemon)
     except BaseException:
         daemon.stop()
         raise
+
+
+def start(*, program: str | os.PathLike[str] | None = None, **settings: Any) -> Connection:
+    """Starts a private cubatchd, and connects to it. Closing the connection stops it.
+
+    The keywords are the daemon's settings, as in start(backend="cpu", device_memory="2G").
+    Unless they give `onnxruntime`, it is the one that pip has installed for this Python.
+    """
+    path = os.fspath(program) if program else find_program("cubatchd")
+    library = None if _sets_onnxruntime(settings) else find_onnxruntime()
+    if library:
+        try:
+            return _start(path, {**settings, "onnxruntime": library})
+        except NoDaemonError as failure:
+            # A daemon of release 0.1 refuses that flag.
+            if "--onnxruntime" not in str(failure):
+                raise
+    return _start(path, settings)

@@ -9,7 +9,7 @@ from ._parameters import ParameterSet
 PARAMETER_BYTES_MAX = EXTENSION_BYTES_MAX - 1024
 
 
-def split_stack(count: int, sets: list[ParameterSet]) -> list[slice]:
+def split_stack(count: int, sets: list[ParameterSet], named_array_bytes: int = 0) -> list[slice]:
     """Returns the items of each job, with as few jobs as the protocol's limits allow."""
     if len(sets) == 1:
         starts = list(range(0, count, STACK_ITEMS_MAX))
@@ -17,7 +17,7 @@ def split_stack(count: int, sets: list[ParameterSet]) -> list[slice]:
         starts, used = [0], 0
         for index, values in enumerate(sets):
             # Each name and each value is followed by a separator, and each set by a NUL.
-            size = sum(map(len, values)) + len(values) + 1
+            size = sum(map(len, values)) + len(values) + 1 + named_array_bytes
             taken = index - starts[-1]
             if taken == PARAMETER_SETS_MAX or (taken and used + size > PARAMETER_BYTES_MAX):
                 starts.append(index)

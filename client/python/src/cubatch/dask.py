@@ -193,6 +193,7 @@ def _video_flags(pipeline: Pipeline) -> list[str]:
     names = [name for name in ("format", "matrix", "range") if name in options]
     flags = [f"--{name}={options.pop(name)}" for name in names]
     flags.append(f"--priority={pipeline.priority}")
+    flags += [f"--model={name}={path}" for name, path in pipeline.models.items()]
     if "width" in options and "height" in options:
         flags.append(f"--size={options.pop('width')}x{options.pop('height')}")
     if options:

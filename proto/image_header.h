@@ -40,9 +40,9 @@ struct image_header {
 /* Returns the format that a file's first bytes show, or IMAGE_FORMATS. */
 enum image_format image_format_of(const uint8_t *file, uint64_t size);
 
-/* Fails with STATUS_BAD_DATA and the cause, or STATUS_LIMIT for a side that is too long. It
- * allocates nothing and does a bounded amount of work, whatever the file holds. Another process may
- * change the bytes meanwhile. */
+/* Fails with STATUS_BAD_DATA and the cause, STATUS_UNSUPPORTED for a variant that decode does not
+ * read, or STATUS_LIMIT for a side that is too long. It allocates nothing and does a bounded amount
+ * of work, whatever the file holds. Another process may change the bytes meanwhile. */
 enum status image_header_read(struct image_header *header, const uint8_t *file, uint64_t size,
                               struct error *error);
 

@@ -54,8 +54,7 @@ enum status png_header_read(struct image_facts *facts, struct image_bytes file, 
     if (!image_copy(head, file, 8, sizeof head))
         return image_cut_short(error, "PNG");
     if (memcmp(head + 4, "CgBI", 4) == 0)
-        return failure(error, STATUS_BAD_DATA,
-                       "decode does not read Apple's CgBI variant of PNG; save it as plain PNG");
+        return image_not_read(error, "Apple's CgBI variant of PNG; save it as plain PNG");
     if (memcmp(head, "\0\0\0\rIHDR", 8) != 0)
         return image_damaged(error, "PNG", "it does not start with an IHDR chunk");
     facts->width = big_endian(head + 8, 4);

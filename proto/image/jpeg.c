@@ -69,12 +69,10 @@ static enum status read_frame(struct walk *walk, struct image_facts *facts, uint
     if (!image_copy(head, segment, 0, sizeof head) || segment.size != 6U + 3U * head[5])
         return image_damaged(error, "JPEG", "its frame header has the wrong length");
     if (marker & 4 || (marker & 3) == 3)
-        return failure(error, STATUS_BAD_DATA, "decode does not read %s JPEG; convert it to PNG",
-                       (marker & 3) == 3 ? "lossless" : "hierarchical");
+        return image_not_read(error, "%s JPEG; convert it to PNG",
+                              (marker & 3) == 3 ? "lossless" : "hierarchical");
     if (head[0] != 8)
-        return failure(error, STATUS_BAD_DATA,
-                       "decode does not read JPEG with %u-bit samples; convert it to 8 bits",
-                       head[0]);
+        return image_not_read(error, "JPEG with %u-bit samples; convert it to 8 bits", head[0]);
     if (head[5] != 1 && head[5] != 3 && head[5] != 4)
         return image_damaged(error, "JPEG", "it has %u colour components", head[5]);
     walk->frame_marker = marker;

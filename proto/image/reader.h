@@ -77,6 +77,10 @@ static inline uint64_t little_endian(const uint8_t *bytes, unsigned size)
 #define image_damaged(error, name, ...)                                                            \
     failure(error, STATUS_BAD_DATA, "the " name " file is damaged: " __VA_ARGS__)
 
+/* This is for a rare variant of a format, in a file that may well be sound. */
+#define image_not_read(error, ...)                                                                 \
+    failure(error, STATUS_UNSUPPORTED, "decode does not read " __VA_ARGS__)
+
 enum status jpeg_header_read(struct image_facts *facts, struct image_bytes file,
                              struct error *error);
 enum status png_header_read(struct image_facts *facts, struct image_bytes file,

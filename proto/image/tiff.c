@@ -112,8 +112,7 @@ enum status tiff_header_read(struct image_facts *facts, struct image_bytes file,
         return image_cut_short(error, "TIFF");
     /* The first picture of such a file is only a preview. */
     if (is_raw || (is_preview && has_subdirectories))
-        return failure(error, STATUS_BAD_DATA,
-                       "decode does not read a camera's raw file; export it as JPEG or PNG");
+        return image_not_read(error, "a camera's raw file; export it as JPEG or PNG");
     facts->is_gray = photometric == UINT64_MAX ? samples < 3 : photometric <= 1;
     facts->exif = file;
     return STATUS_OK;

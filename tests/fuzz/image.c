@@ -54,7 +54,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (image_header_read(&header, data, size, &error)) {
         require_sound(&error);
-        require(error.status == STATUS_BAD_DATA || error.status == STATUS_LIMIT);
+        require(error.status == STATUS_BAD_DATA || error.status == STATUS_LIMIT ||
+                error.status == STATUS_UNSUPPORTED);
         return 0;
     }
     require(header.format ==

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -274,5 +273,3 @@ def refused() -> Iterator[tuple[bytes, str]]:
     yield write.bmp(gray, 32, masks=(0x3FF00000, 0xFFC00, 0x3FF)), "over 8 bits"
     yield write.flat_jpeg(8, 8, 0xC3, b"\0"), "lossless"
     yield write.flat_jpeg(8, 8, 0xC1, b"\0").replace(b"\xc1\0\x0b\x08", b"\xc1\0\x0b\x0c"), "12-bit"
-    yield struct.pack(">I", 24) + b"ftypheic" + bytes(12), "HEIC"
-    yield b"\n<!DOCTYPE html><title>404</title>", "HTML"

@@ -40,7 +40,7 @@ def coded(image, kind="PNG", **options):
 
 def upright(content):
     image = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
-    return np.asarray(image if image.mode == "L" else image.convert("RGB"))
+    return np.asarray(image if image.mode == "L" and content[:2] != b"BM" else image.convert("RGB"))
 
 
 def turned(kind):
@@ -101,6 +101,26 @@ class Decoding(Photos):
         ]:
             for name in ("a.jpg", "upload"):
                 self.assert_decodes(self.decoded(self.write(name, content)), content)
+
+    def test_a_jpeg_file_that_lacks_only_its_end_marker(self):
+        for options in ({}, {"progressive": True}):
+            content = coded(picture(), "JPEG", **options)
+            self.assert_decodes(self.decoded(self.write("a.jpg", content[:-2])), content)
+            self.assert_decodes(self.decoded("-", input=content[:-2]), content)
+            self.assert_refused(SUMS, "a.jpg", content[:-3], "cut short")
+
+    def test_a_gray_palette_gives_three_channels_unless_decode_is_written(self):
+        gray = np.arange(256, dtype=np.uint8).reshape(8, 32)
+        colours = np.dstack([gray] * 3)
+        for kind in ("BMP", "GIF"):
+            self.write("a", coded(Image.fromarray(gray), kind))
+            self.assert_gives(self.decoded("a"), colours)
+            self.assert_gives(self.decoded("a", pipeline="flip=none[a];stats[b]"), colours)
+            self.assert_gives(self.decoded("a", pipeline="decode"), gray)
+            self.write("b", coded(Image.fromarray(gray)))
+            self.assert_exit(self.without_ffmpeg(SAME, "a", "b", "-o", "{name}.npy"), 0)
+            self.assert_gives(np.load(self.folder / "a.npy"), colours)
+            self.assert_gives(np.load(self.folder / "b.npy"), gray)
 
     def test_the_samples(self):
         for name in ("exif6.png", "webcam.jpg", "mpo.jpg", "upload_0001"):

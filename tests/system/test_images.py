@@ -41,7 +41,7 @@ class Images(harness.DaemonTest):
 
     def ask(self, data: bytes) -> dict[str, Any]:
         reply = self.control.ask("run", pipeline="decode", data=base64.b64encode(data).decode())
-        if not reply["ok"] and reply["error"]["code"] == "unsupported":
+        if not reply["ok"] and "install" in reply["error"]["message"]:
             self.skipTest(reply["error"]["message"])
         return reply
 
@@ -98,8 +98,22 @@ class Images(harness.DaemonTest):
 
     def test_kinds_that_are_not_read_are_named(self) -> None:
         self.assert_refused(b"", "empty")
+        self.assert_refused(b"\0\0\0\x18ftypheic" + bytes(12), "HEIC")
+        self.assert_refused(b"\n<!DOCTYPE html><title>404</title>", "HTML")
         for data, cause in cases.refused():
-            self.assert_refused(data, cause)
+            self.assert_refused(data, cause, "unsupported")
+
+    def test_a_jpeg_file_may_lack_its_end_marker_and_nothing_else(self) -> None:
+        kinds: list[dict[str, Any]] = [{}, {"progressive": True}, {"restart_marker_blocks": 1}]
+        for mode in ("L", "RGB", "CMYK"):
+            for options in kinds:
+                data = saved(photo(35, 18, mode), "JPEG", quality=30, **options)
+                whole = by_pillow(data)
+                self.assert_read(Case(f"{mode} {options}", data[:-n], whole) for n in (1, 2))
+                for size in range(data.index(b"\xff\xda"), len(data) - 2):
+                    self.assert_refused(data[:size], "cut short")
+                # A download that was given its full size in advance ends in zeros.
+                self.assert_refused(data[:-9] + bytes(9000), "cut short|damaged")
 
     def test_a_file_cut_anywhere_is_refused(self) -> None:
         image = photo(12, 9)
@@ -112,8 +126,8 @@ class Images(harness.DaemonTest):
         ]
         for data in files:
             self.decode(data)
-            # A GIF's last byte comes after its first picture is complete.
-            end = len(data) - data.startswith(b"GIF")
+            # The picture is complete before a GIF's last byte, and a JPEG's last two.
+            end = len(data) - data.startswith(b"GIF") - 2 * data.startswith(b"\xff\xd8")
             for size in {*range(1, 40), *range(40, end, 7), *range(end - 20, end)}:
                 self.assert_refused(data[:size], "cut short")
 
@@ -190,7 +204,7 @@ class Images(harness.DaemonTest):
                     reply = self.ask(bytes(data))
                     outcomes.add("ok" if reply["ok"] else reply["error"]["code"])
                 self.assert_read([case])
-        self.assertLessEqual(outcomes, {"ok", "bad_data", "limit"})
+        self.assertLessEqual(outcomes, {"ok", "bad_data", "limit", "unsupported"})
         self.assertIn("bad_data", outcomes)
         self.assertNotIn("starting another", self.daemon.log())
 

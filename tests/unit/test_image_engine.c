@@ -79,7 +79,7 @@ static struct lane *fill(struct engine *engine, unsigned index)
         assert_int_equal(
             image_header_read(&item->header, item->file, item->file_bytes, &item->error),
             STATUS_OK);
-        item->error.status = STATUS_SIGNED;
+        item->error.status = STATUS_SYSTEM;
     }
     return lane;
 }
@@ -186,15 +186,15 @@ TEST(an_item_fails_alone)
     struct lane *lane = fill(engine, 0);
     struct engine_item *items = lane->batch.items;
 
-    items[IMAGE_JPEG].file_bytes -= 2;
-    items[IMAGE_PNG].header.width--;
+    items[IMAGE_JPEG].header.width--;
+    items[IMAGE_PNG].file_bytes -= 2;
     items[IMAGE_WEBP].must_stop = true;
     items[IMAGE_BMP].file_bytes = (uint64_t)1 << 40;
     run(lane);
     assert_int_equal(items[IMAGE_JPEG].error.status, STATUS_BAD_DATA);
-    assert_contains(items[IMAGE_JPEG].error.message, "cut short");
+    assert_contains(items[IMAGE_JPEG].error.message, "changed");
     assert_int_equal(items[IMAGE_PNG].error.status, STATUS_BAD_DATA);
-    assert_contains(items[IMAGE_PNG].error.message, "changed");
+    assert_contains(items[IMAGE_PNG].error.message, "cut short");
     assert_int_equal(items[IMAGE_WEBP].error.status, STATUS_CANCELLED);
     assert_int_equal(items[IMAGE_BMP].error.status, STATUS_LIMIT);
     assert_decoded(lane, IMAGE_TIFF);

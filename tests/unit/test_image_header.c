@@ -127,7 +127,6 @@ TEST(a_refusal_names_its_cause)
         {BYTES("\xff\xd8\xff\xd9"), "no picture"},
         {JPEG(JFIF), "no picture"},
         {JPEG(FRAME("\xc0", NUMBERED) FRAME("\xc0", NUMBERED)), "two frame headers"},
-        {JPEG(FRAME("\xc5", NUMBERED)), "hierarchical"},
         {JPEG("\xff\xc0\0\13\10\0\0\0\3\1\1\21\0"), "3x0"},
     };
 
@@ -135,6 +134,14 @@ TEST(a_refusal_names_its_cause)
         assert_int_equal(read_header(cases[i].file, cases[i].size), STATUS_BAD_DATA);
         assert_contains(error.message, cases[i].cause);
     }
+}
+
+TEST(a_rare_variant_is_unsupported)
+{
+    static const uint8_t file[] = "\xff\xd8" FRAME("\xc5", NUMBERED);
+
+    assert_int_equal(read_header(file, sizeof file), STATUS_UNSUPPORTED);
+    assert_contains(error.message, "hierarchical");
 }
 
 TEST(the_longest_side_is_read_and_a_longer_one_is_refused)
@@ -187,7 +194,8 @@ TEST(a_damaged_header_is_refused_or_stays_within_its_limits)
         for (unsigned j = 0; j < 3; j++)
             file[random_below(&seed, (uint32_t)image->size)] = (uint8_t)random_next(&seed);
         if (read_header(file, image->size)) {
-            assert_true(error.status == STATUS_BAD_DATA || error.status == STATUS_LIMIT);
+            assert_true(error.status == STATUS_BAD_DATA || error.status == STATUS_LIMIT ||
+                        error.status == STATUS_UNSUPPORTED);
         } else {
             assert_in_range(header.width, 1, DIMENSION_MAX);
             assert_in_range(header.height, 1, DIMENSION_MAX);
@@ -204,6 +212,7 @@ int main(void)
         cmocka_unit_test(a_jpeg_is_plain_only_in_sequential_huffman_ycbcr),
         cmocka_unit_test(the_first_exif_segment_turns_the_picture_if_it_makes_sense),
         cmocka_unit_test(a_refusal_names_its_cause),
+        cmocka_unit_test(a_rare_variant_is_unsupported),
         cmocka_unit_test(the_longest_side_is_read_and_a_longer_one_is_refused),
         cmocka_unit_test(an_endless_header_is_not_walked_to_its_end),
         cmocka_unit_test(a_damaged_header_is_refused_or_stays_within_its_limits),

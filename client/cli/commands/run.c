@@ -147,6 +147,13 @@ static bool list_inputs(struct run *run, struct problem *problem)
     return ok;
 }
 
+static bool write_photo_pipelines(struct stream_settings *settings)
+{
+    settings->photo_pipelines[0] = decode_prepend("decode", settings->pipeline);
+    settings->photo_pipelines[1] = decode_prepend("decode,convert=rgb", settings->pipeline);
+    return settings->photo_pipelines[0] && settings->photo_pipelines[1];
+}
+
 /* Gets ready all that the threads share. Returns an exit code. */
 static int prepare(struct run *run)
 {
@@ -158,8 +165,7 @@ static int prepare(struct run *run)
     run->labels.path = run->options.labels_path;
     settings->labels = run->labels.path ? &run->labels : NULL;
     settings->makes_folders = pattern && strstr(pattern, PATH_PLACEHOLDER);
-    if ((settings->input.decodes ||
-         (settings->photo_pipeline = decode_prepend(settings->pipeline))) &&
+    if ((settings->input.decodes || write_photo_pipelines(settings)) &&
         (!settings->labels || labels_read(settings->labels, &problem)) &&
         list_inputs(run, &problem)) {
         const size_t count = run->inputs.count / settings->outline.inputs;
@@ -239,6 +245,7 @@ int run_main(int argc, char **argv, const char *socket)
     outputs_free(run.outputs);
     inputs_clear(&run.inputs);
     labels_clear(&run.labels);
-    free(run.settings.photo_pipeline);
+    free(run.settings.photo_pipelines[0]);
+    free(run.settings.photo_pipelines[1]);
     return finish_output(exit_code);
 }

@@ -23,7 +23,7 @@ static const char *next_chain(const char *chain)
     return end ? end + 1 : NULL;
 }
 
-char *decode_prepend(const char *text)
+char *decode_prepend(const char *steps, const char *text)
 {
     char label[32] = "[decoded]";
     const size_t length = strlen(text);
@@ -40,12 +40,11 @@ char *decode_prepend(const char *text)
     for (unsigned number = 1; memmem(text, length, label + 1, strlen(label) - 2); number++)
         (void)snprintf(label, sizeof label, "[decoded%u]", number);
 
-    bool written = readers == 1 || fprintf(stream, "decode%s;", label) >= 0;
+    bool written = readers == 1 || fprintf(stream, "%s%s;", steps, label) >= 0;
     for (const char *chain = text; chain; chain = next_chain(chain)) {
-        const char *start = readers == 1 ? "decode," : label;
-
-        written &= fprintf(stream, "%s%.*s", reads_input(chain) ? start : "",
-                           (int)strcspn(chain, ";") + 1, chain) >= 0;
+        if (reads_input(chain))
+            written &= (readers == 1 ? fprintf(stream, "%s,", steps) : fputs(label, stream)) >= 0;
+        written &= fprintf(stream, "%.*s", (int)strcspn(chain, ";") + 1, chain) >= 0;
     }
     if (fclose(stream) == 0 && written)
         return result;

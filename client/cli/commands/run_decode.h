@@ -5,9 +5,9 @@
 #include <cubatch.h>
 #include <stdbool.h>
 
-/* Returns a valid pipeline's text with `decode` before each chain that reads the job's input, or
- * NULL if memory runs out. The caller frees it. */
-char *decode_prepend(const char *text);
+/* Returns a valid pipeline's text with `steps`, such as "decode", before each chain that reads the
+ * job's input, or NULL if memory runs out. The caller frees it. */
+char *decode_prepend(const char *steps, const char *text);
 
 /* These remember the layouts of the run's `count` results for a picture's format and size, so that
  * the daemon is not asked for each file. Any thread may call them. */

@@ -29,14 +29,14 @@ int job_fill_common(const struct stream *stream, struct cubatch_job *job)
     job->pipeline = lease->pipeline;
     job->matrix = settings->matrix < 0 ? job->matrix : (uint32_t)settings->matrix;
     job->range = settings->range < 0 ? job->range : (uint32_t)settings->range;
-    if (stream->input.kind != INPUT_PHOTO || !settings->photo_pipeline)
+    if (stream->input.kind != INPUT_PHOTO || settings->input.decodes)
         return CUBATCH_OK;
 
-    const int status = lease->photo_pipeline
-                           ? CUBATCH_OK
-                           : cubatch_pipeline_open(lease->connection->gpu, settings->photo_pipeline,
-                                                   &lease->photo_pipeline);
-    job->pipeline = lease->photo_pipeline;
+    const char *text = settings->photo_pipelines[stream->input.needs_rgb];
+    cubatch_pipeline **opened = &lease->photo_pipelines[stream->input.needs_rgb];
+    const int status =
+        *opened ? CUBATCH_OK : cubatch_pipeline_open(lease->connection->gpu, text, opened);
+    job->pipeline = *opened;
     return status;
 }
 

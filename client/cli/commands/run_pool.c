@@ -135,7 +135,8 @@ void pool_release(struct lease *lease)
         return;
 
     struct member *member = container_of(lease->connection, struct member, connection);
-    cubatch_pipeline_close(lease->photo_pipeline);
+    cubatch_pipeline_close(lease->photo_pipelines[0]);
+    cubatch_pipeline_close(lease->photo_pipelines[1]);
     cubatch_pipeline_close(lease->pipeline);
     *lease = (struct lease){0};
     pthread_mutex_lock(&pool.lock);

@@ -14,7 +14,7 @@
 struct lease {
     struct connection *connection;
     cubatch_pipeline *pipeline;
-    cubatch_pipeline *photo_pipeline; /* This is opened for the first photo. */
+    cubatch_pipeline *photo_pipelines[2]; /* Each is opened for the first photo that needs it. */
 };
 
 /* Returns a cubatch status, which is CUBATCH_NO_DAEMON if no connection can be made. Once the run

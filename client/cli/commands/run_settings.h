@@ -12,7 +12,9 @@
 struct stream_settings {
     const char *socket;
     const char *pipeline;
-    char *photo_pipeline; /* This is the same text with `decode` added, unless it has that. */
+    /* These are the same text with `decode` added, or NULL if it has that. The index is a photo's
+     * `needs_rgb`. */
+    char *photo_pipelines[2];
     struct parameter_list parameters;
     struct pipeline_outline outline;
     struct kernel_file code; /* This is the code for the pipeline's kernel steps. */

@@ -29,21 +29,21 @@ static bool library_failed(const struct window *window, int status, struct probl
 }
 
 /* Returns whether an error is the daemon's refusal to decode a photo that may well be sound. If so,
- * it describes that in `problem`. A rare variant of a format has the same status as damage. */
+ * it describes that in `problem`. */
 static bool note_declined(struct window *window, int status, const char *message,
                           struct problem *problem)
 {
-    window->is_declined = window->stream->input.kind == INPUT_PHOTO &&
-                          window->stream->settings->photo_pipeline &&
+    const struct stream *stream = window->stream;
+    /* The user's text was accepted, so if it does not open, the fault is in the added step. */
+    const bool lacks_step = status == CUBATCH_BAD_PIPELINE &&
+                            !stream->client->lease.photo_pipelines[stream->input.needs_rgb];
+
+    window->is_declined = stream->input.kind == INPUT_PHOTO && !stream->settings->input.decodes &&
                           (status == CUBATCH_UNSUPPORTED || status == CUBATCH_DENIED ||
-                           status == CUBATCH_LIMIT || status == CUBATCH_BAD_PIPELINE ||
-                           (status == CUBATCH_BAD_DATA && strstr(message, "decode does not read")));
-    /* The user's text was accepted, so a fault in the text is in the step that was added to it. */
+                           status == CUBATCH_LIMIT || lacks_step);
     if (window->is_declined)
         problem_format(problem, "%s: %s", name_of(window),
-                       status == CUBATCH_BAD_PIPELINE
-                           ? "the daemon has no decode step: upgrade cubatchd"
-                           : message);
+                       lacks_step ? "the daemon has no decode step: upgrade cubatchd" : message);
     return window->is_declined;
 }
 

@@ -120,9 +120,13 @@ static bool begin_photo(struct input *input, const struct input_settings *settin
     /* ffmpeg knows rare variants of these formats, but it may also fill in what is missing. */
     if (!photo_read_header(&input->source, &input->photo, problem))
         return !settings->decodes && !input->photo.is_cut_short && input_use_ffmpeg(input, problem);
-    input->job = (struct cubatch_job){.format = header->channels == 3 ? CUBATCH_RGB : CUBATCH_GRAY,
-                                      .width = header->width,
-                                      .height = header->height};
+    /* A palette has colours, even if they are all gray, as it does through ffmpeg. */
+    input->needs_rgb = !settings->decodes && header->channels == 1 &&
+                       (header->format == IMAGE_BMP || header->format == IMAGE_GIF);
+    input->job = (struct cubatch_job){
+        .format = header->channels == 3 || input->needs_rgb ? CUBATCH_RGB : CUBATCH_GRAY,
+        .width = header->width,
+        .height = header->height};
     input->item_bytes = input->photo.size;
     input->items_max = 1;
     return true;

@@ -46,7 +46,8 @@ struct input {
     enum input_kind kind;
     bool is_video;
     bool in_pieces;
-    bool has_axes; /* An item goes with the array's own axes, and not as one run of elements. */
+    bool needs_rgb; /* It is a photo that `decode` makes gray, and the pipeline must get as RGB. */
+    bool has_axes;  /* An item goes with the array's own axes, and not as one run of elements. */
     struct cubatch_job job; /* This has the format and size of every item, once it is decoded. */
     uint32_t type;          /* This is the cubatch_type, if that format is CUBATCH_ARRAY. */
     uint64_t item_bytes;    /* No item is larger than this. */

@@ -59,8 +59,8 @@ static enum status copy_masks(struct bitmap *bitmap, const struct decoding *deco
         if (!ones || ones & (ones + 1) || mask >> bits || (bits != 16 && bits != 32))
             return image_damaged(decoding->error, "BMP", "its colour masks are not valid");
         if (ones > 255)
-            return failure(decoding->error, STATUS_BAD_DATA,
-                           "decode does not read BMP with over 8 bits a colour; convert it to PNG");
+            return image_not_read(decoding->error,
+                                  "BMP with over 8 bits a colour; convert it to PNG");
         put(bitmap->head, at, mask);
     }
     return STATUS_OK;
@@ -92,13 +92,11 @@ static enum status describe(struct bitmap *bitmap, const struct decoding *decodi
     uint64_t compression = is_old ? COMPRESSION_NONE : get(file, FIELD_COMPRESSION, 4);
 
     if (compression != COMPRESSION_NONE && compression != COMPRESSION_MASKS)
-        return failure(decoding->error, STATUS_BAD_DATA,
-                       "decode does not read %s BMP; convert it to PNG",
-                       compression < COMPRESSION_MASKS ? "run-length coded" : "compressed");
+        return image_not_read(decoding->error, "%s BMP; convert it to PNG",
+                              compression < COMPRESSION_MASKS ? "run-length coded" : "compressed");
     if (bits != 1 && bits != 4 && bits != 8 && bits != 16 && bits != 24 && bits != 32)
-        return failure(decoding->error, STATUS_BAD_DATA,
-                       "decode does not read BMP with %u bits a pixel; convert it to PNG",
-                       (unsigned)bits);
+        return image_not_read(decoding->error, "BMP with %u bits a pixel; convert it to PNG",
+                              (unsigned)bits);
     bitmap->head_bytes = FIELD_PALETTE;
     bitmap->rows_at = get(file, FIELD_ROWS_AT, 4);
     bitmap->pitch = (decoding->width * bits + 31) / 32 * 4;

@@ -32,6 +32,7 @@ struct reader {
     struct jpeg_source_mgr source;
     struct jpeg_progress_mgr progress;
     const struct decoding *decoding;
+    bool lacks_end; /* The file has ended, and the library has been given an end marker. */
     jmp_buf exit;
 };
 
@@ -39,6 +40,11 @@ struct reader {
 static _Noreturn void leave(struct reader *reader, enum status status)
 {
     longjmp(reader->exit, status);
+}
+
+static _Noreturn void leave_cut_short(struct reader *reader)
+{
+    leave(reader, image_cut_short(reader->decoding->error, "JPEG"));
 }
 
 static _Noreturn void on_error(j_common_ptr jpeg)
@@ -49,6 +55,8 @@ static _Noreturn void on_error(j_common_ptr jpeg)
 
     if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY)
         leave(reader, failure_memory(error));
+    if (reader->lacks_end)
+        leave_cut_short(reader);
     if (jpeg->err->msg_code == JWRN_HIT_MARKER)
         leave(reader, image_damaged(error, "JPEG", "its picture's data is cut short"));
     jpeg->err->format_message(jpeg, text);
@@ -62,6 +70,9 @@ static bool skipped_only_padding(const struct reader *reader, int count)
 {
     const uint8_t *end = reader->source.next_input_byte;
 
+    /* The missing part of a download is often zeros, and the library reads those as pixels. */
+    if (reader->lacks_end)
+        return false;
     if (!reader->jpeg.input_scan_number || count <= STRAY_BYTES_MAX)
         return true;
 
@@ -95,12 +106,20 @@ static void on_progress(j_common_ptr jpeg)
                               "the JPEG file has more than the limit of %d scans", SCANS_MAX));
 }
 
-/* The library has the whole file from the start, so it asks for more only at the end. */
+/* The library has the whole file from the start, so it asks for more only at the end. If more than
+ * the end marker is missing, the library warns when it meets this one. An arithmetic decoder does
+ * not, because its data may stop early. */
 static boolean on_end_of_file(j_decompress_ptr jpeg)
 {
+    static const JOCTET end_marker[] = {0xFF, JPEG_EOI};
     struct reader *reader = (struct reader *)jpeg;
 
-    leave(reader, image_cut_short(reader->decoding->error, "JPEG"));
+    if (reader->lacks_end || jpeg->arith_code)
+        leave_cut_short(reader);
+    reader->lacks_end = true;
+    reader->source.next_input_byte = end_marker;
+    reader->source.bytes_in_buffer = sizeof end_marker;
+    return TRUE;
 }
 
 static void skip_bytes(j_decompress_ptr jpeg, long count)
@@ -108,7 +127,7 @@ static void skip_bytes(j_decompress_ptr jpeg, long count)
     if (count <= 0)
         return;
     if ((size_t)count > jpeg->src->bytes_in_buffer)
-        on_end_of_file(jpeg);
+        leave_cut_short((struct reader *)jpeg);
     jpeg->src->next_input_byte += count;
     jpeg->src->bytes_in_buffer -= (size_t)count;
 }
@@ -150,6 +169,19 @@ static void read_rows(struct reader *reader)
     }
 }
 
+/* A file that ends between two scans gives no warning. */
+static bool has_every_scan(const struct jpeg_decompress_struct *jpeg)
+{
+    for (int i = 0; i < jpeg->num_components; i++) {
+        if (!jpeg->comp_info[i].quant_table)
+            return false;
+        for (int k = 0; jpeg->progressive_mode && k < DCTSIZE2; k++)
+            if (jpeg->coef_bits[i][k] != 0)
+                return false;
+    }
+    return true;
+}
+
 static enum status read_picture(struct reader *reader)
 {
     struct jpeg_decompress_struct *jpeg = &reader->jpeg;
@@ -165,6 +197,8 @@ static enum status read_picture(struct reader *reader)
                              jpeg->out_color_space == JCS_GRAYSCALE ? 1 : 3))
         return error_status(decoding->error);
     lib.jpeg_start_decompress(jpeg);
+    if (reader->lacks_end && !has_every_scan(jpeg))
+        leave_cut_short(reader);
     /* A component gets its table when its first scan is read. */
     for (int i = 0; i < jpeg->num_components; i++)
         if (!jpeg->comp_info[i].quant_table)

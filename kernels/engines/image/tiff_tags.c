@@ -7,8 +7,7 @@
 #define TILED_MARGIN_PIXELS (16 * TILE_PIXELS_MAX)
 
 #define refuse(reader, kind, ...)                                                                  \
-    failure((reader)->decoding->error, STATUS_BAD_DATA,                                            \
-            "decode does not read TIFF with " kind "; convert it to PNG", __VA_ARGS__)
+    image_not_read((reader)->decoding->error, "TIFF with " kind "; convert it to PNG", __VA_ARGS__)
 
 struct tiff_library tiff_lib;
 

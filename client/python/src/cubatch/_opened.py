@@ -19,6 +19,7 @@ from ._errors import (
     Error,
     LimitError,
     SystemCallError,
+    UnsupportedError,
 )
 from ._futures import Futures
 from ._intake import Intake, Prepared
@@ -288,7 +289,7 @@ class Opened:
     def submit(self, data: Any, second: Any, out: Any, options: Mapping[str, Any]) -> Future[Any]:
         try:
             return self._futures.submit(lambda: self.start(data, second, out, options))
-        except (BadDataError, BadShapeError, LimitError, SystemCallError) as failure:
+        except (BadDataError, BadShapeError, LimitError, SystemCallError, UnsupportedError) as failure:
             if not self.details.decodes:
                 raise
             # A bad file fails its own future, whether its header or its decoder shows the fault.

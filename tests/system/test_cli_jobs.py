@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 import socket
 import subprocess
 import threading
@@ -358,7 +359,7 @@ class WithoutExtensions(Jobs):
             data, fds, _, _ = socket.recv_fds(source, 1 << 16, 8)
             if not data:
                 return
-            socket.send_fds(target, [data.replace(b',"features":["extension"]', b"")], fds)
+            socket.send_fds(target, [re.sub(rb',"features":\[.*?\]', b"", data)], fds)
             for fd in fds:
                 os.close(fd)
 

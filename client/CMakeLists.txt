@@ -39,7 +39,9 @@ add_library(cli STATIC
             cli/formats/photo.c cli/formats/pnm.c cli/formats/prometheus.c cli/formats/quote.c
             cli/formats/records.c cli/formats/sink.c cli/formats/source.c cli/formats/stack.c
             cli/formats/usage.c cli/formats/y4m.c
-            cli/commands/doctor.c cli/commands/kernel_file.c cli/commands/launch.c
+            cli/commands/doctor.c cli/commands/doctor_runtime.c cli/commands/kernel_file.c
+            cli/commands/launch.c cli/commands/models.c cli/commands/run_models.c
+            cli/commands/run_refusals.c
             cli/commands/launch_operand.c cli/commands/run.c cli/commands/run_client.c
             cli/commands/run_connection.c cli/commands/run_decode.c cli/commands/run_inputs.c
             cli/commands/run_job.c cli/commands/run_layout.c cli/commands/run_limits.c

@@ -18,6 +18,7 @@ static const struct {
     {"run", "run a pipeline on videos, images, arrays or any files", run_main},
     {"launch", "run a kernel of your own on .npy arrays", launch_main},
     {"steps", "list the steps that a pipeline can have", steps_main},
+    {"models", "list the models, with their inputs, memory and batches", models_main},
     {"status", "show what the daemon is doing", status_main},
     {"top", "watch its clients, rates and latency", top_main},
     {"doctor", "find why the GPU or the daemon cannot be used", doctor_main},

@@ -1,8 +1,11 @@
 #include "client/cli/report.h"
 
 #include "client/cli/errors.h"
+#include "proto/util/utf8.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 const cJSON *field(const cJSON *report, const char *group, const char *name)
 {
@@ -27,6 +30,19 @@ const char *field_text(const cJSON *report, const char *name)
     const cJSON *item = field(report, NULL, name);
 
     return cJSON_IsString(item) ? item->valuestring : "?";
+}
+
+void print_text(const char *text)
+{
+    char printable[1024];
+
+    (void)snprintf(printable, sizeof printable, "%s", text);
+    utf8_make_printable(printable);
+    /* The controls from U+0080 to U+009F have two bytes. */
+    for (char *at = printable; (at = strchr(at, 0xC2)); at += 2)
+        if ((unsigned char)at[1] < 0xA0)
+            memset(at, '?', 2);
+    printf("%s", printable);
 }
 
 cJSON *fetch_report(cubatch *gpu, int (*ask)(cubatch *gpu, char **json))

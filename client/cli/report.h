@@ -11,6 +11,9 @@ double field_number(const cJSON *report, const char *group, const char *name);
 double field_mebibytes(const cJSON *report, const char *group, const char *name);
 const char *field_text(const cJSON *report, const char *name);
 
+/* Prints text that a user or a model's author chose, with '?' for each control character. */
+void print_text(const char *text);
+
 /* `ask` is a call such as cubatch_daemon_status. On a failure, this prints an error and returns
  * NULL. */
 cJSON *fetch_report(cubatch *gpu, int (*ask)(cubatch *gpu, char **json));

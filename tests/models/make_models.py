@@ -302,6 +302,25 @@ def with_text() -> onnx.ModelProto:
     )
 
 
+@listed
+def colours() -> onnx.ModelProto:
+    """Gives the mean of each of a picture's channels, and the index of the largest."""
+    return model(
+        [
+            node("ReduceMean", "x", "means", axes=[2, 3], keepdims=0),
+            node("ArgMax", "means", "best", axis=1, keepdims=0),
+        ],
+        [port("x", F32, ["n", 3, 4, 4])],
+        [port("means", F32, ["n", 3]), port("best", I64, ["n"])],
+    )
+
+
+@listed
+def widen() -> onnx.ModelProto:
+    """Gives bytes of any shape back as 64-bit integers."""
+    return model([node("Cast", "x", "y", to=I64)], [port("x", U8, None)], [port("y", I64, None)])
+
+
 def sum_of(names: Sequence[str]) -> onnx.ModelProto:
     inputs = [port(name, F32, ["n", 1]) for name in names]
     return model([node("Sum", " ".join(names), "y")], inputs, [port("y", F32, ["n", 1])])

@@ -7,6 +7,7 @@
 int run_main(int argc, char **argv, const char *socket);
 int launch_main(int argc, char **argv, const char *socket);
 int steps_main(int argc, char **argv, const char *socket);
+int models_main(int argc, char **argv, const char *socket);
 int status_main(int argc, char **argv, const char *socket);
 int top_main(int argc, char **argv, const char *socket);
 int doctor_main(int argc, char **argv, const char *socket);

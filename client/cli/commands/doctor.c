@@ -1,6 +1,7 @@
 /* `cubatch doctor` finds why the GPU or the daemon cannot be used. It runs cubatchd to check the
  * device, so that this program needs no CUDA. */
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/doctor_runtime.h"
 #include "client/cli/errors.h"
 #include "client/cli/io.h"
 #include "client/cli/options.h"
@@ -28,8 +29,8 @@
 
 static const char help[] =
     "Usage: cubatch doctor [--user USER] [--device N] [--json]\n\n"
-    "Checks the socket, the driver, the device nodes and the GPU, and says how to mend each\n"
-    "failure. It needs no daemon, and changes nothing.\n\n"
+    "Checks the socket, the driver, the device nodes, the GPU and the libraries for images and\n"
+    "models, and says how to mend each failure. It needs no daemon, and changes nothing.\n\n"
     "  --user USER        who runs the daemon; by default the running one's user, then\n"
     "                     the service's if it is installed, then you\n"
     "  --device N         the GPU to try; 0 by default\n"
@@ -39,6 +40,7 @@ struct doctor {
     const char *socket;
     const char *device; /* This becomes "-" once a running daemon has shown that the GPU works. */
     uid_t uid;
+    char onnxruntime[PATH_MAX]; /* This is empty for the system's own. */
     bool as_json;
     cJSON *checks;
     bool is_incomplete; /* Memory ran out, so a check is missing. */
@@ -102,6 +104,31 @@ static void check_job(struct doctor *doctor, cubatch *gpu)
         add_check(doctor, "job", "ok", NULL, "a job gives the right result");
 }
 
+/* Checking a library runs its code, so another user's daemon does not get to choose one. The
+ * default sockets are this user's and the service's. */
+static bool trusts_daemon(const struct doctor *doctor)
+{
+    const char *named = doctor->socket ? doctor->socket : getenv("CUBATCH_SOCKET");
+    const struct passwd *service = getpwnam(SERVICE_USER);
+    struct stat file;
+
+    return !named || !*named ||
+           (stat(named, &file) == 0 && (file.st_uid == 0 || file.st_uid == geteuid() ||
+                                        (service && file.st_uid == service->pw_uid) ||
+                                        (geteuid() == 0 && file.st_uid == doctor->uid)));
+}
+
+static void take_onnxruntime(struct doctor *doctor, const cJSON *setting)
+{
+    const char *path = cJSON_IsString(setting) ? setting->valuestring : "";
+
+    if (*path && !trusts_daemon(doctor))
+        add_check(doctor, "models", "skipped", NULL,
+                  "the daemon is another user's, so its ONNX Runtime is not loaded here");
+    else if (setting)
+        (void)snprintf(doctor->onnxruntime, sizeof doctor->onnxruntime, "%s", path);
+}
+
 static void check_daemon(struct doctor *doctor, cubatch *gpu)
 {
     add_check(doctor, "socket", "ok", NULL, "a daemon answers");
@@ -110,6 +137,7 @@ static void check_daemon(struct doctor *doctor, cubatch *gpu)
     cJSON *status = fetch_report(gpu, cubatch_daemon_status);
     if (doctor->uid == NO_USER && field(status, NULL, "uid"))
         doctor->uid = (uid_t)field_number(status, NULL, "uid");
+    take_onnxruntime(doctor, field(status, NULL, "onnxruntime"));
     /* The daemon shows that the GPU works. Trying a second context could fail merely because the
      * daemon holds the memory. */
     if (cJSON_IsTrue(field(status, NULL, "ready")) &&
@@ -137,7 +165,12 @@ static int start_cubatchd(const struct doctor *doctor, int output, pid_t *child)
 {
     char path[PATH_MAX + 1] = "";
     char uid[16];
-    const char *arguments[] = {"cubatchd", "--diagnose", uid, doctor->device, NULL};
+    const char *arguments[] = {"cubatchd",
+                               "--diagnose",
+                               uid,
+                               doctor->device,
+                               *doctor->onnxruntime ? doctor->onnxruntime : NULL,
+                               NULL};
     char *slash = readlink("/proc/self/exe", path, PATH_MAX - 16) > 0 ? strrchr(path, '/') : NULL;
     posix_spawn_file_actions_t actions;
     int failed = posix_spawn_file_actions_init(&actions);
@@ -190,10 +223,12 @@ static bool print_checks(const struct doctor *doctor)
         const bool failed = strcmp(outcome, "failed") == 0;
 
         passed &= !failed;
-        if (!doctor->as_json)
-            printf("%-8s %-13s %s\n", failed ? "FAILED" : outcome, field_text(check, "check"),
-                   field_text(check, "detail"));
-        if (!doctor->as_json && failed)
+        if (doctor->as_json)
+            continue;
+        printf("%-8s %-13s ", failed ? "FAILED" : outcome, field_text(check, "check"));
+        print_text(field_text(check, "detail"));
+        printf("\n");
+        if (failed)
             printf("%22s try: %s\n", "", field_text(check, "remedy"));
     }
 
@@ -213,6 +248,7 @@ static int run_checks(struct doctor *doctor)
     const int status = cubatch_connect(doctor->socket, &gpu);
 
     doctor->checks = cJSON_CreateArray();
+    runtime_find_configured(doctor->onnxruntime);
     if (status)
         explain_no_connection(doctor, status);
     else

@@ -38,7 +38,9 @@ static bool take_operands(struct run *run, int count, char **operands, struct pr
     for (size_t i = 0; i < run->operand_count; i++)
         standard += strcmp(run->operands[i], "-") == 0;
     standard += run->options.labels_path && strcmp(run->options.labels_path, "-") == 0;
-    return standard < 2 || fail(problem, "standard input can be read only once");
+    if (standard > 1)
+        return fail(problem, "standard input can be read only once");
+    return models_check_used(&run->settings.models, run->settings.pipeline, problem);
 }
 
 static bool choose_output_kind(struct run *run, struct problem *problem)
@@ -81,10 +83,12 @@ static bool match_operands(struct run *run, struct problem *problem)
 
 static int refuse_pipeline(const struct run *run, int status)
 {
-    if (status == CUBATCH_BAD_PIPELINE)
+    if (status == CUBATCH_BAD_PIPELINE) {
         pipeline_print_refusal(run->settings.pipeline, cubatch_last_error());
-    else
+        models_suggest(&run->settings.models, run->settings.pipeline, cubatch_last_error());
+    } else {
         print_error("%s", pool_explain(status));
+    }
     return status == CUBATCH_BAD_PIPELINE || status == CUBATCH_LIMIT ||
                    status == CUBATCH_BAD_REQUEST
                ? EXIT_USAGE

@@ -26,7 +26,7 @@ static bool ends_the_run(int status)
 {
     return status == CUBATCH_NO_DAEMON || status == CUBATCH_BAD_PIPELINE ||
            status == CUBATCH_BAD_KERNEL || status == CUBATCH_DENIED ||
-           status == CUBATCH_UNSUPPORTED;
+           status == CUBATCH_UNSUPPORTED || status == CUBATCH_BAD_MODEL || status == POOL_NO_MODEL;
 }
 
 int client_connect(struct client *client, const struct stream_settings *settings)
@@ -42,7 +42,7 @@ int client_connect(struct client *client, const struct stream_settings *settings
                     settings->wait_ms, cubatch_last_error());
     else
         print_error("the daemon now refuses the pipeline, so the run ends: %s",
-                    cubatch_last_error());
+                    pool_explain(status));
     return status;
 }
 

@@ -2,19 +2,25 @@
 
 #include <stdio.h>
 
-#define REAPED_MAX 16U
+#define REAPED_MAX 64U
 #define FULL_WAIT_MS 10
+
+/* Over a hundred threads may share a connection, so each is woken only when it has work. */
+struct sleeper {
+    struct list link;
+    const struct ticket *ticket; /* If this is NULL, it waits for any result. */
+    pthread_cond_t woken;
+};
 
 void connection_init(struct connection *connection, cubatch *gpu)
 {
-    *connection = (struct connection){
-        .gpu = gpu, .lock = PTHREAD_MUTEX_INITIALIZER, .reaped = PTHREAD_COND_INITIALIZER};
+    *connection = (struct connection){.gpu = gpu, .lock = PTHREAD_MUTEX_INITIALIZER};
+    list_init(&connection->sleepers);
 }
 
 void connection_close(struct connection *connection)
 {
     cubatch_close(connection->gpu);
-    pthread_cond_destroy(&connection->reaped);
     pthread_mutex_destroy(&connection->lock);
 }
 
@@ -25,14 +31,39 @@ void ticket_fail(struct ticket *ticket, int status)
                    cubatch_last_error());
 }
 
+static void wake(struct sleeper *sleeper)
+{
+    list_remove(&sleeper->link);
+    pthread_cond_signal(&sleeper->woken);
+}
+
+static void sleep_for(struct connection *connection, const struct ticket *ticket)
+{
+    struct sleeper sleeper = {.ticket = ticket, .woken = PTHREAD_COND_INITIALIZER};
+
+    list_init(&sleeper.link);
+    list_append(&connection->sleepers, &sleeper.link);
+    pthread_cond_wait(&sleeper.woken, &connection->lock);
+    list_remove(&sleeper.link);
+    pthread_cond_destroy(&sleeper.woken);
+}
+
+/* Releases the lock. If nobody reaps, it wakes the latest sleeper to do that. */
+static void leave(struct connection *connection)
+{
+    if (!connection->is_reaping && !list_is_empty(&connection->sleepers))
+        wake(container_of(connection->sleepers.previous, struct sleeper, link));
+    pthread_mutex_unlock(&connection->lock);
+}
+
 /* Reaps once, or waits while another thread does. The caller holds the lock. */
-static int reap(struct connection *connection, int timeout_ms)
+static int reap(struct connection *connection, const struct ticket *awaited, int timeout_ms)
 {
     struct cubatch_result results[REAPED_MAX];
     size_t count = 0;
 
     if (connection->is_reaping) {
-        pthread_cond_wait(&connection->reaped, &connection->lock);
+        sleep_for(connection, awaited);
         return CUBATCH_OK;
     }
     connection->is_reaping = true;
@@ -46,7 +77,12 @@ static int reap(struct connection *connection, int timeout_ms)
 
         *ticket = (struct ticket){.finished = true, .result = results[i]};
     }
-    pthread_cond_broadcast(&connection->reaped);
+    list_for_each (node, &connection->sleepers) {
+        struct sleeper *sleeper = container_of(node, struct sleeper, link);
+
+        if (!sleeper->ticket || sleeper->ticket->finished)
+            wake(sleeper);
+    }
     return status;
 }
 
@@ -61,8 +97,8 @@ void connection_submit(struct connection *connection, struct cubatch_job *job,
         /* The wait is short, because another thread may have reaped everything by now. If the
          * connection has ended, the next submit says so. */
         pthread_mutex_lock(&connection->lock);
-        (void)reap(connection, FULL_WAIT_MS);
-        pthread_mutex_unlock(&connection->lock);
+        (void)reap(connection, NULL, FULL_WAIT_MS);
+        leave(connection);
     }
     if (status)
         ticket_fail(ticket, status);
@@ -78,10 +114,10 @@ void connection_wait(struct connection *connection, struct ticket *ticket)
 {
     pthread_mutex_lock(&connection->lock);
     while (!ticket->finished) {
-        const int status = reap(connection, -1);
+        const int status = reap(connection, ticket, -1);
 
         if (status)
             ticket_fail(ticket, status);
     }
-    pthread_mutex_unlock(&connection->lock);
+    leave(connection);
 }

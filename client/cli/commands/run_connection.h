@@ -3,14 +3,16 @@
 #ifndef CLIENT_CLI_COMMANDS_RUN_CONNECTION_H
 #define CLIENT_CLI_COMMANDS_RUN_CONNECTION_H
 
+#include "proto/util/list.h"
+
 #include <cubatch.h>
 #include <pthread.h>
 #include <stdbool.h>
 
 struct connection {
     cubatch *gpu;
-    pthread_mutex_t lock; /* This guards `is_reaping`, and the tickets that are in flight. */
-    pthread_cond_t reaped;
+    pthread_mutex_t lock; /* This guards the rest, and the tickets that are in flight. */
+    struct list sleepers; /* These threads wait while another reaps. */
     bool is_reaping;
 };
 

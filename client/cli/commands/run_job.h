@@ -43,6 +43,7 @@ struct stream {
     uint64_t slot_bytes;
     uint64_t window;
     struct pending_job pending[WINDOW_MAX];
+    int status; /* If the daemon has failed the input, this is its cubatch status. */
 };
 
 /* Gives the parts of a job that are the same for all of the input's items. For a photo, the format

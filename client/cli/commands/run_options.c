@@ -29,6 +29,8 @@ static const char details[] =
     "  -o, --output FILE  .npy, .y4m, .pgm, .ppm, .pnm or .raw, or - for standard output;\n"
     "                     {name} stands for the input's name without its extension, {path}\n"
     "                     for that with its subfolders, and {label} for the array's label\n"
+    "  --model [NAME=]FILE   an ONNX model for the step model=NAME; by default the name is the\n"
+    "                     file's without its extension\n"
     "  --stack            write the arrays of all the inputs as one .npy array, in order\n"
     "  --labels FILE      add a label beside each index; FILE has one a line, or is JSON\n"
     "  --set NAME=VALUE   the value for {NAME} in the pipeline, such as box=10,20,200,100\n"
@@ -50,6 +52,7 @@ static const char details[] =
     "  cubatch run summary weights.npy\n"
     "  cubatch run 'crop={box}[cut];summary[all]' a.ppm --set box=0,0,64,64 -o {label}.npy\n"
     "  cubatch run convert=rgb,resize=256,crop=224x224,tensor photos/ --stack -o all.npy\n"
+    "  cubatch run --model net.onnx convert=rgb,resize=224x224,tensor,model=net,top=5 photos/\n"
     "  cubatch run convert=rgb,letterbox=640x640,tensor cam*.mp4 -o {name}.npy\n"
     "  cubatch run convert=gray,blur=5,diff,threshold=25,bbox cam.nv12 --size 1920x1080\n\n"
     "Exit status: 0 done, 1 a job or an input failed, 2 usage.\n";
@@ -121,6 +124,8 @@ static bool apply(struct stream_settings *settings, int option, struct problem *
         return parse_numbers("--wait-ms", &settings->wait_ms, 1, 0, problem);
     case 'S':
         return parameters_add(&settings->parameters, optarg, problem);
+    case 'M':
+        return models_add(&settings->models, optarg, problem);
     case 'k':
         return (settings->code.path = optarg);
     case 's':
@@ -133,25 +138,17 @@ static bool apply(struct stream_settings *settings, int option, struct problem *
 int run_parse_options(struct stream_settings *settings, struct run_options *chosen, int argc,
                       char **argv)
 {
-    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
-                                            {"output-format", required_argument, NULL, 'O'},
-                                            {"size", required_argument, NULL, 'z'},
-                                            {"format", required_argument, NULL, 'f'},
-                                            {"frames", no_argument, NULL, 'F'},
-                                            {"bytes", no_argument, NULL, 'b'},
-                                            {"decode", no_argument, NULL, 'd'},
-                                            {"matrix", required_argument, NULL, 'm'},
-                                            {"range", required_argument, NULL, 'r'},
-                                            {"set", required_argument, NULL, 'S'},
-                                            {"kernel", required_argument, NULL, 'k'},
-                                            {"compile", required_argument, NULL, 'c'},
-                                            {"socket", required_argument, NULL, 's'},
-                                            {"priority", required_argument, NULL, 'p'},
-                                            {"wait-ms", required_argument, NULL, 'w'},
-                                            {"labels", required_argument, NULL, 'l'},
-                                            {"stack", no_argument, NULL, 't'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
+    static const struct option options[] = {
+        {"output", required_argument, NULL, 'o'},   {"output-format", required_argument, NULL, 'O'},
+        {"size", required_argument, NULL, 'z'},     {"format", required_argument, NULL, 'f'},
+        {"frames", no_argument, NULL, 'F'},         {"bytes", no_argument, NULL, 'b'},
+        {"decode", no_argument, NULL, 'd'},         {"matrix", required_argument, NULL, 'm'},
+        {"range", required_argument, NULL, 'r'},    {"set", required_argument, NULL, 'S'},
+        {"kernel", required_argument, NULL, 'k'},   {"model", required_argument, NULL, 'M'},
+        {"compile", required_argument, NULL, 'c'},  {"socket", required_argument, NULL, 's'},
+        {"priority", required_argument, NULL, 'p'}, {"wait-ms", required_argument, NULL, 'w'},
+        {"labels", required_argument, NULL, 'l'},   {"stack", no_argument, NULL, 't'},
+        {"help", no_argument, NULL, 'h'},           {0}};
     const struct input_settings *input = &settings->input;
     struct problem problem = {""};
     bool valid = true;

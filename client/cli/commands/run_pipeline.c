@@ -95,6 +95,7 @@ static void read_first_steps(const cJSON *details, struct pipeline_outline *outl
     const cJSON *step = NULL;
 
     outline->only_kernels_read = true;
+    input->only_models_read = input->has_model;
     cJSON_ArrayForEach(step, field(details, NULL, "first_steps"))
     {
         const char *name = cJSON_IsString(step) ? step->valuestring : "";
@@ -105,6 +106,7 @@ static void read_first_steps(const cJSON *details, struct pipeline_outline *outl
 
         outline->byte_reader = outline->byte_reader ? outline->byte_reader : byte_reader;
         outline->only_kernels_read &= is_kernel;
+        input->only_models_read &= strcmp(name, "model") == 0;
         input->needs_type |= !byte_reader && !is_kernel;
         /* A kernel's result keeps the type, for the steps after it. */
         input->takes_type |= !byte_reader && outline->daemon_has_stacks;
@@ -190,12 +192,15 @@ static enum examination probe(cubatch *gpu, cubatch_pipeline *pipeline,
         problem_format(problem, "%s", cubatch_last_error());
         return EXAMINATION_FAILED;
     }
-    input->takes_bytes = !input->decodes && status != CUBATCH_BAD_SHAPE;
+    /* A model takes few shapes, so small items show nothing of what it does with others. */
+    input->takes_bytes = !input->decodes && !input->has_model && status != CUBATCH_BAD_SHAPE;
     job.input[0].size = 1;
     if (input->takes_bytes)
         status = cubatch_describe(gpu, NULL, &job, &shape);
     input->needs_floats = input->takes_bytes && status == CUBATCH_BAD_SHAPE;
-    if (input->needs_axes && status != CUBATCH_DISCONNECTED) {
+    if (input->has_model) {
+        input->needs_axes = input->needs_whole = true;
+    } else if (input->needs_axes && status != CUBATCH_DISCONNECTED) {
         job = (struct cubatch_job){.pipeline = pipeline,
                                    .format = CUBATCH_F32,
                                    .input = {{.size = sizeof(float)}},
@@ -224,6 +229,7 @@ enum examination pipeline_examine(cubatch *gpu, cubatch_pipeline *pipeline, cons
     }
     *outline = (struct pipeline_outline){.inputs = cubatch_pipeline_inputs(pipeline) == 2 ? 2 : 1};
     input->decodes = starts_with_decode(details);
+    input->has_model = cJSON_GetArraySize(field(details, NULL, "models")) > 0;
     input->needs_axes = has_softmax(text);
     if (read_results(details, outline, problem) &&
         check_parameter_names(details, parameters, problem))

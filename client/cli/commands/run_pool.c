@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 #define RETRY_MS 20U
-#define POOL_NO_MEMORY (-1)
 
 struct member {
     struct connection connection;
@@ -23,6 +22,8 @@ static struct {
     bool is_full; /* The last try to add a connection failed, and none has gone since. */
     bool has_connected;
     bool has_compiled; /* The compiler's messages have been printed. */
+    bool lacks_model;
+    struct problem model_problem;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .members = {&pool.members, &pool.members}};
 
 static void remove_member(struct member *member)
@@ -38,10 +39,20 @@ static void remove_member(struct member *member)
     }
 }
 
+static int load_models(const struct stream_settings *settings, cubatch *gpu)
+{
+    const int status = models_load(&settings->models, gpu, &pool.model_problem);
+
+    pool.lacks_model = status && status != CUBATCH_DISCONNECTED;
+    return pool.lacks_model ? POOL_NO_MODEL : status;
+}
+
 static int add_member(const struct stream_settings *settings, struct member **added)
 {
     cubatch *gpu = NULL;
 
+    if (pool.lacks_model)
+        return POOL_NO_MODEL;
     if (cubatch_connect(settings->socket, &gpu))
         return CUBATCH_NO_DAEMON;
     pool.has_connected = true;
@@ -51,6 +62,8 @@ static int add_member(const struct stream_settings *settings, struct member **ad
         status =
             kernel_file_load_steps(&settings->code, gpu, settings->pipeline, pool.has_compiled);
     pool.has_compiled |= !status;
+    if (!status)
+        status = load_models(settings, gpu);
 
     struct member *member = status ? NULL : calloc(1, sizeof *member);
     if (!member) {
@@ -85,7 +98,8 @@ static int try_to_lease(const struct stream_settings *settings, struct lease *le
 
     if (!member)
         status = add_member(settings, &member);
-    else if (member->leases && !pool.is_full && pool.count < settings->limits.connections)
+    else if (member->leases && !pool.is_full && settings->models.count == 0 &&
+             pool.count < settings->limits.connections)
         pool.is_full = add_member(settings, &member) != CUBATCH_OK;
     if (status)
         return status;
@@ -126,6 +140,8 @@ int pool_acquire(const struct stream_settings *settings, struct lease *lease)
 
 const char *pool_explain(int status)
 {
+    if (status == POOL_NO_MODEL)
+        return pool.model_problem.text;
     return status == POOL_NO_MEMORY ? "out of memory" : cubatch_last_error();
 }
 

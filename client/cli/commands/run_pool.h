@@ -1,5 +1,6 @@
 /* The connections of `cubatch run`. Each thread gets its own if the daemon and the process's limits
- * allow that, and shares one otherwise. */
+ * allow that, and shares one otherwise. With --model all share one, because each connection would
+ * have to send the file. */
 #ifndef CLIENT_CLI_COMMANDS_RUN_POOL_H
 #define CLIENT_CLI_COMMANDS_RUN_POOL_H
 
@@ -9,6 +10,10 @@
 /* Work is given up once its connection has been lost this often with no progress, in case the work
  * is what brings the daemon down. */
 #define LOSSES_MAX 5U
+
+/* These statuses are the pool's own. */
+#define POOL_NO_MEMORY (-1)
+#define POOL_NO_MODEL (-2) /* A model does not load, and is not tried again. */
 
 /* The use of a connection, with a pipeline whose state is the holder's alone. */
 struct lease {

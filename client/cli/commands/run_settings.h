@@ -4,6 +4,7 @@
 
 #include "client/cli/commands/kernel_file.h"
 #include "client/cli/commands/run_limits.h"
+#include "client/cli/commands/run_models.h"
 #include "client/cli/commands/run_pipeline.h"
 #include "client/cli/formats/sink.h"
 
@@ -18,6 +19,7 @@ struct stream_settings {
     struct parameter_list parameters;
     struct pipeline_outline outline;
     struct kernel_file code; /* This is the code for the pipeline's kernel steps. */
+    struct model_files models;
     struct input_settings input;
     enum sink_kind output_kind;
     bool makes_folders;    /* An output's folder is made if it does not exist. */

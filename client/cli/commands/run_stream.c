@@ -137,8 +137,16 @@ static bool run_in_turn(struct stream *stream, const struct task *task, struct s
     return ok;
 }
 
-bool stream_run(struct client *client, const struct stream_settings *settings,
-                const struct task *task, struct problem *problem)
+static bool is_refusal(const struct stream *stream)
+{
+    return stream->settings->input.has_model &&
+           (stream->status == CUBATCH_BAD_SHAPE || stream->status == CUBATCH_BAD_PIPELINE ||
+            stream->status == CUBATCH_BAD_MODEL || stream->status == CUBATCH_NO_MEMORY ||
+            stream->status == CUBATCH_TIMEOUT);
+}
+
+enum stream_outcome stream_run(struct client *client, const struct stream_settings *settings,
+                               const struct task *task, struct problem *problem)
 {
     const struct pipeline_outline *pipeline = &settings->outline;
     struct sink sinks[CUBATCH_RESULTS_MAX];
@@ -162,5 +170,5 @@ bool stream_run(struct client *client, const struct stream_settings *settings,
     free(stream.printer.quoted_input);
     input_close(&stream.second);
     input_close(&stream.input);
-    return ok;
+    return ok ? STREAM_DONE : is_refusal(&stream) ? STREAM_REFUSED : STREAM_FAILED;
 }

@@ -14,8 +14,14 @@ struct task {
     int fd;            /* This is the first input if it is open already, or else -1. */
 };
 
+enum stream_outcome {
+    STREAM_DONE,
+    STREAM_FAILED,
+    STREAM_REFUSED, /* It has failed in a pipeline with a model, as every input perhaps will. */
+};
+
 /* Takes over the task's descriptor. */
-bool stream_run(struct client *client, const struct stream_settings *settings,
-                const struct task *task, struct problem *problem);
+enum stream_outcome stream_run(struct client *client, const struct stream_settings *settings,
+                               const struct task *task, struct problem *problem);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "client/cli/commands/run_pipes.h"
 #include "client/cli/commands/run_progress.h"
+#include "client/cli/commands/run_refusals.h"
 #include "client/cli/io.h"
 #include "client/cli/stop.h"
 
@@ -22,6 +23,7 @@ struct thread_group {
 struct dispatcher {
     const struct stream_settings *settings;
     atomic_bool failed;
+    struct refusals refusals;
 
     struct thread_group file_threads;
     struct task *files;
@@ -60,15 +62,19 @@ static void group_join(struct thread_group *group)
 static void run_task(struct dispatcher *dispatcher, struct client *client, const struct task *task)
 {
     struct problem problem;
-    const bool succeeded = stream_run(client, dispatcher->settings, task, &problem);
+    const enum stream_outcome outcome = stream_run(client, dispatcher->settings, task, &problem);
 
     /* The flush keeps this input's lines from being delayed if another input stalls. A failure is
      * reported once, by finish_output. */
     if (!flush_output())
         (void)stop_request();
-    if (!succeeded && !stop_is_requested())
+    if (outcome == STREAM_FAILED && !stop_is_requested())
         print_error("%s", problem.text);
-    if (!succeeded)
+    if (outcome == STREAM_REFUSED && !stop_is_requested())
+        refusals_add(&dispatcher->refusals, &problem);
+    if (outcome == STREAM_DONE)
+        refusals_note_success(&dispatcher->refusals);
+    else
         atomic_store(&dispatcher->failed, true);
     progress_count_input();
 }
@@ -173,6 +179,7 @@ bool threads_run_inputs(struct stream_settings *settings, char *const *inputs, c
 {
     const struct pipeline_outline *pipeline = &settings->outline;
     struct dispatcher dispatcher = {.settings = settings,
+                                    .refusals = {.lock = PTHREAD_MUTEX_INITIALIZER},
                                     .files = calloc(count, sizeof *dispatcher.files),
                                     .file_threads = {.lock = PTHREAD_MUTEX_INITIALIZER,
                                                      .threads = calloc(count, sizeof(pthread_t))},
@@ -197,6 +204,7 @@ bool threads_run_inputs(struct stream_settings *settings, char *const *inputs, c
     } else {
         print_error("%s", problem.text);
     }
+    refusals_close(&dispatcher.refusals);
     order_close(&dispatcher.order);
     pipes_close(&dispatcher.pipes);
     free(dispatcher.pipe_threads.threads);

@@ -20,6 +20,7 @@ static bool may_retry(struct window *window, int status)
 
 static bool library_failed(const struct window *window, int status, struct problem *problem)
 {
+    window->stream->status = status;
     if (status == CUBATCH_DISCONNECTED)
         return fail(
             problem,
@@ -124,6 +125,7 @@ static bool job_failed(struct window *window, const struct pending_job *job,
 
     if (note_declined(window, job->ticket.result.status, message, problem))
         return false;
+    window->stream->status = job->ticket.result.status;
     if (!window->stream->input.is_video)
         return fail(problem, "%s: %s", name_of(window), message);
     return fail(problem, "frame %" PRIu64 " of %s: %s", job->first_item, name_of(window), message);

@@ -14,7 +14,7 @@
 
 static const char help[] =
     "Usage: cubatch status [--json | --prometheus]\n\n"
-    "Shows the daemon's backend, clients, jobs, batches, memory and users' device time.\n\n"
+    "Shows the daemon's backend, clients, jobs, batches, models, memory and users' device time.\n\n"
     "  --json             one line of JSON, with sizes in bytes\n"
     "  --prometheus       metrics, for the node exporter's textfile collector\n" SOCKET_HELP
     "  -h, --help\n";
@@ -59,6 +59,10 @@ static void print_status(const cJSON *status)
                field_number(status, "images", "decoded_hardware"),
                field_number(status, "images", "decoded_cuda"),
                field_number(status, "images", "decoded_cpu"));
+    if (field_number(status, "models", "count") > 0)
+        printf("models   %.0f, of which %.0f loaded, in %.1f MiB; see cubatch models\n",
+               field_number(status, "models", "count"), field_number(status, "models", "loaded"),
+               field_mebibytes(status, "models", "memory_bytes"));
     printf("memory   %.1f MiB used, %.1f MiB at the peak, of a budget of %.1f MiB; "
            "%.0f allocations failed\n",
            field_mebibytes(status, "memory", "used"), field_mebibytes(status, "memory", "peak"),

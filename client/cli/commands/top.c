@@ -58,6 +58,16 @@ static double ratio(double part, double whole)
     return whole > 0 ? part / whole : 0;
 }
 
+/* Returns the first in the list that has the same "id" as `wanted`, or NULL. */
+static const cJSON *find_same(const cJSON *list, const cJSON *wanted)
+{
+    const cJSON *each = list ? list->child : NULL;
+
+    while (each && !cJSON_Compare(field(each, NULL, "id"), field(wanted, NULL, "id"), true))
+        each = each->next;
+    return each;
+}
+
 static void print_totals(const struct sample samples[2], double seconds)
 {
     const cJSON *status = samples[1].status;
@@ -85,6 +95,39 @@ static void print_totals(const struct sample samples[2], double seconds)
            field_mebibytes(status, "buffers", "spilled_bytes"));
 }
 
+/* Returns the increase of a counter, over the models that this user sees. A model that is in the
+ * list under two names has one id, and counts once. */
+static double model_increase(const struct sample samples[2], const char *name)
+{
+    const cJSON *before = field(samples[0].status, "models", "list");
+    const cJSON *now = field(samples[1].status, "models", "list");
+    const cJSON *model = NULL;
+    double total = 0;
+
+    cJSON_ArrayForEach(model, now)
+    {
+        if (find_same(now, model) == model)
+            total += field_number(model, NULL, name) -
+                     field_number(find_same(before, model), NULL, name);
+    }
+    return total;
+}
+
+/* Returns the number of lines that it printed. */
+static int print_models(const struct sample samples[2], double seconds)
+{
+    const cJSON *status = samples[1].status;
+    const double items = model_increase(samples, "items");
+
+    if (field_number(status, "models", "count") <= 0)
+        return 0;
+    printf("models   %.0f loaded, in %.0f MiB; %.0f items a second, in batches of %.1f\n",
+           field_number(status, "models", "loaded"),
+           field_mebibytes(status, "models", "memory_bytes"), items / seconds,
+           ratio(items, model_increase(samples, "batches")));
+    return 1;
+}
+
 /* A process chooses its own name, so only printable ASCII is sent to the terminal. */
 static void read_name(double pid, char name[32])
 {
@@ -103,14 +146,11 @@ static void read_name(double pid, char name[32])
 
 static void print_client(const cJSON *client, const cJSON *earlier, double seconds)
 {
-    const cJSON *before = field(earlier, NULL, "clients");
+    const cJSON *before = find_same(field(earlier, NULL, "clients"), client);
     char user[USER_NAME_BYTES];
     char rate[32] = "-";
     char name[32];
 
-    before = before ? before->child : NULL;
-    while (before && field_number(before, NULL, "id") != field_number(client, NULL, "id"))
-        before = before->next;
     if (before)
         (void)snprintf(
             rate, sizeof rate, "%.0f",
@@ -135,6 +175,7 @@ static void print_view(const struct sample samples[2])
     if (is_terminal)
         printf("\033[H\033[J");
     print_totals(samples, seconds);
+    room -= print_models(samples, seconds);
     room -= usage_print_users(samples[1].status, samples[0].status, room > 3 ? room / 3 : 1);
     printf("\n     PID USER          JOBS/S PENDING  REGION MiB  BUFFER MiB COMMAND\n");
     cJSON_ArrayForEach(client, field(samples[1].clients, NULL, "clients"))

@@ -50,7 +50,8 @@ static bool begin_bytes(struct input *input, bool whole, struct problem *problem
         input->items_max = source->size / input->item_bytes + 1;
     return !whole || source->is_file ||
            fail(problem,
-                "a kernel or softmax takes plain bytes whole, so %s must be a file that has some",
+                "a kernel, a model or softmax takes plain bytes whole, so %s must be a file that "
+                "has some",
                 source->name);
 }
 
@@ -155,6 +156,7 @@ bool input_begin(struct input *input, const char *path, const struct input_setti
     bool is_video = settings->frames;
 
     input->items_max = UINT64_MAX;
+    input->has_model = settings->has_model;
     if (settings->decodes)
         return begin_for_decode_step(input, settings, problem);
     if (!choose_kind(input, path, settings, problem))

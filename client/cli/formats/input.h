@@ -38,6 +38,8 @@ struct input_settings {
     bool takes_type; /* It can be told the type of an array's elements. */
     bool needs_type; /* It reads their values, so it must be told. */
     bool needs_axes; /* It works along an axis, so an array goes whole and with its shape. */
+    bool has_model;
+    bool only_models_read; /* So no array is taken for an image. */
 };
 
 struct input {
@@ -47,6 +49,7 @@ struct input {
     bool is_video;
     bool in_pieces;
     bool needs_rgb; /* It is a photo that `decode` makes gray, and the pipeline must get as RGB. */
+    bool has_model; /* Only the daemon can say what type and axes its results have. */
     bool has_axes;  /* An item goes with the array's own axes, and not as one run of elements. */
     struct cubatch_job job; /* This has the format and size of every item, once it is decoded. */
     uint32_t type;          /* This is the cubatch_type, if that format is CUBATCH_ARRAY. */

@@ -105,15 +105,16 @@ bool input_begin_array(struct input *input, const struct input_settings *setting
 
     if (!npy_read_header(source, &input->array, problem))
         return false;
-    input->is_video =
-        settings->frames || (array->rank == 4 && take_as_image(array, 1, &input->job));
+    input->is_video = settings->frames || (!settings->only_models_read && array->rank == 4 &&
+                                           take_as_image(array, 1, &input->job));
     if (input->is_video && array->rank == 0)
         return fail(problem, "%s is one number, with no axis for --frames", source->name);
     /* Such a pipeline gives the same records for an image as for its samples, and those can go in
      * pieces. */
     const bool is_data = !input->is_video && settings->takes_bytes && !settings->needs_floats &&
                          !settings->needs_whole;
-    if ((is_data || !take_as_image(array, input->is_video, &input->job)) &&
+    if ((is_data || settings->only_models_read ||
+         !take_as_image(array, input->is_video, &input->job)) &&
         !take_as_data(input, settings, problem))
         return false;
 

@@ -38,6 +38,10 @@ static const struct metric {
     {"images", "decoded_cuda", "images_cuda_total", "Files that nvJPEG's kernels decoded"},
     {"images", "decoded_cpu", "images_cpu_total", "Files that the CPU decoded"},
     {"images", "decoding_us", "decoder_seconds_total", "Time that the decoders' lanes were busy"},
+    {"models", "count", "models", "Models that the daemon holds"},
+    {"models", "loaded", "models_loaded", "Those of them that are on the device"},
+    {"models", "memory_bytes", "models_memory_bytes", "Their device memory"},
+    {"models", "file_bytes", "models_file_bytes", "Their files, in the host's memory"},
     {"memory", "total", "memory_size_bytes", "The device's memory"},
     {"memory", "free", "memory_free_bytes", "Free device memory, as last seen"},
     {"memory", "budget", "memory_budget_bytes", "What jobs and buffers may use"},
@@ -60,10 +64,21 @@ static const struct metric user_metrics[] = {
     {NULL, "wait_p99_us", "user_wait_p99_seconds", "99th percentile of that wait"},
 };
 
-static void print_label(const cJSON *status, const char *name, char after)
+static const struct metric model_metrics[] = {
+    {NULL, "loaded", "model_loaded", "Whether one model is on the device"},
+    {NULL, "memory_bytes", "model_memory_bytes", "Its device memory"},
+    {NULL, "loads", "model_loads_total", "Times that it was loaded"},
+    {NULL, "running_us", "model_running_seconds_total", "Time that its batches ran"},
+    {NULL, "largest_batch", "model_largest_batch", "The most items in one of its batches"},
+    {NULL, "batch_limit", "model_batch_limit", "The most items that its last batch could have had"},
+    {NULL, "halvings", "model_halvings_total", "Its batches that ran out of memory"},
+    {NULL, "cpu_node_count", "model_cpu_nodes", "Its nodes that fall back to the CPU"},
+};
+
+static void print_label(const cJSON *source, const char *name, char after)
 {
     printf("%s=\"", name);
-    for (const char *at = field_text(status, name); *at; at++)
+    for (const char *at = field_text(source, name); *at; at++)
         printf("%s%c", strchr("\\\"\n", *at) ? "\\" : "", *at == '\n' ? 'n' : *at);
     printf("\"%c", after);
 }
@@ -109,6 +124,64 @@ static void print_for_each_user(const cJSON *status, const struct metric *metric
     }
 }
 
+/* Users may give different models one name, so the id is a label too. One of the operator's that
+ * has not been used has none. */
+static void print_model_name(const cJSON *status, const cJSON *model, const char *name, char after)
+{
+    print_name(status, name, ',');
+    print_label(model, "name", ',');
+    print_label(model, "source", ',');
+    printf("id=\"");
+    if (cJSON_IsNumber(field(model, NULL, "id")))
+        printf("%.0f", field_number(model, NULL, "id"));
+    printf("\"%c", after);
+}
+
+/* The daemon counts the batches of 1 item, of 2, of up to 4, of up to 8, and so on. */
+static void print_batch_sizes(const cJSON *status, const cJSON *model)
+{
+    const cJSON *count = NULL;
+    double batches = 0;
+    double most = 1;
+
+    cJSON_ArrayForEach(count, field(model, NULL, "batch_sizes"))
+    {
+        batches += count->valuedouble;
+        print_model_name(status, model, "model_batch_items_bucket", ',');
+        printf("le=\"%.0f\"} %.16g\n", most, batches);
+        most *= 2;
+    }
+    print_model_name(status, model, "model_batch_items_bucket", ',');
+    printf("le=\"+Inf\"} %.16g\n", batches);
+    print_model_name(status, model, "model_batch_items_sum", '}');
+    printf(" %.16g\n", field_number(model, NULL, "items"));
+    print_model_name(status, model, "model_batch_items_count", '}');
+    printf(" %.16g\n", batches);
+}
+
+static void print_models(const cJSON *status)
+{
+    const cJSON *models = field(status, "models", "list");
+    const cJSON *model = NULL;
+
+    if (cJSON_GetArraySize(models) == 0)
+        return;
+    for (size_t i = 0; i < sizeof model_metrics / sizeof model_metrics[0]; i++) {
+        print_header(&model_metrics[i]);
+        cJSON_ArrayForEach(model, models)
+        {
+            print_model_name(status, model, model_metrics[i].name, '}');
+            print_value(model, &model_metrics[i]);
+        }
+    }
+    printf("# HELP cubatch_model_batch_items The items in one model's batches\n"
+           "# TYPE cubatch_model_batch_items histogram\n");
+    cJSON_ArrayForEach(model, models)
+    {
+        print_batch_sizes(status, model);
+    }
+}
+
 void prometheus_print(const cJSON *status)
 {
     printf("# HELP cubatch_info The daemon's release and device\n# TYPE cubatch_info gauge\n");
@@ -129,4 +202,5 @@ void prometheus_print(const cJSON *status)
     }
     for (size_t i = 0; i < sizeof user_metrics / sizeof user_metrics[0]; i++)
         print_for_each_user(status, &user_metrics[i]);
+    print_models(status);
 }

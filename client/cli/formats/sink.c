@@ -36,7 +36,8 @@ static bool take_layout(struct sink *sink, const struct input *input)
     struct array *array = &sink->array;
 
     if (is_image(shape) || shape->type >= sizeof kinds ||
-        !(input->has_axes || (input->job.width && shape->rank)))
+        !(input->has_axes || (input->job.width && shape->rank) ||
+          (input->has_model && shape->format == CUBATCH_ARRAY)))
         return false;
     *array = (struct array){.kind = kinds[shape->type],
                             .item_bytes = type_infos[shape->type].bytes,
@@ -80,6 +81,14 @@ static void shape_array(struct sink *sink, const struct input *input)
         array->shape[array->rank++] = shape->channels;
 }
 
+static bool check_npy_type(const struct cubatch_layout *shape, const char *path,
+                           struct problem *problem)
+{
+    return shape->type != CUBATCH_TYPE_BF16 ||
+           fail(problem, "cannot write %s: the result is bfloat16, which NumPy lacks; use .raw",
+                path);
+}
+
 static bool write_text(struct sink *sink, const char *text, struct problem *problem)
 {
     return outfile_write(&sink->file, text, strlen(text), problem);
@@ -104,7 +113,8 @@ bool sink_create(struct sink *sink, const char *path, enum sink_kind kind,
             problem,
             "cannot write %s: it holds gray; end the pipeline with convert=gray, or use .ppm",
             path);
-    if (!outfile_create(&sink->file, path, kind == SINK_NPY, problem))
+    if ((kind == SINK_NPY && !check_npy_type(shape, path, problem)) ||
+        !outfile_create(&sink->file, path, kind == SINK_NPY, problem))
         return false;
     if (kind == SINK_NPY) {
         shape_array(sink, input);
@@ -129,6 +139,8 @@ bool sink_create_row(struct sink *sink, struct stack *stack, uint64_t row,
                           .stack = stack,
                           .row = row,
                           .name = input->source.name};
+    if (!check_npy_type(shape, stack->file.path, problem))
+        return false;
     shape_array(sink, input);
     return !sink->counts_first_axis ||
            outfile_create(&sink->file, stack->file.is_standard ? "-" : stack->file.path, true,

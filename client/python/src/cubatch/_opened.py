@@ -289,7 +289,13 @@ class Opened:
     def submit(self, data: Any, second: Any, out: Any, options: Mapping[str, Any]) -> Future[Any]:
         try:
             return self._futures.submit(lambda: self.start(data, second, out, options))
-        except (BadDataError, BadShapeError, LimitError, SystemCallError, UnsupportedError) as failure:
+        except (
+            BadDataError,
+            BadShapeError,
+            LimitError,
+            SystemCallError,
+            UnsupportedError,
+        ) as failure:
             if not self.details.decodes:
                 raise
             # A bad file fails its own future, whether its header or its decoder shows the fault.

@@ -1,6 +1,7 @@
 add_library(client OBJECT lib/block_pool.c lib/buffers.c lib/connect.c lib/connection.c
             lib/control.c lib/describe.c lib/errors.c lib/extension.c lib/image_file.c lib/job.c
-            lib/kernel_table.c lib/kernels.c lib/launch.c lib/old_daemon.c lib/pipeline.c lib/pipeline_cache.c
+            lib/kernel_table.c lib/kernels.c lib/launch.c lib/model_table.c lib/models.c
+            lib/named_arrays.c lib/old_daemon.c lib/pipeline.c lib/pipeline_cache.c
             lib/poll_fd.c lib/queue.c lib/record.c lib/region_table.c lib/regions.c lib/reports.c
             lib/result.c lib/run.c lib/staged_job.c lib/staging.c lib/submit.c lib/wait.c
             lib/waiter.c)
@@ -38,7 +39,9 @@ add_library(cli STATIC
             cli/formats/photo.c cli/formats/pnm.c cli/formats/prometheus.c cli/formats/quote.c
             cli/formats/records.c cli/formats/sink.c cli/formats/source.c cli/formats/stack.c
             cli/formats/usage.c cli/formats/y4m.c
-            cli/commands/doctor.c cli/commands/kernel_file.c cli/commands/launch.c
+            cli/commands/doctor.c cli/commands/doctor_runtime.c cli/commands/kernel_file.c
+            cli/commands/launch.c cli/commands/models.c cli/commands/run_models.c
+            cli/commands/run_refusals.c
             cli/commands/launch_operand.c cli/commands/run.c cli/commands/run_client.c
             cli/commands/run_connection.c cli/commands/run_decode.c cli/commands/run_inputs.c
             cli/commands/run_job.c cli/commands/run_layout.c cli/commands/run_limits.c

@@ -111,8 +111,9 @@ static enum status set_formats(void *field, const char *text, struct error *erro
         unsigned format = 0;
 
         length = strcspn(text, ", ");
-        while (format < IMAGE_FORMATS && (strlen(image_format_names[format]) != length ||
-                                          strncasecmp(text, image_format_names[format], length)))
+        while (format < IMAGE_FORMATS &&
+               (strlen(image_format_names[format]) != length ||
+                strncasecmp(text, image_format_names[format], length) != 0))
             format++;
         if (format == IMAGE_FORMATS)
             return failure(error, STATUS_BAD_REQUEST,
@@ -247,6 +248,16 @@ const struct setting setting_table[] = {
     {"jpeg-files", "checked|trusted",
      "trusted is faster, but a damaged file may show another's picture; checked by default",
      SETTING_TEXT, false, set_trust, FIELD(trusts_jpeg_files)},
+    {"onnxruntime", "PATH", "ONNX Runtime's library or its folder; by default the system's",
+     SETTING_TEXT, false, set_path, FIELD(onnxruntime)},
+    {"models", "FOLDER", "every client may use NAME.onnx and NAME/model.onnx there, as model=NAME",
+     SETTING_TEXT, true, set_path, FIELD(models)},
+    {"model-users", "USER,...", "who may load models, besides those who may load kernels",
+     SETTING_LIST, true, set_users, FIELD(model_users)},
+    {"model-groups", "GROUP,...", "groups whose members may too", SETTING_LIST, true, set_groups,
+     FIELD(model_groups)},
+    {"model-keep-ms", "N", "how long a model that nobody uses is kept; 600000 by default",
+     SETTING_NUMBER, true, set_number, FIELD(model_keep_ms)},
     {"drain-ms", "N", "how long SIGTERM waits for the jobs that are in; 10000 by default",
      SETTING_NUMBER, true, set_number, FIELD(drain_ms)},
     {"kernel-users", "USER,...", "who may load kernels, besides root and the daemon's own user",
@@ -271,8 +282,8 @@ const struct setting setting_table[] = {
     {"user-device-memory", "SIZE", "each user's quota of device memory; none by default",
      SETTING_SIZE, false, set_device_size, FIELD(user_device_memory)},
     {"user-mapped-memory", "SIZE",
-     "a user's regions and buffers in all; by default 70% of host memory", SETTING_SIZE, true,
-     set_host_size, FIELD(quotas[QUOTA_MAPPED])},
+     "a user's regions, buffers and models in all; by default 70% of host memory", SETTING_SIZE,
+     true, set_host_size, FIELD(quotas[QUOTA_MAPPED])},
     {"user-pinned-memory", "SIZE",
      "past this, a user's regions are not pinned; by default half of host memory", SETTING_SIZE,
      true, set_host_size, FIELD(quotas[QUOTA_PINNED])},
@@ -283,7 +294,8 @@ const struct setting setting_table[] = {
      SETTING_SIZE, true, set_host_size, FIELD(quotas[QUOTA_BUFFERED])},
     {"user-connections", "N", "each user's quota; 2048 by default", SETTING_NUMBER, true,
      set_number, FIELD(quotas[QUOTA_CONNECTIONS])},
-    {"user-handles", "N", "each user's regions, kernels, pipelines and buffers; 65536 by default",
+    {"user-handles", "N",
+     "each user's regions, kernels, models, pipelines and buffers; 65536 by default",
      SETTING_NUMBER, true, set_number, FIELD(quotas[QUOTA_HANDLES])},
 };
 
@@ -293,6 +305,7 @@ void settings_default(struct settings *settings)
                                   .time_limit_ms = KERNEL_TIME_LIMIT_MS,
                                   .image_formats.formats = (1U << IMAGE_FORMATS) - 1,
                                   .image_pixels = 128 * MIB,
+                                  .model_keep_ms = 600000,
                                   .drain_ms = 10000,
                                   .quarantine_faults = 5,
                                   .quarantine_ms = 600000,

@@ -249,6 +249,41 @@ def convolution() -> onnx.ModelProto:
 
 
 @listed
+def reshaped_by_shape() -> onnx.ModelProto:
+    """y = -x, with sums on its shape, which the CUDA provider leaves to the CPU."""
+    return model(
+        [
+            node("Shape", "x", "shape"),
+            node("Gather", "shape first", "count"),
+            node("Mul", "count two", "halves"),
+            node("Concat", "halves rest", "sizes", axis=0),
+            node("Reshape", "x sizes", "folded"),
+            node("Neg", "folded", "negative"),
+            node("Reshape", "negative shape", "y"),
+        ],
+        [port("x", F32, ["n", 4])],
+        [port("y", F32, ["n", 4])],
+        {"first": [0], "two": [2], "rest": [-1]},
+    )
+
+
+@listed
+def pieces() -> onnx.ModelProto:
+    """y = -x, by uneven pieces, whose table the CUDA provider copies from the host in each run."""
+    return model(
+        [
+            node("Split", "x sizes", "a b", axis=1),
+            node("Neg", "a", "c"),
+            node("Neg", "b", "d"),
+            node("Concat", "c d", "y", axis=1),
+        ],
+        [port("x", F32, ["n", 4])],
+        [port("y", F32, ["n", 4])],
+        {"sizes": [1, 3]},
+    )
+
+
+@listed
 def noise() -> onnx.ModelProto:
     return model(
         [node("RandomUniformLike", "x", "y")],
@@ -265,6 +300,25 @@ def with_text() -> onnx.ModelProto:
         [port("x", F32, ["n", 4])],
         [port("text", TensorProto.STRING, ["n", 4]), port("y", F32, ["n", 4])],
     )
+
+
+@listed
+def colours() -> onnx.ModelProto:
+    """Gives the mean of each of a picture's channels, and the index of the largest."""
+    return model(
+        [
+            node("ReduceMean", "x", "means", axes=[2, 3], keepdims=0),
+            node("ArgMax", "means", "best", axis=1, keepdims=0),
+        ],
+        [port("x", F32, ["n", 3, 4, 4])],
+        [port("means", F32, ["n", 3]), port("best", I64, ["n"])],
+    )
+
+
+@listed
+def widen() -> onnx.ModelProto:
+    """Gives bytes of any shape back as 64-bit integers."""
+    return model([node("Cast", "x", "y", to=I64)], [port("x", U8, None)], [port("y", I64, None)])
 
 
 def sum_of(names: Sequence[str]) -> onnx.ModelProto:

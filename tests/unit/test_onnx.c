@@ -424,6 +424,19 @@ TEST(runs_that_differ_are_not_replayed)
     unload(loop);
 }
 
+TEST(models_that_need_the_host)
+{
+    static const char *const names[] = {"reshaped_by_shape", "pieces"};
+
+    for (unsigned i = 0; i < COUNT(names); i++) {
+        struct model *model = load(names[i], ARRAY(F32, 1, 4), ARRAY(F32, 1, 4));
+
+        for (unsigned turn = 0; turn < 24; turn++)
+            check_scaled(model, turn % 3 * 4 + 1, 4, -1);
+        unload(model);
+    }
+}
+
 static _Atomic bool run_has_ended;
 
 static void *keep_interrupting(void *session)
@@ -458,10 +471,14 @@ TEST(an_endless_loop_is_interrupted)
 TEST(memory_is_kept_for_the_largest_batch_only)
 {
     struct model *model = load("hungry", ARRAY(F32, 1, 1), ARRAY(F32, 1, 1));
+    struct model *fresh = load("hungry", ARRAY(F32, 1, 1), ARRAY(F32, 1, 1));
 
+    check_scaled(fresh, 16, 1, 1);
+    assert_in_range(fresh->memory.held_bytes, 64 * MIB, 136 * MIB);
     for (unsigned count = 1; count <= 16; count++)
         check_scaled(model, count, 1, 1);
-    assert_in_range(model->memory.held_bytes, 64 * MIB, 80 * MIB);
+    assert_in_range(model->memory.held_bytes, 64 * MIB, fresh->memory.held_bytes);
+    unload(fresh);
 
     const uint64_t before = allocation_count;
     for (unsigned i = 0; i < 32; i++)
@@ -480,6 +497,7 @@ TEST(out_of_memory_leaves_the_session_working)
         model->memory.allowed_bytes = max_u64(weights + room, model->memory.held_bytes);
         assert_int_equal(run(model, 32), STATUS_NO_MEMORY);
         assert_contains(error.message, "there is room for");
+        assert_true(model->memory.is_at_limit);
         assert_in_range(model->memory.held_bytes, 0, weights);
         model->memory.allowed_bytes = PLENTY;
         check_scaled(model, room ? 2 : 1, 1, 72);
@@ -489,6 +507,7 @@ TEST(out_of_memory_leaves_the_session_working)
     const enum status status = run(model, 32);
     device_is_full = false;
     assert_int_equal(status, STATUS_NO_MEMORY);
+    assert_false(model->memory.is_at_limit);
     model->memory.allowed_bytes = weights + 32 * MIB;
     assert_int_equal(run(model, 32), STATUS_NO_MEMORY);
     model->memory.allowed_bytes = PLENTY;
@@ -588,6 +607,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_size_that_depends_on_the_data_is_refused),
         cmocka_unit_test(a_failed_run_leaves_the_session_working),
         cmocka_unit_test(runs_that_differ_are_not_replayed),
+        cmocka_unit_test(models_that_need_the_host),
         cmocka_unit_test(an_endless_loop_is_interrupted),
         cmocka_unit_test(memory_is_kept_for_the_largest_batch_only),
         cmocka_unit_test(out_of_memory_leaves_the_session_working),

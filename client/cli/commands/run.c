@@ -38,7 +38,9 @@ static bool take_operands(struct run *run, int count, char **operands, struct pr
     for (size_t i = 0; i < run->operand_count; i++)
         standard += strcmp(run->operands[i], "-") == 0;
     standard += run->options.labels_path && strcmp(run->options.labels_path, "-") == 0;
-    return standard < 2 || fail(problem, "standard input can be read only once");
+    if (standard > 1)
+        return fail(problem, "standard input can be read only once");
+    return models_check_used(&run->settings.models, run->settings.pipeline, problem);
 }
 
 static bool choose_output_kind(struct run *run, struct problem *problem)
@@ -81,10 +83,12 @@ static bool match_operands(struct run *run, struct problem *problem)
 
 static int refuse_pipeline(const struct run *run, int status)
 {
-    if (status == CUBATCH_BAD_PIPELINE)
+    if (status == CUBATCH_BAD_PIPELINE) {
         pipeline_print_refusal(run->settings.pipeline, cubatch_last_error());
-    else
+        models_suggest(&run->settings.models, run->settings.pipeline, cubatch_last_error());
+    } else {
         print_error("%s", pool_explain(status));
+    }
     return status == CUBATCH_BAD_PIPELINE || status == CUBATCH_LIMIT ||
                    status == CUBATCH_BAD_REQUEST
                ? EXIT_USAGE
@@ -147,6 +151,13 @@ static bool list_inputs(struct run *run, struct problem *problem)
     return ok;
 }
 
+static bool write_photo_pipelines(struct stream_settings *settings)
+{
+    settings->photo_pipelines[0] = decode_prepend("decode", settings->pipeline);
+    settings->photo_pipelines[1] = decode_prepend("decode,convert=rgb", settings->pipeline);
+    return settings->photo_pipelines[0] && settings->photo_pipelines[1];
+}
+
 /* Gets ready all that the threads share. Returns an exit code. */
 static int prepare(struct run *run)
 {
@@ -158,8 +169,7 @@ static int prepare(struct run *run)
     run->labels.path = run->options.labels_path;
     settings->labels = run->labels.path ? &run->labels : NULL;
     settings->makes_folders = pattern && strstr(pattern, PATH_PLACEHOLDER);
-    if ((settings->input.decodes ||
-         (settings->photo_pipeline = decode_prepend(settings->pipeline))) &&
+    if ((settings->input.decodes || write_photo_pipelines(settings)) &&
         (!settings->labels || labels_read(settings->labels, &problem)) &&
         list_inputs(run, &problem)) {
         const size_t count = run->inputs.count / settings->outline.inputs;
@@ -239,6 +249,7 @@ int run_main(int argc, char **argv, const char *socket)
     outputs_free(run.outputs);
     inputs_clear(&run.inputs);
     labels_clear(&run.labels);
-    free(run.settings.photo_pipeline);
+    free(run.settings.photo_pipelines[0]);
+    free(run.settings.photo_pipelines[1]);
     return finish_output(exit_code);
 }

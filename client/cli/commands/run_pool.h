@@ -1,5 +1,6 @@
 /* The connections of `cubatch run`. Each thread gets its own if the daemon and the process's limits
- * allow that, and shares one otherwise. */
+ * allow that, and shares one otherwise. With --model all share one, because each connection would
+ * have to send the file. */
 #ifndef CLIENT_CLI_COMMANDS_RUN_POOL_H
 #define CLIENT_CLI_COMMANDS_RUN_POOL_H
 
@@ -10,11 +11,15 @@
  * is what brings the daemon down. */
 #define LOSSES_MAX 5U
 
+/* These statuses are the pool's own. */
+#define POOL_NO_MEMORY (-1)
+#define POOL_NO_MODEL (-2) /* A model does not load, and is not tried again. */
+
 /* The use of a connection, with a pipeline whose state is the holder's alone. */
 struct lease {
     struct connection *connection;
     cubatch_pipeline *pipeline;
-    cubatch_pipeline *photo_pipeline; /* This is opened for the first photo. */
+    cubatch_pipeline *photo_pipelines[2]; /* Each is opened for the first photo that needs it. */
 };
 
 /* Returns a cubatch status, which is CUBATCH_NO_DAEMON if no connection can be made. Once the run

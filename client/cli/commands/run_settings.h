@@ -4,6 +4,7 @@
 
 #include "client/cli/commands/kernel_file.h"
 #include "client/cli/commands/run_limits.h"
+#include "client/cli/commands/run_models.h"
 #include "client/cli/commands/run_pipeline.h"
 #include "client/cli/formats/sink.h"
 
@@ -12,10 +13,13 @@
 struct stream_settings {
     const char *socket;
     const char *pipeline;
-    char *photo_pipeline; /* This is the same text with `decode` added, unless it has that. */
+    /* These are the same text with `decode` added, or NULL if it has that. The index is a photo's
+     * `needs_rgb`. */
+    char *photo_pipelines[2];
     struct parameter_list parameters;
     struct pipeline_outline outline;
     struct kernel_file code; /* This is the code for the pipeline's kernel steps. */
+    struct model_files models;
     struct input_settings input;
     enum sink_kind output_kind;
     bool makes_folders;    /* An output's folder is made if it does not exist. */

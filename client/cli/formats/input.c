@@ -50,7 +50,8 @@ static bool begin_bytes(struct input *input, bool whole, struct problem *problem
         input->items_max = source->size / input->item_bytes + 1;
     return !whole || source->is_file ||
            fail(problem,
-                "a kernel or softmax takes plain bytes whole, so %s must be a file that has some",
+                "a kernel, a model or softmax takes plain bytes whole, so %s must be a file that "
+                "has some",
                 source->name);
 }
 
@@ -120,9 +121,13 @@ static bool begin_photo(struct input *input, const struct input_settings *settin
     /* ffmpeg knows rare variants of these formats, but it may also fill in what is missing. */
     if (!photo_read_header(&input->source, &input->photo, problem))
         return !settings->decodes && !input->photo.is_cut_short && input_use_ffmpeg(input, problem);
-    input->job = (struct cubatch_job){.format = header->channels == 3 ? CUBATCH_RGB : CUBATCH_GRAY,
-                                      .width = header->width,
-                                      .height = header->height};
+    /* A palette has colours, even if they are all gray, as it does through ffmpeg. */
+    input->needs_rgb = !settings->decodes && header->channels == 1 &&
+                       (header->format == IMAGE_BMP || header->format == IMAGE_GIF);
+    input->job = (struct cubatch_job){
+        .format = header->channels == 3 || input->needs_rgb ? CUBATCH_RGB : CUBATCH_GRAY,
+        .width = header->width,
+        .height = header->height};
     input->item_bytes = input->photo.size;
     input->items_max = 1;
     return true;
@@ -151,6 +156,7 @@ bool input_begin(struct input *input, const char *path, const struct input_setti
     bool is_video = settings->frames;
 
     input->items_max = UINT64_MAX;
+    input->has_model = settings->has_model;
     if (settings->decodes)
         return begin_for_decode_step(input, settings, problem);
     if (!choose_kind(input, path, settings, problem))

@@ -82,7 +82,7 @@ add_executable(cubatchd-faulty ../daemon/main.c support/faults.c)
 target_link_libraries(cubatchd-faulty PRIVATE daemon)
 set_target_properties(cubatchd-faulty PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 foreach(call malloc calloc realloc reallocarray aligned_alloc free mmap64 memfd_create fallocate64
-             backend_open_cpu main)
+             strdup backend_open_cpu main)
   target_link_options(cubatchd-faulty PRIVATE LINKER:--wrap=${call})
 endforeach()
 build_test(sweep system fixture)

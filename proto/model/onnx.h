@@ -2,10 +2,9 @@
 #ifndef PROTO_MODEL_ONNX_H
 #define PROTO_MODEL_ONNX_H
 
-#include "proto/bounds.h"
 #include "proto/util/error.h"
 
-#include <stddef.h>
+#include <stdint.h>
 
 #define ONNX_HEAD_BYTES 64U
 #define WEIGHTS_NAME_MAX 1023U

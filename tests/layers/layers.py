@@ -24,6 +24,7 @@ from pathlib import Path, PurePath
 LAYERS = [
     "proto/util/",
     "proto/image/",
+    "proto/model/",
     "proto/",
     "kernels/backend/",
     "kernels/backend/cpu/",

@@ -55,6 +55,12 @@ WRAPPED(void *, reallocarray, void *block, size_t count, size_t size)
     return fails(FAULT_HOST) ? NULL : counted(__real_reallocarray(block, count, size), !block);
 }
 
+/* It is only counted. A model whose symbol cannot be copied still loads, with that one unnamed. */
+WRAPPED(char *, strdup, const char *text)
+{
+    return counted(__real_strdup(text), true);
+}
+
 WRAPPED(void, free, void *block)
 {
     atomic_fetch_sub(&faults->live, block != NULL);

@@ -840,7 +840,7 @@ TEST(details_and_capacity_know_the_extension)
         "\"fields\":[{\"name\":\"count\",\"type\":\"u64\",\"offset\":0},"
         "{\"name\":\"sum\",\"type\":\"f64\",\"offset\":8}]}],"
         "\"params\":[{\"name\":\"size\",\"shapes_results\":true}],"
-        "\"first_steps\":[\"resize\",\"sum\"],\"kernels\":[]}");
+        "\"first_steps\":[\"resize\",\"sum\"],\"kernels\":[],\"models\":[]}");
     assert_null(cubatch_pipeline_details(NULL));
     assert_ok(cubatch_measure(gpu, "resize=3000x3000", &job, &fixed));
     assert_fails(cubatch_measure(gpu, "resize={size}", &job, &given), CUBATCH_BAD_ARGUMENT,

@@ -1,9 +1,11 @@
 /* Makes the Nth allocation of a mixed workload fail, for every N: on the heap, in shared memory,
  * on the device or in pinning. */
+#include "proto/util/base64.h"
 #include "proto/util/shm.h"
 #include "tests/support/faults.h"
 #include "tests/support/fixture.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -132,7 +134,7 @@ static void open_without_ring(void)
                      {"name": "count", "type": "u64", "offset": 0},
                      {"name": "sum", "type": "f64", "offset": 8}]}],
                  "params": [{"name": "by", "shapes_results": false}],
-                 "first_steps": ["scale"], "kernels": []}));
+                 "first_steps": ["scale"], "kernels": [], "models": []}));
 }
 
 static void describe_array(void)
@@ -142,6 +144,25 @@ static void describe_array(void)
                  "type": "f32", "shape": [3], "results": [
                      {"name": "s", "format": "array", "width": 0, "height": 0, "channels": 0,
                       "size": 12, "type": "f32", "shape": [3]}]}));
+}
+
+/* This is doubled() of model_bytes.py, whose output's size takes a trial. */
+#define MODEL_BASE64 \
+    "CAgyADpOCh4KAXgKAXgSAXkiBkNvbmNhdCoLCgRheGlzGAGgAQISAWdaFQoBeBIQCg4IARIKCgMSAW4KAxIBa2ISCgF5" \
+    "Eg0KCwgBEgcKAxIBbgoAQgIQEQ=="
+
+static void load_model(void)
+{
+    expect("{\"cmd\":\"load_model\",\"name\":\"m\",\"data\":\"" MODEL_BASE64 "\"}\n",
+           JSON({"name": "m", "inputs": [{"name": "x", "type": "f32", "shape": ["n", "k"]}],
+                 "outputs": [{"name": "y", "type": "f32", "shape": ["n", null]}]}));
+}
+
+static void run_folder_model(void)
+{
+    expect(JSON({"cmd": "run", "pipeline": "model=m,sum",
+                 "arrays": {"x": {"type": "f32", "shape": [1], "data": "AAAQQQ=="}}}),
+           JSON({"count": 2, "sum": 18}));
 }
 // clang-format on
 
@@ -187,26 +208,41 @@ static bool has_hit_each_kind(struct faults *faults)
     return true;
 }
 
-TEST(every_allocation_may_fail)
+static struct faults *start_faulty(const char *options)
 {
     char path[] = "/tmp/cubatch-test-XXXXXX";
     int fd = mkstemp(path);
     void *shared = NULL;
     struct error error;
-    uint64_t seed = 1;
-    long n = 0;
 
     assert_false(fd < 0 || ftruncate(fd, sizeof(struct faults)) ||
                  shm_map(fd, sizeof(struct faults), &shared, &error) ||
                  setenv("CUBATCH_FAULTS", path, 1));
-    struct faults *faults = required(shared);
+    test_daemon_program = "cubatchd-faulty";
+    assert_true(test_daemon_start(&faulty, "cpu", options));
+    assert_int_equal(unlink(path), 0);
+    fd_close(&fd);
+    return required(shared);
+}
+
+static void stop_faulty(struct faults *faults, int descriptors)
+{
+    assert_nothing_left(&faulty, descriptors);
+    assert_int_equal(test_daemon_number(&faulty, "worker", "restarts"), 0);
+    assert_true(atomic_load(&faults->live) > 0);
+    assert_true(test_daemon_stop(&faulty, SIGTERM));
+    assert_int_equal(atomic_load(&faults->live), 0);
+}
+
+TEST(every_allocation_may_fail)
+{
+    struct faults *faults = start_faulty("--device-memory 4M");
+    const int descriptors = count_descriptors(&faulty);
+    uint64_t seed = 1;
+    long n = 0;
+
     random_fill_runs(&seed, bytes, LARGE_BYTES);
     large_stats = reference_stats(bytes, LARGE_BYTES);
-    test_daemon_program = "cubatchd-faulty";
-    assert_true(test_daemon_start(&faulty, "cpu", "--device-memory 4M"));
-    assert_int_equal(unlink(path), 0);
-    const int descriptors = count_descriptors(&faulty);
-
     /* Timing changes the order of allocations, so one sweep can step over a rare kind. */
     for (int sweeps = 0; sweeps < 4 && !has_hit_each_kind(faults); sweeps++)
         n += sweep(faults, run_workload);
@@ -219,17 +255,45 @@ TEST(every_allocation_may_fail)
                   atomic_load(&faults->injected[FAULT_DEVICE]),
                   atomic_load(&faults->injected[FAULT_PIN]));
     assert_true(has_hit_each_kind(faults));
-    assert_nothing_left(&faulty, descriptors);
-    assert_int_equal(test_daemon_number(&faulty, "worker", "restarts"), 0);
-    assert_true(atomic_load(&faults->live) > 0);
-    assert_true(test_daemon_stop(&faulty, SIGTERM));
-    assert_int_equal(atomic_load(&faults->live), 0);
-    fd_close(&fd);
+    stop_faulty(faults, descriptors);
+}
+
+TEST(every_allocation_for_a_model_may_fail)
+{
+    const char *library = getenv("CUBATCH_ONNXRUNTIME");
+    char folder[] = "/tmp/cubatch-test-XXXXXX";
+    char path[sizeof folder + sizeof "/m.onnx"];
+    char options[PATH_MAX];
+    struct error error;
+    size_t size = 0;
+
+    if (!library || !*library)
+        skip_because("there is no ONNX Runtime: install tests/requirements.txt, or set "
+                     "CUBATCH_ONNXRUNTIME");
+    assert_non_null(mkdtemp(folder));
+    (void)snprintf(path, sizeof path, "%s/m.onnx", folder);
+    (void)snprintf(options, sizeof options, "--model-keep-ms 0 --models %s --onnxruntime %s",
+                   folder, library);
+
+    FILE *file = required(fopen(path, "wb"));
+    assert_false(base64_decode(MODEL_BASE64, bytes, &size, &error) ||
+                 fwrite(bytes, 1, size, file) != size || fclose(file));
+
+    struct faults *faults = start_faulty(options);
+    /* The first use starts threads, and opens the library. */
+    run_folder_model();
+
+    const int descriptors = count_descriptors(&faulty);
+    assert_true(sweep(faults, load_model) > 10 && sweep(faults, run_folder_model) > 10);
+    assert_status_becomes(&faulty, "models", "count", 0);
+    stop_faulty(faults, descriptors);
+    assert_false(unlink(path) || rmdir(folder));
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(every_allocation_may_fail)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(every_allocation_may_fail),
+                                       cmocka_unit_test(every_allocation_for_a_model_may_fail)};
 
     return cmocka_run_group_tests(tests, NULL, NULL) != 0;
 }

@@ -121,13 +121,14 @@ bool stream_frames(struct stream *stream, unsigned index, const void *context)
 /* Waits until every stream flows, and returns the longest gap since the last call, or 0. */
 static uint64_t settle(struct shared *shared)
 {
+    uint64_t wanted[STREAMS];
     uint64_t longest_ns = 0;
     int waited = 0;
 
+    for (int i = 0; i < STREAMS; i++)
+        wanted[i] = atomic_load(&shared->streams[i].results) + (uint64_t)4 * DEPTH;
     for (int i = 0; i < STREAMS; i++) {
-        const uint64_t wanted = atomic_load(&shared->streams[i].results) + (uint64_t)4 * DEPTH;
-
-        for (; atomic_load(&shared->streams[i].results) < wanted && waited < PATIENCE_MS;
+        for (; atomic_load(&shared->streams[i].results) < wanted[i] && waited < PATIENCE_MS;
              waited++) {
             if (atomic_load(&shared->streams[i].has_failed))
                 return 0;

@@ -14,6 +14,10 @@ from harness import skip_all, skip_without_backend  # noqa: E402
 
 PYTEST = ["pytest", "-q", "-rfEs", "-p", "no:cacheprovider"]
 APART = [HERE / "test_dask.py", HERE / "test_wheel.py"]
+MODELS = ROOT / "tests/models"
+NEEDS = {"dask": ["distributed"]} | dict.fromkeys(
+    ["real_models", "model_trouble", "model_pressure"], ("onnx", "onnxruntime", "PIL")
+)
 COMMANDS = {
     "ruff": [["ruff", "check", "--no-cache"], ["ruff", "format", "--no-cache", "--check"]],
     "mypy": [
@@ -27,6 +31,9 @@ COMMANDS = {
     "package": [[*PYTEST, HERE, *(f"--ignore={path}" for path in APART)]],
     "dask": [[*PYTEST, APART[0]]],
     "wheel": [[*PYTEST, APART[1]]],
+    "real_models": [[*PYTEST, "-s", MODELS / "test_resnet.py", MODELS / "test_minilm.py"]],
+    "model_trouble": [[*PYTEST, "-s", MODELS / "test_trouble.py", "-k", "not pressure"]],
+    "model_pressure": [[*PYTEST, "-s", MODELS / "test_trouble.py", "-k", "pressure"]],
     "runner": [[*PYTEST, ROOT / "tests/runner"]],
     "layers": [[*PYTEST, ROOT / "tests/layers"]],
 }
@@ -34,7 +41,7 @@ COMMANDS = {
 
 def main(check, backend="cpu"):
     skip_without_backend(backend)
-    for module in [COMMANDS[check][0][0], *(["distributed"] if check == "dask" else [])]:
+    for module in [COMMANDS[check][0][0], *NEEDS.get(check, [])]:
         if not importlib.util.find_spec(module):
             skip_all(f"{sys.executable} has no {module}")
     environment = {**os.environ, "CUBATCH_TEST_BACKEND": backend}

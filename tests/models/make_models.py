@@ -269,17 +269,17 @@ def reshaped_by_shape() -> onnx.ModelProto:
 
 @listed
 def pieces() -> onnx.ModelProto:
-    """y = -x, by uneven pieces, whose table the CUDA provider copies from the host in each run."""
+    """y = -x, by too many uneven pieces for the CUDA provider to list in a kernel's arguments."""
+    sizes = [1] * 36 + [4]
     return model(
         [
-            node("Split", "x sizes", "a b", axis=1),
-            node("Neg", "a", "c"),
-            node("Neg", "b", "d"),
-            node("Concat", "c d", "y", axis=1),
+            node("Split", "x sizes", " ".join(f"a{i}" for i in range(len(sizes))), axis=1),
+            *(node("Neg", f"a{i}", f"b{i}") for i in range(len(sizes))),
+            node("Concat", " ".join(f"b{i}" for i in range(len(sizes))), "y", axis=1),
         ],
-        [port("x", F32, ["n", 4])],
-        [port("y", F32, ["n", 4])],
-        {"sizes": [1, 3]},
+        [port("x", F32, ["n", 40])],
+        [port("y", F32, ["n", 40])],
+        {"sizes": sizes},
     )
 
 

@@ -1,4 +1,5 @@
 /* The ONNX engine with no daemon, on the models of tests/models/make_models.py. */
+#include "kernels/diagnosis/diagnosis.h"
 #include "kernels/diagnosis/open_backend.h"
 #include "kernels/engines/model_engine.h"
 #include "kernels/steps/element.h"
@@ -429,10 +430,11 @@ TEST(models_that_need_the_host)
     static const char *const names[] = {"reshaped_by_shape", "pieces"};
 
     for (unsigned i = 0; i < COUNT(names); i++) {
-        struct model *model = load(names[i], ARRAY(F32, 1, 4), ARRAY(F32, 1, 4));
+        const unsigned length = i ? 40 : 4;
+        struct model *model = load(names[i], ARRAY(F32, 1, length), ARRAY(F32, 1, length));
 
         for (unsigned turn = 0; turn < 24; turn++)
-            check_scaled(model, turn % 3 * 4 + 1, 4, -1);
+            check_scaled(model, turn % 3 * 4 + 1, length, -1);
         unload(model);
     }
 }
@@ -586,6 +588,37 @@ TEST(a_missing_library_says_what_to_install)
     assert_contains(error.message, "must name libonnxruntime.so");
 }
 
+static const struct finding *diagnose(const char *path, const struct device_info *gpu,
+                                      const char *check, enum outcome outcome)
+{
+    static struct findings findings;
+
+    findings.count = 0;
+    diagnose_libraries(path, gpu, &findings);
+
+    const struct finding *last = &findings.items[findings.count - 1];
+    assert_string_equal(findings.items[0].check, "jpeg");
+    assert_string_equal(last->check, check);
+    assert_int_equal(last->outcome, outcome);
+    assert_int_equal(*last->remedy != 0, outcome == OUTCOME_FAILED);
+    return last;
+}
+
+TEST(the_diagnosis_finds_a_library_that_cannot_work)
+{
+    const struct device_info old_gpu = {.driver_version = 11080, .runtime_version = 11080};
+    const char *path = required(getenv("CUBATCH_ONNXRUNTIME"));
+
+    assert_contains(diagnose(path, NULL, "onnxruntime", OUTCOME_OK)->detail, "ONNX Runtime 1.");
+    assert_contains(diagnose("/dev", NULL, "onnxruntime", OUTCOME_FAILED)->detail, "/dev");
+
+    /* The library is either for the CPU only, or for a later CUDA. */
+    const char *detail = diagnose(path, &old_gpu, "onnx_cuda", OUTCOME_FAILED)->detail;
+    assert_true(strstr(detail, "has no CUDA provider") || strstr(detail, "driver supports 11.8"));
+    if (!is_cpu())
+        assert_contains(diagnose(path, &backend->info, "onnx_cuda", OUTCOME_OK)->detail, "cuDNN 9");
+}
+
 TEST(unloading_gave_everything_back)
 {
     assert_true(allocation_count > 0);
@@ -615,6 +648,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(ports_past_the_limits_are_refused),
         cmocka_unit_test(sessions_run_together_and_change_threads),
         cmocka_unit_test(a_missing_library_says_what_to_install),
+        cmocka_unit_test(the_diagnosis_finds_a_library_that_cannot_work),
         cmocka_unit_test(unloading_gave_everything_back),
     };
     static struct backend_calls counting_calls;

@@ -57,7 +57,8 @@ target_link_libraries(cli PUBLIC cubatch_static PRIVATE proto)
 add_executable(cubatch cli/main.c)
 target_link_libraries(cubatch PRIVATE cli)
 
-foreach(example cameras crops particles ragged_stats resident_buffers thumbnails video_threads)
+foreach(example cameras classify crops particles ragged_stats resident_buffers thumbnails
+        video_threads)
   add_executable(${example} examples/${example}.c)
   target_link_libraries(${example} PRIVATE cubatch_shared Threads::Threads m)
   set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)

@@ -179,6 +179,16 @@ class TestAWholeCluster:
         assert_same(np.load(written.result()["upside"]), crops[:, ::-1])
         assert isinstance(bad.exception(PATIENCE_S), cubatch.BadArgumentError)
 
+    def test_models(self, cluster, videos, tmp_path):
+        import models
+
+        path = models.identity(tmp_path, np.dtype("f4"), ["n", 1, "height", "width"])
+        pipeline = cubatch.Pipeline("convert=gray,tensor:scale=1,model=m", models={"m": path})
+        lazy = map_frames(pipeline, da.from_array(FRAMES, (40, -1, -1)))
+        assert_same(lazy.compute(), FRAMES[:, None].astype("f4"))
+        (task,) = cluster[0].compute(map_videos(pipeline, videos[:1]))
+        assert_same(task.result(), FRAMES[:8, None, :48].astype("f4"))
+
     def test_bad_videos(self, cluster, videos, tmp_path):
         cut = tmp_path / "cut.y4m"
         cut.write_bytes(videos[0].read_bytes()[:-9])

@@ -12,10 +12,28 @@ import cubatch
 FIRST, *LATER = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
 
 
+def provide_files(folder, example):
+    import models
+
+    if "tokenizers" in example:
+        import sources
+
+        pytest.importorskip("tokenizers", minversion="1")
+        paths = sources.minilm() or pytest.skip("there is no copy of MiniLM")
+        for name, path in zip(("model.onnx", "tokenizer.json"), paths):
+            (folder / name).symlink_to(path)
+    else:
+        models.classifier(folder).rename(folder / "classifier.onnx")
+        pytest.importorskip("PIL.Image").new("RGB", (400, 300)).save(folder / "swan.jpg")
+
+
 @pytest.mark.parametrize("example", LATER, ids=range(len(LATER)))
-def test_an_example(service, capsys, monkeypatch, tmp_path, example):
+def test_an_example(service, capsys, monkeypatch, request, tmp_path, example):
     if "from PIL" in example:
         pytest.importorskip("PIL")
+    if "load_model" in example:
+        monkeypatch.setenv("CUBATCH_SOCKET", request.getfixturevalue("model_daemon").socket)
+        provide_files(tmp_path, example)
     monkeypatch.chdir(tmp_path)
     script, names = FIRST + example, {}
     promised = re.findall(r"print\(.*  # (.*)", script)

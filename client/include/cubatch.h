@@ -201,7 +201,7 @@ struct cubatch_parameter {
 };
 
 /* One of the named arrays of an item, for a model with several inputs. */
-struct cubatch_array {
+struct cubatch_named_array {
     const char *name; /* This is the name of the model's input. */
     uint32_t type;
     uint32_t rank;
@@ -259,7 +259,7 @@ struct cubatch_extension {
 
     /* The item is several named arrays, which only the step model can read. The job's format is
      * then CUBATCH_BYTES. Each item of a stack has its arrays at the same offsets. */
-    const struct cubatch_array *arrays;
+    const struct cubatch_named_array *arrays;
     uint32_t array_count;
 
     uint32_t reserved_word;

@@ -4,13 +4,13 @@
 
 #include <string.h>
 
-static_assert(sizeof(struct cubatch_array) == 128, "the ABI");
+static_assert(sizeof(struct cubatch_named_array) == 128, "the ABI");
 
-static enum status check_array(const struct cubatch_array *arrays, uint32_t index,
+static enum status check_array(const struct cubatch_named_array *arrays, uint32_t index,
                                struct shape *shape, struct error *error)
 {
     static const uint64_t zeros[sizeof arrays->reserved / sizeof arrays->reserved[0]];
-    const struct cubatch_array *array = &arrays[index];
+    const struct cubatch_named_array *array = &arrays[index];
 
     if (!array->name)
         return failure(error, STATUS_BAD_REQUEST, "the name of array %u is NULL", index);
@@ -47,7 +47,7 @@ enum status named_arrays_encode(const cubatch *gpu, const struct cubatch_job *jo
         return failure(error, STATUS_LIMIT, "the item has %u named arrays, and the limit is %u",
                        given->array_count, MODEL_INPUTS_MAX);
     for (uint32_t i = 0; i < given->array_count; i++) {
-        const struct cubatch_array *array = &given->arrays[i];
+        const struct cubatch_named_array *array = &given->arrays[i];
         struct shape shape;
 
         if (check_array(given->arrays, i, &shape, error) ||
@@ -57,7 +57,7 @@ enum status named_arrays_encode(const cubatch *gpu, const struct cubatch_job *jo
     return STATUS_OK;
 }
 
-static cJSON *array_json(const struct cubatch_array *array)
+static cJSON *array_json(const struct cubatch_named_array *array)
 {
     cJSON *object = cJSON_CreateObject();
     cJSON *dimensions = cJSON_AddArrayToObject(object, "shape");

@@ -16,7 +16,7 @@ struct item {
     int64_t ids[3];
 };
 
-static const struct cubatch_array item_arrays[] = {
+static const struct cubatch_named_array item_arrays[] = {
     {"ids", CUBATCH_TYPE_I64, 1, {3}, .offset = offsetof(struct item, ids)},
     {"keep", CUBATCH_TYPE_U8, 1, {3}, .offset = offsetof(struct item, keep)},
     {"x", CUBATCH_TYPE_F32, 1, {3}, .offset = offsetof(struct item, x)}};
@@ -224,7 +224,7 @@ TEST(bad_named_arrays_are_refused)
 {
     cubatch *gpu = connect_to(&daemon_with_models);
     const struct item item = item_of(0);
-    struct cubatch_array arrays[3];
+    struct cubatch_named_array arrays[3];
     struct cubatch_extension extension;
     struct cubatch_shape shape;
     struct cubatch_job job;

@@ -23,7 +23,6 @@ print(*[p.locate_file('onnxruntime/capi') for n in ('onnxruntime-gpu', 'onnxrunt
 if(DEFINED ENV{CUBATCH_ONNXRUNTIME})
   set(onnxruntime $ENV{CUBATCH_ONNXRUNTIME})
 endif()
-set(with_models ${CMAKE_CURRENT_SOURCE_DIR}/models/with_models.sh)
 
 function(register name label)
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests/system)
@@ -49,8 +48,8 @@ endfunction()
 
 add_library(world STATIC support/fake_models.c support/world.c)
 target_link_libraries(world PUBLIC support daemon dep::cmocka)
-foreach(name backend blocking engines job loops model_lanes pins pipeline plan planner proto ring scheduler
-             settings shares slices usage)
+foreach(name backend blocking engines job loops model_lanes pins pipeline plan planner proto ring
+             scheduler settings shares slices usage)
   build_test(${name} unit daemon)
   register(${name} unit test_${name})
 endforeach()
@@ -113,9 +112,9 @@ set_tests_properties(neighbours.cpu PROPERTIES LABELS "system;costly")
 register_on_both(bench system cubatch-bench --quick --backend)
 register(bench_json system ${CUBATCH_PYTHON} test_bench_json.py cpu)
 
-foreach(name arrays broken_clients cli cli_jobs cli_kernels combinations compiler config daemon
-             descriptors files json_jobs operator pixels protocol quotas ring_extension service
-             summary users)
+foreach(name antialias arrays broken_clients cli cli_classes cli_folders cli_jobs cli_kernels
+             cli_labels combinations compiler config daemon descriptors files json_jobs operator
+             pixels protocol quotas ring_extension service softmax summary top users)
   register_on_both(${name} system ${CUBATCH_PYTHON} test_${name}.py)
 endforeach()
 register(cli_limits system ${CUBATCH_PYTHON} test_cli_limits.py cpu)
@@ -151,5 +150,6 @@ endif()
 add_library(cmocka_filter OBJECT compat/cmocka_filter.c)
 target_link_libraries(cmocka_filter PRIVATE support dep::cmocka)
 
-include(photos.cmake)
+include(images.cmake)
+include(models.cmake)
 add_subdirectory(fuzz)

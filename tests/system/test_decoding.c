@@ -241,7 +241,7 @@ TEST(a_file_that_crashes_its_decoder_fails_alone)
 
     open_album(NULL);
     if (!stage_is_fragile())
-        skip_because("the real decoders do not crash on request");
+        skip_because("only the CPU backend can imitate this fault");
     draw_photo(culprit, MISCHIEF_WIDTH, 2);
     assert_fails(cubatch_run_many(album.gpu, "decode,flip=h", album.jobs, PHOTOS, album.results),
                  CUBATCH_FAULT, "ended the worker");

@@ -114,9 +114,8 @@ static int check_pipeline(struct run *run)
 
         if (status)
             return refuse_pipeline(run, status);
-        outcome =
-            pipeline_examine(lease.connection->gpu, lease.pipeline, settings->pipeline,
-                             &settings->parameters, &settings->outline, &settings->input, &problem);
+        outcome = pipeline_examine(lease.connection->gpu, lease.pipeline, &settings->parameters,
+                                   &settings->outline, &settings->input, &problem);
         pool_release(&lease);
     }
     if (outcome == EXAMINATION_PASSED && match_operands(run, &problem))

@@ -122,17 +122,6 @@ static bool starts_with_decode(const cJSON *details)
     return name && strcmp(name, "decode") == 0;
 }
 
-/* A step starts the text, or follows a step, a chain or a [label]. */
-static bool has_softmax(const char *text)
-{
-    for (const char *step = text; step; step = strpbrk(step, ",;]")) {
-        step += strspn(step, ",;] \t\r\n");
-        if (strncasecmp(step, "softmax", strlen("softmax")) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* The daemon checks the names too, but its messages cannot mention --set. */
 static bool check_parameter_names(const cJSON *details, const struct parameter_list *parameters,
                                   struct problem *problem)
@@ -215,7 +204,7 @@ static enum examination probe(cubatch *gpu, cubatch_pipeline *pipeline,
     return EXAMINATION_CUT_OFF;
 }
 
-enum examination pipeline_examine(cubatch *gpu, cubatch_pipeline *pipeline, const char *text,
+enum examination pipeline_examine(cubatch *gpu, cubatch_pipeline *pipeline,
                                   const struct parameter_list *parameters,
                                   struct pipeline_outline *outline, struct input_settings *input,
                                   struct problem *problem)
@@ -230,7 +219,7 @@ enum examination pipeline_examine(cubatch *gpu, cubatch_pipeline *pipeline, cons
     *outline = (struct pipeline_outline){.inputs = cubatch_pipeline_inputs(pipeline) == 2 ? 2 : 1};
     input->decodes = starts_with_decode(details);
     input->has_model = cJSON_GetArraySize(field(details, NULL, "models")) > 0;
-    input->needs_axes = has_softmax(text);
+    input->needs_axes = cJSON_IsTrue(field(details, NULL, "reads_axes"));
     if (read_results(details, outline, problem) &&
         check_parameter_names(details, parameters, problem))
         outcome = probe(gpu, pipeline, parameters, outline, input, problem);

@@ -38,7 +38,7 @@ enum examination {
 };
 
 /* Fills in the outline, and what `input` says about the pipeline. */
-enum examination pipeline_examine(cubatch *gpu, cubatch_pipeline *pipeline, const char *text,
+enum examination pipeline_examine(cubatch *gpu, cubatch_pipeline *pipeline,
                                   const struct parameter_list *parameters,
                                   struct pipeline_outline *outline, struct input_settings *input,
                                   struct problem *problem);

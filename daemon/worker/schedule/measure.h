@@ -5,14 +5,15 @@
 
 #include "daemon/worker/schedule/lanes.h"
 
-/* Whether a batch of that class could be timed now. A user's kernel would spoil the figure, and on
- * a GPU a light batch is too short. */
+/* Whether a batch of that class could be timed now. A user's kernel or a model would spoil the
+ * figure, and on a GPU a light batch is too short. */
 static inline bool measure_is_possible(const struct scheduler *scheduler,
                                        enum lane_class lane_class)
 {
     if (!scheduler->setup.backend->tuning.lanes_compete)
         return lane_class != LANE_USER;
-    return lane_class == LANE_HEAVY && !scheduler->classes[LANE_USER].busy_lanes;
+    return lane_class == LANE_HEAVY && !scheduler->classes[LANE_USER].busy_lanes &&
+           !scheduler->busy_model_lanes;
 }
 
 /* Decides whether a batch that starts with this job is timed. It returns false if the batch must

@@ -1,3 +1,15 @@
+# The tests of image files and their decoders.
+build_test(image_header unit)
+register(image_header unit test_image_header)
+build_test(image_engine unit)
+target_link_options(test_image_engine PRIVATE LINKER:--wrap=dlopen)
+register(image_engine "unit;threads" test_image_engine)
+build_test(image_calls system fixture)
+register_on_both(image_calls "system;threads" test_image_calls)
+foreach(name cli_photos image_json images)
+  register_on_both(${name} system ${CUBATCH_PYTHON} test_${name}.py)
+endforeach()
+
 find_dependency_target(jpeg jpeglib.h libjpeg-dev FALSE)
 if(TARGET dep::jpeg)
   add_library(jpeg_files STATIC support/jpeg_files.c)

@@ -1,6 +1,0 @@
-build_test(image_header unit)
-register(image_header unit test_image_header)
-build_test(image_engine unit)
-target_link_options(test_image_engine PRIVATE LINKER:--wrap=dlopen)
-register(image_engine "unit;threads" test_image_engine)
-register_on_both(images system ${CUBATCH_PYTHON} test_images.py)

@@ -1,7 +1,0 @@
-if(NOT CUBATCH_SANITIZE)
-  set(check ${CUBATCH_TOOLS_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/python/check.py)
-  register_on_both(real_models python ${check} real_models)
-  register_on_both(model_trouble python ${check} model_trouble)
-  register(model_pressure.cuda gpu ${check} model_pressure cuda)
-  set_tests_properties(model_pressure.cuda PROPERTIES RUN_SERIAL TRUE)
-endif()

@@ -1,6 +1,7 @@
 """What the package's tests share."""
 
 import contextlib
+import glob
 import os
 import signal
 import subprocess
@@ -79,6 +80,8 @@ def kill_daemon(gpu):
     status = gpu.status()
     os.kill(status["pid"], signal.SIGKILL)
     wait_for(lambda: state_of(status["pid"]) == state_of(status["worker"]["pid"]) == "Z")
+    # Its socket stays open until its other threads have ended too.
+    wait_for(lambda: len(glob.glob(f"/proc/{status['pid']}/task/*")) <= 1)
 
 
 def start_for_kernels():

@@ -96,6 +96,17 @@ static bool should_open(const char *text, const struct cubatch_job *job)
     return (job->format == CUBATCH_BYTES && strstr(text, "decode")) || strstr(text, "model");
 }
 
+/* A pipeline keeps its models when their names come to mean others, so its text would not do. */
+static cJSON *describe_request(const cubatch *gpu, const char *text,
+                               const cubatch_pipeline *pipeline)
+{
+    if (!pipeline || !pipeline->model_names)
+        return pipeline_request(gpu, "describe", text);
+
+    cJSON *request = control_request_with_number("describe", "handle", pipeline->handle);
+    return json_keep_if(request, json_add_bool(request, "details", true));
+}
+
 static enum status ask_to_describe(cubatch *gpu, const char *text, const struct cubatch_job *job,
                                    cJSON **result, struct error *error)
 {
@@ -111,7 +122,7 @@ static enum status ask_to_describe(cubatch *gpu, const char *text, const struct 
         pipeline = borrowed;
 
     const enum status status =
-        ask_about(gpu, pipeline_request(gpu, "describe", text), pipeline, job, result, error);
+        ask_about(gpu, describe_request(gpu, text, pipeline), pipeline, job, result, error);
     if (borrowed)
         pipeline_cache_return(borrowed);
     if (status && !pipeline && refusal.status)

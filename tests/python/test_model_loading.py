@@ -86,6 +86,16 @@ def test_replaced_models_do_not_pile_up(gpu, made):
     assert_same(gpu.run("model=linear", X), LINEAR)
 
 
+def test_a_pipeline_keeps_its_model(gpu, made):
+    negate = gpu.pipeline("model=m", models={"m": made("lengths")})
+    repeat = gpu.pipeline("model=m", models={"m": made("twice")})
+    assert_same(negate(X), NEGATED)
+    assert_same(repeat(X), TWICE)
+    with gpu.load_model(made("linear")):
+        linear = gpu.pipeline("model=linear")
+    assert_same(linear(X), LINEAR)
+
+
 def test_threads_that_load_and_close_one_name(gpu, made):
     path, results = made("linear"), []
 

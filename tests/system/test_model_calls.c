@@ -132,10 +132,10 @@ TEST(a_text_follows_its_name_and_an_open_pipeline_keeps_its_model)
     const cubatch_model first = load(gpu, "linear", "m");
     cubatch_pipeline *pipeline = open_pipeline(gpu, "model=m");
 
-    assert_makes(gpu, NULL, pipeline, linear);
     assert_makes(gpu, "model=m", NULL, linear);
     const cubatch_model second = load(gpu, "lengths", "m");
     assert_makes(gpu, "model=m", NULL, negated);
+    assert_makes(gpu, NULL, pipeline, linear);
     const cubatch_model third = load(gpu, "twice", "m");
     assert_ok(cubatch_model_unload(gpu, second));
     assert_makes(gpu, "model=m", NULL, twice);
@@ -146,6 +146,7 @@ TEST(a_text_follows_its_name_and_an_open_pipeline_keeps_its_model)
 
     const struct cubatch_job job = bytes_job(x, sizeof x);
     assert_fails(cubatch_run(gpu, "model=m", &job, NULL), CUBATCH_BAD_PIPELINE, "no model");
+    assert_makes(gpu, NULL, pipeline, linear);
     cubatch_close(gpu);
 }
 

@@ -52,16 +52,17 @@ static enum status do_describe(struct caller *caller, const cJSON *request, stru
     struct pipeline pipeline = {0};
     struct item item = {0};
     struct plan *plan = NULL;
+    const struct model_holds *models = NULL;
     const char *text = "";
     uint64_t size = 0;
     bool details = false;
     const bool failed =
         json_get_bool(request, "details", &details, error) ||
         json_get_u64(request, "size", false, &size, error) ||
-        json_get_string(request, "pipeline", true, &text, error) ||
+        inline_run_find_pipeline(caller, request, &text, &models, error) ||
         pipeline_parse(&pipeline, text, error) || item_read(&item, request, size, false, error) ||
         (pipeline.decodes && picture_check(&item.shape, caller->context->settings, error)) ||
-        pipeline_models_find(caller, &pipeline, NULL, error) ||
+        pipeline_models_find(caller, &pipeline, models, error) ||
         pipeline_models_compile(caller, &pipeline, &item.shape, item_first_set(&item), &plan,
                                 error);
 
@@ -297,7 +298,7 @@ static const struct command commands[] = {
     {"status", do_status, COMMAND_WORKS_IN_DRAIN | COMMAND_WORKS_FOR_GUEST, {NULL}},
     {"clients", do_clients, 0, {NULL}},
     {"steps", do_steps, 0, {NULL}},
-    {"describe", do_describe, 0, {"pipeline", ITEM_KEYS, "size", "details"}},
+    {"describe", do_describe, 0, {"pipeline", "handle", ITEM_KEYS, "size", "details"}},
     {"load_model", load_model_start, 0, {"name", "size", "data"}},
     {"unload_model", load_model_unload, 0, {"handle"}},
     {"models", do_models, 0, {NULL}},

@@ -312,7 +312,8 @@ static enum status find_text(const struct caller *caller, const cJSON *request, 
         return json_get_string(request, "pipeline", true, text, error);
     if (cJSON_GetObjectItemCaseSensitive(request, "pipeline"))
         return failure(error, STATUS_BAD_REQUEST,
-                       "run takes a \"pipeline\" or a \"handle\", not both");
+                       "%s takes a \"pipeline\" or a \"handle\", not both",
+                       cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(request, "cmd")));
     if (json_get_u64(request, "handle", true, handle, error))
         return error_status(error);
 
@@ -329,13 +330,23 @@ static enum status find_text(const struct caller *caller, const cJSON *request, 
 }
 
 /* Returns the models that a pipeline was opened with, or NULL if `handle` is 0. */
-static const struct model_holds *find_models(const struct inline_run *run, uint64_t handle)
+static const struct model_holds *find_models(const struct caller *caller, uint64_t handle)
 {
-    const struct inline_pipeline *known = find_pipeline(run, handle);
+    if (inline_run_has_pipeline(caller->inline_run, handle))
+        return &find_pipeline(caller->inline_run, handle)->models;
+    return handle ? resource_find_models(&caller->session->resources, handle) : NULL;
+}
 
-    if (!handle)
-        return NULL;
-    return known ? &known->models : resource_find_models(&run->caller->session->resources, handle);
+enum status inline_run_find_pipeline(const struct caller *caller, const cJSON *request,
+                                     const char **text, const struct model_holds **models,
+                                     struct error *error)
+{
+    uint64_t handle = 0;
+
+    if (find_text(caller, request, &handle, text, error))
+        return error_status(error);
+    *models = find_models(caller, handle);
+    return STATUS_OK;
 }
 
 static enum status begin_run(struct inline_run *run, const cJSON *request, uint64_t handle,
@@ -344,7 +355,8 @@ static enum status begin_run(struct inline_run *run, const cJSON *request, uint6
     struct inline_pipeline *known = find_pipeline(run, handle);
 
     run->goal = GOAL_RUN;
-    if (inline_job_read(&run->job, request, text, find_models(run, handle), run->caller, error))
+    if (inline_job_read(&run->job, request, text, find_models(run->caller, handle), run->caller,
+                        error))
         return error_status(error);
     if (run->job.priority == RING_HIGH_PRIORITY && !run->session->allows_high_priority)
         return failure(error, STATUS_DENIED, HIGH_PRIORITY_DENIED_TEXT);

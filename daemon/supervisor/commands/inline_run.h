@@ -16,6 +16,12 @@ enum status inline_run_open(struct caller *caller, const char *text, struct erro
  */
 enum status inline_run_close_pipeline(struct caller *caller, uint64_t handle, struct error *error);
 
+/* Finds the text of a request's `pipeline` or `handle`. `models` receives those that an open
+ * pipeline has, or NULL for a text. */
+enum status inline_run_find_pipeline(const struct caller *caller, const cJSON *request,
+                                     const char **text, const struct model_holds **models,
+                                     struct error *error);
+
 /* These take NULL. */
 bool inline_run_has_pipeline(const struct inline_run *run, uint64_t handle);
 const struct session *inline_run_session(const struct inline_run *run);

@@ -412,7 +412,7 @@ static void assert_scratch_is_apart(void)
 
 TEST(no_job_fails_while_free_memory_shifts)
 {
-    for (uint64_t number = 1; number <= 20; number++) {
+    for (uint64_t number = 1; number <= 100; number++) {
         uint64_t seed = number;
 
         start((struct memory_limits){.device_bytes = number % 2 ? 0 : 160 * MIB,

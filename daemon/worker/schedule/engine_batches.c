@@ -132,8 +132,6 @@ static enum status equip(struct scheduler *scheduler, const struct scheduled_eng
                        engine->kind->name);
     lane->batch.allowed_bytes = wanted;
     lane->batch.trusts_files = scheduler->setup.settings.trusts_jpeg_files;
-    lane->batch.count = 0;
-    lane->times.cost_ns = 0;
     return STATUS_OK;
 }
 
@@ -152,24 +150,26 @@ bool engine_batches_start(struct scheduler *scheduler, enum lane_class lane_clas
     while (lane->busy)
         lane++;
     memory_refresh(&scheduler->memory, pass->now_ns, false);
+    lane->batch.count = 0;
+    lane->times.cost_ns = 0;
+
+    /* The first job gets its scratch before the lane gets its loan, which could leave it no room.
+     */
+    struct job *job = next_job(scheduler, engine, class, lane, pass);
+    if (!job)
+        return false;
     /* If the engine can have no lane at all, its jobs do not wait for one. */
     if (equip(scheduler, engine, lane, pass->now_ns, &error)) {
-        for (struct job *job; !class->busy_lanes && (job = queue_peek(&class->queue));
-             pass->progress = true)
+        for (; !class->busy_lanes && (job = queue_peek(&class->queue)); pass->progress = true)
             engines_pass_on(scheduler, job, &error, pass->now_ns);
         return false;
     }
-
-    const struct engine_batch *batch = &lane->batch;
-    for (struct job *job; batch->count < min_u64(jobs_max, engine->engine->batch_items) &&
-                          (job = next_job(scheduler, engine, class, lane, pass));)
+    do
         add_job(scheduler, lane, job, pass->now_ns);
+    while (lane->batch.count < min_u64(jobs_max, engine->engine->batch_items) &&
+           (job = next_job(scheduler, engine, class, lane, pass)));
     if (class->queue.turn_ns == 0)
         queue_end_turn(&class->queue);
-    if (batch->count == 0) {
-        lending_settle(&scheduler->memory, ROLE_DECODER, lane->lent_bytes, 0, 0);
-        return false;
-    }
     lane->is_long = lane->times.cost_ns > LONG_ITEM_NS;
     counter_add(&scheduler->setup.counters->images_batches, 1);
     run_batch(scheduler,

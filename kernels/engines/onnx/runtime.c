@@ -69,12 +69,16 @@ enum status runtime_check(const struct model_runtime *runtime, OrtStatus *result
     const char *node = after_last(text, "returned while running ");
     const char *node_end = node == text ? NULL : strstr(node, " Status Message: ");
     const enum status status = means_no_memory(runtime, text) ? STATUS_NO_MEMORY : STATUS_BAD_MODEL;
+    const char *cause = find_cause(text);
+    int length = (int)min_u64(strlen(cause), MESSAGE_BYTES);
 
+    while (length && cause[length - 1] == '\n')
+        length--;
     if (node_end)
-        error_format(error, status, 0, "%s at the %.*s: %s", what,
-                     (int)min_u64((uint64_t)(node_end - node), 96), node, find_cause(text));
+        error_format(error, status, 0, "%s at the %.*s: %.*s", what,
+                     (int)min_u64((uint64_t)(node_end - node), 96), node, length, cause);
     else
-        error_format(error, status, 0, "%s: %s", what, find_cause(text));
+        error_format(error, status, 0, "%s: %.*s", what, length, cause);
     runtime->library.api.ReleaseStatus(result);
     /* Otherwise the next node on this thread would fail with the same error. */
     if (runtime->library.take_last_error)

@@ -43,7 +43,6 @@ struct model_batch {
      * model's own size if the axis is fixed. Without one, there is one item. An input may be f32
      * where the model takes f16, and the engine then converts it. No input is empty. */
     struct trial_inputs shapes;
-    bool may_pad;    /* Otherwise a free batch axis must stay at 1. */
     uint32_t wanted; /* a bit for each output that any item wants */
     /* Those outputs, for one item. If the model makes any other shape, the run fails with
      * STATUS_BAD_SHAPE, and writes nothing. */

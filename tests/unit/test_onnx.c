@@ -103,7 +103,6 @@ static struct model *load(const char *name, struct model_array in, struct model_
     assert_works(error.status);
     model->batch = (struct model_batch){
         .shapes = {.has_batch_axis = true, .inputs = {in}},
-        .may_pad = true,
         .wanted = 1,
         .outputs = {out},
     };

@@ -32,6 +32,24 @@ void intake_init(struct intake *intake, struct scheduler *scheduler, int epoll_f
     list_init(&intake->detaching);
 }
 
+static void wake(struct client *client)
+{
+    struct ring_reader *reader = &client->reader;
+
+    reader->active_ns = client->intake->now_ns;
+    if (reader->running && list_is_empty(&reader->awake)) {
+        /* This only saves work: a client that still sees the flag rings for nothing. */
+        atomic_store_explicit(&client_ring(client)->shared.submitted.cursor->asleep, 0,
+                              memory_order_relaxed);
+        list_append(&client->intake->awake, &reader->awake);
+    }
+}
+
+static void on_trial_done(struct job_trial *trial)
+{
+    wake(container_of(trial, struct client, trial));
+}
+
 static void free_client(struct client *client)
 {
     struct ring_end *ring = client_ring(client);
@@ -55,6 +73,8 @@ enum status client_create(struct intake *intake, uint64_t session, const struct 
     client->doorbell = fds->fds[2];
     client->jobs = calloc(info->slots, sizeof *client->jobs);
     client->resources.images = intake->scheduler->setup.settings.images;
+    client->trial =
+        (struct job_trial){.models = &intake->scheduler->models, .on_done = on_trial_done};
     client->awaited = 1;
     client->denies_high_priority = info->denies_high_priority;
     list_init(&client->reader.awake);
@@ -94,10 +114,7 @@ void client_stop(struct client *client)
 {
     client->reader.running = false;
     list_remove(&client->reader.awake);
-    if (client->reader.awaits_trial) {
-        list_remove(&client_ring(client)->trial.link);
-        client_ring(client)->trial.done(&client_ring(client)->trial, NULL);
-    }
+    job_trial_cancel(&client->trial);
     /* Closing the doorbell would not remove it, since the supervisor holds the socket too. The call
      * fails only if it has been made before. */
     (void)epoll_ctl(client->intake->epoll_fd, EPOLL_CTL_DEL, client->doorbell, NULL);
@@ -108,19 +125,6 @@ void client_break(struct client *client, const struct error *error)
 {
     client_stop(client);
     notify(MESSAGE_BROKEN, client_session(client), error);
-}
-
-static void wake(struct client *client)
-{
-    struct ring_reader *reader = &client->reader;
-
-    reader->active_ns = client->intake->now_ns;
-    if (reader->running && list_is_empty(&reader->awake)) {
-        /* This only saves work: a client that still sees the flag rings for nothing. */
-        atomic_store_explicit(&client_ring(client)->shared.submitted.cursor->asleep, 0,
-                              memory_order_relaxed);
-        list_append(&client->intake->awake, &reader->awake);
-    }
 }
 
 static void publish(struct client *client)
@@ -162,43 +166,6 @@ static uint8_t cost_factor_of(const struct client *client)
     return priority == RING_LOW_PRIORITY ? COST_FACTOR_LOW : COST_FACTOR_NORMAL;
 }
 
-static void end_trial(struct model_request *request, const struct error *error)
-{
-    struct client *client = container_of(request, struct client, scheduled.ring.trial);
-
-    client->reader.awaits_trial = false;
-    if (error)
-        client->reader.trial_error = *error;
-    model_release(&client->intake->scheduler->models, client_ring(client)->trial_model);
-    wake(client);
-}
-
-/* Starts the trial that the ring's next job needs. If the job must fail, this returns false. */
-__attribute__((noinline)) static bool start_trial(struct client *client, struct error *error)
-{
-    struct ring_reader *reader = &client->reader;
-    struct ring_end *ring = client_ring(client);
-    const uint64_t position = journal_read(&ring->journal->taken);
-
-    if (reader->trial_position != position) {
-        reader->trial_position = position;
-        reader->trial_count = 0;
-        reader->trial_error.status = STATUS_OK;
-    }
-    if (++reader->trial_count > TRIALS_KEPT / 2)
-        (void)failure(&reader->trial_error, STATUS_LIMIT,
-                      "the job's items have too many different shapes for its model: split it");
-    *error = reader->trial_error;
-    if (error->status)
-        return false;
-    reader->awaits_trial = true;
-    ring->trial.is_trial = true;
-    ring->trial.done = end_trial;
-    ring->trial_model->users++;
-    model_request(&client->intake->scheduler->models, ring->trial_model, &ring->trial);
-    return true;
-}
-
 /* `marks` are the journal's, for a job that an earlier worker had. Any other job is new, and is
  * taken here. This returns false if a new job must stay in the ring until its model has had a
  * trial. */
@@ -231,7 +198,7 @@ static bool start_job(struct client *client, uint32_t slot, bool is_new, unsigne
         (void)failure(&error, STATUS_UNAVAILABLE,
                       "the worker was replaced, and no longer knows the size of the model's "
                       "output: send the job again");
-    else if (status == STATUS_NEEDS_TRIAL && start_trial(client, &error))
+    else if (status == STATUS_NEEDS_TRIAL && !job_trial_start(&client->trial, ring, &error))
         return false;
     if (is_new)
         journal_take(ring->journal, slot);
@@ -259,7 +226,7 @@ static bool must_wait(struct client *client, const struct ring_job *shared)
 
     return (ring->job_count && (shared->flags & RING_ORDERED_FLAGS)) ||
            (open && open->frame_in_flight) || ring->plan_bytes > ITEM_PLAN_BYTES_MAX ||
-           client->reader.awaits_trial;
+           client->trial.model;
 }
 
 static void prefetch_entry(struct client *client, uint32_t slot)

@@ -2,6 +2,7 @@
 #ifndef DAEMON_WORKER_INTAKE_CLIENT_H
 #define DAEMON_WORKER_INTAKE_CLIENT_H
 
+#include "daemon/worker/intake/job_trial.h"
 #include "daemon/worker/run/bind.h"
 #include "daemon/worker/schedule/admit.h"
 #include "daemon/worker/schedule/scheduler.h"
@@ -28,11 +29,6 @@ struct ring_reader {
     uint32_t last_slot;
     uint64_t active_ns;
     struct list awake;
-    /* The rest is about the trials of a model that the job at this position has needed. */
-    bool awaits_trial;
-    uint64_t trial_position;
-    uint32_t trial_count;
-    struct error trial_error;
 };
 
 /* A handle that goes once the jobs that were submitted before `position` are done with it. */
@@ -51,6 +47,7 @@ struct client {
     struct job *jobs; /* by slot */
     struct resource_table resources;
     struct ring_reader reader;
+    struct job_trial trial;
     /* What must arrive before its jobs may run: MESSAGE_RESUME, and each region and kernel that an
      * earlier worker had. */
     uint32_t awaited;

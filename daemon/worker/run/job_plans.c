@@ -24,7 +24,7 @@ static enum status note_trial(const struct job *job, const struct shape *input, 
     if (!plan_find_trial(&open->pipeline, input, set, &trial))
         return failure_memory(error);
     job->ring->trial_model = open->models[trial.model];
-    job->ring->trial.inputs = trial.inputs;
+    job->ring->trial_inputs = trial.inputs;
     return STATUS_NEEDS_TRIAL;
 }
 

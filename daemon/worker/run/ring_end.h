@@ -27,7 +27,7 @@ struct ring_end {
     struct list unpublished;
     /* If preparing a job fails with STATUS_NEEDS_TRIAL, these two say what it needs. */
     struct model *trial_model;
-    struct model_request trial;
+    struct trial_inputs trial_inputs;
     struct corrections corrections; /* for its jobs that have no pipeline */
 };
 

@@ -86,7 +86,6 @@ void model_batch_fill(struct scheduler *scheduler, struct model_lane *lane, uint
 
     counter_set(&lane->model->info->counters.batch_limit, most);
     batch->shapes = call->shapes;
-    batch->may_pad = true;
     batch->wanted = batch->count = 0;
     do {
         most = min_u64(most, batch_max_of(job));

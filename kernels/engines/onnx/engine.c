@@ -232,7 +232,7 @@ static enum status run_batch(struct model_session *session, const struct model_b
 {
     const struct model_signature *signature = &session->inspection.signature;
     const bool has_batch_axis = batch->shapes.has_batch_axis;
-    const bool may_pad = batch->may_pad && has_batch_axis && !find_fixed_rows(signature);
+    const bool may_pad = has_batch_axis && !find_fixed_rows(signature);
     struct pass_shape shape;
 
     if (make_shape(signature, &batch->shapes, batch->count, &shape, error))

@@ -181,14 +181,12 @@ bool plan_find_trial(const struct pipeline *pipeline, const struct shape *input,
     struct plan *plan = allocate(pipeline, parameters, &options);
     struct error error;
     const bool is_needed = plan && make_nodes(plan, input, options, &error) == STATUS_NEEDS_TRIAL;
+    const struct model_call *call = is_needed ? plan->nodes[plan->node_count - 1].call : NULL;
 
-    if (is_needed) {
-        const struct model_call *call = plan->nodes[plan->node_count - 1].call;
-
+    if (call)
         *trial = (struct plan_trial){call->model, call->shapes};
-    }
     free(plan);
-    return is_needed;
+    return call != NULL;
 }
 
 enum status plan_compile(const struct pipeline *pipeline, const struct shape *input,

@@ -110,6 +110,8 @@ set_tests_properties(decoding.cpu launches.cpu PROPERTIES LABELS "system;threads
 set_tests_properties(neighbours.cpu PROPERTIES LABELS "system;costly")
 
 register_on_both(bench system cubatch-bench --quick --backend)
+# Under a sanitizer, making and checking its data takes minutes.
+set_tests_properties(bench.cpu PROPERTIES LABELS "system;costly")
 register(bench_json system ${CUBATCH_PYTHON} test_bench_json.py cpu)
 
 foreach(name antialias arrays broken_clients cli cli_classes cli_folders cli_jobs cli_kernels

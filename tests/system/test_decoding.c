@@ -5,7 +5,12 @@
 
 #include <stdio.h>
 
+/* The steps take tens of times as long under a sanitizer. */
+#ifdef CUBATCH_SANITIZED
+#define PHOTOS 10U
+#else
 #define PHOTOS 60U
+#endif
 #define SIDE_MAX 300U
 #define PHOTO_BYTES (UINT64_C(4) * SIDE_MAX * SIDE_MAX)
 #define OUTPUT_BYTES (sizeof(float) * 3 * SIDE_MAX * SIDE_MAX)
@@ -93,7 +98,7 @@ TEST(so_do_long_stages)
 {
     open_album("--slice-us 100");
     run_each_kind();
-    run_album("resize=2000x1500,blur=15,resize=50x50:area");
+    run_album("resize=1000x750,blur=15,resize=50x50:area");
     assert_true(test_daemon_number(&stage, "batches", "sliced") > 0);
 }
 

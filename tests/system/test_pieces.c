@@ -96,11 +96,13 @@ static void check_arrays(cubatch *gpu, uint8_t *memory, size_t offset)
     }
 }
 
+/* The slices are long, so that memory alone sizes the pieces, even on a slow machine. */
 TEST(items_larger_than_the_budget_are_exact)
 {
     for (int pinned = 0; pinned < 2; pinned++) {
-        cubatch *gpu = connect_to_small(pinned ? "--device-memory 1M"
-                                               : "--device-memory 3M --user-pinned-memory 0");
+        cubatch *gpu = connect_to_small(
+            pinned ? "--slice-us 1000000 --device-memory 1M"
+                   : "--slice-us 1000000 --device-memory 3M --user-pinned-memory 0");
         uint8_t *memory = new_region(gpu, 3 * ITEM_BYTES + 16);
 
         check_records(gpu, memory);

@@ -7,7 +7,7 @@
 
 /* The steps take tens of times as long under a sanitizer. */
 #ifdef CUBATCH_SANITIZED
-#define PHOTOS 10U
+#define PHOTOS 6U
 #else
 #define PHOTOS 60U
 #endif
@@ -98,7 +98,7 @@ TEST(so_do_long_stages)
 {
     open_album("--slice-us 100");
     run_each_kind();
-    run_album("resize=1000x750,blur=15,resize=50x50:area");
+    run_album("resize=2000x1500,blur=15,resize=50x50:area");
     assert_true(test_daemon_number(&stage, "batches", "sliced") > 0);
 }
 

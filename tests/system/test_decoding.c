@@ -8,8 +8,10 @@
 /* The steps take tens of times as long under a sanitizer. */
 #ifdef CUBATCH_SANITIZED
 #define PHOTOS 6U
+#define LARGE "600x400"
 #else
 #define PHOTOS 60U
+#define LARGE "2000x1500"
 #endif
 #define SIDE_MAX 300U
 #define PHOTO_BYTES (UINT64_C(4) * SIDE_MAX * SIDE_MAX)
@@ -98,7 +100,7 @@ TEST(so_do_long_stages)
 {
     open_album("--slice-us 100");
     run_each_kind();
-    run_album("resize=2000x1500,blur=15,resize=50x50:area");
+    run_album("resize=" LARGE ",blur=15,resize=50x50:area");
     assert_true(test_daemon_number(&stage, "batches", "sliced") > 0);
 }
 

@@ -442,12 +442,19 @@ static struct trial random_trial(uint64_t *seed)
     return trial;
 }
 
+/* The steps take tens of times as long under a sanitizer. */
+#ifdef CUBATCH_SANITIZED
+#define BRANCH_ROUNDS 100
+#else
+#define BRANCH_ROUNDS 600
+#endif
+
 TEST(random_branches_equal_their_separate_chains)
 {
     struct client client = client_join(&fixture_daemon);
     uint64_t seed = 1;
 
-    for (int round = 0; round < 600; round++) {
+    for (int round = 0; round < BRANCH_ROUNDS; round++) {
         const struct trial trial = random_trial(&seed);
 
         check_trial(&client, &trial, (enum route)(round % ROUTES), &seed);

@@ -2,7 +2,7 @@
  * checked against the reference, which runs one chain on one item, a step at a time and with no
  * plan. */
 #include "kernels/steps/step.h"
-#include "tests/support/fixture.h"
+#include "tests/support/stage.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -61,8 +61,6 @@ struct arena {
     struct shape shapes[TRIAL_RESULTS_MAX];
 };
 
-static struct test_daemon own_daemon;
-
 static struct client client_join(const struct test_daemon *daemon)
 {
     cubatch *gpu = connect_to(daemon);
@@ -75,22 +73,6 @@ static void client_leave(struct client *client)
 {
     free(client->ordinary);
     cubatch_close(client->gpu);
-}
-
-static int stop_own_daemon(void **state)
-{
-    (void)state;
-    return !test_daemon_stop(&own_daemon, SIGTERM);
-}
-
-static struct cubatch_result next_result(cubatch *gpu)
-{
-    struct cubatch_result result;
-    size_t count = 0;
-
-    assert_ok(cubatch_reap(gpu, &result, 1, &count, PATIENCE_MS));
-    assert_int_equal(count, 1);
-    return result;
 }
 
 static uint64_t items_of(const struct trial *trial)
@@ -265,7 +247,7 @@ static struct cubatch_result run_arena(struct client *client, struct arena *aren
         assert_ok(cubatch_submit(client->gpu, &arena->job, 1, NULL, 0));
         if (client->interfere)
             client->interfere();
-        result = next_result(client->gpu);
+        result = reap_one(client->gpu);
         assert_string_equal(result.message, "");
     }
     if (route == ROUTE_BUFFER) {
@@ -495,9 +477,9 @@ TEST(a_stack_may_be_larger_than_a_batch)
 
 TEST(a_stack_may_be_larger_than_the_device)
 {
-    assert_true(test_daemon_start(&own_daemon, fixture_backend, "--device-memory 2M"));
+    stage_start("--device-memory 2M");
 
-    struct client client = client_join(&own_daemon);
+    struct client client = client_join(&stage);
     struct trial trials[] = {
         TRIAL(shape_make(FORMAT_I420, 400, 300, 3), 20, "convert=rgb,flip=h", "convert=gray,stats"),
         TRIAL(shape_make(FORMAT_GRAY, 400, 300, 1), 30, "blur=3,threshold=99"),
@@ -510,8 +492,8 @@ TEST(a_stack_may_be_larger_than_the_device)
         trials[i].is_padded = true;
         check_trial(&client, &trials[i], ROUTE_ORDINARY, &seed);
     }
-    assert_true(test_daemon_number(&own_daemon, "jobs", "streamed") > 0);
-    assert_in_range(test_daemon_number(&own_daemon, "memory", "peak"), 1, 2 * MIB);
+    assert_true(test_daemon_number(&stage, "jobs", "streamed") > 0);
+    assert_in_range(test_daemon_number(&stage, "memory", "peak"), 1, 2 * MIB);
     client_leave(&client);
 }
 
@@ -821,7 +803,7 @@ TEST(layouts_lead_back_to_the_source)
 
         memset(layouts, POISON, sizeof layouts);
         extension.layout_count = way / 2 ? 6 : 3;
-        assert_ok(way % 2 ? cubatch_submit(gpu, &job, 1, NULL, 0) || next_result(gpu).status
+        assert_ok(way % 2 ? cubatch_submit(gpu, &job, 1, NULL, 0) || reap_one(gpu).status
                           : cubatch_run(gpu, NULL, &job, NULL));
         for (size_t i = 0; i < written * 6; i++)
             assert_true(layouts[i / 6].to_source[i % 6] == expected[i / 6][i % 6]);
@@ -887,14 +869,14 @@ TEST(jobs_with_different_parameters_share_batches)
             .parameters = &(struct cubatch_parameter){"p", boxes[i]}, .parameter_count = 1};
         assert_ok(cubatch_submit(client.gpu, &job, 1, NULL, 0));
         if (i == 0) {
-            assert_ok(next_result(client.gpu).status);
+            assert_ok(reap_one(client.gpu).status);
             batches = test_daemon_number(&fixture_daemon, "batches", "launched");
             assert_int_equal(kill(worker, SIGSTOP), 0);
         }
     }
     assert_int_equal(kill(worker, SIGCONT), 0);
     for (uint64_t i = 1; i < JOBS; i++)
-        assert_ok(next_result(client.gpu).status);
+        assert_ok(reap_one(client.gpu).status);
     assert_in_range(test_daemon_number(&fixture_daemon, "batches", "launched") - batches, 1,
                     JOBS / 10);
     for (uint64_t i = 0; i < JOBS; i++) {
@@ -953,16 +935,16 @@ TEST(blocks_cost_nothing_until_they_are_needed_and_are_reused)
     const struct shape dot = shape_make(FORMAT_GRAY, 1, 1, 1);
     struct stacker stackers[3];
 
-    assert_true(test_daemon_start(&own_daemon, fixture_backend, NULL));
-    cubatch *gpu = connect_to(&own_daemon);
+    stage_start(NULL);
+    cubatch *gpu = connect_to(&stage);
     uint8_t *memory = memset(new_region(gpu, 64 * KIB), 10, 64);
     struct cubatch_job job = image_job(&dot, memory, NULL, 0);
 
     job.pipeline = open_pipeline(gpu, "stats");
     job.extension = &(struct cubatch_extension){0};
-    assert_ok(cubatch_submit(gpu, &job, 1, NULL, 0) || next_result(gpu).status ||
+    assert_ok(cubatch_submit(gpu, &job, 1, NULL, 0) || reap_one(gpu).status ||
               cubatch_run(gpu, NULL, &job, NULL));
-    assert_int_equal(test_daemon_number(&own_daemon, "regions", "count"), 1);
+    assert_int_equal(test_daemon_number(&stage, "regions", "count"), 1);
     job.pipeline = open_pipeline(gpu, "threshold={level},stats");
     for (size_t i = 0; i < COUNT(stackers); i++) {
         job.output = (struct cubatch_output){.data = memory + (i + 1) * 4 * KIB, .size = 4 * KIB};
@@ -972,7 +954,7 @@ TEST(blocks_cost_nothing_until_they_are_needed_and_are_reused)
     for (size_t i = 0; i < COUNT(stackers); i++)
         assert_true(pthread_join(stackers[i].thread, NULL) == 0 && !stackers[i].failed);
     /* Without reuse, the blocks would fill more than 25 regions. */
-    assert_in_range(test_daemon_number(&own_daemon, "regions", "count"), 2, 13);
+    assert_in_range(test_daemon_number(&stage, "regions", "count"), 2, 13);
     cubatch_close(gpu);
 }
 
@@ -981,7 +963,7 @@ static unsigned kills;
 /* Each kill comes a little later in its job than the one before. */
 static void kill_worker(void)
 {
-    const pid_t worker = worker_of(&own_daemon);
+    const pid_t worker = worker_of(&stage);
 
     assert_int_equal(usleep(kills++ * (strcmp(fixture_backend, "cpu") == 0 ? 1000 : 200)), 0);
     assert_int_equal(kill(worker, SIGKILL), 0);
@@ -999,16 +981,16 @@ TEST(stacks_and_branches_outlive_the_worker)
         TRIAL(frame, 40, "convert=rgb,crop={p},resize=99x99,tensor", "histogram"),
         TRIAL(shape_make_run(FORMAT_BYTES, 5 * MIB), 4, "stats", "histogram")};
 
-    assert_true(test_daemon_start(&own_daemon, fixture_backend, "--device-memory 8M"));
-    struct client client = client_join(&own_daemon);
+    stage_start("--device-memory 8M");
+    struct client client = client_join(&stage);
 
     client.interfere = kill_worker;
     random_boxes(&seed, values, COUNT(values), 300);
     trials[1].values = values;
     for (int round = 0; round < rounds; round++) {
         check_trial(&client, &trials[round % 3], ROUTE_SUBMIT, &seed);
-        assert_status_becomes(&own_daemon, "worker", "restarts", round + 1);
-        assert_status_becomes(&own_daemon, NULL, "ready", 1);
+        assert_status_becomes(&stage, "worker", "restarts", round + 1);
+        assert_status_becomes(&stage, NULL, "ready", 1);
     }
     client_leave(&client);
 }
@@ -1067,7 +1049,7 @@ static void check_refusal(cubatch *gpu, const struct sample *samples, const uint
 
     /* Either the library refuses the job, or the daemon does. */
     const int refusal = cubatch_submit(gpu, &jobs[1], 1, NULL, 0);
-    results[0] = refusal ? (struct cubatch_result){.status = refusal} : next_result(gpu);
+    results[0] = refusal ? (struct cubatch_result){.status = refusal} : reap_one(gpu);
     assert_int_equal(results[0].status, status);
     assert_contains(refusal ? cubatch_last_error() : results[0].message, part);
     assert_int_equal(samples[1].layouts[0].size, 0);
@@ -1172,7 +1154,7 @@ TEST(the_extensions_structs_keep_their_layout)
 FIXTURE_MAIN(cmocka_unit_test(random_branches_equal_their_separate_chains),
              cmocka_unit_test(stacks_equal_their_separate_items),
              cmocka_unit_test(a_stack_may_be_larger_than_a_batch),
-             cmocka_unit_test_teardown(a_stack_may_be_larger_than_the_device, stop_own_daemon),
+             ON_STAGE(a_stack_may_be_larger_than_the_device),
              cmocka_unit_test(each_item_may_have_its_own_parameters),
              cmocka_unit_test(a_stack_has_a_second_input_for_each_item),
              cmocka_unit_test(state_goes_on_from_one_stack_to_the_next),
@@ -1182,8 +1164,7 @@ FIXTURE_MAIN(cmocka_unit_test(random_branches_equal_their_separate_chains),
              cmocka_unit_test(layouts_lead_back_to_the_source),
              cmocka_unit_test(details_and_capacity_know_the_extension),
              cmocka_unit_test(jobs_with_different_parameters_share_batches),
-             cmocka_unit_test_teardown(blocks_cost_nothing_until_they_are_needed_and_are_reused,
-                                       stop_own_daemon),
-             cmocka_unit_test_teardown(stacks_and_branches_outlive_the_worker, stop_own_daemon),
+             ON_STAGE(blocks_cost_nothing_until_they_are_needed_and_are_reused),
+             ON_STAGE(stacks_and_branches_outlive_the_worker),
              cmocka_unit_test(a_bad_extension_fails_its_job_alone),
              cmocka_unit_test(the_extensions_structs_keep_their_layout))

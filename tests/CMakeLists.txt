@@ -60,9 +60,10 @@ set_tests_properties(engines model_lanes ring PROPERTIES LABELS "unit;threads")
 build_test(kernels unit)
 register_on_both(kernels unit test_kernels)
 
-add_library(fixture STATIC support/fixture.c support/stage.c)
+add_library(fixture STATIC support/fixture.c support/stage.c support/trial.c)
 target_link_libraries(fixture PUBLIC support dep::cmocka cubatch_shared)
-foreach(name buffers calls extension faults pieces queue shortcuts threads)
+foreach(name bad_extensions branches buffers calls extension faults pieces queue records shortcuts
+             stacks threads)
   build_test(${name} system fixture)
   register_on_both(${name} "system;threads" test_${name})
 endforeach()

@@ -1,8 +1,12 @@
 # The tests of models. None has the label "threads", because ThreadSanitizer cannot see the atomics
 # inside ONNX Runtime.
 set(with_models ${CMAKE_CURRENT_SOURCE_DIR}/models/with_models.sh)
-build_test(onnx unit)
-register_on_both(onnx unit ${with_models} $<TARGET_FILE:test_onnx>)
+add_library(onnx_fixture STATIC support/onnx_fixture.c)
+target_link_libraries(onnx_fixture PUBLIC support dep::cmocka)
+foreach(name onnx onnx_library)
+  build_test(${name} unit onnx_fixture)
+  register_on_both(${name} unit ${with_models} $<TARGET_FILE:test_${name}>)
+endforeach()
 build_test(model_calls system fixture)
 register_on_both(model_calls system ${with_models} $<TARGET_FILE:test_model_calls>)
 register_on_both(model_files system ${CUBATCH_PYTHON} test_model_files.py)

@@ -1,11 +1,8 @@
 /* The ONNX engine with no daemon, on the models of tests/models/make_models.py. */
-#include "kernels/diagnosis/diagnosis.h"
-#include "kernels/diagnosis/open_backend.h"
-#include "kernels/engines/model_engine.h"
 #include "kernels/steps/element.h"
 #include "proto/model_bundle.h"
-#include "tests/support/check.h"
 #include "tests/support/daemon.h"
+#include "tests/support/onnx_fixture.h"
 
 #include <limits.h>
 #include <math.h>
@@ -40,9 +37,7 @@ struct model {
     uint64_t size;
 };
 
-static struct backend *backend;
 static struct backend_calls real_calls;
-static struct model_runtime *runtime;
 static _Thread_local struct error error;
 static _Atomic uint64_t allocation_count;
 static _Atomic uint64_t release_count;
@@ -61,11 +56,6 @@ static enum status counting_release(struct backend *base, uint8_t *device, struc
 {
     release_count++;
     return real_calls.release(base, device, failed);
-}
-
-static bool is_cpu(void)
-{
-    return backend->info.backend == BACKEND_CPU;
 }
 
 static void unload(struct model *model)
@@ -573,51 +563,6 @@ TEST(sessions_run_together_and_change_threads)
     }
 }
 
-TEST(a_missing_library_says_what_to_install)
-{
-    static const char *const paths[] = {"/nonexistent/libonnxruntime.so", "/dev", "/dev/null"};
-    struct model_runtime *other = NULL;
-
-    for (unsigned i = 0; i < COUNT(paths); i++) {
-        assert_int_equal(onnx_engine.open(backend, paths[i], &other, &error), STATUS_UNSUPPORTED);
-        assert_contains(error.message, "pip install onnxruntime-gpu");
-        assert_contains(error.message, paths[i]);
-    }
-    assert_int_equal(onnx_engine.open(backend, "libm.so.6", &other, &error), STATUS_UNSUPPORTED);
-    assert_contains(error.message, "must name libonnxruntime.so");
-}
-
-static const struct finding *diagnose(const char *path, const struct device_info *gpu,
-                                      const char *check, enum outcome outcome)
-{
-    static struct findings findings;
-
-    findings.count = 0;
-    diagnose_libraries(path, gpu, &findings);
-
-    const struct finding *last = &findings.items[findings.count - 1];
-    assert_string_equal(findings.items[0].check, "jpeg");
-    assert_string_equal(last->check, check);
-    assert_int_equal(last->outcome, outcome);
-    assert_int_equal(*last->remedy != 0, outcome == OUTCOME_FAILED);
-    return last;
-}
-
-TEST(the_diagnosis_finds_a_library_that_cannot_work)
-{
-    const struct device_info old_gpu = {.driver_version = 11080, .runtime_version = 11080};
-    const char *path = required(getenv("CUBATCH_ONNXRUNTIME"));
-
-    assert_contains(diagnose(path, NULL, "onnxruntime", OUTCOME_OK)->detail, "ONNX Runtime 1.");
-    assert_contains(diagnose("/dev", NULL, "onnxruntime", OUTCOME_FAILED)->detail, "/dev");
-
-    /* The library is either for the CPU only, or for a later CUDA. */
-    const char *detail = diagnose(path, &old_gpu, "onnx_cuda", OUTCOME_FAILED)->detail;
-    assert_true(strstr(detail, "has no CUDA provider") || strstr(detail, "driver supports 11.8"));
-    if (!is_cpu())
-        assert_contains(diagnose(path, &backend->info, "onnx_cuda", OUTCOME_OK)->detail, "cuDNN 9");
-}
-
 TEST(unloading_gave_everything_back)
 {
     assert_true(allocation_count > 0);
@@ -646,30 +591,16 @@ int main(int argc, char **argv)
         cmocka_unit_test(weights_count),
         cmocka_unit_test(ports_past_the_limits_are_refused),
         cmocka_unit_test(sessions_run_together_and_change_threads),
-        cmocka_unit_test(a_missing_library_says_what_to_install),
-        cmocka_unit_test(the_diagnosis_finds_a_library_that_cannot_work),
         cmocka_unit_test(unloading_gave_everything_back),
     };
     static struct backend_calls counting_calls;
-    const char *name = argc > 1 ? argv[1] : "cpu";
+    const int exit_code = onnx_fixture_begin(argc, argv);
 
-    if (backend_is_missing(name))
-        return EXIT_SKIPPED;
-    if (backend_open(strcmp(name, "cuda") == 0 ? BACKEND_CUDA : BACKEND_CPU, 0, "", &backend,
-                     &error) ||
-        onnx_engine.open(backend, required(getenv("CUBATCH_ONNXRUNTIME")), &runtime, &error)) {
-        const bool is_for_cpu = strstr(error.message, "has no CUDA provider");
-
-        print_message("%s%s\n", is_for_cpu ? "skipped: " : "", error.message);
-        return is_for_cpu ? EXIT_SKIPPED : EXIT_FAILURE;
-    }
+    if (exit_code)
+        return exit_code;
     real_calls = counting_calls = *backend->calls;
     counting_calls.allocate = counting_allocate;
     counting_calls.release = counting_release;
     backend->calls = &counting_calls;
-
-    const int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    onnx_engine.close(runtime);
-    backend->calls->close(backend);
-    return failures != 0;
+    return onnx_fixture_end(cmocka_run_group_tests(tests, NULL, NULL));
 }

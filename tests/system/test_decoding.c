@@ -5,8 +5,9 @@
 
 #include <stdio.h>
 
-/* The steps take tens of times as long under a sanitizer. */
-#ifdef CUBATCH_SANITIZED
+/* The CPU's steps take tens of times as long under a sanitizer, so they get less work. A GPU needs
+ * the larger size, or it finishes a picture within one slice. */
+#if defined(CUBATCH_SANITIZED) && !defined(CUBATCH_HAVE_CUDA)
 #define PHOTOS 6U
 #define LARGE "600x400"
 #else

@@ -111,7 +111,7 @@ set_tests_properties(decoding.cpu launches.cpu PROPERTIES LABELS "system;threads
 set_tests_properties(neighbours.cpu PROPERTIES LABELS "system;costly")
 
 register_on_both(bench system cubatch-bench --quick --backend)
-# Under a sanitizer, making and checking its data takes minutes.
+# The benchmark takes two minutes under a sanitizer.
 set_tests_properties(bench.cpu PROPERTIES LABELS "system;costly")
 register(bench_json system ${CUBATCH_PYTHON} test_bench_json.py cpu)
 

@@ -96,7 +96,7 @@ static void check_arrays(cubatch *gpu, uint8_t *memory, size_t offset)
     }
 }
 
-/* The slices are long, so that memory alone sizes the pieces, even on a slow machine. */
+/* With long time slices, only memory limits the size of a piece, even on a slow machine. */
 TEST(items_larger_than_the_budget_are_exact)
 {
     for (int pinned = 0; pinned < 2; pinned++) {

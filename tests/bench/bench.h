@@ -65,7 +65,7 @@ case_call case_ceilings, case_video, case_python, case_motion;
 case_call case_crops, case_resident, case_ragged, case_stats;
 case_call case_isolation, case_costly, case_shares, case_connect, case_idle, case_scale;
 case_call case_budget_item, case_budget_ragged, case_budget_video, case_recovery;
-case_call case_jpeg_cubatch, case_jpeg_trusted, case_jpeg_decoder, case_jpeg_cuda;
+case_call case_jpeg_cubatch, case_jpeg_optimized, case_jpeg_decoder, case_jpeg_cuda;
 case_call case_classify_cubatch, case_classify_model, case_classify_mps, case_classify_torch;
 case_call case_classify_cuda, case_classify_trap;
 

@@ -22,6 +22,7 @@
 /* cubatch's figures. Each is 0 until it has been measured without a failure. */
 static struct {
     double jpeg;
+    double jpeg_optimized;
     double jpeg_trusted;
     double classify;
     double classify_sync;
@@ -67,45 +68,43 @@ static void compare(struct bench *bench, const char *name, double own, double pe
         report_ratio(bench, name, own / peer, target);
 }
 
-static double measure(struct bench *bench, const char *name, unsigned members, load_call *call,
-                      unsigned depth)
-{
-    const struct photo_load load = {bench_through(bench, depth), photos_for(bench)};
-
-    return bench_measure(bench, name, members, call, &load);
-}
-
-static double measure_jpeg(struct bench *bench, const char *name, const char *options)
+static double measure_jpeg(struct bench *bench, const char *name, enum tables tables,
+                           const char *options)
 {
     if (!photos_for(bench) || !bench_start_daemon(bench, options))
         return 0;
 
-    const double rate = measure(bench, name, PROCESSES, load_jpeg, JPEG_DEPTH);
+    const struct photo_load load = {bench_through(bench, JPEG_DEPTH), photos_for(bench), tables};
+    const double rate = bench_measure(bench, name, PROCESSES, load_jpeg, &load);
     bench_stop_daemon(bench);
     return unless_failed(bench, rate);
 }
 
 void case_jpeg_cubatch(struct bench *bench)
 {
-    ours.jpeg = measure_jpeg(bench, "jpeg_cubatch", NULL);
+    ours.jpeg = measure_jpeg(bench, "jpeg_cubatch", TABLES_STANDARD, NULL);
 }
 
-void case_jpeg_trusted(struct bench *bench)
+void case_jpeg_optimized(struct bench *bench)
 {
-    if (bench_has(bench, bench->has_gpu, "the GPU"))
-        ours.jpeg_trusted = measure_jpeg(bench, "jpeg_cubatch_trusted", "--jpeg-files trusted");
+    if (!bench_has(bench, bench->has_gpu, "the GPU"))
+        return;
+    ours.jpeg_optimized = measure_jpeg(bench, "jpeg_optimized", TABLES_OPTIMIZED, NULL);
+    ours.jpeg_trusted =
+        measure_jpeg(bench, "jpeg_optimized_trusted", TABLES_OPTIMIZED, "--jpeg-files trusted");
 }
 
 void case_jpeg_cuda(struct bench *bench)
 {
     if (bench_has(bench, bench->has_gpu, "the GPU"))
-        (void)measure_jpeg(bench, "jpeg_cubatch_cuda", WITHOUT_HARDWARE);
+        (void)measure_jpeg(bench, "jpeg_cubatch_cuda", TABLES_STANDARD, WITHOUT_HARDWARE);
 }
 
 /* Returns 0 after a failure. This process must not touch CUDA, so a child does. */
 static double measure_decoder(const struct photos *photos, bool uses_hardware, double seconds)
 {
-    const struct jpeg_files files = {photos->files, photos->sizes, PHOTO_COUNT};
+    const struct jpeg_files files = {photos->files[TABLES_STANDARD], photos->sizes[TABLES_STANDARD],
+                                     PHOTO_COUNT};
     double *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
@@ -138,6 +137,7 @@ void case_jpeg_decoder(struct bench *bench)
     report_figure(bench, hardware > 0 ? "jpeg_decoder_hardware" : "jpeg_decoder_cuda",
                   (struct figure){rate, rate, rate}, "a second");
     compare(bench, "jpeg_vs_decoder", ours.jpeg, rate, AT_LEAST(0.8));
+    compare(bench, "jpeg_optimized_vs_decoder", ours.jpeg_optimized, rate, NO_TARGET);
     compare(bench, "jpeg_trusted_vs_decoder", ours.jpeg_trusted, rate, NO_TARGET);
 }
 
@@ -184,13 +184,21 @@ static double count_of(const struct bench *bench, const char *name)
     return count;
 }
 
+static double measure_load(struct bench *bench, const char *name, unsigned members, unsigned depth)
+{
+    const struct photo_load load = {bench_through(bench, depth), photos_for(bench),
+                                    TABLES_STANDARD};
+
+    return bench_measure(bench, name, members, load_classify, &load);
+}
+
 /* Also prints the size of the model's mean batch, which includes the warm-up. */
 static double measure_classify(struct bench *bench, const char *name, unsigned members,
                                unsigned depth)
 {
     const double items = count_of(bench, "items");
     const double batches = count_of(bench, "batches");
-    const double rate = measure(bench, name, members, load_classify, depth);
+    const double rate = measure_load(bench, name, members, depth);
 
     if (!bench->failed)
         (void)fprintf(bench->table, "  %-38s %12.1f photos in a batch of the model\n", "",
@@ -232,7 +240,7 @@ void case_classify_cubatch(struct bench *bench)
         return;
 
     const double sync = measure_classify(bench, "classify_sync_cubatch", PROCESSES, 1);
-    (void)measure(bench, "classify_latency_cubatch", 1, load_classify, 1);
+    (void)measure_load(bench, "classify_latency_cubatch", 1, 1);
     stop_with_model(bench, keeper);
     ours.classify = unless_failed(bench, rate);
     ours.classify_sync = unless_failed(bench, sync);
@@ -261,7 +269,8 @@ void case_classify_trap(struct bench *bench)
     if (!keeper)
         return;
 
-    const struct photo_load load = {bench_through(bench, CLASSIFY_DEPTH), photos_for(bench)};
+    const struct photo_load load = {bench_through(bench, CLASSIFY_DEPTH), photos_for(bench),
+                                    TABLES_STANDARD};
     const struct stall_plan plan = {stream_classify, &load, 1, bench->quick ? 1 : TRAPS};
     bench->failed |= !stalls_measure(&bench->daemon, &plan, stalls_ms);
     cubatch_close(keeper);

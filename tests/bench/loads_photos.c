@@ -8,7 +8,7 @@
 #define TENSOR_BYTES (PHOTO_VALUES * sizeof(uint16_t))
 #define RECORD_BYTES 4096U
 /* A member is warm when no result has been slow for this long, or else when its patience ends. */
-#define STEADY_NS (400 * NS_PER_MS)
+#define STEADY_NS NS_PER_S
 #define WARM_UP_MAX_NS (10 * NS_PER_S)
 #define SLOW_NS (100 * NS_PER_MS)
 
@@ -37,9 +37,9 @@ static bool open_client(struct photo_client *own, const struct photo_load *load,
         return false;
     for (unsigned i = 0; i < own->client.depth; i++) {
         uint8_t *memory = own->client.memory + i * (PHOTO_BYTES_MAX + out_bytes);
-        const size_t size = own->photos->sizes[photo_of(own, i)];
+        const size_t size = own->photos->sizes[load->tables][photo_of(own, i)];
 
-        memcpy(memory, own->photos->files[photo_of(own, i)], size);
+        memcpy(memory, own->photos->files[load->tables][photo_of(own, i)], size);
         own->client.jobs[i] =
             (struct cubatch_job){.input = {{.data = memory, .size = size}},
                                  .output = {.data = memory + PHOTO_BYTES_MAX, .size = out_bytes}};

@@ -47,7 +47,7 @@ static const struct bench_case {
     CASE(budget_video, "frames that grow, likewise"),
     CASE(recovery, "what 15 faults on the GPU cost the other clients"),
     CASE(jpeg_cubatch, "JPEG files to tensors in buffers, from 12 processes"),
-    CASE(jpeg_trusted, "the same, with the setting jpeg-files at trusted"),
+    CASE(jpeg_optimized, "the same with optimized Huffman tables, and then trusted too"),
     CASE(jpeg_decoder, "the same files through bare nvJPEG"),
     CASE(jpeg_cuda, "jpeg_cubatch without the JPEG hardware"),
     CASE(classify_cubatch, "JPEG files to ResNet-50's best classes: rates, memory and latency"),

@@ -35,15 +35,19 @@ static size_t read_file(const char *folder, const char *name, void *bytes, size_
 
 static bool read_photos(struct photos *photos)
 {
-    static uint8_t files[PHOTO_COUNT][PHOTO_BYTES_MAX];
-    char name[16];
+    static uint8_t files[TABLE_KINDS][PHOTO_COUNT][PHOTO_BYTES_MAX];
+    char name[32];
 
-    for (unsigned i = 0; i < PHOTO_COUNT; i++) {
-        (void)snprintf(name, sizeof name, "%u.jpg", i);
-        photos->files[i] = files[i];
-        photos->sizes[i] = read_file(photos->folder, name, files[i], PHOTO_BYTES_MAX);
-        if (photos->sizes[i] == 0)
-            return false;
+    for (unsigned kind = 0; kind < TABLE_KINDS; kind++) {
+        for (unsigned i = 0; i < PHOTO_COUNT; i++) {
+            (void)snprintf(name, sizeof name, "%u%s.jpg", i,
+                           kind == TABLES_OPTIMIZED ? "-optimized" : "");
+            photos->files[kind][i] = files[kind][i];
+            photos->sizes[kind][i] =
+                read_file(photos->folder, name, files[kind][i], PHOTO_BYTES_MAX);
+            if (photos->sizes[kind][i] == 0)
+                return false;
+        }
     }
     return read_file(photos->folder, "pillow.tensors", photos->tensors, sizeof photos->tensors) ==
                sizeof photos->tensors &&

@@ -19,10 +19,17 @@
     "tensor=f16:mean=0.485/0.456/0.406:std=0.229/0.224/0.225"
 #define CLASSIFY_PIPELINE JPEG_PIPELINE ",model=resnet,softmax,top=5"
 
+/* Each picture has a file with either kind of Huffman tables. */
+enum tables {
+    TABLES_STANDARD,
+    TABLES_OPTIMIZED,
+    TABLE_KINDS
+};
+
 struct photos {
     const char *folder; /* It also has the model, resnet.onnx. */
-    const uint8_t *files[PHOTO_COUNT];
-    size_t sizes[PHOTO_COUNT];
+    const uint8_t *files[TABLE_KINDS][PHOTO_COUNT];
+    size_t sizes[TABLE_KINDS][PHOTO_COUNT];
     /* What Pillow and ONNX Runtime's CPU provider make of each file. */
     float tensors[PHOTO_COUNT][PHOTO_VALUES];
     float log_scores[PHOTO_COUNT][PHOTO_CLASSES];
@@ -39,6 +46,7 @@ bool photos_check_top(const struct photos *photos, unsigned photo, const void *r
 struct photo_load {
     struct through_cubatch through;
     const struct photos *photos;
+    enum tables tables;
 };
 load_call load_jpeg;
 load_call load_classify;

@@ -37,16 +37,21 @@ def paint(seed: int) -> Image.Image:
     return Image.fromarray(picture.clip(0, 255).astype(np.uint8))
 
 
-def encode(picture: Image.Image) -> bytes:
-    """Baseline 4:2:0, at the quality whose size is nearest to FILE_BYTES."""
-    files = []
+def encode(picture: Image.Image, quality: int, optimize: bool = False) -> bytes:
+    """Baseline 4:2:0. Optimized Huffman tables change the file, but not its picture."""
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=quality, subsampling="4:2:0", optimize=optimize)
+    return file.getvalue()
+
+
+def choose_quality(picture: Image.Image) -> int:
+    """The quality whose file's size is nearest to FILE_BYTES."""
+    sizes = {}
     for quality in range(97, 0, -1):
-        file = io.BytesIO()
-        picture.save(file, "JPEG", quality=quality, subsampling="4:2:0")
-        files.append(file.getvalue())
-        if len(files[-1]) < FILE_BYTES:
+        sizes[quality] = len(encode(picture, quality))
+        if sizes[quality] < FILE_BYTES:
             break
-    return min(files, key=lambda file: abs(len(file) - FILE_BYTES))
+    return min(sizes, key=lambda quality: abs(sizes[quality] - FILE_BYTES))
 
 
 def check_that_answers_differ(folder: Path) -> None:
@@ -74,9 +79,13 @@ def main(folder: Path, size: str) -> None:
     session = onnxruntime.InferenceSession(
         str(folder / "resnet.onnx"), providers=["CPUExecutionProvider"]
     )
-    files = [encode(paint(seed)) for seed in range(photos.COUNT)]
-    for i, file in enumerate(files):
-        (folder / f"{i}.jpg").write_bytes(file)
+    files = []
+    for i in range(photos.COUNT):
+        picture = paint(i)
+        quality = choose_quality(picture)
+        files.append(encode(picture, quality))
+        (folder / f"{i}.jpg").write_bytes(files[i])
+        (folder / f"{i}-optimized.jpg").write_bytes(encode(picture, quality, optimize=True))
     for way, crop in photos.CROPS.items():
         tensors = np.stack([photos.tensor_of(crop(file)) for file in files])
         photos.log_softmax(session.run(None, {"input": tensors})[0]).tofile(

@@ -1,6 +1,6 @@
 /* Takes the place of nvJPEG and of the engine's CUDA code, so that the rest of the engine can be
  * tested on the CPU backend. libjpeg decodes the files. Like the real hardware backend, the fake
- * one uses no hooks, and leaves a slot as it was if the file is damaged. */
+ * one uses no hooks, and leaves a slot as it was if the file's scan runs out of data. */
 #include "kernels/engines/nvjpeg/library.h"
 #include "kernels/engines/nvjpeg/stream.h"
 #include "tests/support/check.h"
@@ -124,7 +124,8 @@ static nvjpegStatus_t decode(nvjpegHandle_t handle, nvjpegJpegState_t state,
             return BAD_JPEG;
 
         const size_t size = images[i].pitch[0] * file.header.height;
-        uint8_t *picture = test_jpeg_read(&file);
+        uint8_t *picture =
+            handle->is_hardware ? test_jpeg_read_leniently(&file) : test_jpeg_read(&file);
         if (!picture && !handle->is_hardware)
             return BAD_JPEG;
         if (picture || slot->size < size) {
@@ -175,10 +176,11 @@ enum status stream_wait(const struct lane_stream *stream, struct error *error)
     return STATUS_OK;
 }
 
-enum status stream_copy(const struct lane_stream *stream, uint8_t *to, const uint8_t *from,
-                        uint64_t size, struct error *error)
+enum status stream_gather(const struct lane_stream *stream, const struct gather *gather,
+                          struct error *error)
 {
-    memcpy(to, from, size);
+    for (size_t i = 0; i < gather->count; i++)
+        memcpy(gather->to + i * gather->stride, gather->from[i], gather->sizes[i]);
     return stream_wait(stream, error);
 }
 

@@ -99,7 +99,12 @@ static void count_warning(j_common_ptr reader, int level)
     reader->err->num_warnings += level < 0 && reader->err->msg_code != JWRN_EXTRANEOUS_DATA;
 }
 
-uint8_t *test_jpeg_read(const struct test_jpeg *file)
+static void count_short_scan(j_common_ptr reader, int level)
+{
+    reader->err->num_warnings += level < 0 && reader->err->msg_code == JWRN_HIT_MARKER;
+}
+
+static uint8_t *read_picture(const struct test_jpeg *file, void (*count)(j_common_ptr, int))
 {
     const struct image_header *header = &file->header;
     const size_t pitch = (size_t)header->channels * stored_width(header);
@@ -107,7 +112,7 @@ uint8_t *test_jpeg_read(const struct test_jpeg *file)
     struct jpeg_decompress_struct reader = {.err = jpeg_std_error(&errors)};
     uint8_t *stored = required(malloc(pitch * stored_height(header)));
 
-    errors.emit_message = count_warning;
+    errors.emit_message = count;
     jpeg_create_decompress(&reader);
     jpeg_mem_src(&reader, file->bytes, file->size);
     (void)jpeg_read_header(&reader, TRUE);
@@ -124,6 +129,16 @@ uint8_t *test_jpeg_read(const struct test_jpeg *file)
         test_jpeg_turn(upright, stored, header);
     free(stored);
     return upright;
+}
+
+uint8_t *test_jpeg_read(const struct test_jpeg *file)
+{
+    return read_picture(file, count_warning);
+}
+
+uint8_t *test_jpeg_read_leniently(const struct test_jpeg *file)
+{
+    return read_picture(file, count_short_scan);
 }
 
 uint8_t *test_jpeg_marker(const struct test_jpeg *file, uint8_t marker)

@@ -39,6 +39,8 @@ void test_jpeg_free(struct test_jpeg *files, size_t count);
 /* Returns the upright picture, to be freed, or NULL if libjpeg finds damage other than spare bytes.
  */
 uint8_t *test_jpeg_read(const struct test_jpeg *file);
+/* This one returns NULL only if the scan runs out of data. */
+uint8_t *test_jpeg_read_leniently(const struct test_jpeg *file);
 
 void test_jpeg_turn(uint8_t *upright, const uint8_t *stored, const struct image_header *header);
 

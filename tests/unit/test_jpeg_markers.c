@@ -1,5 +1,5 @@
 /* What the nvJPEG engine checks before it gives a file to the GPU. */
-#include "kernels/engines/nvjpeg/markers.h"
+#include "kernels/engines/nvjpeg/guards.h"
 #include "tests/support/check.h"
 #include "tests/support/jpeg_files.h"
 #include "tests/support/random.h"
@@ -58,8 +58,9 @@ TEST(a_copy_has_the_same_picture_and_its_blank_has_none)
         assert_memory_equal(picture, expected, size);
         free(picture);
 
-        struct jpeg_copy blank = {.bytes = required(malloc(copy.size + BLANK_HEADER_BYTES))};
-        jpeg_write_blank(&blank, &copy, &file.header);
+        struct jpeg_copy blank = {.bytes =
+                                      required(malloc(guard_bytes_max(copy.size, &file.header)))};
+        guard_write_blank(&blank, &copy, &file.header);
         picture = read_copy(&blank);
         assert_memory_equal(picture, memset(expected, BLANK_LEVEL, size), size);
         free(picture);
@@ -68,6 +69,77 @@ TEST(a_copy_has_the_same_picture_and_its_blank_has_none)
         free(expected);
         test_jpeg_free(&file, 1);
     }
+}
+
+/* Pads the copy, and returns the picture that libjpeg then reads. Its scan must not run out. */
+static uint8_t *read_padded(struct jpeg_copy *copy, const struct image_header *header)
+{
+    copy->bytes = required(realloc(copy->bytes, copy->size + guard_bytes_max(0, header)));
+    guard_pad(copy, header);
+    return required(
+        test_jpeg_read_leniently(&(struct test_jpeg){copy->bytes, copy->size, *header}));
+}
+
+TEST(padding_changes_no_intact_picture_and_completes_even_an_empty_scan)
+{
+    static const int samplings[] = {0x11, 0x21, 0x12, 0x22};
+    uint64_t seed = 3;
+
+    for (unsigned i = 0; i < 64; i++) {
+        const uint32_t width = 16 + random_below(&seed, 300);
+        const uint32_t height = 1 + random_below(&seed, 300);
+        struct test_jpeg file = TEST_JPEG(width, height, .sampling = samplings[i % 4],
+                                          .is_gray = i & 4, .quality = 100 - (int)i, .seed = i);
+        const struct image_header *header = &file.header;
+        const uint64_t tail = guard_find_tail(GUARD_PADDING, header).offset;
+        const bool is_emptied = i & 8;
+        uint8_t *expected = required(test_jpeg_read(&file));
+        struct jpeg_copy copy;
+
+        assert_null(copy_file(&file, &copy));
+        assert_int_equal(guard_choose(&copy, header), GUARD_PADDING);
+        if (is_emptied) {
+            const uint8_t *scan =
+                test_jpeg_marker(&(struct test_jpeg){copy.bytes, copy.size, *header}, SOS);
+
+            copy.size = (uint64_t)(scan - copy.bytes) + 2 + scan[3] + 2;
+        }
+
+        uint8_t *picture = read_padded(&copy, header);
+        assert_int_equal(guard_shows(GUARD_PADDING, header, picture + tail), is_emptied);
+        if (!is_emptied)
+            assert_memory_equal(picture, expected, (size_t)width * height * header->channels);
+        free(picture);
+        free(copy.bytes);
+        free(expected);
+        test_jpeg_free(&file, 1);
+    }
+}
+
+TEST(files_that_padding_does_not_suit_get_a_blank)
+{
+    struct test_jpeg files[] = {TEST_JPEG(15, 96, .seed = 1),
+                                TEST_JPEG(96, 96, .restart_interval = 6),
+                                TEST_JPEG(96, 96, .has_own_tables = true)};
+
+    for (size_t i = 0; i < COUNT(files); i++) {
+        struct jpeg_copy copy;
+
+        assert_null(copy_file(&files[i], &copy));
+        assert_int_equal(guard_choose(&copy, &files[i].header), GUARD_BLANK);
+        free(copy.bytes);
+    }
+    test_jpeg_free(files, COUNT(files));
+}
+
+TEST(a_flat_corner_is_not_taken_for_padding)
+{
+    const struct image_header header = {.width = 16, .height = 8, .channels = 3, .orientation = 1};
+    uint8_t tail[TAIL_BYTES_MAX];
+
+    for (size_t i = 0; i < sizeof tail; i++)
+        tail[i] = (uint8_t)(255 - i % 3);
+    assert_false(guard_shows(GUARD_PADDING, &header, tail));
 }
 
 TEST(a_file_that_is_cut_anywhere_is_refused)
@@ -167,6 +239,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_copy_has_the_same_picture_and_its_blank_has_none),
+        cmocka_unit_test(padding_changes_no_intact_picture_and_completes_even_an_empty_scan),
+        cmocka_unit_test(files_that_padding_does_not_suit_get_a_blank),
+        cmocka_unit_test(a_flat_corner_is_not_taken_for_padding),
         cmocka_unit_test(a_file_that_is_cut_anywhere_is_refused),
         cmocka_unit_test(each_fault_is_named),
         cmocka_unit_test(a_scan_that_is_too_short_for_its_frame_is_refused),

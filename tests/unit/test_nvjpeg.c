@@ -131,8 +131,9 @@ enum damage {
 
 static struct test_jpeg make_damaged(enum damage damage, uint32_t width, uint64_t seed)
 {
-    struct test_jpeg file = TEST_JPEG(
-        width, 120, .restart_interval = damage == HOLE_BETWEEN_RESTARTS ? 10 : 0, .seed = seed);
+    struct test_jpeg file =
+        TEST_JPEG(width, 120, .restart_interval = damage == HOLE_BETWEEN_RESTARTS ? 10 : 0,
+                  .has_own_tables = seed / 12 % 2, .seed = seed);
     uint8_t *end = file.bytes + file.size;
     uint8_t *at = damage == HOLE_BETWEEN_RESTARTS ? test_jpeg_marker(&file, 0xD2) + 2
                                                   : file.bytes + file.size / 2;
@@ -198,6 +199,71 @@ TEST(damage_spoils_no_other_file_and_shows_no_other_picture)
 {
     check_damage(11);
     check_damage(ENGINE_ITEMS_MAX);
+}
+
+/* The scan keeps between an eighth and three quarters of its bytes, and may end in garbage. */
+static struct test_jpeg make_short(uint64_t seed, bool has_garbage)
+{
+    static const int samplings[] = {0x11, 0x21, 0x12, 0x22};
+    const struct jpeg_recipe recipe = {.width = 64 + random_below(&seed, 100),
+                                       .height = 64 + random_below(&seed, 100),
+                                       .is_gray = !random_below(&seed, 5),
+                                       .has_own_tables = !random_below(&seed, 4),
+                                       .sampling = samplings[random_below(&seed, 4)],
+                                       .quality = 40 + (int)random_below(&seed, 61),
+                                       .seed = seed};
+    struct test_jpeg file = test_jpeg_make(recipe);
+    uint8_t *scan = test_jpeg_marker(&file, 0xDA) + 14;
+    const uint32_t eighth = (uint32_t)(file.bytes + file.size - scan) / 8;
+    uint8_t *end = scan + eighth + random_below(&seed, 5 * eighth);
+
+    for (uint8_t *at = end - eighth; has_garbage && at < end; at++)
+        *at = at[-1] == 0xFF                    ? 0
+              : (uint8_t)random_below(&seed, 8) ? (uint8_t)random_next(&seed)
+                                                : 0xFF;
+    end -= end[-1] == 0xFF;
+    end[0] = 0xFF;
+    end[1] = 0xD9;
+    file.size = (uint64_t)(end + 2 - file.bytes);
+    return file;
+}
+
+/* Fills the slots with pictures that depend on the seed. */
+static void decode_others(uint64_t seed)
+{
+    for (uint32_t i = 0; i < 14; i++)
+        files[i] = TEST_JPEG(170, 170, .is_gray = i < 7, .seed = seed + i);
+    run(14, engine->wanted_bytes);
+    check_decoded(0, 14);
+    test_jpeg_free(files, 14);
+}
+
+/* Garbage can drive the rest of a picture to black or white, where padding does not show. */
+TEST(a_short_scan_is_noticed_and_never_shows_an_earlier_picture)
+{
+    batch.trusts_files = false;
+    for (unsigned round = 0; round < 8 && asked == DECODER_HARDWARE; round++) {
+        uint64_t checksums[ENGINE_ITEMS_MAX];
+        const bool has_garbage = round % 2;
+        unsigned unnoticed = 0;
+
+        for (unsigned pass = 0; pass < 2; pass++) {
+            decode_others(100 * pass);
+            for (uint32_t i = 0; i < ENGINE_ITEMS_MAX; i++)
+                files[i] = make_short(round * ENGINE_ITEMS_MAX + i, has_garbage);
+            run(ENGINE_ITEMS_MAX, engine->wanted_bytes);
+            for (uint32_t i = 0; i < ENGINE_ITEMS_MAX; i++) {
+                const struct engine_item *item = &batch.items[i];
+
+                if (pass && outcomes[i].checksum != checksums[i])
+                    fail_msg("file %u of round %u depends on other pictures", i, round);
+                checksums[i] = outcomes[i].checksum;
+                unnoticed += pass && !item->error.status && item->decoder == DECODER_HARDWARE;
+            }
+            test_jpeg_free(files, ENGINE_ITEMS_MAX);
+        }
+        assert_true(has_garbage || unnoticed == 0);
+    }
 }
 
 TEST(a_lane_keeps_within_its_allowance)
@@ -295,6 +361,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(tables_restarts_and_trailing_bytes),
         cmocka_unit_test(other_files_are_passed_on_alone),
         cmocka_unit_test(damage_spoils_no_other_file_and_shows_no_other_picture),
+        cmocka_unit_test(a_short_scan_is_noticed_and_never_shows_an_earlier_picture),
         cmocka_unit_test(a_lane_keeps_within_its_allowance),
         cmocka_unit_test(buffers_that_are_in_the_way_are_replaced),
         cmocka_unit_test(lanes_run_at_the_same_time),

@@ -3,14 +3,24 @@
 #include "proto/util/clock.h"
 #include "proto/util/shm.h"
 
+/* Waking from sleep takes about 50 microseconds, in which the device may have nothing to do. */
+static void await_start(struct engine_thread *thread)
+{
+    for (const uint64_t until_ns = clock_now_ns() + thread->spin_ns; clock_now_ns() < until_ns;
+         clock_relax())
+        if (sem_trywait(&thread->start) == 0)
+            return;
+    /* Only a signal can make this fail. */
+    while (sem_wait(&thread->start) < 0)
+        continue;
+}
+
 static void *run(void *argument)
 {
     struct engine_thread *thread = argument;
 
     for (;;) {
-        /* Only a signal can make this fail. */
-        while (sem_wait(&thread->start) < 0)
-            continue;
+        await_start(thread);
         if (thread->is_stopping)
             return NULL;
 
@@ -23,12 +33,13 @@ static void *run(void *argument)
 }
 
 enum status engine_thread_create(struct engine_thread *thread, void (*work)(struct engine_thread *),
-                                 int done_fd, struct error *error)
+                                 int done_fd, uint64_t spin_ns, struct error *error)
 {
     if (thread->work)
         return STATUS_OK;
     thread->work = work;
     thread->done_fd = done_fd;
+    thread->spin_ns = spin_ns;
     if (sem_init(&thread->start, 0, 0) == 0 &&
         (errno = pthread_create(&thread->thread, NULL, run, thread)) == 0)
         return STATUS_OK;

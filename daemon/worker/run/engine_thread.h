@@ -14,6 +14,7 @@
 struct engine_thread {
     void (*work)(struct engine_thread *thread); /* NULL until the thread exists */
     int done_fd;
+    uint64_t spin_ns;
     pthread_t thread;
     sem_t start;
     bool is_stopping;
@@ -21,9 +22,10 @@ struct engine_thread {
     uint64_t run_ns;         /* how long the work last took */
 };
 
-/* Makes the thread, unless it exists. `done_fd` is an eventfd that is raised after each run. */
+/* Makes the thread, unless it exists. `done_fd` is an eventfd that is raised after each run. The
+ * thread then polls for its next start for `spin_ns`, before it sleeps. */
 enum status engine_thread_create(struct engine_thread *thread, void (*work)(struct engine_thread *),
-                                 int done_fd, struct error *error);
+                                 int done_fd, uint64_t spin_ns, struct error *error);
 
 /* The thread is idle, or was never made. */
 void engine_thread_destroy(struct engine_thread *thread);

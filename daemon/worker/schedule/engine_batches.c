@@ -125,7 +125,7 @@ static enum status equip(struct scheduler *scheduler, const struct scheduled_eng
 
     lane->engine = engine;
     lane->lent_bytes = wanted - lane->held_bytes;
-    if (engine_thread_create(&lane->thread, work, scheduler->setup.engine_fd, error))
+    if (engine_thread_create(&lane->thread, work, scheduler->setup.engine_fd, 0, error))
         return error_status(error);
     if (wanted && !lending_to_decoder(&scheduler->memory, lane->lent_bytes, now_ns))
         return failure(error, STATUS_NO_MEMORY, "the %s engine has no room in the device's budget",

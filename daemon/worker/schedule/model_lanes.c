@@ -53,7 +53,7 @@ static enum status take_idle_lane(struct scheduler *scheduler, struct model_lane
     for (*found = scheduler->model_lanes; (*found)->model;)
         ++*found;
     return engine_thread_create(&(*found)->task.thread, model_task_do, scheduler->setup.engine_fd,
-                                error);
+                                2 * scheduler->setup.backend->tuning.spin_ns, error);
 }
 
 static void set_task(struct scheduler *scheduler, struct model_lane *lane, struct model *model,

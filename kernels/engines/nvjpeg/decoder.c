@@ -15,7 +15,9 @@
 void decoder_init(struct jpeg_decoder *decoder, struct backend *backend,
                   const struct nvjpeg *nvjpeg, bool uses_hardware)
 {
+    /* The hardware needs one short kernel for each file, and is idle while that kernel waits. */
     *decoder = (struct jpeg_decoder){.nvjpeg = nvjpeg,
+                                     .stream.is_urgent = uses_hardware,
                                      .uses_hardware = uses_hardware,
                                      .device = {.backend = backend, .stream = &decoder->stream},
                                      .pinned = {.backend = backend,

@@ -3,15 +3,16 @@
 #define KERNELS_ENGINES_NVJPEG_DECODER_H
 
 #include "kernels/engines/engine.h"
+#include "kernels/engines/nvjpeg/guards.h"
 #include "kernels/engines/nvjpeg/library.h"
-#include "kernels/engines/nvjpeg/markers.h"
 #include "kernels/engines/nvjpeg/pool.h"
 
 /* An item, with the checked copy of its file. */
 struct jpeg_file {
     struct engine_item *item;
     struct jpeg_copy copy;
-    struct jpeg_copy blank; /* It is written only if it is needed. */
+    enum guard guard;
+    struct jpeg_copy blank; /* with GUARD_BLANK */
 };
 
 /* The hardware has a slot for each of its decoders, whose buffers only grow. */

@@ -29,7 +29,7 @@ static const struct tuning cuda_tuning = {20000, 1000, 1500, 25 * NS_PER_MS, LAN
 
 struct lane {
     struct jpeg_decoder decoder;
-    uint8_t *copies; /* of the batch's files, and their blanks */
+    uint8_t *copies; /* of the batch's files, and their guards */
     uint64_t copies_bytes;
 };
 
@@ -107,14 +107,15 @@ static void free_copies(struct lane *lane)
     lane->copies_bytes = 0;
 }
 
-static enum status reserve_copies(struct lane *lane, const struct engine_batch *batch, bool wipes,
+static enum status reserve_copies(struct lane *lane, const struct engine_batch *batch, bool guards,
                                   struct error *error)
 {
     uint64_t size = 1;
 
     for (const struct engine_item *item = batch->items; item < batch->items + batch->count; item++)
         if (item->file_bytes <= FILE_BYTES_MAX)
-            size += wipes ? 2 * item->file_bytes + BLANK_HEADER_BYTES : item->file_bytes;
+            size +=
+                item->file_bytes + (guards ? guard_bytes_max(item->file_bytes, &item->header) : 0);
     if (size > lane->copies_bytes) {
         free_copies(lane);
         size = round_up(size, MIB);
@@ -124,44 +125,57 @@ static enum status reserve_copies(struct lane *lane, const struct engine_batch *
     return lane->copies ? STATUS_OK : failure_memory(error);
 }
 
+/* Copies the item's file to `room`, with its guard. Returns whether nvJPEG is to decode it. */
+static bool prepare_file(const struct lane *lane, struct engine_item *item, uint8_t *room,
+                         bool guards, struct jpeg_file *file)
+{
+    *file = (struct jpeg_file){.item = item, .copy.bytes = room};
+
+    const char *cause =
+        item->file_bytes > FILE_BYTES_MAX
+            ? "it is too large"
+            : jpeg_copy_checked(&file->copy, item->file, item->file_bytes, &item->header);
+    if (cause || !decoder_agrees(&lane->decoder, file)) {
+        jpeg_pass_on(item, cause ? cause : "it finds another picture than the header gave");
+        return false;
+    }
+    file->guard = guards ? guard_choose(&file->copy, &item->header) : GUARD_NONE;
+    if (file->guard == GUARD_PADDING)
+        guard_pad(&file->copy, &item->header);
+    file->blank.bytes = room + file->copy.size;
+    if (file->guard == GUARD_BLANK)
+        guard_write_blank(&file->blank, &file->copy, &item->header);
+    return true;
+}
+
 /* Gray and colour files cannot share a call of nvJPEG. */
 static void decode_with_channels(struct lane *lane, struct engine_batch *batch, unsigned channels,
-                                 bool wipes)
+                                 bool guards)
 {
-    struct jpeg_file files[ENGINE_ITEMS_MAX];
-    unsigned count = 0;
+    struct jpeg_file files[GUARDS][ENGINE_ITEMS_MAX];
+    unsigned counts[GUARDS] = {0};
     uint8_t *room = lane->copies;
 
     for (struct engine_item *item = batch->items; item < batch->items + batch->count; item++) {
-        struct jpeg_file file = {.item = item, .copy.bytes = room};
+        struct jpeg_file file;
 
-        if (item->header.channels != channels || jpeg_is_cancelled(item))
-            continue;
-
-        const char *cause =
-            item->file_bytes > FILE_BYTES_MAX
-                ? "it is too large"
-                : jpeg_copy_checked(&file.copy, item->file, item->file_bytes, &item->header);
-        if (cause || !decoder_agrees(&lane->decoder, &file)) {
-            jpeg_pass_on(item, cause ? cause : "it finds another picture than the header gave");
-            continue;
+        if (item->header.channels == channels && !jpeg_is_cancelled(item) &&
+            prepare_file(lane, item, room, guards, &file)) {
+            room = file.blank.bytes + file.blank.size;
+            files[file.guard][counts[file.guard]++] = file;
         }
-        file.blank.bytes = room + file.copy.size;
-        if (wipes)
-            jpeg_write_blank(&file.blank, &file.copy, &item->header);
-        room = file.blank.bytes + file.blank.size;
-        files[count++] = file;
     }
-    jpeg_decode_group(&lane->decoder, files, count, wipes);
+    for (unsigned guard = 0; guard < GUARDS; guard++)
+        jpeg_decode_group(&lane->decoder, files[guard], counts[guard]);
 }
 
 static void decode_batch(struct lane *lane, struct engine_batch *batch)
 {
     struct jpeg_decoder *decoder = &lane->decoder;
-    const bool wipes = decoder->uses_hardware && !batch->trusts_files;
+    const bool guards = decoder->uses_hardware && !batch->trusts_files;
     struct error error = {0};
     const bool is_ready =
-        !decoder_enter(decoder, &error) && !reserve_copies(lane, batch, wipes, &error);
+        !decoder_enter(decoder, &error) && !reserve_copies(lane, batch, guards, &error);
 
     for (struct engine_item *item = batch->items; item < batch->items + batch->count; item++) {
         item->decoder = decoder->uses_hardware ? DECODER_HARDWARE : DECODER_CUDA;
@@ -170,8 +184,8 @@ static void decode_batch(struct lane *lane, struct engine_batch *batch)
             jpeg_pass_on(item, error.message);
     }
     if (is_ready) {
-        decode_with_channels(lane, batch, 3, wipes);
-        decode_with_channels(lane, batch, 1, wipes);
+        decode_with_channels(lane, batch, 3, guards);
+        decode_with_channels(lane, batch, 1, guards);
     }
 }
 

@@ -2,8 +2,7 @@
 
 #include "proto/bounds.h"
 
-/* A picture's tail is the part of its last row that is in its last block. */
-#define TAIL_BYTES_MAX ((size_t)8 * 3)
+_Static_assert(ENGINE_ITEMS_MAX <= GATHER_RUNS_MAX, "every file has a tail");
 
 /* After this many groups have had no room in the hardware's state, it is replaced. */
 #define REFUSALS_MAX 256U
@@ -24,44 +23,45 @@ static uint64_t picture_bytes(const struct image_header *header)
     return (uint64_t)header->width * header->height * header->channels;
 }
 
-static uint64_t tail_bytes(const struct image_header *header)
+static enum status fetch_tails(const struct lane_stream *stream, const struct jpeg_file *files,
+                               unsigned count, uint8_t *tails, struct error *error)
 {
-    return (uint64_t)((stored_width(header) - 1) % 8 + 1) * header->channels;
+    struct gather gather = {.to = tails, .stride = TAIL_BYTES_MAX, .count = count};
+
+    for (unsigned i = 0; i < count; i++) {
+        const struct tail tail = guard_find_tail(files[i].guard, &files[i].item->header);
+
+        gather.from[i] = files[i].item->out + tail.offset;
+        gather.sizes[i] = (uint8_t)tail.size;
+    }
+    return stream_gather(stream, &gather, error);
 }
 
-static bool is_blank(const uint8_t *bytes, uint64_t size)
-{
-    while (size && bytes[size - 1] == BLANK_LEVEL)
-        size--;
-    return size == 0;
-}
-
-/* With `tails`, it wipes the slots first, and copies each picture's tail there. */
+/* `tails` is NULL if the files have no guard. */
 static enum status start_work(struct jpeg_decoder *decoder, const struct jpeg_file *files,
                               unsigned count, uint8_t *scratch, uint8_t *tails, struct error *error)
 {
     const struct lane_stream *stream = &decoder->stream;
 
-    if ((tails &&
+    if ((files->guard == GUARD_BLANK &&
          (decoder_start(decoder, files, count, true, error) || stream_wait(stream, error))) ||
-        decoder_start(decoder, files, count, false, error))
+        decoder_start(decoder, files, count, false, error) ||
+        (tails && fetch_tails(stream, files, count, tails, error)))
         return error_status(error);
     for (unsigned i = 0; i < count; i++) {
-        const struct image_header *header = &files[i].item->header;
-        uint8_t *picture = files[i].item->out;
-        const uint8_t *tail = picture + picture_bytes(header) - tail_bytes(header);
+        const struct engine_item *item = files[i].item;
 
-        if ((tails &&
-             stream_copy(stream, tails + i * TAIL_BYTES_MAX, tail, tail_bytes(header), error)) ||
-            (header->orientation > 1 && stream_turn(stream, picture, scratch, header, error)))
+        if (item->header.orientation > 1 &&
+            stream_turn(stream, item->out, scratch, &item->header, error))
             return error_status(error);
     }
     return STATUS_OK;
 }
 
 static enum status try_group(struct jpeg_decoder *decoder, const struct jpeg_file *files,
-                             unsigned count, bool wipes, struct error *error)
+                             unsigned count, struct error *error)
 {
+    const bool has_guard = files->guard != GUARD_NONE;
     uint64_t scratch_bytes = 0;
 
     for (unsigned i = 0; i < count; i++)
@@ -71,16 +71,16 @@ static enum status try_group(struct jpeg_decoder *decoder, const struct jpeg_fil
         return failure(error, STATUS_UNSUPPORTED, "it needs more memory than a lane may have");
 
     uint8_t *scratch = scratch_bytes ? pool_take(&decoder->device, scratch_bytes) : NULL;
-    uint8_t *tails = wipes ? pool_take(&decoder->pinned, count * TAIL_BYTES_MAX) : NULL;
-    enum status status = (scratch_bytes && !scratch) || (wipes && !tails)
+    uint8_t *tails = has_guard ? pool_take(&decoder->pinned, count * TAIL_BYTES_MAX) : NULL;
+    enum status status = (scratch_bytes && !scratch) || (has_guard && !tails)
                              ? failure(error, STATUS_NO_MEMORY, "there is too little memory")
                              : start_work(decoder, files, count, scratch, tails, error);
 
     if (stream_wait(&decoder->stream, error))
         status = error->status = STATUS_DEVICE;
     for (unsigned i = 0; i < count && tails && !status; i++)
-        if (is_blank(tails + i * TAIL_BYTES_MAX, tail_bytes(&files[i].item->header)))
-            jpeg_pass_on(files[i].item, "the hardware may have stopped before its end");
+        if (guard_shows(files[i].guard, &files[i].item->header, tails + i * TAIL_BYTES_MAX))
+            jpeg_pass_on(files[i].item, "its coded data may end early");
     pool_give_back(&decoder->device, scratch);
     pool_give_back(&decoder->pinned, tails);
     return status;
@@ -110,18 +110,17 @@ static unsigned drop_cancelled(struct jpeg_file *files, unsigned count)
 
 /* nvJPEG gives one status for a call. So after a failure it gets half as many files, until they fit
  * in memory or the bad file is alone. */
-void jpeg_decode_group(struct jpeg_decoder *decoder, struct jpeg_file *files, unsigned count,
-                       bool wipes)
+void jpeg_decode_group(struct jpeg_decoder *decoder, struct jpeg_file *files, unsigned count)
 {
-    /* A slot that is wiped serves only one file of a call. */
-    uint64_t most = wipes ? decoder->slot_count : count;
+    /* A blank guards only the next file in its slot. */
+    uint64_t most = count && files->guard == GUARD_BLANK ? decoder->slot_count : count;
     uint64_t next = most;
     bool is_retry = false;
     struct error error;
 
     while ((count = drop_cancelled(files, count))) {
         const unsigned size = (unsigned)min_u64(next, count);
-        const enum status status = try_group(decoder, files, size, wipes, &error);
+        const enum status status = try_group(decoder, files, size, &error);
         const bool has_more_room = status == STATUS_NO_MEMORY && make_room(decoder, size);
 
         if (status == STATUS_DEVICE)

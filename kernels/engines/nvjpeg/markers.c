@@ -3,29 +3,15 @@
 #include <stddef.h>
 #include <string.h>
 
-enum marker {
-    SOF0 = 0xC0,
-    SOF1 = 0xC1,
-    DHT = 0xC4,
-    RST0 = 0xD0,
-    SOI = 0xD8,
-    EOI = 0xD9,
-    SOS = 0xDA,
-    DQT = 0xDB,
-    DRI = 0xDD,
-    APP0 = 0xE0,
-    APP15 = 0xEF,
-    COM = 0xFE,
-};
-
-/* A segment starts with its marker and its length. */
-#define SEGMENT_START 4U
+#define NO_SYMBOL 0xFF
 
 /* What the segments so far have said. */
 struct frame {
     const uint8_t *components; /* Each has 3 bytes: its id, its sampling and its table. */
     uint32_t quantizers;       /* a bit for each table that is defined */
     uint32_t huffman_tables;   /* likewise, by the byte that has its class and number */
+    uint8_t zero_symbols[18];  /* By that byte too: what two bits of 0 mean, or NO_SYMBOL. */
+    bool has_standard_zeros;
     uint32_t restart_interval;
     unsigned across;
     unsigned down;
@@ -34,13 +20,6 @@ struct frame {
 static uint32_t read_u16(const uint8_t *bytes)
 {
     return (uint32_t)bytes[0] << 8 | bytes[1];
-}
-
-/* An MCU is one block of each chroma plane, with its blocks of luma. */
-static uint64_t count_mcus(const struct image_header *header, unsigned across, unsigned down)
-{
-    return (uint64_t)((stored_width(header) - 1) / (8 * across) + 1) *
-           ((stored_height(header) - 1) / (8 * down) + 1);
 }
 
 /* A block takes at least 2 bits. */
@@ -86,8 +65,10 @@ static uint32_t check_huffman_table(const uint8_t *body, uint32_t size)
 
 static bool read_huffman_tables(struct frame *frame, const uint8_t *body, uint32_t size)
 {
-    for (uint32_t used = 0; (used = check_huffman_table(body, size)); body += used, size -= used)
+    for (uint32_t used = 0; (used = check_huffman_table(body, size)); body += used, size -= used) {
         frame->huffman_tables |= 1U << body[0];
+        frame->zero_symbols[body[0]] = !body[1] && body[2] ? body[17] : NO_SYMBOL;
+    }
     return size == 0;
 }
 
@@ -121,12 +102,13 @@ static const char *read_frame(struct frame *frame, uint8_t *body, uint32_t size,
     return NULL;
 }
 
-static const char *read_scan_header(const struct frame *frame, const uint8_t *body, uint32_t size,
+static const char *read_scan_header(struct frame *frame, const uint8_t *body, uint32_t size,
                                     unsigned channels)
 {
     if (!frame->components || size != 4 + 2 * channels || body[0] != channels ||
         memcmp(body + size - 3, "\0\77\0", 3) != 0)
         return "its first scan is not the whole picture";
+    frame->has_standard_zeros = true;
     for (size_t i = 0; i < channels; i++) {
         const unsigned tables = body[2 + 2 * i];
 
@@ -136,6 +118,9 @@ static const char *read_scan_header(const struct frame *frame, const uint8_t *bo
             !has_bit(frame->huffman_tables, tables >> 4) ||
             !has_bit(frame->huffman_tables, 16 + (tables & 15)))
             return "it lacks a table";
+        /* DC: no change. AC: in luma a coefficient of one bit, and in chroma the block's end. */
+        frame->has_standard_zeros &= frame->zero_symbols[tables >> 4] == 0 &&
+                                     frame->zero_symbols[16 + (tables & 15)] == (i == 0);
     }
     return NULL;
 }
@@ -246,58 +231,7 @@ const char *jpeg_copy_checked(struct jpeg_copy *copy, const uint8_t *file, uint6
     memcpy(to + written, file + read, scan_bytes);
 
     const char *cause = check_scan(&frame, to + written, &scan_bytes, header);
-    *copy = (struct jpeg_copy){to, written + scan_bytes, frame.across, frame.down};
+    *copy = (struct jpeg_copy){to, written + scan_bytes, frame.across, frame.down,
+                               frame.has_standard_zeros && !frame.restart_interval};
     return cause;
-}
-
-/* Writes a segment whose body is zeros, and returns the body. */
-static uint8_t *add_segment(struct jpeg_copy *file, uint8_t marker, uint8_t size)
-{
-    const uint8_t start[SEGMENT_START] = {0xFF, marker, 0, (uint8_t)(size + 2)};
-    uint8_t *segment = memcpy(file->bytes + file->size, start, sizeof start);
-
-    file->size += sizeof start + size;
-    return memset(segment + sizeof start, 0, size);
-}
-
-static void add_marker(struct jpeg_copy *file, uint8_t marker)
-{
-    file->bytes[file->size++] = 0xFF;
-    file->bytes[file->size++] = marker;
-}
-
-/* Each Huffman table has one code of one bit, which says that there is nothing. So the scan is
- * all zeros. It is longer than it need be, so that nvJPEG has no reason to replace a buffer between
- * the blank and the file. */
-void jpeg_write_blank(struct jpeg_copy *blank, const struct jpeg_copy *copy,
-                      const struct image_header *header)
-{
-    const uint8_t channels = header->channels;
-    const uint32_t sides[] = {stored_height(header), stored_width(header)};
-
-    *blank = (struct jpeg_copy){blank->bytes, 0, copy->across, copy->down};
-    add_marker(blank, SOI);
-    memset(add_segment(blank, DQT, 65) + 1, 1, 64);
-    for (unsigned i = 0; i < 4; i++) {
-        uint8_t *table = add_segment(blank, DHT, 18);
-
-        table[0] = (uint8_t)(i % 2 * 16 + i / 2);
-        table[1] = 1;
-    }
-
-    uint8_t *frame = add_segment(blank, SOF0, (uint8_t)(6 + 3 * channels));
-    uint8_t *scan = add_segment(blank, SOS, (uint8_t)(4 + 2 * channels));
-    frame[0] = 8;
-    for (unsigned i = 0; i < 4; i++)
-        frame[1 + i] = (uint8_t)(sides[i / 2] >> (i % 2 ? 0 : 8));
-    frame[5] = scan[0] = channels;
-    for (size_t i = 0; i < channels; i++) {
-        frame[6 + 3 * i] = scan[1 + 2 * i] = (uint8_t)(i + 1);
-        frame[7 + 3 * i] = i ? 0x11 : (uint8_t)(copy->across << 4 | copy->down);
-        scan[2 + 2 * i] = i ? 0x11 : 0;
-    }
-    scan[2 + 2 * channels] = 63;
-    memset(blank->bytes + blank->size, 0, copy->size);
-    blank->size += copy->size;
-    add_marker(blank, EOI);
 }

@@ -6,6 +6,24 @@
 
 #include "proto/image_header.h"
 
+enum jpeg_marker {
+    SOF0 = 0xC0,
+    SOF1 = 0xC1,
+    DHT = 0xC4,
+    RST0 = 0xD0,
+    SOI = 0xD8,
+    EOI = 0xD9,
+    SOS = 0xDA,
+    DQT = 0xDB,
+    DRI = 0xDD,
+    APP0 = 0xE0,
+    APP15 = 0xEF,
+    COM = 0xFE,
+};
+
+/* A segment starts with its marker and its length. */
+#define SEGMENT_START 4U
+
 /* The sides of the picture as the file stores it. */
 static inline uint32_t stored_width(const struct image_header *header)
 {
@@ -23,21 +41,21 @@ struct jpeg_copy {
     uint64_t size;
     unsigned across; /* the blocks of luma for each block of chroma */
     unsigned down;
+    bool
+        suits_padding; /* It has no restart markers, and its tables begin like the standard ones. */
 };
+
+/* An MCU is one block of each chroma plane, with its blocks of luma. */
+static inline uint64_t count_mcus(const struct image_header *header, unsigned across, unsigned down)
+{
+    return (uint64_t)((stored_width(header) - 1) / (8 * across) + 1) *
+           ((stored_height(header) - 1) / (8 * down) + 1);
+}
 
 /* Copies the file's first picture, without its metadata, to `copy->bytes`, which has room for the
  * whole file. Another process may change the file meanwhile. Returns NULL if the copy has the
  * header's picture, or else why the file is not for nvJPEG. */
 const char *jpeg_copy_checked(struct jpeg_copy *copy, const uint8_t *file, uint64_t size,
                               const struct image_header *header);
-
-/* A copy's blank has the same layout, and every sample of its picture is BLANK_LEVEL. It is
- * larger than the copy, by at most BLANK_HEADER_BYTES. */
-#define BLANK_LEVEL 128
-#define BLANK_HEADER_BYTES 256U
-
-/* Writes the blank to `blank->bytes`. */
-void jpeg_write_blank(struct jpeg_copy *blank, const struct jpeg_copy *copy,
-                      const struct image_header *header);
 
 #endif

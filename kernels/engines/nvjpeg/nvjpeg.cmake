@@ -1,4 +1,4 @@
-target_sources(kernels PRIVATE engines/nvjpeg/markers.c)
+target_sources(kernels PRIVATE engines/nvjpeg/guards.c engines/nvjpeg/markers.c)
 if(CUBATCH_HAVE_CUDA)
   foreach(file decoder.c engine.c group.c library.c pool.c stream.cu)
     target_sources(kernels PRIVATE engines/nvjpeg/${file})

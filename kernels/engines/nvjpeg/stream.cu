@@ -13,6 +13,9 @@ namespace
 /* Waking from sleep would add much to the time of one small file. */
 constexpr uint64_t SPIN_NS = 200 * NS_PER_US;
 
+/* A lower number is more urgent, and CUDA clamps it to the device's range. */
+constexpr int URGENT_PRIORITY = -2;
+
 constexpr unsigned SIDE = 32;
 constexpr unsigned WARPS = 8;
 
@@ -56,6 +59,12 @@ __global__ void __launch_bounds__(SIDE *WARPS)
     }
 }
 
+__global__ void gather_kernel(gather runs)
+{
+    for (unsigned i = threadIdx.x; i < runs.sizes[blockIdx.x]; i += blockDim.x)
+        runs.to[blockIdx.x * runs.stride + i] = runs.from[blockIdx.x][i];
+}
+
 /* Only then does the device reach registered memory at the host's address. */
 bool can_register(const backend *backend)
 {
@@ -69,7 +78,8 @@ status stream_enter(lane_stream *stream, backend *backend, error *error)
     status status = enter_thread(backend, error);
 
     if (!status && !stream->stream)
-        status = check(cudaStreamCreateWithFlags(&stream->stream, cudaStreamNonBlocking),
+        status = check(cudaStreamCreateWithPriority(&stream->stream, cudaStreamNonBlocking,
+                                                    stream->is_urgent ? URGENT_PRIORITY : 0),
                        "creating a stream", error);
     if (!status && !stream->done)
         status = check(
@@ -85,7 +95,8 @@ void stream_close(lane_stream *stream)
         (void)cudaEventDestroy(stream->done);
     if (stream->stream)
         (void)cudaStreamDestroy(stream->stream);
-    *stream = {};
+    stream->stream = nullptr;
+    stream->done = nullptr;
 }
 
 status stream_wait(const lane_stream *stream, error *error)
@@ -106,11 +117,13 @@ status stream_wait(const lane_stream *stream, error *error)
     return check(result, "decoding JPEG", error);
 }
 
-status stream_copy(const lane_stream *stream, uint8_t *to, const uint8_t *from, uint64_t size,
-                   error *error)
+status stream_gather(const lane_stream *stream, const gather *gather, error *error)
 {
-    return check(cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, stream->stream),
-                 "copying a picture", error);
+    void *arguments[] = {const_cast<struct gather *>(gather)};
+
+    return check(cudaLaunchKernel(reinterpret_cast<const void *>(gather_kernel),
+                                  dim3(gather->count), dim3(SIDE), arguments, 0, stream->stream),
+                 "reading the ends of pictures", error);
 }
 
 status stream_turn(const lane_stream *stream, uint8_t *picture, uint8_t *scratch,
@@ -123,8 +136,9 @@ status stream_turn(const lane_stream *stream, uint8_t *picture, uint8_t *scratch
     const auto kernel = header->channels == 1 ? turn_kernel<1> : turn_kernel<3>;
     const dim3 blocks((turn.width + SIDE - 1) / SIDE, (turn.height + SIDE - 1) / SIDE);
 
-    if (stream_copy(stream, scratch, picture, size_t{turn.width} * turn.height * header->channels,
-                    error))
+    if (check(cudaMemcpyAsync(scratch, picture, size_t{turn.width} * turn.height * header->channels,
+                              cudaMemcpyDeviceToDevice, stream->stream),
+              "copying a picture", error))
         return error_status(error);
     return check(cudaLaunchKernel(reinterpret_cast<const void *>(kernel), blocks, dim3(SIDE, WARPS),
                                   arguments, 0, stream->stream),

@@ -5,20 +5,32 @@
 #include "kernels/backend/backend.h"
 #include "proto/image_header.h"
 
+#define GATHER_RUNS_MAX 64U
+
 struct lane_stream {
     struct CUstream_st *stream;
     struct CUevent_st *done;
+    bool is_urgent; /* Its kernels go before those of models and of heavy steps. */
 };
 
-/* Binds the calling thread to the backend's device. It opens the stream if that is still zeros. */
+/* Binds the calling thread to the backend's device. It opens the stream if that is not open. */
 enum status stream_enter(struct lane_stream *stream, struct backend *backend, struct error *error);
 void stream_close(struct lane_stream *stream);
 
 /* Spins briefly, and then sleeps. A failure means that the context is lost. */
 enum status stream_wait(const struct lane_stream *stream, struct error *error);
 
-enum status stream_copy(const struct lane_stream *stream, uint8_t *to, const uint8_t *from,
-                        uint64_t size, struct error *error);
+/* Short runs of device memory, which go to pinned memory, `stride` bytes apart. */
+struct gather {
+    uint8_t *to;
+    uint32_t stride;
+    uint32_t count;
+    const uint8_t *from[GATHER_RUNS_MAX];
+    uint8_t sizes[GATHER_RUNS_MAX];
+};
+
+enum status stream_gather(const struct lane_stream *stream, const struct gather *gather,
+                          struct error *error);
 
 /* Starts to turn a stored picture upright, in its place. `scratch` has room for a copy of it. */
 enum status stream_turn(const struct lane_stream *stream, uint8_t *picture, uint8_t *scratch,

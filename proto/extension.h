@@ -30,6 +30,8 @@ struct section_header {
     uint32_t size;
 };
 
+#define LAYOUT_SKIPPED 1U /* The step `when` skipped the result's chain. */
+
 /* What one result turned out to be. Its output may have room for more. */
 struct ring_layout {
     uint64_t size;
@@ -41,7 +43,9 @@ struct ring_layout {
     uint32_t rank;
     uint64_t dimensions[RANK_MAX];
     double to_source[6];
-    uint64_t reserved[6];
+    uint32_t flags;
+    uint32_t reserved_word;
+    uint64_t reserved[5];
 };
 
 static_assert(sizeof(struct ring_layout) == 192, "the protocol fixes the layout");

@@ -66,7 +66,8 @@ enum format_family {
     X(HISTOGRAM, 13, "histogram", RECORD, U64, 1, 0, 0, 0)                                         \
     X(BBOX, 14, "bbox", RECORD, U64, 1, 0, 0, 0)                                                   \
     X(ARRAY, 15, "array", ARRAY, U8, 1, 0, 0, 0)                                                   \
-    X(RECORD, 16, "record", RECORD, U64, 1, 0, 0, 0)
+    X(RECORD, 16, "record", RECORD, U64, 1, 0, 0, 0)                                               \
+    X(JPEG, 17, "jpeg", BYTES, U8, 1, 0, 0, 0)
 
 enum format {
 #define X(symbol, number, ...) FORMAT_##symbol = (number),

@@ -155,4 +155,8 @@ target_link_libraries(cmocka_filter PRIVATE support dep::cmocka)
 
 include(images.cmake)
 include(models.cmake)
+include(detection.cmake)
+include(gates.cmake)
+include(video.cmake)
+include(video_cli.cmake)
 add_subdirectory(fuzz)

@@ -71,7 +71,8 @@ enum cubatch_format {
     CUBATCH_SUM = 12,
     CUBATCH_HISTOGRAM = 13, /* The job's output gets 256 uint64_t. */
     CUBATCH_BBOX = 14,
-    CUBATCH_RECORD = 16 /* This is any other record. cubatch_record_read reads it. */
+    CUBATCH_RECORD = 16, /* This is any other record. cubatch_record_read reads it. */
+    CUBATCH_JPEG = 17    /* A file's bytes. It is described by the most that it can have. */
 };
 
 /* The type of an array's elements. */
@@ -95,7 +96,8 @@ enum cubatch_type {
 
 enum cubatch_matrix {
     CUBATCH_BT601 = 0,
-    CUBATCH_BT709 = 1
+    CUBATCH_BT709 = 1,
+    CUBATCH_BT2020 = 2
 };
 
 enum cubatch_range {
@@ -139,6 +141,7 @@ enum cubatch_argument_kind {
 
 typedef struct cubatch cubatch;
 typedef struct cubatch_pipeline cubatch_pipeline;
+typedef struct cubatch_video cubatch_video;
 typedef uint64_t cubatch_buffer;
 typedef uint64_t cubatch_kernel;
 typedef uint64_t cubatch_model;
@@ -211,6 +214,10 @@ struct cubatch_named_array {
     uint64_t reserved[5];
 };
 
+enum cubatch_layout_flag {
+    CUBATCH_SKIPPED = 1 /* The step when skipped the result's chain, so the result is null. */
+};
+
 /* The size, type and dimensions of one result of one item. A field that does not apply is 0. */
 struct cubatch_layout {
     uint64_t size; /* This is in bytes, without padding. A record has a size too. */
@@ -224,7 +231,9 @@ struct cubatch_layout {
     /* The point (x, y) of a picture shows the point (t[0] x + t[1] y + t[2], t[3] x + t[4] y +
      * t[5]) of the job's input. */
     double to_source[6];
-    uint64_t reserved[6];
+    uint32_t flags;
+    uint32_t reserved_word;
+    uint64_t reserved[5];
 };
 
 /* The parts of a job that only some jobs need. Each part may be left as zeros. A daemon older than
@@ -365,6 +374,48 @@ struct cubatch_result {
         uint64_t reserved[11];
     } record;
     char message[256]; /* This is empty unless the job failed. */
+};
+
+enum cubatch_packet_flag {
+    /* It is the codec's configuration, which a container keeps apart and FFmpeg calls extradata. It
+     * starts a new video, so drain any earlier one first. */
+    CUBATCH_PACKET_CONFIG = 1,
+    CUBATCH_PACKET_DAMAGED = 2, /* The demuxer knows that data was lost in it or before it. */
+    CUBATCH_PACKET_HIDDEN = 4   /* Later frames need it, but its own frame is not wanted. */
+};
+
+/* The coded data of one frame. H.264 and HEVC have start codes, unless the configuration is an
+ * MP4's. */
+struct cubatch_packet {
+    const void *data;
+    uint64_t size;
+    int64_t time; /* Its frame gets the same value, which may be in any unit. */
+    uint32_t flags;
+    uint32_t matrix; /* These two apply unless the coded data or the step decode gives others. */
+    uint32_t range;
+    uint32_t deadline_ms; /* A frame that misses it is still decoded, so later ones are whole. */
+    uint32_t time_limit_ms;
+    uint32_t parameter_count;
+    const struct cubatch_parameter *parameters; /* for the frame that comes out at this packet */
+    uint64_t reserved[6];
+};
+
+enum cubatch_frame_flag {
+    CUBATCH_KEYFRAME = 1,
+    CUBATCH_DAMAGED_FRAME = 2, /* Data was lost or invalid since the last keyframe. */
+    CUBATCH_SOFTWARE_FRAME = 4 /* The CPU decoded it. */
+};
+
+/* The library owns a frame, and later releases may add fields at its end. */
+struct cubatch_frame {
+    int64_t time;
+    uint32_t flags;
+    int32_t status; /* of this frame alone. After a failure it has no results. */
+    const char *message;
+    struct cubatch_shape picture; /* as decode made it, or zeros if nothing could be decoded */
+    uint32_t result_count;
+    const struct cubatch_layout *layouts; /* There is one for each result. */
+    const void *const *results;           /* Each is packed. A record is here too. */
 };
 
 /* Returns the message of this thread's last failure. The text lasts until the thread's next call.
@@ -514,6 +565,23 @@ int cubatch_reap(cubatch *gpu, struct cubatch_result *results, size_t capacity, 
  * still gets its one result, which is CUBATCH_CANCELLED unless the request came too late. */
 int cubatch_cancel(cubatch *gpu, uint64_t tag);
 int cubatch_cancel_all(cubatch *gpu);
+
+/* A video sends packets through a pipeline that starts with decode=CODEC, and gives each frame's
+ * results in the order of display. It needs no regions, and its jobs never come to cubatch_reap.
+ * One thread may use it at a time. A pipeline has at most one video, which must be closed first.
+ * Closing accepts NULL, and abandons the frames that have not been received. */
+int cubatch_video_open(cubatch_pipeline *pipeline, cubatch_video **video);
+void cubatch_video_close(cubatch_video *video);
+
+/* Copies the packet, and does not wait for it. With several packets unanswered it takes none and
+ * returns CUBATCH_FULL: receive, and then send that packet again. A NULL packet drains the frames
+ * that the decoder holds back. After that, the next packet must be a keyframe's. */
+int cubatch_video_send(cubatch_video *video, const struct cubatch_packet *packet);
+
+/* Gives the next frame, which lasts until the next call on the video. `*frame` is NULL at the
+ * time-out, and as soon as no frame can come without another packet. The call fails only if the
+ * whole video has, as when the daemon has gone or does not take the codec. */
+int cubatch_video_receive(cubatch_video *video, const struct cubatch_frame **frame, int timeout_ms);
 
 /* Gives a descriptor that is readable while there are results to reap, and after the daemon has
  * gone. It is sometimes readable when there is nothing. It belongs to the connection, so only poll

@@ -8,11 +8,13 @@
     X(stats) \
     X(histogram) \
     X(decode) \
+    X(encode) \
     X(convert) \
     X(resize) \
     X(crop) \
     X(flip) \
     X(letterbox) \
+    X(mask) \
     X(blur) \
     X(threshold) \
     X(dilate) \
@@ -20,6 +22,8 @@
     X(diff) \
     X(background) \
     X(bbox) \
+    X(boxes) \
+    X(when) \
     X(tensor) \
     X(scale) \
     X(add) \
@@ -28,6 +32,7 @@
     X(summary) \
     X(softmax) \
     X(top) \
+    X(detect) \
     X(model) \
     X(kernel)
 // clang-format on

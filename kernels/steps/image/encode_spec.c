@@ -1,0 +1,3 @@
+#include "kernels/steps/spec.h"
+
+const struct step_spec encode_spec = {.name = "encode", .summary = "to be written"};

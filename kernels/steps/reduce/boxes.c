@@ -1,0 +1,3 @@
+#include "kernels/steps/step.h"
+
+const struct step_kind step_boxes = {.spec = &boxes_spec};

@@ -89,6 +89,7 @@ extern const struct format_info {
 enum matrix {
     MATRIX_BT601,
     MATRIX_BT709,
+    MATRIX_BT2020, /* with non-constant luminance */
     MATRIX_COUNT
 };
 

@@ -42,6 +42,9 @@ RELEASES = [
             "test_config.py::Config.test_every_setting_has_a_key_and_a_row_in_the_manual",
             # It expects the daemon to have the same version number as the package.
             "test_run.py::test_connect_finds_the_service",
+            # These two expect the matrix BT.2020 to be refused, by its number and by its name.
+            "test_calls.c::bad_jobs_name_their_cause",
+            "test_protocol.py::Lines.test_a_bad_run_names_its_cause",
         ],
     ),
 ]

@@ -273,7 +273,7 @@ TEST(bad_jobs_name_their_cause)
     assert_refused(job.format = CUBATCH_BYTES, "stats", BAD_SHAPE, "no width or height");
     assert_refused(job.format = CUBATCH_STATS, "stats", BAD_SHAPE, "outputs only");
     assert_refused(job.format = 256 + CUBATCH_GRAY, "stats", BAD_SHAPE, "no format 257");
-    assert_refused(job.matrix = 2, "stats", BAD_SHAPE, "matrix");
+    assert_refused(job.matrix = 3, "stats", BAD_SHAPE, "matrix");
     assert_refused(job.width = 0, "stats", BAD_SHAPE, "0x8");
     assert_refused(job.reserved[7] = 1, "stats", BAD_REQUEST, "reserved");
     assert_fails(cubatch_run(NULL, "stats", &good, NULL), CUBATCH_BAD_REQUEST, "NULL");

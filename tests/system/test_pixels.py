@@ -10,7 +10,7 @@ try:
 except ImportError as missing:
     harness.skip_all(f"{missing.name} is not installed for this Python")
 
-LUMA_WEIGHTS = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}
+LUMA_WEIGHTS = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627, 0.0593)}
 SUBSAMPLING = {"nv12": (2, 2), "i420": (2, 2), "i422": (2, 1), "i444": (1, 1)}
 TYPES = {"tensor_f32": np.float32, "tensor_f16": np.float16}
 
@@ -87,7 +87,7 @@ class Pixels(harness.DaemonTest):
     def test_every_yuv_layout_matrix_and_range(self):
         for kind, (across, down) in SUBSAMPLING.items():
             for case in range(40):
-                matrix, full = ("bt601", "bt709")[case % 2], case // 2 % 2
+                matrix, full = list(LUMA_WEIGHTS)[case % 3], case // 3 % 2
                 height, width = self.side(), self.side()
                 y = self.image(height, width)
                 chroma = self.image(2, -(-height // down), -(-width // across))

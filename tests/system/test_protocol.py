@@ -168,7 +168,7 @@ class Lines(harness.DaemonTest):
             ({**gray, "height": 2}, "bad_shape", "3 bytes, but gray 3x2 is 6"),
             ({**gray, "width": 2**32 + 3}, "bad_shape", "4294967299x1"),
             ({**gray, "width": 2.5}, "bad_request", "whole number"),
-            ({**gray, "matrix": "bt2020"}, "bad_shape", "bt601 or bt709"),
+            ({**gray, "matrix": "ycgco"}, "bad_shape", "bt601, bt709 or bt2020"),
             ({**gray, "pipeline": "resize=9000x9000"}, "limit", "81000000 bytes"),
             ({**gray, "pipeline": "resize=999999x999999,stats"}, "no_memory", "budget"),
         ]:

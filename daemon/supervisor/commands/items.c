@@ -11,7 +11,7 @@
 static enum status read_shape(struct shape *shape, const cJSON *request, uint64_t size,
                               struct error *error)
 {
-    static const char *const matrices[] = {"bt601", "bt709", NULL};
+    static const char *const matrices[] = {"bt601", "bt709", "bt2020", NULL};
     static const char *const ranges[] = {"limited", "full", NULL};
     const bool is_typed = cJSON_GetObjectItemCaseSensitive(request, "type") ||
                           cJSON_GetObjectItemCaseSensitive(request, "shape");

@@ -23,6 +23,8 @@ static const struct yuv_matrix matrices[MATRIX_COUNT][RANGE_COUNT] = {
     [MATRIX_BT601][RANGE_FULL] = MATRIX(0.299, 0.114, 0, 1.0, 1.0),
     [MATRIX_BT709][RANGE_LIMITED] = MATRIX(0.2126, 0.0722, 16, 255.0 / 219, 255.0 / 224),
     [MATRIX_BT709][RANGE_FULL] = MATRIX(0.2126, 0.0722, 0, 1.0, 1.0),
+    [MATRIX_BT2020][RANGE_LIMITED] = MATRIX(0.2627, 0.0593, 16, 255.0 / 219, 255.0 / 224),
+    [MATRIX_BT2020][RANGE_FULL] = MATRIX(0.2627, 0.0593, 0, 1.0, 1.0),
 };
 
 static enum format target_of(const struct option_value *options)

@@ -107,7 +107,8 @@ struct shape shape_make(enum format format, uint32_t width, uint32_t height, uin
                           .width = width,
                           .height = height,
                           .channels = channels,
-                          .to_source = {1, 0, 0, 0, 1, 0}};
+                          .to_source = {1, 0, 0, 0, 1, 0},
+                          .source = {width, height}};
 
     for (unsigned i = 0; i < info->planes; i++) {
         const struct plane plane = shape_plane(&shape, i);

@@ -99,6 +99,11 @@ enum range {
     RANGE_COUNT
 };
 
+struct sides {
+    uint32_t width;
+    uint32_t height;
+};
+
 struct shape {
     uint64_t size; /* in bytes, without padding */
     /* The outermost comes first. The planes of YUV differ in size, so it is a run of bytes here. */
@@ -115,6 +120,10 @@ struct shape {
     /* The point (x, y) shows the point (t[0] x + t[1] y + t[2], t[3] x + t[4] y + t[5]) of the
      * job's input. The origin is the top left corner of the top left pixel. */
     double to_source[6];
+    struct sides source; /* of the job's input, wherever `to_source` is set */
+    /* These are set in what a model makes of a picture, and are the sides of that picture. Then
+     * `to_source` is for that picture's points, and not for the elements of this value. */
+    struct sides model_input;
 };
 
 struct plane {
@@ -153,9 +162,7 @@ static inline enum format_family shape_family(const struct shape *shape)
 /* Returns whether `to_source` is set: for a picture, and for an array that `tensor` made of one. */
 static inline bool shape_has_source(const struct shape *shape)
 {
-    const double *t = shape->to_source;
-
-    return shape->width || (shape->format == FORMAT_ARRAY && (t[0] != 0 || t[1] != 0));
+    return shape->width || (shape->source.width && !shape->model_input.width);
 }
 
 /* A value that is not a picture is one row. A tensor is one plane, with its channels' rows one

@@ -19,7 +19,7 @@
 #define TILE_PIXELS 1024U
 
 /* A step that makes a record writes a partial one, which the host merges and finishes. */
-#define PARTIAL_WORDS_MAX 256U
+#define PARTIAL_WORDS_MAX 1808U
 
 /* The first member of every op. */
 struct op_header {

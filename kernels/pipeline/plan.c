@@ -131,13 +131,27 @@ static void add_up_nodes(struct plan *plan)
     }
 }
 
+static uint8_t find_free_slot(struct plan *plan, uint64_t taken)
+{
+    const unsigned slot = (unsigned)__builtin_ctzll(~taken);
+
+    plan->slot_count = (uint8_t)max_u64(plan->slot_count, slot + 1);
+    return (uint8_t)slot;
+}
+
 static void take_slot(struct plan *plan, unsigned value, uint64_t *taken)
 {
-    const unsigned slot = (unsigned)__builtin_ctzll(~*taken);
+    plan->values[value].slot = find_free_slot(plan, *taken);
+    *taken |= UINT64_C(1) << plan->values[value].slot;
+}
 
-    *taken |= UINT64_C(1) << slot;
-    plan->values[value].slot = (uint8_t)slot;
-    plan->slot_count = (uint8_t)max_u64(plan->slot_count, slot + 1);
+static void add_workspace(struct plan *plan, struct plan_node *node, uint64_t taken)
+{
+    node->workspace_bytes =
+        round_up(node->kind->workspace_bytes(node->options, &plan->values[node->in].shape),
+                 SCRATCH_ALIGNMENT);
+    node->workspace_slot = find_free_slot(plan, taken);
+    plan->has_workspace = true;
 }
 
 /* Inputs and results get slots too, for the jobs that must copy them. An input holds its slot from
@@ -153,10 +167,12 @@ static void assign_slots(struct plan *plan)
     if (plan->pipeline->takes_second)
         take_slot(plan, VALUE_SECOND, &taken);
     for (uint8_t i = 0; i < plan->node_count; i++) {
-        const struct plan_node *node = &plan->nodes[i];
+        struct plan_node *node = &plan->nodes[i];
 
         if (!plan->values[node->out].is_record)
             take_slot(plan, node->out, &taken);
+        if (node->kind->workspace_bytes)
+            add_workspace(plan, node, taken);
         if (last_reader[node->in] == i)
             taken &= ~(UINT64_C(1) << plan->values[node->in].slot);
         if (node->kind->takes_second)
@@ -218,6 +234,15 @@ struct shape plan_value_shape(const struct plan_value *value, uint64_t length)
                                            : value->shape;
 }
 
+/* Returns how much the slot had to grow to hold that many bytes. */
+static uint64_t grow_slot(uint64_t *slot_bytes, uint64_t bytes)
+{
+    const uint64_t growth = bytes - min_u64(bytes, *slot_bytes);
+
+    *slot_bytes += growth;
+    return growth;
+}
+
 uint64_t plan_slots(const struct plan *plan, uint64_t in_scratch, uint64_t length,
                     uint64_t slot_bytes[VALUES_MAX])
 {
@@ -226,10 +251,12 @@ uint64_t plan_slots(const struct plan *plan, uint64_t in_scratch, uint64_t lengt
     memset(slot_bytes, 0, plan->slot_count * sizeof *slot_bytes);
     for (; in_scratch; in_scratch &= in_scratch - 1) {
         const struct plan_value *value = &plan->values[__builtin_ctzll(in_scratch)];
-        const uint64_t bytes = round_up(plan_value_size(value, length), SCRATCH_ALIGNMENT);
 
-        total += bytes - min_u64(bytes, slot_bytes[value->slot]);
-        slot_bytes[value->slot] = max_u64(bytes, slot_bytes[value->slot]);
+        total += grow_slot(&slot_bytes[value->slot],
+                           round_up(plan_value_size(value, length), SCRATCH_ALIGNMENT));
     }
+    for (unsigned i = 0; plan->has_workspace && i < plan->node_count; i++)
+        total +=
+            grow_slot(&slot_bytes[plan->nodes[i].workspace_slot], plan->nodes[i].workspace_bytes);
     return total;
 }

@@ -44,6 +44,8 @@ struct plan_node {
     bool follows_length; /* Its work is as many units as the job's input has bytes. */
     uint64_t work;       /* for one item, unless it follows the length */
     uint64_t state_at;   /* where its part of the pipeline's state starts */
+    uint64_t workspace_bytes; /* for one item, in a slot that the node has only while it runs */
+    uint8_t workspace_slot;
 };
 
 struct plan {
@@ -52,6 +54,7 @@ struct plan {
     uint8_t slot_count;
     uint8_t length_unit; /* In a plan for any length, the length must be a multiple of this. */
     bool input_has_one_reader;
+    bool has_workspace; /* One of its nodes has. */
     bool
         allows_direct_jobs; /* It is one step with one input of any length, and makes no picture. */
     uint32_t partial_words; /* of one item */
@@ -106,7 +109,7 @@ static inline uint64_t plan_value_size(const struct plan_value *value, uint64_t 
 struct shape plan_value_shape(const struct plan_value *value, uint64_t length);
 
 /* Gives the size of each slot for one item, and returns their sum. `in_scratch` has a bit for each
- * value that needs a slot. */
+ * value that needs a slot. Workspaces always do. */
 uint64_t plan_slots(const struct plan *plan, uint64_t in_scratch, uint64_t length,
                     uint64_t slot_bytes[VALUES_MAX]);
 

@@ -61,6 +61,15 @@ void step_narrow(const struct step_kind *kind, struct portion portion, struct va
         out->planes[0] += out->shape->width ? portion.first * out->pitches[0] : start;
 }
 
+struct pass_part step_pass_part(const struct value *out, unsigned pass)
+{
+    const uint64_t start = (uint64_t)pass * PASS_UNITS;
+    const uint64_t bottom = out->band.bottom ? out->band.bottom : UINT32_MAX;
+
+    return (struct pass_part){(uint32_t)min_u64(max_u64(out->band.top, start) - start, PASS_UNITS),
+                              (uint32_t)min_u64(max_u64(bottom, start) - start, PASS_UNITS)};
+}
+
 enum status step_require_image(const char *name, const struct shape *in, bool yuv,
                                struct error *error)
 {
@@ -108,8 +117,14 @@ struct shape step_picture(const struct shape *in, enum format format, uint32_t w
                                   own_channels ? own_channels : (uint8_t)max_u64(in->channels, 1));
 
     if (in->width)
-        memcpy(out.to_source, in->to_source, sizeof out.to_source);
+        step_keep_source(&out, in);
     return out;
+}
+
+void step_keep_source(struct shape *out, const struct shape *in)
+{
+    memcpy(out->to_source, in->to_source, sizeof out->to_source);
+    out->source = in->source;
 }
 
 void step_map_points(struct shape *out, double scale_x, double scale_y, double left, double top)

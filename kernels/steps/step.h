@@ -4,6 +4,7 @@
 
 #include "kernels/backend/cpu/vectors.h"
 #include "kernels/backend/op.h"
+#include "kernels/steps/passes.h"
 #include "kernels/steps/spec.h"
 
 #include <stddef.h>
@@ -62,7 +63,8 @@ struct value {
     /* A step with state reads its input's, which is NULL for a first frame, and writes its
      * output's. The two may be the same memory. */
     void *state;
-    struct band band; /* of an output: the rows to make, or for a record the rows to read */
+    uint8_t *workspace; /* of an output, for a step that asks for one; its contents are unknown */
+    struct band band;   /* of an output: the rows to make, or for a record the rows to read */
 };
 
 /* About how long one unit of a step's work takes, in picoseconds: on an H100 with plenty to do, and
@@ -81,12 +83,14 @@ struct step_kind {
     bool takes_second;       /* The job's second input is floats, as long as this step's first. */
     bool needs_packed_input; /* It must be one run of bytes, without padding. */
     bool needs_packed_output;
-    bool reads_floats;       /* It takes plain bytes as floats. */
-    bool reads_axes;         /* Its result depends on an array's dimensions. */
-    bool runs_user_code;     /* Its ops go to a user's kernel, so it has no code of its own. */
-    bool runs_on_engine;     /* It has no op, and its values are packed in scratch. */
-    bool runs_model;         /* Any other step that an engine runs decodes the job's file. */
-    bool streams;            /* An item can be cut anywhere between elements, and done in pieces. */
+    bool reads_floats;   /* It takes plain bytes as floats. */
+    bool reads_axes;     /* Its result depends on an array's dimensions. */
+    bool runs_user_code; /* Its ops go to a user's kernel, so it has no code of its own. */
+    bool runs_on_engine; /* It has no op, and its values are packed in scratch. */
+    bool runs_model;     /* Any other step that an engine runs decodes the job's file. */
+    bool streams;        /* An item can be cut anywhere between elements, and done in pieces. */
+    /* A portion of its work goes on from the one before, so an item's portions run in turn. */
+    bool is_serial;
     uint8_t alignment;       /* of its input and output, if an element's size is not enough */
     uint8_t state_bytes;     /* what it keeps from frame to frame, for each sample */
     uint32_t partial_words;  /* the size of its partial record, a multiple of 8; or 0 */
@@ -107,6 +111,8 @@ struct step_kind {
      * picture. */
     uint32_t (*count_units)(const struct option_value *options, const struct shape *in,
                             const struct shape *out);
+    /* May be NULL. The bytes of device memory that the step needs for one item while it runs. */
+    uint64_t (*workspace_bytes)(const struct option_value *options, const struct shape *in);
     /* May be NULL. Whether the step reads only the luma of YUV, and treats that as gray. */
     bool (*reads_only_luma)(const struct option_value *options);
     /* May be NULL. Whether the step reads only some rows of its input, and if so, which. */
@@ -173,6 +179,9 @@ uint32_t step_count_units(const struct step_kind *kind, const struct option_valu
 void step_narrow(const struct step_kind *kind, struct portion portion, struct value in[2],
                  struct value *out);
 
+/* For a step that works in passes. Gives the part of one pass that the output's band covers. */
+struct pass_part step_pass_part(const struct value *out, unsigned pass);
+
 /* For a step's `shape`. It accepts gray, RGB and BGR, and YUV too if `yuv` is set. */
 enum status step_require_image(const char *name, const struct shape *in, bool yuv,
                                struct error *error);
@@ -183,6 +192,9 @@ enum status step_require_floats(const struct shape *in, struct error *error);
 /* A picture made from `in`, which keeps in's transform. */
 struct shape step_picture(const struct shape *in, enum format format, uint32_t width,
                           uint32_t height);
+
+/* Gives `out` the transform and the source of `in`. */
+void step_keep_source(struct shape *out, const struct shape *in);
 
 /* Updates the transform of such a picture. Its point (x, y) shows the point
  * (x * scale_x + left, y * scale_y + top) of the step's input. */

@@ -39,14 +39,16 @@ static uint8_t *run_step(const struct step_kind *kind, const struct option_value
     void *next_state = malloc(kind->state_bytes * shapes[0].size + 1);
     uint8_t *made = malloc(max_u64(shapes[1].size, PARTIAL_WORDS_MAX * sizeof(uint64_t)));
     void *op = malloc(kind->code.op_size);
+    uint8_t *workspace = malloc(kind->workspace_bytes ? kind->workspace_bytes(options, shapes) : 1);
 
-    if (made && op && next_state) {
+    if (made && op && next_state && workspace) {
         struct value in[2] = {value_packed(&shapes[0], (uint8_t *)bytes),
                               value_packed(&shapes[0], (uint8_t *)bytes)};
         struct value out = value_packed(&shapes[1], made);
 
         in[0].state = *state;
         out.state = next_state;
+        out.workspace = workspace;
         kind->describe(op, options, in, &out);
         kind->code.run_on_cpu(op);
     } else {
@@ -55,6 +57,7 @@ static uint8_t *run_step(const struct step_kind *kind, const struct option_value
     }
     free(*state);
     *state = next_state;
+    free(workspace);
     free(op);
     return made;
 }

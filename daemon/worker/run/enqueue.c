@@ -134,6 +134,8 @@ static void describe_node(struct encoder *encoder, const struct slice *slice,
         locate(encoder, slice, VALUE_SECOND, &encoder->in[1]);
     if (kind->state_bytes)
         state_locate(slice->job, node, slice->first_item, &encoder->in[0], &encoder->out);
+    if (node->workspace_bytes)
+        encoder->out.workspace = encoder->scratch.slots[node->workspace_slot];
     if (encoder->batch->cut.portion.total)
         step_narrow(kind, encoder->batch->cut.portion, encoder->in, &encoder->out);
     for (uint32_t left = slice->item_count;;) {
@@ -142,6 +144,8 @@ static void describe_node(struct encoder *encoder, const struct slice *slice,
             break;
         move_to_next_item(&encoder->in[0]);
         move_to_next_item(&encoder->out);
+        if (node->workspace_bytes)
+            encoder->out.workspace += node->workspace_bytes;
         if (kind->takes_second)
             move_to_next_item(&encoder->in[1]);
     }

@@ -83,6 +83,7 @@ struct job_parts {
     uint64_t pieces_finished;
     uint32_t phase; /* A long item's next cut starts at this phase, and at this unit of it. */
     uint32_t unit;
+    uint32_t serial_unit; /* It takes the place of `unit` in a step whose portions run in turn. */
     uint32_t stage_nodes; /* What it runs and copies in a batch of stages, as in a cut. */
     uint64_t stage_values;
     struct holding scratch; /* of a long or staged item */

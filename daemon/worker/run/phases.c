@@ -84,7 +84,7 @@ static unsigned skip_idle(const struct job *job, unsigned phase)
 
 static void move_to_phase(struct job *job, unsigned phase)
 {
-    job->parts->unit = 0;
+    job->parts->unit = job->parts->serial_unit = 0;
     job->parts->phase = skip_idle(job, phase);
 }
 
@@ -98,6 +98,11 @@ void phases_pass_engine_node(struct job *job)
     do
         move_to_phase(job, job->parts->phase + 1);
     while (phases_next_engine_node(job) && phases_next_engine_node(job)->shares_run);
+}
+
+static bool is_within_phase(const struct job *job)
+{
+    return job->parts->unit || job->parts->serial_unit;
 }
 
 static struct cut whole_phase(const struct estimator *estimator, const struct job *job,
@@ -132,7 +137,7 @@ uint64_t phases_stage_cost(const struct estimator *estimator, const struct job *
     unsigned phase = job->parts->phase;
     uint64_t cost_ns = 0;
 
-    if (job->parts->unit || !is_built_in(job, phase))
+    if (is_within_phase(job) || !is_built_in(job, phase))
         return UINT64_MAX;
     for (; is_built_in(job, phase); phase = skip_idle(job, phase + 1))
         cost_ns += whole_phase(estimator, job, phase).cost_ns;
@@ -142,14 +147,18 @@ uint64_t phases_stage_cost(const struct estimator *estimator, const struct job *
 /* What is left of the phase is shared out evenly, so that no portion is tiny. */
 static struct cut take_portion(struct job *job, struct cut cut, uint64_t slice_ns)
 {
-    const uint32_t first = job->parts->unit;
+    const struct plan_node *node = node_at(job, job->parts->phase);
+    /* While `unit` is 0, the job's next cut waits for those before it to end. */
+    uint32_t *position =
+        node && node->kind->is_serial ? &job->parts->serial_unit : &job->parts->unit;
+    const uint32_t first = *position;
     const uint32_t left = cut.portion.total - first;
     const double unit_ns = (double)cut.cost_ns / cut.portion.total;
     const uint32_t units =
         (uint32_t)count_tiles(left, count_tiles((uint64_t)(left * unit_ns), slice_ns));
 
     cut.portion.first = first;
-    cut.portion.end = job->parts->unit = first + units;
+    cut.portion.end = *position = first + units;
     cut.cost_ns = (uint64_t)(units * unit_ns);
     cut.moved_bytes = cut.moved_bytes / cut.portion.total * units;
     if (units == left)
@@ -165,7 +174,7 @@ struct cut phases_take(const struct estimator *estimator, struct job *job, uint6
     /* As with estimate_cautious_limit, a slice gets no more of work that has proved quick. */
     slice_ns = (uint64_t)ceil((double)slice_ns *
                               fminf(job->corrections->factors[phases_next_correction(job)], 1));
-    if (job->parts->unit || cut.cost_ns > slice_ns)
+    if (is_within_phase(job) || cut.cost_ns > slice_ns)
         return take_portion(job, cut, slice_ns);
     cut.portion.total = 0;
     move_to_phase(job, job->parts->phase + 1);

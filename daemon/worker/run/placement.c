@@ -104,7 +104,7 @@ void placement_decide(struct job *job)
         own->copied |= value_bit(VALUE_SECOND);
     if (!own->record_in_ring)
         place_results(job);
-    if (own->copied || plan->intermediates || own->item_plans)
+    if (own->copied || plan->intermediates || plan->has_workspace || own->item_plans)
         add_up_scratch(job);
 
     bool uses_device = memory->scratch_bytes || plan->state_bytes;

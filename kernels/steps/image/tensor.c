@@ -41,7 +41,7 @@ static enum status shape(const struct option_value *options, const struct shape 
     }
     if (shape_of_array(out, type, 3, is_interleaved(options) ? interleaved : planar, error))
         return error_status(error);
-    memcpy(out->to_source, in->to_source, sizeof out->to_source);
+    step_keep_source(out, in);
     return STATUS_OK;
 }
 

@@ -24,18 +24,9 @@ static uint64_t describe(void *untyped, const struct option_value *options, cons
     return count_tiles(count, tile_elements);
 }
 
-/* Puts a row in its place, if it is among the best so far. */
 static inline void offer(struct top_partial *best, struct top_row row)
 {
-    if (best->row_count < best->wanted)
-        best->row_count++;
-    else if (!top_precedes(row, best->rows[best->row_count - 1]))
-        return;
-
-    uint64_t at = best->row_count - 1;
-    for (; at && top_precedes(row, best->rows[at - 1]); at--)
-        best->rows[at] = best->rows[at - 1];
-    best->rows[at] = row;
+    top_insert(best->rows, &best->row_count, best->wanted, row);
 }
 
 static void run_on_cpu(const void *untyped)

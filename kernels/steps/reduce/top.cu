@@ -1,7 +1,6 @@
 /* A block takes a tile, and keeps the best rows so far in shared memory. After the first few
  * elements, most are worse than the last of those rows, and cost one comparison. */
-#include "kernels/backend/cuda/tiles.cuh"
-#include "kernels/steps/reduce/top.h"
+#include "kernels/steps/reduce/ranking.cuh"
 
 namespace
 {
@@ -9,49 +8,7 @@ namespace
 /* A thread has this many loads in flight. */
 constexpr unsigned LOADS = 4;
 
-static_assert(TOP_ROWS_MAX <= BLOCK_THREADS, "a thread a row");
-
-/* Between calls of `offer`, the rows are in order, and there are no more than are wanted. */
-struct Best {
-    top_row rows[TOP_ROWS_MAX + BLOCK_THREADS];
-    unsigned count;
-};
-
-/* Every thread of the block calls this, each with one row or none. */
-__device__ void offer(Best &best, unsigned wanted, bool has_row, top_row row)
-{
-    const unsigned kept = best.count;
-    const bool enters = has_row && (kept < wanted || top_precedes(row, best.rows[wanted - 1]));
-
-    if (!__syncthreads_or(enters))
-        return;
-    if (enters)
-        best.rows[atomicAdd(&best.count, 1)] = row;
-    __syncthreads();
-
-    /* A row's place is the number of rows that precede it. A thread places its new row, and one of
-     * the old ones. */
-    const unsigned count = best.count;
-    const bool has_old = threadIdx.x < kept;
-    const top_row old = has_old ? best.rows[threadIdx.x] : row;
-    unsigned place = 0;
-    unsigned old_place = 0;
-
-    for (unsigned i = 0; i < count && (enters || has_old); i++) {
-        const top_row other = best.rows[i];
-
-        place += top_precedes(other, row);
-        old_place += top_precedes(other, old);
-    }
-    __syncthreads();
-    if (enters && place < wanted)
-        best.rows[place] = row;
-    if (has_old && old_place < wanted)
-        best.rows[old_place] = old;
-    if (threadIdx.x == 0)
-        best.count = min(count, wanted);
-    __syncthreads();
-}
+using Best = Ranking<TOP_ROWS_MAX>;
 
 __device__ void search_tile(Best &best, const top_task &task, uint64_t tile)
 {

@@ -70,6 +70,21 @@ SHARED_CODE int top_precedes(struct top_row a, struct top_row b)
     return a.key > b.key || (a.key == b.key && a.index < b.index);
 }
 
+/* For the CPU. Puts a row in its place, if it is among the best so far. */
+static inline void top_insert(struct top_row *rows, uint64_t *count, uint64_t wanted,
+                              struct top_row row)
+{
+    if (*count < wanted)
+        ++*count;
+    else if (!top_precedes(row, rows[*count - 1]))
+        return;
+
+    uint64_t at = *count - 1;
+    for (; at && top_precedes(row, rows[at - 1]); at--)
+        rows[at] = rows[at - 1];
+    rows[at] = row;
+}
+
 extern const struct cuda_code top_cuda;
 
 #endif

@@ -23,6 +23,8 @@ add_library(daemon STATIC
   supervisor/session/session_messages.c supervisor/session/slabs.c supervisor/session/totals.c
   supervisor/session/usage_table.c supervisor/session/users.c
   worker/worker.c
+  worker/intake/videos.c worker/run/video.c worker/run/video_crash.c worker/run/video_job.c
+  worker/schedule/video_lanes.c
   worker/intake/client.c worker/intake/control.c worker/intake/job_trial.c worker/intake/models.c
   worker/intake/notify.c worker/intake/resources.c worker/intake/tasks.c
   worker/memory/arenas.c worker/memory/blocking_thread.c worker/memory/budget.c

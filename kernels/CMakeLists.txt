@@ -21,6 +21,7 @@ target_link_libraries(kernels PUBLIC proto step_specs m ${CMAKE_DL_LIBS})
 include(engines/image/image.cmake)
 include(engines/nvjpeg/nvjpeg.cmake)
 include(engines/onnx/onnx.cmake)
+include(engines/video/video.cmake)
 
 # The headers that users' kernels include, as lists of bytes for compiler/headers.c.
 foreach(header ../proto/cubatch_kernel.h compiler/standard.cuh)

@@ -6,11 +6,10 @@
 
 #define WORD_BYTES sizeof(uint64_t)
 
-static const char *const section_names[SECTION_KINDS] = {[SECTION_ARRAY] = "array",
-                                                         [SECTION_STACK] = "stack",
-                                                         [SECTION_PARAMETERS] = "parameters",
-                                                         [SECTION_OUTPUTS] = "outputs",
-                                                         [SECTION_LAYOUTS] = "layouts"};
+static const char *const section_names[SECTION_KINDS] = {
+    [SECTION_ARRAY] = "array",           [SECTION_STACK] = "stack",
+    [SECTION_PARAMETERS] = "parameters", [SECTION_OUTPUTS] = "outputs",
+    [SECTION_LAYOUTS] = "layouts",       [SECTION_PACKET] = "packet"};
 
 /* The fence keeps the compiler from reading the client's memory again in place of the copy. */
 static void copy_in(void *to, const uint8_t *from, size_t size)
@@ -47,6 +46,10 @@ static bool read_section(struct extension *extension, struct section_header sect
         copy_in(extension->outputs, body, min_u64(section.size, sizeof extension->outputs));
         return section.size % sizeof(struct ring_span) == 0 &&
                extension->output_count <= PIPELINE_RESULTS_MAX;
+    case SECTION_PACKET:
+        extension->has_packet = true;
+        copy_in(&extension->packet, body, min_u64(section.size, sizeof extension->packet));
+        return section.size == sizeof extension->packet;
     default:
         copy_in(&extension->layouts, body, min_u64(section.size, sizeof extension->layouts));
         return section.size == sizeof extension->layouts;
@@ -143,6 +146,9 @@ uint64_t extension_write(const struct extension *extension, uint8_t *block)
     if (extension->layouts.size)
         at = put_section(block, at, SECTION_LAYOUTS, NULL, &extension->layouts,
                          sizeof extension->layouts);
+    if (extension->has_packet)
+        at = put_section(block, at, SECTION_PACKET, NULL, &extension->packet,
+                         sizeof extension->packet);
     if (sets->count)
         at = put_section(block, at, SECTION_PARAMETERS, &sets->count, sets->text, sets->size);
     return at;

@@ -9,7 +9,7 @@
 #define PROTO_EXTENSION_H
 
 #include "proto/format.h"
-#include "proto/ring.h"
+#include "proto/packet.h"
 
 /* A daemon that reads extension blocks lists this among the features in its reply to `attach`. */
 #define EXTENSION_FEATURE "extension"
@@ -21,6 +21,7 @@ enum section_kind {
     SECTION_PARAMETERS = 3, /* a uint64_t count of sets, and then the sets */
     SECTION_OUTPUTS = 4,    /* a ring_span for each of the pipeline's results */
     SECTION_LAYOUTS = 5,    /* a ring_span, where the daemon writes ring_layouts */
+    SECTION_PACKET = 6,     /* a ring_packet */
     SECTION_KINDS
 };
 
@@ -66,6 +67,8 @@ struct extension {
     uint64_t stack; /* the number of items, or 0 if the job is not a stack */
     struct parameter_sets parameters;
     struct ring_span layouts;
+    bool has_packet;
+    struct ring_packet packet;
     uint32_t output_count;
     struct ring_span outputs[PIPELINE_RESULTS_MAX];
 };

@@ -568,7 +568,7 @@ int cubatch_cancel_all(cubatch *gpu);
 
 /* A video sends packets through a pipeline that starts with decode=CODEC, and gives each frame's
  * results in the order of display. It needs no regions, and its jobs never come to cubatch_reap.
- * One thread may use it at a time. A pipeline has at most one video, which must be closed first.
+ * One thread may use it at a time. A pipeline serves one video, which must be closed first.
  * Closing accepts NULL, and abandons the frames that have not been received. */
 int cubatch_video_open(cubatch_pipeline *pipeline, cubatch_video **video);
 void cubatch_video_close(cubatch_video *video);

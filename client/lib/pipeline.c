@@ -52,6 +52,7 @@ static enum status read_details(cubatch_pipeline *pipeline, const cJSON *reply, 
     pipeline->has_output = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(reply, "output"));
     pipeline->keeps_state = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(reply, "stateful"));
     pipeline->decodes = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(reply, "decodes"));
+    pipeline->decodes_video = cJSON_HasObjectItem(reply, "codec");
     pipeline->inputs =
         cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(reply, "inputs")) > 1 ? 2 : 1;
     pipeline->kernel_names = cJSON_Duplicate(kernels, true);

@@ -10,7 +10,9 @@ struct cubatch_pipeline {
     bool makes_record;
     bool has_output;
     bool keeps_state;
-    bool decodes;      /* Its input is an image file. */
+    bool decodes; /* Its input is an image file. */
+    bool decodes_video;
+    atomic_bool has_had_video;
     bool gives_record; /* Its first result is a record that fits a result of the ring. */
     int inputs;
     uint32_t result_count;

@@ -2,6 +2,7 @@
 
 #include "daemon/log.h"
 #include "kernels/diagnosis/open_backend.h"
+#include "kernels/steps/image/decode.h"
 #include "proto/bounds.h"
 
 #include <ctype.h>
@@ -101,26 +102,46 @@ static enum status set_trust(void *field, const char *text, struct error *error)
     return STATUS_OK;
 }
 
-static enum status set_formats(void *field, const char *text, struct error *error)
+/* `choices` lists the names for a message. */
+static enum status add_formats(struct format_list *list, const char *text, const char *const *names,
+                               unsigned count, const char *choices, struct error *error)
 {
-    struct format_list *list = field;
-
     list->formats = list->is_given ? list->formats : 0;
     list->is_given = true;
     for (size_t length = 0; *(text += strspn(text, ", ")); text += length) {
         unsigned format = 0;
 
         length = strcspn(text, ", ");
-        while (format < IMAGE_FORMATS &&
-               (strlen(image_format_names[format]) != length ||
-                strncasecmp(text, image_format_names[format], length) != 0))
+        while (format < count &&
+               (strlen(names[format]) != length || strncasecmp(text, names[format], length) != 0))
             format++;
-        if (format == IMAGE_FORMATS)
-            return failure(error, STATUS_BAD_REQUEST,
-                           "\"%.*s\" is not jpeg, png, webp, bmp, tiff or gif",
-                           (int)min_u64(length, 40), text);
+        if (format == count)
+            return failure(error, STATUS_BAD_REQUEST, "\"%.*s\" is not %s",
+                           (int)min_u64(length, 40), text, choices);
         list->formats |= 1U << format;
     }
+    return STATUS_OK;
+}
+
+static enum status set_formats(void *field, const char *text, struct error *error)
+{
+    return add_formats(field, text, image_format_names, IMAGE_FORMATS,
+                       "jpeg, png, webp, bmp, tiff or gif", error);
+}
+
+static enum status set_codecs(void *field, const char *text, struct error *error)
+{
+    return add_formats(field, text, video_codec_names, VIDEO_CODECS,
+                       "h264, hevc, vp8, vp9, av1, mjpeg, mpeg2 or mpeg4", error);
+}
+
+static enum status set_video_decoder(void *field, const char *text, struct error *error)
+{
+    const bool is_cpu = strcasecmp(text, "cpu") == 0;
+
+    if (!is_cpu && strcasecmp(text, "hardware") != 0)
+        return failure(error, STATUS_BAD_REQUEST, "\"%.40s\" is not hardware or cpu", text);
+    *(bool *)field = is_cpu;
     return STATUS_OK;
 }
 
@@ -248,6 +269,11 @@ const struct setting setting_table[] = {
     {"jpeg-files", "checked|trusted",
      "trusted is faster, but a damaged file may show another's picture; checked by default",
      SETTING_TEXT, false, set_trust, FIELD(trusts_jpeg_files)},
+    {"video-codecs", "CODEC,...",
+     "what decode may read, of h264, hevc, vp8, vp9, av1, mjpeg, mpeg2 and mpeg4; all by default",
+     SETTING_LIST, false, set_codecs, FIELD(video_codecs)},
+    {"video-decoder", "hardware|cpu", "the first of these to try; hardware by default",
+     SETTING_TEXT, false, set_video_decoder, FIELD(decodes_video_in_software)},
     {"onnxruntime", "PATH", "ONNX Runtime's library or its folder; by default the system's",
      SETTING_TEXT, false, set_path, FIELD(onnxruntime)},
     {"models", "FOLDER", "every client may use NAME.onnx and NAME/model.onnx there, as model=NAME",
@@ -304,6 +330,7 @@ void settings_default(struct settings *settings)
     *settings = (struct settings){.memory_wait_ms = 30000,
                                   .time_limit_ms = KERNEL_TIME_LIMIT_MS,
                                   .image_formats.formats = (1U << IMAGE_FORMATS) - 1,
+                                  .video_codecs.formats = (1U << VIDEO_CODECS) - 1,
                                   .image_pixels = 128 * MIB,
                                   .model_keep_ms = 600000,
                                   .drain_ms = 10000,

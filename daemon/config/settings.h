@@ -28,7 +28,7 @@ struct id_list {
 };
 
 struct format_list {
-    uint32_t formats; /* a bit for each image_format */
+    uint32_t formats; /* a bit for each image_format or video_codec */
     bool is_given;
 };
 
@@ -52,6 +52,8 @@ struct settings {
     uint64_t image_pixels;
     enum decoder jpeg_decoder;
     bool trusts_jpeg_files;
+    struct format_list video_codecs;
+    bool decodes_video_in_software;
     char onnxruntime[PATH_MAX]; /* It is empty for the system's library. */
     char models[PATH_MAX];      /* It is empty if there is no folder. */
     uint64_t model_keep_ms;
@@ -86,7 +88,7 @@ struct setting {
     size_t size;
 };
 
-#define SETTING_COUNT 31
+#define SETTING_COUNT 33
 extern const struct setting setting_table[SETTING_COUNT];
 
 void settings_default(struct settings *settings);

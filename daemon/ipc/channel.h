@@ -39,7 +39,8 @@ enum message_type {
     MESSAGE_UNMAP,    /* Answered once no job uses the region and it is unmapped. */
     MESSAGE_LOAD,     /* Carries the compiler's answer for a kernel. */
     MESSAGE_UNLOAD,
-    MESSAGE_OPEN, /* `text` is the pipeline. Carries the slab of its state, if there is one. */
+    MESSAGE_OPEN, /* `text` is the pipeline. Carries its packet log and the slab of its state, if it
+                     has those. */
     MESSAGE_CLOSE,
     MESSAGE_ALLOCATE, /* Carries the buffer's slab, unless that is unused. */
     MESSAGE_FREE,
@@ -91,6 +92,8 @@ struct worker_settings {
     struct image_limits images;
     enum decoder jpeg_decoder;
     bool trusts_jpeg_files;
+    uint32_t video_codecs; /* a bit for each that is allowed */
+    bool decodes_video_in_software;
 };
 
 struct capacity {

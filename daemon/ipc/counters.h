@@ -26,6 +26,11 @@
     X(images, decoded_cuda, TOTAL)                                                                 \
     X(images, decoded_cpu, TOTAL)                                                                  \
     X(images, decoding_us, TOTAL)                                                                  \
+    X(video, streams, LEVEL)                                                                       \
+    X(video, bytes, LEVEL)                                                                         \
+    X(video, decoded_hardware, TOTAL)                                                              \
+    X(video, decoded_cpu, TOTAL)                                                                   \
+    X(video, damaged, TOTAL)                                                                       \
     X(memory, total, TOTAL)                                                                        \
     X(memory, free, LEVEL)                                                                         \
     X(memory, budget, LEVEL)                                                                       \

@@ -41,6 +41,7 @@ struct inflight_table {
     _Atomic int fault;
     unsigned overdue_lane;
     char cause[MESSAGE_BYTES];
+    _Atomic bool video_has_failed; /* A video's decoder is ending the worker. */
     struct inflight_lane lanes[INFLIGHT_LANES];
 };
 

@@ -5,6 +5,7 @@
 #include "kernels/engines/image/libraries.h"
 #include "kernels/engines/nvjpeg/nvjpeg.h"
 #include "kernels/engines/onnx/library.h"
+#include "kernels/engines/video/stream.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -27,6 +28,17 @@ static void check_image_library(enum image_format format, struct findings *findi
     else
         findings_add(findings, check, OUTCOME_FAILED, "install the newest version of that package",
                      "%s", error.message);
+}
+
+static void check_video_library(struct findings *findings)
+{
+    const char *name = NULL;
+    struct error error;
+
+    if (video_library_find(&name, &error))
+        findings_add(findings, "video", OUTCOME_SKIPPED, NULL, "%s", error.message);
+    else
+        findings_add(findings, "video", OUTCOME_OK, NULL, "%s decodes video", name);
 }
 
 static void check_nvjpeg(struct findings *findings)
@@ -92,6 +104,7 @@ void diagnose_libraries(const char *onnxruntime, const struct device_info *gpu,
 {
     for (enum image_format format = 0; format < IMAGE_FORMATS; format++)
         check_image_library(format, findings);
+    check_video_library(findings);
     if (gpu)
         check_nvjpeg(findings);
     check_onnxruntime(onnxruntime, gpu, findings);

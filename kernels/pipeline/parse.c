@@ -146,7 +146,13 @@ static enum status add_step(struct pipeline *pipeline, struct step step, uint8_t
     if (pipeline->takes_second && kind->takes_second)
         return failure(error, STATUS_BAD_PIPELINE,
                        "a job has two inputs at most, so a pipeline has one add or mul");
-    if (decodes && input != VALUE_INPUT)
+    if (kind == &step_decode_video && pipeline->video_step)
+        return failure(error, STATUS_BAD_PIPELINE,
+                       "a pipeline decodes one video: every chain with no [label] before it reads "
+                       "the decoded frame, so leave out the second decode");
+    if (kind == &step_decode_video)
+        pipeline->video_step = pipeline->step_count + 1;
+    if ((decodes || kind == &step_decode_video) && input != VALUE_INPUT)
         return failure(error, STATUS_BAD_PIPELINE,
                        "%s reads the job's file, so it must come first in its chain, with no "
                        "[label] before it",
@@ -275,6 +281,11 @@ static enum status parse_chains(struct pipeline *pipeline, struct error *error)
             return error_status(error);
     if (order_chains(&parser, error) || list_results(&parser, error))
         return error_status(error);
+    for (unsigned i = 0; i < pipeline->result_count; i++)
+        if (pipeline_result_kind(pipeline, i) == &step_decode_video)
+            return failure(error, STATUS_BAD_PIPELINE,
+                           "a video's frame is mostly YUV, which cannot be a result: add "
+                           "convert=rgb or convert=gray after decode");
     find_shaping_parameters(pipeline);
 
     const struct record_field *fields = pipeline_result_kind(pipeline, 0)->spec->fields;

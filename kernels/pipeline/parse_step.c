@@ -3,6 +3,7 @@
 #include "kernels/pipeline/options.h"
 #include "kernels/pipeline/spelling.h"
 #include "kernels/steps/help.h"
+#include "kernels/steps/image/decode.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -190,5 +191,7 @@ enum status step_parse(struct pipeline *pipeline, char *text, struct step *step,
     if (split_arguments(&parser, text, error) || read_arguments(&parser, error) ||
         (step->kind->check && step->kind->check(parser.options, error)))
         return refuse_arguments(&parser, name, error);
+    if (id == STEP_decode && parser.options[DECODE_CODEC].is_given)
+        step->kind = &step_decode_video;
     return STATUS_OK;
 }

@@ -48,6 +48,7 @@ struct pipeline {
     bool streams;          /* Every step does. */
     uint32_t kernel_steps; /* a bit for each step that is a user's kernel */
 
+    unsigned video_step; /* the index of its decode=CODEC, plus 1; or 0 */
     unsigned step_count;
     unsigned result_count;
     unsigned parameter_count;
@@ -68,6 +69,14 @@ void pipeline_clear(struct pipeline *pipeline);
 
 /* The kernel that such a step names. */
 const char *pipeline_kernel_name(const struct pipeline *pipeline, const struct step *step);
+
+/* The options of its decode=CODEC, or NULL if it has none. */
+static inline const struct option_value *pipeline_video_options(const struct pipeline *pipeline)
+{
+    return pipeline->video_step
+               ? pipeline->options + pipeline->steps[pipeline->video_step - 1].first_option
+               : NULL;
+}
 
 static inline const struct step_kind *pipeline_result_kind(const struct pipeline *pipeline,
                                                            unsigned result)

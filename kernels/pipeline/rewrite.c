@@ -4,6 +4,19 @@
 
 #include <string.h>
 
+/* The job's input is the decoded frame already, so the nodes that read `decode` read that. */
+static void drop_video_decode(struct plan *plan)
+{
+    if (!plan->pipeline->video_step)
+        return;
+
+    struct plan_node *decode = &plan->nodes[plan->pipeline->video_step - 1];
+    for (struct plan_node *node = decode; node < plan->nodes + plan->node_count; node++)
+        node->in = node->in == decode->out ? VALUE_INPUT : node->in;
+    plan->node_count--;
+    memmove(decode, decode + 1, (size_t)(plan->nodes + plan->node_count - decode) * sizeof *decode);
+}
+
 /* If no node reads the chroma, a third of the frame need not cross PCIe. */
 static void drop_chroma(struct plan *plan)
 {
@@ -100,6 +113,7 @@ static void spread_areas(struct plan *plan)
 
 void plan_rewrite(struct plan *plan)
 {
+    drop_video_decode(plan);
     drop_chroma(plan);
     antialias(plan);
     fuse(plan);

@@ -134,6 +134,7 @@ STEP_TABLE(X)
 X(fused)
 X(coarse)
 X(antialias)
+X(decode_video)
 #undef X
 
 extern const struct step_kind *const step_kinds[STEP_COUNT];

@@ -42,6 +42,7 @@
 enum status {
     /* A plan cannot be compiled until a model has had a trial run. No client ever sees this. */
     STATUS_NEEDS_TRIAL = -1,
+    STATUS_NO_FRAME = -2, /* A video's job has nothing to run on. Its client sees a success. */
 #define X(symbol, number, name) STATUS_##symbol = (number),
     STATUS_TABLE(X)
 #undef X

@@ -131,14 +131,15 @@ static enum status do_attach(struct caller *caller, const cJSON *request, struct
     cJSON *result = cJSON_CreateObject();
     reply_succeed(
         caller,
-        json_keep_if(result, json_add_u64(result, "version", min_u64(version, PROTOCOL_VERSION)) &&
-                                 json_add_u64(result, "slots", RING_SLOTS) &&
-                                 json_add_u64(result, "size", ring_bytes(RING_SLOTS)) &&
-                                 json_add_bool(result, "high_priority",
-                                               caller->session->allows_high_priority) &&
-                                 json_add(result, "features",
-                                          cJSON_CreateStringArray(
-                                              (const char *[]){EXTENSION_FEATURE, "models"}, 2))));
+        json_keep_if(
+            result,
+            json_add_u64(result, "version", min_u64(version, PROTOCOL_VERSION)) &&
+                json_add_u64(result, "slots", RING_SLOTS) &&
+                json_add_u64(result, "size", ring_bytes(RING_SLOTS)) &&
+                json_add_bool(result, "high_priority", caller->session->allows_high_priority) &&
+                json_add(result, "features",
+                         cJSON_CreateStringArray(
+                             (const char *[]){EXTENSION_FEATURE, "models", "video"}, 3))));
     return STATUS_OK;
 }
 

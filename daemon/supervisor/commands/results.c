@@ -1,5 +1,6 @@
 #include "daemon/supervisor/commands/results.h"
 
+#include "kernels/steps/image/decode.h"
 #include "proto/ring.h"
 #include "proto/util/base64.h"
 
@@ -91,6 +92,11 @@ static bool add_details(cJSON *reply, const struct pipeline *pipeline)
         complete = json_add_string(models, NULL, pipeline->models[i].name);
     if (reads_axes(pipeline))
         complete = complete && json_add_bool(reply, "reads_axes", true);
+    if (pipeline->video_step)
+        complete = complete &&
+                   json_add_string(
+                       reply, "codec",
+                       video_codec_names[pipeline_video_options(pipeline)[DECODE_CODEC].choice]);
     if (pipeline->decodes)
         complete = complete && json_add_bool(reply, "decodes", true) &&
                    json_add_bool(reply, "fixed_size", has_fixed_size(pipeline));

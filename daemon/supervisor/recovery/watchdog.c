@@ -107,6 +107,7 @@ void watchdog_reset(struct watchdog *watchdog)
     for (unsigned i = 0; i < INFLIGHT_LANES; i++)
         atomic_store(&watchdog->inflight->lanes[i].count, 0);
     atomic_store(&watchdog->inflight->fault, STATUS_OK);
+    atomic_store(&watchdog->inflight->video_has_failed, false);
     atomic_store(&watchdog->inflight->watched, false);
     watchdog->was_overdue = watchdog->has_fired = false;
 }

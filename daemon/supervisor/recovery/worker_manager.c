@@ -109,6 +109,8 @@ static enum status start_worker(struct worker_manager *manager, struct error *er
                      .shares_are_strict = settings->shares_are_strict,
                      .images = {settings->image_formats.formats, settings->image_pixels},
                      .trusts_jpeg_files = settings->trusts_jpeg_files,
+                     .video_codecs = settings->video_codecs.formats,
+                     .decodes_video_in_software = settings->decodes_video_in_software,
                      .jpeg_decoder = settings->jpeg_decoder}};
     const struct wire_fds fds = {.fds = {[START_COUNTERS] = manager->counters_fd,
                                          [START_INFLIGHT] = manager->watchdog.inflight_fd,
@@ -223,7 +225,11 @@ static struct death read_death(const struct worker_manager *manager, int code, i
     struct death death = {.kind = DEATH_CRASH, .inflight = inflight};
 
     child_describe_end(death.cause, code, signal_number);
-    if (fault) {
+    if (atomic_load(&inflight->video_has_failed)) {
+        /* The video's log has the blame, and to the running jobs this is a kill from outside. */
+        death.kind = DEATH_KILLED;
+        (void)snprintf(death.cause, sizeof death.cause, "crashed or hung in a video's decoder");
+    } else if (fault) {
         death.kind = fault == STATUS_TIMEOUT ? DEATH_OVERDUE : DEATH_FAULT;
         (void)snprintf(death.cause, sizeof death.cause, "%.255s", inflight->cause);
     } else if (manager->watchdog.has_fired) {

@@ -1,5 +1,6 @@
 #include "daemon/supervisor/session/resources.h"
 
+#include "kernels/engines/video/packet_log.h"
 #include "kernels/pipeline/pipeline.h"
 #include "proto/util/shm.h"
 
@@ -30,6 +31,7 @@ struct pipeline_resource {
     uint64_t kernels[PIPELINE_KERNELS_MAX]; /* These are the handles for its kernel steps, or 0. */
     struct model_holds models;
     struct pipeline_state state;
+    int log_fd; /* This has a video's packets, and is -1 for any other pipeline. */
 };
 
 struct buffer_resource {
@@ -201,11 +203,33 @@ static void count_kernel_steps(struct resource_set *set, const struct pipeline_r
     }
 }
 
+static enum status create_packet_log(struct user *user, int *fd, struct error *error)
+{
+    if (user_charge(user, QUOTA_MAPPED, sizeof(struct packet_log), error))
+        return error_status(error);
+    if (!user_charge_descriptors(user, 1, error)) {
+        if (!shm_create("cubatch-packets", sizeof(struct packet_log), fd, error))
+            return STATUS_OK;
+        user_refund_descriptors(user, 1);
+    }
+    user_refund(user, QUOTA_MAPPED, sizeof(struct packet_log));
+    return error_status(error);
+}
+
+static void release_packet_log(struct user *user, int *fd)
+{
+    if (*fd < 0)
+        return;
+    user_refund_descriptors(user, 1);
+    user_refund(user, QUOTA_MAPPED, sizeof(struct packet_log));
+    fd_close(fd);
+}
+
 enum status resource_create_pipeline(struct resource_set *set, const char *text,
                                      const struct model_holds *models, uint64_t *handle,
                                      struct error *error)
 {
-    struct resource fields = {.kind = RESOURCE_PIPELINE, .pipeline.kernels = {0}};
+    struct resource fields = {.kind = RESOURCE_PIPELINE, .pipeline.log_fd = -1};
     struct pipeline pipeline;
     enum status status = pipeline_parse(&pipeline, text, error);
 
@@ -213,11 +237,15 @@ enum status resource_create_pipeline(struct resource_set *set, const char *text,
         if (pipeline.steps[i].kind->runs_user_code)
             status = find_step_kernel(set, pipeline_kernel_name(&pipeline, &pipeline.steps[i]),
                                       &fields.pipeline.kernels[count++], error);
+    if (!status && pipeline.video_step)
+        status = create_packet_log(set->user, &fields.pipeline.log_fd, error);
     pipeline_clear(&pipeline);
     if (!status)
         status = add(set, &fields, text, handle, error);
-    if (status)
+    if (status) {
+        release_packet_log(set->user, &fields.pipeline.log_fd);
         return status;
+    }
     count_kernel_steps(set, &fields.pipeline, 1);
     resource_find(set, RESOURCE_PIPELINE, *handle)->pipeline.models = model_holds_copy(models);
     return STATUS_OK;
@@ -279,6 +307,7 @@ void resource_destroy(struct resource_set *set, enum resource_kind kind, uint64_
         pipeline_state_keep_only(&resource->pipeline.state, &set->slabs, 0);
         count_kernel_steps(set, &resource->pipeline, -1);
         model_holds_clear(&resource->pipeline.models);
+        release_packet_log(set->user, &resource->pipeline.log_fd);
         break;
     case RESOURCE_BUFFER:
         slab_release(&set->slabs, resource->buffer.slab);
@@ -374,7 +403,11 @@ void resource_describe(const struct resource *resource, struct message *message,
 
     message->type = resource_kinds[resource->kind].add;
     message->handle = resource->handle;
-    *fds = (struct wire_fds){.fds = {fd}, .count = fd >= 0};
+    *fds = (struct wire_fds){0};
+    if (resource->kind == RESOURCE_PIPELINE && resource->pipeline.log_fd >= 0)
+        fds->fds[fds->count++] = resource->pipeline.log_fd;
+    if (fd >= 0)
+        fds->fds[fds->count++] = fd;
 }
 
 void resource_set_init(struct resource_set *set, struct user *user, struct totals *totals)

@@ -1,6 +1,7 @@
 #include "daemon/worker/intake/client.h"
 
 #include "daemon/worker/intake/notify.h"
+#include "daemon/worker/intake/videos.h"
 #include "daemon/worker/run/commit.h"
 #include "daemon/worker/run/job_plans.h"
 #include "daemon/worker/run/prepare.h"
@@ -48,6 +49,11 @@ static void wake(struct client *client)
 static void on_trial_done(struct job_trial *trial)
 {
     wake(container_of(trial, struct client, trial));
+}
+
+void client_wake_ring(struct ring_end *ring)
+{
+    wake(container_of(ring, struct client, scheduled.ring));
 }
 
 static void free_client(struct client *client)
@@ -203,7 +209,10 @@ static bool start_job(struct client *client, uint32_t slot, bool is_new, unsigne
     if (is_new)
         journal_take(ring->journal, slot);
     if (status) {
-        job_refuse(job, &error);
+        if (status == STATUS_NO_FRAME)
+            job_commit_nothing(job);
+        else
+            job_refuse(job, &error);
         return true;
     }
     job->cost_factor = cost_factor_of(client);
@@ -218,15 +227,17 @@ static bool start_job(struct client *client, uint32_t slot, bool is_new, unsigne
     return true;
 }
 
-static bool must_wait(struct client *client, const struct ring_job *shared)
+static bool must_wait(struct client *client, uint32_t slot)
 {
-    const struct ring_end *ring = client_ring(client);
+    struct ring_end *ring = client_ring(client);
+    const struct ring_job *shared = &ring->shared.jobs[slot];
     const struct open_pipeline *open =
         ring->frame_count ? handle_find(&client->resources.pipelines, shared->pipeline) : NULL;
 
     return (ring->job_count && (shared->flags & RING_ORDERED_FLAGS)) ||
            (open && open->frame_in_flight) || ring->plan_bytes > ITEM_PLAN_BYTES_MAX ||
-           client->trial.model;
+           client->trial.model ||
+           (!list_is_empty(&ring->videos) && videos_hold_back(ring, &client->resources, slot));
 }
 
 static void prefetch_entry(struct client *client, uint32_t slot)
@@ -255,6 +266,9 @@ static bool take(struct client *client, uint64_t most)
     struct error error;
 
     client->reader.blocked = false;
+    for (struct journal_job job;
+         ring->resumed_count && videos_take_resumed(ring, &client->resources, &job);)
+        (void)start_job(client, job.slot, false, job.marks);
     if (journal_count_waiting(ring->journal, &ring->shared, &waiting, &error)) {
         client_break(client, &error);
         return false;
@@ -273,14 +287,15 @@ static bool take(struct client *client, uint64_t most)
         }
         /* A job stays in the ring until those that it follows have committed. So the journal never
          * holds both, and a new worker need know nothing of order. */
-        client->reader.blocked =
-            must_wait(client, &ring->shared.jobs[slot]) || !start_job(client, slot, true, 0);
+        client->reader.blocked = must_wait(client, slot) || !start_job(client, slot, true, 0);
         if (client->reader.blocked)
             break;
         client->reader.last_slot = slot;
         cost += cost_of_taking(&client->jobs[slot]);
     }
     client->reader.is_behind = taken < waiting;
+    if (client->reader.is_behind && !list_is_empty(&ring->videos))
+        videos_read_ahead(ring, &client->resources, waiting - taken);
     return taken > 0;
 }
 
@@ -353,7 +368,8 @@ enum status client_resume(struct client *client, struct error *error)
 
     const uint32_t count = journal_recover(ring->journal, ring->shared.slots, unfinished);
     for (uint32_t i = 0; i < count; i++)
-        (void)start_job(client, unfinished[i].slot, false, unfinished[i].marks);
+        if (!videos_keep_resumed(ring, &client->resources, unfinished[i]))
+            (void)start_job(client, unfinished[i].slot, false, unfinished[i].marks);
     publish(client);
     return STATUS_OK;
 }

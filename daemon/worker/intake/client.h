@@ -97,6 +97,9 @@ void client_break(struct client *client, const struct error *error);
  * because compiling their plans would hold up the other clients. */
 void client_catch_up(struct client *client);
 
+/* Has the ring read again, because a job that waited there may be ready. */
+void client_wake_ring(struct ring_end *ring);
+
 void client_answer_doorbell(struct client *client);
 
 #endif

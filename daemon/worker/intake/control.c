@@ -19,7 +19,7 @@ static bool removal_must_wait(struct client *client)
     const struct ring_end *ring = client_ring(client);
     struct removal *removal = &client->removal;
 
-    if (!client->reader.running ||
+    if (!client->reader.running || ring->resumed_count ||
         (client->reader.is_behind && journal_read(&ring->journal->taken) < removal->position))
         return true;
     for (; ring->job_count && removal->slot < ring->shared.slots; removal->slot++)

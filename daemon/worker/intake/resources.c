@@ -1,6 +1,7 @@
 #include "daemon/worker/intake/resources.h"
 
 #include "daemon/worker/intake/models.h"
+#include "proto/util/shm.h"
 
 /* Enters a new region in `table`, unless that is NULL, and gives it the message's descriptor. The
  * region is NULL if memory ran out, and it is freed after a failure. */
@@ -54,6 +55,49 @@ static enum status create_slab(struct client *client, const struct slab_info *in
     return STATUS_OK;
 }
 
+/* The first descriptor is the video's log. */
+static enum status open_video(struct client *client, struct open_pipeline *open,
+                              struct wire_fds *fds, struct error *error)
+{
+    struct scheduler *scheduler = client->intake->scheduler;
+    const struct worker_settings *allowed = &scheduler->setup.settings;
+    const struct option_value *options = pipeline_video_options(&open->pipeline);
+    const unsigned codec = options[DECODE_CODEC].choice;
+    void *log = NULL;
+
+    if (video_check_build(error))
+        return error_status(error);
+    if (!(allowed->video_codecs >> codec & 1))
+        return failure(error, STATUS_DENIED,
+                       "the video's codec is %s, which the daemon's --video-codecs leaves out",
+                       video_codec_names[codec]);
+    if (fds->count == 0)
+        return failure(error, STATUS_LIMIT, "the worker has run out of descriptors");
+
+    int fd = wire_fds_take(fds);
+    struct video *video = calloc(1, sizeof *video);
+    enum status status =
+        video ? shm_map(fd, sizeof(struct packet_log), &log, error) : failure_memory(error);
+    struct video_settings settings = {.backend = scheduler->setup.backend,
+                                      .log = log,
+                                      .pixels_max = allowed->images.pixels,
+                                      .allows_hardware = !allowed->decodes_video_in_software};
+
+    fd_close(&fd);
+    memcpy(settings.options, options, sizeof settings.options);
+    if (!status) {
+        video->queue = &scheduler->videos.queue;
+        video->ring = client_ring(client);
+        video->on_progress = client_wake_ring;
+        status = video_start(video, settings, error);
+    }
+    if (status)
+        free(video);
+    else
+        open->video = video;
+    return status;
+}
+
 enum status resources_open(struct client *client, const struct message *message,
                            struct wire_fds *fds, struct error *error)
 {
@@ -64,7 +108,9 @@ enum status resources_open(struct client *client, const struct message *message,
         return error_status(error);
 
     enum status status =
-        info->state.size ? create_slab(client, &info->state, fds, &open->state, error) : STATUS_OK;
+        open->pipeline.video_step ? open_video(client, open, fds, error) : STATUS_OK;
+    if (!status && info->state.size)
+        status = create_slab(client, &info->state, fds, &open->state, error);
     for (int i = 0; i < __builtin_popcount(open->pipeline.kernel_steps) && !status; i++) {
         open->programs[i] = handle_find(&client->resources.kernels, info->kernels[i]);
         if (open->programs[i])

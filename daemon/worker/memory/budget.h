@@ -14,7 +14,7 @@ static inline uint64_t at_least_zero(uint64_t from, uint64_t taken)
 
 static inline uint64_t budget_engine_bytes(const struct memory *memory)
 {
-    return memory->held_by[ROLE_DECODER] + memory->held_by[ROLE_MODEL];
+    return memory->held_by[ROLE_DECODER] + memory->held_by[ROLE_MODEL] + memory->video_bytes;
 }
 
 static inline uint64_t budget_held(const struct memory *memory)

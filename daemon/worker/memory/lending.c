@@ -2,6 +2,8 @@
 
 #include "daemon/worker/memory/budget.h"
 
+#include <inttypes.h>
+
 static void lend(struct memory *memory, uint64_t bytes)
 {
     budget_free_idle_arenas(memory, bytes);
@@ -33,5 +35,54 @@ void lending_settle(struct memory *memory, enum engine_role role, uint64_t lent,
     assert(held <= held_before + lent);
     memory->lent_bytes -= lent;
     memory->held_by[role] += held - held_before;
+    budget_publish(memory);
+}
+
+/* Videos leave a quarter of a budget or a quota for the jobs that read their frames. */
+static uint64_t room_for_videos(uint64_t whole, uint64_t held, uint64_t unused)
+{
+    return min_u64(at_least_zero(whole / 4 * 3, held), unused);
+}
+
+enum status lending_to_video(struct memory *memory, struct account *account, uint64_t bytes,
+                             struct error *error)
+{
+    const uint64_t quota = memory->limits.user_device_bytes;
+    const uint64_t in_quota =
+        room_for_videos(quota, account->video_bytes, memory_quota_left(memory, account));
+    const uint64_t in_budget = room_for_videos(memory_budget(memory), memory->video_bytes,
+                                               memory->is_adopting ? 0 : budget_room(memory));
+
+    if (bytes > in_quota)
+        return failure(error, STATUS_QUOTA,
+                       "the user's quota of %" PRIu64 " has %" PRIu64 " more for videos", quota,
+                       in_quota);
+    if (bytes > in_budget) {
+        memory->is_short = true;
+        return failure(error, STATUS_NO_MEMORY,
+                       "the budget of %" PRIu64 " has %" PRIu64 " more for videos",
+                       memory_budget(memory), in_budget);
+    }
+    budget_free_idle_arenas(memory, bytes);
+    memory->video_bytes += bytes;
+    account->video_bytes += bytes;
+    account->bytes += bytes;
+    counter_set(&memory->counters->video_bytes, memory->video_bytes);
+    budget_publish(memory);
+    return STATUS_OK;
+}
+
+bool lending_never_suits_video(const struct memory *memory, uint64_t bytes)
+{
+    return bytes > room_for_videos(min_u64(memory->ceiling, memory->limits.user_device_bytes), 0,
+                                   UINT64_MAX);
+}
+
+void lending_return_from_video(struct memory *memory, struct account *account, uint64_t bytes)
+{
+    memory->video_bytes -= bytes;
+    account->video_bytes -= bytes;
+    account->bytes -= bytes;
+    counter_set(&memory->counters->video_bytes, memory->video_bytes);
     budget_publish(memory);
 }

@@ -16,6 +16,13 @@ uint64_t lending_to_model(struct memory *memory, uint64_t least, bool is_sparing
 void lending_settle(struct memory *memory, enum engine_role role, uint64_t lent,
                     uint64_t held_before, uint64_t held);
 
+/* Charges that much more for one of the user's videos. The error has the figures, and is
+ * STATUS_QUOTA or STATUS_NO_MEMORY. */
+enum status lending_to_video(struct memory *memory, struct account *account, uint64_t bytes,
+                             struct error *error);
+bool lending_never_suits_video(const struct memory *memory, uint64_t bytes);
+void lending_return_from_video(struct memory *memory, struct account *account, uint64_t bytes);
+
 /* Whether such engines must give back what they hold, and take no more. */
 static inline bool lending_is_recalled(const struct memory *memory, enum engine_role role,
                                        uint64_t now_ns)

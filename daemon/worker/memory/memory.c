@@ -117,8 +117,13 @@ static enum readiness evict(struct memory *memory, const struct account *account
 static bool fits_quota(struct memory *memory, struct account *account,
                        const struct memory_demand *demand, uint64_t wanted, uint64_t now_ns)
 {
-    uint64_t slab_bytes = 0;
+    uint64_t slab_bytes = account->video_bytes;
 
+    /* A wait for the user's videos might never end. */
+    if (wanted > at_least_zero(memory->limits.user_device_bytes, account->video_bytes)) {
+        memory_stop_waiting(memory, account, demand);
+        return false;
+    }
     if (account->first && account->first != demand)
         return false;
     if (wanted <= memory_quota_left(memory, account))
@@ -275,6 +280,8 @@ void memory_claim(struct memory *memory, struct account *account,
 
         if (slab->is_slab) {
             slab->slab.running++;
+            if (slab->slab.is_frame)
+                continue;
             list_remove(&slab->slab.recency);
             list_append(&memory->slabs, &slab->slab.recency);
         }

@@ -23,8 +23,9 @@ struct account {
     struct list link;
     uint32_t uid;
     uint32_t clients;
-    uint64_t bytes;      /* slabs on the device, and the scratch of batches and of long items */
-    uint32_t long_items; /* that hold memory */
+    uint64_t bytes;       /* slabs on the device, scratch, and videos */
+    uint64_t video_bytes; /* of those, what the decoders of videos hold */
+    uint32_t long_items;  /* that hold memory */
     /* This job waits for the quota, and the user's other jobs wait behind it. */
     const struct memory_demand *first;
 };
@@ -80,7 +81,8 @@ struct memory {
     uint64_t arena_bytes;
     uint64_t long_bytes; /* of those, what long items hold */
     uint64_t held_by[ENGINE_ROLES];
-    uint64_t lent_bytes; /* what engines may take beyond that, during their batches */
+    uint64_t video_bytes; /* what the decoders of videos hold, which cannot be recalled */
+    uint64_t lent_bytes;  /* what engines may take beyond that, during their batches */
     uint64_t needed_until_ns[ENGINE_ROLES]; /* Until then, a job needs what such engines hold. */
     bool is_short;           /* A job has had to make room since the scheduler last cleared this. */
     uint64_t slab_bytes;     /* on the device, or on their way to it */

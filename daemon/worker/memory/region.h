@@ -37,6 +37,7 @@ struct slab_use {
     enum residency residency;
     bool moving;
     bool is_state; /* It belongs to the pipeline whose handle it has. */
+    bool is_frame; /* It stands for a video's frame, never moves, and has a size of 0. */
     bool refused;  /* The supervisor has refused this state, and the work's error says why. */
     uint32_t buffer_count;
     uint32_t running; /* references from batches */

@@ -169,3 +169,16 @@ enum status bind_output(const struct resource_table *resources, const struct rin
     ref->written = ref->region->is_slab ? span->region : 0;
     return STATUS_OK;
 }
+
+enum status bind_extension(const struct resource_table *resources, const struct ring_job *entry,
+                           struct memory_ref *block, struct extension *extension,
+                           struct error *error)
+{
+    if (bind_span(resources, &entry->spans[ring_job_spans(entry) - 1], "extension block", block,
+                  error))
+        return error_status(error);
+    if (block->region->is_slab)
+        return failure(error, STATUS_BAD_REQUEST,
+                       "an extension block lies in a region, not a buffer");
+    return extension_read(extension, ref_address(block), block->extent, error);
+}

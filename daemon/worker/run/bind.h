@@ -4,7 +4,7 @@
 
 #include "daemon/ipc/handles.h"
 #include "daemon/worker/memory/region.h"
-#include "proto/ring.h"
+#include "proto/extension.h"
 
 /* What one client's jobs may name. */
 struct resource_table {
@@ -54,6 +54,11 @@ static inline enum status bind_runs(const struct resource_table *resources,
 enum status bind_pictures(const struct resource_table *resources, const struct ring_span *spans,
                           unsigned span_count, const struct shape *shape, uint32_t items,
                           struct memory_ref *refs, struct error *error);
+
+/* Reads the extension block of an entry that has one. */
+enum status bind_extension(const struct resource_table *resources, const struct ring_job *entry,
+                           struct memory_ref *block, struct extension *extension,
+                           struct error *error);
 
 /* Room for `items` results of that shape. `span` is NULL if the job gave none. */
 enum status bind_output(const struct resource_table *resources, const struct ring_span *span,

@@ -23,6 +23,19 @@ void job_refuse(struct job *job, const struct error *error)
     count(ring, &ring->completions->counters->jobs_failed);
 }
 
+static void complete(struct ring_end *ring, uint32_t slot)
+{
+    ring_queue_put(&ring->shared.completed, journal_read(&ring->journal->completed), slot);
+    journal_commit(ring->journal, slot);
+    count(ring, &ring->completions->counters->jobs_completed);
+}
+
+void job_commit_nothing(struct job *job)
+{
+    job->ring->shared.results[job->slot] = (struct ring_result){.status = STATUS_OK};
+    complete(job->ring, job->slot);
+}
+
 /* Each set of parameters gets a row with a layout for each result, as far as there is room. */
 __attribute__((noinline)) static void write_layouts(const struct job *job)
 {
@@ -80,9 +93,7 @@ void job_commit(struct job *job, const struct error *error)
         if (job->kind == JOB_PIPELINE && job->pipeline.layouts_ref)
             write_layouts(job);
         write_result(job, &ring->shared.results[job->slot]);
-        ring_queue_put(&ring->shared.completed, journal_read(&ring->journal->completed), job->slot);
-        journal_commit(ring->journal, job->slot);
-        count(ring, &ring->completions->counters->jobs_completed);
+        complete(ring, job->slot);
     }
     if (holds_state)
         state_detach(job, !error && !ring->closed);

@@ -11,4 +11,7 @@ void job_refuse(struct job *job, const struct error *error);
  * have been stored. */
 void job_commit(struct job *job, const struct error *error);
 
+/* Ends a job that is not held, as a success with no result. */
+void job_commit_nothing(struct job *job);
+
 #endif

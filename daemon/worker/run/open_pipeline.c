@@ -34,6 +34,8 @@ void open_pipeline_destroy(struct open_pipeline *open)
     for (unsigned i = 0; i < PIPELINE_MODELS_MAX; i++)
         if (open->models[i])
             model_release(open->all_models, open->models[i]);
+    if (open->video)
+        video_close(open->video);
     if (open->state)
         region_release(open->state);
     plan_cache_clear(&open->plans);

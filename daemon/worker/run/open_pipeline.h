@@ -6,6 +6,7 @@
 #include "daemon/worker/memory/program.h"
 #include "daemon/worker/memory/region.h"
 #include "daemon/worker/run/corrections.h"
+#include "daemon/worker/run/video.h"
 #include "kernels/pipeline/plan_cache.h"
 
 struct open_pipeline {
@@ -18,6 +19,7 @@ struct open_pipeline {
     struct region *state;        /* NULL until it has had a frame */
     struct region *larger_state; /* for a frame that needs more room, until its job ends */
     struct program *programs[PIPELINE_KERNELS_MAX]; /* of its kernel steps, in order */
+    struct video *video;                            /* NULL unless it has decode=CODEC */
     struct models *all_models;
     struct model *models[PIPELINE_MODELS_MAX]; /* as the pipeline numbers them */
     struct pipeline pipeline;

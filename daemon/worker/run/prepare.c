@@ -5,6 +5,7 @@
 #include "daemon/worker/run/job_plans.h"
 #include "daemon/worker/run/launch.h"
 #include "daemon/worker/run/placement.h"
+#include "daemon/worker/run/video_job.h"
 
 #include <inttypes.h>
 
@@ -151,6 +152,22 @@ static enum status find_plan(struct job *job, const struct ring_job *entry,
     return STATUS_OK;
 }
 
+/* Finds the job's plan too, since that depends on the input. */
+static enum status prepare_input(struct job *job, const struct ring_job *entry,
+                                 const struct extension *extension,
+                                 const struct resource_table *resources, struct error *error)
+{
+    const struct pipeline *pipeline = &job->pipeline.open->pipeline;
+
+    if (pipeline->video_step || extension->has_packet)
+        return video_job_prepare(job, entry, extension, resources, error);
+    if (pipeline->decodes)
+        return image_file_prepare(job, entry, extension, resources, error);
+    return find_plan(job, entry, extension, error)
+               ? error_status(error)
+               : bind_input(job, entry, &job->plan->input, resources, error);
+}
+
 static enum status prepare_pipeline(struct job *job, const struct ring_job *entry,
                                     const struct extension *extension,
                                     const struct resource_table *resources, struct error *error)
@@ -158,9 +175,7 @@ static enum status prepare_pipeline(struct job *job, const struct ring_job *entr
     struct pipeline_job *own = &job->pipeline;
     const struct pipeline *pipeline = &own->open->pipeline;
 
-    if ((pipeline->decodes ? image_file_prepare(job, entry, extension, resources, error)
-                           : find_plan(job, entry, extension, error) ||
-                                 bind_input(job, entry, &job->plan->input, resources, error)) ||
+    if (prepare_input(job, entry, extension, resources, error) ||
         ((pipeline->takes_second || entry->second_spans) &&
          bind_second(job, entry, resources, error)))
         return error_status(error);
@@ -197,13 +212,7 @@ static enum status prepare_extended(struct job *job, const struct ring_job *entr
     struct extension extension;
     struct memory_ref block;
 
-    if (bind_span(resources, &entry->spans[ring_job_spans(entry) - 1], "extension block", &block,
-                  error))
-        return error_status(error);
-    if (block.region->is_slab)
-        return failure(error, STATUS_BAD_REQUEST,
-                       "an extension block lies in a region, not a buffer");
-    if (extension_read(&extension, ref_address(&block), block.extent, error))
+    if (bind_extension(resources, entry, &block, &extension, error))
         return error_status(error);
     if (extension.stack && (entry->flags & RING_PIECE_FLAGS))
         return failure(error, STATUS_BAD_REQUEST, "a stack has whole items, not pieces");

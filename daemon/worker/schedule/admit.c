@@ -49,6 +49,7 @@ enum status scheduler_add_client(struct scheduler *scheduler, struct scheduled_c
     client->usage = &scheduler->setup.counters->users[info->usage_row];
     corrections_init(&client->ring.corrections);
     list_init(&client->ring.unpublished);
+    list_init(&client->ring.videos);
     list_init(&client->expiry.link);
     if (!client->user || !client->ring.owner.account)
         return failure_memory(error);

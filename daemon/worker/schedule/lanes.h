@@ -128,6 +128,26 @@ struct scheduler_setup {
     struct worker_settings settings;
 };
 
+#define VIDEO_LANES_MAX 16U
+
+struct video_lane {
+    struct engine_thread thread;
+    struct video *video; /* NULL while it is idle */
+    bool destroys;       /* It destroys the video's stream, and runs no task. */
+    uint64_t fed;        /* the log's, at the last check */
+    uint64_t stalled_ns; /* for how long that has not changed */
+};
+
+struct video_lanes {
+    struct list queue;
+    struct list short_of_memory;
+    uint64_t retry_ns; /* Those ask for it again at this time. */
+    uint64_t check_ns;
+    unsigned lane_count; /* 0 until there has been a video */
+    unsigned busy_count;
+    struct video_lane lanes[VIDEO_LANES_MAX];
+};
+
 struct scheduler {
     struct scheduler_setup setup;
     struct estimator estimator;
@@ -151,6 +171,7 @@ struct scheduler {
     struct model_runtime *model_runtime; /* NULL until a model has needed it */
     uint32_t busy_model_lanes; /* These include loads, which their class does not count. */
     struct model_lane model_lanes[MODEL_LANES];
+    struct video_lanes videos;
 };
 
 static inline struct scheduled_client *job_client(const struct job *job)

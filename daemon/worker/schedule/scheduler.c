@@ -12,6 +12,7 @@
 #include "daemon/worker/schedule/model_lanes.h"
 #include "daemon/worker/schedule/model_results.h"
 #include "daemon/worker/schedule/time_limits.h"
+#include "daemon/worker/schedule/video_lanes.h"
 
 /* A turn is as much work as this many of the smallest items. */
 #define TURN_ITEMS 64U
@@ -55,6 +56,8 @@ enum status scheduler_start(struct scheduler *scheduler, struct error *error)
     list_init(&scheduler->expiring);
     list_init(&scheduler->users);
     list_init(&scheduler->models.all);
+    list_init(&scheduler->videos.queue);
+    list_init(&scheduler->videos.short_of_memory);
     set_times(scheduler);
     engines_start(scheduler);
     for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++) {
@@ -81,6 +84,7 @@ void scheduler_stop(struct scheduler *scheduler)
 
     engines_stop(scheduler);
     model_lanes_stop(scheduler);
+    video_lanes_stop(scheduler);
     memory_trim(&scheduler->memory);
     assert(scheduler->memory.arena_bytes == 0 && scheduler->memory.slab_bytes == 0);
     for (int lane_class = 0; lane_class < LANE_CLASSES; lane_class++)
@@ -247,6 +251,8 @@ bool scheduler_dispatch(struct scheduler *scheduler, uint64_t now_ns)
     const unsigned first = scheduler->first_class;
     struct pass pass = {.now_ns = now_ns};
 
+    if (video_lanes_are_active(scheduler))
+        pass.progress = video_lanes_dispatch(scheduler, now_ns);
     if (!one_at_a_time)
         scheduler->first_class = LANE_LIGHT;
     for (unsigned i = 0; i < LANE_CLASSES; i++) {
@@ -321,6 +327,9 @@ enum status scheduler_collect(struct scheduler *scheduler, uint64_t now_ns, bool
         return error_status(error);
     if (scheduler->busy_model_lanes && model_results_collect(scheduler, now_ns, progress, error))
         return error_status(error);
+    if (video_lanes_are_active(scheduler) &&
+        video_lanes_collect(scheduler, now_ns, progress, error))
+        return error_status(error);
     if (now_ns >= scheduler->expiry_due_ns)
         expiry_sweep(scheduler, now_ns);
     return STATUS_OK;
@@ -328,8 +337,11 @@ enum status scheduler_collect(struct scheduler *scheduler, uint64_t now_ns, bool
 
 uint64_t scheduler_next_due_ns(const struct scheduler *scheduler)
 {
-    return min_u64(min_u64(scheduler->expiry_due_ns, time_limits_next_ns(scheduler)),
-                   min_u64(engine_batches_next_ns(scheduler), model_results_next_ns(scheduler)));
+    const uint64_t engines_ns =
+        min_u64(min_u64(engine_batches_next_ns(scheduler), model_results_next_ns(scheduler)),
+                video_lanes_next_ns(scheduler));
+
+    return min_u64(min_u64(scheduler->expiry_due_ns, time_limits_next_ns(scheduler)), engines_ns);
 }
 
 bool scheduler_has_waiting_jobs(const struct scheduler *scheduler)

@@ -70,6 +70,11 @@ void time_limits_begin(struct scheduler *scheduler, unsigned index, uint64_t now
     publish(scheduler, listed, batch_list_jobs(&lane->batch, listed), lane->limit_ns, now_ns);
 }
 
+uint64_t time_limits_of_engine(const struct scheduler *scheduler, uint64_t cost_ns)
+{
+    return hang_limit(scheduler, cost_ns) + ENGINE_GRACE_NS;
+}
+
 void time_limits_begin_engine(struct scheduler *scheduler, unsigned index, struct job *const *jobs,
                               uint32_t count, struct engine_times *times, uint64_t now_ns)
 {
@@ -77,7 +82,7 @@ void time_limits_begin_engine(struct scheduler *scheduler, unsigned index, struc
 
     times->started_ns = now_ns;
     times->check_ns = now_ns + ENGINE_CHECK_NS;
-    times->limit_ns = hang_limit(scheduler, times->cost_ns) + ENGINE_GRACE_NS;
+    times->limit_ns = time_limits_of_engine(scheduler, times->cost_ns);
     for (uint32_t i = 0; i < count; i++)
         listed->entries[i] =
             (struct inflight_entry){jobs[i]->ring->owner.session, jobs[i]->slot, false};

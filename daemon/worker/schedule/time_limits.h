@@ -12,6 +12,9 @@ void time_limits_end(struct scheduler *scheduler, unsigned index);
 /* An engine's batch cannot be cut into slices, so it is checked this often while it runs. */
 #define ENGINE_CHECK_NS (10 * NS_PER_MS)
 
+/* An engine whose work should cost this much has hung after the time that this gives. */
+uint64_t time_limits_of_engine(const struct scheduler *scheduler, uint64_t cost_ns);
+
 /* These begin and check the batch of an engine's lane. `index` is its place in the inflight table.
  */
 void time_limits_begin_engine(struct scheduler *scheduler, unsigned index, struct job *const *jobs,

@@ -1,0 +1,139 @@
+#include "kernels/engines/video/decoder.h"
+
+#include "kernels/engines/video/frames.h"
+
+#include <inttypes.h>
+
+/* What a decoder takes apart from its surfaces. */
+#define HARDWARE_OVERHEAD_BYTES (8 * MIB)
+/* libavcodec says only for H.264 how many frames a stream refers to. */
+#define USUAL_SURFACES 10U
+#define SPARE_SURFACES 3U
+
+const enum AVCodecID video_codec_ids[VIDEO_CODECS] = {
+#define X(name, id, ...) AV_CODEC_ID_##id,
+    VIDEO_CODEC_TABLE(X)
+#undef X
+};
+
+static const bool asks_hardware[VIDEO_CODECS] = {
+#define X(name, id, asks) asks,
+    VIDEO_CODEC_TABLE(X)
+#undef X
+};
+
+/* Neither libavcodec nor NVDEC has a hook for this memory, so it is estimated. NVDEC has a second
+ * set of surfaces for its output. A software decoder's are in host memory, and are charged all the
+ * same, so that the budget bounds them too. */
+static uint64_t estimate_surfaces(const struct video_decoder *decoder,
+                                  const AVPixFmtDescriptor *layout, uint64_t width, uint64_t height,
+                                  bool is_hardware)
+{
+    const AVCodecContext *context = decoder->context;
+    const uint64_t luma =
+        round_up(width, 64) * round_up(height, 32) * (layout->comp[0].depth > 8 ? 2 : 1);
+    const uint64_t bytes = luma + (2 * luma >> (layout->log2_chroma_w + layout->log2_chroma_h));
+    const uint64_t count =
+        decoder_codec(decoder) == CODEC_h264
+            ? (uint64_t)context->refs + (uint64_t)context->has_b_frames + SPARE_SURFACES
+        : decoder_codec(decoder) == CODEC_mjpeg ? 1
+                                                : USUAL_SURFACES;
+
+    return is_hardware ? HARDWARE_OVERHEAD_BYTES + 2 * count * bytes : count * bytes;
+}
+
+enum status video_decoder_admit(struct video_decoder *decoder, enum AVPixelFormat format, int width,
+                                int height, bool is_hardware)
+{
+    const AVPixFmtDescriptor *layout = libav.av_pix_fmt_desc_get(format);
+    struct error *refusal = &decoder->refusal;
+    struct shape shape;
+
+    if ((uint64_t)width * (uint64_t)height > decoder->settings.pixels_max)
+        return failure(refusal, STATUS_LIMIT,
+                       "the video is %dx%d, and the daemon's --image-pixels allows %" PRIu64
+                       " pixels",
+                       width, height, decoder->settings.pixels_max);
+    if (frames_choose_shape(decoder->settings.options, layout, width, height, &shape, refusal))
+        return error_status(refusal);
+    decoder->surfaces_bytes =
+        max_u64(decoder->surfaces_bytes,
+                estimate_surfaces(decoder, layout, (uint64_t)width, (uint64_t)height, is_hardware));
+    decoder->frame_bytes = max_u64(decoder->frame_bytes, round_up(shape.size, SLAB_GRANULE_BYTES));
+    if (decoder_needed_bytes(decoder) > decoder->allowed_bytes)
+        return failure(refusal, STATUS_NO_MEMORY,
+                       "the decoder of %dx%d frames needs %" PRIu64 " bytes of device memory",
+                       width, height, decoder_needed_bytes(decoder));
+    return STATUS_OK;
+}
+
+/* libavcodec calls this when it knows a picture's size, before it makes surfaces. If NVDEC then
+ * rejects the stream, it calls again without that format. The last format is always for software.
+ */
+static enum AVPixelFormat choose_format(AVCodecContext *context, const enum AVPixelFormat *formats)
+{
+    bool is_hardware = false;
+
+    for (; formats[1] != AV_PIX_FMT_NONE; formats++)
+        is_hardware |= *formats == AV_PIX_FMT_CUDA && context->hw_device_ctx;
+    if (context->width && video_decoder_admit(context->opaque, *formats, context->width,
+                                              context->height, is_hardware))
+        return AV_PIX_FMT_NONE;
+    return is_hardware ? AV_PIX_FMT_CUDA : *formats;
+}
+
+/* Returns NULL if this libavcodec has no NVDEC, or cannot load the driver's part of it. */
+static AVBufferRef *share_context(const struct cuda_handles *handles)
+{
+    AVBufferRef *device = libav.av_hwdevice_ctx_alloc(AV_HWDEVICE_TYPE_CUDA);
+
+    if (device)
+        memcpy(((AVHWDeviceContext *)device->data)->hwctx, handles, sizeof *handles);
+    if (device && libav.av_hwdevice_ctx_init(device) < 0)
+        libav.av_buffer_unref(&device);
+    return device;
+}
+
+enum status video_decoder_open(struct video_decoder *decoder, const struct header_bytes *config,
+                               struct error *error)
+{
+    const struct video_settings *settings = &decoder->settings;
+    const enum video_codec codec = decoder_codec(decoder);
+    const AVCodec *found = libav.avcodec_find_decoder(video_codec_ids[codec]);
+
+    if (!found)
+        return failure(error, STATUS_UNSUPPORTED, "the daemon's libavcodec has no decoder for %s",
+                       video_codec_names[codec]);
+
+    AVCodecContext *context = decoder->context = libav.avcodec_alloc_context3(found);
+    if (!context || (config->size && !(context->extradata = libav.av_mallocz(
+                                           config->size + AV_INPUT_BUFFER_PADDING_SIZE))))
+        return failure_memory(error);
+    if (config->size)
+        memcpy(context->extradata, config->bytes, config->size);
+    context->extradata_size = (int)config->size;
+    context->opaque = decoder;
+    context->get_format = choose_format;
+    context->thread_count = 1;
+    context->flags |= AV_CODEC_FLAG_UNALIGNED;
+    context->has_b_frames = settings->log->reorder_depth;
+    /* Its AV1 decoders make their surfaces without a call of choose_format. */
+    if (codec == CODEC_av1)
+        context->max_pixels = (int64_t)settings->pixels_max;
+    if (decoder->cuda && settings->allows_hardware && asks_hardware[codec])
+        context->hw_device_ctx = share_context(&decoder->device.handles);
+
+    const int result = libav.avcodec_open2(context, found, NULL);
+    if (result == AVERROR(ENOMEM))
+        return failure_memory(error);
+    return result < 0 ? failure(error, STATUS_BAD_DATA,
+                                "the video's configuration is damaged, or is not that of %s",
+                                video_codec_names[codec])
+                      : STATUS_OK;
+}
+
+void video_decoder_close(struct video_decoder *decoder)
+{
+    if (decoder->context)
+        libav.avcodec_free_context(&decoder->context);
+}

@@ -1,0 +1,17 @@
+# Only the headers are needed here. The libraries are loaded at run time.
+option(CUBATCH_VIDEO_LIBRARIES "Decode video with FFmpeg's libraries, if their headers are found" ON)
+find_path(AVCODEC_INCLUDE_DIR libavcodec/bsf.h PATH_SUFFIXES ffmpeg)
+
+target_sources(kernels PRIVATE engines/video/packet_log.c)
+if(CUBATCH_VIDEO_LIBRARIES AND AVCODEC_INCLUDE_DIR)
+  foreach(file decoder.c frames.c headers.c library.c stream.c)
+    target_sources(kernels PRIVATE engines/video/${file})
+  endforeach()
+  target_include_directories(kernels SYSTEM PRIVATE ${AVCODEC_INCLUDE_DIR})
+  if(CUBATCH_HAVE_CUDA)
+    target_sources(kernels PRIVATE engines/video/device.cu)
+  endif()
+else()
+  message(STATUS "cubatch: the daemon will not decode video: install libavcodec-dev")
+  target_sources(kernels PRIVATE engines/video/without_library.c)
+endif()

@@ -10,6 +10,13 @@ if(CUBATCH_HAVE_CUDA)
 endif()
 add_dependencies(support cubatchd)
 
+find_library(AVFORMAT_LIBRARY avformat)
+if(CUBATCH_VIDEO_LIBRARIES AND AVCODEC_INCLUDE_DIR AND AVFORMAT_LIBRARY)
+  add_library(clip STATIC support/clip.c)
+  target_link_libraries(clip PUBLIC support ${AVFORMAT_LIBRARY} avcodec avutil)
+  target_include_directories(clip SYSTEM PUBLIC ${AVCODEC_INCLUDE_DIR})
+endif()
+
 find_program(CUBATCH_PYTHON python3 DOC "The Python for the tests, with NumPy and OpenCV")
 set(CUBATCH_TOOLS_PYTHON ${CUBATCH_PYTHON} CACHE FILEPATH "A Python with tests/requirements.txt")
 add_subdirectory(bench)

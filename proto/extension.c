@@ -203,3 +203,14 @@ struct ring_layout layout_of_shape(const struct shape *shape)
     memcpy(layout.to_source, shape->to_source, sizeof layout.to_source);
     return layout;
 }
+
+enum status layouts_check_room(unsigned result_count, uint64_t item_count, uint64_t rows,
+                               struct error *error)
+{
+    if (rows >= item_count || (result_count == 1 && item_count == 1))
+        return STATUS_OK;
+    return failure(error, STATUS_BAD_REQUEST,
+                   "with when or encode, only the layouts say which bytes of an output are a "
+                   "result: give the job room for %" PRIu64 ", one for each result of each item",
+                   result_count * item_count);
+}

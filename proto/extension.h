@@ -45,7 +45,8 @@ struct ring_layout {
     double to_source[6];
     uint32_t flags;
     uint32_t reserved_word;
-    uint64_t reserved[5];
+    uint64_t capacity; /* the described size if the pipeline has `when` or `encode`, or else 0 */
+    uint64_t reserved[4];
 };
 
 static_assert(sizeof(struct ring_layout) == 192, "the protocol fixes the layout");
@@ -86,5 +87,10 @@ enum status parameter_append(char set[PARAMETER_TEXT_MAX + 1], size_t *length, c
                              const char *value, struct error *error);
 
 struct ring_layout layout_of_shape(const struct shape *shape);
+
+/* For a pipeline with an array that may be null or has a size of its own. It refuses a job that has
+ * room for fewer rows of layouts than it has items, unless its ring_result says all. */
+enum status layouts_check_room(unsigned result_count, uint64_t item_count, uint64_t rows,
+                               struct error *error);
 
 #endif

@@ -49,6 +49,10 @@ enum status shape_of_input(struct shape *shape, uint32_t format, uint64_t width,
         return failure(error, STATUS_BAD_SHAPE, "there is no colour range %" PRIu32, range);
 
     const struct format_info *info = &format_infos[format];
+    if (format == FORMAT_JPEG)
+        return failure(
+            error, STATUS_BAD_SHAPE,
+            "jpeg is a format of outputs only: send a file as bytes, to the step decode");
     if (info->family == FAMILY_BYTES) {
         if (width || height)
             return failure(error, STATUS_BAD_SHAPE,

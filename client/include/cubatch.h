@@ -233,7 +233,10 @@ struct cubatch_layout {
     double to_source[6];
     uint32_t flags;
     uint32_t reserved_word;
-    uint64_t reserved[5];
+    /* If a job's pipeline has the step when or encode, this is the described size, and otherwise 0.
+     * Each item of a stack has that much of the output, whatever its own size is. */
+    uint64_t capacity;
+    uint64_t reserved[4];
 };
 
 /* The parts of a job that only some jobs need. Each part may be left as zeros. A daemon older than
@@ -261,8 +264,9 @@ struct cubatch_extension {
     uint32_t output_count;
 
     /* If the job succeeds, these receive a layout for each result, and then the same for each
-     * further set of parameters while there is room. They must stay valid until the job has been
-     * reaped. */
+     * further set of parameters while there is room. With the step when or encode, it is for each
+     * further item, and all are required if an array may be null or is a file. One file alone needs
+     * none. They must stay valid until the job has been reaped. */
     uint32_t layout_count;
     struct cubatch_layout *layouts;
 

@@ -13,6 +13,7 @@ TYPE_TABLE(X)
 #undef X
 static_assert(CUBATCH_RANK_MAX == RANK_MAX && CUBATCH_RESULTS_MAX == PIPELINE_RESULTS_MAX,
               "limits");
+static_assert(CUBATCH_SKIPPED == LAYOUT_SKIPPED, "flags");
 static_assert(sizeof(struct cubatch_extension) == 160, "the ABI");
 static_assert(sizeof(struct cubatch_layout) == sizeof(struct ring_layout) &&
                   offsetof(struct cubatch_layout, to_source) ==
@@ -178,8 +179,9 @@ static enum status encode_outputs(const cubatch *gpu, const cubatch_pipeline *pi
 static enum status encode_layouts(const cubatch_pipeline *pipeline, uint32_t room,
                                   struct encoded_extension *encoded, struct error *error)
 {
-    const uint64_t rows =
-        min_u64(room / pipeline->result_count, max_u64(encoded->contents.parameters.count, 1));
+    const struct extension *contents = &encoded->contents;
+    const uint64_t most = pipeline->results_vary ? contents->stack : contents->parameters.count;
+    const uint64_t rows = min_u64(room / pipeline->result_count, max_u64(most, 1));
 
     if (rows == 0)
         return failure(error, STATUS_BAD_REQUEST,
@@ -207,6 +209,10 @@ enum status extension_encode(const cubatch *gpu, const cubatch_pipeline *pipelin
     if ((given->output_count && encode_outputs(gpu, pipeline, job, &encoded->contents, error)) ||
         (given->layout_count && encode_layouts(pipeline, given->layout_count, encoded, error)))
         return error_status(error);
+    /* The daemon cannot check this for a blocking call, which asks for layouts of its own. */
+    if (pipeline->needs_layouts)
+        return layouts_check_room(pipeline->result_count, max_u64(given->stack, 1),
+                                  encoded->wanted_layouts / pipeline->result_count, error);
     return STATUS_OK;
 }
 

@@ -33,6 +33,17 @@ static void destroy(cubatch_pipeline *pipeline)
     free(pipeline);
 }
 
+static void find_varying_results(cubatch_pipeline *pipeline, const cJSON *results)
+{
+    for (const cJSON *result = results->child; result; result = result->next) {
+        const bool varies = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(result, "nullable")) ||
+                            cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(result, "variable_size"));
+
+        pipeline->results_vary |= varies;
+        pipeline->needs_layouts |= varies && !cJSON_GetObjectItemCaseSensitive(result, "fields");
+    }
+}
+
 static enum status read_details(cubatch_pipeline *pipeline, const cJSON *reply, struct error *error)
 {
     const cJSON *results = cJSON_GetObjectItemCaseSensitive(reply, "results");
@@ -47,6 +58,7 @@ static enum status read_details(cubatch_pipeline *pipeline, const cJSON *reply, 
         return failure(error, STATUS_PROTOCOL,
                        "the daemon gave the pipeline details that this library cannot read");
     pipeline->result_count = (uint32_t)result_count;
+    find_varying_results(pipeline, results);
     pipeline->gives_record = record_size && ring_result_holds(record_size);
     pipeline->makes_record = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(reply, "record"));
     pipeline->has_output = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(reply, "output"));

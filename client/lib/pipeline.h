@@ -10,8 +10,10 @@ struct cubatch_pipeline {
     bool makes_record;
     bool has_output;
     bool keeps_state;
-    bool decodes;      /* Its input is an image file. */
-    bool gives_record; /* Its first result is a record that fits a result of the ring. */
+    bool decodes;       /* Its input is an image file. */
+    bool gives_record;  /* Its first result is a record that fits a result of the ring. */
+    bool results_vary;  /* An item's results may be null, or have sizes of their own. */
+    bool needs_layouts; /* One such result is not a record. */
     int inputs;
     uint32_t result_count;
     char *details;

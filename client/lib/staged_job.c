@@ -93,9 +93,11 @@ static enum status plan_extension(const cubatch *gpu, const cubatch_pipeline *pi
         return STATUS_OK;
     }
     /* The layouts say which bytes of a staged output to copy back. */
+    staged->results_vary = pipeline->results_vary;
+    const uint64_t rows = staged->results_vary ? max_u64(contents->stack, 1) : 1;
     if (stages_an_output(outputs_of(job, staged)))
-        contents->layouts.size =
-            max_u64(contents->layouts.size, pipeline->result_count * sizeof(struct ring_layout));
+        contents->layouts.size = max_u64(contents->layouts.size, rows * pipeline->result_count *
+                                                                     sizeof(struct ring_layout));
     *bytes += round_up(extension_bytes(encoded), STAGING_ALIGNMENT);
     return count_spans(contents->outputs, contents->output_count, bytes, error);
 }
@@ -153,20 +155,26 @@ uint64_t staged_job_copy_in(const struct cubatch_job *job, struct staged_job *st
     return offset + round_up(extension_bytes(extension), STAGING_ALIGNMENT);
 }
 
+static struct plane plane_of(const struct cubatch_shape *made)
+{
+    const struct shape shape = {.size = made->size,
+                                .width = made->width,
+                                .height = made->height,
+                                .format = made->format < FORMAT_COUNT ? (uint8_t)made->format
+                                                                      : FORMAT_BYTES,
+                                .channels = (uint8_t)made->channels};
+
+    return shape_plane(&shape, 0);
+}
+
 /* In a stack, the rows of each item's result follow those of the one before, at the same pitch. */
 static void copy_result(uint8_t *to, const uint8_t *from, const struct ring_span *span,
                         const struct cubatch_shape *made, uint64_t items)
 {
     struct plane plane = {made->size * items, 1};
 
-    if (span->pitch && made->format < FORMAT_COUNT) {
-        const struct shape shape = {.size = made->size,
-                                    .width = made->width,
-                                    .height = made->height,
-                                    .format = (uint8_t)made->format,
-                                    .channels = (uint8_t)made->channels};
-
-        plane = shape_plane(&shape, 0);
+    if (span->pitch) {
+        plane = plane_of(made);
         plane.rows *= items;
     }
     if (plane.row_bytes == 0 || plane_extent(plane, span->pitch) > span->size)
@@ -175,13 +183,37 @@ static void copy_result(uint8_t *to, const uint8_t *from, const struct ring_span
         memcpy(to + row * span->pitch, from + row * span->pitch, plane.row_bytes);
 }
 
-static struct cubatch_shape read_layout(const uint8_t *layouts, unsigned index)
+static struct ring_layout read_layout(const uint8_t *layouts, uint64_t index)
 {
     struct ring_layout layout;
 
     memcpy(&layout, layouts + index * sizeof layout, sizeof layout);
+    return layout;
+}
+
+static struct cubatch_shape shape_of_layout(struct ring_layout layout)
+{
     return (struct cubatch_shape){layout.format, layout.width, layout.height, layout.channels,
                                   layout.size};
+}
+
+/* Copies one item's result, in a pipeline whose results vary. A record that was skipped is copied
+ * too, because the daemon has emptied it. */
+static void copy_item(uint8_t *to, const uint8_t *from, struct ring_span span,
+                      struct ring_layout layout, uint64_t item)
+{
+    const bool is_record =
+        layout.format < FORMAT_COUNT && format_infos[layout.format].family == FAMILY_RECORD;
+    struct cubatch_shape made = shape_of_layout(layout);
+
+    made.size = is_record ? layout.capacity : layout.size;
+
+    const uint64_t offset =
+        item * (span.pitch ? span.pitch * plane_of(&made).rows : layout.capacity);
+    if (offset >= span.size)
+        return;
+    span.size -= offset;
+    copy_result(to + offset, from + offset, &span, &made, 1);
 }
 
 void staged_job_copy_out(const struct cubatch_job *job, const struct staged_job *staged,
@@ -200,7 +232,15 @@ void staged_job_copy_out(const struct cubatch_job *job, const struct staged_job 
         if (!outputs.given[i].data || span->region != staging->handle)
             continue;
 
-        const struct cubatch_shape made = extension ? read_layout(layouts, i) : result->shape;
+        if (extension && staged->results_vary) {
+            for (uint64_t item = 0; item < items; item++)
+                copy_item(outputs.given[i].data, staging->data + span->offset, *span,
+                          read_layout(layouts, item * outputs.count + i), item);
+            continue;
+        }
+
+        const struct cubatch_shape made =
+            extension ? shape_of_layout(read_layout(layouts, i)) : result->shape;
         copy_result(outputs.given[i].data, staging->data + span->offset, span, &made, items);
     }
     if (extension && extension->wanted_layouts)

@@ -9,7 +9,8 @@
 struct staged_job {
     struct ring_job entry;
     struct launch_plan launch;
-    bool has_block; /* The job needs an extension block, and `extension` is in use. */
+    bool has_block;    /* The job needs an extension block, and `extension` is in use. */
+    bool results_vary; /* Each of its items then has a row of layouts. */
     struct encoded_extension extension;
 };
 

@@ -26,6 +26,7 @@
     X(images, decoded_cuda, TOTAL)                                                                 \
     X(images, decoded_cpu, TOTAL)                                                                  \
     X(images, decoding_us, TOTAL)                                                                  \
+    X(images, encoded, TOTAL)                                                                      \
     X(memory, total, TOTAL)                                                                        \
     X(memory, free, LEVEL)                                                                         \
     X(memory, budget, LEVEL)                                                                       \

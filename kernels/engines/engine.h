@@ -5,6 +5,7 @@
 #define KERNELS_ENGINES_ENGINE_H
 
 #include "kernels/backend/backend.h"
+#include "proto/format.h"
 #include "proto/image_header.h"
 
 #include <stdatomic.h>
@@ -25,7 +26,19 @@ struct engine_settings {
     unsigned core_count; /* that the process may use */
 };
 
+/* A picture to make a JPEG file of. Only the last engine of table.h is given these. */
+struct engine_encoding {
+    const struct shape *picture; /* NULL for an item that is decoded */
+    uint8_t *pixels;             /* device memory, without padding */
+    unsigned quality;
+    uint8_t *file;
+    uint64_t room;
+    bool file_is_on_device;
+    uint64_t file_bytes; /* The engine sets this. */
+};
+
 struct engine_item {
+    struct engine_encoding encoding; /* If it has a picture, the next four members are unused. */
     /* The file is in the client's memory, so it can change at any time. An engine copies it before
      * a library parses it, and checks that the library finds the picture that the header gave. */
     const uint8_t *file;

@@ -31,6 +31,8 @@ static bool can_share_run(const struct plan *plan, const struct plan_node *node)
 {
     for (const struct plan_node *other = node; other-- > plan->nodes;) {
         if (!other->call || other->in != node->in || other->call->model != node->call->model ||
+            pipeline_gates_of(plan->pipeline, other->out) !=
+                pipeline_gates_of(plan->pipeline, node->out) ||
             other->call->output_index == node->call->output_index ||
             other->call->items_max != node->call->items_max ||
             other->call->shapes.has_batch_axis != node->call->shapes.has_batch_axis)

@@ -1,4 +1,5 @@
 /* Parses a pipeline: chains of steps, with ";" between the chains and labels round them. */
+#include "kernels/pipeline/gates.h"
 #include "kernels/pipeline/options.h"
 #include "kernels/pipeline/parse_step.h"
 #include "kernels/steps/model/model.h"
@@ -7,30 +8,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-
-struct chain {
-    const char *text;
-    const char *start;    /* the label before it, or NULL if it reads the job's input */
-    const char *label;    /* the label after it, or NULL */
-    struct chain *source; /* the chain that has its start as a label */
-    bool is_source;       /* Some chain starts from it. */
-    unsigned first_step;  /* in the parser's steps */
-    unsigned step_count;
-    uint8_t value; /* what it makes, once its steps are in the pipeline; until then 0 */
-};
-
-struct parser {
-    struct pipeline *pipeline;
-    struct step steps[PIPELINE_STEPS_MAX]; /* in the order of the text */
-    unsigned step_count;
-    struct chain chains[PIPELINE_STEPS_MAX + 1];
-    unsigned chain_count;
-};
-
-static const struct step_kind *last_kind(const struct parser *parser, const struct chain *chain)
-{
-    return parser->steps[chain->first_step + chain->step_count - 1].kind;
-}
 
 /* `open` and `close` are at its brackets. */
 static enum status cut_label(const struct parser *parser, char *open, char *close,
@@ -89,15 +66,6 @@ static enum status parse_chain(struct parser *parser, char *text, struct error *
     return STATUS_OK;
 }
 
-static struct chain *find_label(struct parser *parser, const char *label)
-{
-    for (struct chain *chain = parser->chains; chain < parser->chains + parser->chain_count;
-         chain++)
-        if (chain->label && strcmp(chain->label, label) == 0)
-            return chain;
-    return NULL;
-}
-
 static enum status link_chain(struct parser *parser, struct chain *chain, struct error *error)
 {
     if (chain->label && find_label(parser, chain->label) != chain)
@@ -139,10 +107,15 @@ static enum status add_step(struct pipeline *pipeline, struct step step, uint8_t
                             struct error *error)
 {
     const struct step_kind *kind = step.kind;
-    const bool decodes = kind->runs_on_engine && !kind->runs_model;
+    const bool decodes = kind->runs_on_engine && !kind->runs_model && !kind->encodes;
 
     if (kind->runs_model && add_model(pipeline, &step, error))
         return error_status(error);
+    if (input >= VALUE_OF_STEP && pipeline->steps[input - VALUE_OF_STEP].kind->encodes)
+        return failure(error, STATUS_BAD_PIPELINE,
+                       "encode makes a file, which %s cannot read: put encode last in its chain, "
+                       "and start no chain from it",
+                       kind->spec->name);
     if (pipeline->takes_second && kind->takes_second)
         return failure(error, STATUS_BAD_PIPELINE,
                        "a job has two inputs at most, so a pipeline has one add or mul");
@@ -164,35 +137,62 @@ static enum status add_step(struct pipeline *pipeline, struct step step, uint8_t
     pipeline->keeps_state |= kind->state_bytes > 0;
     pipeline->decodes |= decodes;
     pipeline->uses_engine |= kind->runs_on_engine;
+    pipeline->results_vary |= kind->encodes;
     pipeline->streams &= kind->streams;
     step.input = input;
     pipeline->steps[pipeline->step_count++] = step;
     return STATUS_OK;
 }
 
-/* Gives the pipeline its steps, with each chain after the one that it starts from. */
-static enum status order_chains(struct parser *parser, struct error *error)
+static enum status place_chain(struct parser *parser, struct chain *chain, struct error *error)
 {
     struct pipeline *pipeline = parser->pipeline;
 
+    chain->is_placed = true;
+    chain->value = chain->source ? chain->source->value : VALUE_INPUT;
+    chain->gates = chain->source ? chain->source->gates : 0;
+    for (unsigned i = 0; i < chain->step_count; i++) {
+        struct step step = parser->steps[chain->first_step + i];
+
+        if (gates_apply(parser, chain, &step, error))
+            return error_status(error);
+        if (step.kind == &step_when)
+            continue;
+        if (add_step(pipeline, step, chain->value, error))
+            return error_status(error);
+        chain->value = (uint8_t)(VALUE_OF_STEP + pipeline->step_count - 1);
+    }
+    return STATUS_OK;
+}
+
+/* Finds a chain that must be placed before this one and has not been, or returns NULL. */
+static struct chain *find_needed(struct parser *parser, const struct chain *chain)
+{
+    return chain->source && !chain->source->is_placed ? chain->source
+                                                      : gates_find_unplaced(parser, chain);
+}
+
+/* Gives the pipeline its steps, with each chain after those that make its start and its gates. */
+static enum status order_chains(struct parser *parser, struct error *error)
+{
     for (struct chain *next = parser->chains; next < parser->chains + parser->chain_count;) {
         struct chain *chain = next;
+        unsigned links = 0;
 
-        if (next->value) {
+        if (next->is_placed) {
             next++;
             continue;
         }
-        for (unsigned links = 0; chain->source && !chain->source->value; chain = chain->source)
+        for (struct chain *needed; (needed = find_needed(parser, chain)); chain = needed) {
+            const char *label = needed == chain->source ? chain->start : needed->label;
+
             if (++links > parser->chain_count)
                 return failure(error, STATUS_BAD_PIPELINE,
                                "the chains form a cycle: [%s] at column %zu is made from itself",
-                               chain->start, column_of(pipeline, chain->start));
-        chain->value = chain->source ? chain->source->value : VALUE_INPUT;
-        for (unsigned i = 0; i < chain->step_count; i++) {
-            if (add_step(pipeline, parser->steps[chain->first_step + i], chain->value, error))
-                return error_status(error);
-            chain->value = (uint8_t)(VALUE_OF_STEP + pipeline->step_count - 1);
+                               label, column_of(parser->pipeline, label));
         }
+        if (place_chain(parser, chain, error))
+            return error_status(error);
     }
     return STATUS_OK;
 }
@@ -211,7 +211,7 @@ static enum status list_results(const struct parser *parser, struct error *error
             return failure(error, STATUS_LIMIT, "the pipeline has more than %u results",
                            PIPELINE_RESULTS_MAX);
         pipeline->results[pipeline->result_count++] =
-            (struct pipeline_result){chain->label, chain->value};
+            (struct pipeline_result){chain->label, chain->value, chain->gates};
         unnamed = unnamed || chain->label ? unnamed : chain;
         unused = chain->label && !last_kind(parser, chain)->partial_words ? chain : unused;
     }
@@ -272,6 +272,9 @@ static enum status parse_chains(struct pipeline *pipeline, struct error *error)
                        step_names);
     for (unsigned i = 0; i < parser.chain_count; i++)
         if (link_chain(&parser, &parser.chains[i], error))
+            return error_status(error);
+    for (unsigned i = 0; i < parser.chain_count; i++)
+        if (gates_check_chain(&parser, &parser.chains[i], error))
             return error_status(error);
     if (order_chains(&parser, error) || list_results(&parser, error))
         return error_status(error);

@@ -20,11 +20,13 @@ struct step {
     uint8_t input;         /* the value that it reads */
     uint8_t model;         /* for a step that runs one, its index in the pipeline's models */
     uint16_t first_option; /* in the pipeline's options */
+    uint32_t gates;        /* It is skipped unless all of these are open. */
 };
 
 struct pipeline_result {
     const char *name; /* NULL for a pipeline's only result, if that has no label */
     uint8_t value;
+    uint32_t gates; /* It is null unless all of these are open. */
 };
 
 struct pipeline_parameter {
@@ -47,6 +49,8 @@ struct pipeline {
     bool decodes;          /* The job's input is an image file. */
     bool streams;          /* Every step does. */
     uint32_t kernel_steps; /* a bit for each step that is a user's kernel */
+    uint32_t gates;        /* a bit for each step whose record `when` names; see gates.h */
+    bool results_vary;     /* An item's results may be null, or have sizes of their own. */
 
     unsigned step_count;
     unsigned result_count;
@@ -73,6 +77,17 @@ static inline const struct step_kind *pipeline_result_kind(const struct pipeline
                                                            unsigned result)
 {
     return pipeline->steps[pipeline->results[result].value - VALUE_OF_STEP].kind;
+}
+
+static inline bool pipeline_result_varies(const struct pipeline *pipeline, unsigned result)
+{
+    return pipeline->results[result].gates || pipeline_result_kind(pipeline, result)->encodes;
+}
+
+/* The gates that must be open for a step's value to be made. */
+static inline uint32_t pipeline_gates_of(const struct pipeline *pipeline, unsigned value)
+{
+    return pipeline->steps[value - VALUE_OF_STEP].gates;
 }
 
 #endif

@@ -86,6 +86,7 @@ struct step_kind {
     bool runs_user_code;     /* Its ops go to a user's kernel, so it has no code of its own. */
     bool runs_on_engine;     /* It has no op, and its values are packed in scratch. */
     bool runs_model;         /* Any other step that an engine runs decodes the job's file. */
+    bool encodes;            /* Except this one: it makes a file, of at most its shape's size. */
     bool streams;            /* An item can be cut anywhere between elements, and done in pieces. */
     uint8_t alignment;       /* of its input and output, if an element's size is not enough */
     uint8_t state_bytes;     /* what it keeps from frame to frame, for each sample */

@@ -11,6 +11,7 @@
 #include "daemon/supervisor/commands/reply.h"
 #include "daemon/supervisor/commands/report.h"
 #include "daemon/supervisor/commands/results.h"
+#include "kernels/engines/image/libraries.h"
 #include "kernels/steps/help.h"
 #include "proto/ring.h"
 #include "proto/util/shm.h"
@@ -152,6 +153,17 @@ static enum status do_map(struct caller *caller, const cJSON *request, struct er
     return session_add_region(caller->session, fd, error);
 }
 
+/* A gate may keep `encode` from running for days, so a missing library is reported at once. */
+static enum status check_encoder(const struct pipeline *pipeline, struct error *error)
+{
+    const struct codec *unused = NULL;
+
+    for (unsigned i = 0; i < pipeline->step_count; i++)
+        if (pipeline->steps[i].kind->encodes)
+            return jpeg_writer_load(&unused, error);
+    return STATUS_OK;
+}
+
 static enum status do_open(struct caller *caller, const cJSON *request, struct error *error)
 {
     struct pipeline pipeline;
@@ -163,7 +175,9 @@ static enum status do_open(struct caller *caller, const cJSON *request, struct e
         pipeline_parse(&pipeline, text, error))
         return error_status(error);
 
-    enum status status = pipeline_models_find(caller, &pipeline, NULL, error);
+    enum status status = check_encoder(&pipeline, error);
+    if (!status)
+        status = pipeline_models_find(caller, &pipeline, NULL, error);
     if (!status && !results_add_pipeline(caller->reply.result, &pipeline, details))
         status = failure_memory(error);
     pipeline_clear(&pipeline);

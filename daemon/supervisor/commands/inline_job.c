@@ -36,6 +36,8 @@ static struct extension extension_of(const struct inline_job *job, uint64_t regi
     for (unsigned i = 0; i < extension.output_count; i++)
         extension.outputs[i] =
             (struct ring_span){region, job->outputs[i].offset, job->outputs[i].size, 0};
+    if (job->layouts.size)
+        extension.layouts = (struct ring_span){region, job->layouts.offset, job->layouts.size, 0};
     return extension;
 }
 
@@ -65,6 +67,9 @@ static enum status reserve_outputs(struct inline_job *job, struct error *error)
                        "an inline reply has room for the results of %" PRIu64
                        " such items: split the stack, or use a region",
                        items_max);
+    if (job->pipeline.results_vary)
+        job->layouts =
+            reserve(job, items * job->pipeline.result_count * sizeof(struct ring_layout));
     return STATUS_OK;
 }
 
@@ -196,9 +201,9 @@ struct ring_job inline_job_encode(const struct inline_job *job, uint64_t pipelin
 
 cJSON *inline_job_reply(const struct inline_job *job, const uint8_t *memory)
 {
-    const uint8_t *outputs[PIPELINE_RESULTS_MAX];
+    struct run_results made = {.layouts = job->layouts.size ? memory + job->layouts.offset : NULL};
 
     for (unsigned i = 0; i < job->pipeline.result_count; i++)
-        outputs[i] = memory + job->outputs[i].offset;
-    return results_of_run(job->plan, outputs, job->item.stack);
+        made.outputs[i] = memory + job->outputs[i].offset;
+    return results_of_run(job->plan, &made, job->item.stack);
 }

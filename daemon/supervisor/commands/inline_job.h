@@ -20,6 +20,7 @@ struct inline_job {
     struct ring_span input;
     struct ring_span second;
     struct ring_span outputs[PIPELINE_RESULTS_MAX];
+    struct ring_span layouts; /* It is empty unless the results vary. */
     struct ring_span block;
     bool has_second;
     uint64_t bytes; /* that the region needs */

@@ -1,7 +1,10 @@
 #include "daemon/supervisor/commands/results.h"
 
+#include "proto/extension.h"
 #include "proto/ring.h"
 #include "proto/util/base64.h"
+
+#include <string.h>
 
 static cJSON *kind_of_result(const struct pipeline *pipeline, unsigned index)
 {
@@ -13,6 +16,9 @@ static cJSON *kind_of_result(const struct pipeline *pipeline, unsigned index)
         object,
         (!name || json_add_string(object, "name", name)) &&
             json_add_string(object, "step", spec->name) &&
+            (!pipeline->results[index].gates || json_add_bool(object, "nullable", true)) &&
+            (!pipeline_result_kind(pipeline, index)->encodes ||
+             json_add_bool(object, "variable_size", true)) &&
             (!spec->fields || (json_add_u64(object, "size", record_bytes(spec->fields)) &&
                                json_add(object, "fields", record_fields_json(spec->fields)))));
 }
@@ -158,50 +164,56 @@ cJSON *results_describe(const struct plan *plan, bool details)
     return json_keep_if(reply, complete);
 }
 
-static cJSON *value_json(const struct plan *plan, unsigned result, const uint8_t *output,
+static cJSON *value_json(const struct plan *plan, unsigned result, const struct run_results *made,
                          uint64_t item)
 {
     const struct record_field *fields = pipeline_result_kind(plan->pipeline, result)->spec->fields;
     const struct shape *shape = &plan->values[plan->pipeline->results[result].value].shape;
-    const uint8_t *bytes = output + item * shape->size;
+    const uint8_t *bytes = made->outputs[result] + item * shape->size;
+    struct ring_layout layout = {.size = shape->size};
 
+    if (made->layouts)
+        memcpy(&layout,
+               made->layouts + (item * plan->pipeline->result_count + result) * sizeof layout,
+               sizeof layout);
+    if (layout.flags & LAYOUT_SKIPPED)
+        return cJSON_CreateNull();
     if (fields)
         return record_json(fields, bytes);
 
     cJSON *object = cJSON_CreateObject();
-    char *text = base64_encode(bytes, shape->size);
+    char *text = base64_encode(bytes, layout.size);
     object =
-        json_keep_if(object, text && add_format(object, shape, shape->size) &&
+        json_keep_if(object, text && add_format(object, shape, layout.size) &&
                                  (shape->format != FORMAT_ARRAY || add_dimensions(object, shape)) &&
                                  json_add_string(object, "data", text));
     free(text);
     return object;
 }
 
-static cJSON *item_json(const struct plan *plan, const uint8_t *const *outputs, uint64_t item)
+static cJSON *item_json(const struct plan *plan, const struct run_results *made, uint64_t item)
 {
     const struct pipeline *pipeline = plan->pipeline;
 
     if (!pipeline->results[0].name)
-        return value_json(plan, 0, outputs[0], item);
+        return value_json(plan, 0, made, item);
 
     cJSON *object = cJSON_CreateObject();
     bool complete = true;
     for (unsigned i = 0; i < pipeline->result_count && complete; i++)
-        complete =
-            json_add(object, pipeline->results[i].name, value_json(plan, i, outputs[i], item));
+        complete = json_add(object, pipeline->results[i].name, value_json(plan, i, made, item));
     return json_keep_if(object, complete);
 }
 
-cJSON *results_of_run(const struct plan *plan, const uint8_t *const *outputs, uint64_t stack)
+cJSON *results_of_run(const struct plan *plan, const struct run_results *made, uint64_t stack)
 {
     if (!stack)
-        return item_json(plan, outputs, 0);
+        return item_json(plan, made, 0);
 
     cJSON *reply = cJSON_CreateObject();
     cJSON *items = cJSON_AddArrayToObject(reply, "items");
     bool complete = true;
     for (uint64_t item = 0; item < stack && complete; item++)
-        complete = json_add(items, NULL, item_json(plan, outputs, item));
+        complete = json_add(items, NULL, item_json(plan, made, item));
     return json_keep_if(reply, complete);
 }

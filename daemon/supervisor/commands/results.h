@@ -11,8 +11,13 @@ bool results_add_pipeline(cJSON *reply, const struct pipeline *pipeline, bool de
 /* The reply to `describe`. */
 cJSON *results_describe(const struct plan *plan, bool details);
 
-/* The reply to `run`. `outputs` has the bytes of each result, with a stack's items one after
- * another. `stack` is 0 if the job was not a stack. */
-cJSON *results_of_run(const struct plan *plan, const uint8_t *const *outputs, uint64_t stack);
+/* What a job has written. */
+struct run_results {
+    const uint8_t *outputs[PIPELINE_RESULTS_MAX]; /* Each has a stack's items one after another. */
+    const uint8_t *layouts; /* a row for each item if the results vary, or else NULL */
+};
+
+/* The reply to `run`. `stack` is 0 if the job was not a stack. */
+cJSON *results_of_run(const struct plan *plan, const struct run_results *made, uint64_t stack);
 
 #endif

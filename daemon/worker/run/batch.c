@@ -82,7 +82,7 @@ bool batch_suits(const struct batch *batch, const struct job *job)
                    sizeof job->pipeline.open->programs) == 0);
 }
 
-static void note_writes(const struct job *job)
+void batch_note_writes(const struct job *job)
 {
     uint64_t buffers[KERNEL_ARGUMENTS_MAX];
     unsigned count = 0;
@@ -106,7 +106,7 @@ uint32_t batch_list_jobs(const struct batch *batch, struct inflight_lane *listed
         listed->entries[count++] =
             (struct inflight_entry){job->ring->owner.session, job->slot, job->parts != NULL};
         if (job->memory.uses_device)
-            note_writes(job);
+            batch_note_writes(job);
         if (job->parts)
             job_mark_started(job);
     }

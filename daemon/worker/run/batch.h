@@ -161,4 +161,7 @@ __attribute__((always_inline)) static inline void batch_add(struct batch *batch,
  * `listed`, and in their journals what they write. Returns the number of entries. */
 uint32_t batch_list_jobs(const struct batch *batch, struct inflight_lane *listed);
 
+/* The second part of that, for a job whose output an engine is about to write. */
+void batch_note_writes(const struct job *job);
+
 #endif

@@ -59,6 +59,15 @@ static void write_result(const struct job *job, struct ring_result *result)
     if (value->is_record && ring_result_holds(value->shape.size))
         return;
     memset(result->record, 0, sizeof result->record);
+    if (plan->pipeline->results_vary) {
+        const struct ring_layout *layout = &job->parts->first_layout;
+
+        result->array.size = layout->size;
+        result->array.width = layout->width;
+        result->array.height = layout->height;
+        result->array.channels = layout->channels;
+        return;
+    }
     result->array.size = plan_value_size(value, job->length);
     result->array.width = value->shape.width;
     result->array.height = value->shape.height;
@@ -77,7 +86,8 @@ void job_commit(struct job *job, const struct error *error)
     } else {
         if (holds_state)
             state_keep(job);
-        if (job->kind == JOB_PIPELINE && job->pipeline.layouts_ref)
+        if (job->kind == JOB_PIPELINE && job->pipeline.layouts_ref &&
+            !job->plan->pipeline->results_vary)
             write_layouts(job);
         write_result(job, &ring->shared.results[job->slot]);
         ring_queue_put(&ring->shared.completed, journal_read(&ring->journal->completed), job->slot);

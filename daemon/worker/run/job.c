@@ -62,7 +62,8 @@ uint64_t job_resident_bytes(const struct job *job)
         const unsigned index = pipeline->results[i].value;
         const struct plan_value *value = &job->plan->values[index];
 
-        if (!value->is_record && job_ref_of(job, index)->region->is_slab)
+        if (!value->is_record && !pipeline_result_kind(pipeline, i)->encodes &&
+            job_ref_of(job, index)->region->is_slab)
             bytes += plan_value_size(value, job->length);
     }
     return bytes;

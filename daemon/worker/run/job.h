@@ -6,6 +6,7 @@
 #include "daemon/worker/run/open_pipeline.h"
 #include "daemon/worker/run/ring_end.h"
 #include "kernels/engines/table.h"
+#include "proto/extension.h"
 
 /* Smaller pieces of an item would cost more in calls than they move. */
 #define PIECE_BYTES_MIN (128 * KIB)
@@ -74,6 +75,13 @@ struct job_timing {
     uint64_t blocked_ns; /* the same, for memory that is sure to come */
 };
 
+/* What is known so far of one item's results. See outcomes.h. */
+struct outcome {
+    uint32_t known_gates;
+    uint32_t closed_gates;
+    uint64_t file_bytes[PIPELINE_RESULTS_MAX]; /* of each result that `encode` has made */
+};
+
 /* The progress of a job that does not go into one batch as one slice. */
 struct job_parts {
     uint32_t next_item; /* The next slice starts at this item, and at this byte of it. */
@@ -95,7 +103,9 @@ struct job_parts {
     bool queued;
     uint64_t job_ns; /* the device time that the job has had, and that its present item has */
     uint64_t item_ns;
-    struct error error; /* the job's outcome */
+    struct outcome outcome;
+    struct ring_layout first_layout; /* of the first item's first result, if results vary */
+    struct error error;              /* the job's outcome */
     uint64_t partial[]; /* the records of the items that are going in pieces or cuts, so far */
 };
 
@@ -168,11 +178,11 @@ static inline bool job_holds_memory(const struct job *job)
     return job->parts && job->parts->holds_memory;
 }
 
-/* Such a job is cut into stages at its engines, and keeps its scratch from the first to the last.
- */
+/* Such a job is cut into stages at its engines and gates, and keeps its scratch from the first to
+ * the last. */
 static inline bool job_is_staged(const struct job *job)
 {
-    return job->plan->pipeline->uses_engine;
+    return job->plan->pipeline->uses_engine || job->plan->pipeline->gates;
 }
 
 static inline bool job_has_item_plans(const struct job *job)

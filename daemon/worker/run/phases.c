@@ -1,5 +1,7 @@
 #include "daemon/worker/run/phases.h"
 
+#include "daemon/worker/run/outcomes.h"
+
 #include <math.h>
 
 /* Phase numbers start with one for each input. Those of the nodes and the results follow. */
@@ -36,11 +38,24 @@ static unsigned value_at(const struct job *job, unsigned phase)
                : plan->pipeline->results[phase - FIRST_NODE_PHASE - plan->node_count].value;
 }
 
-/* Whether a phase is one that the heavy lanes run. */
+static uint32_t gates_at(const struct job *job, unsigned phase)
+{
+    const struct plan *plan = item_plan(job);
+    const struct plan_node *node = node_at(job, phase);
+
+    if (!plan->pipeline->gates || phase < FIRST_NODE_PHASE || phase >= count_phases(job))
+        return 0;
+    return node ? pipeline_gates_of(plan->pipeline, node->out)
+                : plan->pipeline->results[phase - FIRST_NODE_PHASE - plan->node_count].gates;
+}
+
+/* Whether a phase is one that the heavy lanes run, and its gates are known. */
 static bool is_built_in(const struct job *job, unsigned phase)
 {
     const struct plan_node *node = node_at(job, phase);
 
+    if (gates_at(job, phase) & ~job->parts->outcome.known_gates)
+        return false;
     return node ? !node->kind->runs_user_code && !node->kind->runs_on_engine
                 : phase < count_phases(job);
 }
@@ -71,13 +86,15 @@ unsigned phases_next_correction(const struct job *job)
     return node ? node->round : CORRECTION_OF_COPIES;
 }
 
-/* The first phase from this one on that has work. A value that is used in place has none. */
+/* The first phase from this one on that has work. A value that is used in place has none, and nor
+ * has a phase behind a closed gate. */
 static unsigned skip_idle(const struct job *job, unsigned phase)
 {
     const uint64_t copied = job->kind == JOB_COPY ? value_bit(VALUE_INPUT) : job->pipeline.copied;
 
-    while (phase < count_phases(job) && !node_at(job, phase) &&
-           !(copied & value_bit(value_at(job, phase))))
+    while (phase < count_phases(job) &&
+           ((gates_at(job, phase) & job->parts->outcome.closed_gates) ||
+            (!node_at(job, phase) && !(copied & value_bit(value_at(job, phase))))))
         phase++;
     return phase;
 }
@@ -90,7 +107,19 @@ static void move_to_phase(struct job *job, unsigned phase)
 
 void phases_begin(struct job *job)
 {
+    job->parts->outcome = (struct outcome){0};
     move_to_phase(job, 0);
+}
+
+void phases_pass_gates(struct job *job)
+{
+    const struct plan *plan = item_plan(job);
+    const unsigned phase = job->parts->phase;
+
+    if (!plan->pipeline->gates || phase < FIRST_NODE_PHASE)
+        return;
+    outcomes_read_gates(job, plan, (unsigned)min_u64(phase - FIRST_NODE_PHASE, plan->node_count));
+    move_to_phase(job, phase);
 }
 
 void phases_pass_engine_node(struct job *job)
@@ -132,7 +161,7 @@ uint64_t phases_stage_cost(const struct estimator *estimator, const struct job *
     unsigned phase = job->parts->phase;
     uint64_t cost_ns = 0;
 
-    if (job->parts->unit || !is_built_in(job, phase))
+    if (job->parts->unit || !(is_built_in(job, phase) || phases_are_taken(job)))
         return UINT64_MAX;
     for (; is_built_in(job, phase); phase = skip_idle(job, phase + 1))
         cost_ns += whole_phase(estimator, job, phase).cost_ns;
@@ -159,6 +188,9 @@ static struct cut take_portion(struct job *job, struct cut cut, uint64_t slice_n
 
 struct cut phases_take(const struct estimator *estimator, struct job *job, uint64_t slice_ns)
 {
+    if (phases_are_taken(job))
+        return (struct cut){0};
+
     const bool is_kernel = phases_next_is_kernel(job);
     struct cut cut = whole_phase(estimator, job, job->parts->phase);
 

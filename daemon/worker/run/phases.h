@@ -3,7 +3,11 @@
  * of one phase, or some whole phases. The item keeps its scratch from the first to the last.
  *
  * A staged item has the same phases. An engine runs some of them, and those that lie between two
- * such phases are a stage. A short stage goes whole, in a batch with other items' stages. */
+ * such phases are a stage. A short stage goes whole, in a batch with other items' stages.
+ *
+ * A stage also ends before a phase whose gates are not yet known. The phases behind a closed gate
+ * are left out. If an item then has none left, or its last is an engine's, it gets an empty stage,
+ * which writes its records. */
 #ifndef DAEMON_WORKER_RUN_PHASES_H
 #define DAEMON_WORKER_RUN_PHASES_H
 
@@ -20,6 +24,10 @@ struct cut {
 
 /* Sets the job's position to the start of its next item. */
 void phases_begin(struct job *job);
+
+/* Reads the gates that the item has made so far, and moves past the phases that they close. None
+ * of the job's slices is running. */
+void phases_pass_gates(struct job *job);
 
 /* Takes about `slice_ns` of work from the job's position, and moves the position on. */
 struct cut phases_take(const struct estimator *estimator, struct job *job, uint64_t slice_ns);

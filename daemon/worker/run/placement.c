@@ -49,7 +49,7 @@ static bool planes_are_packed(const struct job *job)
     return true;
 }
 
-/* The worker writes records itself, so only arrays can need a copy. */
+/* The worker writes records itself, and an engine writes files, so only arrays can need a copy. */
 static void place_results(struct job *job)
 {
     const struct plan *plan = job->plan;
@@ -59,6 +59,8 @@ static void place_results(struct job *job)
         const struct plan_value *value = &plan->values[index];
         const uint64_t size = plan_value_size(value, job->length);
 
+        if (pipeline_result_kind(plan->pipeline, i)->encodes)
+            continue;
         if (!value->is_record || !ring_result_holds(size))
             job->moved_bytes += size;
         if (!value->is_record && !output_suits_in_place(job, job_ref_of(job, index), value, size))
@@ -107,7 +109,7 @@ void placement_decide(struct job *job)
     if (own->copied || plan->intermediates || own->item_plans)
         add_up_scratch(job);
 
-    bool uses_device = memory->scratch_bytes || plan->state_bytes;
+    bool uses_device = memory->scratch_bytes || plan->state_bytes || memory->is_staged;
     for (unsigned i = 0; i < memory->ref_count; i++)
         uses_device |= memory->refs[i].region->is_slab;
     memory->uses_device = uses_device;

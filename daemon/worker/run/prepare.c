@@ -4,6 +4,7 @@
 #include "daemon/worker/run/image_file.h"
 #include "daemon/worker/run/job_plans.h"
 #include "daemon/worker/run/launch.h"
+#include "daemon/worker/run/outcomes.h"
 #include "daemon/worker/run/placement.h"
 
 #include <inttypes.h>
@@ -171,7 +172,8 @@ static enum status prepare_pipeline(struct job *job, const struct ring_job *entr
     own->record_in_ring =
         pipeline->fits_ring_result && !extension->stack && !extension->output_count;
     if ((!own->record_in_ring && bind_results(job, entry, extension, resources, error)) ||
-        (extension->layouts.size && bind_layouts(job, &extension->layouts, resources, error)))
+        (extension->layouts.size && bind_layouts(job, &extension->layouts, resources, error)) ||
+        (pipeline->results_vary && outcomes_check_job(job, error)))
         return error_status(error);
     placement_decide(job);
     return STATUS_OK;

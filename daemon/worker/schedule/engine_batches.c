@@ -1,11 +1,13 @@
 #include "daemon/worker/schedule/engine_batches.h"
 
 #include "daemon/worker/memory/lending.h"
+#include "daemon/worker/run/encoding.h"
 #include "daemon/worker/schedule/engines.h"
 #include "daemon/worker/schedule/finish.h"
 #include "daemon/worker/schedule/meter.h"
 #include "daemon/worker/schedule/route.h"
 #include "daemon/worker/schedule/time_limits.h"
+#include "kernels/engines/image/encoder.h"
 
 /* A lane that has had no batch for this long gives back its device memory. Its next batch then
  * takes a third of a second, so the time is long. */
@@ -43,7 +45,16 @@ static void run_batch(struct scheduler *scheduler, unsigned number, uint64_t now
 
 static uint64_t count_pixels(const struct job *job)
 {
-    return (uint64_t)job->pipeline.image.width * job->pipeline.image.height;
+    const struct shape *picture = encoding_picture(job);
+
+    return picture ? (uint64_t)picture->width * picture->height
+                   : (uint64_t)job->pipeline.image.width * job->pipeline.image.height;
+}
+
+/* A batch only decodes or only encodes, so that the counters of decoding stay true. */
+static bool encodes(const struct engine_batch *batch)
+{
+    return batch->count && batch->items[0].encoding.picture;
 }
 
 static bool may_start_long(const struct scheduled_engine *engine, const struct job *job)
@@ -70,10 +81,13 @@ static struct job *next_job(struct scheduler *scheduler, const struct scheduled_
 
     for (struct job *job; !pace_must_wait(&class->pace, &class->queue, pass->now_ns) &&
                           (job = ready_find(scheduler, &class->queue, pass));) {
+        const struct shape *picture = encoding_picture(job);
         const uint64_t cost_ns =
-            1 + engine->kind->estimate_ns(open, &job->pipeline.image, job->length);
+            picture ? encoder_estimate_ns(picture)
+                    : 1 + engine->kind->estimate_ns(open, &job->pipeline.image, job->length);
 
-        if (lane->times.cost_ns && lane->times.cost_ns + cost_ns > open->batch_ns)
+        if (lane->times.cost_ns && (lane->times.cost_ns + cost_ns > open->batch_ns ||
+                                    encodes(&lane->batch) != (picture != NULL)))
             break;
         if (cost_ns > LONG_ITEM_NS && !may_start_long(engine, job)) {
             queue_park(&class->queue);
@@ -92,10 +106,15 @@ static void add_job(struct scheduler *scheduler, struct engine_lane *lane, struc
     struct engine_batch *batch = &lane->batch;
     struct engine_item *item = &batch->items[batch->count];
 
-    item->file = ref_address(job->memory.refs);
-    item->file_bytes = job->length;
-    item->header = job->pipeline.image;
-    item->out = slice_held_value(job, phases_next_engine_node(job)->out, 0);
+    if (encoding_picture(job)) {
+        item->encoding = encoding_begin(job);
+    } else {
+        item->encoding.picture = NULL;
+        item->file = ref_address(job->memory.refs);
+        item->file_bytes = job->length;
+        item->header = job->pipeline.image;
+        item->out = slice_held_value(job, phases_next_engine_node(job)->out, 0);
+    }
     atomic_store_explicit(&item->must_stop, false, memory_order_relaxed);
     lane->jobs[batch->count++] = job;
     lane->times.cost_ns += job->cost_ns;
@@ -171,7 +190,7 @@ bool engine_batches_start(struct scheduler *scheduler, enum lane_class lane_clas
     if (class->queue.turn_ns == 0)
         queue_end_turn(&class->queue);
     lane->is_long = lane->times.cost_ns > LONG_ITEM_NS;
-    counter_add(&scheduler->setup.counters->images_batches, 1);
+    counter_add(&scheduler->setup.counters->images_batches, !encodes(&lane->batch));
     run_batch(scheduler,
               (lane_class - LANE_ENGINE) * ENGINE_LANES_MAX + (unsigned)(lane - engine->lanes),
               pass->now_ns);
@@ -200,7 +219,9 @@ static void finish_item(struct scheduler *scheduler, const struct engine_lane *l
     if (!scheduler->estimator.is_gpu)
         counter_add(&job_client(job)->usage->device_ns, used_ns);
     if (!item->error.status)
-        counter_add(decoded[item->decoder], 1);
+        counter_add(item->encoding.picture ? &counters->images_encoded : decoded[item->decoder], 1);
+    if (item->encoding.picture)
+        encoding_end(job, &item->encoding);
 
     const unsigned next_class = job->lane_class + 1U;
     const bool passes_on = item->error.status == STATUS_UNSUPPORTED && next_class < LANE_CLASSES;
@@ -228,7 +249,9 @@ static enum status end_batch(struct scheduler *scheduler, unsigned number, uint6
     lending_settle(&scheduler->memory, ROLE_DECODER, lane->lent_bytes, lane->held_bytes,
                    batch->held_bytes);
     lane->held_bytes = batch->held_bytes;
-    counter_add(&scheduler->setup.counters->images_decoding_us, lane->thread.run_ns / NS_PER_US);
+    if (!encodes(batch))
+        counter_add(&scheduler->setup.counters->images_decoding_us,
+                    lane->thread.run_ns / NS_PER_US);
     counter_add(&scheduler->setup.counters->jobs_running_us,
                 (now_ns - lane->times.started_ns) * batch->count / NS_PER_US);
     for (uint32_t i = 0; i < batch->count; i++)

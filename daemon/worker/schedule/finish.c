@@ -1,6 +1,7 @@
 #include "daemon/worker/schedule/finish.h"
 
 #include "daemon/worker/run/commit.h"
+#include "daemon/worker/run/outcomes.h"
 #include "daemon/worker/run/records.h"
 #include "daemon/worker/schedule/route.h"
 
@@ -92,6 +93,8 @@ static void leave_queue(struct scheduler *scheduler, struct job *job)
  * of a long item, or the next frame of a stack. */
 static void come_back(struct scheduler *scheduler, struct job *job, uint64_t now_ns)
 {
+    if (job->parts->holds_memory)
+        phases_pass_gates(job);
     route_to(scheduler, job,
              job->parts->holds_memory ? route_choose_class(scheduler, job, now_ns)
                                       : route_choose_first_class(scheduler, job, now_ns),
@@ -142,6 +145,8 @@ static void finish_part(struct scheduler *scheduler, const struct slice *slice,
     parts->job_ns += used_ns;
     parts->item_ns =
         slice->is_partial && !slice->ends_item ? parts->item_ns + used_ns / slice->item_count : 0;
+    if (slice->ends_item && slice->plan->pipeline->results_vary && !error && !job->ring->closed)
+        outcomes_end_item(job, slice->first_item);
     if (slice->ends_item)
         let_memory_go(scheduler, job);
     if (error)

@@ -22,6 +22,9 @@ bool measure_begin(struct scheduler *scheduler, struct lane *lane, const struct 
     struct class_state *class = &scheduler->classes[lane->lane_class];
     struct corrections *corrections = job->corrections;
 
+    /* An empty stage has nothing to time. */
+    if (job_holds_memory(job) && phases_are_taken(job))
+        return true;
     if (!(corrections->is_due || is_at_doubtful_phase(job)) ||
         !measure_is_possible(scheduler, lane->lane_class))
         return true;

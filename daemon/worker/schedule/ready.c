@@ -104,13 +104,15 @@ void ready_stop_waiting(struct scheduler *scheduler, struct job *job)
     job->timing.waiting_ns = job->timing.blocked_ns = 0;
 }
 
-/* A stack goes through a model in groups of items, and each of a group's stages is one slice. */
+/* A stack goes through a model in groups of items, and each of a group's stages is one slice.
+ * Items whose results vary each have their own phases, so they go one at a time. */
 static uint32_t count_items_to_hold(const struct scheduler *scheduler, const struct job *job)
 {
     const struct memory *memory = &scheduler->memory;
 
     if (!job_is_staged(job) || job_items_left(job) == 1 || job_has_item_plans(job) ||
-        job_keeps_state(job) || job->plan->pipeline->kernel_steps)
+        job_keeps_state(job) || job->plan->pipeline->kernel_steps ||
+        job->plan->pipeline->results_vary)
         return 1;
 
     const struct batch_limits limits = {

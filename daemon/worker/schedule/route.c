@@ -26,6 +26,8 @@ enum lane_class route_choose_class(const struct scheduler *scheduler, const stru
 {
     const struct plan_node *node = phases_next_engine_node(job);
 
+    if (node && node->kind->encodes)
+        return LANE_ENGINE + ENGINE_COUNT - 1;
     if (node)
         return node->call ? LANE_MODEL : route_choose_engine(scheduler, job, LANE_ENGINE, now_ns);
     return phases_next_is_kernel(job) ? LANE_USER : LANE_HEAVY;

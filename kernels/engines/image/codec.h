@@ -1,4 +1,5 @@
-/* A codec reads one format through its library. No library may print, exit or open a file. */
+/* A codec reads or writes one format through its library. No library may print, exit or open a
+ * file. */
 #ifndef KERNELS_ENGINES_IMAGE_CODEC_H
 #define KERNELS_ENGINES_IMAGE_CODEC_H
 
@@ -19,6 +20,19 @@ struct decoding {
     struct error *error;
 };
 
+/* One picture in host memory, and room for its file. */
+struct encoding {
+    uint8_t *pixels; /* gray or RGB, without padding */
+    uint32_t width;
+    uint32_t height;
+    unsigned channels;
+    unsigned quality;
+    uint8_t *file;
+    uint64_t room;
+    const _Atomic bool *must_stop;
+    struct error *error;
+};
+
 struct library_call {
     const char *name;
     void *pointer; /* the variable that gets the function's address */
@@ -30,7 +44,9 @@ struct codec {
     const struct library_call *calls;
     size_t call_count;
     void (*prepare)(void); /* May be NULL. It runs once, after the library is loaded. */
+    /* A codec has one of these two. */
     enum status (*decode)(const struct decoding *decoding);
+    enum status (*encode)(const struct encoding *encoding, uint64_t *file_bytes);
 };
 
 /* A codec lists the functions that it needs in a macro that takes X, and this declares them: `lib`
@@ -44,6 +60,7 @@ struct codec {
     static const struct library_call calls[] = {list(LIBRARY_CALL)}
 
 extern const struct codec jpeg_codec;
+extern const struct codec jpeg_writer_codec;
 extern const struct codec png_codec;
 extern const struct codec webp_codec;
 extern const struct codec bmp_codec;
@@ -56,11 +73,16 @@ static inline uint8_t *decoding_row(const struct decoding *decoding, uint64_t y)
 }
 
 /* Fails with STATUS_CANCELLED if nobody wants the picture any more. */
+static inline enum status check_stop(const _Atomic bool *must_stop, struct error *error)
+{
+    if (atomic_load_explicit(must_stop, memory_order_relaxed))
+        return failure(error, STATUS_CANCELLED, "the job was cancelled");
+    return STATUS_OK;
+}
+
 static inline enum status decoding_check_stop(const struct decoding *decoding)
 {
-    if (atomic_load_explicit(decoding->must_stop, memory_order_relaxed))
-        return failure(decoding->error, STATUS_CANCELLED, "the job was cancelled");
-    return STATUS_OK;
+    return check_stop(decoding->must_stop, decoding->error);
 }
 
 /* Fails unless the library has found the picture that there is room for. */

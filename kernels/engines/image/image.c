@@ -1,9 +1,11 @@
-/* The engine that decodes image files on the CPU, for either backend. */
+/* The engine that decodes and encodes image files on the CPU, for either backend. */
 #include "kernels/engines/engine.h"
 #include "kernels/engines/image/codec.h"
+#include "kernels/engines/image/encoder.h"
 #include "kernels/engines/image/libraries.h"
 #include "kernels/engines/image/upright.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -21,10 +23,7 @@ enum purpose {
     PURPOSES
 };
 
-struct host_buffer {
-    uint8_t *bytes;
-    uint64_t size;
-};
+static_assert(ENCODER_BUFFERS <= PURPOSES, "the encoder uses the same buffers");
 
 struct image_decoders {
     struct engine engine;
@@ -45,27 +44,11 @@ static const struct {
 #define PROGRESSIVE_BYTE_NS 50.0F
 #define TURNED_SAMPLE_NS 0.5F
 
-static void release(struct host_buffer *buffer)
-{
-    free(buffer->bytes);
-    *buffer = (struct host_buffer){0};
-}
-
 static void release_larger(struct host_buffer *buffers, uint64_t kept_bytes)
 {
     for (unsigned i = 0; i < PURPOSES; i++)
         if (buffers[i].size > kept_bytes)
-            release(&buffers[i]);
-}
-
-static uint8_t *reserve(struct host_buffer *buffer, uint64_t size)
-{
-    if (size > buffer->size) {
-        release(buffer);
-        buffer->bytes = malloc(size);
-        buffer->size = buffer->bytes ? size : 0;
-    }
-    return buffer->bytes;
+            host_buffer_release(&buffers[i]);
 }
 
 static enum status copy_file(struct host_buffer *buffer, struct engine_item *item)
@@ -80,7 +63,7 @@ static enum status copy_file(struct host_buffer *buffer, struct engine_item *ite
                        "the file has %" PRIu64 " bytes, and the limit for a picture of %ux%u is "
                        "%" PRIu64,
                        item->file_bytes, planned->width, planned->height, limit);
-    if (!reserve(buffer, item->file_bytes))
+    if (!host_buffer_reserve(buffer, item->file_bytes))
         return failure_memory(&item->error);
     memcpy(buffer->bytes, item->file, item->file_bytes);
     if (image_header_read(&found, buffer->bytes, item->file_bytes, &item->error) ||
@@ -111,10 +94,11 @@ static enum status decode_item(struct backend *backend, struct host_buffer *buff
         copy_file(&buffers[FOR_FILE], item))
         return error_status(&item->error);
 
-    uint8_t *upright = uploads ? reserve(&buffers[FOR_UPLOAD], size) : item->out;
+    uint8_t *upright = uploads ? host_buffer_reserve(&buffers[FOR_UPLOAD], size) : item->out;
 
     decoding.file = (struct image_bytes){buffers[FOR_FILE].bytes, item->file_bytes};
-    decoding.pixels = header->orientation == 1 ? upright : reserve(&buffers[FOR_STORED], size);
+    decoding.pixels =
+        header->orientation == 1 ? upright : host_buffer_reserve(&buffers[FOR_STORED], size);
     if (!upright || !decoding.pixels)
         return failure_memory(&item->error);
     if (codec->decode(&decoding))
@@ -134,7 +118,8 @@ static void run(struct engine *engine, unsigned lane, struct engine_batch *batch
         struct engine_item *item = &batch->items[i];
 
         item->decoder = DECODER_CPU;
-        item->error.status = decode_item(decoders->backend, decoders->buffers[lane], item);
+        item->error.status = (item->encoding.picture ? encoder_run : decode_item)(
+            decoders->backend, decoders->buffers[lane], item);
     }
     release_larger(decoders->buffers[lane], batch->count ? KEPT_BYTES_MAX : 0);
     batch->held_bytes = 0;

@@ -2,7 +2,7 @@
 option(CUBATCH_IMAGE_LIBRARIES "Decode image files with the libraries whose headers are found" ON)
 
 target_sources(kernels PRIVATE engines/image/image.c engines/image/libraries.c
-               engines/image/upright.c)
+               engines/image/encoder.c engines/image/upright.c)
 
 # A header that lacks `text` is too old.
 function(add_image_codec name header text package)

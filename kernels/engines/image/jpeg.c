@@ -1,13 +1,8 @@
 /* JPEG, through libjpeg-turbo. */
 #include "kernels/engines/image/codec.h"
+#include "kernels/engines/image/jpeg_library.h"
 
 #include <setjmp.h>
-#include <stdio.h>
-
-#include <jpeglib.h>
-
-/* This needs the types above. */
-#include <jerror.h>
 
 /* Each scan of a progressive file can visit the whole picture. Encoders write about ten. */
 #define SCANS_MAX 100
@@ -235,18 +230,9 @@ static enum status decode(const struct decoding *decoding)
     return status;
 }
 
-/* The layout of the structures depends on the version that the headers have. */
 const struct codec jpeg_codec = {
-#if JPEG_LIB_VERSION == 62
-    .library = "libjpeg.so.62",
-    .package = "libjpeg62-turbo",
-#elif JPEG_LIB_VERSION == 80
-    .library = "libjpeg.so.8",
-    .package = "libjpeg-turbo8",
-#else
-    .library = "libjpeg.so",
-    .package = "libjpeg-dev",
-#endif
+    .library = JPEG_LIBRARY,
+    .package = JPEG_PACKAGE,
     .calls = calls,
     .call_count = sizeof calls / sizeof *calls,
     .decode = decode,

@@ -5,9 +5,16 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-static const struct codec *const codecs[IMAGE_FORMATS + 1] = {
+/* The codecs that read come first, by their format. */
+enum {
+    JPEG_WRITER = IMAGE_FORMATS,
+    CODECS
+};
+
+static const struct codec *const codecs[CODECS + 1] = {
 #ifdef CUBATCH_HAVE_JPEG
     [IMAGE_JPEG] = &jpeg_codec,
+    [JPEG_WRITER] = &jpeg_writer_codec,
 #endif
 #ifdef CUBATCH_HAVE_PNG
     [IMAGE_PNG] = &png_codec,
@@ -24,7 +31,7 @@ static const struct codec *const codecs[IMAGE_FORMATS + 1] = {
 #ifdef CUBATCH_HAVE_GIF
     [IMAGE_GIF] = &gif_codec,
 #endif
-    [IMAGE_FORMATS] = NULL, /* C has no empty initialiser. */
+    [CODECS] = NULL, /* C has no empty initialiser. */
 };
 
 static const char *const header_packages[IMAGE_FORMATS] = {
@@ -37,40 +44,41 @@ static const char *const header_packages[IMAGE_FORMATS] = {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static void *libraries[IMAGE_FORMATS];
+static void *libraries[CODECS];
 
-static enum status load(enum image_format format, struct error *error)
+static enum status load(unsigned index, enum image_format format, struct error *error)
 {
-    const struct codec *codec = codecs[format];
+    const struct codec *codec = codecs[index];
+    const char *verb = codec->encode ? "write" : "read";
     void *library = dlopen(codec->library, RTLD_NOW);
 
     if (!library)
         return failure(error, STATUS_UNSUPPORTED,
-                       "the daemon cannot read %s files: install the package %s where it runs (%s)",
-                       image_format_titles[format], codec->package, dlerror());
+                       "the daemon cannot %s %s files: install the package %s where it runs (%s)",
+                       verb, image_format_titles[format], codec->package, dlerror());
     for (size_t i = 0; i < codec->call_count; i++) {
         void *address = dlsym(library, codec->calls[i].name);
 
         if (!address) {
             (void)dlclose(library);
             return failure(error, STATUS_UNSUPPORTED,
-                           "the daemon cannot read %s files, as its %s has no %s: install a newer "
+                           "the daemon cannot %s %s files, as its %s has no %s: install a newer "
                            "%s",
-                           image_format_titles[format], codec->library, codec->calls[i].name,
+                           verb, image_format_titles[format], codec->library, codec->calls[i].name,
                            codec->package);
         }
         memcpy(codec->calls[i].pointer, &address, sizeof address);
     }
     if (codec->prepare)
         codec->prepare();
-    libraries[format] = library;
+    libraries[index] = library;
     return STATUS_OK;
 }
 
-enum status image_codec_load(enum image_format format, const struct codec **codec,
-                             struct error *error)
+static enum status find_codec(unsigned index, enum image_format format, const struct codec **codec,
+                              struct error *error)
 {
-    *codec = codecs[format];
+    *codec = codecs[index];
     if (!*codec)
         return failure(error, STATUS_UNSUPPORTED,
                        "the daemon was built without support for %s files: install %s, and build "
@@ -78,10 +86,21 @@ enum status image_codec_load(enum image_format format, const struct codec **code
                        image_format_titles[format], header_packages[format]);
     pthread_mutex_lock(&lock);
 
-    enum status status = libraries[format] ? STATUS_OK : load(format, error);
+    enum status status = libraries[index] ? STATUS_OK : load(index, format, error);
 
     pthread_mutex_unlock(&lock);
     return status;
+}
+
+enum status image_codec_load(enum image_format format, const struct codec **codec,
+                             struct error *error)
+{
+    return find_codec(format, format, codec, error);
+}
+
+enum status jpeg_writer_load(const struct codec **codec, struct error *error)
+{
+    return find_codec(JPEG_WRITER, IMAGE_JPEG, codec, error);
 }
 
 enum status image_library_check(enum image_format format, const char **name, struct error *error)

@@ -11,6 +11,9 @@ struct codec;
 enum status image_codec_load(enum image_format format, const struct codec **codec,
                              struct error *error);
 
+/* The same, for the codec that writes JPEG files. */
+enum status jpeg_writer_load(const struct codec **codec, struct error *error);
+
 /* For diagnosis: loads the library in the same way, and gives its file name, such as
  * "libpng16.so.16". The name is NULL if this build lacks the format. */
 enum status image_library_check(enum image_format format, const char **name, struct error *error);

@@ -26,18 +26,23 @@ class Chain(NamedTuple):
     is_picture: bool
 
 
+def has_boxes(record: Json | None) -> bool:
+    return bool(record and (record.get("nonzero") or record.get("boxes")))
+
+
 def random_pipeline(draw: np.random.Generator, pictures: list[str]) -> tuple[str, list[Chain]]:
     """Gives the text, with its chains in any order, and the chains that are results."""
+    finders = ("bbox", "boxes", "resize=300x300,boxes")
     chains: list[Chain] = []
     texts, sources = [], set()
     for index in range(draw.integers(2, 7)):
         starts = [Chain("", [], [], True), *(chain for chain in chains if chain.is_picture)]
         start = starts[draw.integers(len(starts))]
-        gate = f"convert=gray,threshold={draw.integers(20, 180)},bbox"
+        gate = f"convert=gray,threshold={draw.integers(20, 180)},{draw.choice(finders)}"
         end = gate if index == 0 else draw.choice([gate, "stats", "encode=jpeg", "", "", ""])
         steps = [str(step) for step in draw.choice(pictures, draw.integers(not end, 3))]
         steps += [str(end)] if end else []
-        known = [chain.label for chain in chains if chain.steps[-1].endswith("bbox")]
+        known = [chain.label for chain in chains if chain.steps[-1].endswith(finders)]
         gates = [label for label in known if draw.random() < 0.6][:2]
         written = list(steps)
         for label in gates:
@@ -55,7 +60,7 @@ class Gates(JsonTest):
     def expect(self, results: list[Chain], image: np.ndarray) -> Json:
         made: Json = {}
         for chain in results:
-            is_open = all(made[gate] and made[gate]["nonzero"] for gate in chain.gates)
+            is_open = all(has_boxes(made[gate]) for gate in chain.gates)
             alone = self.job(",".join(chain.steps), **picture(image)) if is_open else None
             made[chain.label] = alone
         return made

@@ -166,11 +166,7 @@ uint64_t phases_stage_cost(const struct estimator *estimator, const struct job *
     unsigned phase = job->parts->phase;
     uint64_t cost_ns = 0;
 
-<<<<<<< HEAD
-    if (job->parts->unit || !(is_built_in(job, phase) || phases_are_taken(job)))
-=======
-    if (is_within_phase(job) || !is_built_in(job, phase))
->>>>>>> video17-a
+    if (is_within_phase(job) || !(is_built_in(job, phase) || phases_are_taken(job)))
         return UINT64_MAX;
     for (; is_built_in(job, phase); phase = skip_idle(job, phase + 1))
         cost_ns += whole_phase(estimator, job, phase).cost_ns;

@@ -108,6 +108,7 @@ struct shape shape_make(enum format format, uint32_t width, uint32_t height, uin
                           .height = height,
                           .channels = channels,
                           .to_source = {1, 0, 0, 0, 1, 0},
+                          .picture = {width, height},
                           .source = {width, height}};
 
     for (unsigned i = 0; i < info->planes; i++) {

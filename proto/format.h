@@ -115,15 +115,15 @@ struct shape {
     uint8_t channels;
     uint8_t matrix;
     uint8_t range;
+    bool is_from_model; /* Its elements are not the points that `to_source` takes. */
     uint32_t width;
     uint32_t height;
     /* The point (x, y) shows the point (t[0] x + t[1] y + t[2], t[3] x + t[4] y + t[5]) of the
      * job's input. The origin is the top left corner of the top left pixel. */
     double to_source[6];
-    struct sides source; /* of the job's input, wherever `to_source` is set */
-    /* These are set in what a model makes of a picture, and are the sides of that picture. Then
-     * `to_source` is for that picture's points, and not for the elements of this value. */
-    struct sides model_input;
+    /* What `tensor` and models make of a picture keeps its transform, and these sides too. */
+    struct sides picture; /* whose points the transform takes */
+    struct sides source;  /* of the job's input */
 };
 
 struct plane {
@@ -162,7 +162,7 @@ static inline enum format_family shape_family(const struct shape *shape)
 /* Returns whether `to_source` is set: for a picture, and for an array that `tensor` made of one. */
 static inline bool shape_has_source(const struct shape *shape)
 {
-    return shape->width || (shape->source.width && !shape->model_input.width);
+    return shape->width || (shape->source.width && !shape->is_from_model);
 }
 
 /* A value that is not a picture is one row. A tensor is one plane, with its channels' rows one

@@ -41,6 +41,14 @@ static bool can_share_run(const struct plan *plan, const struct plan_node *node)
     return false;
 }
 
+/* A detector's boxes are in the pixels of the picture that it was given. */
+static void keep_source(struct shape *out, const struct shape *in)
+{
+    step_keep_source(out, in);
+    out->picture = in->picture;
+    out->is_from_model = true;
+}
+
 enum status model_node_make(struct plan *plan, const struct step *step, struct model_call *call,
                             struct error *error)
 {
@@ -61,6 +69,7 @@ enum status model_node_make(struct plan *plan, const struct step *step, struct m
 
     const enum status status =
         model_match(model->facts, &request, call, &plan->values[node->out].shape, error);
+    keep_source(&plan->values[node->out].shape, request.in);
     call->model = step->model;
     node->call = call;
     node->shares_run = !status && can_share_run(plan, node);

@@ -171,6 +171,8 @@ enum status option_parse(const struct option_spec *spec, const char *text,
     case OPTION_SIZE_OR_SIDE:
     case OPTION_RECTANGLE:
         return parse_rectangle(spec->type, text, &value->rectangle, error);
+    case OPTION_POINTS:
+        return points_parse(spec, text, &value->points, error);
     case OPTION_NAME:
         value->name = text;
         if ((double)strlen(text) > spec->most)

@@ -9,8 +9,8 @@
 /* Cuts the spaces from both ends of `text`, in place. */
 char *trim(char *text);
 
-/* `text` is trimmed. A name points into it. An error quotes the text, and has the status
- * STATUS_BAD_PIPELINE. */
+/* `text` is trimmed. A name or a list of points refers to it. An error quotes the text, and has the
+ * status STATUS_BAD_PIPELINE. */
 enum status option_parse(const struct option_spec *spec, const char *text,
                          struct option_value *value, struct error *error);
 

@@ -7,6 +7,13 @@
 #include <stdio.h>
 #include <string.h>
 
+/* Each parameter's value is cut out of a copy of the set. */
+struct values {
+    const char *set;
+    char copy[PARAMETER_TEXT_MAX + 1];
+    const char *texts[PIPELINE_PARAMETERS_MAX];
+};
+
 static enum status refuse_unknown(const struct pipeline *pipeline, const char *name,
                                   struct error *error)
 {
@@ -47,7 +54,7 @@ static enum status split_set(const struct pipeline *pipeline, char *set,
 }
 
 static enum status apply_to_step(const struct pipeline *pipeline, const struct step_spec *spec,
-                                 const char *const *values, struct option_value *options,
+                                 const struct values *values, struct option_value *options,
                                  struct error *error)
 {
     char usage[USAGE_BYTES];
@@ -56,7 +63,7 @@ static enum status apply_to_step(const struct pipeline *pipeline, const struct s
         if (!options[i].parameter)
             continue;
         const char *name = pipeline->parameters[options[i].parameter - 1].name;
-        const char *text = values[options[i].parameter - 1];
+        const char *text = values->texts[options[i].parameter - 1];
 
         if (!text)
             return failure(error, STATUS_BAD_ARGUMENT,
@@ -67,6 +74,9 @@ static enum status apply_to_step(const struct pipeline *pipeline, const struct s
             return failure(error, STATUS_BAD_ARGUMENT, "parameter {%s}: %s; it is for %s", name,
                            error->message, usage);
         }
+        /* The copy is about to go, and the set has the same text in the same place. */
+        if (spec->options[i].type == OPTION_POINTS)
+            options[i].points.text = values->set + (text - values->copy);
     }
     return STATUS_OK;
 }
@@ -75,18 +85,19 @@ enum status parameters_apply(const struct pipeline *pipeline, const char *set,
                              struct option_value *options, struct error *error)
 {
     const size_t length = strnlen(set, PARAMETER_TEXT_MAX);
-    const char *values[PIPELINE_PARAMETERS_MAX] = {0};
-    char copy[PARAMETER_TEXT_MAX + 1];
+    struct values values;
 
-    memcpy(copy, set, length);
-    copy[length] = '\0';
-    if (split_set(pipeline, copy, values, error))
+    values.set = set;
+    memcpy(values.copy, set, length);
+    values.copy[length] = '\0';
+    memset(values.texts, 0, sizeof values.texts);
+    if (split_set(pipeline, values.copy, values.texts, error))
         return error_status(error);
     memcpy(options, pipeline->options, pipeline->option_count * sizeof *options);
     for (unsigned i = 0; i < pipeline->step_count; i++) {
         const struct step *step = &pipeline->steps[i];
 
-        if (apply_to_step(pipeline, step->kind->spec, values, options + step->first_option, error))
+        if (apply_to_step(pipeline, step->kind->spec, &values, options + step->first_option, error))
             return error_status(error);
     }
     return STATUS_OK;

@@ -23,6 +23,7 @@ enum option_type {
     OPTION_SIZE_OR_SIDE, /* WxH, or one side N */
     OPTION_RECTANGLE,    /* WxH+X+Y, or WxH for a centred one */
     OPTION_NAME,         /* text of at most `most` bytes */
+    OPTION_POINTS,       /* X/Y/X/Y, for `least` to `most` points */
     OPTION_TYPES
 };
 

@@ -5,6 +5,7 @@
 #include "kernels/backend/cpu/vectors.h"
 #include "kernels/backend/op.h"
 #include "kernels/steps/passes.h"
+#include "kernels/steps/points.h"
 #include "kernels/steps/spec.h"
 
 #include <stddef.h>
@@ -41,6 +42,7 @@ struct option_value {
         };
         struct rectangle rectangle;
         struct colours colours;
+        struct points points;
         const char *name;
     };
     bool is_given;

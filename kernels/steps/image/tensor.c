@@ -42,6 +42,7 @@ static enum status shape(const struct option_value *options, const struct shape 
     if (shape_of_array(out, type, 3, is_interleaved(options) ? interleaved : planar, error))
         return error_status(error);
     step_keep_source(out, in);
+    out->picture = in->picture;
     return STATUS_OK;
 }
 

@@ -32,8 +32,8 @@ static void try_format(const struct pipeline *pipeline, const char *text, const 
 {
     static const uint64_t pixels[7 * 5 * 3];
     const uint32_t width = format_infos[format].family == FAMILY_BYTES ? 0 : 7;
-    bool runs =
-        !pipeline->kernel_steps && !pipeline->parameter_count && pipeline->result_count == 1;
+    bool runs = !pipeline->kernel_steps && !pipeline->uses_engine && !pipeline->parameter_count &&
+                pipeline->result_count == 1;
     struct plan *plan = NULL;
     struct shape in;
     struct shape out;

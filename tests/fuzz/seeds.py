@@ -26,6 +26,7 @@ PIPELINES = [
     "flip=h[a];[a]flip=v[b];[b]stats",
     "[a]flip=h[b];[b]flip=v[a]",
     "flip=h[a];stats",
+    "when=m[o];bbox[m];[o]boxes[b];[o]flip=h,when=b,encode=jpeg:quality=5[f]",
 ]
 # Each text is followed by a job's parameters.
 PARAMETERS = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import struct
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from harness import Control, Daemon, wait_for
 from model_bytes import field, model, node, port, weight
 from model_daemon import ModelTest, values
 from test_json_jobs import Json, JsonTest, encoded, frame, picture, stack_of
+from test_protocol import BAD_REQUEST, GRAY
+from test_ring_extension import LAYOUT, UNTOUCHED, Job, RingTest, layouts, outputs
 
 try:
     import numpy as np
@@ -136,12 +139,28 @@ class Gates(JsonTest):
                 self.assert_refused(self.control.ask("open", pipeline=text), "bad_pipeline", part)
 
 
+class Ring(RingTest):
+    def test_an_array_that_may_be_null_needs_its_layout(self) -> None:
+        client = self.client
+        pipeline, black = client.open("bbox[m];when=m,flip=h[a]"), client.put(bytes(6))
+        mirror, rows = client.room(6), client.room(2 * LAYOUT.size)
+        block = outputs(client.room(40), mirror)
+        (refused,) = client.run(Job(pipeline, [black], block, image=(GRAY, 3, 2)))
+        self.assertEqual(refused.status, BAD_REQUEST)
+        self.assertIn("only the layouts say", refused.message)
+        self.succeed(Job(pipeline, [black], block + layouts(rows), image=(GRAY, 3, 2)))
+        # These are each result's size, flags and capacity.
+        told = list(struct.iter_unpack("Q136xI4xQ32x", client.get(rows)))
+        self.assertEqual(told, [(40, 0, 40), (0, 1, 6)])
+        self.assertEqual(client.get(mirror), UNTOUCHED * 6)
+
+
 class Models(ModelTest):
     TEXT = "diff,bbox[m];when=m,tensor,model=twice[y];when=m,encode=jpeg[file]"
 
     def setUp(self) -> None:
         super().setUp()
-        shape: list[int | str | None] = ["n", 1, 4, 4]
+        shape: list[int | str | None] = ["n", 1, "height", "width"]
         body = node("Mul", ["x", "w"], "y") + field(5, weight(2))
         self.put("twice.onnx", model(body, [port("x", shape)], port("y", shape)))
         self.control = self.serve()
@@ -174,6 +193,16 @@ class Models(ModelTest):
         self.assertEqual([one["sometimes"] for one in made], [None, made[1]["always"], None])
         self.assertEqual(made[1]["always"]["data"], encoded(np.full(16, 2, np.float32)))
         self.assertEqual(self.rows(self.control)["twice"]["items"], 4)
+
+    def test_a_detector_is_a_gate_behind_a_gate(self) -> None:
+        """The picture's one row is the detector's output: a box, its score and its class."""
+        text = "boxes[m];when=m,tensor,model=twice,detect=rows[d];when=d,encode=jpeg[file]"
+        rows = [[0] * 6, [0, 0, 255, 100, 1, 0], [0, 0, 255, 100, 100, 0]]
+        images = np.array(rows, np.uint8).reshape(3, 1, 6)
+        made = self.control.result("run", pipeline=text, **stack_of(images))["items"]
+        self.assertEqual([one["d"] and len(one["d"]["boxes"]) for one in made], [None, 0, 1])
+        self.assertEqual([one["file"] is None for one in made], [True, True, False])
+        self.assertEqual(self.rows(self.control)["twice"]["items"], 2)
 
     def test_killed_workers_change_no_result(self) -> None:
         def count(group: str, name: str) -> int:

@@ -268,8 +268,7 @@ static enum status parse_chains(struct pipeline *pipeline, struct error *error)
         if (parse_chain(&parser, trim(strsep(&text, ";")), error))
             return error_status(error);
     if (parser.chain_count == 0)
-        return failure(error, STATUS_BAD_PIPELINE, "the pipeline is empty; the steps are %s",
-                       step_names);
+        return failure(error, STATUS_BAD_PIPELINE, "the pipeline is empty" STEPS_HINT);
     for (unsigned i = 0; i < parser.chain_count; i++)
         if (link_chain(&parser, &parser.chains[i], error))
             return error_status(error);

@@ -9,7 +9,7 @@
 #include <strings.h>
 
 #define X(name) ", " #name
-const char *const step_names = &(STEP_TABLE(X))[2];
+static const char *const step_names = &(STEP_TABLE(X))[2];
 #undef X
 
 struct argument {
@@ -138,11 +138,10 @@ static enum status refuse_name(const char *name, size_t column, struct error *er
 
     spelling_suggest(name, strlen(name), step_names, suggestion);
     if (!*name)
-        return failure(error, STATUS_BAD_PIPELINE,
-                       "the step at column %zu has no name; the steps are %s", column, step_names);
-    return failure(error, STATUS_BAD_PIPELINE, "unknown step \"%.40s\" at column %zu%s%s", name,
-                   column, *suggestion ? suggestion : "; the steps are ",
-                   *suggestion ? "" : step_names);
+        return failure(error, STATUS_BAD_PIPELINE, "the step at column %zu has no name" STEPS_HINT,
+                       column);
+    return failure(error, STATUS_BAD_PIPELINE, "unknown step \"%.40s\" at column %zu%s", name,
+                   column, *suggestion ? suggestion : STEPS_HINT);
 }
 
 /* Adds the step, the column, any likely word and the usage to an error. */

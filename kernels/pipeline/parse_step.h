@@ -4,8 +4,8 @@
 
 #include "kernels/pipeline/pipeline.h"
 
-/* The names of all steps, with commas between them. */
-extern const char *const step_names;
+/* The names of the steps are too many for one message. */
+#define STEPS_HINT "; `cubatch steps` lists the steps"
 
 /* `text` is a part of the pipeline's own, and is cut up. The step's options and any new parameters
  * are added to the pipeline. */

@@ -276,8 +276,7 @@ class Usage(Case):
 
     def test_steps_are_listed_with_or_without_a_daemon(self):
         (listed,) = records(self.cubatch("steps", "--json"))
-        names = [step["name"] for step in listed["steps"]]
-        self.assertIn(", ".join(names), self.cubatch("run", "zzz", "-").errors)
+        self.assertIn("`cubatch steps` lists the steps", self.cubatch("run", "zzz", "-").errors)
         for arguments in (["steps"], ["--socket", "none", "steps"]):
             text = self.cubatch(*arguments).stdout.decode()
             self.assertTrue(

@@ -49,7 +49,7 @@ TEST(texts_that_are_read)
 TEST(texts_that_are_refused)
 {
     static const char *const cases[][2] = {
-        {" ", "empty; the steps are stats, histogram"},
+        {" ", "empty; `cubatch steps` lists the steps"},
         {"stats,", "the step at column 7 has no name"},
         {"rezise=1x1", "unknown step \"rezise\""},
         {"stats,stats", "must come last"},

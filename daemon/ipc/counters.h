@@ -26,6 +26,7 @@
     X(images, decoded_cuda, TOTAL)                                                                 \
     X(images, decoded_cpu, TOTAL)                                                                  \
     X(images, decoding_us, TOTAL)                                                                  \
+    X(images, encoded, TOTAL)                                                                      \
     X(video, streams, LEVEL)                                                                       \
     X(video, bytes, LEVEL)                                                                         \
     X(video, decoded_hardware, TOTAL)                                                              \

@@ -5,6 +5,7 @@
 #include "kernels/backend/cpu/vectors.h"
 #include "kernels/backend/op.h"
 #include "kernels/steps/passes.h"
+#include "kernels/steps/points.h"
 #include "kernels/steps/spec.h"
 
 #include <stddef.h>
@@ -41,6 +42,7 @@ struct option_value {
         };
         struct rectangle rectangle;
         struct colours colours;
+        struct points points;
         const char *name;
     };
     bool is_given;
@@ -88,6 +90,7 @@ struct step_kind {
     bool runs_user_code; /* Its ops go to a user's kernel, so it has no code of its own. */
     bool runs_on_engine; /* It has no op, and its values are packed in scratch. */
     bool runs_model;     /* Any other step that an engine runs decodes the job's file. */
+    bool encodes;        /* Except this one: it makes a file, of at most its shape's size. */
     bool streams;        /* An item can be cut anywhere between elements, and done in pieces. */
     /* A portion of its work goes on from the one before, so an item's portions run in turn. */
     bool is_serial;

@@ -20,6 +20,8 @@ PIPELINES = [
     "add",
     "crop=5x3+1+2,letterbox=9x4:pad=7,blur=5:sigma=2,diff,background=0.5",
     "convert=gray,threshold=9,dilate=2,erode=3,bbox",
+    "convert=gray,mask=-1/0/5/2/1/9:keep,boxes:min=2:max=3",
+    "detect=yolo:score=0.5:iou=0.1:max=2",
     "resize=3,crop=2x2,flip=hv,summary",
     "[g]diff,bbox[motion];\r\nconvert=gray[g];\t[g]histogram[h];convert=rgb,resize=4x4,tensor[t];",
     "scale=2[s];[s]add[a];[s]sum[b];stats[c]",
@@ -31,6 +33,7 @@ PIPELINES = [
 PARAMETERS = {
     "crop={box},resize={size}:{how},flip={side}": "box=1, 1, 4.0, 3\nsize=6\nhow=area\nside=h\n",
     "convert=rgb,resize={s},tensor:mean={m}:std={m}[t];stats[r]": "s=4x4\nm=0.4,0.5,0.6",
+    "mask={zone}": "zone=0, 0, 4.0, -3, 2, 2 \n",
     "kernel=k:{n}:size={s}:blocks={n},blur={n}:sigma={n}": " n = 3\r\ns=2/2",
 }
 Span = tuple[int, int, int, int]

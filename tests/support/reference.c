@@ -138,7 +138,7 @@ void random_step(uint64_t *seed, const struct shape *in, uint32_t side_max, char
     static const char *const targets[] = {"rgb", "bgr", "gray"};
     static const char *const methods[] = {"linear", "nearest", "area"};
     const uint32_t kind =
-        format_infos[in->format].family == FAMILY_YUV ? 0 : random_below(seed, 10);
+        format_infos[in->format].family == FAMILY_YUV ? 0 : random_below(seed, 11);
     const uint32_t choice = random_below(seed, 3);
     const uint32_t width = random_side(seed, side_max);
 
@@ -161,6 +161,9 @@ void random_step(uint64_t *seed, const struct shape *in, uint32_t side_max, char
         (void)snprintf(text, size, "blur=%u:sigma=%u", width % 20 | 1, choice);
     else if (kind == 9)
         (void)snprintf(text, size, "flip=%s", (const char *[]){"h", "v", "hv", "none"}[width % 4]);
+    else if (kind == 10)
+        (void)snprintf(text, size, "mask=-%u/0/%u/%u/%u/-3/2/%u%s", choice, in->width, in->height,
+                       width, random_side(seed, side_max), choice ? "" : ":keep");
     else if (kind == 5)
         (void)snprintf(text, size, "%s=%u",
                        (const char *[]){"threshold", "dilate", "erode"}[choice],

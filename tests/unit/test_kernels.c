@@ -39,6 +39,7 @@ struct item {
     struct buffer planes[PLANES_MAX];
     struct buffer output;
     struct buffer state;
+    struct buffer workspace;
 };
 
 static void finish_lane(void)
@@ -69,6 +70,27 @@ static void buffer_destroy(struct buffer *buffer)
     if (buffer->host)
         assert_backend(backend->calls->release(backend, buffer->device, &error));
     free(buffer->host);
+}
+
+/* A list of boxes is written only as far as it has rows. */
+static uint64_t partial_bytes(const struct step_kind *kind, const uint8_t *partial)
+{
+    const struct record_field *fields = kind->spec->fields;
+
+    if (kind != &step_boxes && kind != &step_detect)
+        return kind->partial_words * sizeof(uint64_t);
+    return (uint64_t)((const uint8_t *)record_row(fields, partial, 0,
+                                                  record_row_count(fields, partial, 0)) -
+                      partial);
+}
+
+static void place_workspace(struct item *item, const struct plan_node *node, struct value *out)
+{
+    if (!node->workspace_bytes)
+        return;
+    buffer_create(&item->workspace, node->kind->workspace_bytes(node->options, &item->in));
+    transfer(item->workspace.device, item->workspace.host, item->workspace.size);
+    out->workspace = item->workspace.device;
 }
 
 /* Scatters the packed input over the device, and leaves the expected output in its buffer. */
@@ -104,7 +126,7 @@ static void place_item(uint64_t *seed, struct item *item, const struct step_kind
     const uint64_t unit = kind->partial_words ? 8 : type_infos[item->out.type].bytes;
     const uint64_t offset = GUARD_BYTES + unit * random_below(seed, 18);
     const struct plane plane = kind->partial_words
-                                   ? (struct plane){kind->partial_words * sizeof(uint64_t), 1}
+                                   ? (struct plane){partial_bytes(kind, expected), 1}
                                    : shape_plane(&item->out, 0);
     if (kind == &step_stats) {
         const struct cubatch_stats stats = reference_stats(packed, item->in.size);
@@ -131,6 +153,7 @@ static void check_item(struct item *item)
     free(made);
     buffer_destroy(&item->output);
     buffer_destroy(&item->state);
+    buffer_destroy(&item->workspace);
     for (unsigned i = 0; i < PLANES_MAX; i++)
         buffer_destroy(&item->planes[i]);
 }
@@ -183,6 +206,7 @@ static unsigned run_items(uint64_t *seed, struct item *items, unsigned count)
         if (item->fill)
             item->fill(seed, &item->in, packed);
         place_item(seed, item, step->kind, packed, in, &out);
+        place_workspace(item, step, &out);
         launches[step->id].code = &step->kind->code;
         append_portions(seed, &launches[step->id], tables + step->id * TABLE_BYTES, step, in, &out);
         plan_release(plan);
@@ -497,6 +521,44 @@ TEST(top_of_every_type_and_length)
     assert_int_equal(run_items(&seed, items, 1), 0);
 }
 
+static void fill_with_specks(uint64_t *seed, const struct shape *shape, uint8_t *bytes)
+{
+    const uint32_t percent = random_below(seed, 101);
+
+    for (uint64_t i = 0; i < shape->size; i++)
+        bytes[i] = random_below(seed, 100) < percent ? bytes[i] : 0;
+}
+
+/* The random bits of a detector's output have boxes of every size, with NaNs among them. */
+TEST(components_and_detections)
+{
+    static const char *const layouts[] = {"yolo", "yolov5", "rows", "detr"};
+    uint64_t seed = 16;
+
+    for (unsigned round = 0; round < 4; round++) {
+        const uint32_t most = round % 2 ? 400 : 70;
+        struct item items[ITEMS_MAX];
+
+        for (unsigned i = 0; i < ITEMS_MAX; i += 2) {
+            const uint32_t count = 1 + random_below(&seed, most);
+            const uint32_t anchors = 3 * count;
+            const unsigned layout = i / 2 % COUNT(layouts);
+
+            items[i] = (struct item){
+                .in = shape_make(FORMAT_GRAY, count, 1 + random_below(&seed, most), 1),
+                .fill = fill_with_specks};
+            (void)snprintf(items[i].text, sizeof items[i].text, "boxes:min=%u:max=%u", i % 3,
+                           i % 4 ? 256 : 5);
+            items[i + 1] = array_item((enum element_type)(TYPE_F16 + (round + i / 8) % 4),
+                                      layout ? anchors : 6, layout ? 6 : anchors);
+            items[i + 1].fill = i % 3 ? fill_with_logits : NULL;
+            (void)snprintf(items[i + 1].text, sizeof items[i].text, "detect=%s:max=300:iou=0.%u",
+                           layouts[layout], i % 7);
+        }
+        assert_int_equal(run_items(&seed, items, ITEMS_MAX), round % 2 ? 0 : 2);
+    }
+}
+
 TEST(portions_give_the_same_bytes_as_the_whole)
 {
     static const char *const texts[] = {"blur=101",
@@ -559,6 +621,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(antialias_at_every_ratio),
         cmocka_unit_test(softmax_of_rows_of_every_length),
         cmocka_unit_test(top_of_every_type_and_length),
+        cmocka_unit_test(components_and_detections),
         cmocka_unit_test(portions_give_the_same_bytes_as_the_whole),
         cmocka_unit_test(halves_round_to_nearest_even),
     };

@@ -236,6 +236,22 @@ TEST(a_slot_is_as_large_as_the_largest_value_that_it_holds)
                      2 * SCRATCH_ALIGNMENT);
 }
 
+TEST(a_workspace_takes_a_slot_that_is_free_while_its_node_runs)
+{
+    uint64_t sizes[VALUES_MAX];
+
+    compile("flip=h,boxes[a];boxes[b]", image(FORMAT_GRAY, 64, 64), "");
+    assert_int_equal(plan->slot_count, 3);
+    for (const struct plan_node *node = plan->nodes + 1; node < plan->nodes + 3; node++) {
+        assert_int_not_equal(node->workspace_slot, plan->values[node->in].slot);
+        assert_int_not_equal(node->workspace_slot, plan->values[VALUE_INPUT].slot);
+    }
+
+    compile("flip=h,boxes", image(FORMAT_GRAY, 64, 64), "");
+    assert_int_equal(plan_slots(plan, plan->intermediates | value_bit(VALUE_INPUT), 0, sizes),
+                     4 * KIB + plan->nodes[1].workspace_bytes);
+}
+
 /* Writes up to 8 chains in a random order. Each starts from the input, or from another chain. */
 static void random_branches(uint64_t *seed, char *text, size_t size)
 {
@@ -481,6 +497,7 @@ int main(void)
         cmocka_unit_test(only_some_parameters_shape_the_results),
         cmocka_unit_test(rewrites_apply_only_where_no_other_branch_needs_the_value),
         cmocka_unit_test(a_slot_is_as_large_as_the_largest_value_that_it_holds),
+        cmocka_unit_test(a_workspace_takes_a_slot_that_is_free_while_its_node_runs),
         cmocka_unit_test(live_values_never_share_a_slot_and_no_slot_is_spare),
         cmocka_unit_test(the_cache_drops_the_least_recently_used_plan),
         cmocka_unit_test(inputs_that_differ_in_any_way_get_different_plans),

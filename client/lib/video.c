@@ -175,28 +175,6 @@ static enum status send_packet(cubatch_video *video, struct cubatch_packet packe
     return start_job(video, &packet, error);
 }
 
-int cubatch_video_send(cubatch_video *video, const struct cubatch_packet *packet)
-{
-    struct error *error = last_error();
-
-    if (!video)
-        return failure(error, STATUS_BAD_REQUEST, "the video is NULL");
-    if (connection_check(video->pipeline->gpu, true, error))
-        return error_status(error);
-    if (!packet) {
-        video->is_draining = true;
-        return STATUS_OK;
-    }
-    if (video->is_draining || video->is_behind ||
-        video->sent - video->received >= (video->knows_sizes ? SLOTS : 1))
-        return failure(error, STATUS_FULL,
-                       "the video has unanswered packets: receive, and then send this one again");
-
-    const enum status status = send_packet(video, *packet, error);
-    video->has_lost_packet = status;
-    return status;
-}
-
 /* Sends a job with no packet if the daemon may have frames that no other job will get. */
 static enum status ask_for_frame(cubatch_video *video, struct error *error)
 {
@@ -210,6 +188,29 @@ static enum status ask_for_frame(cubatch_video *video, struct error *error)
     video->drain_end = video->is_behind ? 0 : video->sent + 1;
     video->is_behind = false;
     return start_job(video, &nothing, error);
+}
+
+int cubatch_video_send(cubatch_video *video, const struct cubatch_packet *packet)
+{
+    struct error *error = last_error();
+
+    if (!video)
+        return failure(error, STATUS_BAD_REQUEST, "the video is NULL");
+    if (connection_check(video->pipeline->gpu, true, error))
+        return error_status(error);
+    if (!packet) {
+        video->is_draining = true;
+        return STATUS_OK;
+    }
+    if (!video->is_draining && ask_for_frame(video, error))
+        return error_status(error);
+    if (video->is_draining || video->sent - video->received >= (video->knows_sizes ? SLOTS : 1))
+        return failure(error, STATUS_FULL,
+                       "the video has unanswered packets: receive, and then send this one again");
+
+    const enum status status = send_packet(video, *packet, error);
+    video->has_lost_packet = status;
+    return status;
 }
 
 static void describe_frame(cubatch_video *video, const struct video_slot *slot,

@@ -1,14 +1,11 @@
 /* JPEG files, and a model. cubatch's side and each peer is a case of its own, so that one can run
  * or fail alone. A peer's case gives the ratio if cubatch's has run before it. */
-#include "tests/bench/bench.h"
+#include "tests/bench/model_cases.h"
 #include "tests/bench/nvjpeg.h"
-#include "tests/bench/photos.h"
-#include "tests/bench/watcher.h"
 
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -28,45 +25,6 @@ static struct {
     double classify_sync;
     double classify_bytes;
 } ours;
-
-static const char *find_python(void)
-{
-#ifdef CUBATCH_SANITIZED
-    return NULL;
-#else
-    static const char *python;
-
-    return python = python ? python : python_with("onnxruntime onnx cv2 PIL");
-#endif
-}
-
-/* Returns NULL if the case cannot run. */
-static const struct photos *photos_for(struct bench *bench)
-{
-#ifdef CUBATCH_SANITIZED
-    static const char needs[] = "ONNX Runtime, and a build without sanitizers";
-#else
-    static const char needs[] = "a Python with ONNX Runtime, onnx, OpenCV and Pillow";
-#endif
-    if (!bench_has(bench, find_python(), needs))
-        return NULL;
-
-    const struct photos *photos = photos_get(find_python(), bench->quick);
-    bench->failed |= !photos;
-    return photos;
-}
-
-static double unless_failed(const struct bench *bench, double value)
-{
-    return bench->failed ? 0 : value;
-}
-
-static void compare(struct bench *bench, const char *name, double own, double peer,
-                    struct target target)
-{
-    if (own > 0)
-        report_ratio(bench, name, own / peer, target);
-}
 
 static double measure_jpeg(struct bench *bench, const char *name, enum tables tables,
                            const char *options)
@@ -141,37 +99,6 @@ void case_jpeg_decoder(struct bench *bench)
     compare(bench, "jpeg_trusted_vs_decoder", ours.jpeg_trusted, rate, NO_TARGET);
 }
 
-static void stop_with_model(struct bench *bench, cubatch *keeper)
-{
-    cubatch_close(keeper);
-    bench_stop_daemon(bench);
-}
-
-/* Returns a connection that keeps the model loaded between crowds, or NULL with no daemon. */
-static cubatch *start_with_model(struct bench *bench, const char *more_options)
-{
-    const struct photos *photos = photos_for(bench);
-    const char *library = getenv("CUBATCH_ONNXRUNTIME");
-    cubatch_pipeline *pipeline = NULL;
-    cubatch *keeper = NULL;
-    char options[256];
-
-    if (!photos || !bench_has(bench, library && *library, "$CUBATCH_ONNXRUNTIME") || !library)
-        return NULL;
-    if (strchr(photos->folder, ' ') || strchr(library, ' ') ||
-        snprintf(options, sizeof options, "--models %s --onnxruntime %s%s%s", photos->folder,
-                 library, *more_options ? " " : "", more_options) >= (int)sizeof options)
-        bench->failed = !load_failed("the daemon's paths", "they are too long, or have spaces");
-    if (!bench_start_daemon(bench, options))
-        return NULL;
-    if (!cubatch_connect(bench->daemon.socket, &keeper) &&
-        !cubatch_pipeline_open(keeper, CLASSIFY_PIPELINE, &pipeline))
-        return keeper;
-    bench->failed = !load_failed("the model", cubatch_last_error());
-    stop_with_model(bench, keeper);
-    return NULL;
-}
-
 /* A counter of the daemon's one model, or NaN. */
 static double count_of(const struct bench *bench, const char *name)
 {
@@ -204,24 +131,6 @@ static double measure_classify(struct bench *bench, const char *name, unsigned m
         (void)fprintf(bench->table, "  %-38s %12.1f photos in a batch of the model\n", "",
                       (count_of(bench, "items") - items) / (count_of(bench, "batches") - batches));
     return unless_failed(bench, rate);
-}
-
-static void start_watching(struct bench *bench, struct watcher *watcher)
-{
-    bench->failed |= bench->has_gpu && !watcher_start(watcher);
-}
-
-/* Returns how far the GPU's free memory fell, or 0. */
-static double stop_watching(struct bench *bench, struct watcher *watcher, const char *name)
-{
-    uint64_t fall = 0;
-
-    if (!bench->has_gpu)
-        return 0;
-    bench->failed |= !watcher_stop(watcher, &fall);
-    if (fall > 0)
-        report_limit(bench, name, (double)fall / MIB, NO_TARGET);
-    return unless_failed(bench, (double)fall);
 }
 
 void case_classify_cubatch(struct bench *bench)

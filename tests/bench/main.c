@@ -56,6 +56,11 @@ static const struct bench_case {
     CASE(classify_torch, "PyTorch, fed by a DataLoader with batches of 64"),
     CASE(classify_cuda, "classify_cubatch without the JPEG hardware"),
     CASE(classify_trap, "what a kernel's trap costs the clients that classify"),
+    CASE(cameras_cubatch, "32 streams of H.264 to motion and ResNet-50's classes: rate and memory"),
+    CASE(cameras_decoder, "the same streams through NVDEC alone"),
+    CASE(cameras_mps, "32 processes with a decoder and a session each, under MPS"),
+    CASE(cameras_live,
+         "64 streams in real time, with garbage, a killed client and a killed worker"),
 };
 
 enum {

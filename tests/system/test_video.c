@@ -5,6 +5,7 @@
 #include "tests/support/playback.h"
 #include "tests/support/random.h"
 
+#include <libavcodec/avcodec.h>
 #include <stdio.h>
 
 /* Together these depend on every byte of a frame, and on its matrix and range. */
@@ -140,7 +141,6 @@ TEST(each_codec_gives_the_frames_of_ffmpeg)
         {"h264_422.mkv", "h264", FORMAT_I422, 192, 160, .is_for_hardware = false},
         {"h264_rgb.mkv", "h264", FORMAT_RGB, 192, 160, .is_for_hardware = false},
         {"vp8.webm", "vp8", FORMAT_I420, 192, 160, .is_for_hardware = false},
-        {"av1.mkv", "av1", FORMAT_I420, 192, 160, .is_for_hardware = false},
         {"mjpeg.avi", "mjpeg", FORMAT_I422, 192, 160, .range = RANGE_FULL},
         {"mpeg2.ts", "mpeg2", FORMAT_I420, 192, 160, .is_for_hardware = false},
         {"mpeg4.mp4", "mpeg4", FORMAT_I420, 192, 160, .is_for_hardware = false},
@@ -148,6 +148,14 @@ TEST(each_codec_gives_the_frames_of_ffmpeg)
 
     for (size_t i = 0; i < COUNT(samples); i++)
         check_sample(&samples[i]);
+}
+
+TEST(av1_gives_the_frames_of_ffmpeg)
+{
+    if (!avcodec_find_decoder_by_name("libdav1d") && !avcodec_find_decoder_by_name("libaom-av1"))
+        skip_because("this libavcodec has no software for AV1");
+    check_sample(
+        &(struct sample){"av1.mkv", "av1", FORMAT_I420, 192, 160, .is_for_hardware = false});
 }
 
 TEST(the_options_override_the_stream_and_the_stream_overrides_the_packet)
@@ -401,6 +409,7 @@ static int leave_nothing(void **state)
 #define CONNECTED(test) cmocka_unit_test_setup_teardown(test, connect_once, leave_nothing)
 
 FIXTURE_MAIN(CONNECTED(each_codec_gives_the_frames_of_ffmpeg),
+             CONNECTED(av1_gives_the_frames_of_ffmpeg),
              CONNECTED(the_options_override_the_stream_and_the_stream_overrides_the_packet),
              CONNECTED(frames_come_out_upright), CONNECTED(a_change_of_size_loses_no_frame),
              CONNECTED(a_live_stream_is_not_held_back_and_starts_at_a_keyframe),

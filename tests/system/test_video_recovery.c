@@ -172,12 +172,14 @@ static void check_refusal(const char *options, int status, const char *cause)
 
 TEST(a_decoder_past_the_budget_is_refused_and_harms_no_other)
 {
-    check_refusal("--memory 48M --memory-wait 0.1", CUBATCH_NO_MEMORY, "the budget of 50331648");
+    check_refusal("--device-memory 48M --memory-wait-ms 100", CUBATCH_NO_MEMORY,
+                  "the budget of 50331648");
 }
 
 TEST(a_decoder_past_the_quota_is_refused_and_harms_no_other)
 {
-    check_refusal("--user-memory 48M --memory-wait 0.1", CUBATCH_QUOTA, "quota of 50331648");
+    check_refusal("--user-device-memory 48M --memory-wait-ms 100", CUBATCH_QUOTA,
+                  "quota of 50331648");
 }
 
 TEST(the_operator_limits_codecs_and_sizes_and_can_choose_software)

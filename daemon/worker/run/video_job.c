@@ -85,24 +85,20 @@ static uint64_t position_of(const struct job *job)
                                                 : journal_read(&journal->taken);
 }
 
-/* Notes what each result needs. It fails if an output has less. */
-static enum status check_room(const struct job *job, const struct extension *extension,
-                              struct ring_frame *answer, struct error *error)
+/* Notes what each result needs. Returns false if an output has less. */
+static bool has_room(const struct job *job, const struct extension *extension,
+                     struct ring_frame *answer)
 {
     const struct pipeline *pipeline = job->plan->pipeline;
-    enum status status = STATUS_OK;
+    bool has = true;
 
     for (unsigned i = 0; i < pipeline->result_count; i++) {
         answer->result_bytes[i] =
             plan_value_size(&job->plan->values[pipeline->results[i].value], job->length);
-        if (i < extension->output_count && extension->outputs[i].size < answer->result_bytes[i])
-            status = failure(error, STATUS_BAD_SHAPE,
-                             "output %u has %" PRIu64 " bytes, and the frame needs %" PRIu64
-                             ": the next job gets the same frame",
-                             i, extension->outputs[i].size, answer->result_bytes[i]);
+        has &=
+            i >= extension->output_count || extension->outputs[i].size >= answer->result_bytes[i];
     }
-    answer->flags |= status ? FRAME_KEPT : 0;
-    return status;
+    return has;
 }
 
 static void bind_frame(struct job *job, struct held_frame *held)
@@ -139,12 +135,13 @@ static enum status use_frame(struct job *job, const struct extension *extension,
                                   shape->height,
                                   shape->size,
                                   {0}};
-    if (!status) {
+    if (!status)
         job->length = job->plan->values[VALUE_INPUT].shape.size;
-        status = check_room(job, extension, answer, error);
+    if (!status && !has_room(job, extension, answer)) {
+        answer->flags |= FRAME_KEPT;
+        return STATUS_NO_FRAME;
     }
-    if (!(answer->flags & FRAME_KEPT))
-        video_take_frame(job->pipeline.open->video, position);
+    video_take_frame(job->pipeline.open->video, position);
     bind_frame(job, held);
     return status;
 }

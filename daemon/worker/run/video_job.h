@@ -12,7 +12,7 @@ void video_job_offer(struct video *video, const struct ring_job *shared, uint64_
                      const struct resource_table *resources);
 
 /* Makes the job's frame its input, and finds its plan. It fails with STATUS_NO_FRAME if there is no
- * frame and nothing is wrong. */
+ * frame, or no room for its results. */
 enum status video_job_prepare(struct job *job, const struct ring_job *entry,
                               const struct extension *extension,
                               const struct resource_table *resources, struct error *error);

@@ -91,20 +91,21 @@ static bool start_task(struct scheduler *scheduler, struct video *video)
 bool video_lanes_dispatch(struct scheduler *scheduler, uint64_t now_ns)
 {
     struct video_lanes *videos = &scheduler->videos;
-    bool started = false;
+    bool progress = false;
 
     if (!videos->lane_count)
         set_up(scheduler);
     if (now_ns >= videos->retry_ns && !list_is_empty(&videos->short_of_memory)) {
         videos->retry_ns = now_ns + RETRY_NS;
+        progress = true;
         memory_refresh(&scheduler->memory, now_ns, false);
         list_for_each (node, &videos->short_of_memory)
             ask_for_memory(scheduler, container_of(node, struct video, link), now_ns);
     }
     while (videos->busy_count < videos->lane_count && !list_is_empty(&videos->queue) &&
            start_task(scheduler, container_of(videos->queue.next, struct video, link)))
-        started = true;
-    return started;
+        progress = true;
+    return progress;
 }
 
 static enum status end_task(struct scheduler *scheduler, struct video_lane *lane, uint64_t now_ns,

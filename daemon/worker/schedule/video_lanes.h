@@ -5,7 +5,7 @@
 
 #include "daemon/worker/schedule/lanes.h"
 
-/* Returns whether it started any task. */
+/* Returns whether it may have changed anything. */
 bool video_lanes_dispatch(struct scheduler *scheduler, uint64_t now_ns);
 
 /* It fails if the device is lost, or if a decoder has hung. */

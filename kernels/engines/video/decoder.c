@@ -101,7 +101,8 @@ enum status video_decoder_open(struct video_decoder *decoder, const struct heade
     const enum video_codec codec = decoder_codec(decoder);
     const AVCodec *found = libav.avcodec_find_decoder(video_codec_ids[codec]);
 
-    if (!found)
+    /* Its own decoder of that name has no software. */
+    if (!found || strcmp(found->name, "av1") == 0)
         return failure(error, STATUS_UNSUPPORTED, "the daemon's libavcodec has no decoder for %s",
                        video_codec_names[codec]);
 

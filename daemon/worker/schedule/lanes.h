@@ -128,7 +128,7 @@ struct scheduler_setup {
     struct worker_settings settings;
 };
 
-#define VIDEO_LANES_MAX 16U
+#define VIDEO_LANES_MAX 32U
 
 struct video_lane {
     struct engine_thread thread;

@@ -22,28 +22,34 @@ static const bool asks_hardware[VIDEO_CODECS] = {
 #undef X
 };
 
+static uint64_t count_software_surfaces(const struct video_decoder *decoder)
+{
+    const AVCodecContext *context = decoder->context;
+
+    if (decoder_codec(decoder) == CODEC_h264)
+        return (uint64_t)context->refs + (uint64_t)context->has_b_frames + SPARE_SURFACES;
+    return decoder_codec(decoder) == CODEC_mjpeg ? 1 : USUAL_SURFACES;
+}
+
 /* Neither libavcodec nor NVDEC has a hook for this memory, so it is estimated. NVDEC has a second
  * set of surfaces for its output. A software decoder's are in host memory, and are charged all the
  * same, so that the budget bounds them too. */
 static uint64_t estimate_surfaces(const struct video_decoder *decoder,
-                                  const AVPixFmtDescriptor *layout, uint64_t width, uint64_t height,
-                                  bool is_hardware)
+                                  const AVPixFmtDescriptor *layout, uint64_t width, uint64_t height)
 {
-    const AVCodecContext *context = decoder->context;
+    const AVBufferRef *pool = decoder->context->hw_frames_ctx;
     const uint64_t luma =
         round_up(width, 64) * round_up(height, 32) * (layout->comp[0].depth > 8 ? 2 : 1);
     const uint64_t bytes = luma + (2 * luma >> (layout->log2_chroma_w + layout->log2_chroma_h));
-    const uint64_t count =
-        decoder_codec(decoder) == CODEC_h264
-            ? (uint64_t)context->refs + (uint64_t)context->has_b_frames + SPARE_SURFACES
-        : decoder_codec(decoder) == CODEC_mjpeg ? 1
-                                                : USUAL_SURFACES;
 
-    return is_hardware ? HARDWARE_OVERHEAD_BYTES + 2 * count * bytes : count * bytes;
+    if (!pool)
+        return count_software_surfaces(decoder) * bytes;
+    return HARDWARE_OVERHEAD_BYTES +
+           2 * bytes * (uint64_t)((const AVHWFramesContext *)pool->data)->initial_pool_size;
 }
 
 enum status video_decoder_admit(struct video_decoder *decoder, enum AVPixelFormat format, int width,
-                                int height, bool is_hardware)
+                                int height)
 {
     const AVPixFmtDescriptor *layout = libav.av_pix_fmt_desc_get(format);
     struct error *refusal = &decoder->refusal;
@@ -58,13 +64,31 @@ enum status video_decoder_admit(struct video_decoder *decoder, enum AVPixelForma
         return error_status(refusal);
     decoder->surfaces_bytes =
         max_u64(decoder->surfaces_bytes,
-                estimate_surfaces(decoder, layout, (uint64_t)width, (uint64_t)height, is_hardware));
+                estimate_surfaces(decoder, layout, (uint64_t)width, (uint64_t)height));
     decoder->frame_bytes = max_u64(decoder->frame_bytes, round_up(shape.size, SLAB_GRANULE_BYTES));
     if (decoder_needed_bytes(decoder) > decoder->allowed_bytes)
         return failure(refusal, STATUS_NO_MEMORY,
                        "the decoder of %dx%d frames needs %" PRIu64 " bytes of device memory",
                        width, height, decoder_needed_bytes(decoder));
     return STATUS_OK;
+}
+
+/* Describes NVDEC's surfaces, and returns whether it is worth asking. It would resample a picture
+ * with an odd side. libavcodec would add three surfaces for frames that its caller keeps. We
+ * keep none, so one is margin enough. */
+static bool plan_surfaces(AVCodecContext *context)
+{
+    AVBufferRef *pool = NULL;
+
+    if (!context->hw_device_ctx || (context->width | context->height) % 2 ||
+        libav.avcodec_get_hw_frames_parameters(context, context->hw_device_ctx, AV_PIX_FMT_CUDA,
+                                               &pool) < 0)
+        return false;
+    ((AVHWFramesContext *)pool->data)->initial_pool_size++;
+    if (libav.av_hwframe_ctx_init(pool) < 0)
+        libav.av_buffer_unref(&pool);
+    context->hw_frames_ctx = pool;
+    return pool;
 }
 
 /* libavcodec calls this when it knows a picture's size, before it makes surfaces. If NVDEC then
@@ -74,10 +98,11 @@ static enum AVPixelFormat choose_format(AVCodecContext *context, const enum AVPi
 {
     bool is_hardware = false;
 
+    libav.av_buffer_unref(&context->hw_frames_ctx);
     for (; formats[1] != AV_PIX_FMT_NONE; formats++)
-        is_hardware |= *formats == AV_PIX_FMT_CUDA && context->hw_device_ctx;
-    if (context->width && video_decoder_admit(context->opaque, *formats, context->width,
-                                              context->height, is_hardware))
+        is_hardware |= *formats == AV_PIX_FMT_CUDA && plan_surfaces(context);
+    if (context->width &&
+        video_decoder_admit(context->opaque, *formats, context->width, context->height))
         return AV_PIX_FMT_NONE;
     return is_hardware ? AV_PIX_FMT_CUDA : *formats;
 }

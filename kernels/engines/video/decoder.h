@@ -38,6 +38,6 @@ void video_decoder_close(struct video_decoder *decoder);
 /* Fails, and sets `refusal`, if such frames are past a limit or need more memory than is allowed.
  */
 enum status video_decoder_admit(struct video_decoder *decoder, enum AVPixelFormat format, int width,
-                                int height, bool is_hardware);
+                                int height);
 
 #endif

@@ -198,7 +198,7 @@ static enum status store_frame(struct video_stream *stream, struct video_task *t
     struct frame_buffer *buffer = &stream->buffers[task->frame_index];
     struct shape *shape = &task->frame.shape;
 
-    if (video_decoder_admit(decoder, format, width, height, frame->hw_frames_ctx)) {
+    if (video_decoder_admit(decoder, format, width, height)) {
         task->error = decoder->refusal;
         return error_status(&task->error);
     }

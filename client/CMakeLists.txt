@@ -33,15 +33,17 @@ foreach(library cubatch_shared cubatch_static)
 endforeach()
 
 add_library(cli STATIC
-            cli/errors.c cli/io.c cli/options.c cli/paths.c cli/report.c cli/stop.c
-            cli/formats/decoder.c cli/formats/frame.c cli/formats/input.c cli/formats/input_array.c
+            cli/errors.c cli/io.c cli/options.c cli/paths.c cli/report.c cli/stop.c cli/url.c
+            cli/formats/frame.c cli/formats/input.c cli/formats/input_array.c
+            cli/formats/input_video.c cli/formats/packet_log.c
             cli/formats/label_lines.c cli/formats/labels.c cli/formats/npy.c cli/formats/outfile.c
             cli/formats/photo.c cli/formats/pnm.c cli/formats/prometheus.c cli/formats/quote.c
             cli/formats/records.c cli/formats/sink.c cli/formats/source.c cli/formats/stack.c
             cli/formats/usage.c cli/formats/y4m.c
             cli/commands/doctor.c cli/commands/doctor_runtime.c cli/commands/kernel_file.c
             cli/commands/launch.c cli/commands/models.c cli/commands/run_models.c
-            cli/commands/run_refusals.c
+            cli/commands/run_decoders.c cli/commands/run_follow.c cli/commands/run_refusals.c
+            cli/commands/run_results.c cli/commands/run_video.c
             cli/commands/launch_operand.c cli/commands/run.c cli/commands/run_client.c
             cli/commands/run_connection.c cli/commands/run_decode.c cli/commands/run_inputs.c
             cli/commands/run_job.c cli/commands/run_layout.c cli/commands/run_limits.c
@@ -54,6 +56,7 @@ target_include_directories(cli PUBLIC ${PROJECT_SOURCE_DIR})
 # Static, so that the command runs from wherever it is installed.
 # That library hides its own copy of proto.
 target_link_libraries(cli PUBLIC cubatch_static PRIVATE proto)
+include(cli/ffmpeg.cmake)
 add_executable(cubatch cli/main.c)
 target_link_libraries(cubatch PRIVATE cli)
 

@@ -1,4 +1,5 @@
-/* Lets one thread tell the others to give up their inputs, after an error that all would have. */
+/* Lets one thread tell the others to give up their inputs, after an error that all would have, or
+ * on a signal. */
 #ifndef CLIENT_CLI_STOP_H
 #define CLIENT_CLI_STOP_H
 
@@ -13,5 +14,10 @@ int stop_fd(void);
 /* Returns true for the first request only, whose caller reports the error. */
 bool stop_request(void);
 bool stop_is_requested(void);
+
+/* Makes SIGINT and SIGTERM request a stop. The process still dies of a second such signal, or if it
+ * has not ended within a few seconds. */
+bool stop_on_signals(struct problem *problem);
+bool stop_is_signalled(void);
 
 #endif

@@ -9,6 +9,7 @@
 #include "client/cli/io.h"
 #include "client/cli/options.h"
 #include "client/cli/paths.h"
+#include "client/cli/url.h"
 
 #include <getopt.h>
 #include <stdlib.h>
@@ -22,6 +23,7 @@ struct run {
     size_t operand_count;
     struct input_list inputs;
     char **outputs; /* This is NULL if the pipeline makes only records. */
+    struct frame_names frame_names;
     struct labels labels;
 };
 
@@ -32,6 +34,9 @@ static bool take_operands(struct run *run, int count, char **operands, struct pr
     if (count < 2)
         return fail(problem,
                     "run needs a pipeline and an input, which may be -; see cubatch run --help");
+    /* An error would quote the text, with any password in it. */
+    if (url_scheme_length(operands[0]))
+        return fail(problem, "run needs a pipeline before the first URL; see cubatch run --help");
     run->settings.pipeline = operands[0];
     run->operands = operands + 1;
     run->operand_count = (size_t)count - 1;
@@ -41,6 +46,22 @@ static bool take_operands(struct run *run, int count, char **operands, struct pr
     if (standard > 1)
         return fail(problem, "standard input can be read only once");
     return models_check_used(&run->settings.models, run->settings.pipeline, problem);
+}
+
+/* A JPEG file is not an array of pixels, so each suits other kinds of output. */
+static bool match_jpeg(const struct run *run, struct problem *problem)
+{
+    const struct pipeline_outline *pipeline = &run->settings.outline;
+    const enum sink_kind kind = run->settings.output_kind;
+    const bool holds_jpeg = kind == SINK_JPG || kind == SINK_MJPEG;
+
+    for (size_t i = 0; i < pipeline->result_count && kind != SINK_RAW; i++)
+        if (!pipeline->results[i].is_record &&
+            holds_jpeg != (strcmp(pipeline->results[i].step, "encode") == 0))
+            return fail(problem, "cannot write %s: %s", run->options.output_pattern,
+                        holds_jpeg ? "it holds JPEG, so end each array's chain with encode=jpeg"
+                                   : "the pipeline makes JPEG files, so use .jpg");
+    return true;
 }
 
 static bool choose_output_kind(struct run *run, struct problem *problem)
@@ -58,10 +79,25 @@ static bool choose_output_kind(struct run *run, struct problem *problem)
     if (run->options.stacks && *kind != SINK_NPY)
         return fail(problem,
                     "--stack writes a .npy file: give -o such a name, or add --output-format npy");
-    return *kind || fail(problem,
-                         "cannot write %s: its name must end in .npy, .y4m, .pgm, .ppm, .pnm or "
-                         ".raw, unless --output-format says which it is",
-                         run->options.output_pattern);
+    if (!*kind)
+        return fail(problem,
+                    "cannot write %s: its name must end in .npy, .y4m, .pgm, .ppm, .pnm, .jpg, "
+                    ".mjpeg or .raw, unless --output-format says which it is",
+                    run->options.output_pattern);
+    return match_jpeg(run, problem);
+}
+
+static bool match_urls(const struct run *run, struct problem *problem)
+{
+    const struct input_settings *input = &run->settings.input;
+
+    for (size_t i = 0; i < run->operand_count; i++)
+        if ((input->kind == INPUT_BYTES || input->raw.width || run->settings.outline.inputs == 2 ||
+             (input->decodes && !*input->codec)) &&
+            is_url(run->operands[i]))
+            return fail(problem, "a URL is read as a video, so it does not go with --bytes, "
+                                 "--size, add, mul, or decode without a codec");
+    return true;
 }
 
 /* Checks that the operands and the options suit the pipeline. */
@@ -76,7 +112,8 @@ static bool match_operands(struct run *run, struct problem *problem)
     if (run->options.labels_path && !pipeline->has_index)
         return fail(problem, "--labels names each index in a record, and this pipeline makes none: "
                              "end it with a step such as top=5");
-    return (!run->options.stacks || outputs_check_stack(pattern, pipeline, problem)) &&
+    return match_urls(run, problem) &&
+           (!run->options.stacks || outputs_check_stack(pattern, pipeline, problem)) &&
            outputs_check_pattern(pattern, pipeline, problem) &&
            (!pattern || choose_output_kind(run, problem));
 }
@@ -135,6 +172,13 @@ static bool list_inputs(struct run *run, struct problem *problem)
     for (size_t i = 0; i < run->operand_count && ok; i++) {
         char *path = run->operands[i];
 
+        if (is_url(path)) {
+            ok = inputs_add_url(&run->inputs, path, problem);
+            /* Other users can see the command line, as with ps. */
+            if (ok)
+                strncpy(path, run->inputs.paths[run->inputs.count - 1], strlen(path));
+            continue;
+        }
         if (!takes_folders || strcmp(path, "-") == 0 || !is_folder(path)) {
             ok = inputs_add_file(&run->inputs, path, problem);
             continue;
@@ -167,7 +211,11 @@ static int prepare(struct run *run)
 
     run->labels.path = run->options.labels_path;
     settings->labels = run->labels.path ? &run->labels : NULL;
-    settings->makes_folders = pattern && strstr(pattern, PATH_PLACEHOLDER);
+    run->frame_names = (struct frame_names){pattern, &settings->outline, &run->inputs};
+    settings->frame_names =
+        pattern && strstr(pattern, FRAME_PLACEHOLDER) ? &run->frame_names : NULL;
+    settings->makes_folders =
+        settings->frame_names || (pattern && strstr(pattern, PATH_PLACEHOLDER));
     if ((settings->input.decodes || write_photo_pipelines(settings)) &&
         (!settings->labels || labels_read(settings->labels, &problem)) &&
         list_inputs(run, &problem)) {
@@ -197,7 +245,7 @@ static bool run_stacked(struct run *run, size_t count)
         ok = stack_create(&stacks[created], run->outputs[created], count, &problem);
     run->settings.stacks = stacks;
     if (ok && (run->inputs.is_incomplete ||
-               !threads_run_inputs(&run->settings, run->inputs.paths, NULL, count)))
+               !threads_run_inputs(&run->settings, &run->inputs, NULL, count)))
         ok = fail(&problem, "%s%s not written, because --stack needs a result from every input",
                   strcmp(run->outputs[0], "-") == 0 ? "the stack" : run->outputs[0],
                   arrays > 1 ? " and the other stacks are" : " is");
@@ -215,17 +263,19 @@ static bool run_inputs(struct run *run)
 {
     const size_t count = run->inputs.count / run->settings.outline.inputs;
     const bool succeeded =
-        run->options.stacks
-            ? run_stacked(run, count)
-            : threads_run_inputs(&run->settings, run->inputs.paths, run->outputs, count);
+        run->options.stacks ? run_stacked(run, count)
+                            : threads_run_inputs(&run->settings, &run->inputs, run->outputs, count);
 
     return succeeded && !run->inputs.is_incomplete && !atomic_load(&run->labels.has_missed);
 }
 
 int run_main(int argc, char **argv, const char *socket)
 {
-    struct run run = {
-        .settings = {.socket = socket, .matrix = -1, .range = -1, .wait_ms = WAIT_MS_DEFAULT}};
+    struct run run = {.settings = {.socket = socket,
+                                   .matrix = -1,
+                                   .range = -1,
+                                   .wait_ms = WAIT_MS_DEFAULT,
+                                   .timeout_ms = TIMEOUT_MS_DEFAULT}};
     struct problem problem;
     int exit_code = run_parse_options(&run.settings, &run.options, argc, argv);
 

@@ -52,6 +52,65 @@ char *decode_prepend(const char *steps, const char *text)
     return NULL;
 }
 
+/* `written` is the user's own step, of `length` bytes. An option that it has is left out. */
+static bool write_options(FILE *stream, const struct stream_settings *settings,
+                          const struct video_info *video, const char *written, size_t length)
+{
+    static const char *const matrices[] = {
+        [CUBATCH_BT601] = "bt601", [CUBATCH_BT709] = "bt709", [CUBATCH_BT2020] = "bt2020"};
+    const struct orientation *upright = &video->orientation;
+    const bool is_turned = memmem(written, length, "rotate", strlen("rotate")) ||
+                           memmem(written, length, "flip", strlen("flip"));
+    bool ok = true;
+
+    if (upright->rotation && !is_turned)
+        ok &= fprintf(stream, ":rotate=%u", upright->rotation) >= 0;
+    if (upright->is_mirrored && !is_turned)
+        ok &= fputs(":flip=h", stream) >= 0;
+    if (settings->matrix >= 0 && !memmem(written, length, "matrix", strlen("matrix")))
+        ok &= fprintf(stream, ":matrix=%s", matrices[settings->matrix]) >= 0;
+    if (settings->range >= 0 && !memmem(written, length, "range", strlen("range")))
+        ok &= fprintf(stream, ":range=%s", settings->range ? "full" : "limited") >= 0;
+    return ok;
+}
+
+static bool complete_steps(FILE *stream, const struct stream_settings *settings,
+                           const struct video_info *video)
+{
+    bool ok = true;
+
+    for (const char *chain = settings->pipeline; chain; chain = next_chain(chain)) {
+        const size_t step = reads_input(chain) ? strcspn(chain, ",;[") : 0;
+
+        ok &= fprintf(stream, "%.*s", (int)step, chain) >= 0 &&
+              (step == 0 || write_options(stream, settings, video, chain, step)) &&
+              fprintf(stream, "%.*s", (int)strcspn(chain + step, ";") + 1, chain + step) >= 0;
+    }
+    return ok;
+}
+
+char *decode_for_video(const struct stream_settings *settings, const struct video_info *video)
+{
+    const bool has_step = *settings->input.codec;
+    char *text = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&text, &size);
+
+    if (!stream)
+        return NULL;
+
+    bool written = has_step ? complete_steps(stream, settings, video)
+                            : fprintf(stream, "decode=%s", video->codec) >= 0 &&
+                                  write_options(stream, settings, video, "", 0);
+    written &= fclose(stream) == 0;
+    if (written && has_step)
+        return text;
+
+    char *whole = written ? decode_prepend(text, settings->pipeline) : NULL;
+    free(text);
+    return whole;
+}
+
 /* A picture has one place here, and replaces whichever picture had that place before. */
 static struct {
     pthread_mutex_t lock;

@@ -1,13 +1,16 @@
-/* Lets `cubatch run` send image files to a pipeline that was written for pictures. */
+/* Lets `cubatch run` send image files and packets to a pipeline that was written for pictures. */
 #ifndef CLIENT_CLI_COMMANDS_RUN_DECODE_H
 #define CLIENT_CLI_COMMANDS_RUN_DECODE_H
 
-#include <cubatch.h>
-#include <stdbool.h>
+#include "client/cli/commands/run_settings.h"
 
 /* Returns a valid pipeline's text with `steps`, such as "decode", before each chain that reads the
  * job's input, or NULL if memory runs out. The caller frees it. */
 char *decode_prepend(const char *steps, const char *text);
+
+/* Returns the pipeline's text for a video's packets, or NULL if memory runs out. The caller frees
+ * it. If the user has written `decode=CODEC`, that step gets the options that it lacks. */
+char *decode_for_video(const struct stream_settings *settings, const struct video_info *video);
 
 /* These remember the layouts of the run's `count` results for a picture's format and size, so that
  * the daemon is not asked for each file. Any thread may call them. */

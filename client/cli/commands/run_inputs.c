@@ -2,6 +2,7 @@
 
 #include "client/cli/formats/input.h"
 #include "client/cli/paths.h"
+#include "client/cli/url.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -31,13 +32,16 @@ static bool add(struct input_list *inputs, const char *path, size_t start, struc
         const size_t capacity = 2 * inputs->capacity + 16;
         char **paths = reallocarray(inputs->paths, capacity, sizeof *paths);
         size_t *starts = reallocarray(inputs->starts, capacity, sizeof *starts);
+        char **urls = reallocarray(inputs->urls, capacity, sizeof *urls);
 
         inputs->paths = paths ? paths : inputs->paths;
         inputs->starts = starts ? starts : inputs->starts;
-        if (!paths || !starts)
+        inputs->urls = urls ? urls : inputs->urls;
+        if (!paths || !starts || !urls)
             return fail(problem, "out of memory");
         inputs->capacity = capacity;
     }
+    inputs->urls[inputs->count] = NULL;
     inputs->starts[inputs->count] = start;
     inputs->paths[inputs->count] = strdup(path);
     return inputs->paths[inputs->count++] || fail(problem, "out of memory");
@@ -46,6 +50,16 @@ static bool add(struct input_list *inputs, const char *path, size_t start, struc
 bool inputs_add_file(struct input_list *inputs, const char *path, struct problem *problem)
 {
     return add(inputs, path, (size_t)(basename(path) - path), problem);
+}
+
+bool inputs_add_url(struct input_list *inputs, const char *url, struct problem *problem)
+{
+    char *shown = url_hide_secrets(url);
+    const bool added =
+        shown && add(inputs, shown, 0, problem) && (inputs->urls[inputs->count - 1] = strdup(url));
+
+    free(shown);
+    return added || fail(problem, "out of memory");
 }
 
 static bool has_known_extension(const char *path)
@@ -192,8 +206,11 @@ bool inputs_add_folder(struct input_list *inputs, char *folder, const char *outp
 
 void inputs_clear(struct input_list *inputs)
 {
-    for (size_t i = 0; i < inputs->count; i++)
+    for (size_t i = 0; i < inputs->count; i++) {
         free(inputs->paths[i]);
+        free(inputs->urls[i]);
+    }
+    free(inputs->urls);
     free(inputs->paths);
     free(inputs->starts);
 }

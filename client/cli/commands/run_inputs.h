@@ -9,6 +9,8 @@
 /* Start with zeros. */
 struct input_list {
     char **paths;
+    /* Unless its entry here is NULL, a path stands for that URL, and lacks its password. */
+    char **urls;
     /* For each path, this is where its part below the folder starts. For a file that was named
      * itself, that part is its name. */
     size_t *starts;
@@ -19,6 +21,7 @@ struct input_list {
 
 /* These fail only if memory runs out. `output_pattern` may be NULL. */
 bool inputs_add_file(struct input_list *inputs, const char *path, struct problem *problem);
+bool inputs_add_url(struct input_list *inputs, const char *url, struct problem *problem);
 bool inputs_add_folder(struct input_list *inputs, char *folder, const char *output_pattern,
                        struct problem *problem);
 

@@ -1,9 +1,11 @@
 #include "client/cli/commands/run_job.h"
 
 #include "client/cli/commands/run_progress.h"
+#include "client/cli/commands/run_results.h"
 #include "client/cli/commands/run_warnings.h"
 #include "client/cli/formats/input_array.h"
-#include "client/cli/formats/records.h"
+
+#include <math.h>
 
 struct cubatch_extension job_describe_item(const struct stream *stream, uint64_t size,
                                            uint64_t *length)
@@ -77,7 +79,7 @@ static bool read_items(struct stream *stream, uint8_t *slot, uint64_t *size, boo
 static uint32_t choose_flags(const struct stream *stream, uint64_t number)
 {
     /* The pipeline may still have the state of an earlier input. */
-    const uint32_t flags = number ? 0 : CUBATCH_FIRST_FRAME;
+    const uint32_t flags = number == stream->first_job ? CUBATCH_FIRST_FRAME : 0;
 
     if (!stream->input.in_pieces || !stream->has_records)
         return flags;
@@ -100,6 +102,9 @@ bool job_read(struct stream *stream, uint64_t number, bool *got, struct problem 
         job->first_item = stream->input.items_read - job->items;
         job->flags = choose_flags(stream, number);
         job->size = size;
+        job->time =
+            stream->input.kind == INPUT_DECODED ? stream->input.video.frame.time : (double)NAN;
+        job->is_damaged = stream->input.video.frame.is_damaged;
     }
     return true;
 }
@@ -161,43 +166,38 @@ static uint64_t result_bytes(const struct stream *stream, const struct pending_j
                                                       : job->ticket.result.shape.size;
 }
 
-static const void *result_of(const struct stream *stream, const struct pending_job *job,
-                             size_t index, uint32_t item)
+static struct item_results gather_results(const struct stream *stream,
+                                          const struct pending_job *job,
+                                          struct cubatch_layout *layouts, const void **results)
 {
-    const uint64_t size = result_bytes(stream, job, index);
+    const size_t count = stream->settings->outline.result_count;
 
-    return size ? job_slot(stream, job->number) + stream->outputs[index].offset + item * size
-                : (const void *)&job->ticket.result.record;
+    for (size_t i = 0; i < count; i++) {
+        layouts[i] = count > 1 ? job->layouts[i] : stream->outputs[i].shape;
+        layouts[i].size = result_bytes(stream, job, i);
+        results[i] = layouts[i].size ? job_slot(stream, job->number) + stream->outputs[i].offset
+                                     : (const void *)&job->ticket.result.record;
+    }
+    return (struct item_results){job->first_item, job->items, job->time,
+                                 job->is_damaged, layouts,    results};
 }
 
 bool job_print_records(const struct stream *stream, const struct pending_job *job,
                        struct problem *problem)
 {
-    const struct pipeline_outline *pipeline = &stream->settings->outline;
+    struct cubatch_layout layouts[CUBATCH_RESULTS_MAX];
+    const void *results[CUBATCH_RESULTS_MAX];
+    const struct item_results items = gather_results(stream, job, layouts, results);
 
-    for (uint32_t item = 0; item < job->items; item++) {
-        const uint64_t frame = job->first_item + item;
-        const void *results[CUBATCH_RESULTS_MAX];
-
-        for (size_t i = 0; i < pipeline->result_count; i++)
-            results[i] = result_of(stream, job, i, item);
-        if (!records_print(&stream->printer, stream->input.is_video ? &frame : NULL,
-                           pipeline->results, results, pipeline->result_count, problem))
-            return false;
-    }
-    return true;
+    return results_print(stream, &items, problem);
 }
 
-bool job_deliver(const struct stream *stream, const struct pending_job *job,
-                 struct problem *problem)
+bool job_deliver(struct stream *stream, const struct pending_job *job, struct problem *problem)
 {
+    struct cubatch_layout layouts[CUBATCH_RESULTS_MAX];
+    const void *results[CUBATCH_RESULTS_MAX];
+    const struct item_results items = gather_results(stream, job, layouts, results);
+
     progress_count_job(stream->input.is_video ? job->items : 0, job->size);
-    if (stream->has_records && !stream->input.in_pieces && !job_print_records(stream, job, problem))
-        return false;
-    for (size_t i = 0; i < stream->settings->outline.result_count; i++)
-        if (stream->outputs[i].sink &&
-            !sink_append(stream->outputs[i].sink, result_of(stream, job, i, 0),
-                         result_bytes(stream, job, i), job->items, problem))
-            return false;
-    return true;
+    return results_deliver(stream, &items, problem);
 }

@@ -18,14 +18,15 @@ static uint64_t smaller(uint64_t a, uint64_t b)
 }
 
 /* Decides whether the frames of an array go in stacks, and returns how many items a job may have. A
- * user's kernel gets single frames, so that a fault fails only the frames from there on. */
+ * user's kernel gets single frames, so that a fault fails only the frames from there on. So does
+ * a pipeline whose results may be null or differ in size. */
 static uint64_t choose_stack(struct stream *stream, uint64_t window_bytes)
 {
     const struct stream_settings *settings = stream->settings;
     uint64_t item_bytes = stream->input.item_bytes * settings->outline.inputs;
 
     if (stream->input.kind != INPUT_NPY || !stream->input.is_video || settings->code.path ||
-        !settings->outline.daemon_has_stacks)
+        !settings->outline.daemon_has_stacks || settings->outline.results_vary)
         return 1;
     for (size_t i = 0; i < settings->outline.result_count; i++)
         item_bytes += stream->outputs[i].shape.size;

@@ -15,9 +15,10 @@
 static const char introduction[] =
     "Usage: cubatch run PIPELINE INPUT... [-o OUTPUT]\n\n"
     "Streams all the inputs through the pipeline at once.\n\n"
-    "An input is a .y4m video, a .pgm, .ppm or .pnm image, a .npy array, or - for standard\n"
-    "input. Any other file is plain bytes, if the pipeline can take those. Otherwise the daemon\n"
-    "decodes a " PHOTO_FORMATS " image, and ffmpeg decodes the rest.\n"
+    "An input is a .y4m video, a .pgm, .ppm or .pnm image, a .npy array, a URL such as\n"
+    "rtsp://camera/main, or - for standard input. Any other file is plain bytes, if the pipeline\n"
+    "can take those. Otherwise it is decoded: common images and videos by the daemon, and the\n"
+    "rest by the command. Videos need FFmpeg's libraries.\n"
     "A folder stands for the images and videos under it, sorted.\n\n"
     "A pipeline is steps with commas between them:\n";
 
@@ -26,23 +27,27 @@ static const char details[] =
     "Arrays need -o. With add or mul, the inputs go in pairs.\n\n"
     "For several results, put ; between chains of steps. [label] after a chain names its\n"
     "result, and [label] before a chain starts from that result.\n\n"
-    "  -o, --output FILE  .npy, .y4m, .pgm, .ppm, .pnm or .raw, or - for standard output;\n"
-    "                     {name} stands for the input's name without its extension, {path}\n"
-    "                     for that with its subfolders, and {label} for the array's label\n"
+    "  -o, --output FILE  .npy, .y4m, .pgm, .ppm, .pnm, .jpg, .mjpeg or .raw, or - for standard\n"
+    "                     output; {name} stands for the input's name without its extension,\n"
+    "                     {path} for that with its subfolders, {label} for the array's label,\n"
+    "                     and {frame} for the frame's number, which makes a file for each\n"
     "  --model [NAME=]FILE   an ONNX model for the step model=NAME; by default the name is the\n"
     "                     file's without its extension\n"
     "  --stack            write the arrays of all the inputs as one .npy array, in order\n"
     "  --labels FILE      add a label beside each index; FILE has one a line, or is JSON\n"
     "  --set NAME=VALUE   the value for {NAME} in the pipeline, such as box=10,20,200,100\n"
-    "  --output-format KIND   " SINK_KINDS ", whatever the name; raw for -\n"
+    "  --output-format KIND   " SINK_KINDS ", whatever the name;\n"
+    "                     raw for -\n"
     "  --size WxH         other files are raw frames of this size\n"
     "  --format FORMAT    " FRAME_FORMATS "; by default their extension\n"
     "  --frames           an array's first axis is frames or other items, each with its own\n"
     "                     results; and a file of images is a video\n"
     "  --bytes            every input is plain bytes\n"
     "  --decode           decode every input, even if the pipeline can take its bytes\n"
-    "  --matrix bt601|bt709   the video's colour matrix; bt601 by default\n"
-    "  --range limited|full   the video's range; by default what its header says\n"
+    "  --matrix bt601|bt709|bt2020   the video's colour matrix; by default its own, or bt601\n"
+    "  --range limited|full   the video's range; by default its own, or limited\n"
+    "  --follow           reconnect to a URL or a named pipe that drops, until Ctrl-C\n"
+    "  --timeout-ms N     how long a URL may send no video; 10000 by default\n"
     "  --priority low|normal|high   the share of a busy GPU; normal by default\n"
     "  --wait-ms N        how long to wait for a daemon that restarts; 30000 by default\n"
     "  --kernel FILE      CUDA source, PTX or a cubin, for the kernel steps\n" COMPILER_HELP
@@ -54,6 +59,7 @@ static const char details[] =
     "  cubatch run convert=rgb,resize=256,crop=224x224,tensor photos/ --stack -o all.npy\n"
     "  cubatch run --model net.onnx convert=rgb,resize=224x224,tensor,model=net,top=5 photos/\n"
     "  cubatch run convert=rgb,letterbox=640x640,tensor cam*.mp4 -o {name}.npy\n"
+    "  cubatch run --follow convert=gray,background=0.05,threshold=25,boxes rtsp://camera/main\n"
     "  cubatch run convert=gray,blur=5,diff,threshold=25,bbox cam.nv12 --size 1920x1080\n\n"
     "Exit status: 0 done, 1 a job or an input failed, 2 usage.\n";
 
@@ -63,6 +69,17 @@ static bool parse_either(const char *option, const char *first, const char *seco
     *choice = strcasecmp(optarg, second) == 0;
     return *choice || strcasecmp(optarg, first) == 0 ||
            fail(problem, "%s is %s or %s, not %s", option, first, second, optarg);
+}
+
+static bool parse_matrix(int *matrix, struct problem *problem)
+{
+    static const char *const names[] = {
+        [CUBATCH_BT601] = "bt601", [CUBATCH_BT709] = "bt709", [CUBATCH_BT2020] = "bt2020"};
+
+    for (*matrix = 0; *matrix <= CUBATCH_BT2020; ++*matrix)
+        if (strcasecmp(optarg, names[*matrix]) == 0)
+            return true;
+    return fail(problem, "--matrix is bt601 or bt709 or bt2020, not %s", optarg);
 }
 
 static bool parse_priority(int *priority, struct problem *problem)
@@ -115,13 +132,17 @@ static bool apply(struct stream_settings *settings, int option, struct problem *
         input->kind = kind;
         return true;
     case 'm':
-        return parse_either("--matrix", "bt601", "bt709", &settings->matrix, problem);
+        return parse_matrix(&settings->matrix, problem);
     case 'r':
         return parse_either("--range", "limited", "full", &settings->range, problem);
     case 'p':
         return parse_priority(&settings->priority, problem);
     case 'w':
         return parse_numbers("--wait-ms", &settings->wait_ms, 1, 0, problem);
+    case 'T':
+        return parse_numbers("--timeout-ms", &settings->timeout_ms, 1, 1, problem);
+    case 'L':
+        return settings->follows = true;
     case 'S':
         return parameters_add(&settings->parameters, optarg, problem);
     case 'M':
@@ -148,6 +169,7 @@ int run_parse_options(struct stream_settings *settings, struct run_options *chos
         {"compile", required_argument, NULL, 'c'},  {"socket", required_argument, NULL, 's'},
         {"priority", required_argument, NULL, 'p'}, {"wait-ms", required_argument, NULL, 'w'},
         {"labels", required_argument, NULL, 'l'},   {"stack", no_argument, NULL, 't'},
+        {"follow", no_argument, NULL, 'L'},         {"timeout-ms", required_argument, NULL, 'T'},
         {"help", no_argument, NULL, 'h'},           {0}};
     const struct input_settings *input = &settings->input;
     struct problem problem = {""};
@@ -177,6 +199,8 @@ int run_parse_options(struct stream_settings *settings, struct run_options *chos
     if (valid && input->raw.width && input->kind)
         valid =
             fail(&problem, "--size is for raw frames, and does not go with --bytes or --decode");
+    if (valid && settings->follows && chosen->stacks)
+        valid = fail(&problem, "--stack needs inputs that end, so it does not go with --follow");
     if (!valid)
         print_error("%s", problem.text);
     return valid ? -1 : EXIT_USAGE;

@@ -1,12 +1,14 @@
 #include "client/cli/commands/run_outputs.h"
 
 #include "client/cli/paths.h"
+#include "client/cli/url.h"
 
-#include <stdint.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define NAME_PLACEHOLDER "{name}"
 #define LABEL_PLACEHOLDER "{label}"
@@ -19,6 +21,21 @@ static const char *array_label(const struct pipeline_outline *pipeline, size_t i
     while (kind->is_record || index--)
         kind++;
     return kind->label;
+}
+
+/* With "{name}{frame}", frame 11 of cam and frame 1 of cam1 would get the same file. */
+static bool frame_runs_into_placeholder(const char *pattern)
+{
+    for (const char *at = pattern; (at = strstr(at, FRAME_PLACEHOLDER)); at++) {
+        const char *before = at;
+        const char *after = at + strlen(FRAME_PLACEHOLDER);
+
+        while (before > pattern && before[-1] >= '0' && before[-1] <= '9')
+            before--;
+        if ((before > pattern && before[-1] == '}') || after[strspn(after, "0123456789")] == '{')
+            return true;
+    }
+    return false;
 }
 
 bool outputs_check_pattern(const char *pattern, const struct pipeline_outline *pipeline,
@@ -44,6 +61,11 @@ bool outputs_check_pattern(const char *pattern, const struct pipeline_outline *p
                     array_label(pipeline, 0));
     if (!pattern)
         return fail(problem, "this pipeline makes arrays, so it needs -o, as in -o {name}.npy");
+    if (frame_runs_into_placeholder(pattern))
+        return fail(
+            problem,
+            "two files could get the same name from -o: put a - or a / between " FRAME_PLACEHOLDER
+            " and what is beside it");
     if (has_label && !*array_label(pipeline, 0))
         return fail(problem, "-o has " LABEL_PLACEHOLDER
                              ", but the pipeline's result has none: end it with a [label]");
@@ -59,6 +81,14 @@ bool outputs_check_stack(const char *pattern, const struct pipeline_outline *pip
 {
     if (pipeline->array_count == 0)
         return fail(problem, "this pipeline makes no array, so it takes no --stack");
+    for (size_t i = 0; i < pipeline->result_count; i++)
+        if (!pipeline->results[i].is_record && pipeline->results[i].is_nullable)
+            return fail(problem, "--stack needs a row from every input, and when may skip [%s]",
+                        pipeline->results[i].label);
+    if (pattern && strstr(pattern, FRAME_PLACEHOLDER))
+        return fail(
+            problem,
+            "--stack writes all the frames to one file, so -o cannot have " FRAME_PLACEHOLDER);
     return (pattern && !strstr(pattern, NAME_PLACEHOLDER) && !strstr(pattern, PATH_PLACEHOLDER)) ||
            fail(
                problem,
@@ -76,14 +106,17 @@ static bool accept(const char **pattern, const char *word)
     return found;
 }
 
-static char *expand(const char *pattern, const struct input_list *inputs, size_t index,
-                    const char *label)
+/* The part of an input's path that names its outputs. */
+struct stem {
+    const char *folders;
+    int folders_length;
+    const char *name;
+    int name_length;
+};
+
+static char *fill_in(const char *pattern, const struct stem *stem, const char *label,
+                     uint64_t frame)
 {
-    const char *input = inputs->paths[index];
-    const char *name = strcmp(input, "-") == 0 ? "stdin" : basename(input);
-    const int name_length = (int)(path_extension(name) - name);
-    const char *folders = input + inputs->starts[index];
-    const int folders_length = (int)(basename(input) - folders);
     char *path = NULL;
     size_t size = 0;
     FILE *stream = open_memstream(&path, &size);
@@ -91,16 +124,45 @@ static char *expand(const char *pattern, const struct input_list *inputs, size_t
 
     if (!stream)
         return NULL;
-    while (*pattern)
-        written &= (accept(&pattern, NAME_PLACEHOLDER) ? fprintf(stream, "%.*s", name_length, name)
-                    : accept(&pattern, PATH_PLACEHOLDER)
-                        ? fprintf(stream, "%.*s%.*s", folders_length, folders, name_length, name)
-                    : accept(&pattern, LABEL_PLACEHOLDER) ? fputs(label, stream)
-                                                          : fputc(*pattern++, stream)) >= 0;
+    while (*pattern) {
+        const bool is_path = accept(&pattern, PATH_PLACEHOLDER);
+
+        if (is_path || accept(&pattern, NAME_PLACEHOLDER))
+            written &= fprintf(stream, "%.*s%.*s", is_path ? stem->folders_length : 0,
+                               stem->folders, stem->name_length, stem->name) >= 0;
+        else if (accept(&pattern, LABEL_PLACEHOLDER))
+            written &= fputs(label, stream) >= 0;
+        else if (accept(&pattern, FRAME_PLACEHOLDER))
+            written &= fprintf(stream, "%" PRIu64, frame) >= 0;
+        else
+            written &= fputc(*pattern++, stream) >= 0;
+    }
     if (fclose(stream) == 0 && written)
         return path;
     free(path);
     return NULL;
+}
+
+static char *expand(const char *pattern, const struct input_list *inputs, size_t index,
+                    const char *label, uint64_t frame)
+{
+    const char *input = inputs->paths[index];
+
+    if (inputs->urls[index]) {
+        char *name = url_file_name(input);
+        char *path =
+            name ? fill_in(pattern, &(struct stem){"", 0, name, (int)strlen(name)}, label, frame)
+                 : NULL;
+
+        free(name);
+        return path;
+    }
+
+    const char *name = strcmp(input, "-") == 0 ? "stdin" : basename(input);
+    const char *folders = input + inputs->starts[index];
+    const struct stem stem = {folders, (int)(basename(input) - folders), name,
+                              (int)(path_extension(name) - name)};
+    return fill_in(pattern, &stem, label, frame);
 }
 
 /* Identifies a file, so that two paths to the same file compare equal. */
@@ -199,9 +261,36 @@ bool outputs_name(const char *pattern, const struct pipeline_outline *pipeline,
         return fail(problem, "out of memory");
     for (size_t i = 0; i < count * arrays; i++)
         if (!((*outputs)[i] = expand(pattern, inputs, i / arrays * pipeline->inputs,
-                                     array_label(pipeline, i % arrays))))
+                                     array_label(pipeline, i % arrays), 0)))
             return fail(problem, "out of memory");
     return check_distinct(pipeline, inputs, *outputs, count, problem);
+}
+
+/* Returns the input that is this file, or NULL. Only an input with the same name is looked at,
+ * because this runs for every frame. */
+static const char *find_input(const struct input_list *inputs, const char *path)
+{
+    for (size_t i = 0; i < inputs->count; i++)
+        if (same_file_name(inputs->paths[i], path))
+            return inputs->paths[i];
+    return NULL;
+}
+
+bool outputs_name_frame(const struct frame_names *names, size_t input, size_t array, uint64_t frame,
+                        char **path, struct problem *problem)
+{
+    *path = expand(names->pattern, names->inputs, input * names->pipeline->inputs,
+                   array_label(names->pipeline, array), frame);
+    if (!*path)
+        return fail(problem, "out of memory");
+
+    const char *victim = access(*path, F_OK) == 0 ? find_input(names->inputs, *path) : NULL;
+    if (!victim)
+        return true;
+    problem_format(problem, "%s would be written over the input %s: give -o another name or folder",
+                   *path, victim);
+    free(*path);
+    return false;
 }
 
 void outputs_free(char **outputs)

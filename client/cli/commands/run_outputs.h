@@ -9,6 +9,14 @@
 #include <stddef.h>
 
 #define PATH_PLACEHOLDER "{path}"
+#define FRAME_PLACEHOLDER "{frame}"
+
+/* What is needed to name a file for each frame. */
+struct frame_names {
+    const char *pattern;
+    const struct pipeline_outline *pipeline;
+    const struct input_list *inputs;
+};
 
 /* Checks that the pattern, which may be NULL, gives each of the pipeline's results a place. */
 bool outputs_check_pattern(const char *pattern, const struct pipeline_outline *pipeline,
@@ -20,12 +28,17 @@ bool outputs_check_stack(const char *pattern, const struct pipeline_outline *pip
 
 /* Names a file for each array of the first `count` inputs, one input after another. In the pattern,
  * {name} is the input's name without its extension, {path} is the same with the subfolders that it
- * was found in, and {label} is the array's label. It refuses a pattern that would send two arrays
- * to one file, or overwrite any input. If the pipeline takes two inputs, `count` is of pairs, and
- * the files are named after the first of each pair. */
+ * was found in, {label} is the array's label, and {frame} is 0. It refuses a pattern that would
+ * send two arrays to one file, or overwrite any input. If the pipeline takes two inputs, `count` is
+ * of pairs, and the files are named after the first of each pair. */
 bool outputs_name(const char *pattern, const struct pipeline_outline *pipeline,
                   const struct input_list *inputs, size_t count, char ***outputs,
                   struct problem *problem);
+
+/* Names the file for one array of one frame, and refuses to overwrite an input. The caller frees
+ * the path if this succeeds. */
+bool outputs_name_frame(const struct frame_names *names, size_t input, size_t array, uint64_t frame,
+                        char **path, struct problem *problem);
 
 /* This also accepts NULL, and the list that a failed outputs_name leaves. */
 void outputs_free(char **outputs);

@@ -77,9 +77,12 @@ static bool read_results(const cJSON *details, struct pipeline_outline *outline,
                        field(result, NULL, "name") ? field_text(result, "name") : "");
         (void)snprintf(kind->step, sizeof kind->step, "%s", field_text(result, "step"));
         kind->is_record = field(result, NULL, "fields");
+        kind->is_nullable = cJSON_IsTrue(field(result, NULL, "nullable"));
+        outline->results_vary |=
+            kind->is_nullable || cJSON_IsTrue(field(result, NULL, "variable_size"));
         outline->has_index |= has_index(field(result, NULL, "fields"));
         outline->array_count += !kind->is_record;
-        if (kind->is_record && record_line_has_key(kind->label))
+        if ((kind->is_record || kind->is_nullable) && record_line_has_key(kind->label))
             return fail(problem,
                         "a record cannot have the label [%s], because a line of output has a key "
                         "of that name already: choose another label",

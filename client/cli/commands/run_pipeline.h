@@ -24,6 +24,7 @@ struct pipeline_outline {
     bool daemon_has_stacks;
     /* This is a step that reads the input as bytes whatever its type, or NULL if there is none. */
     const char *byte_reader;
+    bool results_vary; /* An item's results may be null, or have sizes of their own. */
     bool only_kernels_read;
     bool has_index; /* A record has a field that --labels can name. */
 };

@@ -34,6 +34,9 @@ static size_t wait_for_any(struct pipe_set *pipes)
     while (pipes->opened < pipes->count && pipes->opened - pipes->taken < pipes->watched_max) {
         struct task *task = &pipes->tasks[pipes->opened++];
 
+        /* Such an input does its own waiting. */
+        if (task->url || task->is_followed)
+            return pipes->opened - 1;
         task->fd = source_open_descriptor(task->inputs[0]);
         if (task->fd < 0)
             return pipes->opened - 1;

@@ -9,6 +9,9 @@
 #include "client/cli/formats/sink.h"
 
 #define WAIT_MS_DEFAULT 30000U
+#define TIMEOUT_MS_DEFAULT 10000U
+
+struct frame_names;
 
 struct stream_settings {
     const char *socket;
@@ -22,13 +25,16 @@ struct stream_settings {
     struct model_files models;
     struct input_settings input;
     enum sink_kind output_kind;
-    bool makes_folders;    /* An output's folder is made if it does not exist. */
+    bool makes_folders;                    /* An output's folder is made if it does not exist. */
+    const struct frame_names *frame_names; /* This is NULL unless -o has {frame}. */
     struct stack *stacks;  /* With --stack, there is one for each array. Otherwise this is NULL. */
     struct labels *labels; /* This is NULL without --labels. */
     int matrix;            /* Each of these two is -1 to use the input's own. */
     int range;
     int priority;
-    uint32_t wait_ms; /* A daemon that has stopped gets this long to come back. */
+    uint32_t wait_ms;    /* A daemon that has stopped gets this long to come back. */
+    uint32_t timeout_ms; /* A URL may be silent for this long. */
+    bool follows;
     struct run_limits limits;
 };
 

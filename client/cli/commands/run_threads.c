@@ -1,5 +1,6 @@
 #include "client/cli/commands/run_threads.h"
 
+#include "client/cli/commands/run_follow.h"
 #include "client/cli/commands/run_pipes.h"
 #include "client/cli/commands/run_progress.h"
 #include "client/cli/commands/run_refusals.h"
@@ -9,8 +10,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-/* ffmpeg needs its log and two pipes. */
-#define DECODER_DESCRIPTORS 5U
+/* RTSP has a connection, and perhaps two UDP sockets. A video's region takes another. */
+#define DEMUXER_DESCRIPTORS 3U
 
 /* Threads that are started one by one, each by an earlier one, for as long as there is work. */
 struct thread_group {
@@ -68,7 +69,7 @@ static void run_task(struct dispatcher *dispatcher, struct client *client, const
      * reported once, by finish_output. */
     if (!flush_output())
         (void)stop_request();
-    if (outcome == STREAM_FAILED && !stop_is_requested())
+    if (outcome == STREAM_FAILED && (!stop_is_requested() || stop_is_signalled()))
         print_error("%s", problem.text);
     if (outcome == STREAM_REFUSED && !stop_is_requested())
         refusals_add(&dispatcher->refusals, &problem);
@@ -144,18 +145,21 @@ static void run_all(struct dispatcher *dispatcher)
     group_join(&dispatcher->pipe_threads);
 }
 
-static void sort_inputs(struct dispatcher *dispatcher, char *const *inputs, char *const *outputs,
-                        size_t count)
+static void sort_inputs(struct dispatcher *dispatcher, const struct input_list *inputs,
+                        char *const *outputs, size_t count)
 {
     const struct pipeline_outline *pipeline = &dispatcher->settings->outline;
 
     for (size_t i = 0; i < count; i++) {
-        struct task task = {.inputs = &inputs[i * pipeline->inputs],
+        struct task task = {.inputs = &inputs->paths[i * pipeline->inputs],
+                            .url = inputs->urls[i * pipeline->inputs],
                             .outputs = outputs ? &outputs[i * pipeline->array_count] : NULL,
                             .number = i,
                             .fd = -1};
 
-        if (source_may_stall(task.inputs[0]) ||
+        task.is_followed = dispatcher->settings->follows && pipeline->inputs == 1 &&
+                           (task.url || follow_is_named_pipe(task.inputs[0]));
+        if (task.url || source_may_stall(task.inputs[0]) ||
             (pipeline->inputs == 2 && source_may_stall(task.inputs[1]))) {
             pipes_add(&dispatcher->pipes, &task);
             continue;
@@ -170,12 +174,12 @@ static size_t count_stream_descriptors(const struct stream_settings *settings)
 {
     const bool may_decode = settings->input.kind == INPUT_CODED || !settings->input.takes_bytes;
 
-    return settings->outline.inputs * (1 + (may_decode ? DECODER_DESCRIPTORS : 0)) +
+    return settings->outline.inputs * (1 + (may_decode ? DEMUXER_DESCRIPTORS : 0)) +
            settings->outline.array_count + 1;
 }
 
-bool threads_run_inputs(struct stream_settings *settings, char *const *inputs, char *const *outputs,
-                        size_t count)
+bool threads_run_inputs(struct stream_settings *settings, const struct input_list *inputs,
+                        char *const *outputs, size_t count)
 {
     const struct pipeline_outline *pipeline = &settings->outline;
     struct dispatcher dispatcher = {.settings = settings,
@@ -193,7 +197,8 @@ bool threads_run_inputs(struct stream_settings *settings, char *const *inputs, c
 
     if (ready) {
         sort_inputs(&dispatcher, inputs, outputs, count);
-        ready = dispatcher.pipes.count == 0 || stop_open_fd(&problem);
+        ready = dispatcher.pipes.count == 0 ||
+                (stop_open_fd(&problem) && (!settings->follows || stop_on_signals(&problem)));
     }
     if (ready) {
         settings->limits = limits_choose(dispatcher.file_count, dispatcher.pipes.count,
@@ -210,5 +215,7 @@ bool threads_run_inputs(struct stream_settings *settings, char *const *inputs, c
     free(dispatcher.pipe_threads.threads);
     free(dispatcher.file_threads.threads);
     free(dispatcher.files);
-    return ready && !atomic_load(&dispatcher.failed) && !stop_is_requested();
+    return ready && !atomic_load(&dispatcher.failed) &&
+           (!stop_is_requested() ||
+            (stop_is_signalled() && atomic_load(&dispatcher.next_file) >= dispatcher.file_count));
 }

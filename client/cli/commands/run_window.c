@@ -1,6 +1,7 @@
 #include "client/cli/commands/run_window.h"
 
 #include "client/cli/commands/run_layout.h"
+#include "client/cli/formats/input_video.h"
 #include "client/cli/io.h"
 #include "client/cli/stop.h"
 
@@ -48,12 +49,12 @@ static bool note_declined(struct window *window, int status, const char *message
     return window->is_declined;
 }
 
-bool window_open(struct window *window, struct problem *problem)
+/* No job may be in flight. */
+static bool make_slots(struct window *window, struct problem *problem)
 {
     struct stream *stream = window->stream;
 
-    *window =
-        (struct window){.stream = stream, .delivered = window->delivered, .losses = window->losses};
+    stream->first_job = window->submitted;
     for (;;) {
         int status = client_connect(stream->client, stream->settings);
 
@@ -69,6 +70,13 @@ bool window_open(struct window *window, struct problem *problem)
             return !status || library_failed(window, status, problem);
         client_close(stream->client);
     }
+}
+
+bool window_open(struct window *window, struct problem *problem)
+{
+    *window = (struct window){
+        .stream = window->stream, .delivered = window->delivered, .losses = window->losses};
+    return make_slots(window, problem);
 }
 
 /* The connection may be shared, so the jobs are waited for. Closing it would end others' too. */
@@ -100,10 +108,14 @@ static bool recover(struct window *window, struct problem *problem)
     /* The wait may be long, so the records so far go out first. The next write sees any failure. */
     (void)flush_output();
     while (may_retry(window, status)) {
-        if (window->collected && builds_on_earlier_jobs(stream)) {
-            window->has_lost_state = true;
-            return fail(problem, "%s: the daemon has stopped, and has lost %s", name_of(window),
-                        stream->input.in_pieces ? "its totals so far" : "the pipeline's state");
+        if (window->collected > stream->first_job && builds_on_earlier_jobs(stream)) {
+            problem_format(problem, "%s: the daemon has stopped, and has lost %s", name_of(window),
+                           stream->input.in_pieces ? "its totals so far" : "the pipeline's state");
+            window->has_lost_state = !stream->task->is_followed || !stream->input.is_video;
+            if (window->has_lost_state)
+                return false;
+            print_error("warning: %s", problem->text);
+            stream->first_job = window->collected;
         }
         status = client_reconnect(stream->client, stream->settings, &old);
     }
@@ -128,7 +140,8 @@ static bool job_failed(struct window *window, const struct pending_job *job,
     window->stream->status = job->ticket.result.status;
     if (!window->stream->input.is_video)
         return fail(problem, "%s: %s", name_of(window), message);
-    return fail(problem, "frame %" PRIu64 " of %s: %s", job->first_item, name_of(window), message);
+    return fail(problem, "frame %" PRIu64 " of %s: %s",
+                window->stream->first_frame + job->first_item, name_of(window), message);
 }
 
 /* Takes results in order until no more than `left` jobs are uncollected. */
@@ -162,9 +175,11 @@ static bool on_stall(void *context, struct problem *problem)
 {
     struct window *window = context;
 
-    window->abandoned = !collect(window, 0, problem) ||
-                        !(flush_output() || fail(problem, "the records cannot be written"));
-    return !window->abandoned;
+    if (!window->abandoned)
+        window->abandoned =
+            !collect(window, 0, &window->stall_problem) ||
+            !(flush_output() || fail(&window->stall_problem, "the records cannot be written"));
+    return !window->abandoned || fail(problem, "%s", window->stall_problem.text);
 }
 
 static bool read_next(struct window *window, bool *got, struct problem *problem)
@@ -192,17 +207,25 @@ static bool run_jobs(struct window *window, struct problem *problem)
 
         if (!collect(window, stream->window - 1, problem))
             return false;
-        if (stop_is_requested())
+        /* A live input that is stopped fails in its next read, and keeps its results so far. */
+        if (stop_is_requested() && (stream->input.source.is_file || !stop_is_signalled()))
             return fail(problem, "%s is abandoned", name_of(window));
         readable = read_next(window, &got, problem);
+        if (window->abandoned)
+            return fail(problem, "%s", window->stall_problem.text);
         if (readable && got) {
             if (window->submitted++ == 0)
                 job_warn_of_misreading(stream, job);
             job_submit(stream, job);
         }
     }
+
     /* If the input has an error, the items before it still get their results. */
-    return !window->abandoned && collect(window, 0, problem) && readable;
+    struct problem later;
+    if (!collect(window, 0, &later))
+        return fail(problem, "%s", later.text);
+    stream->input_failed = !readable;
+    return readable;
 }
 
 bool window_run(struct window *window, struct problem *problem)
@@ -211,9 +234,14 @@ bool window_run(struct window *window, struct problem *problem)
 
     stream->input.source.on_stall = stream->second.source.on_stall = on_stall;
     stream->input.source.stall_context = stream->second.source.stall_context = window;
-    if (!run_jobs(window, problem)) {
-        cancel_uncollected(window);
-        return false;
+    for (bool has_more = true; has_more;) {
+        if (!run_jobs(window, problem)) {
+            cancel_uncollected(window);
+            return false;
+        }
+        has_more = input_change_shape(&stream->input);
+        if (has_more && !make_slots(window, problem))
+            return false;
     }
     return !stream->has_records || !stream->input.in_pieces ||
            job_print_records(stream, job_at(stream, window->submitted - 1), problem);

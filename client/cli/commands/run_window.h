@@ -13,6 +13,7 @@ struct window {
     uint64_t delivered; /* This is ahead of the other two while the input is read a second time. */
     unsigned losses;    /* The connection has been lost this often since the last delivery. */
     bool abandoned;     /* A result has failed, so later ones are not wanted. */
+    struct problem stall_problem; /* This says how, if it was while the input stalled. */
     /* The daemon kept something from the earlier jobs, and it is gone. To go on, rewind the input,
      * and open and run the window again. */
     bool has_lost_state;

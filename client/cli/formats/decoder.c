@@ -1,220 +1,151 @@
 #include "client/cli/formats/decoder.h"
 
-#include "client/cli/io.h"
+#include "client/cli/formats/picture.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <stdlib.h>
 
-#define YUV_FORMATS "format=yuv420p|yuvj420p|yuv422p|yuvj422p|yuv444p|yuvj444p|gray"
-#define ALL_FRAMES "4611686018427387904"
-#define RAW_HINT "for raw frames, give --size and --format"
+struct decoder {
+    struct decoder_input input;
+    AVCodecContext *codec;
+    AVFrame *frame;
+    struct picture picture;
+    bool has_started;    /* A frame has come. Errors before that are usual in a joined stream. */
+    bool has_lost_frame; /* That has happened since the last frame came. */
+    bool is_damaged;     /* That has happened since the last keyframe. */
+    bool has_ended;
+    bool is_cut_off;
+    struct problem cut;
+    char complaint[256];
+};
 
-static void close_fd(int *fd)
-{
-    /* A pipe or a memfd has nothing to flush, so closing it cannot lose data. */
-    if (*fd >= 0)
-        (void)close(*fd);
-    *fd = -1;
-}
-
-static void *copy_to_ffmpeg(void *argument)
-{
-    struct decoder *decoder = argument;
-    struct source *coded = &decoder->coded;
-    struct problem problem;
-    sigset_t broken_pipe;
-
-    /* A failure here ends ffmpeg's input early, and ffmpeg reports that. */
-    sigemptyset(&broken_pipe);
-    sigaddset(&broken_pipe, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &broken_pipe, NULL);
-    for (int byte = 0; source_read_byte(coded, &byte, &problem) && byte >= 0;
-         coded->start = coded->end)
-        if (!write_all(decoder->input_fd, coded->buffer + coded->start - 1,
-                       coded->end - coded->start + 1))
-            break;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
-    close_fd(&decoder->input_fd);
-    return NULL;
-}
-
-/* Starts ffmpeg. Returns 0 or an errno value. */
-static int spawn(struct decoder *decoder, int input, int output, bool as_images)
-{
-    const bool is_file = decoder->coded.is_file;
-    /* y4m cannot hold RGB. Allowing RGB makes ffmpeg fail on an RGB video, and decoder_open then
-     * tries again for images. Only a file can be read twice, so a pipe is converted to YUV. */
-    const char *formats = as_images ? "format=gray|rgb24"
-                          : is_file ? YUV_FORMATS "|rgb24"
-                                    : YUV_FORMATS;
-    const char *arguments[] = {"ffmpeg",
-                               "-nostdin",
-                               "-v",
-                               "error",
-                               "-protocol_whitelist",
-                               is_file ? "file" : "pipe",
-                               "-i",
-                               is_file ? "file:/dev/stdin" : "pipe:0",
-                               "-map",
-                               "0:v:0",
-                               "-frames:v",
-                               decoder->refusal ? "1" : ALL_FRAMES,
-                               "-vsync",
-                               "passthrough",
-                               "-vf",
-                               formats,
-                               "-c:v",
-                               as_images ? "pam" : "wrapped_avframe",
-                               "-f",
-                               as_images ? "image2pipe" : "yuv4mpegpipe",
-                               "-flush_packets",
-                               "1",
-                               "pipe:1",
-                               NULL};
-    const int streams[] = {input, output, decoder->log_fd};
-    posix_spawn_file_actions_t actions;
-    int failed = posix_spawn_file_actions_init(&actions);
-
-    if (failed)
-        return failed;
-    for (int fd = 0; fd <= 2 && !failed; fd++)
-        failed = posix_spawn_file_actions_adddup2(&actions, streams[fd], fd);
-    if (!failed)
-        failed = posix_spawnp(&decoder->pid, "ffmpeg", &actions, NULL, (char **)arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return failed;
-}
-
-static bool start(struct decoder *decoder, struct source *decoded, bool as_images,
+bool decoder_open(struct decoder **opened, const struct decoder_input *input,
                   struct problem *problem)
 {
-    const char *name = decoder->coded.name;
-    int output[2] = {-1, -1};
-    int input[2] = {-1, -1};
+    const AVCodec *codec = av.avcodec_find_decoder(input->info->parameters->codec_id);
+    struct decoder *decoder = *opened = calloc(1, sizeof *decoder);
+    struct ffmpeg_log log = {0};
 
-    close_fd(&decoder->log_fd);
-    decoder->log_fd = memfd_create("ffmpeg-log", MFD_CLOEXEC);
+    if (!codec)
+        return fail(problem, "it has no decoder for the codec %s", input->info->codec);
+    if (!decoder || !(decoder->codec = av.avcodec_alloc_context3(codec)) ||
+        !(decoder->frame = av.av_frame_alloc()))
+        return fail(problem, "out of memory");
+    decoder->input = *input;
 
-    int failed = decoder->log_fd < 0 || pipe2(output, O_CLOEXEC) < 0 ||
-                         (!decoder->coded.is_file && pipe2(input, O_CLOEXEC) < 0)
-                     ? errno
-                     : spawn(decoder, decoder->coded.is_file ? decoder->coded.fd : input[0],
-                             output[1], as_images);
-    decoder->pid = failed ? 0 : decoder->pid;
-    close_fd(&output[1]);
-    close_fd(&input[0]);
-    decoder->input_fd = input[1];
-    if (!failed && !decoder->coded.is_file) {
-        failed = pthread_create(&decoder->copier, NULL, copy_to_ffmpeg, decoder);
-        decoder->has_copier = !failed;
-    }
-    if (!failed)
-        return source_adopt(decoded, name, output[0], problem);
-    close_fd(&output[0]);
-    if (failed == ENOENT && decoder->refusal)
-        return fail(problem, "%s; ffmpeg would be tried instead, but it is not installed",
-                    decoder->refusal);
-    if (failed == ENOENT)
-        return fail(
-            problem,
-            "%s is not y4m, PGM, PPM or .npy, and the pipeline cannot take it as plain bytes: "
-            "install ffmpeg to decode it, or " RAW_HINT,
-            name);
-    return fail(problem, "cannot start ffmpeg for %s: %s", name, strerror(failed));
+    int code = av.avcodec_parameters_to_context(decoder->codec, input->info->parameters);
+    /* A thread for each frame would delay frames and their errors. With a thread for each slice,
+     * some common codecs do not conceal damage. */
+    decoder->codec->thread_type = FF_THREAD_SLICE;
+    decoder->codec->thread_count = input->is_live || input->info->is_common;
+    ffmpeg_capture(&log);
+    if (code >= 0)
+        code = av.avcodec_open2(decoder->codec, codec, NULL);
+    ffmpeg_capture(NULL);
+    return code >= 0 || fail(problem, "%s", ffmpeg_explain(&log, code));
 }
 
-/* Waits for ffmpeg to exit. Returns false, with its first message, if it failed or printed
- * anything. */
-static bool wait_for_exit(struct decoder *decoder, char message[256])
+static void keep_complaint(struct decoder *decoder, struct ffmpeg_log *log, int code)
 {
-    int status = 0;
-
-    while (decoder->pid > 0 && waitpid(decoder->pid, &status, 0) < 0 && errno == EINTR)
-        continue;
-    decoder->pid = 0;
-
-    char text[256] = "";
-    const ssize_t length = pread(decoder->log_fd, text, sizeof text - 1, 0);
-    /* The message may start with the ffmpeg component that printed it, and with ffmpeg's name for
-     * the file. Both are dropped. */
-    const char *rest = text[0] == '[' && strstr(text, "] ") ? strstr(text, "] ") + 2 : text;
-
-    if ((strncmp(rest, "file:/dev/stdin: ", 17) == 0 || strncmp(rest, "pipe:0: ", 8) == 0))
-        rest = strchr(rest, ' ') + 1;
-    (void)snprintf(message, 256, "%.*s", (int)strcspn(rest, "\r\n"), length > 0 ? rest : "");
-    if (status && length <= 0)
-        (void)snprintf(message, 256, "it ended with no reason given");
-    return status == 0 && length <= 0;
+    if (!*decoder->complaint)
+        (void)snprintf(decoder->complaint, sizeof decoder->complaint, "%s",
+                       ffmpeg_explain(log, code));
+    decoder->has_lost_frame |= code < 0 && decoder->has_started;
 }
 
-static bool refuse_too(const struct decoder *decoder, const char *message, struct problem *problem)
+/* Gives the decoder its next packet. */
+static bool feed(struct decoder *decoder, struct problem *problem)
 {
-    return fail(problem, "%s; ffmpeg cannot decode it either: %s", decoder->refusal, message);
-}
+    struct packet_log *packets = decoder->input.log;
+    struct ffmpeg_log log = {0};
 
-bool decoder_open(struct decoder *decoder, struct source *source, bool *as_images,
-                  const char *refusal, struct problem *problem)
-{
-    char message[256];
+    if (packets->cursor == packets->count) {
+        struct packet read;
 
-    *decoder = (struct decoder){
-        .in_use = true, .refusal = refusal, .coded = *source, .log_fd = -1, .input_fd = -1};
-    *source = (struct source){.name = source->name, .fd = -1};
-    for (;; *as_images = true) {
-        bool has_output = false;
-
-        source_close(source);
-        if (!start(decoder, source, *as_images, problem) ||
-            !source_starts_with(source, *as_images ? "P" : "Y", &has_output, problem))
+        decoder->is_cut_off = !demuxer_read(decoder->input.demuxer, &read, &decoder->cut);
+        if (!packet_log_add(packets, &read, problem))
             return false;
-        if (has_output)
-            return true;
-        source_close(source);
-
-        const bool succeeded = wait_for_exit(decoder, message);
-        if (refusal)
-            return refuse_too(decoder, succeeded ? "it finds no frame" : message, problem);
-        if (*as_images || !decoder->coded.is_file)
-            return fail(
-                problem,
-                "ffmpeg cannot decode %s: %s. It is not taken as plain bytes here; " RAW_HINT,
-                source->name, succeeded ? "it finds no frame" : message);
     }
+
+    /* libavcodec has the configuration already, from the stream or beside a packet. */
+    struct packet *packet = &packets->packets[packets->cursor++];
+    if (packet->kind == PACKET_CONFIG)
+        return true;
+    decoder->has_ended = packet->kind == PACKET_END;
+    if (packet->coded)
+        packet->coded->pts = packet->coded->dts = packet->number;
+    ffmpeg_capture(&log);
+    const int code = av.avcodec_send_packet(decoder->codec, packet->coded);
+    ffmpeg_capture(NULL);
+    if (code < 0 || log.has_error) {
+        keep_complaint(decoder, &log, code);
+        packet->is_damaged = true;
+    }
+    return code != AVERROR(ENOMEM) || fail(problem, "out of memory");
 }
 
-bool decoder_finish(struct decoder *decoder, struct problem *problem)
+static bool take_frame(struct decoder *decoder, struct decoded_frame *frame,
+                       struct problem *problem)
 {
-    char message[256];
+    const AVFrame *decoded = decoder->frame;
+    const struct frame_note note = packet_log_take(decoder->input.log, decoded->pts);
 
-    if (!decoder->pid || wait_for_exit(decoder, message))
-        return true;
-    return decoder->refusal
-               ? refuse_too(decoder, message, problem)
-               : fail(problem, "ffmpeg cannot decode all of %s: %s", decoder->coded.name, message);
+    decoder->is_damaged = (!note.is_key && (decoder->is_damaged || decoder->has_lost_frame)) ||
+                          note.is_damaged || decoded->decode_error_flags ||
+                          (decoded->flags & AV_FRAME_FLAG_CORRUPT);
+    /* Where every frame is a keyframe, only the next one can show that a frame is missing. */
+    *frame = (struct decoded_frame){.time = note.time,
+                                    .is_damaged = decoder->is_damaged || decoder->has_lost_frame};
+    decoder->has_lost_frame = false;
+    decoder->has_started = true;
+    if (!picture_take(&decoder->picture, decoded, decoder->input.info, decoder->input.as_images,
+                      problem))
+        return false;
+    frame->shape = decoder->picture.shape;
+    return true;
+}
+
+bool decoder_next(struct decoder *decoder, struct decoded_frame *frame, bool *got,
+                  struct problem *problem)
+{
+    for (;;) {
+        struct ffmpeg_log log = {0};
+
+        ffmpeg_capture(&log);
+        const int code = av.avcodec_receive_frame(decoder->codec, decoder->frame);
+        ffmpeg_capture(NULL);
+        *got = code >= 0;
+        if (*got)
+            return take_frame(decoder, frame, problem);
+        if (code != AVERROR(EAGAIN) && code != AVERROR_EOF)
+            keep_complaint(decoder, &log, code);
+        if (decoder->has_ended)
+            break;
+        if (!feed(decoder, problem))
+            return false;
+    }
+    if (decoder->is_cut_off)
+        return fail(problem, "%s", decoder->cut.text);
+    return !decoder->has_lost_frame ||
+           fail(problem, "its last frame is lost: %s", decoder->complaint);
+}
+
+void decoder_write(const struct decoder *decoder, uint8_t *data)
+{
+    picture_write(&decoder->picture, data);
+}
+
+const char *decoder_complaint(const struct decoder *decoder)
+{
+    return *decoder->complaint ? decoder->complaint : NULL;
 }
 
 void decoder_close(struct decoder *decoder)
 {
-    char message[256];
-
-    if (!decoder->in_use)
+    if (!decoder)
         return;
-    if (decoder->pid > 0 && kill(decoder->pid, SIGKILL) == 0)
-        (void)wait_for_exit(decoder, message);
-    /* The thread may be blocked on a source that has stalled, so it is cancelled. */
-    if (decoder->has_copier) {
-        pthread_cancel(decoder->copier);
-        pthread_join(decoder->copier, NULL);
-    }
-    close_fd(&decoder->input_fd);
-    close_fd(&decoder->log_fd);
-    source_close(&decoder->coded);
-    decoder->in_use = false;
+    picture_close(&decoder->picture);
+    av.av_frame_free(&decoder->frame);
+    av.avcodec_free_context(&decoder->codec);
+    free(decoder);
 }

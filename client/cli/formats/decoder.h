@@ -1,40 +1,45 @@
-/* Runs ffmpeg to decode a file to y4m video or to PAM images. ffmpeg is given the open file and
- * never its name, so it cannot mistake a name for an option, a pattern or a URL. */
+/* Decodes in the command's own process, with libavcodec. This is for what the daemon does not
+ * decode. A problem from this module gives only the reason, without the input's name. */
 #ifndef CLIENT_CLI_FORMATS_DECODER_H
 #define CLIENT_CLI_FORMATS_DECODER_H
 
-#include "client/cli/errors.h"
-#include "client/cli/formats/source.h"
+#include "client/cli/formats/packet_log.h"
 
-#include <pthread.h>
-#include <sys/types.h>
+#include <cubatch.h>
 
-struct decoder {
-    bool in_use;
-    const char *refusal;
-    struct source coded;
-    pid_t pid;
-    int log_fd;
-    /* If the input is a pipe, a thread copies it to this descriptor. The thread starts with the
-     * bytes that have already been read. */
-    int input_fd;
-    bool has_copier;
-    pthread_t copier;
+struct decoder;
+
+/* What the decoder reads. Each part must last as long as the decoder. */
+struct decoder_input {
+    struct demuxer *demuxer;
+    const struct video_info *info;
+    struct packet_log *log; /* The decoder starts at its cursor, and adds the demuxer's packets. */
+    bool as_images;         /* Every frame becomes gray or RGB. */
+    bool is_live;
 };
 
-/* Takes over `source`, and puts the decoded stream in its place. That stream is PAM if `as_images`
- * is set, and this function sets it for a video that is not YUV. Call decoder_close whether or not
- * this succeeds.
- *
- * `refusal` is NULL, or says why the daemon does not decode this image file. Then only the first
- * picture is decoded, and an error starts with that text. */
-bool decoder_open(struct decoder *decoder, struct source *source, bool *as_images,
-                  const char *refusal, struct problem *problem);
+struct decoded_frame {
+    struct cubatch_job shape; /* This has the upright size, the format, matrix and range. */
+    double time;
+    bool is_damaged;
+};
 
-/* Call this at the end of the decoded stream. It fails if ffmpeg failed or found damage. */
-bool decoder_finish(struct decoder *decoder, struct problem *problem);
+/* Call decoder_close whether or not this succeeds. */
+bool decoder_open(struct decoder **decoder, const struct decoder_input *input,
+                  struct problem *problem);
 
-/* This also accepts a decoder that is all zeros. */
+/* Decodes the next frame. `got` is false at the end. If the video is cut off, this fails after its
+ * last frame. */
+bool decoder_next(struct decoder *decoder, struct decoded_frame *frame, bool *got,
+                  struct problem *problem);
+
+/* Writes the pixels of that frame, without padding. */
+void decoder_write(const struct decoder *decoder, uint8_t *data);
+
+/* Returns libavcodec's first complaint about the data, or NULL if it has had none. */
+const char *decoder_complaint(const struct decoder *decoder);
+
+/* This also accepts NULL. */
 void decoder_close(struct decoder *decoder);
 
 #endif

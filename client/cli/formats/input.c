@@ -2,6 +2,7 @@
 
 #include "client/cli/formats/frame.h"
 #include "client/cli/formats/input_array.h"
+#include "client/cli/formats/input_video.h"
 #include "client/cli/paths.h"
 
 #include <inttypes.h>
@@ -98,18 +99,6 @@ static bool begin_images(struct input *input, bool is_video, struct problem *pro
     return true;
 }
 
-bool input_use_ffmpeg(struct input *input, struct problem *problem)
-{
-    bool as_images = true;
-
-    input->refusal = *problem;
-    input->kind = INPUT_PNM;
-    input->items_read = 0;
-    return decoder_open(&input->decoder, &input->source, &as_images, input->refusal.text,
-                        problem) &&
-           begin_images(input, input->is_video, problem);
-}
-
 /* photo_inspect has found a single image. */
 static bool begin_photo(struct input *input, const struct input_settings *settings,
                         struct problem *problem)
@@ -118,10 +107,11 @@ static bool begin_photo(struct input *input, const struct input_settings *settin
 
     input->kind = INPUT_PHOTO;
     input->is_video = settings->frames;
-    /* ffmpeg knows rare variants of these formats, but it may also fill in what is missing. */
+    /* FFmpeg knows rare variants of these formats, but it may also fill in what is missing. */
     if (!photo_read_header(&input->source, &input->photo, problem))
-        return !settings->decodes && !input->photo.is_cut_short && input_use_ffmpeg(input, problem);
-    /* A palette has colours, even if they are all gray, as it does through ffmpeg. */
+        return !settings->decodes && !input->photo.is_cut_short &&
+               input_decode_photo(input, problem);
+    /* A palette has colours, even if they are all gray, as it does through FFmpeg. */
     input->needs_rgb = !settings->decodes && header->channels == 1 &&
                        (header->format == IMAGE_BMP || header->format == IMAGE_GIF);
     input->job = (struct cubatch_job){
@@ -149,41 +139,57 @@ static bool begin_for_decode_step(struct input *input, const struct input_settin
     return begin_photo(input, settings, problem);
 }
 
+static bool begin_video(struct input *input, const struct input_settings *settings, bool is_still,
+                        struct problem *problem)
+{
+    input->is_video = settings->frames || !is_still;
+    if (!input_begin_video(input, is_still, problem))
+        return false;
+    if (!*settings->codec || strcmp(settings->codec, input->video.info.codec) == 0)
+        return true;
+    input->source.is_hopeless = true;
+    return fail(problem,
+                "%s has the codec %s, and the pipeline starts with decode=%s: leave that step out, "
+                "and the command adds the right one",
+                input->source.name, input->video.info.codec, settings->codec);
+}
+
+static bool begin_coded(struct input *input, const char *path,
+                        const struct input_settings *settings, struct problem *problem)
+{
+    const bool is_still = has_extension(path, STILL_EXTENSIONS);
+    const enum photo_search search = settings->frames ? SEARCH_ALL
+                                     : is_still       ? SEARCH_ADJACENT
+                                                      : SEARCH_ANYWHERE;
+
+    if (!photo_inspect(&input->source, search, &input->photo, problem))
+        return false;
+    if (input->photo.is_single && !has_extension(path, MJPEG_EXTENSIONS))
+        return begin_photo(input, settings, problem);
+    return begin_video(input, settings, is_still, problem);
+}
+
 bool input_begin(struct input *input, const char *path, const struct input_settings *settings,
                  struct problem *problem)
 {
-    const bool is_still = has_extension(path, STILL_EXTENSIONS);
-    bool is_video = settings->frames;
-
     input->items_max = UINT64_MAX;
     input->has_model = settings->has_model;
+    if (*settings->codec)
+        return begin_video(input, settings, false, problem);
     if (settings->decodes)
         return begin_for_decode_step(input, settings, problem);
     if (!choose_kind(input, path, settings, problem))
         return false;
-    if (input->kind == INPUT_CODED) {
-        const enum photo_search search = settings->frames ? SEARCH_ALL
-                                         : is_still       ? SEARCH_ADJACENT
-                                                          : SEARCH_ANYWHERE;
-        bool as_images = is_still;
-
-        if (!photo_inspect(&input->source, search, &input->photo, problem))
-            return false;
-        if (input->photo.is_single && !has_extension(path, MJPEG_EXTENSIONS))
-            return begin_photo(input, settings, problem);
-        if (!decoder_open(&input->decoder, &input->source, &as_images, NULL, problem))
-            return false;
-        input->kind = as_images ? INPUT_PNM : INPUT_Y4M;
-        is_video |= !is_still;
-    }
     switch (input->kind) {
+    case INPUT_CODED:
+        return begin_coded(input, path, settings, problem);
     case INPUT_RAW:
         return begin_raw(input, path, &settings->raw, problem);
     case INPUT_Y4M:
         return y4m_read_header(&input->source, &input->job, input->rate, problem) &&
                begin_frames(input, problem);
     case INPUT_PNM:
-        return begin_images(input, is_video, problem);
+        return begin_images(input, settings->frames, problem);
     case INPUT_NPY:
         return input_begin_array(input, settings, problem);
     default:
@@ -200,10 +206,20 @@ bool input_open(struct input *input, const char *path, int fd,
            input_begin(input, path, settings, problem);
 }
 
+bool input_open_url(struct input *input, const char *url, const char *name, uint32_t timeout_ms,
+                    const struct input_settings *settings, struct problem *problem)
+{
+    *input =
+        (struct input){.source = {.name = name, .fd = -1, .url = url, .timeout_ms = timeout_ms},
+                       .items_max = UINT64_MAX,
+                       .has_model = settings->has_model};
+    return begin_video(input, settings, false, problem);
+}
+
 bool input_rewind(struct input *input, const char *path, const struct input_settings *settings,
                   struct problem *problem)
 {
-    struct source *original = input->decoder.in_use ? &input->decoder.coded : &input->source;
+    struct source *original = &input->source;
 
     if (!original->is_file)
         return fail(problem, "%s is not a file, so it cannot be read again", original->name);
@@ -217,8 +233,8 @@ bool input_rewind(struct input *input, const char *path, const struct input_sett
 
 void input_close(struct input *input)
 {
+    input_close_video(input);
     source_close(&input->source);
-    decoder_close(&input->decoder);
     free(input->loaded);
 }
 
@@ -274,6 +290,8 @@ static bool read_item(struct input *input, void *data, uint64_t *size, bool *got
         return read_image(input, data, got, problem);
     case INPUT_NPY:
         return input_read_array(input, data, size, got, problem);
+    case INPUT_DECODED:
+        return input_read_decoded(input, data, got, problem);
     case INPUT_PHOTO:
         *got = input->items_read == 0;
         return !*got || photo_read(&input->source, &input->photo, data, problem);
@@ -293,9 +311,6 @@ bool input_read(struct input *input, void *data, uint64_t *size, bool *got, stru
 
     if (read && *got)
         input->items_read += input->stack ? input->stack : 1;
-    /* If ffmpeg has failed, its error is the real cause of any fault in its output. */
-    if ((!read || !*got) && input->source.at_end && !decoder_finish(&input->decoder, problem))
-        return false;
     return read;
 }
 

@@ -21,8 +21,10 @@ enum input_kind {
     INPUT_Y4M,
     INPUT_PNM,
     INPUT_NPY,
-    INPUT_CODED, /* This becomes a photo, or else what ffmpeg makes of it. */
-    INPUT_PHOTO, /* One image file goes to the daemon as it is. */
+    INPUT_CODED,   /* This becomes a photo, or else one of the last two kinds. */
+    INPUT_PHOTO,   /* One image file goes to the daemon as it is. */
+    INPUT_PACKETS, /* A video's packets go to the daemon, and input_read does not apply. */
+    INPUT_DECODED, /* The command decodes it, and sends the pictures. */
 };
 
 struct input_settings {
@@ -31,7 +33,8 @@ struct input_settings {
     /* This has the size of raw frames, and their format unless the file's name gives that. */
     struct cubatch_job raw;
     /* These say what the pipeline does with plain data. */
-    bool decodes; /* It starts with `decode`, so every input is a photo. */
+    bool decodes;   /* It starts with `decode`, so every input is a photo. */
+    char codec[16]; /* It starts with `decode=CODEC`, so every input is such a video. */
     bool takes_bytes;
     bool needs_floats;
     bool needs_whole;
@@ -42,9 +45,21 @@ struct input_settings {
     bool only_models_read; /* So no array is taken for an image. */
 };
 
+/* What an input has if FFmpeg reads it. */
+struct coded_video {
+    struct demuxer *demuxer;
+    struct video_info info;
+    struct packet_log log;
+    struct decoder *decoder;
+    struct decoded_frame frame; /* This is the last that was decoded. */
+    bool has_frame;             /* That frame has not been read yet. */
+    bool is_one_picture;        /* Any pictures after the first are left out. */
+    struct problem refusal; /* Unless this is empty, it says why the daemon does not decode it. */
+};
+
 struct input {
     struct source source;
-    struct decoder decoder;
+    struct coded_video video;
     enum input_kind kind;
     bool is_video;
     bool in_pieces;
@@ -59,7 +74,6 @@ struct input {
     char rate[Y4M_RATE_BYTES];
     struct pnm pnm;
     struct photo photo;
-    struct problem refusal; /* This says why a photo has gone to ffmpeg. */
     struct array array;
     uint64_t array_read; /* This many bytes of the array have been read. */
     uint32_t stack;      /* Unless this is 0, the next read gives this many frames of the array. */
@@ -77,8 +91,9 @@ bool input_rewind(struct input *input, const char *path, const struct input_sett
                   struct problem *problem);
 void input_close(struct input *input);
 
-/* Has ffmpeg decode a photo that the daemon does not. `problem` has the reason for that. */
-bool input_use_ffmpeg(struct input *input, struct problem *problem);
+/* `name` is the URL as messages may show it. Call input_close whether or not this succeeds. */
+bool input_open_url(struct input *input, const char *url, const char *name, uint32_t timeout_ms,
+                    const struct input_settings *settings, struct problem *problem);
 
 /* Reads the next item into `data`, which must have room for `item_bytes` unless `items_max` is 0.
  * `got` is false at the end. Plain data always gives at least one piece, which may be empty. */

@@ -33,7 +33,7 @@ bool photo_inspect(struct source *source, enum photo_search search, struct photo
 /* Call this after photo_inspect has found a single image. */
 bool photo_read_header(struct source *source, struct photo *photo, struct problem *problem);
 
-/* Copies the whole file to `data`. A pipe's bytes stay in its buffer, in case ffmpeg needs them. */
+/* Copies the whole file to `data`. A pipe's bytes stay in its buffer, in case FFmpeg needs them. */
 bool photo_read(struct source *source, const struct photo *photo, uint8_t *data,
                 struct problem *problem);
 

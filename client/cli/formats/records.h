@@ -16,10 +16,14 @@ struct result_kind {
     char label[LABEL_BYTES]; /* A pipeline's only result may have an empty label. */
     char step[LABEL_BYTES];
     bool is_record;
+    bool is_nullable; /* The step when may skip it. */
 };
 
 /* Returns whether a line may have this key apart from its records. */
 bool record_line_has_key(const char *key);
+
+/* Returns whether only the lines of a coded video may have this key. */
+bool record_video_line_has_key(const char *key);
 
 /* What all the lines of one input have in common. */
 struct record_printer {
@@ -28,10 +32,17 @@ struct record_printer {
     struct labels *labels; /* This may be NULL. */
 };
 
+/* What a line says about a video's frame. */
+struct line_frame {
+    uint64_t number;
+    double time; /* The line has no time if this is NaN. */
+    bool is_damaged;
+};
+
 /* Prints the records among one item's `count` results as one line, which is never mixed with
- * another thread's. Each is under its label, if it has one. `frame` is NULL unless the input is a
- * video. */
-bool records_print(const struct record_printer *printer, const uint64_t *frame,
+ * another thread's. Each is under its label, if it has one. A result that is NULL was skipped, and
+ * is printed as null even if it is an array. `frame` is NULL unless the input is a video. */
+bool records_print(const struct record_printer *printer, const struct line_frame *frame,
                    const struct result_kind *kinds, const void *const *results, size_t count,
                    struct problem *problem);
 

@@ -10,9 +10,10 @@
 
 enum sink_kind sink_kind_named(const char *name)
 {
-    static const char *const names[] = {"bin", "npy", "y4m", "pgm", "ppm",
-                                        "pnm", "raw", "f32", "f16"};
+    static const char *const names[] = {"bin", "npy",   "y4m", "pgm", "ppm", "pnm",
+                                        "jpg", "mjpeg", "raw", "f32", "f16"};
 
+    name = strcasecmp(name, "jpeg") == 0 ? "jpg" : strcasecmp(name, "mjpg") == 0 ? "mjpeg" : name;
     for (size_t i = 0; i < sizeof names / sizeof names[0]; i++)
         if (strcasecmp(name, names[i]) == 0)
             return i > SINK_NONE && i < SINK_RAW ? (enum sink_kind)i : SINK_RAW;
@@ -22,6 +23,11 @@ enum sink_kind sink_kind_named(const char *name)
 static bool is_image(const struct cubatch_layout *shape)
 {
     return shape->format >= CUBATCH_GRAY && shape->format <= CUBATCH_BGR;
+}
+
+static bool holds_images(enum sink_kind kind)
+{
+    return kind >= SINK_Y4M && kind <= SINK_PNM;
 }
 
 /* Returns false unless the result is a tensor or an array, whose type and axes the daemon gives. */
@@ -41,10 +47,10 @@ static bool take_layout(struct sink *sink, const struct input *input)
         return false;
     *array = (struct array){.kind = kinds[shape->type],
                             .item_bytes = type_infos[shape->type].bytes,
-                            .rank = input->is_video};
+                            .rank = sink->is_series};
     for (unsigned i = 0; i < shape->rank; i++)
         array->shape[array->rank++] = shape->dimensions[i];
-    sink->counts_first_axis = input->is_video;
+    sink->counts_first_axis = sink->is_series;
     return true;
 }
 
@@ -61,14 +67,16 @@ static void shape_array(struct sink *sink, const struct input *input)
     if (input->kind == INPUT_NPY && !shape->width && !input->job.width &&
         floats == (input->job.format == CUBATCH_F32) && shape->size == input->item_bytes) {
         *array = input->array;
+        if (input->is_video && !sink->is_series)
+            memmove(array->shape, array->shape + 1, --array->rank * sizeof array->shape[0]);
         return;
     }
     *array = (struct array){.kind = floats ? 'f' : 'u',
                             .item_bytes = half     ? 2
                                           : floats ? 4
                                                    : 1,
-                            .rank = input->is_video};
-    sink->counts_first_axis = input->is_video || !shape->width;
+                            .rank = sink->is_series};
+    sink->counts_first_axis = sink->is_series || !shape->width;
     if (!shape->width) {
         array->shape[array->rank++] = shape->size / array->item_bytes;
         return;
@@ -95,15 +103,17 @@ static bool write_text(struct sink *sink, const char *text, struct problem *prob
 }
 
 bool sink_create(struct sink *sink, const char *path, enum sink_kind kind,
-                 const struct input *input, const struct cubatch_layout *shape,
+                 const struct input *input, bool is_series, const struct cubatch_layout *shape,
                  struct problem *problem)
 {
     const bool is_gray = shape->format == CUBATCH_GRAY;
 
     *sink = (struct sink){.kind = kind == SINK_PNM ? is_gray ? SINK_PGM : SINK_PPM : kind,
+                          .is_series = is_series,
                           .file.fd = -1,
+                          .name = input->source.name,
                           .shape = *shape};
-    if (kind != SINK_NPY && kind != SINK_RAW && !is_image(shape))
+    if (holds_images(kind) && !is_image(shape))
         return fail(problem,
                     "cannot write %s: it holds 8-bit images, which the pipeline does not make; use "
                     ".npy or .raw",
@@ -134,6 +144,7 @@ bool sink_create_row(struct sink *sink, struct stack *stack, uint64_t row,
                      struct problem *problem)
 {
     *sink = (struct sink){.kind = SINK_NPY,
+                          .is_series = input->is_video,
                           .file.fd = -1,
                           .shape = *shape,
                           .stack = stack,
@@ -197,16 +208,50 @@ static bool append_image(struct sink *sink, const uint8_t *data, uint64_t size,
     return write_text(sink, header, problem) && outfile_write(&sink->file, data, size, problem);
 }
 
-bool sink_append(struct sink *sink, const uint8_t *data, uint64_t size, uint32_t count,
-                 struct problem *problem)
+static bool is_same_shape(const struct cubatch_layout *a, const struct cubatch_layout *b)
+{
+    return a->size == b->size && a->format == b->format && a->type == b->type &&
+           a->width == b->width && a->height == b->height && a->rank == b->rank &&
+           memcmp(a->dimensions, b->dimensions, a->rank * sizeof a->dimensions[0]) == 0;
+}
+
+static bool admit_shape(struct sink *sink, const struct cubatch_layout *layout,
+                        struct problem *problem)
+{
+    const struct cubatch_layout *first = &sink->shape;
+    char change[96] = "shape or colour format";
+
+    if (!sink->is_series || layout->format == CUBATCH_JPEG || is_same_shape(first, layout))
+        return true;
+    /* Each image in these files has a header of its own. */
+    if (sink->kind == SINK_PPM || (sink->kind == SINK_PGM && layout->format == CUBATCH_GRAY)) {
+        sink->shape = *layout;
+        free(sink->converted);
+        sink->converted = NULL;
+        return true;
+    }
+    if (first->width != layout->width || first->height != layout->height)
+        (void)snprintf(change, sizeof change, "size from %ux%u to %ux%u", first->width,
+                       first->height, layout->width, layout->height);
+    return fail(problem,
+                "cannot write %s: the frames of %s change their %s, and it holds frames of one "
+                "shape; make them alike, as convert=rgb,resize=640x360 does, or put {frame} in -o",
+                sink->stack ? sink->stack->file.path : sink->file.path, sink->name, change);
+}
+
+bool sink_append(struct sink *sink, const struct cubatch_layout *layout, const uint8_t *data,
+                 uint32_t count, struct problem *problem)
 {
     const uint64_t offset = sink->bytes;
+    const uint64_t size = layout->size;
 
+    if (!admit_shape(sink, layout, problem))
+        return false;
     sink->bytes += count * size;
     if (sink->stack && !sink->counts_first_axis)
         return stack_admit(sink->stack, sink->name, &sink->array, problem) &&
                stack_write(sink->stack, sink->row, offset, data, count * size, problem);
-    if (sink->kind == SINK_NPY || sink->kind == SINK_RAW)
+    if (!holds_images(sink->kind))
         return outfile_write(&sink->file, data, count * size, problem);
     if (!write_y4m_header(sink, problem))
         return false;

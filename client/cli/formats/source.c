@@ -98,7 +98,7 @@ static bool wait_for_data(struct source *source, struct problem *problem)
     struct pollfd watched[] = {{.fd = source->fd, .events = POLLIN},
                                {.fd = stop_fd(), .events = POLLIN}};
 
-    if (poll(watched, 1, 0) > 0)
+    if (poll(watched, 1, 0) > 0 && !stop_is_requested())
         return true;
     if (source->on_stall && !source->on_stall(source->stall_context, problem))
         return false;
@@ -210,6 +210,27 @@ bool source_read_expected(struct source *source, void *data, uint64_t size, uint
 {
     return source_expect(source, size, count, problem) &&
            (*count < size || source_read(source, data, size, count, problem));
+}
+
+bool source_read_some(struct source *source, void *data, size_t size, size_t *count,
+                      struct problem *problem)
+{
+    const size_t buffered = source->end - source->start;
+
+    *count = buffered < size ? buffered : size;
+    memcpy(data, source->buffer + source->start, *count);
+    source->start += *count;
+    return *count || source->at_end || read_once(source, data, size, count, problem);
+}
+
+bool source_seek(struct source *source, uint64_t offset)
+{
+    if (offset > (uint64_t)(INT64_MAX - source->origin) ||
+        lseek(source->fd, source->origin + (off_t)offset, SEEK_SET) < 0)
+        return false;
+    source->start = source->end = 0;
+    source->at_end = false;
+    return true;
 }
 
 bool source_read_byte(struct source *source, int *byte, struct problem *problem)

@@ -12,9 +12,13 @@
 struct source {
     const char *name; /* Messages use this name. */
     int fd;
-    bool is_file;  /* The source is a regular file. */
-    uint64_t size; /* This is valid only for a regular file. */
-    off_t origin;  /* Reading began at this offset. It is -1 if the source cannot seek. */
+    /* Unless this is NULL, the source has no descriptor, and only a demuxer can read it. */
+    const char *url;
+    uint32_t timeout_ms; /* A URL may be silent for this long. */
+    bool is_hopeless;    /* It has failed in a way that no later try would mend. */
+    bool is_file;        /* The source is a regular file. */
+    uint64_t size;       /* This is valid only for a regular file. */
+    off_t origin;        /* Reading began at this offset. It is -1 if the source cannot seek. */
     struct timespec modified;
     bool at_end;
     /* Unless this is NULL, it is called before a read that would block. */
@@ -65,6 +69,13 @@ bool source_read(struct source *source, void *data, uint64_t size, uint64_t *cou
                  struct problem *problem);
 bool source_read_expected(struct source *source, void *data, uint64_t size, uint64_t *count,
                           struct problem *problem);
+
+/* Reads what has come, and waits only if nothing has. `count` is 0 at the end of the source. */
+bool source_read_some(struct source *source, void *data, size_t size, size_t *count,
+                      struct problem *problem);
+
+/* Moves in a regular file. The offset counts from where reading began. */
+bool source_seek(struct source *source, uint64_t offset);
 
 /* `byte` is -1 at the end of the source. */
 bool source_read_byte(struct source *source, int *byte, struct problem *problem);

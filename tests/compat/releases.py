@@ -40,6 +40,9 @@ RELEASES = [
             "test_cli.py::Usage.test_steps_are_listed_with_or_without_a_daemon",
             # It expects the daemon to have only the settings that existed then.
             "test_config.py::Config.test_every_setting_has_a_key_and_a_row_in_the_manual",
+            # It hides the ffmpeg program and expects an error that names it. The command now loads
+            # FFmpeg's libraries, so it reads video without that program.
+            "test_files.py::ThroughFfmpeg.test_without_ffmpeg",
             # It expects the daemon to have the same version number as the package.
             "test_run.py::test_connect_finds_the_service",
             # These two expect the matrix BT.2020 to be refused, by its number and by its name.

@@ -58,10 +58,6 @@ def cut_in_half(content):
 
 
 class Photos(Files):
-    def without_ffmpeg(self, *arguments, **options):
-        environment = {**self.daemon.environment(), "PATH": str(self.folder)}
-        return harness.run(CUBATCH, "run", *arguments, cwd=self.folder, env=environment, **options)
-
     def decoded(self, name, *more, pipeline=SAME, **options):
         self.assert_exit(self.without_ffmpeg(pipeline, name, "-o", "made.npy", *more, **options), 0)
         return np.load(self.folder / "made.npy")
@@ -294,7 +290,7 @@ class ThroughFfmpeg(Photos):
 
     def test_a_live_stream_is_answered_before_it_ends(self):
         process = self.spawn("run", "convert=gray,stats", "-")
-        # ffmpeg looks at 5 MB before it decodes.
+        # FFmpeg may look at 1 MB to recognise the format.
         noise = np.random.default_rng(4).integers(0, 256, (600, 600), np.uint8)
         process.stdin.write(coded(Image.fromarray(noise), "JPEG", quality=95) * 40)
         self.assertEqual(self.next_record(process)["frame"], 0)
@@ -311,7 +307,7 @@ class ThroughFfmpeg(Photos):
                 done = self.cubatch("run", SAME, "upload", "-o", "-", "--output-format=y4m")
                 self.assertEqual(done.stdout.count(b"YUV4MPEG2"), 1)
                 cause = arguments[0][2:]
-                self.assert_exit(self.without_ffmpeg(SUMS, "upload"), 1, cause, "not installed")
+                self.assert_exit(self.without_ffmpeg(SUMS, "upload"), 1, cause, "install ffmpeg")
                 self.assert_exit(self.cubatch("run", "decode,stats", "upload"), 1, cause)
 
     def test_a_pipeline_with_no_room_for_another_step(self):

@@ -8,6 +8,8 @@ import resource
 import select
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import harness
 from harness import sample, y4m
@@ -40,6 +42,17 @@ def pnm(image, kind, maxval=255):
 
 
 class Files(Case):
+    def without_ffmpeg(self, *arguments, **options):
+        """Runs the command where the loader finds an empty file in place of libavformat."""
+        with tempfile.TemporaryDirectory(prefix="cubatch-test-") as folder:
+            for major in range(58, 70):
+                Path(folder, f"libavformat.so.{major}").touch()
+            path = ":".join(filter(None, [folder, os.environ.get("LD_LIBRARY_PATH")]))
+            environment = {**self.daemon.environment(), "LD_LIBRARY_PATH": path}
+            return harness.run(
+                harness.CUBATCH, "run", *arguments, cwd=self.folder, env=environment, **options
+            )
+
     def through(self, pipeline, name, *options, **more):
         """The array that an input gives."""
         self.assert_exit(
@@ -458,11 +471,8 @@ class ThroughFfmpeg(Files):
         )
 
     def test_without_ffmpeg(self):
-        environment = {**self.daemon.environment(), "PATH": str(self.folder)}
-        done = harness.run(
-            harness.CUBATCH, "run", "bbox", self.folder / self.write("v.mp4", b"x"), env=environment
-        )
-        self.assert_exit(done, 1, "v.mp4", "install ffmpeg")
+        done = self.without_ffmpeg("bbox", self.write("v.mp4", b"x"))
+        self.assert_exit(done, 1, "v.mp4", "install ffmpeg", "libavformat")
 
 
 if __name__ == "__main__":

@@ -144,6 +144,7 @@ static int check_pipeline(struct run *run)
         print_error("%s", problem.text);
         return EXIT_FAILURE;
     }
+    decode_find_codec(settings->pipeline, settings->input.codec, sizeof settings->input.codec);
     settings->input.needs_whole = settings->code.path;
     for (unsigned tries = 0; outcome == EXAMINATION_CUT_OFF && tries < LOSSES_MAX; tries++) {
         struct lease lease = {0};

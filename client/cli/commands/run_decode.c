@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #define SPACES " \t\r\n"
 #define CACHE_BITS 8U
@@ -52,6 +53,27 @@ char *decode_prepend(const char *steps, const char *text)
     return NULL;
 }
 
+static size_t first_step_length(const char *text)
+{
+    return strcspn(text, ",;[");
+}
+
+void decode_find_codec(const char *text, char *codec, size_t capacity)
+{
+    static const char *const names[] = {"h264", "hevc",  "vp8",   "vp9",
+                                        "av1",  "mjpeg", "mpeg2", "mpeg4"};
+
+    text += strspn(text, SPACES);
+    if (strncasecmp(text, "decode", strlen("decode")) != 0)
+        return;
+    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++) {
+        const char *found = strcasestr(text, names[i]);
+
+        if (found && found < text + first_step_length(text))
+            (void)snprintf(codec, capacity, "%s", names[i]);
+    }
+}
+
 /* `written` is the user's own step, of `length` bytes. An option that it has is left out. */
 static bool write_options(FILE *stream, const struct stream_settings *settings,
                           const struct video_info *video, const char *written, size_t length)
@@ -74,19 +96,14 @@ static bool write_options(FILE *stream, const struct stream_settings *settings,
     return ok;
 }
 
-static bool complete_steps(FILE *stream, const struct stream_settings *settings,
-                           const struct video_info *video)
+static bool complete_step(FILE *stream, const struct stream_settings *settings,
+                          const struct video_info *video)
 {
-    bool ok = true;
+    const char *text = settings->pipeline;
+    const size_t step = first_step_length(text);
 
-    for (const char *chain = settings->pipeline; chain; chain = next_chain(chain)) {
-        const size_t step = reads_input(chain) ? strcspn(chain, ",;[") : 0;
-
-        ok &= fprintf(stream, "%.*s", (int)step, chain) >= 0 &&
-              (step == 0 || write_options(stream, settings, video, chain, step)) &&
-              fprintf(stream, "%.*s", (int)strcspn(chain + step, ";") + 1, chain + step) >= 0;
-    }
-    return ok;
+    return fprintf(stream, "%.*s", (int)step, text) >= 0 &&
+           write_options(stream, settings, video, text, step) && fputs(text + step, stream) >= 0;
 }
 
 char *decode_for_video(const struct stream_settings *settings, const struct video_info *video)
@@ -99,7 +116,7 @@ char *decode_for_video(const struct stream_settings *settings, const struct vide
     if (!stream)
         return NULL;
 
-    bool written = has_step ? complete_steps(stream, settings, video)
+    bool written = has_step ? complete_step(stream, settings, video)
                             : fprintf(stream, "decode=%s", video->codec) >= 0 &&
                                   write_options(stream, settings, video, "", 0);
     written &= fclose(stream) == 0;

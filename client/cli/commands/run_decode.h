@@ -8,6 +8,9 @@
  * job's input, or NULL if memory runs out. The caller frees it. */
 char *decode_prepend(const char *steps, const char *text);
 
+/* If a valid pipeline's text starts with `decode=CODEC`, this copies the codec's name. */
+void decode_find_codec(const char *text, char *codec, size_t capacity);
+
 /* Returns the pipeline's text for a video's packets, or NULL if memory runs out. The caller frees
  * it. If the user has written `decode=CODEC`, that step gets the options that it lacks. */
 char *decode_for_video(const struct stream_settings *settings, const struct video_info *video);

@@ -220,7 +220,7 @@ enum examination pipeline_examine(cubatch *gpu, cubatch_pipeline *pipeline,
         return outcome;
     }
     *outline = (struct pipeline_outline){.inputs = cubatch_pipeline_inputs(pipeline) == 2 ? 2 : 1};
-    input->decodes = starts_with_decode(details);
+    input->decodes = *input->codec || starts_with_decode(details);
     input->has_model = cJSON_GetArraySize(field(details, NULL, "models")) > 0;
     input->needs_axes = cJSON_IsTrue(field(details, NULL, "reads_axes"));
     if (read_results(details, outline, problem) &&

@@ -14,6 +14,7 @@ struct demuxer {
     struct container container;
     AVStream *stream;
     enum AVCodecID codec;
+    int64_t start;    /* Times count from this one. */
     AVPacket *next;   /* This has been read, and not given out yet. */
     bool owes_config; /* The stream's configuration has not been given out yet. */
     bool gave_config; /* The configuration that `next` carries has been given out. */
@@ -207,6 +208,7 @@ bool demuxer_open(struct demuxer **opened, struct source *source, struct video_i
     if (!demuxer->next || !demuxer->stream)
         return fail(problem, demuxer->stream ? "it finds no frame" : "it has no video stream");
     demuxer->codec = demuxer->stream->codecpar->codec_id;
+    demuxer->start = demuxer->stream->start_time;
     demuxer->owes_config = demuxer->stream->codecpar->extradata_size > 0;
     describe(demuxer, info);
     return true;
@@ -262,11 +264,14 @@ static void give_frame(struct demuxer *demuxer, struct packet *packet)
     const bool has_time = coded->pts != AV_NOPTS_VALUE &&
                           !(demuxer->container.format->iformat->flags & AVFMT_NOTIMESTAMPS);
 
+    if (demuxer->start == AV_NOPTS_VALUE)
+        demuxer->start = coded->pts;
     *packet = (struct packet){
         .coded = coded,
         .data = coded->data,
         .size = (uint64_t)coded->size,
-        .time = has_time ? (double)coded->pts * unit.num / unit.den : (double)NAN,
+        .time = has_time ? ((double)coded->pts - (double)demuxer->start) * unit.num / unit.den
+                         : (double)NAN,
         .is_key = is_key,
         .is_damaged = demuxer->is_damaged || (coded->flags & AV_PKT_FLAG_CORRUPT),
         .is_hidden = coded->flags & AV_PKT_FLAG_DISCARD,

@@ -37,7 +37,7 @@ struct packet {
     struct AVPacket *coded;
     const void *data;
     uint64_t size;
-    double time; /* This is in seconds, or NaN if the container gives none. */
+    double time; /* This is in seconds from the start, or NaN if the container gives none. */
     bool is_key;
     bool is_damaged;
     bool is_hidden;    /* Its frame is not wanted. */

@@ -1,0 +1,324 @@
+"""cubatch run on files of coded video."""
+
+from __future__ import annotations
+
+import math
+import os
+import select
+import socket
+import struct
+from pathlib import Path
+
+import harness
+from clips import H264, LUMA, TS_PACKET, Clips, clip, encode, from_frames, sums, ts_frame_starts
+from harness import sample
+from test_cli import records
+from test_cli_restarts import Restarting
+from test_files import np
+
+GREEN = (24, 234, 129)
+# The daemon never decodes the second codec.
+CODECS = {"h264": H264, "ffv1": ("-c:v", "ffv1", "-pix_fmt", "yuv420p")}
+# The pipeline then has no room for decode, so the command decodes any codec.
+LONGEST = ",".join(["convert=gray", *["flip=none"] * 30, "stats"])
+
+
+def with_matrix(mp4: bytes, a: int, b: int, c: int, d: int) -> bytes:
+    at = mp4.rindex(b"tkhd") + 44
+    return mp4[:at] + struct.pack(">5i", a << 16, b << 16, 0, c << 16, d << 16) + mp4[at + 20 :]
+
+
+def resized() -> bytes:
+    return clip("h264", *H264, frames=5) + clip("h264", *H264, frames=5, size="64x96")
+
+
+class Cases(Clips):
+    def assert_green(self, name: str | Path, *options: str) -> None:
+        self.assertLessEqual(np.abs(self.pixels(name, *options)[0, 0, 0] - GREEN).max(), 2)
+
+    def test_the_streams_matrix_and_range_apply_unless_they_are_overridden(self) -> None:
+        frames = np.full((2, 64, 96, 3), GREEN, np.uint8)
+        for codec, matrix, levels in [
+            ("h264", "bt709", "tv"),
+            ("h264", "bt2020", "pc"),
+            ("ffv1", "bt709", "pc"),
+            ("ffv1", "bt2020", "tv"),
+        ]:
+            with self.subTest(codec=codec, matrix=matrix):
+                scale = f"scale=out_color_matrix={matrix}:out_range={levels}"
+                tags = ["-colorspace", matrix.replace("2020", "2020nc"), "-color_range", levels]
+                self.write("a", from_frames("mkv", frames, "-vf", scale, *tags, *CODECS[codec]))
+                self.assert_green("a")
+                other = "limited" if levels == "pc" else "full"
+                wrong = self.pixels("a", "--matrix=bt601", f"--range={other}")[0, 0, 0]
+                self.assertGreater(np.abs(wrong - GREEN).max(), 5)
+
+    def test_the_bt709_sample(self) -> None:
+        self.assert_green(sample("field/bt709.mp4"))
+        self.assert_green(sample("field/bt709.mp4"), "--matrix", "bt709")
+        wrong = self.pixels(sample("field/bt709.mp4"), "--matrix", "bt601")[0, 0, 0]
+        self.assertLessEqual(np.abs(wrong - (41, 255, 131)).max(), 2)
+
+    def check_resized(self, name: str | Path) -> None:
+        done = self.cubatch("run", "convert=gray", name, "-o", "each/{frame}.npy")
+        self.assert_exit(done, 0)
+        shapes = [np.load(self.folder / f"each/{n}.npy").shape for n in range(10)]
+        self.assertEqual(shapes, [(64, 96)] * 5 + [(96, 64)] * 5)
+        self.assertEqual(self.pixels(name, pipeline="convert=gray,resize=8x8").shape, (10, 8, 8))
+
+    def test_each_frame_has_its_own_size(self) -> None:
+        self.check_resized(self.write("a.h264", resized()))
+        self.assertEqual(sums(self.lines(LONGEST, "a.h264")), sums(self.lines(LUMA, "a.h264")))
+        pictures = [
+            clip("png", "-pix_fmt", "rgb24", frames=1, size=size) for size in ("96x64", "64x96")
+        ]
+        self.check_resized(self.write("b", pictures[0] * 5 + pictures[1] * 5))
+        for name in ("a.h264", "b"):
+            self.assertEqual(len(self.lines("convert=gray,diff,stats", name)), 10)
+
+    def test_the_resized_sample(self) -> None:
+        self.check_resized(sample("field/resized.h264"))
+
+    def test_only_some_outputs_can_hold_a_change_of_size(self) -> None:
+        self.write("a.h264", resized())
+        for output in ("o.npy", "o.y4m", "o.raw"):
+            done = self.cubatch("run", "convert=gray", "a.h264", "-o", output)
+            self.assert_exit(done, 1, output, "from 96x64 to 64x96", "resize=", "{frame}")
+        self.assertEqual(self.files(), ["a.h264"])
+        self.assert_exit(self.cubatch("run", "convert=gray", "a.h264", "-o", "o.ppm"), 0)
+        made = (self.folder / "o.ppm").read_bytes()
+        self.assertEqual([made.count(b"P6\n96 64\n"), made.count(b"P6\n64 96\n")], [5, 5])
+        self.assertEqual(len(made), 10 * (13 + 96 * 64 * 3))
+
+    def check_damaged(self, name: str | Path) -> list[bool]:
+        done = self.cubatch(
+            "run", "convert=gray[a];[a]stats[s];convert=rgb[b]", name, "-o", "o.npy"
+        )
+        self.assert_exit(done, 0, "is damaged at frame")
+        self.assertEqual(np.load(self.folder / "o.npy").shape, (30, 64, 96, 3))
+        marks = [line.get("damaged", False) for line in records(done)]
+        self.assertEqual(len(marks), 30)
+        self.assertIn(True, marks)
+        return marks
+
+    def test_a_lost_packet_marks_frames_until_the_next_keyframe(self) -> None:
+        whole = clip("ts", *H264, "-bf", "0", "-qp", "5")
+        lost = ts_frame_starts(whole)[14] + TS_PACKET
+        self.write("a.ts", whole[:lost] + whole[lost + TS_PACKET :])
+        by_command = [line.get("damaged", False) for line in self.lines(LONGEST, "a.ts")]
+        for marks in (self.check_damaged("a.ts"), by_command):
+            self.assertEqual(marks[:12] + marks[20:], [False] * 22)
+            self.assertEqual(marks[14:20], [True] * 6)
+
+    def test_the_damaged_sample(self) -> None:
+        self.check_damaged(sample("field/damaged.ts"))
+
+    def test_a_stream_that_is_joined_starts_at_its_first_keyframe(self) -> None:
+        whole = clip("ts", *H264)
+        expected = sums(self.lines(LUMA, self.write("whole.ts", whole)))[10:]
+        self.write("a.ts", whole[ts_frame_starts(whole)[4] :])
+        for pipeline in (LUMA, LONGEST):
+            done = self.cubatch("run", pipeline, "a.ts")
+            self.assertEqual((sums(records(done)), done.errors), (expected, ""))
+
+    def test_the_joined_sample(self) -> None:
+        self.assertEqual(len(self.lines(LUMA, sample("field/joined.ts"))), 50)
+
+    def test_an_animation_keeps_its_frames_and_their_times(self) -> None:
+        uneven = ["-vf", "settb=1/100,setpts=N*N*2+N*2", "-enc_time_base", "1/100", "-vsync", "0"]
+        content = clip("gif", *uneven, frames=6)
+        for name, given in [(self.write("a.gif", content), b""), ("-", content)]:
+            times = [line["time"] for line in self.lines(LUMA, name, input=given)]
+            self.assertEqual(times, [0, 0.04, 0.12, 0.24, 0.4, 0.6])
+
+    def test_the_public_clips(self) -> None:
+        for name, count in [
+            ("field/mixed_delays.gif", 60),
+            ("coded/discard_first_keyframe.mp4", 25),
+            ("coded/h265_10bits.mp4", 30),
+            ("coded/testsrc2_odd_height_and_width_vp9.mp4", 25),
+        ]:
+            lines = self.lines(LUMA, sample(name))
+            self.assertEqual((len(lines), lines[0]["time"]), (count, 0), name)
+        upright = self.pixels(sample("coded/nasa_13013_rotated.mp4"), pipeline="convert=gray")
+        self.assertEqual(upright.shape, (17, 480, 270))
+
+
+class Containers(Clips):
+    def test_frames_equal_ffmpegs_from_a_file_and_from_a_pipe(self) -> None:
+        for extension, *options in [
+            ("mp4", *H264, "-movflags", "faststart"),
+            ("h264", *H264),
+            ("avi", *H264),
+            ("flv", *H264),
+            ("ts", "-c:v", "libx265", "-x265-params", "log-level=none"),
+            ("webm", "-c:v", "libvpx-vp9", "-deadline", "realtime"),
+            ("mpg", "-c:v", "mpeg1video", "-bf", "2"),
+            ("nut", "-c:v", "rawvideo", "-pix_fmt", "nv12"),
+        ]:
+            with self.subTest(extension=extension):
+                content = clip(extension, *options, frames=12)
+                planes = self.by_ffmpeg(self.write("a", content), "yuv420p").reshape(12, -1)
+                expected = [
+                    {"frame": n, "time": round(n / 25, 6), "sum": planes[n, : 96 * 64].sum()}
+                    for n in range(12)
+                ]
+                for name, given in [("a", b""), ("-", content)]:
+                    lines = self.lines(LUMA, "--range=full", name, input=given)
+                    self.assertEqual([{k: r[k] for k in expected[0]} for r in lines], expected)
+
+    def test_other_pixel_formats(self) -> None:
+        for options in [
+            ("-c:v", "prores"),
+            ("-c:v", "ffv1", "-pix_fmt", "yuv411p"),
+            ("-c:v", "ffv1", "-pix_fmt", "gbrp10le"),
+        ]:
+            self.write("a", clip("mkv", *options, frames=2))
+            error = self.pixels("a").ravel() - self.by_ffmpeg("a", "rgb24")
+            self.assertLess(np.abs(error).mean(), 4, options)
+
+    def test_frames_are_upright(self) -> None:
+        turns = {
+            (0, 1, -1, 0): lambda frames: np.rot90(frames, -1, (1, 2)),
+            (0, -1, 1, 0): lambda frames: np.rot90(frames, 1, (1, 2)),
+            (1, 0, 0, -1): lambda frames: frames[:, ::-1],
+            (0, 1, 1, 0): lambda frames: frames.swapaxes(1, 2),
+        }
+        for options in (H264, CODECS["ffv1"], ("-c:v", "png")):
+            content = clip("mov", *options, frames=2)
+            stored = self.pixels(self.write("a", content))
+            for matrix, turn in turns.items():
+                self.write("a", with_matrix(content, *matrix))
+                np.testing.assert_array_equal(self.pixels("a"), turn(stored), str(matrix))
+
+    def test_the_frame_rate_reaches_a_y4m_file(self) -> None:
+        for extension in ("mp4", "ts", "h264"):
+            self.write("a", clip(extension, *H264, "-r", "30000/1001", frames=5))
+            done = self.cubatch("run", "convert=gray", "a", "-o", "-", "--output-format=y4m")
+            self.assertIn(b" F30000:1001 ", done.stdout[:40], extension)
+
+    def test_cover_art_is_not_the_video(self) -> None:
+        self.write("cover.png", clip("png", frames=1, size="32x32"))
+        sound = ["-f", "lavfi", "-i", "sine=duration=0.1", "-i", self.folder / "cover.png"]
+        cover = ["-map", "0", "-map", "1", "-c:v", "copy", "-disposition:v:0", "attached_pic"]
+        self.assert_refused(LUMA, "song", encode("flac", *sound, *cover), "no video stream")
+        film = ["-i", self.folder / self.write("film", clip("mp4", *H264))]
+        self.write("a", encode("mp4", *sound, *film, *cover, "-map", "2"))
+        self.assertEqual([line["count"] for line in self.lines(LUMA, "a")], [96 * 64] * 30)
+
+    def test_a_file_in_which_nothing_decodes_is_an_error(self) -> None:
+        whole = clip("ts", *H264)
+        starts = ts_frame_starts(whole)
+        for pipeline in (LUMA, LONGEST):
+            self.assert_refused(pipeline, "a.ts", whole[: starts[0]] + whole[starts[1] : starts[9]])
+        self.assert_exit(self.cubatch("run", "convert=gray", "a.ts", "-o", "o.npy"), 1, "no frame")
+        self.assertEqual(self.files(), ["a.ts"])
+
+    def test_a_file_that_is_cut_off_fails_after_its_whole_frames(self) -> None:
+        for extension, *options in [("mp4", "-movflags", "faststart"), ("mkv",)]:
+            content = clip(extension, *H264, *options)
+            done = self.cubatch("run", LUMA, self.write("a", content[: len(content) * 3 // 4]))
+            self.assert_exit(done, 1, "cannot decode all of a")
+            self.assertGreaterEqual(len(records(done)), 10)
+
+    def test_the_user_may_write_the_step(self) -> None:
+        self.write("a", with_matrix(clip("mp4", *H264), 0, 1, -1, 0))
+        self.assertEqual(self.pixels("a", pipeline="decode=h264,convert=gray").shape, (30, 96, 64))
+        made = self.pixels("a", pipeline="decode=h264:rotate=180,convert=gray")
+        self.assertEqual(made.shape, (30, 64, 96))
+        self.assert_exit(self.cubatch("run", f"decode=hevc,{LUMA}", "a"), 1, "h264", "decode=hevc")
+
+    def test_a_label_cannot_hide_the_time(self) -> None:
+        self.assert_refused(f"{LUMA}[time]", "a", clip("mp4", *H264), '"time"', "another label")
+
+    def test_many_videos_at_once(self) -> None:
+        names = [self.write(f"{n}.mp4", clip("mp4", *H264)) for n in range(20)]
+        lines = self.lines("convert=gray,diff,stats", *names)
+        found = [sums([line for line in lines if line["input"] == name]) for name in names]
+        self.assertEqual(found, [sums(self.lines("convert=gray,diff,stats", names[0]))] * 20)
+
+
+class Guards(Clips):
+    """No file may lead the command to another file, or to a listener that the test has opened."""
+
+    def test_a_list_of_other_inputs_is_not_followed(self) -> None:
+        self.write("other.ts", clip("ts", *H264))
+        listener = self.enterContext(socket.create_server(("127.0.0.1", 0)))
+        port = listener.getsockname()[1]
+        hls = "#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:1,\n{}\n#EXT-X-ENDLIST\n"
+        for name, text in [
+            ("a.m3u8", hls.format("other.ts")),
+            ("b.m3u8", hls.format(f"http://127.0.0.1:{port}/other.ts")),
+            ("a.ffconcat", "ffconcat version 1.0\nfile other.ts\n"),
+            ("a.sdp", f"v=0\nc=IN IP4 127.0.0.1\nm=video {port} RTP/AVP 33\n"),
+        ]:
+            for path, given in [(self.write(name, text.encode()), b""), ("-", text.encode())]:
+                done = self.cubatch("run", LUMA, path, input=given)
+                self.assert_exit(done, 1, "never opened")
+                self.assertEqual(done.stdout, b"")
+        self.assertEqual(select.select([listener], [], [], 0)[0], [])
+
+    def test_a_movie_does_not_lead_to_the_file_that_it_refers_to(self) -> None:
+        movie = self.write("other.mov", clip("mov", *H264))
+        alias = bytes(10) + b"\1v".ljust(28, b"\0") + bytes(12)
+        alias += (bytes([len(movie)]) + movie.encode()).ljust(64, b"\0") + bytes(16)
+        path = f"v:{movie}".encode().ljust(12, b"\0")
+        alias += struct.pack(">2H16x2H", 1, 1, 2, len(path)) + path + struct.pack(">hH", -1, 0)
+        entry = struct.pack(">I4sI", 12 + len(alias), b"alis", 0) + alias
+        content = bytearray(clip("mov", *H264))
+        at = content.rindex(b"dref") + 12
+        content[at : at + 12] = entry
+        for box in (b"moov", b"trak", b"mdia", b"minf", b"dinf", b"dref"):
+            start = content.rindex(box, 0, at) - 4
+            size = struct.unpack_from(">I", content, start)[0]
+            struct.pack_into(">I", content, start, size + len(entry) - 12)
+        done = self.cubatch("run", LUMA, self.write("a.mov", bytes(content)))
+        self.assert_exit(done, 1, "a.mov")
+        self.assertEqual(done.stdout, b"")
+
+    def test_a_name_is_never_a_pattern_or_a_url_if_there_is_such_a_file(self) -> None:
+        for n in range(3):
+            self.write(f"a{n}.png", clip("png", frames=1))
+        self.assert_exit(self.cubatch("run", LUMA, "a%d.png"), 1, "cannot open a%d.png")
+        self.assert_refused(LUMA, "a%d.png", b"no picture")
+        listener = self.enterContext(socket.create_server(("127.0.0.1", 0)))
+        name = f"tcp://127.0.0.1:{listener.getsockname()[1]}"
+        os.mkdir(self.folder / "tcp:")
+        self.assertEqual(len(self.lines(LUMA, self.write(name, clip("mp4", *H264)))), 30)
+        self.assertEqual(select.select([listener], [], [], 0)[0], [])
+        for name in ("file://a0.png", "concat://a0.png"):
+            self.assert_exit(self.cubatch("run", LUMA, name), 1, "no such file", "rtsp")
+
+
+class Restarts(Restarting):
+    def long_clip(self) -> str:
+        """Only its first keyframe has the parameter sets, and B-frames refer across keyframes."""
+        options = ["-x264-params", "open-gop=1:b-adapt=0:bframes=2:keyint=20:scenecut=0"]
+        units = clip("h264", "-c:v", "libx264", *options, frames=400, size="64x64").split(b"\0\0\1")
+        kept = [u for n, u in enumerate(units) if n < 4 or (u[0] & 31) not in (7, 8)]
+        return str(self.write("a.h264", b"\0\0\1".join(kept)))
+
+    def test_a_video_goes_on_from_its_last_keyframe(self) -> None:
+        self.assert_undisturbed(f"{LUMA}[s];convert=rgb[a]", self.long_clip(), "-o", "made-a.npy")
+
+    def test_a_video_with_state_is_read_again(self) -> None:
+        self.assert_undisturbed("convert=gray,background=0.1,stats", self.long_clip())
+
+    def test_a_pipe_goes_on_unless_it_had_state(self) -> None:
+        content = (self.folder / self.long_clip()).read_bytes()
+        expected = self.finish(self.begin(LUMA, "-"), given=content)[0]
+        half = math.ceil(len(content) / 10)
+        for pipeline, code in [(LUMA, 0), ("convert=gray,diff,stats", 1)]:
+            process = self.begin(pipeline, "-")
+            process.stdin.write(content[:half])
+            first = b"".join(process.stdout.readline() for _ in range(25))
+            self.restart()
+            output, errors = self.finish(process, code, content[half:])
+            if code:
+                self.assertIn("has lost the pipeline's state", errors)
+            else:
+                self.assertEqual(first + output, expected)
+
+
+if __name__ == "__main__":
+    harness.main()

@@ -39,10 +39,13 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION misc)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "systemd, procps")
-# The daemon loads these at run time, so dpkg-shlibdeps does not see them. Ubuntu has the second names.
+# These are loaded at run time, so dpkg-shlibdeps does not see them. Ubuntu has the second names.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libjpeg62-turbo | libjpeg-turbo8, libpng16-16 | libpng16-16t64, \
 libwebpdemux2, libstb0 | libstb0t64, libtiff6, libgif7")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "nvidia-modprobe, ffmpeg")
+if(CUBATCH_FFMPEG_PACKAGES)
+  string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS ", ${CUBATCH_FFMPEG_PACKAGES}")
+endif()
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "nvidia-modprobe")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA debian/*)
 include(CPack)

@@ -13,6 +13,10 @@ _cubatch() {
         words=$("$program" "${command[@]}" --help 2>/dev/null | sed -n 's/^  \(-., \)\?\(--[a-z-]*\).*/\2/p')
     elif [[ $3 == --backend ]]; then
         words='auto cuda cpu'
+    elif [[ $3 == --matrix ]]; then
+        words='bt601 bt709 bt2020'
+    elif [[ $3 == --range ]]; then
+        words='limited full'
     elif [[ $3 == run || $3 == steps ]]; then
         # The last step of the pipeline so far.
         typed=${word%"${word##*,}"}

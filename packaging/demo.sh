@@ -2,9 +2,9 @@
 # Usage: packaging/demo.sh [--build DIRECTORY] [PHOTO | VIDEO]...
 #
 # Builds cubatch, starts a private daemon, and runs twelve video streams and a ragged batch through
-# it at once, from separate processes. Without videos it makes its own. Any that is not y4m is
-# decoded by ffmpeg, up to 300 frames. Then it classifies the photos, or a few of scikit-image's,
-# with ResNet-18 from huggingface.co. The model and its Python packages go under build/.
+# it at once, from separate processes. Without videos it makes its own. Then it classifies the
+# photos, or a few of scikit-image's, with ResNet-18 from huggingface.co. The model and its Python
+# packages go under build/.
 # --build uses a build that exists, and installs nothing.
 set -euo pipefail
 # shellcheck source=packaging/prepare.sh
@@ -61,11 +61,7 @@ for file; do
     [[ -f $file && -r $file ]] || die "cannot read $file"
     case ${file,,} in
     *.jpg | *.jpeg | *.png | *.webp | *.bmp | *.tif | *.tiff) photos+=("$file") ;;
-    *.y4m) given_videos+=("$file") ;;
-    *)
-        given_videos+=("$file")
-        need_program ffmpeg ffmpeg
-        ;;
+    *) given_videos+=("$file") ;;
     esac
 done
 set -- "${given_videos[@]}"
@@ -76,6 +72,7 @@ if [[ -z $build ]]; then
     install_missing || exit 1
     if has_gpu; then install_toolkit; fi
     need_image_libraries
+    need_video_libraries
     install_missing || true
     build_in "$build" -DCUBATCH_TESTS=OFF -DCMAKE_CUDA_ARCHITECTURES="$(one_architecture)"
     find_python "${pythons[@]}" ||
@@ -112,16 +109,7 @@ make_video() { # WIDTH HEIGHT FRAMES
     done
 }
 
-videos=()
-for video; do
-    if [[ ${video,,} == *.y4m ]]; then
-        videos+=("$video")
-    else
-        videos+=("$work/${#videos[@]}.y4m")
-        ffmpeg -nostdin -v error -i "file:$video" -frames:v 300 -pix_fmt yuv420p "${videos[-1]}" ||
-            die "ffmpeg cannot decode $video"
-    fi
-done
+videos=("$@")
 if (($# == 0)); then
     videos=("$work/0.y4m" "$work/1.y4m")
     make_video 640 360 100 >"${videos[0]}"
@@ -147,17 +135,22 @@ status=$("$build/bin/cubatch" status)
 
 echo "Checking each video alone on the CPU"
 start_daemon cpu
+agreement="each with the statistics that the CPU gets"
 for ((i = 0; i < streams; i++)); do
     expected=$work/$((i % ${#videos[@]})).expected
     [[ -e $expected ]] ||
         "$build/bin/cubatch" --socket "$work/cpu.sock" run "$pipeline" "${videos[i]}" >"$expected"
-    cmp -s "$expected" "$work/$i.json" || die "stream $i differs from the CPU's results"
+    cmp -s "$expected" "$work/$i.json" && continue
+    # For some codecs, and for damaged video, the GPU's decoder may give slightly different pixels.
+    [[ ${videos[i % ${#videos[@]}],,} != *.y4m && $(wc -l <"$expected") == $(wc -l <"$work/$i.json") ]] ||
+        die "stream $i differs from the CPU's results"
+    agreement="as many as the CPU gets, but its decoder gives other pixels"
 done
 frames=$(cat "$work"/*.json | wc -l)
 ((frames > 0)) || die "the videos have no frames"
 
 echo
-echo "$frames frames, each with the statistics that the CPU gets; $(tail -n 1 "$work/ragged.txt")"
+echo "$frames frames, $agreement; $(tail -n 1 "$work/ragged.txt")"
 echo "rate     $((frames * 1000000000 / elapsed_ns)) frames a second, with start-up and reading"
 grep -E '^(backend|jobs|batches)' <<<"$status"
 

@@ -65,6 +65,13 @@ need_image_libraries() {
     need_header gif_lib.h libgif-dev
 }
 
+# Video is read only if the build finds these.
+need_video_libraries() {
+    need_header libavformat/avformat.h libavformat-dev
+    need_header libavcodec/avcodec.h libavcodec-dev
+    need_header libswscale/swscale.h libswscale-dev
+}
+
 # On its own, since it is in Debian's non-free and Ubuntu's multiverse, which may not be enabled.
 install_toolkit() {
     has_nvcc && return 0

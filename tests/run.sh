@@ -29,8 +29,9 @@ if has_gpu; then install_toolkit; fi
 python=$(find_python) || die "no Python can import OpenCV"
 
 need_image_libraries
+need_video_libraries
 "$python" -c 'import PIL' 2>/dev/null || missing+=(python3-pil)
-install_missing || echo "${0##*/}: the tests of image files that need those will skip" >&2
+install_missing || echo "${0##*/}: the tests of images and video that need those will skip" >&2
 
 tools=$root/build/tools/bin/python
 if ! install_python_tools; then

@@ -10,7 +10,7 @@ import struct
 import zlib
 
 import harness
-from harness import CUBATCH, Daemon, sample
+from harness import Daemon, sample
 from test_cli import records
 from test_cli_restarts import Restarting
 from test_files import Files, npy, pnm

@@ -147,7 +147,7 @@ class Cases(Clips):
 class Containers(Clips):
     def test_frames_equal_ffmpegs_from_a_file_and_from_a_pipe(self) -> None:
         for extension, *options in [
-            ("mp4", *H264, "-movflags", "faststart"),
+            ("mp4", *H264),
             ("h264", *H264),
             ("avi", *H264),
             ("flv", *H264),

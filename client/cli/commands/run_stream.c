@@ -53,9 +53,11 @@ static bool rewind_inputs(struct stream *stream, char *const *paths, struct prob
 {
     const struct input_settings *settings = &stream->settings->input;
     const struct problem loss = *problem;
-    struct problem reason;
+    struct problem reason = {""};
 
+    /* A video gets here only if the daemon has declined it, so the command decodes it again. */
     if (input_rewind(&stream->input, paths[0], settings, &reason) &&
+        (stream->input.kind != INPUT_PACKETS || input_decode_packets(&stream->input, &reason)) &&
         (!stream->has_second || (input_rewind(&stream->second, paths[1], settings, &reason) &&
                                  match_pair(stream, paths, &reason))))
         return true;

@@ -7,7 +7,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define IO_BYTES 32768
+#define FILE_BUFFER_BYTES (32 << 10)
+/* Some demuxers go back in their input. In a pipe they can do so only inside this buffer. */
+#define PIPE_BUFFER_BYTES (1 << 20)
 #define GOODBYE_MS 300U
 #define NO_PROTOCOL "none"
 
@@ -133,9 +135,10 @@ static int open_io(struct container *container, const struct scheme *scheme)
         return code;
     }
 
-    uint8_t *buffer = av.av_malloc(IO_BYTES);
+    const int size = container->source->is_file ? FILE_BUFFER_BYTES : PIPE_BUFFER_BYTES;
+    uint8_t *buffer = av.av_malloc((size_t)size);
     if (buffer)
-        container->io = av.avio_alloc_context(buffer, IO_BYTES, 0, container, read_source, NULL,
+        container->io = av.avio_alloc_context(buffer, size, 0, container, read_source, NULL,
                                               container->source->is_file ? seek_source : NULL);
     if (container->io)
         return 0;

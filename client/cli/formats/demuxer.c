@@ -208,7 +208,10 @@ bool demuxer_open(struct demuxer **opened, struct source *source, struct video_i
     if (!demuxer->next || !demuxer->stream)
         return fail(problem, demuxer->stream ? "it finds no frame" : "it has no video stream");
     demuxer->codec = demuxer->stream->codecpar->codec_id;
-    demuxer->start = demuxer->stream->start_time;
+    /* RTP's times count from 0, although libavformat may lose that of the first packet. */
+    demuxer->start = !demuxer->container.io && demuxer->next->pts == AV_NOPTS_VALUE
+                         ? 0
+                         : demuxer->stream->start_time;
     demuxer->owes_config = demuxer->stream->codecpar->extradata_size > 0;
     describe(demuxer, info);
     return true;

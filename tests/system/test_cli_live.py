@@ -64,7 +64,7 @@ class Live(Clips):
 
 class Pipes(Live):
     def test_a_live_stream_is_answered_frame_by_frame(self) -> None:
-        """The demuxer and its parser each know that a frame has ended only when the next starts."""
+        # The demuxer and its parser each know that a frame has ended only when the next starts.
         content = clip("ts", *LIVE)
         starts = ts_frame_starts(content)
         process = self.start(LUMA, "-")

@@ -154,6 +154,7 @@ class Containers(Clips):
             ("ts", "-c:v", "libx265", "-x265-params", "log-level=none"),
             ("webm", "-c:v", "libvpx-vp9", "-deadline", "realtime"),
             ("mpg", "-c:v", "mpeg1video", "-bf", "2"),
+            ("m2v", "-bf", "2"),
             ("nut", "-c:v", "rawvideo", "-pix_fmt", "nv12"),
         ]:
             with self.subTest(extension=extension):
@@ -166,6 +167,10 @@ class Containers(Clips):
                 for name, given in [("a", b""), ("-", content)]:
                     lines = self.lines(LUMA, "--range=full", name, input=given)
                     self.assertEqual([{k: r[k] for k in expected[0]} for r in lines], expected)
+
+    def test_streams_of_jpeg_files(self) -> None:
+        for content in (clip("mjpeg", frames=4), clip("bin", "-f", "mpjpeg", frames=4)):
+            self.assertEqual(len(self.lines(LUMA, "-", input=content)), 4)
 
     def test_other_pixel_formats(self) -> None:
         for options in [
@@ -254,7 +259,8 @@ class Guards(Clips):
         ]:
             for path, given in [(self.write(name, text.encode()), b""), ("-", text.encode())]:
                 done = self.cubatch("run", LUMA, path, input=given)
-                self.assert_exit(done, 1, "never opened")
+                # Newer versions of FFmpeg do not even recognise HLS without its name.
+                self.assert_exit(done, 1, "" if name.endswith("m3u8") else "never opened")
                 self.assertEqual(done.stdout, b"")
         self.assertEqual(select.select([listener], [], [], 0)[0], [])
 

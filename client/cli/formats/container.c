@@ -160,8 +160,13 @@ static int choose_demuxer(struct container *container, const struct scheme *sche
         return *demuxer ? 0 : AVERROR_DEMUXER_NOT_FOUND;
     }
 
-    const int code = open_io(container, scheme);
-    return code < 0 ? code : av.av_probe_input_buffer2(container->io, demuxer, "", NULL, 0, 0);
+    int code = open_io(container, scheme);
+    if (code >= 0)
+        code = av.av_probe_input_buffer2(container->io, demuxer, "", NULL, 0, 0);
+    /* The demuxer for JPEG images would take a whole stream of them as one packet. */
+    if (code >= 0 && strcmp((*demuxer)->name, "jpeg_pipe") == 0 && av.av_find_input_format("mjpeg"))
+        *demuxer = av.av_find_input_format("mjpeg");
+    return code;
 }
 
 static int read_header(struct container *container, const struct scheme *scheme,

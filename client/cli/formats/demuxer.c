@@ -106,6 +106,10 @@ static bool read_next(struct demuxer *demuxer, struct problem *problem)
             return true;
     }
     av.av_packet_free(&demuxer->next);
+    /* Multipart JPEG ends with a boundary, which its demuxer takes for the start of a frame. */
+    if (code == AVERROR_INVALIDDATA && strcmp(container->format->iformat->name, "mpjpeg") == 0 &&
+        container->io->eof_reached)
+        code = AVERROR_EOF;
     return (code == AVERROR_EOF && !demuxer->is_cut_off) ||
            container_fail(container, code, problem);
 }
@@ -208,10 +212,7 @@ bool demuxer_open(struct demuxer **opened, struct source *source, struct video_i
     if (!demuxer->next || !demuxer->stream)
         return fail(problem, demuxer->stream ? "it finds no frame" : "it has no video stream");
     demuxer->codec = demuxer->stream->codecpar->codec_id;
-    /* RTP's times count from 0, although libavformat may lose that of the first packet. */
-    demuxer->start = !demuxer->container.io && demuxer->next->pts == AV_NOPTS_VALUE
-                         ? 0
-                         : demuxer->stream->start_time;
+    demuxer->start = demuxer->stream->start_time;
     demuxer->owes_config = demuxer->stream->codecpar->extradata_size > 0;
     describe(demuxer, info);
     return true;

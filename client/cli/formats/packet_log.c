@@ -60,6 +60,18 @@ bool packet_log_add(struct packet_log *log, struct packet *packet, struct proble
     return true;
 }
 
+static double time_of(struct packet_log *log, const struct packet *packet)
+{
+    if (isnan(packet->time))
+        return log->next_time;
+    /* If the first frames have no time, the stream's start is not known. The times go on from
+     * theirs. */
+    if (!log->has_offset && log->next_time > 0)
+        log->offset = log->next_time - packet->time;
+    log->has_offset = true;
+    return packet->time + log->offset;
+}
+
 struct frame_note packet_log_take(struct packet_log *log, int64_t number)
 {
     struct frame_note note = {.time = log->next_time};
@@ -69,7 +81,7 @@ struct frame_note packet_log_take(struct packet_log *log, int64_t number)
 
         if (packet->number != number || packet->kind != PACKET_FRAME)
             continue;
-        note.time = isnan(packet->time) ? note.time : packet->time;
+        note.time = time_of(log, packet);
         note.is_key = packet->is_key;
         note.is_damaged = packet->is_damaged;
         packet->is_hidden = true;

@@ -16,6 +16,8 @@ struct packet_log {
     bool is_incomplete; /* A keyframe is overdue, so the oldest packets have been dropped. */
     double frame_seconds;
     double next_time; /* This is for a frame whose packet has no time. */
+    bool has_offset;
+    double offset; /* This is added to the packets' times. */
 };
 
 /* What a frame's packet says about it. */

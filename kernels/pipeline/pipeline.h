@@ -52,6 +52,7 @@ struct pipeline {
     uint32_t gates;        /* a bit for each step whose record `when` names; see gates.h */
     bool results_vary;     /* An item's results may be null, or have sizes of their own. */
 
+    unsigned video_step; /* the index of its decode=CODEC, plus 1; or 0 */
     unsigned step_count;
     unsigned result_count;
     unsigned parameter_count;
@@ -72,6 +73,14 @@ void pipeline_clear(struct pipeline *pipeline);
 
 /* The kernel that such a step names. */
 const char *pipeline_kernel_name(const struct pipeline *pipeline, const struct step *step);
+
+/* The options of its decode=CODEC, or NULL if it has none. */
+static inline const struct option_value *pipeline_video_options(const struct pipeline *pipeline)
+{
+    return pipeline->video_step
+               ? pipeline->options + pipeline->steps[pipeline->video_step - 1].first_option
+               : NULL;
+}
 
 static inline const struct step_kind *pipeline_result_kind(const struct pipeline *pipeline,
                                                            unsigned result)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import shutil
+import socket
 import tempfile
 import unittest
 from pathlib import Path
@@ -72,6 +73,12 @@ class Clips(Files):
         done = self.cubatch("run", *arguments, **options)
         self.assert_exit(done, 0)
         return list(records(done))
+
+    def listen(self) -> socket.socket:
+        listener = socket.create_server(("127.0.0.1", 0))
+        listener.settimeout(harness.PATIENCE_S)
+        self.addCleanup(listener.close)
+        return listener
 
     def pixels(self, name: str | Path, *options: str, pipeline: str = "convert=rgb") -> Any:
         return self.through(pipeline, name, *options).astype(int)

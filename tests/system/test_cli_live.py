@@ -6,7 +6,6 @@ import json
 import os
 import select
 import signal
-import socket
 import subprocess
 from pathlib import Path
 from typing import IO
@@ -157,14 +156,14 @@ class Cameras(Live):
         self.interrupt(process)
 
     def test_a_signal_ends_the_wait_for_a_camera(self) -> None:
-        listener = self.enterContext(socket.create_server(("127.0.0.1", 0)))
+        listener = self.listen()
         url = f"rtsp://127.0.0.1:{listener.getsockname()[1]}/"
         process = self.start("--follow", LUMA, url, "--timeout-ms", "3600000")
-        self.enterContext(listener.accept()[0])
+        self.addCleanup(listener.accept()[0].close)
         self.interrupt(process)
 
     def test_a_stream_over_tcp_but_no_playlist(self) -> None:
-        listener = self.enterContext(socket.create_server(("127.0.0.1", 0)))
+        listener = self.listen()
         url = f"tcp://127.0.0.1:{listener.getsockname()[1]}"
         self.write("other.ts", clip("ts", *LIVE))
         playlist = b"ffconcat version 1.0\nfile other.ts\n"

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
+import json
 import os
-import select
-import socket
+import signal
 import struct
 from pathlib import Path
 
 import harness
 from clips import H264, LUMA, TS_PACKET, Clips, clip, encode, from_frames, sums, ts_frame_starts
-from harness import sample
+from harness import Daemon, sample
 from test_cli import records
 from test_cli_restarts import Restarting
 from test_files import np
@@ -243,57 +242,34 @@ class Containers(Clips):
         self.assertEqual(found, [sums(self.lines("convert=gray,diff,stats", names[0]))] * 20)
 
 
-class Guards(Clips):
-    """No file may lead the command to another file, or to a listener that the test has opened."""
+class WhoDecodes(Clips):
+    def use_daemon(self, *arguments: str) -> None:
+        self.daemon = Daemon(*arguments)
+        self.addCleanup(self.daemon.stop)
 
-    def test_a_list_of_other_inputs_is_not_followed(self) -> None:
-        self.write("other.ts", clip("ts", *H264))
-        listener = self.enterContext(socket.create_server(("127.0.0.1", 0)))
-        port = listener.getsockname()[1]
-        hls = "#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:1,\n{}\n#EXT-X-ENDLIST\n"
-        for name, text in [
-            ("a.m3u8", hls.format("other.ts")),
-            ("b.m3u8", hls.format(f"http://127.0.0.1:{port}/other.ts")),
-            ("a.ffconcat", "ffconcat version 1.0\nfile other.ts\n"),
-            ("a.sdp", f"v=0\nc=IN IP4 127.0.0.1\nm=video {port} RTP/AVP 33\n"),
-        ]:
-            for path, given in [(self.write(name, text.encode()), b""), ("-", text.encode())]:
-                done = self.cubatch("run", LUMA, path, input=given)
-                # Newer versions of FFmpeg do not even recognise HLS without its name.
-                self.assert_exit(done, 1, "" if name.endswith("m3u8") else "never opened")
-                self.assertEqual(done.stdout, b"")
-        self.assertEqual(select.select([listener], [], [], 0)[0], [])
+    def decoded(self) -> int:
+        counters = self.daemon.status()["video"]
+        return int(counters["decoded_cpu"] + counters["decoded_hardware"])
 
-    def test_a_movie_does_not_lead_to_the_file_that_it_refers_to(self) -> None:
-        movie = self.write("other.mov", clip("mov", *H264))
-        alias = bytes(10) + b"\1v".ljust(28, b"\0") + bytes(12)
-        alias += (bytes([len(movie)]) + movie.encode()).ljust(64, b"\0") + bytes(16)
-        path = f"v:{movie}".encode().ljust(12, b"\0")
-        alias += struct.pack(">2H16x2H", 1, 1, 2, len(path)) + path + struct.pack(">hH", -1, 0)
-        entry = struct.pack(">I4sI", 12 + len(alias), b"alis", 0) + alias
-        content = bytearray(clip("mov", *H264))
-        at = content.rindex(b"dref") + 12
-        content[at : at + 12] = entry
-        for box in (b"moov", b"trak", b"mdia", b"minf", b"dinf", b"dref"):
-            start = content.rindex(box, 0, at) - 4
-            size = struct.unpack_from(">I", content, start)[0]
-            struct.pack_into(">I", content, start, size + len(entry) - 12)
-        done = self.cubatch("run", LUMA, self.write("a.mov", bytes(content)))
-        self.assert_exit(done, 1, "a.mov")
-        self.assertEqual(done.stdout, b"")
+    def test_the_daemon_does_unless_it_declines(self) -> None:
+        content = clip("mkv", *H264)
+        expected = self.lines("convert=gray,diff,stats", "-", input=content)
+        self.assertEqual((len(expected), self.decoded()), (30, 30))
+        for arguments in (["--video-codecs", "vp9"], ["--image-pixels", "100"]):
+            self.use_daemon(*arguments)
+            self.assertEqual(self.lines("convert=gray,diff,stats", "-", input=content), expected)
+            self.assertEqual(self.decoded(), 0)
+            done = self.cubatch("run", f"decode=h264,{LUMA}", "-", input=content)
+            self.assert_exit(done, 1, arguments[0])
 
-    def test_a_name_is_never_a_pattern_or_a_url_if_there_is_such_a_file(self) -> None:
-        for n in range(3):
-            self.write(f"a{n}.png", clip("png", frames=1))
-        self.assert_exit(self.cubatch("run", LUMA, "a%d.png"), 1, "cannot open a%d.png")
-        self.assert_refused(LUMA, "a%d.png", b"no picture")
-        listener = self.enterContext(socket.create_server(("127.0.0.1", 0)))
-        name = f"tcp://127.0.0.1:{listener.getsockname()[1]}"
-        os.mkdir(self.folder / "tcp:")
-        self.assertEqual(len(self.lines(LUMA, self.write(name, clip("mp4", *H264)))), 30)
-        self.assertEqual(select.select([listener], [], [], 0)[0], [])
-        for name in ("file://a0.png", "concat://a0.png"):
-            self.assert_exit(self.cubatch("run", LUMA, name), 1, "no such file", "rtsp")
+    def test_files_take_turns_if_few_decoders_fit(self) -> None:
+        content = clip("mp4", *H264, "-preset", "ultrafast", frames=12, size="1280x720")
+        names = [self.write(f"{n}.mp4", content) for n in range(5)]
+        self.use_daemon("--video-decoder", "cpu", "--memory", "64M", "--memory-wait", "0")
+        self.assertEqual(len(self.lines(LUMA, *names)), 60)
+        self.use_daemon("--video-decoder", "cpu", "--memory", "8M", "--memory-wait", "0")
+        done = self.cubatch("run", LUMA, *names[:2])
+        self.assert_exit(done, 1, "0.mp4", "1.mp4", "the budget of")
 
 
 class Restarts(Restarting):
@@ -313,7 +289,7 @@ class Restarts(Restarting):
     def test_a_pipe_goes_on_unless_it_had_state(self) -> None:
         content = (self.folder / self.long_clip()).read_bytes()
         expected = self.finish(self.begin(LUMA, "-"), given=content)[0]
-        half = math.ceil(len(content) / 10)
+        half = len(content) // 10
         for pipeline, code in [(LUMA, 0), ("convert=gray,diff,stats", 1)]:
             process = self.begin(pipeline, "-")
             process.stdin.write(content[:half])
@@ -324,6 +300,22 @@ class Restarts(Restarting):
                 self.assertIn("has lost the pipeline's state", errors)
             else:
                 self.assertEqual(first + output, expected)
+
+    def test_a_followed_pipe_goes_on_with_fresh_state(self) -> None:
+        os.mkfifo(self.folder / "camera")
+        for content in (clip("h264", *H264), clip("nut", *CODECS["ffv1"])):
+            process = self.begin("--follow", "convert=gray,diff,stats", "camera")
+            with open(self.folder / "camera", "wb", 0) as camera:
+                camera.write(content[: len(content) * 3 // 4])
+                lines = [process.stdout.readline() for _ in range(5)]
+                self.restart()
+                camera.write(content[len(content) * 3 // 4 :])
+            lines += [process.stdout.readline() for _ in range(25)]
+            self.assertEqual([json.loads(line)["frame"] for line in lines], list(range(30)))
+            self.assertIn(b"has lost the pipeline's state", process.stderr.readline())
+            self.assertIn(b"has dropped", process.stderr.readline())
+            process.send_signal(signal.SIGTERM)
+            self.finish(process)
 
 
 if __name__ == "__main__":

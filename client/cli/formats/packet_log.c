@@ -39,7 +39,7 @@ static void drop_before(struct packet_log *log, size_t first)
 bool packet_log_add(struct packet_log *log, struct packet *packet, struct problem *problem)
 {
     if ((log->bytes > LOG_BYTES_MAX || log->count >= LOG_PACKETS_MAX) &&
-        log->cursor > 2 * RECENT_PACKETS) {
+        log->cursor / 2 > RECENT_PACKETS) {
         drop_before(log, log->cursor - RECENT_PACKETS);
         log->is_incomplete = true;
     }

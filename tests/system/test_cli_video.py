@@ -265,9 +265,9 @@ class WhoDecodes(Clips):
     def test_files_take_turns_if_few_decoders_fit(self) -> None:
         content = clip("mp4", *H264, "-preset", "ultrafast", frames=12, size="1280x720")
         names = [self.write(f"{n}.mp4", content) for n in range(5)]
-        self.use_daemon("--video-decoder", "cpu", "--memory", "64M", "--memory-wait", "0")
+        self.use_daemon("--video-decoder", "cpu", "--device-memory", "64M", "--memory-wait-ms", "1")
         self.assertEqual(len(self.lines(LUMA, *names)), 60)
-        self.use_daemon("--video-decoder", "cpu", "--memory", "8M", "--memory-wait", "0")
+        self.use_daemon("--video-decoder", "cpu", "--device-memory", "8M", "--memory-wait-ms", "1")
         done = self.cubatch("run", LUMA, *names[:2])
         self.assert_exit(done, 1, "0.mp4", "1.mp4", "the budget of")
 

@@ -80,6 +80,11 @@ class Clips(Files):
         self.addCleanup(listener.close)
         return listener
 
+    def decoded(self) -> int:
+        """The frames that the daemon has decoded."""
+        counters = self.daemon.status()["video"]
+        return int(counters["decoded_cpu"] + counters["decoded_hardware"])
+
     def pixels(self, name: str | Path, *options: str, pipeline: str = "convert=rgb") -> Any:
         return self.through(pipeline, name, *options).astype(int)
 

@@ -128,10 +128,12 @@ class Detectors(Clips):
         self.write("yolo.onnx", constant_detector())
         self.write("names.txt", b"cat\ndog\n")
         self.write("a.mp4", from_frames("mp4", square_that_moves(640, 360)[:5], *H264))
+        before = self.decoded()
         lines = self.lines("--follow", "--model", "yolo.onnx", "--labels=names.txt", text, "a.mp4")
         box = {"x": 240, "y": 140, "width": 160, "height": 80, "score": 0.75, "index": 1}
         found = {"boxes": [{**box, "label": "dog"}]}
         self.assertEqual([line["objects"] for line in lines], [None] * 3 + [found] * 2)
+        self.assertEqual(self.decoded() - before, 5)
 
     def test_a_moving_face_is_found_only_where_there_is_motion(self) -> None:
         detector = sample("models/faces.onnx")

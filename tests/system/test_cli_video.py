@@ -182,6 +182,7 @@ class Containers(Clips):
             self.assertLess(np.abs(error).mean(), 4, options)
 
     def test_frames_are_upright(self) -> None:
+        before = self.decoded()
         turns = {
             (0, 1, -1, 0): lambda frames: np.rot90(frames, -1, (1, 2)),
             (0, -1, 1, 0): lambda frames: np.rot90(frames, 1, (1, 2)),
@@ -194,6 +195,7 @@ class Containers(Clips):
             for matrix, turn in turns.items():
                 self.write("a", with_matrix(content, *matrix))
                 np.testing.assert_array_equal(self.pixels("a"), turn(stored), str(matrix))
+        self.assertEqual(self.decoded() - before, 2 * (1 + len(turns)))
 
     def test_the_frame_rate_reaches_a_y4m_file(self) -> None:
         for extension in ("mp4", "ts", "h264"):
@@ -246,10 +248,6 @@ class WhoDecodes(Clips):
     def use_daemon(self, *arguments: str) -> None:
         self.daemon = Daemon(*arguments)
         self.addCleanup(self.daemon.stop)
-
-    def decoded(self) -> int:
-        counters = self.daemon.status()["video"]
-        return int(counters["decoded_cpu"] + counters["decoded_hardware"])
 
     def test_the_daemon_does_unless_it_declines(self) -> None:
         content = clip("mkv", *H264)

@@ -1,5 +1,5 @@
 /* Opens a container with libavformat, from an open source or from a URL. libavformat never gets a
- * file's name, and nothing that it reads can make it open another file or address. */
+ * file's name, and a container's contents cannot make it open another file or address. */
 #ifndef CLIENT_CLI_FORMATS_CONTAINER_H
 #define CLIENT_CLI_FORMATS_CONTAINER_H
 

@@ -28,7 +28,7 @@ struct ring_packet {
 #define FRAME_SOFTWARE 4U
 /* The frame needed only earlier jobs' packets, so another may be waiting. */
 #define FRAME_LATE 8U
-/* An output was too small, so the job did nothing, and the next job gets the same frame. */
+/* The job did nothing, as when an output was too small, and the next job gets the same frame. */
 #define FRAME_KEPT 16U
 
 /* It is all zeros if the job got no frame. */

@@ -166,13 +166,19 @@ static enum status set_terms(cubatch_video *video, const struct cubatch_packet *
 static enum status send_packet(cubatch_video *video, struct cubatch_packet packet,
                                struct error *error)
 {
+    packet.flags |= video->has_lost_packet ? PACKET_DAMAGED : 0;
+    video->has_lost_packet = true;
     if (check_packet(&packet, error) || set_terms(video, &packet, error))
         return error_status(error);
-    /* In the ring, an empty packet would drain the decoder. */
-    if (!packet.size && !(packet.flags & PACKET_CONFIG))
+    /* In the ring, an empty packet would drain the decoder. The next one reports its damage. */
+    if (!packet.size && !(packet.flags & PACKET_CONFIG)) {
+        video->has_lost_packet = packet.flags & PACKET_DAMAGED;
         return STATUS_OK;
-    packet.flags |= video->has_lost_packet ? PACKET_DAMAGED : 0;
-    return start_job(video, &packet, error);
+    }
+
+    const enum status status = start_job(video, &packet, error);
+    video->has_lost_packet = status;
+    return status;
 }
 
 /* Sends a job with no packet if the daemon may have frames that no other job will get. */
@@ -207,10 +213,7 @@ int cubatch_video_send(cubatch_video *video, const struct cubatch_packet *packet
     if (video->is_draining || video->sent - video->received >= (video->knows_sizes ? SLOTS : 1))
         return failure(error, STATUS_FULL,
                        "the video has unanswered packets: receive, and then send this one again");
-
-    const enum status status = send_packet(video, *packet, error);
-    video->has_lost_packet = status;
-    return status;
+    return send_packet(video, *packet, error);
 }
 
 static void describe_frame(cubatch_video *video, const struct video_slot *slot,
@@ -245,6 +248,8 @@ static enum status finish_job(cubatch_video *video, const struct cubatch_frame *
 
     if (status == STATUS_DISCONNECTED || (status == STATUS_UNSUPPORTED && !answer.width))
         return failure(error, status, "%s", slot->result.message);
+    /* With no worker, the daemon refuses a job without reading its packet. */
+    video->has_lost_packet |= status == STATUS_UNAVAILABLE && !answer.width;
     video->is_draining &= !was_drain || answer.width;
     video->is_behind |= (answer.flags & (FRAME_LATE | FRAME_KEPT)) && number >= video->last_ask;
     video->knows_sizes |= answer.width && !(answer.flags & FRAME_KEPT);

@@ -21,6 +21,7 @@ make_clips() {
 
     clip h264.mp4 192x160 yuv420p 50 -c:v libx264 -x264-params open-gop=1:scenecut=0
     clip live.h264 192x160 yuv420p 50 -c:v libx264 -tune zerolatency -threads 1 -sc_threshold 0
+    clip refresh.h264 192x160 yuv420p 50 -c:v libx264 -tune zerolatency -threads 1 -intra-refresh 1
     clip wide.h264 400x146 yuv420p 14 -c:v libx264 -colorspace bt709 -color_range pc
     clip hevc.mp4 192x160 yuv420p 50 "${x265[@]}"
     clip hevc10.mkv 192x160 yuv420p10le 14 "${x265[@]}" -colorspace bt2020nc

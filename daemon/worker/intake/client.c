@@ -172,9 +172,9 @@ static uint8_t cost_factor_of(const struct client *client)
     return priority == RING_LOW_PRIORITY ? COST_FACTOR_LOW : COST_FACTOR_NORMAL;
 }
 
-/* `marks` are the journal's, for a job that an earlier worker had. Any other job is new, and is
- * taken here. This returns false if a new job must stay in the ring until its model has had a
- * trial. */
+/* `marks` are the journal's, for a job that was parked or that an earlier worker had. Any other job
+ * is new, and is taken here. This returns false if a new job must stay in the ring until its model
+ * has had a trial. */
 static bool start_job(struct client *client, uint32_t slot, bool is_new, unsigned marks)
 {
     const size_t first_line = offsetof(struct ring_job, spans[1]);
@@ -234,10 +234,21 @@ static bool must_wait(struct client *client, uint32_t slot)
     const struct open_pipeline *open =
         ring->frame_count ? handle_find(&client->resources.pipelines, shared->pipeline) : NULL;
 
-    return (ring->job_count && (shared->flags & RING_ORDERED_FLAGS)) ||
+    return ((ring->job_count || ring->parked_count) && (shared->flags & RING_ORDERED_FLAGS)) ||
            (open && open->frame_in_flight) || ring->plan_bytes > ITEM_PLAN_BYTES_MAX ||
-           client->trial.model ||
-           (!list_is_empty(&ring->videos) && videos_hold_back(ring, &client->resources, slot));
+           client->trial.model;
+}
+
+/* Returns false if the ring's next job must stay there. */
+static bool take_next(struct client *client, uint32_t slot)
+{
+    struct ring_end *ring = client_ring(client);
+
+    if (must_wait(client, slot))
+        return false;
+    if (!list_is_empty(&ring->videos) && videos_hold_back(ring, &client->resources, slot))
+        return videos_park_next(ring, &client->resources, slot);
+    return start_job(client, slot, true, 0);
 }
 
 static void prefetch_entry(struct client *client, uint32_t slot)
@@ -267,7 +278,7 @@ static bool take(struct client *client, uint64_t most)
 
     client->reader.blocked = false;
     for (struct journal_job job;
-         ring->resumed_count && videos_take_resumed(ring, &client->resources, &job);)
+         ring->parked_count && videos_unpark(ring, &client->resources, &job);)
         (void)start_job(client, job.slot, false, job.marks);
     if (journal_count_waiting(ring->journal, &ring->shared, &waiting, &error)) {
         client_break(client, &error);
@@ -287,7 +298,7 @@ static bool take(struct client *client, uint64_t most)
         }
         /* A job stays in the ring until those that it follows have committed. So the journal never
          * holds both, and a new worker need know nothing of order. */
-        client->reader.blocked = must_wait(client, slot) || !start_job(client, slot, true, 0);
+        client->reader.blocked = !take_next(client, slot);
         if (client->reader.blocked)
             break;
         client->reader.last_slot = slot;
@@ -368,7 +379,7 @@ enum status client_resume(struct client *client, struct error *error)
 
     const uint32_t count = journal_recover(ring->journal, ring->shared.slots, unfinished);
     for (uint32_t i = 0; i < count; i++)
-        if (!videos_keep_resumed(ring, &client->resources, unfinished[i]))
+        if (!videos_park(ring, &client->resources, unfinished[i]))
             (void)start_job(client, unfinished[i].slot, false, unfinished[i].marks);
     publish(client);
     return STATUS_OK;

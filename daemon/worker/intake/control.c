@@ -5,6 +5,7 @@
 #include "daemon/worker/intake/notify.h"
 #include "daemon/worker/intake/resources.h"
 #include "daemon/worker/intake/tasks.h"
+#include "daemon/worker/intake/videos.h"
 #include "daemon/worker/run/placement.h"
 #include "daemon/worker/schedule/fill.h"
 
@@ -19,12 +20,13 @@ static bool removal_must_wait(struct client *client)
     const struct ring_end *ring = client_ring(client);
     struct removal *removal = &client->removal;
 
-    if (!client->reader.running || ring->resumed_count ||
+    if (!client->reader.running || videos_need(ring, &client->resources, removal->handle) ||
         (client->reader.is_behind && journal_read(&ring->journal->taken) < removal->position))
         return true;
     for (; ring->job_count && removal->slot < ring->shared.slots; removal->slot++)
         if (journal_is_taken(ring->journal, removal->slot) &&
             journal_position(ring->journal, removal->slot) < removal->position &&
+            !videos_have_parked(ring, removal->slot) &&
             resources_job_needs(&client->resources, removal->handle, &client->jobs[removal->slot]))
             return true;
     return false;

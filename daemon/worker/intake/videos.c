@@ -26,8 +26,26 @@ bool videos_hold_back(struct ring_end *ring, const struct resource_table *resour
 {
     struct video *video = video_of(ring, resources, slot);
 
-    return ring->resumed_count ||
-           (video && !is_ready(video, resources, slot, journal_read(&ring->journal->taken)));
+    return video && (video->has_parked_job ||
+                     !is_ready(video, resources, slot, journal_read(&ring->journal->taken)));
+}
+
+static void park(struct video *video, struct journal_job job)
+{
+    video->has_parked_job = true;
+    video->parked_job = job;
+    video->ring->parked_count++;
+}
+
+bool videos_park_next(struct ring_end *ring, const struct resource_table *resources, uint32_t slot)
+{
+    struct video *video = video_of(ring, resources, slot);
+
+    if (!video || !video_wants_parking(video))
+        return false;
+    park(video, (struct journal_job){journal_read(&ring->journal->taken), slot, 0});
+    journal_take(ring->journal, slot);
+    return true;
 }
 
 /* A video that declines one packet declines the later ones too, so they stay in order. */
@@ -46,31 +64,53 @@ void videos_read_ahead(struct ring_end *ring, const struct resource_table *resou
     }
 }
 
-bool videos_keep_resumed(struct ring_end *ring, const struct resource_table *resources,
-                         struct journal_job job)
+bool videos_park(struct ring_end *ring, const struct resource_table *resources,
+                 struct journal_job job)
 {
     struct video *video = video_of(ring, resources, job.slot);
 
-    if (!video || video->has_resumed_job)
+    if (!video || video->has_parked_job)
         return false;
-    video->has_resumed_job = true;
-    video->resumed_job = job;
-    ring->resumed_count++;
+    park(video, job);
     return true;
 }
 
-bool videos_take_resumed(struct ring_end *ring, const struct resource_table *resources,
-                         struct journal_job *job)
+bool videos_unpark(struct ring_end *ring, const struct resource_table *resources,
+                   struct journal_job *job)
 {
     list_for_each (node, &ring->videos) {
         struct video *video = container_of(node, struct video, ring_link);
 
-        *job = video->resumed_job;
-        if (video->has_resumed_job && is_ready(video, resources, job->slot, job->position)) {
-            video->has_resumed_job = false;
-            ring->resumed_count--;
+        *job = video->parked_job;
+        if (video->has_parked_job && is_ready(video, resources, job->slot, job->position)) {
+            video->has_parked_job = false;
+            ring->parked_count--;
             return true;
         }
+    }
+    return false;
+}
+
+bool videos_have_parked(const struct ring_end *ring, uint32_t slot)
+{
+    list_for_each (node, &ring->videos) {
+        const struct video *video = container_of(node, struct video, ring_link);
+
+        if (video->has_parked_job && video->parked_job.slot == slot)
+            return true;
+    }
+    return false;
+}
+
+bool videos_need(const struct ring_end *ring, const struct resource_table *resources,
+                 uint64_t handle)
+{
+    list_for_each (node, &ring->videos) {
+        const struct video *video = container_of(node, struct video, ring_link);
+
+        if (video->has_parked_job &&
+            video_job_names(&ring->shared.jobs[video->parked_job.slot], resources, handle))
+            return true;
     }
     return false;
 }

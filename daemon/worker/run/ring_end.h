@@ -18,13 +18,13 @@ struct ring_end {
     struct ring shared;
     struct journal *journal;
     struct region_owner owner;
-    bool closed;            /* Nobody will read another result. */
-    uint32_t job_count;     /* that are queued or on a lane */
-    uint32_t frame_count;   /* of those jobs, on pipelines that keep state */
-    uint64_t plan_bytes;    /* that those jobs hold in plans for single items */
-    uint64_t staged_bytes;  /* of scratch, that those jobs hold between stages */
-    struct list videos;     /* of its open pipelines */
-    uint32_t resumed_count; /* Jobs of an earlier worker wait for this many of those. */
+    bool closed;           /* Nobody will read another result. */
+    uint32_t job_count;    /* that are queued or on a lane */
+    uint32_t frame_count;  /* of those jobs, on pipelines that keep state */
+    uint64_t plan_bytes;   /* that those jobs hold in plans for single items */
+    uint64_t staged_bytes; /* of scratch, that those jobs hold between stages */
+    struct list videos;    /* of its open pipelines */
+    uint32_t parked_count; /* This many of those have a parked job. */
     struct completions *completions;
     struct list unpublished;
     /* If preparing a job fails with STATUS_NEEDS_TRIAL, these two say what it needs. */

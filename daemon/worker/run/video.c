@@ -39,7 +39,7 @@ static void schedule(struct video *video)
 void video_close(struct video *video)
 {
     video->is_closed = true;
-    video->ring->resumed_count -= video->has_resumed_job;
+    video->ring->parked_count -= video->has_parked_job;
     list_remove(&video->ring_link);
     if (!video->is_scheduled)
         schedule(video);
@@ -131,6 +131,12 @@ bool video_is_ready(struct video *video, uint64_t position)
     if (!video->is_scheduled)
         start_task(video);
     return false;
+}
+
+bool video_wants_parking(const struct video *video)
+{
+    return video->lacks_memory && !video->has_parked_job &&
+           video->frames[video->oldest].state != FRAME_IN_JOB;
 }
 
 struct held_frame *video_find_frame(struct video *video, uint64_t position)

@@ -35,6 +35,7 @@ struct video {
     struct video_task task;
     struct region *packet_region; /* The task is a user of this, or it is NULL. */
     uint64_t charged_bytes;
+    bool lacks_memory;
     uint64_t waiting_ns; /* since when it has gone without memory, or 0 */
 
     bool has_seen_job;
@@ -47,9 +48,10 @@ struct video {
     unsigned oldest;    /* of the frames */
     struct held_frame frames[VIDEO_FRAMES];
 
-    /* A job that an earlier worker had taken waits here, since it cannot wait in the ring. */
-    bool has_resumed_job;
-    struct journal_job resumed_job;
+    /* A job is parked if it has been taken and has no frame yet. Either an earlier worker took it,
+     * or the decoder lacks memory, and in the ring the job would hold up all that follow it. */
+    bool has_parked_job;
+    struct journal_job parked_job;
 };
 
 /* A job's packet, which lies in a region. */
@@ -79,6 +81,9 @@ void video_pass_over(struct video *video, uint64_t position, bool is_bad);
 
 /* Whether the next job, at that position, can start. If not, the video works towards that. */
 bool video_is_ready(struct video *video, uint64_t position);
+
+/* Whether the next job, which is not ready, is to be parked. */
+bool video_wants_parking(const struct video *video);
 
 /* The frame for that job, or NULL. The second call gives it to the job. */
 struct held_frame *video_find_frame(struct video *video, uint64_t position);

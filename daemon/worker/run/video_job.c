@@ -51,21 +51,48 @@ static enum status bind_packet(const struct ring_job *entry, const struct extens
     return STATUS_OK;
 }
 
-void video_job_offer(struct video *video, const struct ring_job *shared, uint64_t position,
-                     const struct resource_table *resources)
+/* Returns false if the job has no sound extension block. */
+static bool copy_job(const struct ring_job *shared, const struct resource_table *resources,
+                     struct ring_job *entry, struct extension *extension)
 {
-    const struct ring_job entry = *shared;
-    struct extension extension;
-    struct packet_offer offer;
     struct memory_ref block;
-    struct memory_ref answer;
     struct error unused;
 
     /* The client can still write the slot, so only the copy may be read. */
+    *entry = *shared;
     atomic_signal_fence(memory_order_seq_cst);
+    return (entry->flags & RING_EXTENDED) && ring_job_spans(entry) <= RING_SPANS_MAX &&
+           !bind_extension(resources, entry, &block, extension, &unused);
+}
 
-    const bool is_bad = !(entry.flags & RING_EXTENDED) || ring_job_spans(&entry) > RING_SPANS_MAX ||
-                        bind_extension(resources, &entry, &block, &extension, &unused) ||
+bool video_job_names(const struct ring_job *shared, const struct resource_table *resources,
+                     uint64_t handle)
+{
+    struct ring_job entry;
+    struct extension extension;
+
+    if (!copy_job(shared, resources, &entry, &extension))
+        return entry.pipeline == handle;
+
+    bool names = entry.pipeline == handle || extension.layouts.region == handle ||
+                 extension.packet.frame.region == handle;
+    for (unsigned i = 0; i < ring_job_spans(&entry); i++)
+        names |= entry.spans[i].region == handle;
+    for (unsigned i = 0; i < extension.output_count; i++)
+        names |= extension.outputs[i].region == handle;
+    return names;
+}
+
+void video_job_offer(struct video *video, const struct ring_job *shared, uint64_t position,
+                     const struct resource_table *resources)
+{
+    struct ring_job entry;
+    struct extension extension;
+    struct packet_offer offer;
+    struct memory_ref answer;
+    struct error unused;
+
+    const bool is_bad = !copy_job(shared, resources, &entry, &extension) ||
                         bind_packet(&entry, &extension, resources, &offer.bytes, &answer, &unused);
     if (is_bad || (extension.packet.flags & PACKET_ABSENT)) {
         video_pass_over(video, position, is_bad);
@@ -126,7 +153,7 @@ static enum status use_frame(struct job *job, const struct extension *extension,
     const uint64_t position = position_of(job);
     enum status status = job_plans_get(job, shape, extension, error);
 
-    if (status == STATUS_NEEDS_TRIAL)
+    if (status == STATUS_NEEDS_TRIAL && !journal_is_taken(job->ring->journal, job->slot))
         return status;
     *answer = (struct ring_frame){frame->time,
                                   frame->flags | (frame->last_position < position ? FRAME_LATE : 0),
@@ -137,7 +164,8 @@ static enum status use_frame(struct job *job, const struct extension *extension,
                                   {0}};
     if (!status)
         job->length = job->plan->values[VALUE_INPUT].shape.size;
-    if (!status && !has_room(job, extension, answer)) {
+    /* Only a job that is still in its ring can wait for a trial. */
+    if (status == STATUS_NEEDS_TRIAL || (!status && !has_room(job, extension, answer))) {
         answer->flags |= FRAME_KEPT;
         return STATUS_NO_FRAME;
     }

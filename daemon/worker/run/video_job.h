@@ -11,6 +11,10 @@
 void video_job_offer(struct video *video, const struct ring_job *shared, uint64_t position,
                      const struct resource_table *resources);
 
+/* Whether the handle is the job's pipeline, or has any of its spans. */
+bool video_job_names(const struct ring_job *shared, const struct resource_table *resources,
+                     uint64_t handle);
+
 /* Makes the job's frame its input, and finds its plan. It fails with STATUS_NO_FRAME if there is no
  * frame, or no room for its results. */
 enum status video_job_prepare(struct job *job, const struct ring_job *entry,

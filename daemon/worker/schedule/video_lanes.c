@@ -47,7 +47,9 @@ static void ask_for_memory(struct scheduler *scheduler, struct video *video, uin
     struct memory *memory = &scheduler->memory;
     struct video_task *task = &video->task;
     const uint64_t more = task->wanted_bytes - min_u64(task->wanted_bytes, video->charged_bytes);
-    const bool is_overdue = now_ns - video->waiting_ns > memory->limits.wait_ns;
+    /* A new worker lends nothing until it knows what the last one held. */
+    const bool is_overdue =
+        !memory->is_adopting && now_ns - video->waiting_ns > memory->limits.wait_ns;
     struct error error = {0};
 
     /* If it needs no more, the device itself had too little. */
@@ -55,6 +57,7 @@ static void ask_for_memory(struct scheduler *scheduler, struct video *video, uin
         (more ? !lending_to_video(memory, video->ring->owner.account, more, &error)
               : !is_overdue)) {
         video->charged_bytes += video->is_closed ? 0 : more;
+        video->lacks_memory = false;
         list_remove(&video->link);
         list_append(&scheduler->videos.queue, &video->link);
     } else if (is_overdue ||
@@ -62,6 +65,7 @@ static void ask_for_memory(struct scheduler *scheduler, struct video *video, uin
         if (more)
             (void)failure(&task->error, error_status(&error), "%s, and %s", task->error.message,
                           error.message);
+        video->lacks_memory = false;
         list_remove(&video->link);
         video_finish_task(video);
     }
@@ -132,7 +136,9 @@ static enum status end_task(struct scheduler *scheduler, struct video_lane *lane
         return STATUS_OK;
     }
     video->waiting_ns = video->waiting_ns ? video->waiting_ns : now_ns;
+    video->lacks_memory = true;
     list_append(&scheduler->videos.short_of_memory, &video->link);
+    video->on_progress(video->ring);
     if (task->wanted_bytes > video->charged_bytes)
         ask_for_memory(scheduler, video, now_ns);
     return STATUS_OK;

@@ -62,14 +62,19 @@ enum status video_decoder_admit(struct video_decoder *decoder, enum AVPixelForma
                        width, height, decoder->settings.pixels_max);
     if (frames_choose_shape(decoder->settings.options, layout, width, height, &shape, refusal))
         return error_status(refusal);
-    decoder->surfaces_bytes =
+
+    const uint64_t surfaces_bytes =
         max_u64(decoder->surfaces_bytes,
                 estimate_surfaces(decoder, layout, (uint64_t)width, (uint64_t)height));
-    decoder->frame_bytes = max_u64(decoder->frame_bytes, round_up(shape.size, SLAB_GRANULE_BYTES));
-    if (decoder_needed_bytes(decoder) > decoder->allowed_bytes)
+    const uint64_t frame_bytes =
+        max_u64(decoder->frame_bytes, round_up(shape.size, SLAB_GRANULE_BYTES));
+    decoder->wanted_bytes = surfaces_bytes + VIDEO_FRAMES * frame_bytes;
+    if (decoder->wanted_bytes > decoder->allowed_bytes)
         return failure(refusal, STATUS_NO_MEMORY,
                        "the decoder of %dx%d frames needs %" PRIu64 " bytes of device memory",
-                       width, height, decoder_needed_bytes(decoder));
+                       width, height, decoder->wanted_bytes);
+    decoder->surfaces_bytes = surfaces_bytes;
+    decoder->frame_bytes = frame_bytes;
     return STATUS_OK;
 }
 

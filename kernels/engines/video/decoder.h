@@ -13,7 +13,8 @@ struct video_decoder {
     struct video_device device;
     AVCodecContext *context; /* NULL while it is closed */
     uint64_t allowed_bytes;
-    /* The most that its surfaces have needed, and that one frame for a job has. */
+    uint64_t wanted_bytes; /* It would need this for the last picture that it was asked to admit. */
+    /* The most that its surfaces have been allowed, and that one frame for a job has. */
     uint64_t surfaces_bytes;
     uint64_t frame_bytes;
     struct error refusal; /* This is why it has rejected a picture's size. */
@@ -24,11 +25,6 @@ extern const enum AVCodecID video_codec_ids[VIDEO_CODECS];
 static inline enum video_codec decoder_codec(const struct video_decoder *decoder)
 {
     return (enum video_codec)decoder->settings.options[DECODE_CODEC].choice;
-}
-
-static inline uint64_t decoder_needed_bytes(const struct video_decoder *decoder)
-{
-    return decoder->surfaces_bytes + VIDEO_FRAMES * decoder->frame_bytes;
 }
 
 enum status video_decoder_open(struct video_decoder *decoder, const struct header_bytes *config,

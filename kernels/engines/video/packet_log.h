@@ -51,6 +51,7 @@ struct packet_log {
     _Atomic uint32_t crash_count; /* since the last frame */
     _Atomic uint32_t attempts;    /* Workers in a row have ended while they decoded this video. */
     _Atomic uint64_t fed;         /* The decoder has been given the packets before this one. */
+    _Atomic uint64_t overflow;    /* the first packet that stayed when it was last full, or 0 */
     int reorder_depth;            /* as the decoder has found it */
     struct log_start starts[2];
     struct logged_packet packets[LOG_PACKETS];

@@ -21,6 +21,7 @@ struct video_stream {
     uint64_t replay_end; /* An earlier decoder may have had the packets before this one. */
     bool needs_headers;  /* Its next packet must bring the log's parameter sets. */
     bool is_draining;
+    bool is_empty; /* It has had no packet since it was opened or drained. */
     bool has_keyframe;
     uint64_t keyframe;   /* the packet of the last one */
     uint64_t damage_end; /* as in a logged packet */
@@ -78,16 +79,22 @@ static enum status open_decoder(struct video_stream *stream, const struct header
 {
     video_decoder_close(&stream->decoder);
     stream->needs_headers = stream->is_draining = stream->has_keyframe = false;
+    stream->is_empty = true;
     stream->damage_end = 0;
     return video_decoder_open(&stream->decoder, config, error);
 }
 
 static enum status start_replay(struct video_stream *stream, struct error *error)
 {
+    static const struct header_bytes none;
     struct packet_log *log = stream->decoder.settings.log;
-    const enum status status = open_decoder(stream, &log_start(log)->config, error);
+    const struct log_start *start = log_start(log);
+    /* A configuration that is about to be replaced must not fail the new one. */
+    const bool is_replaced =
+        start->first < log->end && (log_packet(log, start->first)->packet.flags & PACKET_CONFIG);
+    const enum status status = open_decoder(stream, is_replaced ? &none : &start->config, error);
 
-    log->fed = log_start(log)->first;
+    log->fed = start->first;
     stream->replay_end = log->end;
     stream->needs_headers = true;
     return status;
@@ -109,13 +116,29 @@ static enum status note_failure(struct video_stream *stream, int result, struct 
     return decoder->cuda ? decoder->cuda->copy(&decoder->device, NULL, 0, error) : STATUS_OK;
 }
 
+static enum status send_packet(struct video_stream *stream, const AVPacket *packet,
+                               struct error *error)
+{
+    const int result = libav.avcodec_send_packet(stream->decoder.context, packet);
+
+    stream->is_draining = stream->is_empty = !packet;
+    libav.av_packet_unref(stream->packet);
+    return result < 0 || stream->decoder.refusal.status ? note_failure(stream, result, error)
+                                                        : STATUS_OK;
+}
+
+/* The old decoder first gives up the frames that it holds back, and then this is called again. */
 static enum status feed_config(struct video_stream *stream, const struct logged_packet *logged,
                                struct error *error)
 {
+    struct packet_log *log = stream->decoder.settings.log;
     struct header_bytes config;
 
+    if (!stream->is_empty)
+        return send_packet(stream, NULL, error);
+    log->fed++;
     config.size = logged->packet.size;
-    log_read(stream->decoder.settings.log, logged, config.bytes);
+    log_read(log, logged, config.bytes);
     return open_decoder(stream, &config, error);
 }
 
@@ -125,12 +148,13 @@ static enum status feed(struct video_stream *stream, struct error *error)
     struct packet_log *log = stream->decoder.settings.log;
     const struct header_bytes *headers = &log_start(log)->headers;
     const uint32_t prefix = stream->needs_headers ? headers->size : 0;
-    const uint64_t number = log->fed++;
+    const uint64_t number = log->fed;
     struct logged_packet *logged = log_packet(log, number);
     AVPacket *packet = logged->packet.size ? stream->packet : NULL;
 
     if (logged->packet.flags & PACKET_CONFIG)
         return feed_config(stream, logged, error);
+    log->fed++;
     if (packet) {
         if (libav.av_new_packet(packet, (int)(prefix + logged->packet.size)) < 0)
             return failure_memory(error);
@@ -139,14 +163,9 @@ static enum status feed(struct video_stream *stream, struct error *error)
         packet->pts = (int64_t)number;
         stream->needs_headers = false;
     }
-    stream->is_draining = !packet;
     stream->damage_end = logged->packet.flags & PACKET_DAMAGED ? number + 1 : stream->damage_end;
     logged->damage_end = stream->damage_end;
-
-    const int result = libav.avcodec_send_packet(stream->decoder.context, packet);
-    libav.av_packet_unref(stream->packet);
-    return result < 0 || stream->decoder.refusal.status ? note_failure(stream, result, error)
-                                                        : STATUS_OK;
+    return send_packet(stream, packet, error);
 }
 
 static bool is_keyframe(const AVFrame *frame)
@@ -168,7 +187,9 @@ static bool examine(struct video_stream *stream, struct video_frame *made)
     const uint64_t number = is_logged ? (uint64_t)frame->pts : log->fed - 1;
     const struct logged_packet *logged = log_packet(log, number);
 
-    if (is_keyframe(frame)) {
+    /* H.264 with intra refresh has no keyframes, and libavcodec waits for a whole picture. */
+    if (is_keyframe(frame) ||
+        (!stream->has_keyframe && decoder_codec(&stream->decoder) == CODEC_h264)) {
         stream->has_keyframe = true;
         stream->keyframe = number;
         stream->is_spoilt = false;
@@ -274,7 +295,14 @@ static enum status resume(struct video_stream *stream, const struct video_task *
     log_unmark_from(log, task->first_position);
     if (log->attempts > ATTEMPTS_MAX)
         video_note_crash(log);
-    return log->has_crashed ? recover_from_crash(stream, error) : STATUS_OK;
+    if (log->has_crashed)
+        return recover_from_crash(stream, error);
+    if (log->overflow && log->overflow == log_start(log)->first)
+        return failure(error, STATUS_BAD_DATA,
+                       "the worker was replaced, and frames up to the next keyframe may be lost: "
+                       "send a keyframe at least every %u packets and %u MiB",
+                       LOG_PACKETS - 1, (unsigned)(LOG_DATA_BYTES / MIB) - 1);
+    return STATUS_OK;
 }
 
 /* A log that is full drops packets that a decoder may need. If the present one has not had them,
@@ -284,9 +312,12 @@ static enum status log_task_packet(struct video_stream *stream, const struct vid
 {
     struct packet_log *log = stream->decoder.settings.log;
     const uint64_t first = max_u64(task->first_needed, log_first_with_room(log, task->packet.size));
+
+    if (first > max_u64(task->first_needed, log_start(log)->first))
+        log->overflow = first;
+
     const enum status status = headers_trim_log(log, decoder_codec(&stream->decoder), first,
                                                 min_u64(first + 1, log->end), error);
-
     if (log->fed < log_start(log)->first)
         video_decoder_close(&stream->decoder);
     log_append(log, &task->packet, task->bytes);
@@ -319,6 +350,6 @@ void video_stream_run(struct video_stream *stream, struct video_task *task)
     task->error.status = run(stream, task);
     if (task->error.status)
         video_decoder_close(decoder);
-    task->wanted_bytes = decoder_needed_bytes(decoder);
+    task->wanted_bytes = decoder->wanted_bytes;
     log->attempts = 0;
 }

@@ -8,6 +8,7 @@
 #include "daemon/worker/run/enqueue.h"
 #include "daemon/worker/run/prepare.h"
 #include "daemon/worker/run/records.h"
+#include "daemon/worker/run/video.h"
 #include "proto/util/shm.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -70,11 +71,13 @@ static void set_up(void)
         "crop=3x2+1+1,blur=3,dilate=2,letterbox=5x5",
         [13] = "crop={box},resize=4x3,tensor:mean={mean}",
         "stats[a];convert=gray[g];[g]summary[s];[g]resize=2[r];flip=h[f]",
-        "scale={a}[s];[s]sum[t];[s]add[u]"};
+        "scale={a}[s];[s]sum[t];[s]add[u]",
+        "decode=h264,stats"};
     static struct compiled compiled = {.signature = {"k", 3, 24, {8, 4, 8}, {0, 8, 16}}};
     static struct program program = {.users = 1, .compiled = &compiled};
     static const _Atomic uint64_t lost = FIRST_REGION + 3;
     static struct buffer buffers[] = {{&regions[2], 512, 512, &lost}, {&regions[2], 0, 256, &lost}};
+    static struct video video; /* It never has a frame. */
     static struct backend_calls calls;
     struct open_pipeline *open = NULL;
     struct error error;
@@ -92,6 +95,7 @@ static void set_up(void)
         require(!open_pipeline_create(texts[handle - 1], handle, &open, &error) &&
                 !handle_put(&resources.pipelines, handle, open, &error));
         open->programs[0] = open->pipeline.kernel_steps ? &program : NULL;
+        open->video = open->pipeline.video_step ? &video : NULL;
     }
     for (uint64_t i = 0; i < 3; i++) {
         uint8_t *memory = calloc(1, REGION_BYTES);
@@ -181,9 +185,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memcpy(&entry, data, head);
     memset(regions[0].host, 0, REGION_BYTES);
     memcpy(regions[0].host, data + head, min_u64(size - head, REGION_BYTES));
-    if (job_prepare(&job, &entry, &resources, &error))
-        require_sound(&error);
-    else
+
+    const enum status status = job_prepare(&job, &entry, &resources, &error);
+    if (!status)
         run(&job);
+    else if (status != STATUS_NO_FRAME)
+        require_sound(&error);
     return 0;
 }

@@ -28,6 +28,7 @@ PIPELINES = [
     "flip=h[a];[a]flip=v[b];[b]stats",
     "[a]flip=h[b];[b]flip=v[a]",
     "flip=h[a];stats",
+    "decode=h264:rotate=90:flip=h:matrix=bt709,stats[a];convert=gray,diff[b]",
     "when=m[o];bbox[m];[o]boxes[b];[o]flip=h,when=b,encode=jpeg:quality=5[f]",
 ]
 # Each text is followed by a job's parameters.
@@ -128,7 +129,9 @@ def extended_jobs() -> list[bytes]:
     four = words(4, 11, 0, 99, 48, 12, 0, 99, 0, 10, 600, 99, 0, 11, 200, 99, 11)
     pair = words(4, 12, 0, 32, 0, 11, 1, 48, 0)
     planes = [(11, 0, 24, 4), (11, 99, 8, 0), (12, 0, 8, 0)]
+    packet = words(6, 40, 2, 11, 0, 160, 0)
     return [
+        *(extended(p, [(10, 512, 24, 0)], (1, 0, 0), [packet, layouts]) for p in (1, 17)),
         extended(1, [(11, 0, 18, 0), (12, 0, 400, 41)], (1, 1, 0), [words(2, 9)]),
         extended(1, [(10, 512, 24, 0)], (1, 0, 0), [floats, layouts], (15, 0, 0)),
         extended(3, [*planes, (10, 512, 200, 17)], (3, 1, 0), [two], (5, 3, 3)),

@@ -22,6 +22,17 @@ struct clip test_clip(const char *name)
     return clip;
 }
 
+void test_clip_append(struct clip *clip, const char *name)
+{
+    const struct clip more = test_clip(name);
+
+    clip->packets =
+        required(reallocarray(clip->packets, clip->count + more.count, sizeof *more.packets));
+    memcpy(clip->packets + clip->count, more.packets, more.count * sizeof *more.packets);
+    clip->count += more.count;
+    free(more.packets);
+}
+
 uint8_t *test_clip_frames(const char *name, size_t *size)
 {
     char path[PATH_MAX];
@@ -96,13 +107,18 @@ void playback_send(struct playback *playback, const struct cubatch_packet *packe
         playback_wait(playback);
 }
 
+void playback_finish(struct playback *playback, const struct clip *clip, size_t first)
+{
+    for (size_t i = first; i < clip->count; i++)
+        playback_send(playback, &clip->packets[i]);
+    playback_send(playback, NULL);
+}
+
 struct playback *play(cubatch *gpu, const char *pipeline, const struct clip *clip)
 {
     struct playback *playback = playback_open(gpu, pipeline);
 
-    for (size_t i = 0; i < clip->count; i++)
-        playback_send(playback, &clip->packets[i]);
-    playback_send(playback, NULL);
+    playback_finish(playback, clip, 0);
     return playback;
 }
 

@@ -28,6 +28,9 @@ struct playback {
 /* Any failure in these fails the test. */
 struct clip test_clip(const char *name);
 
+/* Moves the packets of that clip to the end of another. */
+void test_clip_append(struct clip *clip, const char *name);
+
 /* ffmpeg's frames of that clip, to be freed. */
 uint8_t *test_clip_frames(const char *name, size_t *size);
 
@@ -39,6 +42,9 @@ void playback_send(struct playback *playback, const struct cubatch_packet *packe
 
 /* Waits for the frames of the packets so far, without draining the decoder. */
 void playback_wait(struct playback *playback);
+
+/* Sends the clip from that packet on, and drains it. */
+void playback_finish(struct playback *playback, const struct clip *clip, size_t first);
 
 /* Opens a playback, and sends and drains a whole clip. */
 struct playback *play(cubatch *gpu, const char *pipeline, const struct clip *clip);

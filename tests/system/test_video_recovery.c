@@ -1,4 +1,5 @@
 /* Videos while workers are killed, decoders crash and memory is short. */
+#include "kernels/engines/video/packet_log.h"
 #include "tests/support/playback.h"
 #include "tests/support/random.h"
 #include "tests/support/stage.h"
@@ -9,6 +10,7 @@
 #include <stdio.h>
 
 #define MOTION ",convert=gray,background=0.1[still];convert=gray,diff,stats[moved]"
+#define GATED ",convert=gray,diff,threshold=60,bbox[moved];when=moved,convert=rgb,encode=jpeg[file]"
 
 static void kill_worker(void)
 {
@@ -51,13 +53,14 @@ static void *kill_at_random(void *count)
     return NULL;
 }
 
-/* All of the videos share one connection. */
+/* All of the videos share one connection. The last changes its size and its configuration. */
 TEST(killing_the_worker_changes_no_frame)
 {
     static const char *const names[][2] = {
         {"h264.mp4", "decode=h264" MOTION},  {"live.h264", "decode=h264" MOTION},
         {"hevc.mp4", "decode=hevc" MOTION},  {"vp9.webm", "decode=vp9" MOTION},
-        {"mpeg2.ts", "decode=mpeg2" MOTION}, {"mpeg4.mp4", "decode=mpeg4" MOTION}};
+        {"mpeg2.ts", "decode=mpeg2" MOTION}, {"mpeg4.mp4", "decode=mpeg4" MOTION},
+        {"wide.h264", "decode=h264" GATED}};
     struct clip clips[COUNT(names)];
     struct playback *expected[COUNT(names)];
     unsigned kills = stage_is_fragile() ? 24 : 4;
@@ -68,8 +71,13 @@ TEST(killing_the_worker_changes_no_frame)
     cubatch *gpu = connect_to(&stage);
     for (size_t v = 0; v < COUNT(names); v++) {
         clips[v] = test_clip(names[v][0]);
+        if (v + 1 == COUNT(names)) {
+            test_clip_append(&clips[v], "h264_422.mkv");
+            test_clip_append(&clips[v], "h264_rgb.mkv");
+        }
         expected[v] = play(gpu, names[v][1], &clips[v]);
     }
+    assert_int_equal(expected[COUNT(names) - 1]->count, 3 * 14);
     drop_later_headers(&clips[1]);
     is_killing = true;
     assert_int_equal(pthread_create(&killer, NULL, kill_at_random, &kills), 0);
@@ -126,6 +134,68 @@ TEST(a_packet_that_crashes_the_decoder_costs_only_its_own_frames)
     assert_same_frames(crashing->frames + 18, whole->frames + 24, 26);
     playback_close(other);
     playback_close(crashing);
+    playback_close(whole);
+    clip_free(&clip);
+    cubatch_close(gpu);
+}
+
+/* Zeros after a packet's data are padding. */
+TEST(a_restart_is_reported_if_the_log_has_dropped_the_keyframe)
+{
+    stage_start(NULL);
+
+    cubatch *gpu = connect_to(&stage);
+    struct clip clip = test_clip("live.h264");
+    struct playback *whole = play(gpu, "decode=h264,stats", &clip);
+    struct playback *padded = playback_open(gpu, "decode=h264,stats");
+    uint8_t *bytes = required(calloc(1, LOG_DATA_BYTES / 4));
+
+    for (size_t i = 0; i < 7; i++) {
+        struct cubatch_packet packet = clip.packets[i];
+
+        if (i >= 1 && i <= 4) {
+            packet.data = memcpy(bytes, packet.data, packet.size);
+            packet.size = LOG_DATA_BYTES / 4;
+        }
+        playback_send(padded, &packet);
+        memset(bytes, 0, clip.packets[i].size);
+    }
+    playback_wait(padded);
+    kill_worker();
+    playback_finish(padded, &clip, 7);
+    assert_int_equal(padded->count, 7 + 1 + 38);
+    assert_same_frames(padded->frames, whole->frames, 7);
+    assert_int_equal(padded->frames[7].status, CUBATCH_BAD_DATA);
+    assert_contains(padded->message, "send a keyframe at least every");
+    assert_same_frames(padded->frames + 8, whole->frames + 12, 38);
+    free(bytes);
+    playback_close(padded);
+    playback_close(whole);
+    clip_free(&clip);
+    cubatch_close(gpu);
+}
+
+TEST(a_damaged_size_that_is_past_the_budget_costs_one_frame)
+{
+    stage_start("--device-memory 48M --video-decoder cpu");
+
+    cubatch *gpu = connect_to(&stage);
+    struct clip clip = test_clip("mjpeg.avi");
+    struct playback *whole = play(gpu, "decode=mjpeg,stats", &clip);
+    const struct cubatch_packet *packet = &clip.packets[clip.count - 9];
+    uint8_t *header = required(memmem(packet->data, packet->size, "\xff\xc0\0\x11", 4));
+
+    header[5] = header[7] = 12; /* the high bytes of the height and the width */
+
+    struct playback *damaged = playback_open(gpu, "decode=mjpeg,stats");
+    for (size_t i = 0; i < clip.count; i++) {
+        playback_send(damaged, &clip.packets[i]);
+        playback_wait(damaged);
+    }
+    assert_int_equal(damaged->count, 14);
+    assert_int_equal(damaged->frames[5].status, CUBATCH_NO_MEMORY);
+    assert_same_frames(damaged->frames + 6, whole->frames + 6, 8);
+    playback_close(damaged);
     playback_close(whole);
     clip_free(&clip);
     cubatch_close(gpu);
@@ -207,6 +277,8 @@ TEST(the_operator_limits_codecs_and_sizes_and_can_choose_software)
 
 STAGE_MAIN(ON_STAGE(killing_the_worker_changes_no_frame),
            ON_STAGE(a_packet_that_crashes_the_decoder_costs_only_its_own_frames),
+           ON_STAGE(a_restart_is_reported_if_the_log_has_dropped_the_keyframe),
+           ON_STAGE(a_damaged_size_that_is_past_the_budget_costs_one_frame),
            ON_STAGE(a_decoder_past_the_budget_is_refused_and_harms_no_other),
            ON_STAGE(a_decoder_past_the_quota_is_refused_and_harms_no_other),
            ON_STAGE(the_operator_limits_codecs_and_sizes_and_can_choose_software))

@@ -139,6 +139,32 @@ TEST(a_packet_that_crashes_the_decoder_costs_only_its_own_frames)
     cubatch_close(gpu);
 }
 
+TEST(a_restart_after_a_damaged_keyframe_changes_no_frame)
+{
+    stage_start("--video-decoder cpu");
+
+    cubatch *gpu = connect_to(&stage);
+    struct clip clip = test_clip("live.h264");
+
+    clip.packets[12].size /= 2;
+
+    struct playback *expected = play(gpu, "decode=h264,stats", &clip);
+    struct playback *playback = playback_open(gpu, "decode=h264,stats");
+    for (size_t i = 0; i < 16; i++) {
+        playback_send(playback, &clip.packets[i]);
+        playback_wait(playback);
+    }
+    kill_worker();
+    playback_finish(playback, &clip, 16);
+    assert_true(expected->frames[16].flags & CUBATCH_DAMAGED_FRAME);
+    assert_int_equal(playback->count, expected->count);
+    assert_same_frames(playback->frames, expected->frames, expected->count);
+    playback_close(playback);
+    playback_close(expected);
+    clip_free(&clip);
+    cubatch_close(gpu);
+}
+
 /* Zeros after a packet's data are padding. */
 TEST(a_restart_is_reported_if_the_log_has_dropped_the_keyframe)
 {
@@ -277,6 +303,7 @@ TEST(the_operator_limits_codecs_and_sizes_and_can_choose_software)
 
 STAGE_MAIN(ON_STAGE(killing_the_worker_changes_no_frame),
            ON_STAGE(a_packet_that_crashes_the_decoder_costs_only_its_own_frames),
+           ON_STAGE(a_restart_after_a_damaged_keyframe_changes_no_frame),
            ON_STAGE(a_restart_is_reported_if_the_log_has_dropped_the_keyframe),
            ON_STAGE(a_damaged_size_that_is_past_the_budget_costs_one_frame),
            ON_STAGE(a_decoder_past_the_budget_is_refused_and_harms_no_other),

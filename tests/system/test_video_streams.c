@@ -2,6 +2,7 @@
 #include "tests/support/fixture.h"
 #include "tests/support/playback.h"
 
+#include <libavcodec/avcodec.h>
 #include <signal.h>
 
 #define H264 "decode=h264,stats"
@@ -55,6 +56,41 @@ TEST(a_stream_with_intra_refresh_can_be_joined)
     playback_close(joined);
     playback_close(whole);
     clip_free(&clip);
+}
+
+TEST(each_codec_is_whole_again_from_the_keyframe_after_damage)
+{
+    static const char *const names[][2] = {{"h264_10.mkv", H264},
+                                           {"hevc.mp4", "decode=hevc,stats"},
+                                           {"vp8.webm", "decode=vp8,stats"},
+                                           {"vp9.webm", "decode=vp9,stats"},
+                                           {"av1.mkv", "decode=av1,stats"},
+                                           {"mpeg2.ts", "decode=mpeg2,stats"},
+                                           {"mpeg4.mp4", "decode=mpeg4,stats"}};
+    uint64_t seed = 3;
+
+    for (size_t n = 0; n < COUNT(names); n++) {
+        if (strcmp(names[n][0], "av1.mkv") == 0 && !avcodec_find_decoder_by_name("libdav1d"))
+            continue;
+
+        struct clip clip = test_clip(names[n][0]);
+        struct playback *whole = play(gpu, names[n][1], &clip);
+        const size_t tail = whole->count - 12;
+
+        for (size_t i = 3; i < 7; i++) {
+            const uint32_t size = (uint32_t)clip.packets[i].size;
+            const uint32_t at = random_below(&seed, size);
+
+            random_fill(&seed, (uint8_t *)clip.packets[i].data + at, size - at);
+        }
+
+        struct playback *damaged = play(gpu, names[n][1], &clip);
+        assert_in_range(damaged->count, tail, whole->count);
+        assert_same_frames(damaged->frames + damaged->count - tail, whole->frames + 12, tail);
+        playback_close(damaged);
+        playback_close(whole);
+        clip_free(&clip);
+    }
 }
 
 TEST(an_empty_packet_passes_its_damage_on)
@@ -118,5 +154,6 @@ static int disconnect(void **state)
 FIXTURE_MAIN(CONNECTED(a_new_configuration_loses_no_frame_that_the_decoder_held_back),
              CONNECTED(a_sound_configuration_replaces_a_damaged_one),
              CONNECTED(a_stream_with_intra_refresh_can_be_joined),
+             CONNECTED(each_codec_is_whole_again_from_the_keyframe_after_damage),
              CONNECTED(an_empty_packet_passes_its_damage_on),
              CONNECTED(a_missed_deadline_drops_only_the_results_of_its_frame))

@@ -201,8 +201,10 @@ static bool examine(struct video_stream *stream, struct video_frame *made)
                  (frame->hw_frames_ctx ? 0 : FRAME_SOFTWARE) |
                  (stream->is_spoilt || logged->damage_end > stream->keyframe ? FRAME_DAMAGED : 0),
         .packet = number,
-        .last_position = log_packet(log, log->fed - 1)->packet.position,
-        .is_entry_point = is_keyframe(frame) && frame->pict_type == AV_PICTURE_TYPE_I && is_logged};
+        .last_position = log_packet(log, log->fed - 1)->packet.position};
+    /* A decoder fills the gaps in a damaged keyframe from earlier frames. */
+    made->is_entry_point = is_keyframe(frame) && frame->pict_type == AV_PICTURE_TYPE_I &&
+                           is_logged && !(made->flags & FRAME_DAMAGED);
     return stream->has_keyframe && !(logged->packet.flags & PACKET_HIDDEN) &&
            !(number < stream->replay_end && logged->mark);
 }

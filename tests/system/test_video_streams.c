@@ -86,11 +86,26 @@ TEST(each_codec_is_whole_again_from_the_keyframe_after_damage)
 
         struct playback *damaged = play(gpu, names[n][1], &clip);
         assert_in_range(damaged->count, tail, whole->count);
-        assert_same_frames(damaged->frames + damaged->count - tail, whole->frames + 12, tail);
+        assert_same_frames(damaged->frames + damaged->count - tail + 1, whole->frames + 13,
+                           tail - 1);
         playback_close(damaged);
         playback_close(whole);
         clip_free(&clip);
     }
+}
+
+TEST(a_keyframe_has_the_mark_if_no_frame_before_it_has)
+{
+    struct clip clip = test_clip("vp9.webm");
+
+    memset((void *)clip.packets[11].data, 0, clip.packets[11].size);
+
+    struct playback *playback = play(gpu, "decode=vp9,stats", &clip);
+    assert_int_equal(playback->count, 49);
+    for (size_t i = 0; i < playback->count; i++)
+        assert_int_equal(!!(playback->frames[i].flags & CUBATCH_DAMAGED_FRAME), i == 11);
+    playback_close(playback);
+    clip_free(&clip);
 }
 
 TEST(an_empty_packet_passes_its_damage_on)
@@ -155,5 +170,6 @@ FIXTURE_MAIN(CONNECTED(a_new_configuration_loses_no_frame_that_the_decoder_held_
              CONNECTED(a_sound_configuration_replaces_a_damaged_one),
              CONNECTED(a_stream_with_intra_refresh_can_be_joined),
              CONNECTED(each_codec_is_whole_again_from_the_keyframe_after_damage),
+             CONNECTED(a_keyframe_has_the_mark_if_no_frame_before_it_has),
              CONNECTED(an_empty_packet_passes_its_damage_on),
              CONNECTED(a_missed_deadline_drops_only_the_results_of_its_frame))

@@ -25,6 +25,7 @@ struct video_stream {
     bool has_keyframe;
     uint64_t keyframe;   /* the packet of the last one */
     uint64_t damage_end; /* as in a logged packet */
+    uint64_t unmarked;   /* the first packet that failed since a frame was marked, plus 1; or 0 */
     bool is_spoilt;      /* It has reported an error in a frame since that keyframe. */
 };
 
@@ -80,7 +81,7 @@ static enum status open_decoder(struct video_stream *stream, const struct header
     video_decoder_close(&stream->decoder);
     stream->needs_headers = stream->is_draining = stream->has_keyframe = false;
     stream->is_empty = true;
-    stream->damage_end = 0;
+    stream->damage_end = stream->unmarked = 0;
     return video_decoder_open(&stream->decoder, config, error);
 }
 
@@ -107,6 +108,8 @@ static enum status note_failure(struct video_stream *stream, int result, struct 
     struct packet_log *log = decoder->settings.log;
 
     stream->damage_end = log_packet(log, log->fed - 1)->damage_end = log->fed;
+    if (stream->has_keyframe && !stream->unmarked)
+        stream->unmarked = log->fed;
     if (decoder->refusal.status) {
         *error = decoder->refusal;
         return error_status(error);
@@ -195,16 +198,20 @@ static bool examine(struct video_stream *stream, struct video_frame *made)
         stream->is_spoilt = false;
     }
     stream->is_spoilt |= frame->decode_error_flags || (frame->flags & AV_FRAME_FLAG_CORRUPT);
-    *made = (struct video_frame){
-        .time = logged->packet.time,
-        .flags = (is_keyframe(frame) ? FRAME_KEY : 0) |
-                 (frame->hw_frames_ctx ? 0 : FRAME_SOFTWARE) |
-                 (stream->is_spoilt || logged->damage_end > stream->keyframe ? FRAME_DAMAGED : 0),
-        .packet = number,
-        .last_position = log_packet(log, log->fed - 1)->packet.position};
+
+    /* Some decoders give no frame from the damage to the next keyframe, which then has the mark. */
+    const bool is_damaged = stream->is_spoilt || logged->damage_end > stream->keyframe ||
+                            (is_keyframe(frame) && stream->unmarked && stream->unmarked <= number);
+    stream->unmarked = is_damaged ? 0 : stream->unmarked;
+    *made = (struct video_frame){.time = logged->packet.time,
+                                 .flags = (is_keyframe(frame) ? FRAME_KEY : 0) |
+                                          (frame->hw_frames_ctx ? 0 : FRAME_SOFTWARE) |
+                                          (is_damaged ? FRAME_DAMAGED : 0),
+                                 .packet = number,
+                                 .last_position = log_packet(log, log->fed - 1)->packet.position};
     /* A decoder fills the gaps in a damaged keyframe from earlier frames. */
-    made->is_entry_point = is_keyframe(frame) && frame->pict_type == AV_PICTURE_TYPE_I &&
-                           is_logged && !(made->flags & FRAME_DAMAGED);
+    made->is_entry_point =
+        is_keyframe(frame) && frame->pict_type == AV_PICTURE_TYPE_I && is_logged && !is_damaged;
     return stream->has_keyframe && !(logged->packet.flags & PACKET_HIDDEN) &&
            !(number < stream->replay_end && logged->mark);
 }

@@ -1,8 +1,7 @@
 # Only FFmpeg's headers are needed here. Its libraries are loaded at run time.
-option(CUBATCH_FFMPEG "Read video with FFmpeg's libraries, if their headers are found" ON)
 
 find_path(CLI_FFMPEG_INCLUDE_DIR libavformat/avformat.h PATH_SUFFIXES ffmpeg)
-set(has_ffmpeg ${CUBATCH_FFMPEG})
+set(has_ffmpeg ${CUBATCH_VIDEO_LIBRARIES})
 foreach(header libavformat/avformat.h libavcodec/packet.h libavutil/pixdesc.h libswscale/swscale.h)
   if(NOT EXISTS ${CLI_FFMPEG_INCLUDE_DIR}/${header})
     set(has_ffmpeg OFF)

@@ -59,6 +59,16 @@ static void print_status(const cJSON *status)
                field_number(status, "images", "decoded_hardware"),
                field_number(status, "images", "decoded_cuda"),
                field_number(status, "images", "decoded_cpu"));
+    if (field_number(status, "video", "streams") +
+            field_number(status, "video", "decoded_hardware") +
+            field_number(status, "video", "decoded_cpu") >
+        0)
+        printf(
+            "video    %.0f open, in %.1f MiB; %.0f frames decoded by NVDEC, %.0f on the CPU, %.0f "
+            "damaged\n",
+            field_number(status, "video", "streams"), field_number(status, "video", "bytes") / MIB,
+            field_number(status, "video", "decoded_hardware"),
+            field_number(status, "video", "decoded_cpu"), field_number(status, "video", "damaged"));
     if (field_number(status, "models", "count") > 0)
         printf("models   %.0f, of which %.0f loaded, in %.1f MiB; see cubatch models\n",
                field_number(status, "models", "count"), field_number(status, "models", "loaded"),

@@ -40,6 +40,7 @@ from ._errors import (
     UnavailableError,
     UnsupportedError,
 )
+from ._frame_info import FrameInfo
 from ._kernel import Code, InOut, Kernel, Out
 from ._layouts import Layout
 from ._model import Model, Port
@@ -70,6 +71,7 @@ __all__ = [
     "ExpiredError",
     "FaultError",
     "ForkedError",
+    "FrameInfo",
     "FullError",
     "InOut",
     "JobCancelledError",

@@ -19,9 +19,9 @@ from ._kernel import Code, Kernel, as_code
 from ._link import Link
 from ._memory import Array, ShapeLike, shared_zeros
 from ._model import Model, ModelFiles, ModelTable, PathLike, locate
-from ._native import check, lib
+from ._native import c_text, check, lib
 from ._opened import Opened
-from ._options import PRIORITIES, Options, Priority, choose
+from ._options import PRIORITIES, Options, Priority, VideoOptions, choose
 from ._queue import Queue
 from ._spans import as_array
 
@@ -158,6 +158,27 @@ class Connection:
         for all. With `stacked=True`, each item is a stack.
         """
         return self._open(pipeline).map(items, seconds, out, depth, return_exceptions, options)
+
+    def map_video(
+        self,
+        pipeline: str,
+        source: Any,
+        *,
+        with_info: bool = False,
+        return_exceptions: bool = False,
+        **options: Unpack[VideoOptions],
+    ) -> Generator[Any, None, None]:
+        """Decodes a video, and yields each frame's result in order. This needs PyAV.
+
+        `source` is a path, a binary file, an open PyAV container, or a URL such as rtsp://... as a
+        str. With `with_info`, each result comes in a pair, after the frame's FrameInfo. Every call
+        has its own state.
+        """
+        from ._video.run import map_video
+
+        self._link.require_open()
+        c_text(pipeline, "the pipeline")
+        return map_video(self._open_anew, pipeline, source, with_info, return_exceptions, options)
 
     def submit(
         self,

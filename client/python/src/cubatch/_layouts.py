@@ -56,7 +56,7 @@ class Layout(tuple[tuple[int, ...], "np.dtype[Any]"]):
 UNKNOWN = Layout(((), np.dtype(np.uint8)))
 
 
-def _layout_of_array(native: _native.Layout) -> Layout:
+def layout_of_array(native: _native.Layout) -> Layout:
     if native.type >= len(_native.TYPES):
         raise ProtocolError(
             f"the pipeline makes elements of type {native.type}, which this package does not know"
@@ -140,7 +140,7 @@ class Layouts:
             call(lib.cubatch_describe, None, byref(question), byref(shape))
             return [Layout(((), only.dtype)) if only else _layout_from_old_daemon(shape)]
         return [
-            Layout(((), record.dtype)) if record else _layout_of_array(native)
+            Layout(((), record.dtype)) if record else layout_of_array(native)
             for record, native in zip(records, natives)
         ]
 

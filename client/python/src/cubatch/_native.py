@@ -12,10 +12,13 @@ from ._errors import BY_CODE, BadRequestError, Error
 
 FULL, DISCONNECTED = 10, 12
 BYTES, GRAY, RGB, BGR, NV12, I420, I422, I444 = range(8)
-TENSOR_F32, TENSOR_F16, F32, ARRAY = 8, 9, 11, 15
+TENSOR_F32, TENSOR_F16, F32, ARRAY, JPEG = 8, 9, 11, 15, 17
 # NumPy's code for each cubatch_type, in order. NumPy has no type for the last one, bfloat16.
 TYPES = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8")
 AFTER_EARLIER, COPY, FIRST_FRAME = 1, 8, 32
+SKIPPED = 1
+PACKET_CONFIG, PACKET_DAMAGED, PACKET_HIDDEN = 1, 2, 4
+KEYFRAME, DAMAGED_FRAME = 1, 2
 VALUE, IN, OUT, IN_OUT = range(4)
 PLACES = ("dead", "unused", "device", "host", "lost")
 
@@ -73,7 +76,8 @@ class Layout(ctypes.Structure):
         *_fields(c_uint32, "format type width height channels rank"),
         ("dimensions", c_uint64 * RANK_MAX),
         ("to_source", ctypes.c_double * 6),
-        ("reserved", c_uint64 * 6),
+        *_fields(c_uint32, "flags reserved_word"),
+        ("reserved", c_uint64 * 5),
     )
 
 
@@ -138,6 +142,30 @@ class Result(ctypes.Structure):
     )
 
 
+class Packet(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("size", c_uint64),
+        ("time", ctypes.c_int64),
+        *_fields(c_uint32, "flags matrix range deadline_ms time_limit_ms parameter_count"),
+        ("parameters", POINTER(c_char_p)),
+        ("reserved", c_uint64 * 6),
+    )
+
+
+class Frame(ctypes.Structure):
+    _fields_ = (
+        ("time", ctypes.c_int64),
+        ("flags", c_uint32),
+        ("status", ctypes.c_int32),
+        ("message", c_char_p),
+        ("picture", Shape),
+        ("result_count", c_uint32),
+        ("layouts", POINTER(Layout)),
+        ("results", POINTER(c_void_p)),
+    )
+
+
 CAPACITY_SIZES = "items item_bytes free total budget used"
 CAPACITY_VERSIONS = "driver_version runtime_version"
 
@@ -186,6 +214,10 @@ _CALLS: dict[str, tuple[Any, ...]] = {
     "submit": (c_int, _P, _P, c_size_t, _P, c_int),
     "reap": (c_int, _P, _P, c_size_t, _P, c_int),
     "cancel": (c_int, _P, c_uint64),
+    "video_open": (c_int, _P, _P),
+    "video_close": (None, _P),
+    "video_send": (c_int, _P, _P),
+    "video_receive": (c_int, _P, _P, c_int),
 }
 
 

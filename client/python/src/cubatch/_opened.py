@@ -72,6 +72,8 @@ def _in_step(
 
 
 class Opened:
+    """It is closed with its last reference. Only its sole owner may call `close` before that."""
+
     def __init__(
         self,
         queue: Queue,
@@ -82,21 +84,21 @@ class Opened:
     ) -> None:
         self.queue = queue
         self._futures = futures
-        self._pointer = c_void_p()
+        self.pointer = c_void_p()
         link = queue.link
         encoded = c_text(text, "the pipeline")
 
         def open_it() -> None:
-            check(lib.cubatch_pipeline_open(link.pointer, encoded, byref(self._pointer)))
-            on_collection(self, link, lib.cubatch_pipeline_close, self._pointer)
+            check(lib.cubatch_pipeline_open(link.pointer, encoded, byref(self.pointer)))
+            self.close = on_collection(self, link, lib.cubatch_pipeline_close, self.pointer)
 
         link.ask(open_it)
-        self.makes_record = bool(lib.cubatch_pipeline_makes_record(self._pointer))
-        self.keeps_state = bool(lib.cubatch_pipeline_keeps_state(self._pointer))
-        self.details = Details(self._pointer)
+        self.makes_record = bool(lib.cubatch_pipeline_makes_record(self.pointer))
+        self.keeps_state = bool(lib.cubatch_pipeline_keeps_state(self.pointer))
+        self.details = Details(self.pointer)
         # A kernel is unloaded with its last reference, which must outlast the pipeline.
         self._kernels = [kernel for kernel in kernels if kernel.name in self.details.kernels]
-        self._layouts = Layouts(link, self._pointer, self.details)
+        self._layouts = Layouts(link, self.pointer, self.details)
         items = ModelItems(link, self.details, models) if self.details.models else None
         self._intake = Intake(self.details, self._layouts, items)
         self._warnings = warnings_for(self.details.first_steps)
@@ -117,7 +119,7 @@ class Opened:
 
     def measure(self, data: Any, options: Mapping[str, Any], capacity: _native.Capacity) -> None:
         source, sets = self._prepare(data, options)
-        question = source.question(self._pointer, sets[0] if sets else ())
+        question = source.question(self.pointer, sets[0] if sets else ())
         self.queue.link.call(lib.cubatch_measure, None, byref(question), byref(capacity))
 
     def start(self, data: Any, second: Any, out: Any, options: Mapping[str, Any]) -> Job:
@@ -190,7 +192,7 @@ class Opened:
     ) -> Job:
         """`layouts` are needed only if there are outputs, and the job is not a stack."""
         fields, count = source.fields, source.count
-        fields.pipeline = self._pointer
+        fields.pipeline = self.pointer
         uses = source.uses()
         spans: Any = None
         needs_own_extension = (

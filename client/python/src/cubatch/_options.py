@@ -22,10 +22,12 @@ FORMATS = {
     "i422": I422,
     "i444": I444,
 }
-MATRICES = {"bt601": 0, "bt709": 1}
+MATRICES = {"bt601": 0, "bt709": 1, "bt2020": 2}
 RANGES = {"limited": 0, "full": 1}
 PRIORITIES = {"normal": 0, "low": 1, "high": 2}
 Priority = Literal["low", "normal", "high"]
+Matrix = Literal["bt601", "bt709", "bt2020"]
+Range = Literal["limited", "full"]
 # One dict for all items, or an entry for each item.
 Params = Union[Mapping[str, Any], Iterable[Any], None]
 
@@ -42,11 +44,21 @@ class Options(Timing, total=False):
     format: Literal["bytes", "f32", "gray", "rgb", "bgr", "nv12", "i420", "i422", "i444"]
     width: int
     height: int
-    matrix: Literal["bt601", "bt709"]
-    range: Literal["limited", "full"]
+    matrix: Matrix
+    range: Range
     first_frame: bool
     params: Params
     stacked: bool
+
+
+class VideoOptions(TypedDict, total=False):
+    """The keywords for each frame of a video. `matrix` and `range` override the video's own."""
+
+    matrix: Matrix
+    range: Range
+    params: Mapping[str, Any] | None
+    deadline_ms: int
+    time_limit_ms: int
 
 
 def choose(table: Mapping[str, T], name: str, what: str) -> T:

@@ -6,7 +6,7 @@ import contextlib
 import os
 import platform
 import threading
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, Callable, TypeVar
 
@@ -20,7 +20,7 @@ from ._memory import Array, ShapeLike
 from ._model import ModelFiles, paths_by_name
 from ._native import c_text
 from ._opened import Opened
-from ._options import PRIORITIES, Options, Priority, choose, fields_for
+from ._options import PRIORITIES, Options, Priority, VideoOptions, choose, fields_for
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -99,7 +99,9 @@ class Pipeline:
             None if self.socket and is_foreign and not os.path.exists(self.socket) else self.socket
         )
 
-    def _bind(self, connection: Connection) -> tuple[Connection, Opened]:
+    @contextlib.contextmanager
+    def _loaded_on(self, connection: Connection) -> Iterator[None]:
+        """Within this block, the names in the text mean the pipeline's own models and kernels."""
         connection._link.require_open()
         with connection._loading if self.models else contextlib.nullcontext():
             for name, path in self.models.items():
@@ -107,7 +109,11 @@ class Pipeline:
             with connection._opening:
                 for code in self.kernels:
                     connection.load_kernel(code)
-                opened = connection._open_with_own_state(self.text)
+                yield
+
+    def _bind(self, connection: Connection) -> tuple[Connection, Opened]:
+        with self._loaded_on(connection):
+            opened = connection._open_with_own_state(self.text)
         self._bound = connection, opened
         return self._bound
 
@@ -197,6 +203,28 @@ class Pipeline:
         """Works as Connection.map does."""
         merged = self._with_defaults(options)
         return self._attach_alive()[1].map(items, seconds, out, depth, return_exceptions, merged)
+
+    def map_video(
+        self,
+        source: Any,
+        *,
+        with_info: bool = False,
+        return_exceptions: bool = False,
+        **options: Unpack[VideoOptions],
+    ) -> Generator[Any, None, None]:
+        """Works as Connection.map_video does. It neither uses nor changes the pipeline's state."""
+        from ._video.run import map_video
+
+        connection = self._bound[0] if self._bound else None
+        if not connection or connection._link.is_inherited or not connection._queue.is_alive():
+            connection = _process.connection(self._find_socket(), self.priority)
+
+        def open_anew(text: str) -> Opened:
+            with self._loaded_on(connection):
+                return connection._open_anew(text)
+
+        merged = self._with_defaults(options)
+        return map_video(open_anew, self.text, source, with_info, return_exceptions, merged)
 
     def submit(
         self, data: Any, second: Any = None, *, out: Any = None, **options: Unpack[Options]

@@ -99,13 +99,13 @@ class Queue:
         if status:
             del self._unfinished[job.tag]
             self._release(job)
-            self._check(status)
+            self.check(status)
 
     def _wait_for_round(self, rounds: int) -> None:
         while self._rounds == rounds:
             self.wait_once(lambda: self._rounds != rounds)
 
-    def _check(self, status: int) -> None:
+    def check(self, status: int) -> None:
         self.link.has_ended |= status == _native.DISCONNECTED
         check(status)
 
@@ -149,7 +149,7 @@ class Queue:
                 self.link.pointer, self._results, REAPED_MAX, byref(self._count), timeout_ms
             )
             # The library reports a lost connection only after every submitted job's result.
-            self._check(status)
+            self.check(status)
         for index in range(self._count.value):
             result = Result.from_buffer_copy(self._results[index])
             job = self._unfinished.get(result.tag)

@@ -63,6 +63,7 @@ foreach(example cameras classify crops particles ragged_stats resident_buffers t
   target_link_libraries(${example} PRIVATE cubatch_shared Threads::Threads m)
   set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
 endforeach()
+include(examples/examples.cmake)
 
 install(TARGETS cubatch cubatch_static)
 install(TARGETS cubatch_shared EXPORT cubatch INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -268,3 +268,13 @@ def test_the_samples_from_the_field(gpu):
 def test_public_clips(gpu, name, count, size):
     made = infos(gpu, sample(f"coded/{name}"))
     assert [(info.width, info.height, info.damaged) for info in made] == [(*size, False)] * count
+
+
+def test_a_gated_snapshot(gpu, decoder):
+    text = "convert=gray,diff,threshold=60,boxes:min=9[motion];when=motion,convert=rgb[picture];"
+    text += "when=motion,convert=rgb,encode=jpeg[file];when=motion,stats[levels]"
+    still, moved = results(gpu, text, clip(2))
+    assert still == {"motion": {"boxes": []}, "picture": None, "file": None, "levels": None}
+    assert {box["y"] for box in moved["motion"]["boxes"]} == {HEIGHT // 2}
+    assert_near(moved["picture"], scene(2)[1], 3)
+    assert moved["file"] == gpu.run("encode=jpeg", moved["picture"])

@@ -91,6 +91,14 @@ def test_ctrl_c_while_the_source_stalls(gpu, tmp_path):
     wait_for(lambda: not readers())
 
 
+def test_closing_the_connection_while_the_source_stalls(gpu, tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    frames = gpu.map_video("stats", tmp_path / "fifo")
+    threading.Timer(0.1, gpu.close).start()
+    with pytest.raises(cubatch.DisconnectedError):
+        next(frames)
+
+
 @pytest.mark.parametrize("kind", CODECS)
 def test_ctrl_c_while_the_daemon_stalls(gpu, kind):
     frames = gpu.map_video(MOTION, io.BytesIO(clip(60, *kind)))

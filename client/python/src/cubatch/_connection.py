@@ -19,7 +19,7 @@ from ._kernel import Code, Kernel, as_code
 from ._link import Link
 from ._memory import Array, ShapeLike, shared_zeros
 from ._model import Model, ModelFiles, ModelTable, PathLike, locate
-from ._native import c_text, check, lib
+from ._native import check, lib
 from ._opened import Opened
 from ._options import PRIORITIES, Options, Priority, VideoOptions, choose
 from ._queue import Queue
@@ -133,7 +133,8 @@ class Connection:
         A model with several inputs takes a dict with an array for each.
 
         The result is an array, or a dict for a record. If the pipeline labels its results, it is a
-        dict with each under its name, and so is `out`. A list of items gives a list of results.
+        dict with each under its name, and so is `out`. A result that `when` has skipped is None,
+        and that of `encode` is bytes. A list of items gives a list of results.
 
         `params` gives the values for the text's {name} parameters, as a dict, or as a list with a
         dict for each item. With `stacked=True`, the first axis of `data` is the items, and they go
@@ -176,9 +177,9 @@ class Connection:
         """
         from ._video.run import map_video
 
-        self._link.require_open()
-        c_text(pipeline, "the pipeline")
-        return map_video(self._open_anew, pipeline, source, with_info, return_exceptions, options)
+        return map_video(
+            self._link, self._open_anew, pipeline, source, with_info, return_exceptions, options
+        )
 
     def submit(
         self,

@@ -28,6 +28,7 @@ class Details:
     `records` has each result's RecordType, or None for an array. `first_steps` are the steps that
     read the job's input, and `kernels` and `models` are the names in those steps. If the pipeline
     `decodes`, `has_fixed_size` says that a picture's sides do not change its results' shapes.
+    A result that `varies` may be skipped by the step when, or else `is_file`, from the step encode.
     """
 
     def __init__(self, pipeline: c_void_p) -> None:
@@ -40,6 +41,12 @@ class Details:
             RecordType(result["size"], result["fields"]) if "fields" in result else None
             for result in results
         ]
+        self.is_file: list[bool] = [result.get("variable_size", False) for result in results]
+        self.varies: list[bool] = [
+            is_file or result.get("nullable", False)
+            for is_file, result in zip(self.is_file, results)
+        ]
+        self.results_vary = any(self.varies)
         self.parameters = Parameters(details["params"])
         self.first_steps: list[str] = details["first_steps"]
         self.kernels: list[str] = details["kernels"]

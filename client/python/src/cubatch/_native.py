@@ -77,7 +77,8 @@ class Layout(ctypes.Structure):
         ("dimensions", c_uint64 * RANK_MAX),
         ("to_source", ctypes.c_double * 6),
         *_fields(c_uint32, "flags reserved_word"),
-        ("reserved", c_uint64 * 5),
+        ("capacity", c_uint64),
+        ("reserved", c_uint64 * 4),
     )
 
 

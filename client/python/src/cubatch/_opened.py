@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -29,6 +30,7 @@ from ._memory import on_collection
 from ._model_items import ModelItems
 from ._native import c_number, c_text, check, lib
 from ._options import fields_for
+from ._outcomes import Outcome, VaryingOutputs
 from ._parameters import ParameterSet, ReusableExtension, check_count, is_for_each_item
 from ._queue import Job, Queue
 from ._results import Outputs, given_outputs
@@ -69,6 +71,10 @@ def _in_step(
             raise BadArgumentError("the items have run out before params: give one for each")
 
     return rows(iter(items))
+
+
+def _outcome_for(outputs: Outputs, count: int | None) -> Outcome | None:
+    return outputs.add_outcome(count) if isinstance(outputs, VaryingOutputs) else None
 
 
 class Opened:
@@ -138,13 +144,16 @@ class Opened:
             if out is not None:
                 given_outputs(details, out)  # This refuses any output for a record.
             return self._submit(source, sets, details.read_ring_record, [])
-        outputs = Outputs(details, layouts, count, out)
+        outputs = (VaryingOutputs if details.results_vary else Outputs)(
+            details, layouts, count, out
+        )
         if count == 0:
             return Job.finished(outputs.read)
         if count and len(parts := split_stack(count, sets, source.named_array_bytes)) > 1:
             self._check_parts(source, sets, parts, layouts)
             return self._submit_parts(source, sets, parts, outputs)
-        return self._submit(source, sets, outputs.read, outputs.memories, layouts)
+        outcome = _outcome_for(outputs, count)
+        return self._submit(source, sets, outputs.read, outputs.memories, layouts, outcome)
 
     def _check_parts(
         self, source: Input, sets: list[ParameterSet], parts: list[slice], layouts: list[Layout]
@@ -171,7 +180,9 @@ class Opened:
             for part in parts:
                 own_sets = sets[part] if len(sets) > 1 else sets
                 memories = [memory[part] for memory in outputs.memories]
-                jobs.append(self._submit(source.part(part), own_sets, outputs.read, memories))
+                own = source.part(part)
+                outcome = _outcome_for(outputs, own.count)
+                jobs.append(self._submit(own, own_sets, outputs.read, memories, (), outcome))
                 jobs[-1].first_item = part.start
         except BaseException as failure:
             for job in jobs:
@@ -189,6 +200,7 @@ class Opened:
         read: Callable[[_native.Result], Any],
         outputs: list[Memory],
         layouts: Sequence[Layout] = (),
+        outcome: Outcome | None = None,
     ) -> Job:
         """`layouts` are needed only if there are outputs, and the job is not a stack."""
         fields, count = source.fields, source.count
@@ -196,18 +208,27 @@ class Opened:
         uses = source.uses()
         spans: Any = None
         needs_own_extension = (
-            count or source.array_type is not None or len(outputs) > 1 or source.named_array_bytes
+            count
+            or source.array_type is not None
+            or len(outputs) > 1
+            or source.named_array_bytes
+            or outcome
         )
         if needs_own_extension:
             extension = source.extend(fields, sets)
             extension.stack = count or 0
+            if outcome:
+                extension.layouts, extension.layout_count = outcome.layouts, len(outcome.layouts)
             if len(outputs) > 1:
                 spans = extension.outputs = (_native.Span * len(outputs))()
                 extension.output_count = len(outputs)
         for index, memory in enumerate(outputs):
             span = fields.output if spans is None else spans[index]
             is_image = not count and layouts[index]._has_rows
-            uses.append(Use(memory, span, False, True, is_image))
+            copy_back = None
+            if outcome and self.details.varies[index] and not self.details.records[index]:
+                copy_back = functools.partial(outcome.copy_back, index)
+            uses.append(Use(memory, span, False, True, is_image, copy_back))
         job = Job((self, uses), read)
         attach(self.queue, job, uses)
         if sets[0] and not needs_own_extension:

@@ -25,9 +25,26 @@ def _number_text(given: Any, name: str) -> str:
     if isinstance(number, float):
         return repr(float(number))
     raise BadArgumentError(
-        f"{name} must be a string, a number or a flat sequence of numbers, but it has a "
-        f"{type(given).__name__}"
+        f"{name} must be a string, a number, a flat sequence of numbers or a polygon's three or "
+        f"more points, but it has a {type(given).__name__}"
     )
+
+
+def _flatten_polygon(value: Sequence[Any]) -> Sequence[Any]:
+    """Takes three or more (x, y) points, also as OpenCV's contours have them, each in a list.
+
+    Any other value is returned as it is. So two corners are never misread as x, y, width, height.
+    """
+    if len(value) < 3 or isinstance(value[0], (int, float)):
+        return value
+    numbers: list[Any] = []
+    for point in map(_as_python, value):
+        if isinstance(point, (tuple, list)) and len(point) == 1:
+            point = _as_python(point[0])
+        if not isinstance(point, (tuple, list)) or len(point) != 2:
+            return value
+        numbers += point
+    return numbers
 
 
 def _value_text(given: Any, name: str) -> bytes:
@@ -41,7 +58,8 @@ def _value_text(given: Any, name: str) -> bytes:
         if type(x) is type(y) is type(width) is type(height) is int:
             return b"%d/%d/%d/%d" % (x, y, width, height)
     if isinstance(value, (tuple, list, Sequence)) and not isinstance(value, (bytes, bytearray)):
-        texts = [str(one) if type(one) is int else _number_text(one, name) for one in value]
+        numbers = _flatten_polygon(value)
+        texts = [str(one) if type(one) is int else _number_text(one, name) for one in numbers]
         return "/".join(texts).encode()
     return _number_text(value, name).encode()
 

@@ -224,7 +224,9 @@ class Pipeline:
                 return connection._open_anew(text)
 
         merged = self._with_defaults(options)
-        return map_video(open_anew, self.text, source, with_info, return_exceptions, merged)
+        return map_video(
+            connection._link, open_anew, self.text, source, with_info, return_exceptions, merged
+        )
 
     def submit(
         self, data: Any, second: Any = None, *, out: Any = None, **options: Unpack[Options]

@@ -26,6 +26,8 @@ from ._native import Result, check, error_for, lib
 SLICE_MS = 50
 REAPED_MAX = 64
 
+CopyBack = Callable[[Array, Array], None]
+
 
 class Job:
     """One submitted job. `held` keeps alive all that the daemon may touch.
@@ -52,7 +54,8 @@ class Job:
         self.read = read
         self.tag = 0
         self.block: Block | None = None
-        self.copies: list[tuple[Array, Array]] = []  # Each pair is an output and its staged copy.
+        # Each entry has an output, its staged twin, and how to copy that if not as a whole.
+        self.copies: list[tuple[Array, Array, CopyBack | None]] = []
         self.result: Result | None = None
         self.notify: deque[Job] | None = None  # The job is appended here when it finishes.
         self.abandoned = False
@@ -184,8 +187,11 @@ class Queue:
                 job.copies += part.copies
             if result.status:
                 raise self._error_of(result, job.first_item)
-            for array, staged in job.copies:
-                array[...] = staged
+            for array, staged, copy_back in job.copies:
+                if copy_back:
+                    copy_back(array, staged)
+                else:
+                    array[...] = staged
             return job.read(result)
         finally:
             self._release(job)

@@ -74,9 +74,12 @@ class Outputs:
 
     def read(self, _: Result) -> Any:
         """Returns the caller's value, once the job has succeeded."""
+        return self._details.by_name(self._read_values())
+
+    def _read_values(self) -> list[Any]:
         values = self._values
         for index, record in enumerate(self._details.records):
             if record:
                 records = record.read_all(np.asarray(self.memories[index]).tobytes())
                 values[index] = records[0] if self._count is None else records
-        return self._details.by_name(values)
+        return values

@@ -8,7 +8,7 @@ import numpy as np
 
 from ._errors import BadShapeError
 from ._memory import ALIGNMENT, Array, address_of, is_shared
-from ._queue import Job, Queue
+from ._queue import CopyBack, Job, Queue
 
 if TYPE_CHECKING:
     from ._buffer import Buffer
@@ -20,6 +20,7 @@ class Use(NamedTuple):
     is_read: bool = True
     is_written: bool = False
     may_be_padded: bool = False  # whether its first axis is an image's rows
+    copy_back: CopyBack | None = None
 
 
 def as_array(data: Any) -> Array:
@@ -73,5 +74,5 @@ def attach(queue: Queue, job: Job, uses: list[Use]) -> None:
         if use.is_read:
             twin[...] = array
         if use.is_written:
-            job.copies.append((array, twin))
+            job.copies.append((array, twin, use.copy_back))
         use.span.data, use.span.size = block.address + offset, array.nbytes

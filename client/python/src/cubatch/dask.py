@@ -101,15 +101,24 @@ def _with_params(pipeline: Pipeline, params: Any) -> Pipeline:
 
 def _describe(
     pipeline: Pipeline, shape: tuple[int, ...], dtype: Any, retries: int
-) -> tuple[Any, bool]:
+) -> tuple[dict[str, tuple[Any, Any]], bool]:
+    """Returns each result's shape and dtype by its name, and whether the pipeline keeps state."""
     with _rescheduling(retries):
         own = copy.copy(pipeline)
-        if own._attach_alive()[1].details.decodes:
+        details = own._attach_alive()[1].details
+        if details.decodes:
             raise BadRequestError(
                 "map_frames takes pixels, not files: leave out decode, or map a Pipeline over a "
                 "dask.bag of files"
             )
-        return own.describe(np.broadcast_to(np.zeros((), dtype), shape)), own.keeps_state
+        described = own.describe(np.broadcast_to(np.zeros((), dtype), shape))
+        named = described if details.names else {UNNAMED: described}
+        # Only an array of objects can hold None, or files of different sizes.
+        layouts = {
+            name: ((), np.dtype(object)) if varies else (layout.shape, layout.dtype)
+            for (name, layout), varies in zip(named.items(), details.varies)
+        }
+        return layouts, own.keeps_state
 
 
 def _rows(array: Array) -> Iterator[Array]:
@@ -126,14 +135,15 @@ def _run_frames(
     tables = {
         name: np.empty((len(frames), *shape), dtype) for name, (shape, dtype) in layouts.items()
     }
-    records = {name: table for name, table in tables.items() if table.dtype.names}
-    outs = {name: _rows(table) for name, table in tables.items() if name not in records}
+    others = {name: table for name, table in tables.items() if table.dtype.kind in "VO"}
+    outs = {name: _rows(table) for name, table in tables.items() if name not in others}
     is_named = UNNAMED not in layouts
     with _rescheduling(retries):
         results = own.map(_rows(frames), out=outs if is_named else outs.get(UNNAMED))
         for index, result in enumerate(results):
-            for name, table in records.items():
-                table[index] = as_element(result[name] if is_named else result, table.dtype)
+            for name, table in others.items():
+                value = result[name] if is_named else result
+                table[index] = as_element(value, table.dtype) if table.dtype.names else value
     return tables if is_named else tables[UNNAMED]
 
 
@@ -142,8 +152,9 @@ def map_frames(
 ) -> Any:
     """Runs the pipeline on each item along the first axis, and returns a lazy array of results.
 
-    Records become a structured array, and named results a dict of lazy arrays. `params` is a dict,
-    or a list with a dict for each frame. A pipeline with state gets all the frames in one task.
+    Records become a structured array, and named results a dict of lazy arrays. A result that
+    follows `when` or comes from `encode` is an array of objects. `params` is a dict, or a list with
+    a dict for each frame. A pipeline with state gets all the frames in one task.
 
     This call asks a worker what the pipeline makes, so the calling machine needs no daemon.
     """
@@ -156,9 +167,7 @@ def map_frames(
     given, varies = _choose_params(pipeline, params, len(frames))
     first = _with_params(pipeline, next(iter(given), None) if varies else given)
     question = delayed(_describe)(first, frames.shape[1:], frames.dtype, retries)
-    described, keeps_state = question.compute()
-    named = described if isinstance(described, dict) else {UNNAMED: described}
-    layouts = {name: (shape, dtype) for name, (shape, dtype) in named.items()}
+    layouts, keeps_state = question.compute()
 
     whole = frames.rechunk(dict.fromkeys(range(0 if keeps_state else 1, frames.ndim), -1))
     # Dask cannot look inside a delayed task, so it cannot move a later slice ahead of one and so

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Generator
 from typing import Any
 
+from .._link import Link
 from .source import Source
 from .track import Packet, Track
 
@@ -47,8 +48,9 @@ class Reader:
     thread that was reading it. So such a container is read on the caller's thread.
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, link: Link) -> None:
         self.source = source
+        self._link = link
         self.failure: Exception | None = None
         self._has_ended = False
         self._stop = threading.Event()
@@ -104,6 +106,7 @@ class Reader:
             return next(self._items)
         # A signal that another thread received does not end a wait, so each wait is short.
         while True:
+            self._link.require_open()
             with contextlib.suppress(queue.Empty):
                 item = self._ready.get(timeout=SLICE_S)
                 self._room.release()

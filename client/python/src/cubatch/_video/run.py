@@ -10,6 +10,8 @@ from typing import Any, Callable
 
 from .._errors import BadDataError, BadPipelineError, BadRequestError, Error, UnsupportedError
 from .._frame_info import FrameInfo
+from .._link import Link
+from .._native import c_text
 from .._opened import Opened
 from .._options import VideoOptions, fields_for
 from .frame import LOST, Frame
@@ -94,6 +96,7 @@ def _warn_of_damage(source: Source, index: int) -> None:
 
 
 def _results(
+    link: Link,
     open_anew: Opener,
     text: str,
     source: Source,
@@ -102,7 +105,7 @@ def _results(
     options: Mapping[str, Any],
 ) -> Generator[Any, None, None]:
     with contextlib.ExitStack() as stack:
-        reader = stack.enter_context(contextlib.closing(Reader(source)))
+        reader = stack.enter_context(contextlib.closing(Reader(source, link)))
         track = reader.open()
         frames = _decode(open_anew, text, reader, track, options)
         stack.callback(frames.close)
@@ -134,6 +137,7 @@ def _results(
 
 
 def map_video(
+    link: Link,
     open_anew: Opener,
     text: str,
     source: Any,
@@ -142,8 +146,10 @@ def map_video(
     options: Mapping[str, Any],
 ) -> Generator[Any, None, None]:
     """Checks the arguments now. The source is opened when the first result is asked for."""
+    link.require_open()
+    c_text(text, "the pipeline")
     fields_for(options, VideoOptions)
     given = {name: value for name, value in options.items() if value is not None}
     if not isinstance(given.get("params", {}), Mapping):
         raise BadRequestError("for a video, params is one dict for all of its frames")
-    return _results(open_anew, text, Source(source), with_info, return_exceptions, given)
+    return _results(link, open_anew, text, Source(source), with_info, return_exceptions, given)

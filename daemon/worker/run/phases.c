@@ -99,9 +99,14 @@ static unsigned skip_idle(const struct job *job, unsigned phase)
     return phase;
 }
 
+static bool is_within_phase(const struct job *job)
+{
+    return job->parts->unit || job->parts->serial_unit;
+}
+
 static void move_to_phase(struct job *job, unsigned phase)
 {
-    job->parts->unit = 0;
+    job->parts->unit = job->parts->serial_unit = 0;
     job->parts->phase = skip_idle(job, phase);
 }
 
@@ -116,7 +121,7 @@ void phases_pass_gates(struct job *job)
     const struct plan *plan = item_plan(job);
     const unsigned phase = job->parts->phase;
 
-    if (!plan->pipeline->gates || phase < FIRST_NODE_PHASE)
+    if (!plan->pipeline->gates || phase < FIRST_NODE_PHASE || is_within_phase(job))
         return;
     outcomes_read_gates(job, plan, (unsigned)min_u64(phase - FIRST_NODE_PHASE, plan->node_count));
     move_to_phase(job, phase);
@@ -161,7 +166,7 @@ uint64_t phases_stage_cost(const struct estimator *estimator, const struct job *
     unsigned phase = job->parts->phase;
     uint64_t cost_ns = 0;
 
-    if (job->parts->unit || !(is_built_in(job, phase) || phases_are_taken(job)))
+    if (is_within_phase(job) || !(is_built_in(job, phase) || phases_are_taken(job)))
         return UINT64_MAX;
     for (; is_built_in(job, phase); phase = skip_idle(job, phase + 1))
         cost_ns += whole_phase(estimator, job, phase).cost_ns;
@@ -171,14 +176,18 @@ uint64_t phases_stage_cost(const struct estimator *estimator, const struct job *
 /* What is left of the phase is shared out evenly, so that no portion is tiny. */
 static struct cut take_portion(struct job *job, struct cut cut, uint64_t slice_ns)
 {
-    const uint32_t first = job->parts->unit;
+    const struct plan_node *node = node_at(job, job->parts->phase);
+    /* While `unit` is 0, the job's next cut waits for those before it to end. */
+    uint32_t *position =
+        node && node->kind->is_serial ? &job->parts->serial_unit : &job->parts->unit;
+    const uint32_t first = *position;
     const uint32_t left = cut.portion.total - first;
     const double unit_ns = (double)cut.cost_ns / cut.portion.total;
     const uint32_t units =
         (uint32_t)count_tiles(left, count_tiles((uint64_t)(left * unit_ns), slice_ns));
 
     cut.portion.first = first;
-    cut.portion.end = job->parts->unit = first + units;
+    cut.portion.end = *position = first + units;
     cut.cost_ns = (uint64_t)(units * unit_ns);
     cut.moved_bytes = cut.moved_bytes / cut.portion.total * units;
     if (units == left)
@@ -197,7 +206,7 @@ struct cut phases_take(const struct estimator *estimator, struct job *job, uint6
     /* As with estimate_cautious_limit, a slice gets no more of work that has proved quick. */
     slice_ns = (uint64_t)ceil((double)slice_ns *
                               fminf(job->corrections->factors[phases_next_correction(job)], 1));
-    if (job->parts->unit || cut.cost_ns > slice_ns)
+    if (is_within_phase(job) || cut.cost_ns > slice_ns)
         return take_portion(job, cut, slice_ns);
     cut.portion.total = 0;
     move_to_phase(job, job->parts->phase + 1);

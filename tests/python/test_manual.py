@@ -31,6 +31,10 @@ def provide_files(folder, example):
 def test_an_example(service, capsys, monkeypatch, request, tmp_path, example):
     if "from PIL" in example:
         pytest.importorskip("PIL")
+    if "map_video" in example:
+        import video_files
+
+        (tmp_path / "camera.mp4").write_bytes(video_files.clip())
     if "load_model" in example:
         monkeypatch.setenv("CUBATCH_SOCKET", request.getfixturevalue("model_daemon").socket)
         provide_files(tmp_path, example)

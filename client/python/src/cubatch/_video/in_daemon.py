@@ -30,8 +30,8 @@ def _close(video: c_void_p, pipeline: c_void_p) -> None:
 
 
 def _new_configuration(packet: Packet) -> bytes | None:
-    """A container can change the codec's configuration in mid-stream."""
-    if packet.has_sidedata("new_extradata"):
+    """A container can change the codec's configuration in mid-stream. PyAV 15 does not show it."""
+    if hasattr(packet, "has_sidedata") and packet.has_sidedata("new_extradata"):
         return bytes(packet.get_sidedata("new_extradata"))
     return None
 

@@ -73,7 +73,7 @@ def test_a_container_that_is_closed_early(gpu):
     with av.open(io.BytesIO(clip(200))) as container:
         frames = gpu.map_video("stats", container)
         next(frames)
-    with pytest.raises(Exception, match="not open"):
+    with pytest.raises(cubatch.BadRequestError, match="was closed"):
         list(frames)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import av
 from av.container import InputContainer
 
-from .._errors import BadDataError, UnsupportedError
+from .._errors import BadDataError, BadRequestError, UnsupportedError
 
 Packet = Any  # av.Packet, which is generic only in some releases
 
@@ -58,6 +58,9 @@ def _packets_of(container: InputContainer, stream: Any) -> Iterator[Packet]:
                         packet.is_corrupt = True
                         failures.clear()
                     yield packet
+                    # Before release 18, PyAV crashes if it goes on with a closed container.
+                    if not container.streams:
+                        raise BadRequestError("the container was closed before its video ended")
             break
         except av.InvalidDataError as failure:
             failures.append(failure)

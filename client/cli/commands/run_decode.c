@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #define SPACES " \t\r\n"
 #define CACHE_BITS 8U
@@ -50,6 +51,81 @@ char *decode_prepend(const char *steps, const char *text)
         return result;
     free(result);
     return NULL;
+}
+
+static size_t first_step_length(const char *text)
+{
+    return strcspn(text, ",;[");
+}
+
+void decode_find_codec(const char *text, char *codec, size_t capacity)
+{
+    static const char *const names[] = {"h264", "hevc",  "vp8",   "vp9",
+                                        "av1",  "mjpeg", "mpeg2", "mpeg4"};
+
+    text += strspn(text, SPACES);
+    if (strncasecmp(text, "decode", strlen("decode")) != 0)
+        return;
+    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++) {
+        const char *found = strcasestr(text, names[i]);
+
+        if (found && found < text + first_step_length(text))
+            (void)snprintf(codec, capacity, "%s", names[i]);
+    }
+}
+
+/* `written` is the user's own step, of `length` bytes. An option that it has is left out. */
+static bool write_options(FILE *stream, const struct stream_settings *settings,
+                          const struct video_info *video, const char *written, size_t length)
+{
+    static const char *const matrices[] = {
+        [CUBATCH_BT601] = "bt601", [CUBATCH_BT709] = "bt709", [CUBATCH_BT2020] = "bt2020"};
+    const struct orientation *upright = &video->orientation;
+    const bool is_turned = memmem(written, length, "rotate", strlen("rotate")) ||
+                           memmem(written, length, "flip", strlen("flip"));
+    bool ok = true;
+
+    if (upright->rotation && !is_turned)
+        ok &= fprintf(stream, ":rotate=%u", upright->rotation) >= 0;
+    if (upright->is_mirrored && !is_turned)
+        ok &= fputs(":flip=h", stream) >= 0;
+    if (settings->matrix >= 0 && !memmem(written, length, "matrix", strlen("matrix")))
+        ok &= fprintf(stream, ":matrix=%s", matrices[settings->matrix]) >= 0;
+    if (settings->range >= 0 && !memmem(written, length, "range", strlen("range")))
+        ok &= fprintf(stream, ":range=%s", settings->range ? "full" : "limited") >= 0;
+    return ok;
+}
+
+static bool complete_step(FILE *stream, const struct stream_settings *settings,
+                          const struct video_info *video)
+{
+    const char *text = settings->pipeline;
+    const size_t step = first_step_length(text);
+
+    return fprintf(stream, "%.*s", (int)step, text) >= 0 &&
+           write_options(stream, settings, video, text, step) && fputs(text + step, stream) >= 0;
+}
+
+char *decode_for_video(const struct stream_settings *settings, const struct video_info *video)
+{
+    const bool has_step = *settings->input.codec;
+    char *text = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&text, &size);
+
+    if (!stream)
+        return NULL;
+
+    bool written = has_step ? complete_step(stream, settings, video)
+                            : fprintf(stream, "decode=%s", video->codec) >= 0 &&
+                                  write_options(stream, settings, video, "", 0);
+    written &= fclose(stream) == 0;
+    if (written && has_step)
+        return text;
+
+    char *whole = written ? decode_prepend(text, settings->pipeline) : NULL;
+    free(text);
+    return whole;
 }
 
 /* A picture has one place here, and replaces whichever picture had that place before. */

@@ -11,6 +11,8 @@ struct cubatch_pipeline {
     bool has_output;
     bool keeps_state;
     bool decodes;       /* Its input is an image file. */
+    bool decodes_video; /* Its input is a video's packets. */
+    atomic_bool has_had_video;
     bool gives_record;  /* Its first result is a record that fits a result of the ring. */
     bool results_vary;  /* An item's results may be null, or have sizes of their own. */
     bool needs_layouts; /* One such result is not a record. */

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import dask.array as da
@@ -178,6 +179,51 @@ class TestAWholeCluster:
         assert [record["sum"] for record in second.result()["s"]] == crops.sum((1, 2)).tolist()
         assert_same(np.load(written.result()["upside"]), crops[:, ::-1])
         assert isinstance(bad.exception(PATIENCE_S), cubatch.BadArgumentError)
+
+    def test_skipped_results_and_files(self, cluster, gpu):
+        frames = FRAMES[:6] // 2
+        frames[1::2, 0, 0] = 255
+        text = "threshold=200,boxes[b];when=b,flip=h[m];when=b,stats[s];when=b,encode=jpeg[j]"
+        lazy = map_frames(text, da.from_array(frames, (4, -1, -1)))
+        expected = gpu.run(text, frames, stacked=True)
+        made = dask.compute(lazy)[0]
+        assert made.pop("b")["boxes"]["count"].tolist() == [0, 1] * 3
+        for name, column in made.items():
+            assert [one is None for one in column] == [True, False] * 3
+            np.testing.assert_equal(column.tolist(), expected[name])
+
+    def test_coded_videos(self, cluster, gpu, tmp_path):
+        video_files = pytest.importorskip("video_files")
+        path = tmp_path / "cam.mp4"
+        path.write_bytes(video_files.clip(4))
+        text = "convert=gray,diff,threshold=60,boxes[b];when=b,convert=rgb[p];convert=gray[g];"
+        text += "when=b,convert=gray,encode=jpeg[j]"
+        tasks = map_videos(text, [path]) + map_videos(MOTION, [path])
+        tasks += map_videos("convert=gray,encode=jpeg", [path])
+        tasks += map_videos("convert=gray,encode=jpeg", [path], output=tmp_path / "{frame}.jpg")
+        named, lines, files, pattern = dask.compute(*tasks)
+        times = [0, 0.04, 0.08, 0.12]
+        assert (named.pop("time"), named.pop("damaged")) == (times, [False] * 4)
+        assert [line["time"] for line in lines] == times
+        frames = list(gpu.map_video(text, path))
+        np.testing.assert_equal(named, {name: [one[name] for one in frames] for name in "bpgj"})
+        assert (named["j"][0], named["g"].shape) == (None, (4, 144, 160))
+        assert (len(files), files[1:]) == (4, named["j"][1:])
+        assert Path(pattern.format(frame=3)).read_bytes() == files[3]
+
+    def test_a_url(self, cluster, tmp_path):
+        video_files = pytest.importorskip("video_files")
+        (tmp_path / "a.mkv").write_bytes(video_files.clip(4, format="matroska"))
+        with video_files.serve(tmp_path) as server:
+            urls = [f"http://me:hunter2@{server.place}/{name}" for name in ("a.mkv", "absent")]
+            tasks = map_videos("convert=gray", urls, output=tmp_path / "{name}.npy")
+            good, bad = cluster[0].compute(tasks)
+            assert good.result() == f"{tmp_path}/{server.place.replace(':', '_')}_a.mkv.npy"
+            assert np.load(good.result()).shape == (4, 144, 160)
+            assert "me:***@" in str(bad.exception(PATIENCE_S))
+        logs = str(cluster[0].get_worker_logs())
+        assert "me:***@" in logs
+        assert "hunter2" not in logs
 
     def test_models(self, cluster, videos, tmp_path):
         import models

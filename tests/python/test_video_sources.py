@@ -1,8 +1,6 @@
 """Where map_video reads from, and what it refuses to open. Every server is the test's own."""
 
 import contextlib
-import functools
-import http.server
 import io
 import itertools
 import os
@@ -14,7 +12,7 @@ from pathlib import Path
 import pytest
 from common import run_script
 from harness import PATIENCE_S, wait_for
-from video_files import av, clip, packet_places, readers, scene
+from video_files import av, clip, packet_places, readers, scene, serve
 
 import cubatch
 from cubatch._urls import without_secrets
@@ -27,21 +25,8 @@ def sums(gpu, source):
 
 @pytest.fixture
 def server(tmp_path):
-    """Serves the test's folder, and lists the paths that were asked for."""
-
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def log_request(self, *_):
-            made.asked.append(self.path)
-
-        def log_message(self, *_):
-            pass
-
-    handler = functools.partial(Handler, directory=tmp_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as made:
-        made.asked, made.place = [], f"127.0.0.1:{made.server_port}"
-        threading.Thread(target=made.serve_forever, args=(0.01,)).start()
+    with serve(tmp_path) as made:
         yield made
-        made.shutdown()
 
 
 @pytest.fixture(autouse=True)

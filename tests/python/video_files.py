@@ -1,6 +1,8 @@
 """Makes videos, and says what they hold. Importing it skips the tests if there is no PyAV."""
 
+import contextlib
 import functools
+import http.server
 import io
 import threading
 
@@ -66,3 +68,24 @@ def packet_places(data):
 
 def readers():
     return [thread for thread in threading.enumerate() if thread.name == "cubatch-video"]
+
+
+@contextlib.contextmanager
+def serve(folder):
+    """Serves the folder on loopback, and lists the paths that were asked for."""
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            made.asked.append(self.path)
+
+        def log_message(self, *_):
+            pass
+
+    handler = functools.partial(Handler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as made:
+        made.asked, made.place = [], f"127.0.0.1:{made.server_port}"
+        threading.Thread(target=made.serve_forever, args=(0.01,)).start()
+        try:
+            yield made
+        finally:
+            made.shutdown()

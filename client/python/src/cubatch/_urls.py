@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import os
 import re
+from pathlib import Path
 
 SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "srt", "tcp", "udp", "rtp")
 HIDDEN = "***"
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]*):/", re.IGNORECASE)
 # Some cameras take the password in the path or in the query.
-_SECRET_FIELD = re.compile(r"((?:pass|pwd|token|key|secret|auth|sig)\w*=)[^&]*", re.IGNORECASE)
+_SECRET_FIELD = re.compile(
+    r"((?:pas|pw|token|key|secret|auth|cred|sig)[\w-]*=)[^&]*", re.IGNORECASE
+)
+NAME_LENGTH_MAX = 160
 
 
 def is_url(source: object) -> bool:
@@ -30,3 +34,12 @@ def without_secrets(name: str) -> str:
     user, colon, _ = login.partition(":")
     shown = f"{scheme[0]}{user}{colon and ':' + HIDDEN}{at}{place}"
     return _SECRET_FIELD.sub(rf"\1{HIDDEN}", shown)
+
+
+def short_name(source: str) -> str:
+    """Returns what {name} stands for in an output's path, as in `cubatch run`."""
+    if not is_url(source):
+        return Path(source).stem
+    place = without_secrets(source).partition("://")[2].rpartition("@")[2]
+    name = re.sub(r"[^A-Za-z0-9.-]+", "_", place).lstrip("_.-")[:NAME_LENGTH_MAX]
+    return name.rstrip("_") or "stream"

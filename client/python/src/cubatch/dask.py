@@ -7,14 +7,10 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import json
 import os
-import subprocess
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,23 +22,20 @@ try:
 except ImportError as cause:
     raise ImportError(f"{cause}: pip install 'cubatch[dask]'") from None
 
-from ._details import Details
 from ._errors import (
     BadRequestError,
     BadShapeError,
     DisconnectedError,
-    Error,
     NoDaemonError,
     UnavailableError,
-    UnsupportedError,
 )
-from ._kernel import bytes_of
 from ._memory import Array
 from ._options import Params
 from ._parameters import check_count, is_for_each_item
 from ._pipeline import Pipeline
-from ._private import find_program
 from ._records import as_element
+from ._urls import short_name, without_secrets
+from ._video_command import run_video, video_flags
 
 __all__ = ["map_frames", "map_videos"]
 
@@ -186,74 +179,19 @@ def map_frames(
     return results.get(UNNAMED, results)
 
 
-def _kernel_flags(pipeline: Pipeline, folder: Path) -> list[str]:
-    if not pipeline.kernels:
-        return []
-    code = pipeline.kernels[0]
-    (folder / "kernel.cu").write_bytes(bytes_of(code))
-    return [f"--kernel={folder / 'kernel.cu'}", *(f"--compile={one}" for one in code.options)]
+class _Source:
+    """A path or a URL. Dask logs a failed task's arguments, so this shows no password."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __repr__(self) -> str:
+        return without_secrets(self.text)
 
 
-def _video_flags(pipeline: Pipeline) -> list[str]:
-    options: dict[str, Any] = {k: v for k, v in pipeline.options.items() if v is not None}
-    if len(pipeline.kernels) > 1 or any(code.headers for code in pipeline.kernels):
-        raise UnsupportedError("a pipeline for video files may have one source, without headers")
-    options.pop("params", None)
-    names = [name for name in ("format", "matrix", "range") if name in options]
-    flags = [f"--{name}={options.pop(name)}" for name in names]
-    flags.append(f"--priority={pipeline.priority}")
-    flags += [f"--model={name}={path}" for name, path in pipeline.models.items()]
-    if "width" in options and "height" in options:
-        flags.append(f"--size={options.pop('width')}x{options.pop('height')}")
-    if options:
-        raise UnsupportedError(f"a pipeline for video files cannot have {', '.join(options)}")
-    return flags
-
-
-def _parameter_flags(details: Details, params: Any) -> list[str]:
-    (texts,) = details.parameters.encode(params, None)
-    pairs = zip(texts[::2], texts[1::2])
-    return [os.fsdecode(b"--set=" + name + b"=" + value) for name, value in pairs]
-
-
-def _video_results(details: Details, printed: bytes, target: str, is_kept: bool) -> Any:
-    """`target` is the path of the arrays. They are loaded, unless the caller keeps the files."""
-    lines = [json.loads(line) for line in printed.splitlines()]
-    results: list[Any] = []
-    for name, record in zip(details.names or [UNNAMED], details.records):
-        if record:
-            results.append([line[name] for line in lines] if name else lines)
-        else:
-            path = target.replace("{label}", name)
-            results.append(path if is_kept else np.load(path))
-    return details.by_name(results)
-
-
-def _run_video(path: str, pipeline: Pipeline, output: str | None, retries: int) -> Any:
-    own = copy.copy(pipeline)
-    with _rescheduling(retries), tempfile.TemporaryDirectory(prefix="cubatch-") as folder:
-        gpu, opened = own._attach_alive()
-        details = opened.details
-        target = output or os.path.join(folder, "{label}.npy" if details.names else "result.npy")
-        done = subprocess.run(
-            [
-                *(find_program("cubatch"), "run", *_video_flags(own)),
-                *_parameter_flags(details, own.options.get("params")),
-                *_kernel_flags(own, Path(folder)),
-                *([f"--socket={gpu.socket}"] if gpu.socket else []),
-                *([] if details.makes_only_records and not output else [f"--output={target}"]),
-                *("--", own.text, os.path.join(os.curdir, path) if path == "-" else path),
-            ],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=False,
-        )
-        if done.returncode:
-            gpu.status()  # This raises the right class if the daemon is the cause.
-            said = done.stderr.decode(errors="replace").strip()
-            raise Error(said or f"cubatch run ended with status {done.returncode} on {path}")
-        printed = done.stdout if any(details.records) else b""
-        return _video_results(details, printed, target, is_kept=bool(output))
+def _run_video(source: _Source, pipeline: Pipeline, output: str | None, retries: int) -> Any:
+    with _rescheduling(retries):
+        return run_video(copy.copy(pipeline), source.text, output)
 
 
 def map_videos(
@@ -264,22 +202,23 @@ def map_videos(
     params: Params = None,
     retries: int = RETRIES,
 ) -> list[Delayed]:
-    """Returns a task for each file, which its worker reads with `cubatch run`.
+    """Returns a task for each file or URL, which its worker reads with `cubatch run`.
 
     A task gives the file's list of records, or its array. With `output`, in which {name} is the
     file's name without its extension, it writes that file instead and gives its path. Named
-    results are a dict of those, and {label} in `output` is the result's name. `params` is a dict,
-    or a list with a dict for each file.
+    results are a dict of those, and {label} in `output` is the result's name. A result that
+    follows `when` or comes from `encode` is a list, with an entry for each frame. `params` is a
+    dict, or a list with a dict for each file.
     """
     pipeline = _as_pipeline(pipeline)
-    _video_flags(pipeline)
+    video_flags(pipeline)
     if isinstance(paths, (str, os.PathLike)):
         raise TypeError("paths is a list of files")
     names = [os.fspath(path) for path in paths]
     pattern = "" if output is None else os.fspath(output)
-    outputs = [pattern.replace("{name}", Path(name).stem) for name in names]
+    outputs = [pattern.replace("{name}", short_name(name)) for name in names]
     taken = dict.fromkeys(map(os.path.normpath, names), "is an input")
-    for name, target in zip(names, outputs):
+    for name, target in zip(map(without_secrets, names), outputs):
         if target and os.path.normpath(target) in taken:
             raise BadRequestError(
                 f"the output of {name}, {target}, {taken[os.path.normpath(target)]}"
@@ -287,6 +226,6 @@ def map_videos(
         taken[os.path.normpath(target)] = f"is also that of {name}"
     given, varies = _choose_params(pipeline, params, len(names))
     return [
-        delayed(_run_video)(name, _with_params(pipeline, own), target or None, retries)
+        delayed(_run_video)(_Source(name), _with_params(pipeline, own), target or None, retries)
         for name, target, own in zip(names, outputs, given if varies else [given] * len(names))
     ]

@@ -11,7 +11,7 @@ from typing import Any, Callable
 import numpy as np
 
 from .. import _native
-from .._errors import BadDataError, FaultError
+from .._errors import BadDataError, DeniedError, FaultError, LimitError, UnsupportedError
 from .._layouts import layout_of_array
 from .._memory import address_of, on_collection
 from .._native import check, error_for, lib
@@ -22,6 +22,7 @@ from .frame import LOST, Frame
 from .track import Packet, Track
 
 NO_TIME = -(1 << 63)
+REFUSALS = (UnsupportedError, LimitError, DeniedError)
 
 
 def _close(video: c_void_p, pipeline: c_void_p) -> None:
@@ -130,6 +131,9 @@ class Video:
             result = error_for(frame.status, frame.message or b"")
             if not picture.width and isinstance(result, (BadDataError, FaultError)):
                 return LOST
+            # The daemon refuses the video itself, so no later frame would do better.
+            if not picture.width and isinstance(result, REFUSALS):
+                raise result
         else:
             count = frame.result_count
             result = details.by_name([self._read_result(frame, index) for index in range(count)])

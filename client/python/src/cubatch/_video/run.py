@@ -15,7 +15,7 @@ from .._native import c_text
 from .._opened import Opened
 from .._options import VideoOptions, fields_for
 from .frame import LOST, Frame
-from .in_daemon import Video
+from .in_daemon import REFUSALS, Video
 from .in_process import decode_in_process
 from .reader import Reader
 from .source import Source
@@ -54,11 +54,12 @@ def _decode(
             video = Video(open_anew(with_decode(text, track, options)), track, options)
             with contextlib.closing(video):
                 for frame in video.run(attempt, lambda: reader.may_wait):
-                    attempt.kept = None
+                    if frame is not LOST:
+                        attempt.kept = None
                     yield frame
             return
         # An older daemon knows no decode=CODEC. A mistake in the caller's text shows again below.
-        except (UnsupportedError, BadPipelineError) as refusal:
+        except (*REFUSALS, BadPipelineError) as refusal:
             if attempt.kept is None or has_decode(text):
                 raise
             reason = str(refusal)

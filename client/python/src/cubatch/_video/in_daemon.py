@@ -3,31 +3,36 @@
 from __future__ import annotations
 
 import ctypes
-import time
+import threading
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from ctypes import POINTER, byref, c_char_p, c_void_p
-from typing import Any, Callable
+from typing import Any, Callable, TypeVar
 
 import numpy as np
 
 from .. import _native
 from .._errors import BadDataError, DeniedError, FaultError, LimitError, UnsupportedError
 from .._layouts import layout_of_array
+from .._link import interruptibly
 from .._memory import address_of, on_collection
-from .._native import check, error_for, lib
+from .._native import error_for, lib
 from .._opened import Opened
 from .._options import MATRICES, RANGES
-from .._queue import SLICE_MS
 from .frame import LOST, Frame
 from .track import Packet, Track
+
+T = TypeVar("T")
 
 NO_TIME = -(1 << 63)
 REFUSALS = (UnsupportedError, LimitError, DeniedError)
 
 
-def _close(video: c_void_p, pipeline: c_void_p) -> None:
-    lib.cubatch_video_close(video)
-    lib.cubatch_pipeline_close(pipeline)
+def _close(in_use: threading.Lock, video: c_void_p, pipeline: c_void_p) -> None:
+    with in_use:
+        lib.cubatch_video_close(video)
+        lib.cubatch_pipeline_close(pipeline)
+        # The library refuses NULL, so a call that starts late does no harm.
+        video.value = pipeline.value = None
 
 
 def _new_configuration(packet: Packet) -> bytes | None:
@@ -44,7 +49,9 @@ class Video:
         self._opened = opened
         self._link = link = opened.queue.link
         self._track = track
+        self._check = opened.queue.check
         self._pointer = c_void_p()
+        self._in_use = threading.Lock()
         (texts,) = opened.details.parameters.encode(options.get("params"), None)
         self._packet = _native.Packet(
             matrix=MATRICES[track.matrix],
@@ -54,12 +61,9 @@ class Video:
             parameter_count=len(texts) // 2,
             parameters=(c_char_p * len(texts))(*texts),
         )
-        self.close = on_collection(self, link, _close, self._pointer, opened.pointer)
+        self.close = on_collection(self, link, _close, self._in_use, self._pointer, opened.pointer)
         opened.close.detach()
-        link.ask(lambda: self._open(opened.pointer))
-
-    def _open(self, pipeline: c_void_p) -> None:
-        check(lib.cubatch_video_open(pipeline, byref(self._pointer)))
+        self._check(lib.cubatch_video_open(opened.pointer, byref(self._pointer)))
 
     def run(
         self, packets: Iterable[Packet], may_wait: Callable[[], bool]
@@ -73,56 +77,57 @@ class Video:
                 configuration = changed
                 yield from self._drain()
                 yield from self._configure(configuration)
-            stamp = packet.dts if packet.pts is None else packet.pts
+            time = packet.dts if packet.pts is None else packet.pts
             flags = _native.PACKET_DAMAGED if packet.is_corrupt else 0
             flags |= _native.PACKET_HIDDEN if packet.is_discard else 0
-            yield from self._send(self._fill(packet.buffer_ptr, packet.size, stamp, flags))
-            while may_wait() and (frame := self._receive()):
+            yield from self._send(packet, time, flags)
+            while may_wait() and (frame := self._call(self._receive)):
                 yield frame
         yield from self._drain()
 
     def _configure(self, configuration: bytes) -> Iterator[Frame]:
         if configuration:
-            address = address_of(np.frombuffer(configuration, np.uint8))
-            size = len(configuration)
-            yield from self._send(self._fill(address, size, None, _native.PACKET_CONFIG))
+            yield from self._send(configuration, None, _native.PACKET_CONFIG)
 
     def _drain(self) -> Iterator[Frame]:
-        yield from self._send(None)
-        while frame := self._receive():
+        self._call(lambda: self._check(lib.cubatch_video_send(self._pointer, None)))
+        while frame := self._call(self._receive):
             yield frame
 
-    def _fill(self, address: int, size: int, stamp: int | None, flags: int) -> Any:
-        packet = self._packet
-        packet.data, packet.size, packet.flags = address, size, flags
-        packet.time = NO_TIME if stamp is None else stamp
-        return byref(packet)
+    def _call(self, action: Callable[[], T]) -> T:
+        """Any call on the video may wait for the daemon, and goes on waiting after Ctrl-C."""
 
-    def _send(self, packet: Any) -> Iterator[Frame]:
+        def act() -> T:
+            with self._in_use:
+                return action()
+
+        self._link.require_open()
+        return interruptibly(act)
+
+    def _send(self, data: Any, time: int | None, flags: int) -> Iterator[Frame]:
         """Yields the frames that must be received to make room."""
-        while True:
-            self._link.require_open()
-            status = lib.cubatch_video_send(self._pointer, packet)
-            if status != _native.FULL:
-                break
-            if frame := self._receive():
+        memory, packet = np.frombuffer(data, np.uint8), self._packet
+
+        def send_or_receive() -> tuple[bool, Frame | None]:
+            packet.data, packet.size, packet.flags = address_of(memory), memory.size, flags
+            packet.time = NO_TIME if time is None else time
+            status = lib.cubatch_video_send(self._pointer, byref(packet))
+            if status == _native.FULL:
+                return False, self._receive()
+            self._check(status)
+            return True, None
+
+        is_sent = False
+        while not is_sent:
+            is_sent, frame = self._call(send_or_receive)
+            if frame:
                 yield frame
-        self._opened.queue.check(status)
 
     def _receive(self) -> Frame | None:
         """Waits for the next frame. Returns None if none can come without another packet."""
         frame = POINTER(_native.Frame)()
-        while True:
-            self._link.require_open()
-            started = time.monotonic()
-            status = lib.cubatch_video_receive(self._pointer, byref(frame), SLICE_MS)
-            self._opened.queue.check(status)
-            if frame:
-                return self._read(frame.contents)
-            # The library gives no frame both at a time-out and when there is nothing to wait for.
-            # Only the second can happen this early.
-            if time.monotonic() - started < SLICE_MS / 2000:
-                return None
+        self._check(lib.cubatch_video_receive(self._pointer, byref(frame), -1))
+        return self._read(frame.contents) if frame else None
 
     def _read(self, frame: _native.Frame) -> Frame:
         picture, details = frame.picture, self._opened.details

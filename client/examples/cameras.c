@@ -1,23 +1,30 @@
-/* 32 cameras, each checked for motion on every frame. A frame goes to the GPU once. If something
- * in it has moved, the same copy is also turned into a detector's input.
+/* 32 cameras that give raw frames, each checked for motion on every frame. A frame goes to the GPU
+ * once. If something in it has moved, the same job also turns it into a detector's input.
+ * For compressed video, see motion.c.
  *
- *     cameras [COUNT [FRAMES]]     watches made-up cameras, in every other of which a ball rolls
- *     cameras --film FRAMES        writes camera 0 to standard output, as raw 1920x1080 NV12 */
+ *     cameras [COUNT [FRAMES]]     watches made-up cameras, in every other of which a ball rolls */
 #include <cubatch.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#define MOTION "convert=gray,resize=480x270:area,blur=5,background=0.05,threshold=25,dilate=3,bbox"
-#define DETECTOR "convert=rgb,letterbox=640x640,tensor"
+#define PIPELINE                                                                                   \
+    "convert=gray,resize=480x270:area,blur=5,background=0.05,threshold=25,dilate=3,"               \
+    "boxes:min=50[motion];when=motion,convert=rgb,letterbox=640x640,tensor[input]"
 #define WIDTH 1920
 #define HEIGHT 1080
 #define FRAME_BYTES ((size_t)WIDTH * HEIGHT * 3 / 2)
-#define TENSOR_BYTES (sizeof(float) * 3 * 640 * 640)
-#define MOVED_PIXELS_MIN 50
 #define CAMERAS_MAX 256
 #define RADIUS 90
+
+/* These are in the order of the pipeline's text. */
+enum result {
+    MOTION,
+    TENSOR,
+    RESULTS
+};
+
+static const char *const BOX_FIELDS[] = {"boxes.width", "boxes.height", "boxes.x", "boxes.y"};
 
 struct camera {
     pthread_t thread;
@@ -25,7 +32,7 @@ struct camera {
     unsigned frames;
     unsigned tensors;
     int status;
-    struct cubatch_bbox last; /* in the 480x270 image */
+    struct cubatch_number last[4]; /* BOX_FIELDS of the largest box in the last frame that moved */
 };
 
 /* A sky, a chequered floor and some grain. The ball comes in with the third frame. */
@@ -55,38 +62,37 @@ static void film(uint8_t *frame, unsigned camera, unsigned number)
 
 static int watch(struct camera *camera, cubatch *gpu)
 {
-    struct cubatch_job upload = {.flags = CUBATCH_COPY};
-    struct cubatch_job motion = {
-        .format = CUBATCH_NV12, .width = WIDTH, .height = HEIGHT, .flags = CUBATCH_AFTER_EARLIER};
-    struct cubatch_job detector = motion;
-    struct cubatch_result results[2];
-    cubatch_buffer resident = 0;
+    struct cubatch_output outputs[RESULTS] = {0};
+    struct cubatch_layout layouts[CUBATCH_RESULTS_MAX];
+    const struct cubatch_extension extension = {
+        .outputs = outputs, .output_count = RESULTS, .layouts = layouts, .layout_count = RESULTS};
+    struct cubatch_job job = {.format = CUBATCH_NV12, .width = WIDTH, .height = HEIGHT};
+    size_t count = 0;
     void *frame = NULL;
-    void *tensor = NULL;
     int status = CUBATCH_OK;
 
-    /* The motion pipeline holds this camera's background, so each camera opens its own. */
-    if ((status = cubatch_pipeline_open(gpu, MOTION, &motion.pipeline)) ||
-        (status = cubatch_pipeline_open(gpu, DETECTOR, &detector.pipeline)) ||
-        (status = cubatch_region_alloc(gpu, FRAME_BYTES, &frame)) ||
-        (status = cubatch_region_alloc(gpu, TENSOR_BYTES, &tensor)) ||
-        (status = cubatch_buffer_alloc(gpu, FRAME_BYTES, &resident)))
+    /* The pipeline holds this camera's background, so each camera opens its own. */
+    if ((status = cubatch_pipeline_open(gpu, PIPELINE, &job.pipeline)) ||
+        (status = cubatch_describe_results(gpu, NULL, &job, layouts, &count)) ||
+        (status = cubatch_region_alloc(gpu, FRAME_BYTES, &frame)))
         return status;
-    upload.input[0] = (struct cubatch_input){.data = frame, .size = FRAME_BYTES};
-    upload.output = (struct cubatch_output){.buffer = resident, .size = FRAME_BYTES};
-    motion.input[0] = detector.input[0] =
-        (struct cubatch_input){.buffer = resident, .size = FRAME_BYTES};
-    detector.output = (struct cubatch_output){.data = tensor, .size = TENSOR_BYTES};
+    for (unsigned i = 0; i < RESULTS && !status; i++) {
+        outputs[i].size = layouts[i].size;
+        status = cubatch_region_alloc(gpu, outputs[i].size, &outputs[i].data);
+    }
+    job.input[0] = (struct cubatch_input){.data = frame, .size = FRAME_BYTES};
+    job.extension = &extension;
 
     for (unsigned number = 0; number < camera->frames && !status; number++) {
         film(frame, camera->number, number);
-        status = cubatch_run_many(gpu, NULL, (struct cubatch_job[]){upload, motion}, 2, results);
-        if (status || results[1].record.bbox.nonzero < MOVED_PIXELS_MIN)
+        status = cubatch_run(gpu, NULL, &job, NULL);
+        if (status || layouts[TENSOR].flags & CUBATCH_SKIPPED)
             continue;
-        status = cubatch_run(gpu, NULL, &detector, NULL);
-        /* Here `tensor` would go to the detector. */
-        camera->last = results[1].record.bbox;
+        /* Here outputs[TENSOR] would go to the program's own detector. */
         camera->tensors++;
+        for (unsigned i = 0; i < 4 && !status; i++)
+            status = cubatch_record_read("boxes", outputs[MOTION].data, BOX_FIELDS[i], 0,
+                                         &camera->last[i]);
     }
     return status;
 }
@@ -103,18 +109,6 @@ static void *run_camera(void *argument)
     return NULL;
 }
 
-static int write_film(unsigned frames)
-{
-    static uint8_t frame[FRAME_BYTES];
-
-    for (unsigned number = 0; number < frames; number++) {
-        film(frame, 0, number);
-        if (fwrite(frame, sizeof frame, 1, stdout) != 1)
-            return EXIT_FAILURE;
-    }
-    return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
-}
-
 int main(int argc, char **argv)
 {
     static struct camera cameras[CAMERAS_MAX];
@@ -123,8 +117,6 @@ int main(int argc, char **argv)
     unsigned started = 0;
     int failed = 0;
 
-    if (argc > 1 && strcmp(argv[1], "--film") == 0)
-        return write_film(frames);
     for (; started < count && started < CAMERAS_MAX; started++) {
         cameras[started] = (struct camera){.number = started, .frames = frames};
         if (pthread_create(&cameras[started].thread, NULL, run_camera, &cameras[started]))
@@ -134,9 +126,8 @@ int main(int argc, char **argv)
         failed |= pthread_join(camera->thread, NULL) || camera->status;
         printf("camera %u: motion in %u of %u frames", camera->number, camera->tensors, frames);
         if (camera->tensors)
-            printf(", last at %ux%u+%u+%u", (unsigned)camera->last.width * 4,
-                   (unsigned)camera->last.height * 4, (unsigned)camera->last.x * 4,
-                   (unsigned)camera->last.y * 4);
+            printf(", last at %.0fx%.0f+%.0f+%.0f", camera->last[0].value, camera->last[1].value,
+                   camera->last[2].value, camera->last[3].value);
         printf("\n");
     }
     return failed || started != count ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -196,20 +196,24 @@ class TestAWholeCluster:
         video_files = pytest.importorskip("video_files")
         path = tmp_path / "cam.mp4"
         path.write_bytes(video_files.clip(4))
-        text = "convert=gray,diff,threshold=60,boxes[b];when=b,convert=rgb[p];convert=gray[g];"
-        text += "when=b,convert=gray,encode=jpeg[j]"
+        text = "convert=gray,diff,threshold=60,boxes[b];when=b,convert=rgb[p];convert=gray[g]"
         tasks = map_videos(text, [path]) + map_videos(MOTION, [path])
         tasks += map_videos("convert=gray,encode=jpeg", [path])
+        tasks += map_videos(
+            text.partition("when")[0] + "when=b,convert=gray,encode=jpeg[j]", [path]
+        )
         tasks += map_videos("convert=gray,encode=jpeg", [path], output=tmp_path / "{frame}.jpg")
-        named, lines, files, pattern = dask.compute(*tasks)
+        named, lines, files, gated, pattern = dask.compute(*tasks)
         times = [0, 0.04, 0.08, 0.12]
         assert (named.pop("time"), named.pop("damaged")) == (times, [False] * 4)
         assert [line["time"] for line in lines] == times
         frames = list(gpu.map_video(text, path))
-        np.testing.assert_equal(named, {name: [one[name] for one in frames] for name in "bpgj"})
-        assert (named["j"][0], named["g"].shape) == (None, (4, 144, 160))
-        assert (len(files), files[1:]) == (4, named["j"][1:])
+        np.testing.assert_equal(named, {name: [one[name] for one in frames] for name in "bpg"})
+        assert (named["p"][0], named["g"].shape) == (None, (4, 144, 160))
+        assert (len(files), gated["j"]) == (4, [None, *files[1:]])
         assert Path(pattern.format(frame=3)).read_bytes() == files[3]
+        with pytest.raises(cubatch.UnsupportedError, match="both arrays and JPEG"):
+            map_videos(f"{text};convert=gray,encode=jpeg[j]", [path])[0].compute()
 
     def test_a_url(self, cluster, tmp_path):
         video_files = pytest.importorskip("video_files")

@@ -52,15 +52,21 @@ def _parameter_flags(details: Details, params: Any) -> list[str]:
 
 def _scratch_target(details: Details) -> str:
     """Each frame needs a file of its own if it may have no array, or one of its own size."""
-    return f"{'{label}' if details.names else 'result'}{'.{frame}' * details.results_vary}.npy"
+    kinds = {is_file for is_file, record in zip(details.is_file, details.records) if not record}
+    if len(kinds) > 1:
+        raise UnsupportedError(
+            "map_videos cannot give both arrays and JPEG files: make a call for each kind, or use "
+            "Pipeline.map_video in a task of your own"
+        )
+    name = "{label}" if details.names else "result"
+    return name + (".{frame}" if details.results_vary else "") + (".jpg" if any(kinds) else ".npy")
 
 
 def _load_frames(details: Details, index: int, pattern: str, count: int) -> Any:
-    paths = [pattern.replace("{frame}", str(frame)) for frame in range(count)]
-    arrays: list[Any] = [np.load(path) if os.path.exists(path) else None for path in paths]
-    if details.is_file[index]:
-        return [None if array is None else array.tobytes() for array in arrays]
-    return arrays if details.varies[index] else np.stack(arrays)
+    load: Any = Path.read_bytes if details.is_file[index] else np.load
+    paths = [Path(pattern.replace("{frame}", str(frame))) for frame in range(count)]
+    values: list[Any] = [load(path) if path.exists() else None for path in paths]
+    return values if details.varies[index] else np.stack(values)
 
 
 def _results(details: Details, printed: bytes, target: str, is_kept: bool) -> Any:

@@ -10,6 +10,7 @@ import traceback
 from pathlib import Path
 
 import pytest
+import rtsp_server
 from common import run_script
 from harness import PATIENCE_S, wait_for
 from video_files import av, clip, packet_places, readers, scene, serve
@@ -198,6 +199,24 @@ def test_a_live_source_is_not_held_back(gpu, tmp_path, kind, codec):
         if kind != "url":
             wait_for(lambda: not readers())
     wait_for(lambda: not readers())
+
+
+def test_a_camera_over_rtsp(gpu):
+    def film():
+        session = camera.sessions.get(timeout=PATIENCE_S)
+        session.send(data)
+        has_results.wait(PATIENCE_S)
+        session.drop()
+
+    data, has_results = clip(20, format="h264", bf="0"), threading.Event()
+    with contextlib.closing(rtsp_server.Camera()) as camera:
+        threading.Thread(target=film).start()
+        frames = gpu.map_video("stats", camera.url())
+        made = list(itertools.islice(frames, 18))
+        has_results.set()
+        assert [record["sum"] for record in (*made, *frames)] == sums(gpu, io.BytesIO(data))
+        with pytest.raises(cubatch.SystemCallError, match=r"admin:\*\*\*@.*401"):
+            sums(gpu, camera.url("wrong"))
 
 
 def test_a_url_that_falls_silent(gpu, monkeypatch):

@@ -81,7 +81,7 @@ class Track:
             raise BadDataError(f"{name} has no video{extra}")
         stream = streams[0]
         if stream.codec_context is None:
-            raise UnsupportedError(f"PyAV has no decoder for the video in {name}")
+            raise UnsupportedError(f"PyAV has no decoder for the codec of {name}")
         self.decoder = stream.codec_context
         self.codec_name: str = self.decoder.codec.canonical_name
         self.codec = CODECS.get(self.codec_name)

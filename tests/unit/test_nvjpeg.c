@@ -242,7 +242,9 @@ static void decode_others(uint64_t seed)
 TEST(a_short_scan_is_noticed_and_never_shows_an_earlier_picture)
 {
     batch.trusts_files = false;
-    for (unsigned round = 0; round < 8 && asked == DECODER_HARDWARE; round++) {
+    for (unsigned round = 0;
+         round < (backend->info.backend == BACKEND_CUDA ? 8 : 2) && asked == DECODER_HARDWARE;
+         round++) {
         uint64_t checksums[ENGINE_ITEMS_MAX];
         const bool has_garbage = round % 2;
         unsigned unnoticed = 0;

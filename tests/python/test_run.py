@@ -190,7 +190,7 @@ FROZEN = np.frombuffer(bytes(24), np.uint8).reshape(4, 6)
         (("stats", np.array([None])), {}, cubatch.BadShapeError, "objects"),
         (("stats", b""), {"widht": 1}, TypeError, "widht"),
         (("stats", b""), {"format": "yuyv"}, cubatch.BadRequestError, "nv12"),
-        (("stats", b""), {"matrix": "bt2020"}, cubatch.BadRequestError, "bt709"),
+        (("stats", b""), {"matrix": "bt470"}, cubatch.BadRequestError, "bt709"),
         (("stats", GRAY), {"width": 2**32 + 6}, cubatch.BadRequestError, "width"),
         (("stats", GRAY), {"width": 6.0}, TypeError, "integer"),
         (("stats", GRAY), {"width": 4, "height": 6}, cubatch.BadShapeError, "6 rows"),

@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import threading
+from pathlib import Path
 
 import pytest
 from common import BACKEND, kill_daemon, paused
@@ -59,23 +60,22 @@ def test_a_daemon_that_dies_ends_the_video(kind):
 
 @pytest.mark.parametrize("kind", CODECS)
 def test_closing_early_frees_everything(tmp_path, kind):
-    def usage():
+    def is_all_free():
         status = gpu.status()
-        return status["regions"], status["memory"]["engines"], len(os.listdir("/proc/self/fd"))
+        # A connection keeps its one region for staging, which only frames from PyAV pass through.
+        regions = status["regions"]["count"] - (kind[0] == "msmpeg4")
+        return not (regions or status["video"]["streams"] or status["video"]["bytes"] or readers())
 
-    def start_and_close():
-        frames = gpu.map_video(MOTION, tmp_path / "video")
-        next(frames)
-        frames.close()
-        wait_for(lambda: not readers() and gpu._queue.is_alive() and not gpu._queue._unfinished)
-
-    (tmp_path / "video").write_bytes(clip(60, *kind))
+    path = tmp_path / "video"
+    path.write_bytes(clip(60, *kind))
     with cubatch.start(backend=BACKEND) as gpu:
-        start_and_close()
-        before = usage()
-        for _ in range(5):
-            start_and_close()
-        wait_for(lambda: usage() == before)
+        for _ in range(3):
+            frames = gpu.map_video(MOTION, path)
+            next(frames)
+            assert not is_all_free()
+            frames.close()
+            wait_for(is_all_free)
+            assert path.resolve() not in [one.resolve() for one in Path("/proc/self/fd").iterdir()]
 
 
 def interrupted(frames):

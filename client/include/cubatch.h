@@ -577,9 +577,9 @@ int cubatch_cancel_all(cubatch *gpu);
 int cubatch_video_open(cubatch_pipeline *pipeline, cubatch_video **video);
 void cubatch_video_close(cubatch_video *video);
 
-/* Copies the packet, and does not wait for it. With several packets unanswered it takes none and
- * returns CUBATCH_FULL: receive, and then send that packet again. A NULL packet drains the frames
- * that the decoder holds back. After that, the next packet must be a keyframe's. */
+/* Copies the packet, and does not wait for its frame. With several packets unanswered it takes none
+ * and returns CUBATCH_FULL: receive, and then send that packet again. A NULL packet drains the
+ * frames that the decoder holds back. After that, the next packet must be a keyframe's. */
 int cubatch_video_send(cubatch_video *video, const struct cubatch_packet *packet);
 
 /* Gives the next frame, which lasts until the next call on the video. `*frame` is NULL at the

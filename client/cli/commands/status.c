@@ -66,7 +66,7 @@ static void print_status(const cJSON *status)
         printf(
             "video    %.0f open, in %.1f MiB; %.0f frames decoded by NVDEC, %.0f on the CPU, %.0f "
             "damaged\n",
-            field_number(status, "video", "streams"), field_number(status, "video", "bytes") / MIB,
+            field_number(status, "video", "streams"), field_mebibytes(status, "video", "bytes"),
             field_number(status, "video", "decoded_hardware"),
             field_number(status, "video", "decoded_cpu"), field_number(status, "video", "damaged"));
     if (field_number(status, "models", "count") > 0)

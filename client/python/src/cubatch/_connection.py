@@ -21,7 +21,7 @@ from ._memory import Array, ShapeLike, shared_zeros
 from ._model import Model, ModelFiles, ModelTable, PathLike, locate
 from ._native import check, lib
 from ._opened import Opened
-from ._options import PRIORITIES, Options, Priority, choose
+from ._options import PRIORITIES, Options, Priority, VideoOptions, choose
 from ._queue import Queue
 from ._spans import as_array
 
@@ -133,7 +133,8 @@ class Connection:
         A model with several inputs takes a dict with an array for each.
 
         The result is an array, or a dict for a record. If the pipeline labels its results, it is a
-        dict with each under its name, and so is `out`. A list of items gives a list of results.
+        dict with each under its name, and so is `out`. A result that `when` has skipped is None,
+        and that of `encode` is bytes. A list of items gives a list of results.
 
         `params` gives the values for the text's {name} parameters, as a dict, or as a list with a
         dict for each item. With `stacked=True`, the first axis of `data` is the items, and they go
@@ -158,6 +159,27 @@ class Connection:
         for all. With `stacked=True`, each item is a stack.
         """
         return self._open(pipeline).map(items, seconds, out, depth, return_exceptions, options)
+
+    def map_video(
+        self,
+        pipeline: str,
+        source: Any,
+        *,
+        with_info: bool = False,
+        return_exceptions: bool = False,
+        **options: Unpack[VideoOptions],
+    ) -> Generator[Any, None, None]:
+        """Decodes a video, and yields each frame's result in order. This needs PyAV.
+
+        `source` is a path, a binary file, an open PyAV container, or a URL such as rtsp://... as a
+        str. With `with_info`, each result comes in a pair, after the frame's FrameInfo. Every call
+        has its own state.
+        """
+        from ._video.run import map_video
+
+        return map_video(
+            self._link, self._open_anew, pipeline, source, with_info, return_exceptions, options
+        )
 
     def submit(
         self,

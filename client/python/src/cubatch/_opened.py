@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -29,6 +30,7 @@ from ._memory import on_collection
 from ._model_items import ModelItems
 from ._native import c_number, c_text, check, lib
 from ._options import fields_for
+from ._outcomes import Outcome, VaryingOutputs
 from ._parameters import ParameterSet, ReusableExtension, check_count, is_for_each_item
 from ._queue import Job, Queue
 from ._results import Outputs, given_outputs
@@ -71,7 +73,13 @@ def _in_step(
     return rows(iter(items))
 
 
+def _outcome_for(outputs: Outputs, count: int | None) -> Outcome | None:
+    return outputs.add_outcome(count) if isinstance(outputs, VaryingOutputs) else None
+
+
 class Opened:
+    """It is closed with its last reference. Only its sole owner may call `close` before that."""
+
     def __init__(
         self,
         queue: Queue,
@@ -82,21 +90,21 @@ class Opened:
     ) -> None:
         self.queue = queue
         self._futures = futures
-        self._pointer = c_void_p()
+        self.pointer = c_void_p()
         link = queue.link
         encoded = c_text(text, "the pipeline")
 
         def open_it() -> None:
-            check(lib.cubatch_pipeline_open(link.pointer, encoded, byref(self._pointer)))
-            on_collection(self, link, lib.cubatch_pipeline_close, self._pointer)
+            check(lib.cubatch_pipeline_open(link.pointer, encoded, byref(self.pointer)))
+            self.close = on_collection(self, link, lib.cubatch_pipeline_close, self.pointer)
 
         link.ask(open_it)
-        self.makes_record = bool(lib.cubatch_pipeline_makes_record(self._pointer))
-        self.keeps_state = bool(lib.cubatch_pipeline_keeps_state(self._pointer))
-        self.details = Details(self._pointer)
+        self.makes_record = bool(lib.cubatch_pipeline_makes_record(self.pointer))
+        self.keeps_state = bool(lib.cubatch_pipeline_keeps_state(self.pointer))
+        self.details = Details(self.pointer)
         # A kernel is unloaded with its last reference, which must outlast the pipeline.
         self._kernels = [kernel for kernel in kernels if kernel.name in self.details.kernels]
-        self._layouts = Layouts(link, self._pointer, self.details)
+        self._layouts = Layouts(link, self.pointer, self.details)
         items = ModelItems(link, self.details, models) if self.details.models else None
         self._intake = Intake(self.details, self._layouts, items)
         self._warnings = warnings_for(self.details.first_steps)
@@ -117,7 +125,7 @@ class Opened:
 
     def measure(self, data: Any, options: Mapping[str, Any], capacity: _native.Capacity) -> None:
         source, sets = self._prepare(data, options)
-        question = source.question(self._pointer, sets[0] if sets else ())
+        question = source.question(self.pointer, sets[0] if sets else ())
         self.queue.link.call(lib.cubatch_measure, None, byref(question), byref(capacity))
 
     def start(self, data: Any, second: Any, out: Any, options: Mapping[str, Any]) -> Job:
@@ -136,13 +144,16 @@ class Opened:
             if out is not None:
                 given_outputs(details, out)  # This refuses any output for a record.
             return self._submit(source, sets, details.read_ring_record, [])
-        outputs = Outputs(details, layouts, count, out)
+        outputs = (VaryingOutputs if details.results_vary else Outputs)(
+            details, layouts, count, out
+        )
         if count == 0:
             return Job.finished(outputs.read)
         if count and len(parts := split_stack(count, sets, source.named_array_bytes)) > 1:
             self._check_parts(source, sets, parts, layouts)
             return self._submit_parts(source, sets, parts, outputs)
-        return self._submit(source, sets, outputs.read, outputs.memories, layouts)
+        outcome = _outcome_for(outputs, count)
+        return self._submit(source, sets, outputs.read, outputs.memories, layouts, outcome)
 
     def _check_parts(
         self, source: Input, sets: list[ParameterSet], parts: list[slice], layouts: list[Layout]
@@ -169,7 +180,9 @@ class Opened:
             for part in parts:
                 own_sets = sets[part] if len(sets) > 1 else sets
                 memories = [memory[part] for memory in outputs.memories]
-                jobs.append(self._submit(source.part(part), own_sets, outputs.read, memories))
+                own = source.part(part)
+                outcome = _outcome_for(outputs, own.count)
+                jobs.append(self._submit(own, own_sets, outputs.read, memories, (), outcome))
                 jobs[-1].first_item = part.start
         except BaseException as failure:
             for job in jobs:
@@ -187,25 +200,35 @@ class Opened:
         read: Callable[[_native.Result], Any],
         outputs: list[Memory],
         layouts: Sequence[Layout] = (),
+        outcome: Outcome | None = None,
     ) -> Job:
         """`layouts` are needed only if there are outputs, and the job is not a stack."""
         fields, count = source.fields, source.count
-        fields.pipeline = self._pointer
+        fields.pipeline = self.pointer
         uses = source.uses()
         spans: Any = None
         needs_own_extension = (
-            count or source.array_type is not None or len(outputs) > 1 or source.named_array_bytes
+            count
+            or source.array_type is not None
+            or len(outputs) > 1
+            or source.named_array_bytes
+            or outcome
         )
         if needs_own_extension:
             extension = source.extend(fields, sets)
             extension.stack = count or 0
+            if outcome:
+                extension.layouts, extension.layout_count = outcome.layouts, len(outcome.layouts)
             if len(outputs) > 1:
                 spans = extension.outputs = (_native.Span * len(outputs))()
                 extension.output_count = len(outputs)
         for index, memory in enumerate(outputs):
             span = fields.output if spans is None else spans[index]
             is_image = not count and layouts[index]._has_rows
-            uses.append(Use(memory, span, False, True, is_image))
+            copy_back = None
+            if outcome and self.details.varies[index] and not self.details.records[index]:
+                copy_back = functools.partial(outcome.copy_back, index)
+            uses.append(Use(memory, span, False, True, is_image, copy_back))
         job = Job((self, uses), read)
         attach(self.queue, job, uses)
         if sets[0] and not needs_own_extension:

@@ -111,6 +111,20 @@ size_t queue_reap(struct queue *queue, struct cubatch_result *results, size_t ca
     return taken;
 }
 
+static bool announce_cancellation(struct queue *queue)
+{
+    atomic_fetch_add(&queue->ring.header->cancellations, 1);
+    return doorbell_ring(queue->doorbell);
+}
+
+bool queue_cancel_call(struct queue *queue, const struct waiter *call)
+{
+    for (uint32_t index = 0; index < RING_SLOTS; index++)
+        if (queue->slots.entries[index].in_flight && queue->slots.entries[index].call == call)
+            queue->ring.jobs[index].cancelled = 1;
+    return announce_cancellation(queue);
+}
+
 bool queue_cancel(struct queue *queue, const uint64_t *tag)
 {
     for (uint32_t index = 0; index < RING_SLOTS; index++) {
@@ -119,6 +133,5 @@ bool queue_cancel(struct queue *queue, const uint64_t *tag)
         if (slot->in_flight && !slot->call && (!tag || slot->tag == *tag))
             queue->ring.jobs[index].cancelled = 1;
     }
-    atomic_fetch_add(&queue->ring.header->cancellations, 1);
-    return doorbell_ring(queue->doorbell);
+    return announce_cancellation(queue);
 }

@@ -89,4 +89,7 @@ size_t queue_reap(struct queue *queue, struct cubatch_result *results, size_t ca
  * NULL. Returns false if the daemon has gone. */
 bool queue_cancel(struct queue *queue, const uint64_t *tag);
 
+/* The same, for the jobs of one blocking call. */
+bool queue_cancel_call(struct queue *queue, const struct waiter *call);
+
 #endif

@@ -113,12 +113,26 @@ static bool await_job(cubatch_video *video, uint64_t deadline_ns)
     return has_finished;
 }
 
+/* Otherwise a job could wait for as long as its decoder waits for memory. */
+static void abandon_jobs(cubatch_video *video)
+{
+    cubatch *gpu = video->pipeline->gpu;
+
+    pthread_mutex_lock(&gpu->lock);
+    for (unsigned i = 0; i < SLOTS; i++)
+        if (video->waiters[i].unfinished && !queue_cancel_call(&gpu->queue, &video->waiters[i]))
+            connection_end(gpu);
+    pthread_mutex_unlock(&gpu->lock);
+    for (; video->received < video->sent; video->received++)
+        (void)await_job(video, NEVER_NS);
+}
+
 void cubatch_video_close(cubatch_video *video)
 {
     if (!video)
         return;
-    for (; !video->pipeline->gpu->forked && video->received < video->sent; video->received++)
-        (void)await_job(video, NEVER_NS);
+    if (!video->pipeline->gpu->forked)
+        abandon_jobs(video);
     for (unsigned i = 0; i < SLOTS; i++)
         video_slot_clear(&video->slots[i], video->pipeline->gpu);
     extension_clear(&video->terms.extension);

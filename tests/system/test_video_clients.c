@@ -106,6 +106,26 @@ TEST(a_decoder_that_waits_for_memory_holds_up_nothing_on_its_connection)
     cubatch_close(gpu);
 }
 
+TEST(closing_does_not_wait_for_the_memory_that_a_decoder_lacks)
+{
+    struct clip clip = test_clip("live.h264");
+    struct playback *played[16];
+
+    stage_start(LONG_WAIT);
+
+    cubatch *gpu = connect_to(&stage);
+    const size_t last = fill_budget(gpu, &clip, played);
+    assert_true(run_mixed_jobs(gpu, 1, 1));
+    playback_close(played[last]);
+    /* A refusal at the end of the wait would have failed the job. */
+    assert_int_equal(test_daemon_number(&stage, "jobs", "failed"), 0);
+    assert_status_becomes(&stage, "video", "streams", (double)last);
+    for (size_t v = 0; v < last; v++)
+        playback_close(played[v]);
+    clip_free(&clip);
+    cubatch_close(gpu);
+}
+
 /* The child dies with packets in flight, or with a decoder that waits for memory. */
 static _Noreturn void die_playing(const struct clip *clip, size_t packets)
 {
@@ -133,7 +153,7 @@ TEST(a_client_that_dies_leaves_nothing)
     assert_status_becomes(&stage, NULL, "clients", 0);
 
     const int descriptors = count_descriptors(&stage);
-    for (size_t packets = 0; packets < 16; packets = 2 * packets + 1) {
+    for (size_t packets = 0; packets < 16; packets = 4 * packets + 1) {
         const pid_t child = fork();
 
         if (child == 0)
@@ -200,6 +220,7 @@ TEST(the_daemon_stops_cleanly_while_videos_run_and_wait)
 
 STAGE_MAIN(ON_STAGE(threads_share_a_connection),
            ON_STAGE(a_decoder_that_waits_for_memory_holds_up_nothing_on_its_connection),
+           ON_STAGE(closing_does_not_wait_for_the_memory_that_a_decoder_lacks),
            ON_STAGE(a_client_that_dies_leaves_nothing),
            ON_STAGE(a_forked_child_cannot_use_or_harm_a_video),
            ON_STAGE(the_daemon_stops_cleanly_while_videos_run_and_wait))

@@ -208,9 +208,14 @@ TEST(a_damaged_size_that_is_past_the_budget_costs_one_frame)
     cubatch *gpu = connect_to(&stage);
     struct clip clip = test_clip("mjpeg.avi");
     struct playback *whole = play(gpu, "decode=mjpeg,stats", &clip);
-    const struct cubatch_packet *packet = &clip.packets[clip.count - 9];
-    uint8_t *header = required(memmem(packet->data, packet->size, "\xff\xc0\0\x11", 4));
+    struct cubatch_packet *packet = &clip.packets[clip.count - 9];
+    /* libavcodec rejects a packet that is too short for its picture. */
+    uint8_t *padded = memcpy(required(calloc(1, 64 * KIB)), packet->data, packet->size);
+    uint8_t *header = required(memmem(padded, packet->size, "\xff\xc0\0\x11", 4));
 
+    free((void *)packet->data);
+    packet->data = padded;
+    packet->size = 64 * KIB;
     header[5] = header[7] = 12; /* the high bytes of the height and the width */
 
     struct playback *damaged = playback_open(gpu, "decode=mjpeg,stats");

@@ -17,9 +17,16 @@ static struct video *video_of(const struct ring_end *ring, const struct resource
 static bool is_ready(struct video *video, const struct resource_table *resources, uint32_t slot,
                      uint64_t position)
 {
+    const struct ring_job *shared = &video->ring->shared.jobs[slot];
+
     if (video_wants_packet(video, position, true))
-        video_job_offer(video, &video->ring->shared.jobs[slot], position, resources);
-    return video_is_ready(video, position);
+        video_job_offer(video, shared, position, resources);
+    if (video_is_ready(video, position))
+        return true;
+    if (!video_waits_for_memory(video) || !*(const volatile uint8_t *)&shared->cancelled)
+        return false;
+    video_stop_waiting(video, position);
+    return true;
 }
 
 bool videos_hold_back(struct ring_end *ring, const struct resource_table *resources, uint32_t slot)
@@ -41,7 +48,7 @@ bool videos_park_next(struct ring_end *ring, const struct resource_table *resour
 {
     struct video *video = video_of(ring, resources, slot);
 
-    if (!video || !video_wants_parking(video))
+    if (!video || video->has_parked_job || !video_waits_for_memory(video))
         return false;
     park(video, (struct journal_job){journal_read(&ring->journal->taken), slot, 0});
     journal_take(ring->journal, slot);

@@ -133,10 +133,14 @@ bool video_is_ready(struct video *video, uint64_t position)
     return false;
 }
 
-bool video_wants_parking(const struct video *video)
+bool video_waits_for_memory(const struct video *video)
 {
-    return video->lacks_memory && !video->has_parked_job &&
-           video->frames[video->oldest].state != FRAME_IN_JOB;
+    return video->lacks_memory && video->frames[video->oldest].state != FRAME_IN_JOB;
+}
+
+void video_stop_waiting(struct video *video, uint64_t position)
+{
+    video->has_lost_packet |= position >= max_u64(video->next_position, video->offered_end);
 }
 
 struct held_frame *video_find_frame(struct video *video, uint64_t position)

@@ -82,8 +82,11 @@ void video_pass_over(struct video *video, uint64_t position, bool is_bad);
 /* Whether the next job, at that position, can start. If not, the video works towards that. */
 bool video_is_ready(struct video *video, uint64_t position);
 
-/* Whether the next job, which is not ready, is to be parked. */
-bool video_wants_parking(const struct video *video);
+/* Whether the next job, which is not ready, waits for nothing but the decoder's memory. */
+bool video_waits_for_memory(const struct video *video);
+
+/* That job, at that position, starts without a frame. */
+void video_stop_waiting(struct video *video, uint64_t position);
 
 /* The frame for that job, or NULL. The second call gives it to the job. */
 struct held_frame *video_find_frame(struct video *video, uint64_t position);

@@ -2,14 +2,9 @@
 
 #include "kernels/engines/video/decoder.h"
 #include "kernels/engines/video/frames.h"
-#include "kernels/engines/video/headers.h"
+#include "kernels/engines/video/recovery.h"
 
 #include <stdlib.h>
-
-/* This is as many as a job is allowed kills from outside. */
-#define ATTEMPTS_MAX 8U
-/* After this many crashes with no frame between them, the parameter sets may be the cause. */
-#define CRASHES_MAX 3U
 
 struct video_stream {
     struct video_decoder decoder;
@@ -273,75 +268,25 @@ static enum status decode(struct video_stream *stream, struct video_task *task)
     return status;
 }
 
-/* Drops the packets up to the fatal one, which nothing reads again. */
-static enum status recover_from_crash(struct video_stream *stream, struct error *error)
-{
-    struct packet_log *log = stream->decoder.settings.log;
-    const uint64_t first = min_u64(max_u64(log->fed, log_start(log)->first + 1), log->end);
-
-    if (log->crash_count >= CRASHES_MAX) {
-        struct log_start *start = log_begin_trim(log, log->end);
-
-        start->config.size = start->headers.size = 0;
-        log_end_trim(log);
-    } else if (first) {
-        log_packet(log, first - 1)->packet.flags = 0;
-        if (headers_trim_log(log, decoder_codec(&stream->decoder), first, first - 1, error))
-            return error_status(error);
-    }
-    log->has_crashed = false;
-    return failure(error, STATUS_BAD_DATA,
-                   "a packet crashed the decoder, so the frames up to the next keyframe are lost");
-}
-
-/* The first task of a stream learns what the last worker left. */
-static enum status resume(struct video_stream *stream, const struct video_task *task,
-                          struct error *error)
-{
-    struct packet_log *log = stream->decoder.settings.log;
-
-    stream->has_resumed = true;
-    log_unmark_from(log, task->first_position);
-    if (log->attempts > ATTEMPTS_MAX)
-        video_note_crash(log);
-    if (log->has_crashed)
-        return recover_from_crash(stream, error);
-    if (log->overflow && log->overflow == log_start(log)->first)
-        return failure(error, STATUS_BAD_DATA,
-                       "the worker was replaced, and frames up to the next keyframe may be lost: "
-                       "send a keyframe at least every %u packets and %u MiB",
-                       LOG_PACKETS - 1, (unsigned)(LOG_DATA_BYTES / MIB) - 1);
-    return STATUS_OK;
-}
-
-/* A log that is full drops packets that a decoder may need. If the present one has not had them,
- * the next starts at a keyframe. */
-static enum status log_task_packet(struct video_stream *stream, const struct video_task *task,
-                                   struct error *error)
-{
-    struct packet_log *log = stream->decoder.settings.log;
-    const uint64_t first = max_u64(task->first_needed, log_first_with_room(log, task->packet.size));
-
-    if (first > max_u64(task->first_needed, log_start(log)->first))
-        log->overflow = first;
-
-    const enum status status = headers_trim_log(log, decoder_codec(&stream->decoder), first,
-                                                min_u64(first + 1, log->end), error);
-    if (log->fed < log_start(log)->first)
-        video_decoder_close(&stream->decoder);
-    log_append(log, &task->packet, task->bytes);
-    return status;
-}
-
 static enum status run(struct video_stream *stream, struct video_task *task)
 {
+    struct packet_log *log = stream->decoder.settings.log;
+    const enum video_codec codec = decoder_codec(&stream->decoder);
     struct error *error = &task->error;
 
     if (enter(stream, error))
         return error_status(error);
 
-    const enum status resumed = stream->has_resumed ? STATUS_OK : resume(stream, task, error);
-    if ((task->has_packet && log_task_packet(stream, task, error)) || resumed)
+    const enum status resumed =
+        stream->has_resumed ? STATUS_OK : recovery_resume(log, codec, task->first_position, error);
+    stream->has_resumed = true;
+    if (task->has_packet && recovery_log_packet(log, codec, task, error))
+        return error_status(error);
+    /* If the log has dropped packets that the decoder has not had, the next starts at a keyframe.
+     */
+    if (log->fed < log_start(log)->first)
+        video_decoder_close(&stream->decoder);
+    if (resumed)
         return error_status(error);
     task->is_refused = task->wants_frame && decode(stream, task);
     return task->is_refused ? error_status(error) : STATUS_OK;

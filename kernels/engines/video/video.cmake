@@ -4,7 +4,7 @@ find_path(AVCODEC_INCLUDE_DIR libavcodec/bsf.h PATH_SUFFIXES ffmpeg)
 
 target_sources(kernels PRIVATE engines/video/packet_log.c)
 if(CUBATCH_VIDEO_LIBRARIES AND AVCODEC_INCLUDE_DIR)
-  foreach(file decoder.c frames.c headers.c library.c stream.c)
+  foreach(file decoder.c frames.c headers.c library.c recovery.c stream.c)
     target_sources(kernels PRIVATE engines/video/${file})
   endforeach()
   target_include_directories(kernels SYSTEM PRIVATE ${AVCODEC_INCLUDE_DIR})

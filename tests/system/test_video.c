@@ -313,7 +313,7 @@ TEST(garbage_harms_no_later_video_on_the_same_decoder)
             const uint32_t at = random_below(&seed, size);
 
             random_fill(&seed, (uint8_t *)spoilt.packets[i].data + at,
-                        random_below(&seed, 2) * (size - at));
+                        random_below(&seed, 2) ? size - at : 0);
         }
 
         struct playback *playback = play(gpu, names[n][1], &spoilt);

@@ -235,7 +235,7 @@ TEST(a_damaged_size_that_is_past_the_budget_costs_one_frame)
 /* Starts videos until one is refused, and then closes another to make room for it. */
 static void check_refusal(const char *options, int status, const char *cause)
 {
-    struct playback *played[16];
+    struct playback *played[16] = {0};
     size_t last = 0;
 
     stage_start(options);
@@ -262,9 +262,11 @@ static void check_refusal(const char *options, int status, const char *cause)
     for (size_t v = 1; v <= last; v++)
         for (size_t i = 1; i <= clip.count; i++)
             playback_send(played[v], i < clip.count ? &clip.packets[i] : NULL);
-    assert_int_equal(played[1]->count, 50);
+
+    const struct playback *whole = required(played[1]);
+    assert_int_equal(whole->count, 50);
     assert_int_equal(played[last]->count, 1 + 38);
-    assert_same_frames(played[last]->frames + 1, played[1]->frames + 12, 38);
+    assert_same_frames(played[last]->frames + 1, whole->frames + 12, 38);
     for (size_t v = 1; v <= last; v++)
         playback_close(played[v]);
     clip_free(&clip);

@@ -32,16 +32,16 @@ struct video {
 
     bool is_scheduled; /* It has a task, which is on a lane, or waits for one or for memory. */
     bool is_closed;
+    bool lacks_memory;
     struct video_task task;
     struct region *packet_region; /* The task is a user of this, or it is NULL. */
     uint64_t charged_bytes;
-    bool lacks_memory;
     uint64_t waiting_ns; /* since when it has gone without memory, or 0 */
 
-    bool has_seen_job;
     uint64_t next_position; /* The packets of earlier jobs have been logged, or refused. */
     uint64_t offered_end;   /* It will be this when the task ends. */
     uint64_t first_needed;  /* as in a task */
+    bool has_seen_job;
     bool has_lost_packet;
     bool is_starved;    /* The decoder has no frame without another packet. */
     struct error error; /* This is for the next job that gets no frame. */

@@ -26,7 +26,7 @@ uint64_t log_first_with_room(struct packet_log *log, uint32_t size)
     if (log->end - first < LOG_PACKETS - 1 && end - offset_of(log, first) <= LOG_DATA_BYTES)
         return first;
     /* A quarter goes at once, so that a video with no keyframes is seldom trimmed. */
-    while (log->end - first > LOG_PACKETS / 4 * 3 ||
+    while (log->end - first > LOG_PACKETS - LOG_PACKETS / 4 ||
            end - offset_of(log, first) > LOG_DATA_BYTES / 4 * 3)
         first++;
     return first;

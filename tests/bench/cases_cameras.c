@@ -70,8 +70,13 @@ void case_cameras_cubatch(struct bench *bench)
     cubatch *keeper = start_cameras(bench, path, &load);
     const double rate = keeper ? measure(bench, "cameras_cubatch", false, load_camera, &load) : 0;
     const double bytes = stop_watching(bench, &watcher, "cameras_cubatch_mib");
-    if (keeper)
+    if (keeper) {
+        (void)fprintf(bench->table,
+                      "  %-38s %12.0f MiB at the budget's peak, and %.0f for the model\n", "",
+                      test_daemon_number(&bench->daemon, "memory", "peak") / MIB,
+                      test_daemon_number(&bench->daemon, "models", "memory_bytes") / MIB);
         stop_with_model(bench, keeper);
+    }
     clip_free(&load.clip);
     ours.rate = unless_failed(bench, rate);
     ours.bytes = unless_failed(bench, bytes);

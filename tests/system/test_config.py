@@ -20,6 +20,8 @@ EVERY_SETTING = {
     "image-pixels": 1000000,
     "jpeg-decoder": "cpu",
     "jpeg-files": "checked",
+    "video-codecs": ["h264", "vp9"],
+    "video-decoder": "cpu",
     "onnxruntime": "/nowhere/onnxruntime",
     "models": "/nowhere/models",
     "model-users": ["root"],

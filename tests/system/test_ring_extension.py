@@ -369,7 +369,7 @@ class BadJobs(RingTest):
             (stack(1)[:-1], BAD_REQUEST, "ends within a section"),
             (struct.pack("II", 2, 2**32 - 1), BAD_REQUEST, "ends within a section"),
             (bytes(8), BAD_REQUEST, "unknown kind 0"),
-            (section(6, bytes(8)), BAD_REQUEST, "unknown kind 6: it may need a later daemon"),
+            (section(7, bytes(8)), BAD_REQUEST, "unknown kind 7: it may need a later daemon"),
             (self.level, BAD_REQUEST, "two parameters sections"),
             (section(1, bytes(4)), BAD_REQUEST, "array section, of 4 bytes"),
             (section(1, struct.pack("IIQ", 0, 2, 4)), BAD_REQUEST, "array section, of 16 bytes"),

@@ -108,9 +108,7 @@ static void check_frames(const struct sample *sample, const struct played_frame 
                     frame->picture.height == shape.height);
         assert_true(i == 0 || frame->time > frame[-1].time || !frame->time);
         assert_true(is_on_gpu ? !is_software || !sample->is_for_hardware : is_software);
-        /* MPEG-2 and MPEG-4 leave the last bit of their transform to the decoder. */
-        if ((is_software || strncmp(sample->decode, "mpeg", 4) != 0) &&
-            frame->checksum != checksum_of_raw(&shape, frames + i * shape.size))
+        if (frame->checksum != checksum_of_raw(&shape, frames + i * shape.size))
             fail_msg("frame %zu of %s is not ffmpeg's", i, sample->name);
     }
     free(frames);

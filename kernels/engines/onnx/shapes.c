@@ -4,7 +4,10 @@
 
 #include <string.h>
 
+/* A new size holds the model up for a fifth of a second or more. So it gets a graph only when its
+ * padding has wasted this much, beyond one part in WASTE_FRACTION of the time that has passed. */
 #define WASTE_NS_MAX (50 * NS_PER_MS)
+#define WASTE_FRACTION 50U
 
 uint64_t shapes_pad_finely(uint64_t row_count)
 {
@@ -62,6 +65,10 @@ struct shape_entry *shapes_choose(struct shapes *shapes, const struct pass_shape
             larger = entry;
     if (!larger)
         return own;
+
+    const uint64_t now_ns = clock_now_ns();
+    own->wasted_ns -= min_u64(own->wasted_ns, (now_ns - own->last_waste_ns) / WASTE_FRACTION);
+    own->last_waste_ns = now_ns;
     own->wasted_ns +=
         larger->best_ns - larger->best_ns * shape->row_count / larger->shape.row_count;
     return own->wasted_ns < WASTE_NS_MAX ? larger : own;

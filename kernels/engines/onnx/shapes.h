@@ -25,7 +25,8 @@ struct shape_entry {
     struct pass_shape shape;
     uint64_t last_use;
     uint64_t use_count;
-    uint64_t wasted_ns; /* on running the graphs of larger batches in its place */
+    uint64_t wasted_ns;     /* on running the graphs of larger batches in its place */
+    uint64_t last_waste_ns; /* when that last happened */
     unsigned failed_captures;
     struct graph *graph;
     /* A graph's memory is free between runs, and all of a session's graphs share it. */

@@ -2,8 +2,9 @@
 #ifndef KERNELS_STEPS_IMAGE_DECODE_H
 #define KERNELS_STEPS_IMAGE_DECODE_H
 
-/* The columns are our name, libavcodec's, and whether NVDEC is asked. It is not for MJPEG, where it
- * is slower than a core, or for AV1, which libavcodec gives to another decoder. */
+/* The columns are our name, libavcodec's, and whether NVDEC is asked. The last three codecs let a
+ * decoder round as it likes, and are quick in software. For AV1 libavcodec has a separate decoder.
+ */
 #define VIDEO_CODEC_TABLE(X)                                                                       \
     X(h264, H264, true)                                                                            \
     X(hevc, HEVC, true)                                                                            \
@@ -11,8 +12,8 @@
     X(vp9, VP9, true)                                                                              \
     X(av1, AV1, false)                                                                             \
     X(mjpeg, MJPEG, false)                                                                         \
-    X(mpeg2, MPEG2VIDEO, true)                                                                     \
-    X(mpeg4, MPEG4, true)
+    X(mpeg2, MPEG2VIDEO, false)                                                                    \
+    X(mpeg4, MPEG4, false)
 
 enum video_codec {
 #define X(name, ...) CODEC_##name,

@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #define CAMERAS_MAX 64U
-#define LIVE_FRAMES 400U
+#define LIVE_FRAMES 475U
 #define FRAME_NS (40 * NS_PER_MS)
 
 /* The others are sound. */
@@ -124,7 +124,7 @@ bool cameras_run_live(const struct test_daemon *daemon, const struct camera_load
 {
     struct schedule schedule = load->quick
                                    ? (struct schedule){4, 2, 5, 12, 20, 0}
-                                   : (struct schedule){CAMERAS_MAX, 200, 250, 325, LIVE_FRAMES, 0};
+                                   : (struct schedule){CAMERAS_MAX, 300, 350, 425, LIVE_FRAMES, 0};
     camera_times *times = mmap(NULL, CAMERAS_MAX * sizeof *times, PROT_READ | PROT_WRITE,
                                MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pid_t cameras[CAMERAS_MAX] = {0};

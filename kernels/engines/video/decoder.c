@@ -89,8 +89,15 @@ static bool plan_surfaces(AVCodecContext *context)
         libav.avcodec_get_hw_frames_parameters(context, context->hw_device_ctx, AV_PIX_FMT_CUDA,
                                                &pool) < 0)
         return false;
-    ((AVHWFramesContext *)pool->data)->initial_pool_size++;
-    if (libav.av_hwframe_ctx_init(pool) < 0)
+
+    /* NVDEC reads this count later. libavutil would make that many frames now, which nothing uses.
+     */
+    AVHWFramesContext *frames = (AVHWFramesContext *)pool->data;
+    const int count = frames->initial_pool_size + 1;
+    frames->initial_pool_size = 0;
+    if (libav.av_hwframe_ctx_init(pool) == 0)
+        frames->initial_pool_size = count;
+    else
         libav.av_buffer_unref(&pool);
     context->hw_frames_ctx = pool;
     return pool;

@@ -18,6 +18,12 @@
 
 #define TILE_PIXELS 1024U
 
+/* Most image steps cut each row into spans of this many pixels, and a tile has this many spans. */
+#define SPAN_PIXELS 512U
+#define TILE_SPANS 32U
+/* A step that reads or writes a float for each sample has shorter spans. */
+#define SHORT_SPAN_PIXELS 128U
+
 /* A step that makes a record writes a partial one, which the host merges and finishes. */
 #define PARTIAL_WORDS_MAX 1808U
 
@@ -82,6 +88,11 @@ struct pixel_op {
 SHARED_CODE uint64_t pixel_op_count(const struct pixel_op *op)
 {
     return (uint64_t)op->width * (op->bottom - op->top);
+}
+
+SHARED_CODE uint64_t pixel_op_span_tiles(const struct pixel_op *op, uint32_t span_pixels)
+{
+    return count_tiles(count_tiles(op->width, span_pixels) * (op->bottom - op->top), TILE_SPANS);
 }
 
 /* For a step that treats every channel alike, and so takes a row as a run of samples. */

@@ -1,6 +1,7 @@
 #include "kernels/pipeline/rewrite.h"
 
 #include "kernels/steps/image/coarse.h"
+#include "kernels/steps/image/pairs.h"
 
 #include <string.h>
 
@@ -56,21 +57,10 @@ static void absorb(struct plan *plan, struct plan_node *node, unsigned count)
             (size_t)(plan->nodes + plan->node_count - (node + 1)) * sizeof *node);
 }
 
-/* Puts kernels/steps/image/antialias.h in place of each resize that asks for it. A `convert` before
- * it that would only copy the picture is dropped, because a photo is large and mostly RGB already.
- */
+/* Puts kernels/steps/image/antialias.h in place of each resize that asks for it. */
 static void antialias(struct plan *plan)
 {
     for (struct plan_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
-        if (node->kind == &step_convert && feeds_only(plan, node, &step_resize) &&
-            resize_is_antialiased(node[1].options) &&
-            plan->values[node->in].shape.format == plan->values[node->out].shape.format) {
-            node->kind = &step_resize;
-            node->options = node[1].options;
-            /* This keeps it in one launch with the resizes of jobs that do convert. */
-            node->round = node[1].round;
-            absorb(plan, node, 1);
-        }
         if (node->kind == &step_resize && resize_is_antialiased(node->options)) {
             node->kind = &step_antialias;
             node->id = STEP_antialias;
@@ -91,6 +81,40 @@ static void fuse(struct plan *plan)
         absorb(plan, node, feeds_only(plan, node + 1, &step_tensor) ? 2 : 1);
         node->kind = &step_fused;
         node->id = STEP_fused;
+    }
+}
+
+/* Drops each `convert` that would only copy a picture for the next image step. That step keeps its
+ * round, so it shares a launch with the jobs that do convert. */
+static void drop_copies(struct plan *plan)
+{
+    for (unsigned i = plan->node_count; i-- > 1;) {
+        struct plan_node *node = &plan->nodes[i - 1];
+        const uint8_t in = node->in;
+
+        if (node->kind != &step_convert || !feeds_only(plan, node, node[1].kind) ||
+            node[1].kind->runs_on_engine || node[1].kind->runs_user_code ||
+            plan->values[node[1].out].is_record ||
+            plan->values[in].shape.format != plan->values[node->out].shape.format)
+            continue;
+        *node = node[1];
+        node->in = in;
+        absorb(plan, node, 1);
+    }
+}
+
+static void join_pairs(struct plan *plan)
+{
+    for (unsigned i = 0; i < plan->node_count; i++) {
+        struct plan_node *node = &plan->nodes[i];
+
+        for (const struct step_pair *pair = step_pairs; pair->first; pair++) {
+            if (node->kind != pair->first || !feeds_only(plan, node, pair->second))
+                continue;
+            absorb(plan, node, 1);
+            node->kind = pair->joined;
+            node->id = pair->id;
+        }
     }
 }
 
@@ -117,5 +141,7 @@ void plan_rewrite(struct plan *plan)
     drop_chroma(plan);
     antialias(plan);
     fuse(plan);
+    drop_copies(plan);
+    join_pairs(plan);
     spread_areas(plan);
 }

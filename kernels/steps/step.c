@@ -153,5 +153,5 @@ uint64_t sample_op_describe(struct pixel_op *op, const struct value *in, const s
 {
     pixel_op_describe(op, in, out);
     op->width *= out->shape->channels;
-    return count_tiles(pixel_op_count(op), TILE_PIXELS);
+    return pixel_op_span_tiles(op, SPAN_PIXELS);
 }

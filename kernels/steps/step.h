@@ -213,7 +213,8 @@ static inline void reduce_op_describe(struct reduce_op *op, const struct value *
     op->partial = (void *)out->planes[0];
 }
 
-/* For a step's `describe`. They return the number of tiles. The second counts width in samples. */
+/* For a step's `describe`. The first returns the number of tiles of TILE_PIXELS. The second counts
+ * the width in samples, and returns the number of tiles of spans. */
 uint64_t pixel_op_describe(struct pixel_op *op, const struct value *in, const struct value *out);
 uint64_t sample_op_describe(struct pixel_op *op, const struct value *in, const struct value *out);
 

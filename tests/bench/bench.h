@@ -62,7 +62,7 @@ struct through_cubatch bench_through(const struct bench *bench, unsigned depth);
 typedef void case_call(struct bench *bench);
 case_call case_small, case_stacked, case_sync, case_latency, case_crowd, case_memory, case_kernel;
 case_call case_ceilings, case_video, case_python, case_motion;
-case_call case_crops, case_resident, case_ragged, case_stats;
+case_call case_crops, case_resident, case_steps, case_ragged, case_stats;
 case_call case_isolation, case_costly, case_shares, case_connect, case_idle, case_scale;
 case_call case_budget_item, case_budget_ragged, case_budget_video, case_recovery;
 case_call case_jpeg_cubatch, case_jpeg_optimized, case_jpeg_decoder, case_jpeg_cuda;

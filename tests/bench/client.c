@@ -60,7 +60,8 @@ bool client_circulate(struct client *client, struct member *member)
     bool goes_on = true;
 
     for (unsigned i = 0; i < client->depth; i++) {
-        client->jobs[i].pipeline = client->pipeline;
+        if (client->pipeline)
+            client->jobs[i].pipeline = client->pipeline;
         client->jobs[i].tag = i;
     }
     if (cubatch_submit(client->gpu, client->jobs, client->depth, NULL, 0))

@@ -7,7 +7,7 @@
 struct client {
     const struct through_cubatch *settings;
     cubatch *gpu;
-    cubatch_pipeline *pipeline;
+    cubatch_pipeline *pipeline; /* If it is NULL, each job names its own. */
     uint8_t *memory;
     unsigned depth;
     bool counts_mib;    /* of input, and not jobs */

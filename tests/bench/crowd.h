@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #define CROWD_MAX 64
-#define TRIALS_MAX 16
+#define TRIALS_MAX 64
 #define REPEATS 3
 
 struct member;

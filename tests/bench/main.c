@@ -34,6 +34,7 @@ static const struct bench_case {
     CASE(motion, "motion detection, from 32 processes"),
     CASE(crops, "2,000 images, each with its own crop box, beside one fixed box"),
     CASE(resident, "256 frames of mixed sizes on the device"),
+    CASE(steps, "each image step alone, on 1080p frames on the device, beside NPP"),
     CASE(ragged, "1 GiB on the device, in items of 1 byte to 64 MiB"),
     CASE(stats, "1 GiB on the device, as one item"),
     CASE(isolation, "a light client beside a heavy one"),

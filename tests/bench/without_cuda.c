@@ -1,6 +1,7 @@
 /* In a build without CUDA no case gets as far as these. */
 #include "tests/bench/loads.h"
 #include "tests/bench/nvjpeg.h"
+#include "tests/bench/steps.h"
 
 #define ABSENT(name)                                                                               \
     bool name(struct member *member, const void *context)                                          \
@@ -12,6 +13,7 @@
 #ifndef CUBATCH_HAVE_CUDA
 ABSENT(load_small_direct)
 ABSENT(load_npp)
+ABSENT(load_npp_step)
 ABSENT(load_cub)
 ABSENT(load_link)
 ABSENT(load_device_copy)

@@ -22,6 +22,7 @@
 static struct backend *backend;
 static struct error error;
 static unsigned portions_max;
+static bool is_aligned; /* Every plane and row then starts at a multiple of 16 bytes. */
 
 #define assert_backend(call) assert_string_equal((call) ? error.message : "", "")
 
@@ -93,6 +94,27 @@ static void place_workspace(struct item *item, const struct plan_node *node, str
     out->workspace = item->workspace.device;
 }
 
+/* Two items in three follow a random frame, whose state they replace in place. */
+static void place_state(uint64_t *seed, struct item *item, const struct step_kind *kind,
+                        struct reference_memory *memory, struct value *in, struct value *out)
+{
+    struct shape unused;
+
+    buffer_create(&item->state, kind->state_bytes * item->in.size);
+    out->state = item->state.device;
+    if (random_below(seed, 3) == 0)
+        return;
+    random_fill(seed, item->state.host, item->in.size);
+    free(required(reference_run_next(item->text, &item->in, item->state.host, &unused, memory)));
+    transfer(item->state.device, memory->states[0], item->state.size);
+    in->state = out->state;
+}
+
+static uint64_t aligned_if_wanted(uint64_t bytes)
+{
+    return is_aligned ? round_up(bytes, 16) : bytes;
+}
+
 /* Scatters the packed input over the device, and leaves the expected output in its buffer. */
 static void place_item(uint64_t *seed, struct item *item, const struct step_kind *kind,
                        uint8_t *packed, struct value *in, struct value *out)
@@ -103,28 +125,33 @@ static void place_item(uint64_t *seed, struct item *item, const struct step_kind
     in->size = item->in.size;
     for (unsigned i = 0; i < format_infos[item->in.format].planes; i++) {
         const struct plane plane = shape_plane(&item->in, i);
-        const uint64_t offset =
+        const uint64_t offset = aligned_if_wanted(
             random_below(seed, 18) *
-            (kind->reads_floats ? sizeof(float) : type_infos[item->in.type].bytes);
+            (kind->reads_floats ? sizeof(float) : type_infos[item->in.type].bytes));
         struct buffer *buffer = &item->planes[i];
 
-        in->pitches[i] = plane.row_bytes + (random_below(seed, 2) ? random_below(seed, 40) : 0);
+        in->pitches[i] = aligned_if_wanted(plane.row_bytes +
+                                           (random_below(seed, 2) ? random_below(seed, 40) : 0));
         buffer_create(buffer, offset + plane_extent(plane, in->pitches[i]));
         copy_rows(buffer->host + offset, in->pitches[i], source.planes[i], plane.row_bytes, plane);
         transfer(buffer->device, buffer->host, buffer->size);
         in->planes[i] = buffer->device + offset;
     }
+    struct reference_memory memory = {0};
     if (kind->state_bytes)
-        buffer_create(&item->state, kind->state_bytes * item->in.size);
-    out->state = item->state.device;
+        place_state(seed, item, kind, &memory, in, out);
     in[1] = in[0];
 
-    uint8_t *expected = required(reference_run(item->text, &item->in, packed, &item->out));
+    uint8_t *expected =
+        required(reference_run_next(item->text, &item->in, packed, &item->out, &memory));
+    if (kind->state_bytes)
+        memcpy(item->state.host, memory.states[0], item->state.size);
+    reference_forget(&memory);
     out->shape = &item->out;
     out->size = item->out.size;
 
     const uint64_t unit = kind->partial_words ? 8 : type_infos[item->out.type].bytes;
-    const uint64_t offset = GUARD_BYTES + unit * random_below(seed, 18);
+    const uint64_t offset = aligned_if_wanted(GUARD_BYTES + unit * random_below(seed, 18));
     const struct plane plane = kind->partial_words
                                    ? (struct plane){partial_bytes(kind, expected), 1}
                                    : shape_plane(&item->out, 0);
@@ -133,7 +160,7 @@ static void place_item(uint64_t *seed, struct item *item, const struct step_kind
 
         memcpy(expected, &stats, sizeof stats);
     }
-    out->pitches[0] = plane.row_bytes + unit * random_below(seed, 9);
+    out->pitches[0] = aligned_if_wanted(plane.row_bytes + unit * random_below(seed, 9));
     buffer_create(&item->output, offset + plane_extent(plane, out->pitches[0]) + GUARD_BYTES);
     transfer(item->output.device, item->output.host, item->output.size);
     copy_rows(item->output.host + offset, out->pitches[0], expected, plane.row_bytes, plane);
@@ -141,16 +168,23 @@ static void place_item(uint64_t *seed, struct item *item, const struct step_kind
     free(expected);
 }
 
+static bool is_as_expected(const struct buffer *buffer)
+{
+    uint8_t *made = required(malloc(buffer->size));
+
+    transfer(made, buffer->device, buffer->size);
+
+    const bool is_equal = memcmp(made, buffer->host, buffer->size) == 0;
+    free(made);
+    return is_equal;
+}
+
 static void check_item(struct item *item)
 {
-    uint8_t *made = required(malloc(item->output.size));
-
-    transfer(made, item->output.device, item->output.size);
-    if (memcmp(made, item->output.host, item->output.size) != 0)
+    if (!is_as_expected(&item->output) || (item->state.host && !is_as_expected(&item->state)))
         fail_msg("%s is wrong on %s %ux%u, %zu bytes", item->text,
                  format_infos[item->in.format].name, item->in.width, item->in.height,
                  (size_t)item->in.size);
-    free(made);
     buffer_destroy(&item->output);
     buffer_destroy(&item->state);
     buffer_destroy(&item->workspace);
@@ -398,6 +432,67 @@ TEST(windows_boxes_and_first_frames)
     }
 }
 
+/* Rows of several spans and tiles, with widths at and round their edges. Half of the pictures are
+ * aligned, so that they take the widest loads and stores. */
+TEST(wide_rows_at_every_alignment)
+{
+    static const char *const texts[] = {"convert=gray",
+                                        "convert=rgb",
+                                        "convert=bgr",
+                                        "threshold=99",
+                                        "diff",
+                                        "background=0.2",
+                                        "flip=h",
+                                        "flip=v",
+                                        "flip=hv",
+                                        "crop=500x2+3+1",
+                                        "tensor",
+                                        "tensor=f16:layout=hwc",
+                                        "tensor=u8",
+                                        "mask=5/-3/1500/4/900/30/40/9",
+                                        "blur=3",
+                                        "blur=9",
+                                        "blur=17:sigma=9",
+                                        "blur=5:sigma=0.1",
+                                        "dilate=1",
+                                        "dilate=6",
+                                        "erode=7",
+                                        "erode=8",
+                                        "dilate=25",
+                                        "erode=100",
+                                        "resize=480x3:area",
+                                        "resize=333x2:area",
+                                        "resize=509x4:area",
+                                        "resize=7x3:area",
+                                        "resize=700x40",
+                                        "resize=129x5:nearest",
+                                        "letterbox=600x37",
+                                        "blur=5,threshold=127",
+                                        "threshold=240,dilate=3",
+                                        "threshold=20,erode=4",
+                                        "crop=499x3+10+0,tensor=f16",
+                                        "crop=256x2,tensor=u8:layout=hwc"};
+    static const uint32_t widths[] = {510, 512, 513, 640, 959, 960, 961, 1024, 1920, 2049};
+    struct item items[COUNT(texts)];
+    uint64_t seed = 17;
+
+    for (size_t round = 0; round < 2 * COUNT(widths); round++) {
+        is_aligned = round % 2;
+        for (size_t i = 0; i < COUNT(texts); i++) {
+            const enum format format = i < 3                    ? random_image(&seed, 1).format
+                                       : random_below(&seed, 2) ? FORMAT_RGB
+                                                                : FORMAT_GRAY;
+
+            items[i] = (struct item){.in = shape_make(format, widths[round / 2],
+                                                      4 + random_below(&seed, 16),
+                                                      format_infos[format].channels)};
+            (void)snprintf(items[i].text, sizeof items[i].text, "%s", texts[i]);
+        }
+        run_items(&seed, items, COUNT(items));
+    }
+    is_aligned = false;
+}
+
 TEST(coarse_areas)
 {
     struct item items[] = {
@@ -617,6 +712,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(images_of_many_tiles),
         cmocka_unit_test(images_at_the_extremes),
         cmocka_unit_test(windows_boxes_and_first_frames),
+        cmocka_unit_test(wide_rows_at_every_alignment),
         cmocka_unit_test(coarse_areas),
         cmocka_unit_test(antialias_at_every_ratio),
         cmocka_unit_test(softmax_of_rows_of_every_length),

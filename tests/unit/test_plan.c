@@ -203,7 +203,12 @@ TEST(rewrites_apply_only_where_no_other_branch_needs_the_value)
         {"convert=rgb,convert=bgr,resize=4x4:antialias", "", 3, 0, FORMAT_NV12},
         {"convert=gray,resize=4x4:antialias", "", 1, 0, FORMAT_GRAY},
         {"convert=rgb,resize=4x4,tensor=u8:layout=hwc", "", 1, 1, FORMAT_NV12},
-        {"convert=gray,resize=4x4[a];convert=gray,bbox[b]", "", 4, 0, FORMAT_GRAY},
+        {"convert=gray,resize=4x4[a];convert=gray,bbox[b]", "", 3, 0, FORMAT_GRAY},
+        {"convert=gray[a];[a]blur=3[b];[a]flip=h[c]", "", 3, 0, FORMAT_GRAY},
+        {"convert=gray,blur=3,threshold=9,dilate=3", "", 2, 0, FORMAT_GRAY},
+        {"convert=gray,diff,threshold=9,erode=3,bbox", "", 3, 0, FORMAT_GRAY},
+        {"convert=gray,threshold=9[a];[a]dilate=3[b];[a]bbox[c]", "", 3, 0, FORMAT_GRAY},
+        {"convert=rgb,crop=4x4,tensor", "", 2, 0, FORMAT_NV12},
         {"convert=gray[a];stats[b]", "", 2, 0, FORMAT_NV12},
         {"convert=gray[a];convert=rgb[b]", "", 2, 0, FORMAT_NV12},
     };

@@ -128,6 +128,23 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
         total(item.in + start, static_cast<unsigned>(left < tile_bytes ? left : tile_bytes)));
 }
 
+/* Launches one block for each tile, which calls `run` with its op in shared memory. The compiler
+ * keeps to few enough registers that `blocks` of them fit one multiprocessor. */
+template <typename Op, void (*run)(const Op &, uint32_t tile), unsigned blocks>
+__global__ void __launch_bounds__(BLOCK_THREADS, blocks)
+    each_tile(Op *ops, uint64_t op_count, uint64_t tile_count)
+{
+    __shared__ Op op;
+
+    run(op, static_cast<uint32_t>(load_op(&op, ops, op_count, tile_count)));
+}
+
+template <typename Op, void (*run)(const Op &, uint32_t tile), unsigned blocks = 4>
+cudaError_t launch_each_tile(const launch &work, cudaStream_t stream)
+{
+    return launch_blocks<Op>(each_tile<Op, run, blocks>, work.tile_count, work, stream);
+}
+
 /* Neighbouring threads take neighbouring pixels, in the order of the rows. */
 template <typename Op, void (*compute)(const Op *, uint32_t, uint32_t)>
 __device__ void compute_tile(const Op *op, uint64_t tile)

@@ -17,10 +17,11 @@ static uint64_t describe(void *untyped, const struct option_value *options, cons
     op->before = in->state;
     op->after = out->state;
     op->alpha = (float)options[0].number;
-    return sample_op_describe(&op->pixels, in, out);
+    sample_op_describe(&op->pixels, in, out);
+    return pixel_op_span_tiles(&op->pixels, SHORT_SPAN_PIXELS);
 }
 
 EACH_SAMPLE_ON_CPU(background)
 
 const struct step_kind step_background = {
-    .state_bytes = sizeof(float), .speed = {5, 400}, IMAGE_STEP_FIELDS(background)};
+    .state_bytes = sizeof(float), .speed = {4, 400}, IMAGE_STEP_FIELDS(background)};

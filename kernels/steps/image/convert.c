@@ -76,7 +76,8 @@ static uint64_t describe(void *untyped, const struct option_value *options, cons
                               .chroma_step = interleaved ? 2 : 1,
                               .chroma_shift_x = info->chroma_shift_x,
                               .chroma_shift_y = info->chroma_shift_y};
-    return pixel_op_describe(&op->pixels, in, out);
+    pixel_op_describe(&op->pixels, in, out);
+    return pixel_op_span_tiles(&op->pixels, SPAN_PIXELS);
 }
 
 /* With a constant `in_red`, the compiler sees that a pixel's three loads are neighbours. */
@@ -119,4 +120,4 @@ VECTORISED static void run_on_cpu(const void *untyped)
 }
 
 const struct step_kind step_convert = {
-    .reads_only_luma = reads_only_luma, .speed = {3, 400}, IMAGE_STEP_FIELDS(convert)};
+    .reads_only_luma = reads_only_luma, .speed = {1, 400}, IMAGE_STEP_FIELDS(convert)};

@@ -51,21 +51,35 @@ SHARED_CODE int32_t yuv_round(int32_t value)
     return value > UINT8_MAX ? UINT8_MAX : value;
 }
 
-SHARED_CODE struct colour convert_from_yuv(const struct convert_op *op, uint32_t x, uint32_t y)
+SHARED_CODE struct colour yuv_to_colour(const struct yuv_matrix *matrix, uint32_t y, uint32_t cb,
+                                        uint32_t cr)
 {
-    const struct yuv_matrix *matrix = &op->matrix;
-    const uint64_t chroma_x = (uint64_t)(x >> op->chroma_shift_x) * op->chroma_step;
-    const uint64_t chroma_y = y >> op->chroma_shift_y;
-    const int32_t u = op->u[chroma_y * op->u_pitch + chroma_x] - 128;
-    const int32_t v = op->v[chroma_y * op->v_pitch + chroma_x] - 128;
-    const int32_t above_black = op->pixels.in[y * op->pixels.in_pitch + x] - matrix->black;
+    const int32_t u = (int32_t)cb - 128;
+    const int32_t v = (int32_t)cr - 128;
+    const int32_t above_black = (int32_t)y - matrix->black;
     const int32_t luma = (above_black > 0 ? above_black : 0) * matrix->luma;
     const struct colour colour = {
         {yuv_round(luma + matrix->v_to_red * v),
-         yuv_round(luma + matrix->u_to_green * u + matrix->v_to_green * v),
+         yuv_round(luma + (matrix->u_to_green * u + matrix->v_to_green * v)),
          yuv_round(luma + matrix->u_to_blue * u)}};
 
     return colour;
+}
+
+/* The weights are 0.299, 0.587 and 0.114, in 15 bits. */
+SHARED_CODE uint32_t colour_to_gray(uint32_t red, uint32_t green, uint32_t blue)
+{
+    return (9798 * red + 19235 * green + 3735 * blue + (1 << 14)) >> 15;
+}
+
+SHARED_CODE struct colour convert_from_yuv(const struct convert_op *op, uint32_t x, uint32_t y)
+{
+    const uint64_t chroma_x = (uint64_t)(x >> op->chroma_shift_x) * op->chroma_step;
+    const uint64_t chroma_y = y >> op->chroma_shift_y;
+
+    return yuv_to_colour(&op->matrix, sample_in(&op->pixels, x, y),
+                         op->u[chroma_y * op->u_pitch + chroma_x],
+                         op->v[chroma_y * op->v_pitch + chroma_x]);
 }
 
 /* Of gray, RGB or BGR, on a route to colour. */
@@ -103,10 +117,7 @@ SHARED_CODE void convert_pixel(const struct convert_op *op, uint32_t x, uint32_t
         convert_store(op, x, y, convert_from_pixel(op, x, y));
         break;
     case CONVERT_COLOUR_TO_GRAY:
-        /* 0.299, 0.587 and 0.114 in 15 bits. */
-        out[x] = (uint8_t)((9798 * in[at + op->in_red] + 19235 * in[at + 1] +
-                            3735 * in[at + 2 - op->in_red] + (1 << 14)) >>
-                           15);
+        out[x] = (uint8_t)colour_to_gray(in[at + op->in_red], in[at + 1], in[at + 2 - op->in_red]);
         break;
     default:
         out[x] = in[x];

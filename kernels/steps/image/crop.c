@@ -43,14 +43,20 @@ static enum status shape(const struct option_value *options, const struct shape 
     return STATUS_OK;
 }
 
+uint8_t *crop_corner(const struct option_value *options, const struct value *in)
+{
+    const struct rectangle box = rectangle_in(options, in->shape);
+
+    return in->planes[0] + box.y * in->pitches[0] + (uint64_t)box.x * in->shape->channels;
+}
+
 static uint64_t describe(void *untyped, const struct option_value *options, const struct value *in,
                          const struct value *out)
 {
-    const struct rectangle box = rectangle_in(options, in->shape);
     struct pixel_op *op = untyped;
     const uint64_t tiles = sample_op_describe(op, in, out);
 
-    op->in += box.y * op->in_pitch + (uint64_t)box.x * in->shape->channels;
+    op->in = crop_corner(options, in);
     return tiles;
 }
 
@@ -62,4 +68,4 @@ static void run_on_cpu(const void *untyped)
         memcpy(sample_out(op, 0, y), op->in + y * op->in_pitch, op->width);
 }
 
-const struct step_kind step_crop = {.speed = {3, 100}, IMAGE_STEP_FIELDS(crop)};
+const struct step_kind step_crop = {.speed = {1, 100}, IMAGE_STEP_FIELDS(crop)};

@@ -1,4 +1,14 @@
-#include "kernels/backend/cuda/tiles.cuh"
+#include "kernels/backend/cuda/spans.cuh"
 #include "kernels/steps/image/crop.h"
 
-const cuda_code crop_cuda = {launch_each_pixel<crop_op, crop_sample>};
+namespace
+{
+
+__device__ void run_tile(const crop_op &op, uint32_t tile)
+{
+    copy_spans(op.pixels, tile);
+}
+
+} // namespace
+
+const cuda_code crop_cuda = {launch_each_tile<crop_op, run_tile>};

@@ -8,10 +8,11 @@ struct crop_op {
     struct pixel_op pixels;
 };
 
-SHARED_CODE void crop_sample(const struct crop_op *op, uint32_t x, uint32_t y)
-{
-    *sample_out(&op->pixels, x, y) = sample_in(&op->pixels, x, y);
-}
+struct option_value;
+struct value;
+
+/* The first byte of the rectangle that the step's options choose. */
+uint8_t *crop_corner(const struct option_value *options, const struct value *in);
 
 extern const struct cuda_code crop_cuda;
 

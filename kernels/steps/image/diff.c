@@ -22,4 +22,5 @@ static uint64_t describe(void *untyped, const struct option_value *options, cons
 
 EACH_SAMPLE_ON_CPU(diff)
 
-const struct step_kind step_diff = {.state_bytes = 1, .speed = {4, 120}, IMAGE_STEP_FIELDS(diff)};
+const struct step_kind step_diff = {
+    .state_bytes = 1, .speed = {1.5F, 120}, IMAGE_STEP_FIELDS(diff)};

@@ -21,7 +21,8 @@ static uint64_t describe(void *untyped, const struct option_value *options, cons
 
     op->channels = in->shape->channels;
     op->axes = options[0].choice;
-    return pixel_op_describe(&op->pixels, in, out);
+    pixel_op_describe(&op->pixels, in, out);
+    return pixel_op_span_tiles(&op->pixels, SPAN_PIXELS);
 }
 
 /* With a constant number of channels, the compiler can vectorise this loop. */
@@ -51,4 +52,4 @@ VECTORISED static void run_on_cpu(const void *untyped)
     }
 }
 
-const struct step_kind step_flip = {.speed = {3, 500}, IMAGE_STEP_FIELDS(flip)};
+const struct step_kind step_flip = {.speed = {1, 500}, IMAGE_STEP_FIELDS(flip)};

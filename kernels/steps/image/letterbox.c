@@ -52,10 +52,10 @@ static uint64_t describe(void *untyped, const struct option_value *options, cons
     picture.planes[0] += box.y * out->pitches[0] + (uint64_t)box.x * scaled.channels;
     resize_describe(&op->picture, RESIZE_LINEAR, in, &picture);
 
-    const uint64_t tiles = pixel_op_describe(&op->pixels, in, out);
+    pixel_op_describe(&op->pixels, in, out);
     op->picture.pixels.top = row_of_picture(op->pixels.top, &box);
     op->picture.pixels.bottom = row_of_picture(op->pixels.bottom, &box);
-    return tiles;
+    return resize_count_tiles(&op->pixels, scaled.channels);
 }
 
 static void run_on_cpu(const void *untyped)

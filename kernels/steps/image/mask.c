@@ -81,7 +81,7 @@ static struct mask_edge make_edge(struct point from, struct point to, const stru
 static uint64_t work(const struct option_value *options, const struct shape *in,
                      const struct shape *out)
 {
-    return out->size + count_tiles(in->width, MASK_SPAN_PIXELS) * in->height * 16 *
+    return out->size + count_tiles(in->width, MASK_PART_PIXELS) * in->height * 16 *
                            options[MASK_POLYGON].points.count;
 }
 
@@ -100,8 +100,7 @@ static uint64_t describe(void *untyped, const struct option_value *options, cons
     task->inversion = options[MASK_KEEP].is_given ? UINT64_MAX : 0;
     task->channels = in->shape->channels;
     task->edge_count = count;
-    return count_tiles((uint64_t)mask_spans_across(task) * (task->pixels.bottom - task->pixels.top),
-                       MASK_TILE_SPANS);
+    return pixel_op_span_tiles(&task->pixels, SPAN_PIXELS);
 }
 
 static void run_on_cpu(const void *untyped)
@@ -110,9 +109,9 @@ static void run_on_cpu(const void *untyped)
     const struct mask_task task = op->task;
 
     for (uint32_t y = task.pixels.top; y < task.pixels.bottom; y++) {
-        for (uint32_t x = 0; x < task.pixels.width; x += MASK_SPAN_PIXELS) {
-            const uint64_t bits = mask_span_bits(&task, op->edges, x, y);
-            const uint32_t samples = mask_span_samples(&task, x);
+        for (uint32_t x = 0; x < task.pixels.width; x += MASK_PART_PIXELS) {
+            const uint64_t bits = mask_part_bits(&task, op->edges, x, y);
+            const uint32_t samples = mask_part_samples(&task, x);
             const uint32_t at = x * task.channels;
 
             if (bits == 0)
@@ -127,4 +126,4 @@ static void run_on_cpu(const void *untyped)
     }
 }
 
-const struct step_kind step_mask = {.speed = {3, 200}, .work = work, IMAGE_STEP_FIELDS(mask)};
+const struct step_kind step_mask = {.speed = {1, 200}, .work = work, IMAGE_STEP_FIELDS(mask)};

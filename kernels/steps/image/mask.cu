@@ -1,46 +1,57 @@
-/* One warp finds the bits of a tile's spans. Then the warps share out the spans, and copy them. */
-#include "kernels/backend/cuda/tiles.cuh"
+/* Each thread finds the bits of 64 of a tile's pixels. Then the warps copy the tile's spans. */
+#include "kernels/backend/cuda/spans.cuh"
 #include "kernels/steps/image/mask.h"
 
 namespace
 {
 
-struct Span {
-    uint64_t bits;
-    uint32_t x;
-    uint32_t y;
-};
+constexpr unsigned SPAN_PARTS = SPAN_PIXELS / MASK_PART_PIXELS;
+constexpr unsigned PART_THREADS = MASK_PART_PIXELS / THREAD_PIXELS;
+static_assert(TILE_SPANS * SPAN_PARTS == BLOCK_THREADS, "a thread a part");
 
-__global__ void __launch_bounds__(BLOCK_THREADS)
+using Parts = uint64_t[TILE_SPANS][SPAN_PARTS];
+
+template <unsigned channels>
+__device__ void mask_spans(const pixel_op &pixels, const Parts &parts, uint32_t tile)
+{
+    constexpr unsigned COUNT = THREAD_PIXELS * channels;
+    const unsigned lane = threadIdx.x % WARP_THREADS;
+
+    map_spans<channels>(pixels, tile, [&](const LongSpan &span, Bytes<COUNT> samples) {
+        const auto bits = static_cast<uint16_t>(parts[span.index][lane / PART_THREADS] >>
+                                                lane % PART_THREADS * THREAD_PIXELS);
+
+        if (bits) {
+#pragma unroll
+            for (unsigned i = 0; i < COUNT; i++)
+                if (bits >> i / channels & 1)
+                    samples.words[i / 4] &= ~(0xFFU << i % 4 * 8);
+        }
+        span.store(pixels, samples);
+    });
+}
+
+__global__ void __launch_bounds__(BLOCK_THREADS, 4)
     mask_kernel(mask_op *ops, uint64_t op_count, uint64_t tile_count)
 {
     __shared__ mask_task task;
     __shared__ mask_edge edges[MASK_EDGES_MAX];
-    __shared__ Span spans[MASK_TILE_SPANS];
+    __shared__ Parts parts;
     const mask_op *op = ops + find_op(ops, op_count, tile_count, blockIdx.x);
-    const uint64_t tile = load_op(&task, &op->task);
+    const auto tile = static_cast<uint32_t>(load_op(&task, &op->task));
+    const LongSpan span = find_span<THREAD_PIXELS>(task.pixels, tile, threadIdx.x / SPAN_PARTS);
+    const unsigned part = threadIdx.x % SPAN_PARTS;
 
     if (threadIdx.x < task.edge_count)
         edges[threadIdx.x] = op->edges[threadIdx.x];
     __syncthreads();
-    if (threadIdx.x < MASK_TILE_SPANS) {
-        const uint64_t index = tile * MASK_TILE_SPANS + threadIdx.x;
-        const uint32_t x =
-            static_cast<uint32_t>(index % mask_spans_across(&task)) * MASK_SPAN_PIXELS;
-        const uint32_t y =
-            task.pixels.top + static_cast<uint32_t>(index / mask_spans_across(&task));
-
-        spans[threadIdx.x] = {mask_span_bits(&task, edges, x, y), x, y};
-    }
+    parts[span.index][part] =
+        mask_part_bits(&task, edges, span.left + part * MASK_PART_PIXELS, span.y);
     __syncthreads();
-    for (unsigned i = threadIdx.x / WARP_THREADS; i < MASK_TILE_SPANS;
-         i += BLOCK_THREADS / WARP_THREADS) {
-        const Span span = spans[i];
-        const uint32_t samples = span.y < task.pixels.bottom ? mask_span_samples(&task, span.x) : 0;
-
-        for (uint32_t sample = threadIdx.x % WARP_THREADS; sample < samples; sample += WARP_THREADS)
-            mask_sample(&task, span.bits, span.x, span.y, sample);
-    }
+    if (task.channels == 1)
+        mask_spans<1>(task.pixels, parts, tile);
+    else
+        mask_spans<3>(task.pixels, parts, tile);
 }
 
 cudaError_t start(const launch &work, cudaStream_t stream)

@@ -1,15 +1,14 @@
 /* mask: zeroes a polygon, or all but it.
  *
  * A pixel is in the polygon if it is on the line that is drawn for an edge, or if an odd number of
- * edges cross its row to its left. Both backends find that for a span of 64 pixels at a time. */
+ * edges cross its row to its left. Both backends find that for a part of 64 pixels at a time. */
 #ifndef KERNELS_STEPS_IMAGE_MASK_H
 #define KERNELS_STEPS_IMAGE_MASK_H
 
 #include "kernels/backend/op.h"
 
 #define MASK_EDGES_MAX 64U
-#define MASK_SPAN_PIXELS 64U
-#define MASK_TILE_SPANS 32U
+#define MASK_PART_PIXELS 64U
 #define MASK_FRACTION_BITS 16
 
 enum mask_option {
@@ -42,10 +41,10 @@ struct mask_op {
     struct mask_edge edges[MASK_EDGES_MAX]; /* Only the first `edge_count` are set. */
 };
 
-/* Gives a bit for each pixel of a span, from that column of the span on. */
+/* Gives a bit for each pixel of a part, from that column of the part on. */
 SHARED_CODE uint64_t mask_bits_from(int64_t column)
 {
-    return column <= 0 ? UINT64_MAX : column < MASK_SPAN_PIXELS ? UINT64_MAX << column : 0;
+    return column <= 0 ? UINT64_MAX : column < MASK_PART_PIXELS ? UINT64_MAX << column : 0;
 }
 
 /* This is Bresenham's line, in which a tie stays nearer to the left end. */
@@ -56,7 +55,7 @@ SHARED_CODE uint64_t mask_line_bits(const struct mask_edge *edge, int64_t x, int
     const int64_t row = edge->line_down < 0 ? edge->line_y - y : y - edge->line_y;
     const int64_t start = edge->line_x - x;
 
-    if (across < 0 || row < 0 || row > down || start >= MASK_SPAN_PIXELS || start + across < 0)
+    if (across < 0 || row < 0 || row > down || start >= MASK_PART_PIXELS || start + across < 0)
         return 0;
     if (down > across) {
         const int64_t column = start + (2 * across * row + down - 1) / (2 * down);
@@ -69,8 +68,8 @@ SHARED_CODE uint64_t mask_line_bits(const struct mask_edge *edge, int64_t x, int
     return mask_bits_from(start + first) ^ mask_bits_from(start + last + 1);
 }
 
-/* Gives a bit for each pixel to zero, in the span that starts at (x, y). */
-SHARED_CODE uint64_t mask_span_bits(const struct mask_task *task, const struct mask_edge *edges,
+/* Gives a bit for each pixel to zero, in the part that starts at (x, y). */
+SHARED_CODE uint64_t mask_part_bits(const struct mask_task *task, const struct mask_edge *edges,
                                     int64_t x, int64_t y)
 {
     uint64_t inside = 0;
@@ -91,19 +90,14 @@ SHARED_CODE uint64_t mask_span_bits(const struct mask_task *task, const struct m
     return (inside | border) ^ task->inversion;
 }
 
-SHARED_CODE uint32_t mask_spans_across(const struct mask_task *task)
-{
-    return (uint32_t)count_tiles(task->pixels.width, MASK_SPAN_PIXELS);
-}
-
-SHARED_CODE uint32_t mask_span_samples(const struct mask_task *task, uint32_t x)
+SHARED_CODE uint32_t mask_part_samples(const struct mask_task *task, uint32_t x)
 {
     const uint32_t left = task->pixels.width - x;
 
-    return (left < MASK_SPAN_PIXELS ? left : MASK_SPAN_PIXELS) * task->channels;
+    return (left < MASK_PART_PIXELS ? left : MASK_PART_PIXELS) * task->channels;
 }
 
-/* Makes sample `index` of the span that starts at (x, y). */
+/* Makes sample `index` of the part that starts at (x, y). */
 SHARED_CODE void mask_sample(const struct mask_task *task, uint64_t bits, uint32_t x, uint32_t y,
                              uint32_t index)
 {

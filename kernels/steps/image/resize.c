@@ -5,6 +5,7 @@
 #include "kernels/steps/image/blend.h"
 #include "kernels/steps/step.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -77,6 +78,20 @@ static bool chooses_rows(const struct option_value *options, const struct shape 
     return method != RESIZE_AREA;
 }
 
+/* Sets the width of the tiles, and returns their number. A tile's input may start 3 samples into a
+ * word, and may have a part of a pixel at each end. */
+static uint64_t cut_areas(struct resize_op *op)
+{
+    const uint64_t width = op->pixels.width;
+    const uint64_t in_pixels = (AREA_TILE_SAMPLES - 3) / op->channels - 1;
+    const uint64_t across = count_tiles(width, in_pixels * width / op->across.length);
+
+    static_assert(WIDE_AREA_PIXELS < AREA_TILE_SAMPLES / 3 - 2, "a tile has room for one area");
+    op->tile_columns = (uint16_t)count_tiles(width, across);
+    return count_tiles(width, op->tile_columns) *
+           count_tiles(op->pixels.bottom - op->pixels.top, AREA_TILE_ROWS);
+}
+
 uint64_t resize_describe(struct resize_op *op, unsigned method, const struct value *in,
                          const struct value *out)
 {
@@ -87,9 +102,11 @@ uint64_t resize_describe(struct resize_op *op, unsigned method, const struct val
     if (op->method == RESIZE_AREA && (op->across.growth > 1 || op->down.growth > 1))
         op->method = RESIZE_AREA_ENLARGING;
 
-    const uint64_t tiles = pixel_op_describe(&op->pixels, in, out);
-    op->tile_a_pixel = op->method == RESIZE_AREA && in->size / out->size >= WIDE_AREA_PIXELS;
-    return op->tile_a_pixel ? pixel_op_count(&op->pixels) : tiles;
+    pixel_op_describe(&op->pixels, in, out);
+    if (op->method != RESIZE_AREA)
+        return resize_count_tiles(&op->pixels, op->channels);
+    op->tile_a_pixel = in->size / out->size >= WIDE_AREA_PIXELS;
+    return op->tile_a_pixel ? pixel_op_count(&op->pixels) : cut_areas(op);
 }
 
 static uint64_t describe(void *op, const struct option_value *options, const struct value *in,

@@ -1,35 +1,30 @@
 #include "kernels/steps/image/area.cuh"
+#include "kernels/steps/image/blend.cuh"
+#include "kernels/steps/image/small_areas.cuh"
 
 namespace
 {
 
-__device__ void average_together(const resize_op *op, uint64_t pixel)
+__device__ void average_together(const resize_op *op, uint32_t pixel)
 {
-    const uint32_t x = static_cast<uint32_t>(pixel % op->pixels.width);
-    const uint32_t y = op->pixels.top + static_cast<uint32_t>(pixel / op->pixels.width);
+    const uint32_t x = pixel % op->pixels.width;
+    const uint32_t y = op->pixels.top + pixel / op->pixels.width;
     const uint64_t sum = area_sum_together(op, x, y, 0, 1);
 
     if (threadIdx.x < op->channels)
         resize_output(op, x, y)[threadIdx.x] = resize_area_mean(op, sum);
 }
 
-__global__ void __launch_bounds__(BLOCK_THREADS)
-    resize_kernel(resize_op *ops, uint64_t op_count, uint64_t tile_count)
+__device__ void run_tile(const resize_op &op, uint32_t tile)
 {
-    __shared__ resize_op op;
-    const uint64_t tile = load_op(&op, ops, op_count, tile_count);
-
-    if (op.tile_a_pixel)
+    if (op.method != RESIZE_AREA)
+        blend_tile(op.pixels, op, {}, tile);
+    else if (op.tile_a_pixel)
         average_together(&op, tile);
     else
-        compute_tile<resize_op, resize_pixel>(&op, tile);
-}
-
-cudaError_t start(const launch &work, cudaStream_t stream)
-{
-    return launch_blocks<resize_op>(resize_kernel, work.tile_count, work, stream);
+        small_areas_tile(op, tile);
 }
 
 } // namespace
 
-const cuda_code resize_cuda = {start};
+const cuda_code resize_cuda = {launch_each_tile<resize_op, run_tile>};

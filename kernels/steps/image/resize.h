@@ -15,6 +15,13 @@ enum resize_option {
 /* As a method, `antialias` is short for `linear:antialias`. This is its place among the choices. */
 #define RESIZE_CHOICE_ANTIALIAS 3U
 
+/* The size of a tile of the output, for every method but RESIZE_AREA. */
+#define RESIZE_TILE_SAMPLES 128U
+#define RESIZE_TILE_ROWS 32U
+/* For that method, a tile reads at most this many samples of each input row. */
+#define AREA_TILE_SAMPLES 1024U
+#define AREA_TILE_ROWS 8U
+
 struct option_value;
 
 /* If this is true, antialias.h does the work in place of this file. */
@@ -26,8 +33,15 @@ struct resize_op {
     struct resize_axis down;
     uint16_t method;
     uint16_t tile_a_pixel; /* for an area so large that a whole block should sum it */
-    uint32_t channels;
+    uint16_t channels;
+    uint16_t tile_columns; /* For a smaller area, a tile is this many pixels wide. */
 };
+
+SHARED_CODE uint64_t resize_count_tiles(const struct pixel_op *pixels, uint32_t channels)
+{
+    return count_tiles((uint64_t)pixels->width * channels, RESIZE_TILE_SAMPLES) *
+           count_tiles(pixels->bottom - pixels->top, RESIZE_TILE_ROWS);
+}
 
 struct value;
 uint64_t resize_describe(struct resize_op *op, unsigned method, const struct value *in,
@@ -108,16 +122,18 @@ SHARED_CODE uint64_t resize_area_sum(const struct resize_op *op, uint64_t x, uin
     return sum;
 }
 
+/* A float gives the mean to within 1, and the remainder then corrects it. That is far quicker than
+ * dividing in 64 bits. */
 SHARED_CODE uint8_t resize_area_mean(const struct resize_op *op, uint64_t sum)
 {
-    const uint64_t area = (uint64_t)op->across.length * op->down.length;
-    // NOLINTNEXTLINE(clang-analyzer-core.*): no side is 0
-    const uint64_t mean = (2 * sum + area) / (2 * area);
+    const int64_t area = (int64_t)op->across.length * op->down.length;
+    const uint32_t near = (uint32_t)((float)sum * (1 / (float)area));
+    const int64_t past_half = 2 * ((int64_t)sum - near * area) - area;
     const int halves =
         op->across.length == 2 * op->pixels.width && op->down.length == 2 * op->pixels.height;
 
     /* A tie goes to the even number, but up where the size is halved, as in OpenCV. */
-    return (uint8_t)(mean - (!halves && mean * 2 * area == 2 * sum + area ? mean % 2 : 0));
+    return (uint8_t)(near + (past_half > 0 || (past_half == 0 && (halves || near % 2))));
 }
 
 SHARED_CODE uint8_t *resize_output(const struct resize_op *op, uint32_t x, uint32_t y)

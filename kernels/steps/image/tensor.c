@@ -86,10 +86,11 @@ static uint64_t describe(void *untyped, const struct option_value *options, cons
         picture.pitches[0] = (uint64_t)in->shape->width * op->pixel_pitch;
     op->channel_pitch =
         is_interleaved(options) ? op->sample_bytes : in->shape->height * picture.pitches[0];
-    return pixel_op_describe(&op->pixels, in, &picture);
+    pixel_op_describe(&op->pixels, in, &picture);
+    return pixel_op_span_tiles(&op->pixels, SHORT_SPAN_PIXELS);
 }
 
-/* tensor_pixel for one channel, with each of its 256 values worked out once. */
+/* Each of the channel's 256 values is worked out once. */
 static void fill_channel(const struct tensor_op *op, uint32_t channel)
 {
     uint32_t bits[256];
@@ -104,7 +105,7 @@ static void fill_channel(const struct tensor_op *op, uint32_t channel)
     }
 }
 
-static void run_on_cpu(const void *untyped)
+void tensor_run_on_cpu(const void *untyped)
 {
     const struct tensor_op op = *(const struct tensor_op *)untyped;
 
@@ -113,4 +114,10 @@ static void run_on_cpu(const void *untyped)
 }
 
 const struct step_kind step_tensor = {
-    .speed = {1, 100}, .check = check, .count_units = count_units, IMAGE_STEP_FIELDS(tensor)};
+    .spec = &tensor_spec,
+    TENSOR_OP_FIELDS,
+    .check = check,
+    .shape = shape,
+    .count_units = count_units,
+    .describe = describe,
+};

@@ -93,14 +93,12 @@ SHARED_CODE void tensor_store(const struct tensor_op *op, uint32_t sample_bytes,
         *(uint8_t *)out = (uint8_t)bits;
 }
 
-SHARED_CODE void tensor_pixel(const struct tensor_op *op, uint32_t x, uint32_t y)
-{
-    const uint8_t *in = op->pixels.in + y * op->pixels.in_pitch + (uint64_t)x * op->channels;
-
-    for (uint32_t channel = 0; channel < op->channels; channel++)
-        tensor_store(op, op->sample_bytes, channel, x, y, tensor_bits(op, channel, in[channel]));
-}
-
 extern const struct cuda_code tensor_cuda;
+void tensor_run_on_cpu(const void *untyped);
+
+/* What the step_kind of every step with a tensor_op has. */
+#define TENSOR_OP_FIELDS                                                                           \
+    .code = {sizeof(struct tensor_op), tensor_run_on_cpu, ON_CUDA(tensor_cuda)},                   \
+    .speed = {0.5F, 100}, .in_place_bytes = IMAGE_IN_PLACE_BYTES
 
 #endif

@@ -20,4 +20,4 @@ static uint64_t describe(void *untyped, const struct option_value *options, cons
 
 EACH_SAMPLE_ON_CPU(threshold)
 
-const struct step_kind step_threshold = {.speed = {3, 100}, IMAGE_STEP_FIELDS(threshold)};
+const struct step_kind step_threshold = {.speed = {1, 100}, IMAGE_STEP_FIELDS(threshold)};

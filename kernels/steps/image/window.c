@@ -21,6 +21,8 @@ uint64_t window_describe(struct window_op *op, enum window_operation operation, 
 {
     sample_op_describe(&op->pixels, in, out);
     op->channels = in->shape->channels;
+    op->has_threshold = false;
+    op->level = 0;
     op->parameters =
         (struct window_parameters){.operation = (uint16_t)operation, .side = (uint16_t)side};
     return count_tiles(op->pixels.width, WINDOW_TILE_WIDTH) *
@@ -73,6 +75,8 @@ static inline __attribute__((always_inline)) void filter_strip(const struct wind
     }
     for (size_t i = 0; i < count * channels; i++)
         out[i] = window_finish(operation, totals[i]);
+    for (size_t i = 0; op->has_threshold && i < count * channels; i++)
+        out[i] = out[i] > op->level ? UINT8_MAX : 0;
 }
 
 VECTORISED void window_run_on_cpu(const void *untyped)

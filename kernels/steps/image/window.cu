@@ -1,137 +1,285 @@
 /* Each block does one tile. It filters down the columns into shared memory, and then across the
- * rows. A thread takes all of the tile's rows at once, so that each load serves several of them. */
-#include "kernels/backend/cuda/tiles.cuh"
-
+ * rows. In both passes a thread has four neighbouring samples in all of the tile's rows. What the
+ * first pass makes fits 16 bits, so one instruction works on a pair of values in a word. */
+#include "kernels/backend/cuda/columns.cuh"
 #include "kernels/steps/image/window.h"
 
 namespace
 {
 
 constexpr unsigned ROWS = WINDOW_TILE_ROWS;
-constexpr unsigned INPUT_ROWS_MAX = ROWS + WINDOW_SIDE_MAX - 1;
+constexpr unsigned ROW_PAIRS = ROWS / 2;
+/* The tile and its border, which starts at a whole word. */
+constexpr unsigned WORDS_MAX = (WINDOW_TILE_WIDTH + 3 * (WINDOW_SIDE_MAX - 1)) / WORD_SAMPLES + 2;
+/* dilate and erode take at most this many taps across. For more, they first widen each one. */
+constexpr unsigned TAPS_ACROSS_MAX = 6;
 
-/* One value for each of the tile's rows. */
-struct alignas(8) Column {
-    uint16_t of[ROWS];
+static_assert(WINDOW_TILE_WIDTH <= BLOCK_THREADS * WORD_SAMPLES, "a thread a word");
+
+/* Selectors for __byte_perm. */
+constexpr unsigned EVEN_BYTES = 0x4240;
+constexpr unsigned ODD_BYTES = 0x4341;
+constexpr unsigned LOW_HALVES = 0x5410;
+constexpr unsigned HIGH_HALVES = 0x7632;
+
+/* One row's four samples: the first with the third, and the second with the fourth. */
+struct Row {
+    uint32_t pairs[2];
 };
 
-/* An unrolled loop may read ahead past the weights, and drop what it read. The spare entries keep
- * such reads away from memory that is being written. */
+/* One sample's values in the tile's rows, each with the one below it. */
+struct alignas(16) Column {
+    uint32_t pairs[ROW_PAIRS];
+};
+
 struct Tile {
-    Column columns[WINDOW_TILE_WIDTH + 3 * (WINDOW_SIDE_MAX - 1)];
-    uint32_t input_rows[INPUT_ROWS_MAX];
-    Column
-        weights[INPUT_ROWS_MAX + 8]; /* what an input row counts for in each of the tile's rows */
+    /* In this order, neighbouring threads use neighbouring memory. */
+    Column columns[WORD_SAMPLES][WORDS_MAX];
+    uint64_t row_offsets[ROWS + WINDOW_SIDE_MAX - 1];
+    uint32_t weights[WINDOW_SIDE_MAX];
+
+    __device__ Column &column(uint32_t word, uint32_t sample)
+    {
+        return columns[sample % WORD_SAMPLES][word + sample / WORD_SAMPLES];
+    }
 };
 
-/* Outside a blur, a weight only says whether the row is in the window. */
-template <uint32_t operation>
-__device__ void list_rows(const window_op &op, Tile &tile, uint32_t top)
+/* window_add for each pair of a Row or a Column. */
+template <uint32_t operation, typename Pairs>
+__device__ void add_pairs(Pairs &totals, const Pairs &values, uint32_t weight = 1)
 {
-    const window_parameters *window = &op.parameters;
+#pragma unroll
+    for (unsigned i = 0; i < sizeof totals / sizeof(uint32_t); i++)
+        totals.pairs[i] = operation == WINDOW_BLUR     ? totals.pairs[i] + values.pairs[i] * weight
+                          : operation == WINDOW_DILATE ? __vmaxu2(totals.pairs[i], values.pairs[i])
+                                                       : __vminu2(totals.pairs[i], values.pairs[i]);
+}
 
-    for (uint32_t i = threadIdx.x; i < ROWS + window->side - 1; i += BLOCK_THREADS) {
-        tile.input_rows[i] = window_source(window, top, i, op.pixels.height);
-        for (uint32_t row = 0; row < ROWS; row++)
-            tile.weights[i].of[row] =
-                static_cast<uint16_t>(i - row >= window->side    ? 0
-                                      : operation == WINDOW_BLUR ? window_weight(window, i - row)
-                                                                 : 1);
+/* Reads the tile's input rows from `first` on, but none from `end` on. */
+template <unsigned count>
+__device__ void read_rows(const Tile &tile, const WordColumn &column, uint32_t first, uint32_t end,
+                          Row *rows)
+{
+    uint32_t words[count];
+
+    column.read(words, end - first, [&](unsigned i) { return tile.row_offsets[first + i]; });
+#pragma unroll
+    for (unsigned i = 0; i < count; i++)
+        rows[i] = {{__byte_perm(words[i], 0, EVEN_BYTES), __byte_perm(words[i], 0, ODD_BYTES)}};
+}
+
+/* This takes ROWS taps at a time, with the rows that they need in registers. */
+template <uint32_t operation>
+__device__ void filter_down(const Tile &tile, const WordColumn &column, uint32_t side,
+                            Row (&totals)[ROWS])
+{
+    const uint32_t end = side + ROWS - 1;
+    Row rows[2 * ROWS - 1];
+
+    read_rows<2 * ROWS - 1>(tile, column, 0, end, rows);
+#pragma unroll
+    for (unsigned row = 0; row < ROWS; row++)
+        totals[row] = operation == WINDOW_BLUR ? Row{} : rows[row];
+    for (uint32_t first = 0;; first += ROWS) {
+        if (operation != WINDOW_BLUR && first + ROWS <= side) {
+            /* All of these taps include the middle row, so running extremes from there do. */
+            Row above = rows[ROWS - 1];
+            Row below = rows[ROWS - 1];
+
+#pragma unroll
+            for (unsigned i = 0; i < ROWS; i++) {
+                add_pairs<operation>(above, rows[ROWS - 1 - i]);
+                add_pairs<operation>(below, rows[ROWS - 1 + i]);
+                add_pairs<operation>(totals[ROWS - 1 - i], above);
+                add_pairs<operation>(totals[i], below);
+            }
+        } else {
+#pragma unroll
+            for (unsigned tap = 0; tap < ROWS && first + tap < side; tap++) {
+                const uint32_t weight = tile.weights[first + tap];
+
+#pragma unroll
+                for (unsigned row = 0; row < ROWS; row++)
+                    add_pairs<operation>(totals[row], rows[row + tap], weight);
+            }
+        }
+        if (first + ROWS >= side)
+            return;
+#pragma unroll
+        for (unsigned i = 0; i < ROWS - 1; i++)
+            rows[i] = rows[ROWS + i];
+        read_rows<ROWS>(tile, column, first + 2 * ROWS - 1, end, rows + ROWS - 1);
     }
 }
 
+/* Fills one word of the tile's columns. Its first sample lies at `start`, in a row that has a
+ * border of `margin` pixels before it. */
 template <uint32_t operation>
-__device__ Column filter_down(const window_op &op, const Tile &tile, uint32_t x)
-{
-    const uint8_t *in = op.pixels.in + x;
-    const uint64_t pitch = op.pixels.in_pitch;
-    const uint32_t count = ROWS + op.parameters.side - 1;
-    uint32_t totals[ROWS];
-    Column column;
-
-    for (uint32_t &total : totals)
-        total = window_start(operation);
-#pragma unroll 4
-    for (uint32_t i = 0; i < count; i++) {
-        const uint32_t value = in[tile.input_rows[i] * pitch];
-        const Column weights = tile.weights[i];
-
-        for (uint32_t row = 0; row < ROWS; row++)
-            if (operation == WINDOW_BLUR || weights.of[row])
-                totals[row] = window_add(operation, totals[row], value, weights.of[row]);
-    }
-    for (uint32_t row = 0; row < ROWS; row++)
-        column.of[row] = static_cast<uint16_t>(totals[row]);
-    return column;
-}
-
-/* `x` is in the tile, which starts at `left`. */
-template <uint32_t operation>
-__device__ void filter_across(const window_op &op, const Tile &tile, uint32_t left, uint32_t x,
-                              uint32_t top)
-{
-    uint32_t totals[ROWS];
-
-    for (uint32_t &total : totals)
-        total = window_start(operation);
-#pragma unroll 4
-    for (uint32_t tap = 0; tap < op.parameters.side; tap++) {
-        const Column column = tile.columns[x + tap * op.channels];
-        const uint32_t weight = tile.weights[tap].of[0];
-
-        for (uint32_t row = 0; row < ROWS; row++)
-            totals[row] = window_add(operation, totals[row], column.of[row], weight);
-    }
-    for (uint32_t row = 0; row < ROWS; row++)
-        if (top + row < op.pixels.bottom)
-            *sample_out(&op.pixels, left + x, top + row) = window_finish(operation, totals[row]);
-}
-
-template <uint32_t operation>
-__device__ void run_tile(const window_op &op, Tile &tile, uint32_t left, uint32_t top)
+__device__ void fill_columns(const window_op &op, Tile &tile, uint32_t word, uint32_t start,
+                             uint32_t margin)
 {
     const uint32_t channels = op.channels;
-    const uint32_t count = min(WINDOW_TILE_WIDTH, op.pixels.width - left);
     const auto pixel_of = [=](uint32_t sample) { return channels == 1 ? sample : sample / 3; };
+    const WordColumn column(op.pixels, [&](unsigned i) {
+        const uint32_t pixel = pixel_of(start + i);
+        const uint32_t source = window_source(&op.parameters, pixel - margin,
+                                              op.parameters.side / 2, pixel_of(op.pixels.width));
 
-    list_rows<operation>(op, tile, top);
-    __syncthreads();
-    for (uint32_t x = threadIdx.x; x < count + (op.parameters.side - 1) * channels;
-         x += BLOCK_THREADS) {
-        const uint32_t source =
-            window_source(&op.parameters, pixel_of(left), pixel_of(x), pixel_of(op.pixels.width));
+        return (source - pixel) * channels + start + i;
+    });
+    Row totals[ROWS];
 
-        tile.columns[x] =
-            filter_down<operation>(op, tile, source * channels + x - pixel_of(x) * channels);
+    filter_down<operation>(tile, column, op.parameters.side, totals);
+#pragma unroll
+    for (unsigned sample = 0; sample < WORD_SAMPLES; sample++) {
+        Column made;
+
+#pragma unroll
+        for (unsigned i = 0; i < ROW_PAIRS; i++)
+            made.pairs[i] =
+                __byte_perm(totals[2 * i].pairs[sample % 2], totals[2 * i + 1].pairs[sample % 2],
+                            sample < 2 ? LOW_HALVES : HIGH_HALVES);
+        tile.column(word, sample) = made;
     }
-    __syncthreads();
-    for (uint32_t x = threadIdx.x; x < count; x += BLOCK_THREADS)
-        filter_across<operation>(op, tile, left, x, top);
 }
 
-__global__ void __launch_bounds__(BLOCK_THREADS)
-    window_kernel(window_op *ops, uint64_t op_count, uint64_t tile_count)
+/* All of a block calls this. It joins each column with the one `distance` samples to its right. */
+template <uint32_t operation>
+__device__ void widen_columns(Tile &tile, uint32_t words, uint32_t distance)
 {
-    __shared__ window_op op;
+    for (uint32_t word = threadIdx.x; word - threadIdx.x < words; word += BLOCK_THREADS) {
+        Column joined[WORD_SAMPLES] = {};
+
+#pragma unroll
+        for (unsigned sample = 0; sample < WORD_SAMPLES; sample++) {
+            const bool has_other = word + (sample + distance) / WORD_SAMPLES < words;
+
+            if (word < words) {
+                joined[sample] = tile.column(word, sample);
+                add_pairs<operation>(joined[sample],
+                                     tile.column(word, sample + (has_other ? distance : 0)));
+            }
+        }
+        __syncthreads();
+#pragma unroll
+        for (unsigned sample = 0; sample < WORD_SAMPLES && word < words; sample++)
+            tile.column(word, sample) = joined[sample];
+    }
+    __syncthreads();
+}
+
+/* These two give one sample's finished values. Its first tap is `start` samples into the thread's
+ * word. Here, each column already covers `covered` taps. */
+template <uint32_t operation>
+__device__ Column extreme_across(const window_op &op, Tile &tile, uint32_t start, uint32_t covered)
+{
+    const uint32_t last = op.parameters.side - covered;
+    Column totals = tile.column(threadIdx.x, start + last * op.channels);
+
+#pragma unroll
+    for (unsigned i = 0; i < TAPS_ACROSS_MAX - 1 && i * covered < last; i++)
+        add_pairs<operation>(totals, tile.column(threadIdx.x, start + i * covered * op.channels));
+    return totals;
+}
+
+/* A total needs 24 bits. Whole pairs are summed as they are, and their high halves apart. Taking
+ * those from the first sum leaves the low halves' sum. */
+__device__ Column blur_across(const window_op &op, Tile &tile, uint32_t start)
+{
+    constexpr uint32_t HALF = 1U << (2 * WINDOW_WEIGHT_BITS - 1);
+    const uint32_t channels = op.channels;
+    Column whole = {};
+    Column high = {};
+
+#pragma unroll 2
+    for (uint32_t tap = 0; tap < op.parameters.side; tap++) {
+        const Column column = tile.column(threadIdx.x, start + tap * channels);
+        const uint32_t weight = tile.weights[tap];
+
+        add_pairs<WINDOW_BLUR>(whole, column, weight);
+        for (unsigned i = 0; i < ROW_PAIRS; i++)
+            high.pairs[i] += (column.pairs[i] >> 16) * weight;
+    }
+    for (unsigned i = 0; i < ROW_PAIRS; i++)
+        whole.pairs[i] = __byte_perm(whole.pairs[i] - (high.pairs[i] << 16) + HALF,
+                                     high.pairs[i] + HALF, HIGH_HALVES);
+    return whole;
+}
+
+__device__ void store_rows(const window_op &op, const Column (&made)[WORD_SAMPLES], uint32_t x,
+                           uint32_t top)
+{
+    const uint32_t count = op.pixels.width - x;
+    const uint32_t rows = op.pixels.bottom - top;
+    const uint64_t pitch = op.pixels.out_pitch;
+    const uint32_t levels = op.level * 0x01010101U;
+    const bool has_threshold = op.has_threshold;
+    uint8_t *out = sample_out(&op.pixels, x, top);
+
+#pragma unroll
+    for (unsigned row = 0; row < ROWS && row < rows; row++) {
+        const auto two = [&](unsigned first) {
+            return made[first].pairs[row / 2] + (made[first + 1].pairs[row / 2] << 8);
+        };
+        const uint32_t word = __byte_perm(two(0), two(2), row % 2 ? HIGH_HALVES : LOW_HALVES);
+
+        store_word(out + row * pitch, count, has_threshold ? __vcmpgtu4(word, levels) : word);
+    }
+}
+
+template <uint32_t operation>
+__device__ void filter_tile(const window_op &op, Tile &tile, uint32_t left, uint32_t top)
+{
+    const uint32_t side = op.parameters.side;
+    const uint32_t count = min(WINDOW_TILE_WIDTH, op.pixels.width - left);
+    /* The border is rounded up to 4 pixels, so that its words line up with the picture's. */
+    const uint32_t margin = (side / 2 + WORD_SAMPLES - 1) / WORD_SAMPLES * WORD_SAMPLES;
+    const uint32_t first = left + (margin - side / 2) * op.channels;
+    const uint32_t lead = first % WORD_SAMPLES;
+    const uint32_t words = (lead + count + (side - 1) * op.channels - 1) / WORD_SAMPLES + 1;
+    uint32_t covered = 1;
+    Column made[WORD_SAMPLES];
+
+    for (uint32_t word = threadIdx.x; word < words; word += BLOCK_THREADS)
+        fill_columns<operation>(op, tile, word, first - lead + word * WORD_SAMPLES, margin);
+    __syncthreads();
+    for (; operation != WINDOW_BLUR && covered * TAPS_ACROSS_MAX < side; covered *= 2)
+        widen_columns<operation>(tile, words, covered * op.channels);
+    if (threadIdx.x * WORD_SAMPLES >= count)
+        return;
+#pragma unroll
+    for (unsigned sample = 0; sample < WORD_SAMPLES; sample++) {
+        /* Past the row's end, the last sample is made again, and is not stored. */
+        const uint32_t start = lead + min(sample, count - 1 - threadIdx.x * WORD_SAMPLES);
+
+        made[sample] = operation == WINDOW_BLUR
+                           ? blur_across(op, tile, start)
+                           : extreme_across<operation>(op, tile, start, covered);
+    }
+    store_rows(op, made, left + threadIdx.x * WORD_SAMPLES, top);
+}
+
+__device__ void run_tile(const window_op &op, uint32_t index)
+{
     __shared__ Tile tile;
-    const auto index = static_cast<uint32_t>(load_op(&op, ops, op_count, tile_count));
-    const uint32_t across = (op.pixels.width + WINDOW_TILE_WIDTH - 1) / WINDOW_TILE_WIDTH;
+    const window_parameters *window = &op.parameters;
+    const uint32_t across = (op.pixels.width - 1) / WINDOW_TILE_WIDTH + 1;
     const uint32_t left = index % across * WINDOW_TILE_WIDTH;
     const uint32_t top = op.pixels.top + index / across * ROWS;
 
-    if (op.parameters.operation == WINDOW_BLUR)
-        run_tile<WINDOW_BLUR>(op, tile, left, top);
-    else if (op.parameters.operation == WINDOW_DILATE)
-        run_tile<WINDOW_DILATE>(op, tile, left, top);
+    for (uint32_t i = threadIdx.x; i < ROWS + window->side - 1; i += BLOCK_THREADS)
+        tile.row_offsets[i] = window_source(window, top, i, op.pixels.height) * op.pixels.in_pitch;
+    if (threadIdx.x < window->side)
+        tile.weights[threadIdx.x] = window_weight(window, threadIdx.x);
+    __syncthreads();
+    if (window->operation == WINDOW_BLUR)
+        filter_tile<WINDOW_BLUR>(op, tile, left, top);
+    else if (window->operation == WINDOW_DILATE)
+        filter_tile<WINDOW_DILATE>(op, tile, left, top);
     else
-        run_tile<WINDOW_ERODE>(op, tile, left, top);
-}
-
-cudaError_t start(const launch &work, cudaStream_t stream)
-{
-    return launch_blocks<window_op>(window_kernel, work.tile_count, work, stream);
+        filter_tile<WINDOW_ERODE>(op, tile, left, top);
 }
 
 } // namespace
 
-const cuda_code window_cuda = {start};
+const cuda_code window_cuda = {launch_each_tile<window_op, run_tile>};

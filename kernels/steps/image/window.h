@@ -8,9 +8,10 @@
 #define WINDOW_SIDE_MAX 255U
 #define WINDOW_WEIGHT_BITS 8U
 /* A tile is low and wide, so that even with the largest window it is done in a fraction of a
- * millisecond. Its width is in samples, and is a whole number of pixels. */
-#define WINDOW_TILE_WIDTH 768U
-#define WINDOW_TILE_ROWS 4U
+ * millisecond. Its width is in samples. With a small window's border, it fills a block's threads.
+ */
+#define WINDOW_TILE_WIDTH 960U
+#define WINDOW_TILE_ROWS 8U
 
 enum window_option {
     WINDOW_SIDE,
@@ -31,7 +32,9 @@ struct window_parameters {
 
 struct window_op {
     struct pixel_op pixels; /* whose width is in samples */
-    uint32_t channels;
+    uint16_t channels;
+    uint8_t has_threshold; /* If it is set, the results go through `threshold` with this level. */
+    uint8_t level;
     struct window_parameters parameters;
 };
 
@@ -89,11 +92,14 @@ uint64_t window_describe(struct window_op *op, enum window_operation operation, 
                          const struct value *in, const struct value *out);
 void window_run_on_cpu(const void *untyped);
 
+/* What the step_kind of every step with a window_op has. */
+#define WINDOW_OP_FIELDS                                                                           \
+    .code = {sizeof(struct window_op), window_run_on_cpu, ON_CUDA(window_cuda)},                   \
+    .speed = {0.2F, 90}, .in_place_bytes = IMAGE_IN_PLACE_BYTES
+
 /* The whole of such a step's step_kind, if its functions have the usual names. */
 #define WINDOW_STEP_FIELDS(name)                                                                   \
-    .spec = &name##_spec,                                                                          \
-    .code = {sizeof(struct window_op), window_run_on_cpu, ON_CUDA(window_cuda)},                   \
-    .speed = {0.4F, 90}, .work = window_work, .in_place_bytes = IMAGE_IN_PLACE_BYTES,              \
-    .shape = shape, .describe = describe
+    .spec = &name##_spec, WINDOW_OP_FIELDS, .work = window_work, .shape = shape,                   \
+    .describe = describe
 
 #endif

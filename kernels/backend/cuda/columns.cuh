@@ -1,0 +1,68 @@
+/* For steps that go down the columns of a picture. A thread takes four neighbouring samples of each
+ * row, as one word. */
+#ifndef KERNELS_BACKEND_CUDA_COLUMNS_CUH
+#define KERNELS_BACKEND_CUDA_COLUMNS_CUH
+
+#include "kernels/backend/cuda/spans.cuh"
+
+constexpr unsigned WORD_SAMPLES = 4;
+
+class WordColumn
+{
+    const uint8_t *in;
+    uint32_t places[WORD_SAMPLES];
+    bool is_one_load;
+
+  public:
+    /* `place_of(i)` says where sample i lies in a row. At a border they need not be neighbours. */
+    template <typename PlaceOf>
+    __device__ WordColumn(const pixel_op &op, PlaceOf place_of) : in(op.in)
+    {
+#pragma unroll
+        for (unsigned i = 0; i < WORD_SAMPLES; i++)
+            places[i] = place_of(i);
+        is_one_load = places[1] == places[0] + 1 && places[2] == places[0] + 2 &&
+                      places[3] == places[0] + 3 && !misalignment(in + places[0], WORD_SAMPLES) &&
+                      op.in_pitch % WORD_SAMPLES == 0;
+    }
+
+    /* Reads up to `count` rows, with all of their loads in flight together. `offset_of(i)` gives
+     * the start of row i. Words past `count` are 0. */
+    template <unsigned rows, typename OffsetOf>
+    __device__ void read(uint32_t (&words)[rows], uint32_t count, OffsetOf offset_of) const
+    {
+        if (is_one_load) {
+            const uint8_t *first = in + places[0];
+
+#pragma unroll
+            for (unsigned i = 0; i < rows; i++)
+                words[i] =
+                    i < count ? *reinterpret_cast<const uint32_t *>(first + offset_of(i)) : 0;
+            return;
+        }
+#pragma unroll
+        for (unsigned i = 0; i < rows; i++) {
+            Bytes<WORD_SAMPLES> bytes = {};
+
+#pragma unroll
+            for (unsigned sample = 0; sample < WORD_SAMPLES; sample++)
+                bytes.set(sample, i < count ? (in + offset_of(i))[places[sample]] : 0);
+            words[i] = bytes.words[0];
+        }
+    }
+};
+
+/* Writes the word's first `count` bytes, or all four. */
+static inline __device__ void store_word(uint8_t *to, uint32_t count, uint32_t word)
+{
+    if (count >= WORD_SAMPLES && !misalignment(to, WORD_SAMPLES)) {
+        *reinterpret_cast<uint32_t *>(to) = word;
+        return;
+    }
+#pragma unroll
+    for (unsigned i = 0; i < WORD_SAMPLES; i++)
+        if (i < count)
+            to[i] = static_cast<uint8_t>(word >> 8 * i);
+}
+
+#endif

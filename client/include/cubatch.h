@@ -382,7 +382,7 @@ struct cubatch_result {
 
 enum cubatch_packet_flag {
     /* It is the codec's configuration, which a container keeps apart and FFmpeg calls extradata. It
-     * starts a new video, so drain any earlier one first. */
+     * starts a new video, whose frames follow the rest of the earlier one's. */
     CUBATCH_PACKET_CONFIG = 1,
     CUBATCH_PACKET_DAMAGED = 2, /* The demuxer knows that data was lost in it or before it. */
     CUBATCH_PACKET_HIDDEN = 4   /* Later frames need it, but its own frame is not wanted. */

@@ -6,10 +6,13 @@
 
 #define WORD_BYTES sizeof(uint64_t)
 
-static const char *const section_names[SECTION_KINDS] = {
-    [SECTION_ARRAY] = "array",           [SECTION_STACK] = "stack",
-    [SECTION_PARAMETERS] = "parameters", [SECTION_OUTPUTS] = "outputs",
-    [SECTION_LAYOUTS] = "layouts",       [SECTION_PACKET] = "packet"};
+static const char *const section_names[SECTION_KINDS] = {[SECTION_ARRAY] = "array",
+                                                         [SECTION_STACK] = "stack",
+                                                         [SECTION_PARAMETERS] = "parameters",
+                                                         [SECTION_OUTPUTS] = "outputs",
+                                                         [SECTION_LAYOUTS] = "layouts",
+                                                         [SECTION_PACKET] = "packet",
+                                                         [SECTION_SEED] = "seed"};
 
 /* The fence keeps the compiler from reading the client's memory again in place of the copy. */
 static void copy_in(void *to, const uint8_t *from, size_t size)
@@ -50,6 +53,10 @@ static bool read_section(struct extension *extension, struct section_header sect
         extension->has_packet = true;
         copy_in(&extension->packet, body, min_u64(section.size, sizeof extension->packet));
         return section.size == sizeof extension->packet;
+    case SECTION_SEED:
+        extension->has_seed = true;
+        copy_in(&extension->seed, body, min_u64(section.size, sizeof extension->seed));
+        return section.size == sizeof extension->seed;
     default:
         copy_in(&extension->layouts, body, min_u64(section.size, sizeof extension->layouts));
         return section.size == sizeof extension->layouts;
@@ -149,6 +156,8 @@ uint64_t extension_write(const struct extension *extension, uint8_t *block)
     if (extension->has_packet)
         at = put_section(block, at, SECTION_PACKET, NULL, &extension->packet,
                          sizeof extension->packet);
+    if (extension->has_seed)
+        at = put_section(block, at, SECTION_SEED, NULL, &extension->seed, sizeof extension->seed);
     if (sets->count)
         at = put_section(block, at, SECTION_PARAMETERS, &sets->count, sets->text, sets->size);
     return at;

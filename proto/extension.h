@@ -10,6 +10,7 @@
 
 #include "proto/format.h"
 #include "proto/packet.h"
+#include "proto/seed.h"
 
 /* A daemon that reads extension blocks lists this among the features in its reply to `attach`. */
 #define EXTENSION_FEATURE "extension"
@@ -22,6 +23,7 @@ enum section_kind {
     SECTION_OUTPUTS = 4,    /* a ring_span for each of the pipeline's results */
     SECTION_LAYOUTS = 5,    /* a ring_span, where the daemon writes ring_layouts */
     SECTION_PACKET = 6,     /* a ring_packet */
+    SECTION_SEED = 7,       /* a struct seed */
     SECTION_KINDS
 };
 
@@ -70,6 +72,8 @@ struct extension {
     struct ring_span layouts;
     bool has_packet;
     struct ring_packet packet;
+    bool has_seed;
+    struct seed seed;
     uint32_t output_count;
     struct ring_span outputs[PIPELINE_RESULTS_MAX];
 };

@@ -116,6 +116,7 @@ struct shape {
     uint8_t matrix;
     uint8_t range;
     bool is_from_model; /* Its elements are not the points that `to_source` takes. */
+    bool is_drawn;      /* A random step has moved its pixels, so `to_source` is all zeros. */
     uint32_t width;
     uint32_t height;
     /* The point (x, y) shows the point (t[0] x + t[1] y + t[2], t[3] x + t[4] y + t[5]) of the
@@ -159,7 +160,7 @@ static inline enum format_family shape_family(const struct shape *shape)
     return format_infos[shape->format].family;
 }
 
-/* Returns whether `to_source` is set: for a picture, and for an array that `tensor` made of one. */
+/* Returns whether the value is a picture, or an array that `tensor` made of one. */
 static inline bool shape_has_source(const struct shape *shape)
 {
     return shape->width || (shape->source.width && !shape->is_from_model);

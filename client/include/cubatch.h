@@ -275,8 +275,14 @@ struct cubatch_extension {
     const struct cubatch_named_array *arrays;
     uint32_t array_count;
 
-    uint32_t reserved_word;
-    uint64_t reserved[10];
+    /* The seed decides what the random steps draw. If all three fields are 0, the job gets a seed
+     * of its own, so set `has_seed` to 1 if `seed` may be 0. Item i of a stack draws as a single
+     * job would with `seed_index` + i. */
+    uint32_t has_seed;
+    uint64_t seed;
+    uint64_t seed_index;
+
+    uint64_t reserved[8];
 };
 
 struct cubatch_job {
@@ -401,7 +407,13 @@ struct cubatch_packet {
     uint32_t time_limit_ms;
     uint32_t parameter_count;
     const struct cubatch_parameter *parameters; /* for the frame that comes out at this packet */
-    uint64_t reserved[6];
+    /* These are as in a cubatch_extension. The video's frame n draws with `seed_index` + n. With a
+     * seed, the video has only one packet unanswered at a time. */
+    uint64_t seed;
+    uint64_t seed_index;
+    uint32_t has_seed;
+    uint32_t reserved_word;
+    uint64_t reserved[3];
 };
 
 enum cubatch_frame_flag {

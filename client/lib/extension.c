@@ -28,7 +28,7 @@ static enum status check_fields(const struct cubatch_extension *given, struct er
                           : given->layout_count && !given->layouts     ? "layouts"
                           : given->array_count && !given->arrays       ? "arrays"
                                                                        : NULL;
-    uint64_t bits = given->reserved_flags | given->reserved_word;
+    uint64_t bits = given->reserved_flags;
 
     for (size_t i = 0; i < sizeof given->reserved / sizeof given->reserved[0]; i++)
         bits |= given->reserved[i];
@@ -147,6 +147,8 @@ enum status extension_encode_items(const cubatch *gpu, const struct cubatch_job 
     if (!given)
         return STATUS_OK;
     encoded->contents.stack = given->stack;
+    encoded->contents.has_seed = given->has_seed || given->seed || given->seed_index;
+    encoded->contents.seed = (struct seed){given->seed, given->seed_index};
     if (check_fields(given, error) || check_counts(given, error) ||
         encode_array(job, &encoded->contents, error) || encode_parameters(gpu, job, encoded, error))
         return error_status(error);

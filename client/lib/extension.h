@@ -14,7 +14,8 @@ struct encoded_extension {
 };
 
 /* Checks the parts of a job's extension that describe its items: the type and dimensions, the named
- * arrays, the stack and the parameters. Call extension_clear afterwards, even if this fails. */
+ * arrays, the stack, the parameters and the seed. Call extension_clear afterwards, even if this
+ * fails. */
 enum status extension_encode_items(const cubatch *gpu, const struct cubatch_job *job,
                                    struct encoded_extension *encoded, struct error *error);
 

@@ -66,8 +66,8 @@ void old_daemon_explain(struct error *error)
 enum status old_daemon_refuse(struct error *error)
 {
     return failure(error, STATUS_UNSUPPORTED,
-                   "the daemon is too old for parameters, stacks, typed arrays, several outputs "
-                   "and layouts: upgrade cubatchd to 0.2 or later");
+                   "the daemon is too old for parameters, stacks, typed arrays, seeds, several "
+                   "outputs and layouts: upgrade cubatchd to 0.2 or later");
 }
 
 enum status old_daemon_check_models(const cubatch *gpu, struct error *error)

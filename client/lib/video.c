@@ -19,10 +19,13 @@ static_assert(CUBATCH_PACKET_CONFIG == PACKET_CONFIG && CUBATCH_PACKET_DAMAGED =
                   CUBATCH_SOFTWARE_FRAME == FRAME_SOFTWARE,
               "flags");
 
+static_assert(sizeof(struct cubatch_packet) == 104, "the ABI");
+
 struct cubatch_video {
     cubatch_pipeline *pipeline;
     uint64_t sent; /* These two count jobs. Job n has slot n % SLOTS. */
     uint64_t received;
+    uint64_t frame_count; /* The program has been given this many decoded frames. */
     struct video_slot slots[SLOTS];
     struct waiter waiters[SLOTS];
     struct video_terms terms;
@@ -73,6 +76,7 @@ static enum status start_job(cubatch_video *video, const struct cubatch_packet *
     struct video_slot *slot = &video->slots[video->sent % SLOTS];
     struct waiter *waiter = &video->waiters[video->sent % SLOTS];
 
+    video->terms.extension.contents.seed.index = video->terms.seed_index + video->frame_count;
     if (video_slot_fill(slot, video->pipeline, packet, &video->terms, video->result_bytes, error))
         return error_status(error);
     pthread_mutex_lock(&gpu->lock);
@@ -143,7 +147,8 @@ static enum status check_packet(const struct cubatch_packet *packet, struct erro
 {
     const bool is_config = packet->flags & PACKET_CONFIG;
     const uint64_t most = is_config ? PACKET_CONFIG_BYTES_MAX : PACKET_BYTES_MAX;
-    uint64_t bits = packet->flags & ~(PACKET_CONFIG | PACKET_DAMAGED | PACKET_HIDDEN);
+    uint64_t bits =
+        (packet->flags & ~(PACKET_CONFIG | PACKET_DAMAGED | PACKET_HIDDEN)) | packet->reserved_word;
 
     for (size_t i = 0; i < sizeof packet->reserved / sizeof packet->reserved[0]; i++)
         bits |= packet->reserved[i];
@@ -163,8 +168,12 @@ static enum status set_terms(cubatch_video *video, const struct cubatch_packet *
                              struct error *error)
 {
     const struct cubatch_extension extension = {.parameters = packet->parameters,
-                                                .parameter_count = packet->parameter_count};
-    struct video_terms terms = {.deadline_ms = packet->deadline_ms,
+                                                .parameter_count = packet->parameter_count,
+                                                .has_seed = packet->has_seed,
+                                                .seed = packet->seed,
+                                                .seed_index = packet->seed_index};
+    struct video_terms terms = {.seed_index = packet->seed_index,
+                                .deadline_ms = packet->deadline_ms,
                                 .time_limit_ms = packet->time_limit_ms};
 
     if (extension_encode_items(video->pipeline->gpu, &(struct cubatch_job){.extension = &extension},
@@ -195,12 +204,18 @@ static enum status send_packet(cubatch_video *video, struct cubatch_packet packe
     return status;
 }
 
+/* With a seed, a job must know the number of its frame, and so the answers to all earlier jobs. */
+static uint64_t jobs_max(const cubatch_video *video)
+{
+    return video->terms.extension.contents.has_seed ? 1 : SLOTS;
+}
+
 /* Sends a job with no packet if the daemon may have frames that no other job will get. */
 static enum status ask_for_frame(cubatch_video *video, struct error *error)
 {
     const uint64_t in_flight = video->sent - video->received;
 
-    if (video->is_behind ? in_flight == SLOTS : !video->is_draining || in_flight)
+    if (video->is_behind ? in_flight >= jobs_max(video) : !video->is_draining || in_flight)
         return STATUS_OK;
 
     const struct cubatch_packet nothing = {.flags = video->is_behind ? PACKET_ABSENT : 0};
@@ -224,7 +239,8 @@ int cubatch_video_send(cubatch_video *video, const struct cubatch_packet *packet
     }
     if (!video->is_draining && ask_for_frame(video, error))
         return error_status(error);
-    if (video->is_draining || video->sent - video->received >= (video->knows_sizes ? SLOTS : 1))
+    if (video->is_draining ||
+        video->sent - video->received >= (video->knows_sizes ? jobs_max(video) : 1))
         return failure(error, STATUS_FULL,
                        "the video has unanswered packets: receive, and then send this one again");
     return send_packet(video, *packet, error);
@@ -273,6 +289,7 @@ static enum status finish_job(cubatch_video *video, const struct cubatch_frame *
     } else if (answer.width || status) {
         describe_frame(video, slot, &answer);
         *frame = &video->frame;
+        video->frame_count += answer.width > 0;
     }
     return STATUS_OK;
 }

@@ -17,6 +17,7 @@ struct video_slot {
 /* What a job has besides its packet. A job that only asks for a frame repeats the last packet's. */
 struct video_terms {
     struct encoded_extension extension;
+    uint64_t seed_index; /* of the video's first frame */
     uint32_t deadline_ms;
     uint32_t time_limit_ms;
 };

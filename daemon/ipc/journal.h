@@ -56,6 +56,7 @@ struct journal {
     struct journal_state states[HANDLES_MAX][2];
     struct journal_writes writes[RING_SLOTS];
     _Atomic uint64_t lost[HANDLES_MAX]; /* the handles of lost buffers, each at its own index */
+    uint64_t seed; /* The supervisor draws it. A job with no seed gets this and its position. */
 };
 
 struct journal_job {

@@ -94,6 +94,29 @@ static enum status parse_colours(const struct option_spec *spec, const char *tex
     return STATUS_OK;
 }
 
+static enum status parse_interval(const struct option_spec *spec, const char *text,
+                                  struct interval *interval, struct error *error)
+{
+    const char *last = text;
+    char *end = NULL;
+
+    interval->low = interval->high = strtod(text, &end);
+    interval->is_pair = end != text && *end && strchr(LIST_SEPARATORS, *end);
+    if (interval->is_pair) {
+        last = end + 1;
+        interval->high = strtod(last, &end);
+    }
+    if (end == last || *end || !(interval->low >= spec->least && interval->high <= spec->most))
+        return failure(error, STATUS_BAD_PIPELINE,
+                       "the %s is one number or MIN/MAX, from %g to %g, not \"%.40s\"", spec->name,
+                       spec->least, spec->most, text);
+    if (interval->low > interval->high)
+        return failure(error, STATUS_BAD_PIPELINE,
+                       "the %s \"%.40s\" is MIN/MAX, so the smaller number comes first", spec->name,
+                       text);
+    return STATUS_OK;
+}
+
 /* Up to four whole numbers, and what stood between them, with '/' for any separator of a list. */
 struct integers {
     uint32_t values[4];
@@ -171,6 +194,8 @@ enum status option_parse(const struct option_spec *spec, const char *text,
     case OPTION_SIZE_OR_SIDE:
     case OPTION_RECTANGLE:
         return parse_rectangle(spec->type, text, &value->rectangle, error);
+    case OPTION_INTERVAL:
+        return parse_interval(spec, text, &value->interval, error);
     case OPTION_POINTS:
         return points_parse(spec, text, &value->points, error);
     case OPTION_NAME:

@@ -138,6 +138,7 @@ static enum status add_step(struct pipeline *pipeline, struct step step, uint8_t
     if (__builtin_popcount(pipeline->kernel_steps) > (int)PIPELINE_KERNELS_MAX)
         return failure(error, STATUS_LIMIT, "the pipeline has more than %u kernel steps",
                        PIPELINE_KERNELS_MAX);
+    pipeline->random_steps |= (uint32_t)kind->is_random << pipeline->step_count;
     pipeline->takes_second |= kind->takes_second;
     pipeline->makes_record |= kind->partial_words > 0;
     pipeline->keeps_state |= kind->state_bytes > 0;

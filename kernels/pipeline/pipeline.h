@@ -49,6 +49,7 @@ struct pipeline {
     bool decodes;          /* The job's input is an image file. */
     bool streams;          /* Every step does. */
     uint32_t kernel_steps; /* a bit for each step that is a user's kernel */
+    uint32_t random_steps; /* a bit for each step that draws from the job's seed */
     uint32_t gates;        /* a bit for each step whose record `when` names; see gates.h */
     bool results_vary;     /* An item's results may be null, or have sizes of their own. */
 
@@ -91,6 +92,16 @@ static inline const struct step_kind *pipeline_result_kind(const struct pipeline
 static inline bool pipeline_result_varies(const struct pipeline *pipeline, unsigned result)
 {
     return pipeline->results[result].gates || pipeline_result_kind(pipeline, result)->encodes;
+}
+
+/* The draws of the random step that makes `value`. Only random steps count for its position, so a
+ * client may add `decode` or `convert` without changing them. */
+static inline struct draws pipeline_draws(const struct pipeline *pipeline, unsigned value,
+                                          struct seed seed, uint64_t item)
+{
+    const uint32_t earlier = pipeline->random_steps & ((1U << (value - VALUE_OF_STEP)) - 1);
+
+    return draws_start(seed, item, (unsigned)__builtin_popcount(earlier));
 }
 
 /* The gates that must be open for a step's value to be made. */

@@ -53,7 +53,8 @@ static cJSON *option_json(const struct option_spec *option)
         [OPTION_NUMBER] = "number",     [OPTION_FLOAT32] = "number",
         [OPTION_COLOURS] = "colours",   [OPTION_SIZE] = "size",
         [OPTION_SIZE_OR_SIDE] = "size", [OPTION_RECTANGLE] = "rectangle",
-        [OPTION_NAME] = "name",         [OPTION_POINTS] = "points"};
+        [OPTION_NAME] = "name",         [OPTION_POINTS] = "points",
+        [OPTION_INTERVAL] = "interval"};
     cJSON *object = cJSON_CreateObject();
     bool complete =
         json_add_string(object, "name", option->name) &&

@@ -24,6 +24,7 @@ enum option_type {
     OPTION_RECTANGLE,    /* WxH+X+Y, or WxH for a centred one */
     OPTION_NAME,         /* text of at most `most` bytes */
     OPTION_POINTS,       /* X/Y/X/Y, for `least` to `most` points */
+    OPTION_INTERVAL,     /* MIN/MAX or one number, from `least` to `most` */
     OPTION_TYPES
 };
 

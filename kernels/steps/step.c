@@ -125,6 +125,7 @@ void step_keep_source(struct shape *out, const struct shape *in)
 {
     memcpy(out->to_source, in->to_source, sizeof out->to_source);
     out->source = in->source;
+    out->is_drawn = in->is_drawn;
 }
 
 void step_map_points(struct shape *out, double scale_x, double scale_y, double left, double top)
@@ -134,6 +135,22 @@ void step_map_points(struct shape *out, double scale_x, double scale_y, double l
         row[0] *= scale_x;
         row[1] *= scale_y;
     }
+}
+
+void step_forget_points(struct shape *out)
+{
+    memset(out->to_source, 0, sizeof out->to_source);
+    out->is_drawn = true;
+}
+
+enum status step_require_points(const char *name, const struct shape *in, struct error *error)
+{
+    if (in->is_drawn)
+        return failure(error, STATUS_BAD_SHAPE,
+                       "%s cannot give positions in the source picture after random_crop or "
+                       "random_flip: draw the values yourself, for crop={box} or flip={side}",
+                       name);
+    return STATUS_OK;
 }
 
 uint64_t pixel_op_describe(struct pixel_op *op, const struct value *in, const struct value *out)

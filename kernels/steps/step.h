@@ -4,6 +4,7 @@
 
 #include "kernels/backend/cpu/vectors.h"
 #include "kernels/backend/op.h"
+#include "kernels/steps/draws.h"
 #include "kernels/steps/passes.h"
 #include "kernels/steps/points.h"
 #include "kernels/steps/spec.h"
@@ -33,6 +34,12 @@ struct colours {
     bool are_separate; /* Three were given, and not one for all. */
 };
 
+struct interval {
+    double low;
+    double high;
+    bool is_pair; /* Two numbers were given, and not one for both ends. */
+};
+
 /* An option as it was read. Its type in the step's table says which member counts. */
 struct option_value {
     union {
@@ -42,6 +49,7 @@ struct option_value {
         };
         struct rectangle rectangle;
         struct colours colours;
+        struct interval interval;
         struct points points;
         const char *name;
     };
@@ -67,6 +75,7 @@ struct value {
     void *state;
     uint8_t *workspace; /* of an output, for a step that asks for one; its contents are unknown */
     struct band band;   /* of an output: the rows to make, or for a record the rows to read */
+    struct draws draws; /* of an output, for a random step. Every portion gets the same. */
 };
 
 /* About how long one unit of a step's work takes, in picoseconds: on an H100 with plenty to do, and
@@ -91,6 +100,7 @@ struct step_kind {
     bool runs_on_engine; /* It has no op, and its values are packed in scratch. */
     bool runs_model;     /* Any other step that an engine runs decodes the job's file. */
     bool encodes;        /* Except this one: it makes a file, of at most its shape's size. */
+    bool is_random;      /* Its result depends on the job's seed. */
     bool streams;        /* An item can be cut anywhere between elements, and done in pieces. */
     /* A portion of its work goes on from the one before, so an item's portions run in turn. */
     bool is_serial;
@@ -203,6 +213,13 @@ void step_keep_source(struct shape *out, const struct shape *in);
 /* Updates the transform of such a picture. Its point (x, y) shows the point
  * (x * scale_x + left, y * scale_y + top) of the step's input. */
 void step_map_points(struct shape *out, double scale_x, double scale_y, double left, double top);
+
+/* For a random step that moves pixels. A plan serves every draw, so it cannot have the transform.
+ */
+void step_forget_points(struct shape *out);
+
+/* For the `shape` of a step that gives positions in the source picture. */
+enum status step_require_points(const char *name, const struct shape *in, struct error *error);
 
 /* This sets one field at a time, because copying a struct from the stack stalls on its stores. */
 static inline void reduce_op_describe(struct reduce_op *op, const struct value *in,

@@ -14,6 +14,8 @@
     X(crop) \
     X(flip) \
     X(letterbox) \
+    X(random_crop) \
+    X(random_flip) \
     X(mask) \
     X(blur) \
     X(threshold) \

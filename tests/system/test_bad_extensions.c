@@ -72,7 +72,7 @@ static void check_refusals(cubatch *gpu, uint8_t *memory, bool submits)
 #define assert_refused(change, status, part)                                                       \
     (samples_init(samples, 3, pipeline, memory), change,                                           \
      check_refusal(gpu, samples, memory, submits, CUBATCH_##status, part))
-    assert_refused(bad->extension.reserved[9] = 1, BAD_REQUEST, "reserved");
+    assert_refused(bad->extension.reserved[7] = 1, BAD_REQUEST, "reserved");
     assert_refused(bad->extension.reserved_flags = 1, BAD_REQUEST, "reserved");
     assert_refused(bad->job.reserved[1] = 1, BAD_REQUEST, "reserved");
     assert_refused(bad->extension.parameters = NULL, BAD_REQUEST, "parameters are NULL");

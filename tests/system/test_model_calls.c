@@ -244,7 +244,7 @@ TEST(bad_named_arrays_are_refused)
     assert_refused(extension.arrays = NULL, BAD_REQUEST, "arrays are NULL");
     assert_refused(extension.array_count = 17, LIMIT, "limit is 16");
     assert_refused(extension.array_count = 2, BAD_SHAPE, "lacks \"x\"");
-    assert_refused(extension.reserved_word = 1, BAD_REQUEST, "reserved");
+    assert_refused(extension.reserved[0] = 1, BAD_REQUEST, "reserved");
     assert_refused(job.format = CUBATCH_F32, BAD_SHAPE, "CUBATCH_BYTES");
     assert_refused(job.input[0].size--, BAD_SHAPE, "outside its item");
     assert_refused(arrays[1].name = NULL, BAD_REQUEST, "array 1 is NULL");

@@ -42,6 +42,15 @@ int job_fill_common(const struct stream *stream, struct cubatch_job *job)
     return status;
 }
 
+uint64_t job_seed_index(const struct stream *stream, uint64_t item)
+{
+    const uint64_t input = stream->task->number;
+
+    if (!stream->settings->has_seed)
+        return 0;
+    return stream->input.is_video ? (input << 32) + stream->first_frame + item : input;
+}
+
 struct pending_job *job_at(struct stream *stream, uint64_t number)
 {
     return &stream->pending[number % stream->window];
@@ -138,6 +147,9 @@ void job_submit(const struct stream *stream, struct pending_job *job)
     if (stream->input.kind == INPUT_PHOTO)
         fields = (struct cubatch_job){.pipeline = fields.pipeline};
     extension.stack = stream->stack_max ? job->items : 0;
+    extension.has_seed = stream->settings->has_seed;
+    extension.seed = stream->settings->seed;
+    extension.seed_index = job_seed_index(stream, job->first_item);
     for (size_t i = 0; i < results; i++)
         outputs[i] = (struct cubatch_output){.data = slot + stream->outputs[i].offset,
                                              .size = stream->outputs[i].room};

@@ -15,6 +15,9 @@ int job_fill_common(const struct stream *stream, struct cubatch_job *job);
 struct cubatch_extension job_describe_item(const struct stream *stream, uint64_t size,
                                            uint64_t *length);
 
+/* Returns the index with which an item of the input draws from --seed, or 0 without that flag. */
+uint64_t job_seed_index(const struct stream *stream, uint64_t item);
+
 struct pending_job *job_at(struct stream *stream, uint64_t number);
 uint8_t *job_slot(const struct stream *stream, uint64_t number);
 

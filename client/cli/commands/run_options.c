@@ -5,6 +5,7 @@
 #include "client/cli/formats/frame.h"
 #include "client/cli/io.h"
 #include "client/cli/options.h"
+#include "proto/seed.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -36,6 +37,7 @@ static const char details[] =
     "  --stack            write the arrays of all the inputs as one .npy array, in order\n"
     "  --labels FILE      add a label beside each index; FILE has one a line, or is JSON\n"
     "  --set NAME=VALUE   the value for {NAME} in the pipeline, such as box=10,20,200,100\n"
+    "  --seed N           makes the random steps draw the same in every run\n"
     "  --output-format KIND   " SINK_KINDS ", whatever the name;\n"
     "                     raw for -\n"
     "  --size WxH         other files are raw frames of this size\n"
@@ -145,6 +147,10 @@ static bool apply(struct stream_settings *settings, int option, struct problem *
         return settings->follows = true;
     case 'S':
         return parameters_add(&settings->parameters, optarg, problem);
+    case 'e':
+        settings->has_seed = true;
+        return seed_parse(optarg, &settings->seed) ||
+               fail(problem, "--seed is a whole number from 0 to 2^64 - 1, not %s", optarg);
     case 'M':
         return models_add(&settings->models, optarg, problem);
     case 'k':
@@ -159,18 +165,29 @@ static bool apply(struct stream_settings *settings, int option, struct problem *
 int run_parse_options(struct stream_settings *settings, struct run_options *chosen, int argc,
                       char **argv)
 {
-    static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'},   {"output-format", required_argument, NULL, 'O'},
-        {"size", required_argument, NULL, 'z'},     {"format", required_argument, NULL, 'f'},
-        {"frames", no_argument, NULL, 'F'},         {"bytes", no_argument, NULL, 'b'},
-        {"decode", no_argument, NULL, 'd'},         {"matrix", required_argument, NULL, 'm'},
-        {"range", required_argument, NULL, 'r'},    {"set", required_argument, NULL, 'S'},
-        {"kernel", required_argument, NULL, 'k'},   {"model", required_argument, NULL, 'M'},
-        {"compile", required_argument, NULL, 'c'},  {"socket", required_argument, NULL, 's'},
-        {"priority", required_argument, NULL, 'p'}, {"wait-ms", required_argument, NULL, 'w'},
-        {"labels", required_argument, NULL, 'l'},   {"stack", no_argument, NULL, 't'},
-        {"follow", no_argument, NULL, 'L'},         {"timeout-ms", required_argument, NULL, 'T'},
-        {"help", no_argument, NULL, 'h'},           {0}};
+    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
+                                            {"output-format", required_argument, NULL, 'O'},
+                                            {"size", required_argument, NULL, 'z'},
+                                            {"format", required_argument, NULL, 'f'},
+                                            {"frames", no_argument, NULL, 'F'},
+                                            {"bytes", no_argument, NULL, 'b'},
+                                            {"decode", no_argument, NULL, 'd'},
+                                            {"matrix", required_argument, NULL, 'm'},
+                                            {"range", required_argument, NULL, 'r'},
+                                            {"set", required_argument, NULL, 'S'},
+                                            {"kernel", required_argument, NULL, 'k'},
+                                            {"model", required_argument, NULL, 'M'},
+                                            {"compile", required_argument, NULL, 'c'},
+                                            {"socket", required_argument, NULL, 's'},
+                                            {"priority", required_argument, NULL, 'p'},
+                                            {"wait-ms", required_argument, NULL, 'w'},
+                                            {"labels", required_argument, NULL, 'l'},
+                                            {"stack", no_argument, NULL, 't'},
+                                            {"follow", no_argument, NULL, 'L'},
+                                            {"timeout-ms", required_argument, NULL, 'T'},
+                                            {"seed", required_argument, NULL, 'e'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     const struct input_settings *input = &settings->input;
     struct problem problem = {""};
     bool valid = true;

@@ -20,6 +20,8 @@ struct stream_settings {
      * `needs_rgb`. */
     char *photo_pipelines[2];
     struct parameter_list parameters;
+    bool has_seed;
+    uint64_t seed;
     struct pipeline_outline outline;
     struct kernel_file code; /* This is the code for the pipeline's kernel steps. */
     struct model_files models;

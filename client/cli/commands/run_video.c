@@ -2,6 +2,7 @@
 
 #include "client/cli/commands/run_decode.h"
 #include "client/cli/commands/run_decoders.h"
+#include "client/cli/commands/run_job.h"
 #include "client/cli/commands/run_progress.h"
 #include "client/cli/commands/run_results.h"
 #include "client/cli/formats/input_video.h"
@@ -21,9 +22,10 @@ struct video_run {
     cubatch_video *video;
     struct decoder_claim claim;
     uint64_t received;
-    uint64_t delivered; /* This is ahead while the file is read a second time. */
-    unsigned losses;    /* The connection has been lost this often since the last delivery. */
-    bool has_drained;   /* The drain before the next packet has been sent. */
+    uint64_t first_item; /* This is the number of the first frame that `video` gives. */
+    uint64_t delivered;  /* This is ahead while the file is read a second time. */
+    unsigned losses;     /* The connection has been lost this often since the last delivery. */
+    bool has_drained;    /* The drain before the next packet has been sent. */
     bool has_failed;
     bool is_declined;
     bool must_rewind;
@@ -51,6 +53,7 @@ static int open_video(struct video_run *run)
 
     if (status)
         return note_status(run, status);
+    run->first_item = run->received;
     status =
         cubatch_pipeline_open(stream->client->lease.connection->gpu, run->text, &run->pipeline);
     /* The user's text was accepted, so the fault is in what was added. */
@@ -88,7 +91,10 @@ static int send_next(struct video_run *run)
         .matrix = coded->info.matrix,
         .range = coded->info.range,
         .parameters = parameters->values,
-        .parameter_count = parameters->count};
+        .parameter_count = parameters->count,
+        .seed = run->stream->settings->seed,
+        .seed_index = job_seed_index(run->stream, run->first_item),
+        .has_seed = run->stream->settings->has_seed};
     int status = CUBATCH_OK;
 
     if (next->drains_first && !run->has_drained) {

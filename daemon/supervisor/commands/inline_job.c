@@ -29,6 +29,8 @@ static struct extension extension_of(const struct inline_job *job, uint64_t regi
                                   .rank = item->shape.rank,
                                   .stack = item->stack,
                                   .parameters = {item->sets, item->sets_size, item->set_count},
+                                  .has_seed = job->has_seed,
+                                  .seed = job->seed,
                                   .output_count = job->pipeline.result_count};
 
     for (unsigned i = 0; i < RANK_MAX; i++)
@@ -102,6 +104,23 @@ static enum status read_scheduling(struct inline_job *job, const cJSON *request,
                               error);
 }
 
+/* A JSON number is exact only below 2^53, so a seed may be a string too. */
+static enum status read_seed(struct inline_job *job, const cJSON *request, struct error *error)
+{
+    const cJSON *seed = cJSON_GetObjectItemCaseSensitive(request, "seed");
+
+    job->has_seed = seed != NULL;
+    if (!seed && cJSON_GetObjectItemCaseSensitive(request, "seed_index"))
+        return failure(error, STATUS_BAD_REQUEST, "\"seed_index\" needs a \"seed\"");
+    if (seed && cJSON_IsString(seed)
+            ? !seed_parse(seed->valuestring, &job->seed.value)
+            : json_get_u64(request, "seed", false, &job->seed.value, error) != STATUS_OK)
+        return failure(error, STATUS_BAD_REQUEST,
+                       "\"seed\" must be a whole number from 0 to 2^53 - 1, or the digits of one "
+                       "up to 2^64 - 1 in a string");
+    return json_get_u64(request, "seed_index", false, &job->seed.index, error);
+}
+
 /* The worker compiles the other items' plans, and names the item in an error in the same way. */
 static enum status compile_first_plan(struct inline_job *job, const char *data,
                                       struct caller *caller, struct error *error)
@@ -142,7 +161,7 @@ enum status inline_job_read(struct inline_job *job, const cJSON *request, const 
         (!has_arrays && check_data_size(&job->item, size, error)) || reserve_outputs(job, error) ||
         json_get_string(request, "second", false, &second, error) ||
         (second && base64_decode(second, NULL, &second_size, error)) ||
-        read_scheduling(job, request, error))
+        read_scheduling(job, request, error) || read_seed(job, request, error))
         return error_status(error);
 
     const struct extension extension = extension_of(job, 0);

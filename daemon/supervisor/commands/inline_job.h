@@ -7,7 +7,8 @@
 #include "kernels/pipeline/plan.h"
 
 #define RUN_KEYS                                                                                   \
-    "pipeline", "handle", ITEM_KEYS, "stack", "data", "second", "first_frame", "priority"
+    "pipeline", "handle", ITEM_KEYS, "stack", "data", "second", "first_frame", "priority", "seed", \
+        "seed_index"
 
 /* All zeros is no job. */
 struct inline_job {
@@ -16,6 +17,8 @@ struct inline_job {
     struct item item;
     uint8_t flags;
     uint32_t priority;
+    bool has_seed;
+    struct seed seed;
     /* These have no region until the job is submitted. */
     struct ring_span input;
     struct ring_span second;

@@ -141,9 +141,10 @@ static cJSON *layout_json(const struct pipeline_result *result, const struct sha
     cJSON *object = cJSON_CreateObject();
     bool complete = (!result->name || json_add_string(object, "name", result->name)) &&
                     add_format(object, shape, shape->size) && add_dimensions(object, shape);
-    cJSON *transform = shape_has_source(shape) ? cJSON_AddArrayToObject(object, "to_source") : NULL;
+    const bool has_transform = shape_has_source(shape) && !shape->is_drawn;
+    cJSON *transform = has_transform ? cJSON_AddArrayToObject(object, "to_source") : NULL;
 
-    for (unsigned i = 0; shape_has_source(shape) && i < 6 && complete; i++)
+    for (unsigned i = 0; has_transform && i < 6 && complete; i++)
         complete = json_add_double(transform, NULL, shape->to_source[i]);
     return json_keep_if(object, complete);
 }

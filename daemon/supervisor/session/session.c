@@ -6,6 +6,7 @@
 #include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/random.h>
 #include <sys/socket.h>
 
 /* These are for the ring, the journal and the doorbell. */
@@ -84,6 +85,8 @@ enum status session_create(struct sessions *sessions, struct session_owner *owne
                     shm_map(session->journal_fd, sizeof(struct journal), &journal, error)))
         status = error_status(error);
     session->journal = journal;
+    if (!status && getrandom(&session->journal->seed, sizeof session->journal->seed, 0) < 0)
+        status = failure_errno(error, "cannot get random bytes");
     if (!status)
         status = handle_add(&sessions->table, &sessions->totals.handle_serial, session,
                             &session->id, error);

@@ -139,6 +139,10 @@ static void describe_node(struct encoder *encoder, const struct slice *slice,
     if (encoder->batch->cut.portion.total)
         step_narrow(kind, encoder->batch->cut.portion, encoder->in, &encoder->out);
     for (uint32_t left = slice->item_count;;) {
+        if (kind->is_random)
+            encoder->out.draws =
+                pipeline_draws(slice->plan->pipeline, node->out, slice->job->pipeline.seed,
+                               slice->first_item + slice->item_count - left);
         append_op(encoder, node);
         if (--left == 0)
             break;

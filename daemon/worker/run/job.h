@@ -55,6 +55,7 @@ struct pipeline_job {
     uint8_t layouts_ref;
     struct frame frame;
     struct image_header image; /* of its file, if the pipeline decodes */
+    struct seed seed;          /* if the pipeline has random steps */
 };
 
 struct launch_job {
@@ -162,6 +163,15 @@ uint64_t job_resident_bytes(const struct job *job);
 static inline struct account *job_account(const struct job *job)
 {
     return job->ring->owner.account;
+}
+
+/* Its place among its ring's submissions, whether it has been taken or is about to be. */
+static inline uint64_t job_position(const struct job *job)
+{
+    const struct journal *journal = job->ring->journal;
+
+    return journal_is_taken(journal, job->slot) ? journal_position(journal, job->slot)
+                                                : journal_read(&journal->taken);
 }
 
 static inline bool job_is_in_place(const struct job *job)

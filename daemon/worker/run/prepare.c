@@ -169,6 +169,15 @@ static enum status prepare_input(struct job *job, const struct ring_job *entry,
                : bind_input(job, entry, &job->plan->input, resources, error);
 }
 
+/* The journal outlives the worker, so a job that gives no seed gets the same one when it is rerun.
+ */
+static struct seed seed_of(const struct job *job, const struct extension *extension)
+{
+    return extension->has_seed
+               ? extension->seed
+               : (struct seed){draws_combine(job->ring->journal->seed, job_position(job)), 0};
+}
+
 static enum status prepare_pipeline(struct job *job, const struct ring_job *entry,
                                     const struct extension *extension,
                                     const struct resource_table *resources, struct error *error)
@@ -180,6 +189,8 @@ static enum status prepare_pipeline(struct job *job, const struct ring_job *entr
         ((pipeline->takes_second || entry->second_spans) &&
          bind_second(job, entry, resources, error)))
         return error_status(error);
+    if (pipeline->random_steps)
+        own->seed = seed_of(job, extension);
     if (pipeline->keeps_state) {
         own->state_ref = job->memory.ref_count++;
         job->memory.refs[own->state_ref] = (struct memory_ref){.region = &empty_region};

@@ -104,14 +104,6 @@ void video_job_offer(struct video *video, const struct ring_job *shared, uint64_
     video_offer(video, &offer);
 }
 
-static uint64_t position_of(const struct job *job)
-{
-    const struct journal *journal = job->ring->journal;
-
-    return journal_is_taken(journal, job->slot) ? journal_position(journal, job->slot)
-                                                : journal_read(&journal->taken);
-}
-
 /* Notes what each result needs. Returns false if an output has less. */
 static bool has_room(const struct job *job, const struct extension *extension,
                      struct ring_frame *answer)
@@ -150,7 +142,7 @@ static enum status use_frame(struct job *job, const struct extension *extension,
 {
     const struct video_frame *frame = &held->frame;
     const struct shape *shape = &frame->shape;
-    const uint64_t position = position_of(job);
+    const uint64_t position = job_position(job);
     enum status status = job_plans_get(job, shape, extension, error);
 
     if (status == STATUS_NEEDS_TRIAL && !journal_is_taken(job->ring->journal, job->slot))
@@ -189,7 +181,7 @@ enum status video_job_prepare(struct job *job, const struct ring_job *entry,
     if (bind_packet(entry, extension, resources, &bytes, &room, error))
         return error_status(error);
 
-    struct held_frame *held = video_find_frame(video, position_of(job));
+    struct held_frame *held = video_find_frame(video, job_position(job));
     enum status status = STATUS_NO_FRAME;
     if (held) {
         status = use_frame(job, extension, held, &answer, error);

@@ -1,5 +1,6 @@
 #include "kernels/steps/image/antialias.h"
 
+#include "kernels/steps/image/resize.h"
 #include "kernels/steps/step.h"
 
 #include <string.h>
@@ -14,21 +15,20 @@
 #define STRIP_WEIGHTS 16384U
 #define STRIP_KEPT_ROWS 64U
 
-/* Counts the taps of both passes. */
-static uint64_t work(const struct option_value *options, const struct shape *in,
-                     const struct shape *out)
+uint64_t antialias_work(enum antialias_filter filter, const struct shape *in,
+                        const struct shape *out)
 {
-    (void)options;
     return (uint64_t)out->width * in->channels *
-           ((uint64_t)in->height * antialias_taps_max(in->width, out->width) +
-            (uint64_t)out->height * antialias_taps_max(in->height, out->height));
+           ((uint64_t)in->height * antialias_taps_max(filter, in->width, out->width) +
+            (uint64_t)out->height * antialias_taps_max(filter, in->height, out->height));
 }
 
 /* The taps of a tile's first pass. A warp takes a row, and its idle threads count too. */
 static uint64_t count_tile_taps(const struct antialias_task *task)
 {
-    const uint64_t taps = antialias_taps_max(task->in_width, task->pixels.width);
-    const uint64_t rows = (task->tile_rows + UINT64_C(1)) * task->in_height / task->pixels.height;
+    const uint64_t taps = antialias_taps_max(task->filter, task->in_width, task->pixels.width);
+    const uint64_t overlap = task->filter == FILTER_CUBIC ? 3 : 1;
+    const uint64_t rows = (task->tile_rows + overlap) * task->in_height / task->pixels.height;
 
     return round_up(task->tile_columns * taps, ANTIALIAS_TILE_SIDE) *
            min_u64(rows + 2, task->in_height);
@@ -47,23 +47,22 @@ static void choose_tiles(struct antialias_task *task)
     }
     task->tiles_a_pixel = 1;
     if (pixel_op_count(&task->pixels) <= ANTIALIAS_SHARED_PIXELS_MAX)
-        task->tiles_a_pixel =
-            (uint32_t)min_u64(count_tiles(count_tile_taps(task), TILE_TAPS),
-                              count_tiles(antialias_taps_max(task->in_height, task->pixels.height),
-                                          TILE_ROWS_EFFICIENT));
+        task->tiles_a_pixel = (uint32_t)min_u64(
+            count_tiles(count_tile_taps(task), TILE_TAPS),
+            count_tiles(antialias_taps_max(task->filter, task->in_height, task->pixels.height),
+                        TILE_ROWS_EFFICIENT));
 }
 
-static uint64_t describe(void *untyped, const struct option_value *options, const struct value *in,
-                         const struct value *out)
+uint64_t antialias_describe(struct antialias_op *op, enum antialias_filter filter,
+                            const struct value *in, const struct value *out)
 {
-    struct antialias_op *op = untyped;
     struct antialias_task *task = &op->task;
 
-    (void)options;
     pixel_op_describe(&task->pixels, in, out);
     task->in_width = in->shape->width;
     task->in_height = in->shape->height;
     task->channels = in->shape->channels;
+    task->filter = (uint16_t)filter;
     choose_tiles(task);
     if (task->tiles_a_pixel > 1) {
         op->tiles_done = 0;
@@ -90,7 +89,8 @@ static void start_strip(struct strip *strip, const struct antialias_task *task, 
     for (uint32_t x = 0; x < strip->column_count; x++) {
         const struct antialias_window *window = &strip->windows[x];
 
-        strip->windows[x] = antialias_window_at(task->in_width, task->pixels.width, left + x);
+        strip->windows[x] =
+            antialias_window_at(task->filter, task->in_width, task->pixels.width, left + x);
         for (uint32_t tap = 0; tap < window->count && strip->taps_max <= STRIP_WEIGHTS; tap++)
             strip->weights[x * strip->taps_max + tap] = antialias_weight(window, tap);
     }
@@ -138,7 +138,7 @@ VECTORISED static void make_row(struct strip *strip, const struct antialias_task
                                 uint32_t left, uint32_t y)
 {
     const struct antialias_window window =
-        antialias_window_at(task->in_height, task->pixels.height, y);
+        antialias_window_at(task->filter, task->in_height, task->pixels.height, y);
     const size_t samples = (size_t)strip->column_count * task->channels;
     uint8_t *out = sample_out(&task->pixels, left * task->channels, y);
     uint32_t sums[3 * STRIP_COLUMNS];
@@ -155,10 +155,10 @@ VECTORISED static void make_row(struct strip *strip, const struct antialias_task
         out[i] = antialias_round(sums[i]);
 }
 
-static void run_on_cpu(const void *untyped)
+void antialias_run_on_cpu(const void *untyped)
 {
     const struct antialias_task task = ((const struct antialias_op *)untyped)->task;
-    const uint32_t taps_max = antialias_taps_max(task.in_width, task.pixels.width);
+    const uint32_t taps_max = antialias_taps_max(task.filter, task.in_width, task.pixels.width);
     const uint32_t columns = (uint32_t)max_u64(min_u64(STRIP_WEIGHTS / taps_max, STRIP_COLUMNS), 1);
     struct strip strip;
 
@@ -171,9 +171,26 @@ static void run_on_cpu(const void *untyped)
     }
 }
 
+static enum antialias_filter filter_of(const struct option_value *options)
+{
+    return options[RESIZE_METHOD].choice == RESIZE_CHOICE_CUBIC ? FILTER_CUBIC : FILTER_LINEAR;
+}
+
+static uint64_t work(const struct option_value *options, const struct shape *in,
+                     const struct shape *out)
+{
+    return antialias_work(filter_of(options), in, out);
+}
+
+static uint64_t describe(void *op, const struct option_value *options, const struct value *in,
+                         const struct value *out)
+{
+    return antialias_describe(op, filter_of(options), in, out);
+}
+
 const struct step_kind step_antialias = {
     .spec = &resize_spec,
-    .code = STEP_CODE(antialias),
+    .code = {sizeof(struct antialias_op), antialias_run_on_cpu, ON_CUDA(antialias_cuda)},
     .in_place_bytes = IMAGE_IN_PLACE_BYTES,
     .speed = {1, 500},
     .work = work,

@@ -55,15 +55,15 @@ __device__ void fill_tables(Tables &tables, const antialias_task &task, const Ti
     const unsigned sharers = WARP_THREADS / task.tile_columns;
 
     if (warp == 0)
-        tables.columns[lane] =
-            lane < tile.columns
-                ? antialias_window_at(task.in_width, task.pixels.width, tile.left + lane)
-                : antialias_window{};
+        tables.columns[lane] = lane < tile.columns
+                                   ? antialias_window_at(task.filter, task.in_width,
+                                                         task.pixels.width, tile.left + lane)
+                                   : antialias_window{};
     if (warp == 1)
-        tables.rows[lane] =
-            lane < tile.rows
-                ? antialias_window_at(task.in_height, task.pixels.height, tile.top + lane)
-                : antialias_window{};
+        tables.rows[lane] = lane < tile.rows
+                                ? antialias_window_at(task.filter, task.in_height,
+                                                      task.pixels.height, tile.top + lane)
+                                : antialias_window{};
     __syncthreads();
 
     const antialias_window window = tables.columns[lane / sharers];

@@ -14,6 +14,7 @@ enum resize_option {
 
 /* As a method, `antialias` is short for `linear:antialias`. This is its place among the choices. */
 #define RESIZE_CHOICE_ANTIALIAS 3U
+#define RESIZE_CHOICE_CUBIC 4U
 
 struct option_value;
 

@@ -21,7 +21,7 @@ static enum status shape(const struct option_value *options, const struct shape 
         return failure(error, STATUS_LIMIT,
                        "boxes takes at most %u pixels, and the image is %ux%u: resize it first",
                        BOXES_PIXELS_MAX, in->width, in->height);
-    return STATUS_OK;
+    return step_require_points("boxes", in, error);
 }
 
 static uint64_t count_cells(const struct shape *in)

@@ -64,7 +64,7 @@ static enum status shape(const struct option_value *options, const struct shape 
                        "detect=%s is given %" PRIu64 " boxes of %" PRIu64
                        " values, and takes at most %u of %u",
                        name, axes.anchors, axes.values, DETECT_ANCHORS_MAX, DETECT_VALUES_MAX);
-    return STATUS_OK;
+    return step_require_points("detect", in, error);
 }
 
 static uint64_t workspace_bytes(const struct option_value *options, const struct shape *in)

@@ -139,6 +139,9 @@ class Connection:
         `params` gives the values for the text's {name} parameters, as a dict, or as a list with a
         dict for each item. With `stacked=True`, the first axis of `data` is the items, and they go
         as one job. With `return_exceptions`, an item's cubatch.Error replaces its result.
+
+        `seed` decides what the random steps draw. It is one integer, with which items draw by their
+        places in the list or the stack, or a list with one for each item.
         """
         return self._open(pipeline).run(data, second, out, return_exceptions, options)
 
@@ -155,8 +158,8 @@ class Connection:
     ) -> Generator[Any, None, None]:
         """Yields each item's result in order, with up to `depth` items in flight.
 
-        `seconds` and `out` have an entry for each item. So does `params`, unless it is one dict
-        for all. With `stacked=True`, each item is a stack.
+        `seconds` and `out` have an entry for each item. So do `params` and `seed`, unless they are
+        one for all. With `stacked=True`, each item is a stack.
         """
         return self._open(pipeline).map(items, seconds, out, depth, return_exceptions, options)
 

@@ -101,8 +101,9 @@ class Extension(ctypes.Structure):
         *_fields(c_uint32, "output_count layout_count"),
         ("layouts", POINTER(Layout)),
         ("arrays", POINTER(NamedArray)),
-        *_fields(c_uint32, "array_count reserved_word"),
-        ("reserved", c_uint64 * 10),
+        *_fields(c_uint32, "array_count has_seed"),
+        *_fields(c_uint64, "seed seed_index"),
+        ("reserved", c_uint64 * 8),
     )
 
 
@@ -150,7 +151,9 @@ class Packet(ctypes.Structure):
         ("time", ctypes.c_int64),
         *_fields(c_uint32, "flags matrix range deadline_ms time_limit_ms parameter_count"),
         ("parameters", POINTER(c_char_p)),
-        ("reserved", c_uint64 * 6),
+        *_fields(c_uint64, "seed seed_index"),
+        *_fields(c_uint32, "has_seed reserved_word"),
+        ("reserved", c_uint64 * 3),
     )
 
 

@@ -34,6 +34,14 @@ from ._outcomes import Outcome, VaryingOutputs
 from ._parameters import ParameterSet, ReusableExtension, check_count, is_for_each_item
 from ._queue import Job, Queue
 from ._results import Outputs, given_outputs
+from ._seeds import (
+    Seed,
+    as_seed,
+    check_seed_count,
+    is_seed_for_each_item,
+    seed_of_part,
+    seeds_of_job,
+)
 from ._spans import Use, attach
 from ._stacks import split_stack
 from ._stream import in_order
@@ -44,31 +52,38 @@ if TYPE_CHECKING:
 
 LIST_DEPTH = 1024
 MISSING: Any = object()
+Row = tuple[Any, Any, Any, dict[str, Any]]
 
 
 def _in_step(
-    items: Iterable[Any], seconds: Any, outs: Any, params: Any
-) -> Iterator[tuple[Any, Any, Any, Any]]:
-    """Yields each item with its second input, its `out` and its entry in `params`.
+    items: Iterable[Any], seconds: Any, outs: Any, each: Mapping[str, Any]
+) -> Iterator[Row]:
+    """Yields each item with its second input, its `out` and its own value of each option in `each`.
 
     A value is None if its iterable is None. A second input or an `out` is MISSING if its iterable
-    has run out. `params` must have exactly as many entries as there are items.
+    has run out. Each option must have exactly as many entries as there are items.
     """
     if isinstance(outs, Mapping):
         named = {name: each for name, each in outs.items() if each is not None}
         outs = (dict(zip(named, row)) for row in zip(*named.values())) if named else None
-    seconds, outs, each_params = (
-        itertools.repeat(None) if one is None else iter(one) for one in (seconds, outs, params)
+    seconds, outs = (
+        itertools.repeat(None) if one is None else iter(one) for one in (seconds, outs)
     )
+    entries = [(name, iter(values)) for name, values in each.items()]
 
-    def rows(items: Iterator[Any]) -> Iterator[tuple[Any, Any, Any, Any]]:
+    def rows(items: Iterator[Any]) -> Iterator[Row]:
         for item in items:
-            values = next(each_params, MISSING)
-            if values is MISSING:
-                raise BadArgumentError("params has run out before the items: give one for each")
-            yield item, next(seconds, MISSING), next(outs, MISSING), values
-        if params is not None and next(each_params, MISSING) is not MISSING:
-            raise BadArgumentError("the items have run out before params: give one for each")
+            own = {}
+            for name, values in entries:
+                own[name] = next(values, MISSING)
+                if own[name] is MISSING:
+                    raise BadArgumentError(
+                        f"{name} has run out before the items: give one for each"
+                    )
+            yield item, next(seconds, MISSING), next(outs, MISSING), own
+        for name, values in entries:
+            if next(values, MISSING) is not MISSING:
+                raise BadArgumentError(f"the items have run out before {name}: give one for each")
 
     return rows(iter(items))
 
@@ -130,8 +145,13 @@ class Opened:
 
     def start(self, data: Any, second: Any, out: Any, options: Mapping[str, Any]) -> Job:
         """Submits one item or one stack."""
-        source, sets = self._prepare(data, options)
+        return self._start(self._prepare(data, options), second, out, options)
+
+    def _start(self, prepared: Prepared, second: Any, out: Any, options: Mapping[str, Any]) -> Job:
+        source, sets = prepared
         details, count = self.details, source.count
+        seeds = seeds_of_job(options.get("seed"), count)
+        seed = seeds[0] if seeds else None
         if (second is not None) != details.takes_second:
             wanted = "two inputs" if details.takes_second else "one input"
             raise BadRequestError(f"the pipeline takes {wanted}")
@@ -143,17 +163,17 @@ class Opened:
         if details.ring_record and count is None:
             if out is not None:
                 given_outputs(details, out)  # This refuses any output for a record.
-            return self._submit(source, sets, details.read_ring_record, [])
+            return self._submit(source, sets, seed, details.read_ring_record, [])
         outputs = (VaryingOutputs if details.results_vary else Outputs)(
             details, layouts, count, out
         )
         if count == 0:
             return Job.finished(outputs.read)
-        if count and len(parts := split_stack(count, sets, source.named_array_bytes)) > 1:
+        if count and len(parts := split_stack(count, sets, seeds, source.named_array_bytes)) > 1:
             self._check_parts(source, sets, parts, layouts)
-            return self._submit_parts(source, sets, parts, outputs)
+            return self._submit_parts(source, sets, seeds, parts, outputs)
         outcome = _outcome_for(outputs, count)
-        return self._submit(source, sets, outputs.read, outputs.memories, layouts, outcome)
+        return self._submit(source, sets, seed, outputs.read, outputs.memories, layouts, outcome)
 
     def _check_parts(
         self, source: Input, sets: list[ParameterSet], parts: list[slice], layouts: list[Layout]
@@ -173,16 +193,22 @@ class Opened:
             require_alike(layouts, own_layouts, part.start)
 
     def _submit_parts(
-        self, source: Input, sets: list[ParameterSet], parts: list[slice], outputs: Outputs
+        self,
+        source: Input,
+        sets: list[ParameterSet],
+        seeds: list[Seed],
+        parts: list[slice],
+        outputs: Outputs,
     ) -> Job:
         jobs: list[Job] = []
         try:
             for part in parts:
                 own_sets = sets[part] if len(sets) > 1 else sets
+                seed = seed_of_part(seeds, part.start)
                 memories = [memory[part] for memory in outputs.memories]
                 own = source.part(part)
                 outcome = _outcome_for(outputs, own.count)
-                jobs.append(self._submit(own, own_sets, outputs.read, memories, (), outcome))
+                jobs.append(self._submit(own, own_sets, seed, outputs.read, memories, (), outcome))
                 jobs[-1].first_item = part.start
         except BaseException as failure:
             for job in jobs:
@@ -197,6 +223,7 @@ class Opened:
         self,
         source: Input,
         sets: list[ParameterSet],
+        seed: Seed | None,
         read: Callable[[_native.Result], Any],
         outputs: list[Memory],
         layouts: Sequence[Layout] = (),
@@ -217,6 +244,8 @@ class Opened:
         if needs_own_extension:
             extension = source.extend(fields, sets)
             extension.stack = count or 0
+            if seed:
+                seed.write_to(extension)
             if outcome:
                 extension.layouts, extension.layout_count = outcome.layouts, len(outcome.layouts)
             if len(outputs) > 1:
@@ -231,19 +260,21 @@ class Opened:
             uses.append(Use(memory, span, False, True, is_image, copy_back))
         job = Job((self, uses), read)
         attach(self.queue, job, uses)
-        if sets[0] and not needs_own_extension:
-            self._submit_with_parameters(job, fields, sets[0])
+        if (sets[0] or seed) and not needs_own_extension:
+            self._submit_with_values(job, fields, sets[0], seed)
         else:
             self.queue.submit(job, fields)
         return job
 
-    def _submit_with_parameters(self, job: Job, fields: _native.Job, values: ParameterSet) -> None:
+    def _submit_with_values(
+        self, job: Job, fields: _native.Job, values: ParameterSet, seed: Seed | None
+    ) -> None:
         # Taking it from the list keeps other threads from using it meanwhile.
         try:
             extension = self._idle_extensions.pop()
         except IndexError:
             extension = ReusableExtension(values)
-        fields.set_extension(extension.fill(values))
+        fields.set_extension(extension.fill(values, seed))
         self.queue.submit(job, fields)
         self._idle_extensions.append(extension)
 
@@ -268,6 +299,8 @@ class Opened:
                 raise BadRequestError(f"there are {len(data)} items, and {name} has {len(beside)}")
         if is_for_each_item(options.get("params")):
             check_count(options["params"], len(data))
+        if is_seed_for_each_item(options.get("seed")):
+            check_seed_count(options["seed"], len(data))
         results = list(self.map(data, second, out, LIST_DEPTH, True, options))
         for index, result in enumerate(results):
             if isinstance(result, Error) and not tolerant:
@@ -286,27 +319,37 @@ class Opened:
         if c_number(depth, "depth") < 1:
             raise BadRequestError("depth must be at least 1")
         fields_for(options)
-        each_params = options["params"] if is_for_each_item(options.get("params")) else None
         current = dict(options)
+        each = {"params": options["params"]} if is_for_each_item(options.get("params")) else {}
+        if is_seed_for_each_item(options.get("seed")):
+            each["seed"] = options["seed"]
+        counts_items = options.get("seed") is not None and "seed" not in each
+        if counts_items:
+            current["seed"] = as_seed(options["seed"])
 
-        def start(row: tuple[Any, Any, Any, Any]) -> Job:
-            item, second, out, params = row
+        def start(row: Row) -> Job:
+            item, second, out, own = row
+            count = None
             is_empty_stack = False
             try:
                 if second is MISSING or out is MISSING:
                     name = "second" if second is MISSING else "out"
                     raise BadRequestError(f"{name} has run out before the items")
-                if each_params is not None:
-                    current["params"] = params
-                job = self.start(item, second, out, current)
+                current.update(own)
+                prepared = self._prepare(item, current)
+                count = prepared[0].count
+                job = self._start(prepared, second, out, current)
                 is_empty_stack = not job.tag
                 return job
             finally:
                 # `first_frame` is for the first frame only, and an empty stack has no frame.
                 if not is_empty_stack:
                     current.pop("first_frame", None)
+                # An item that fails keeps its index, so the others draw as they would have.
+                if counts_items:
+                    current["seed"] = current["seed"].after(1 if count is None else count)
 
-        rows = _in_step(items, seconds, outs, each_params)
+        rows = _in_step(items, seconds, outs, each)
         return in_order(self.queue, start, rows, depth, return_exceptions, outs is not None)
 
     def submit(self, data: Any, second: Any, out: Any, options: Mapping[str, Any]) -> Future[Any]:

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypedDict, TypeVar, Union
 from . import _native
 from ._errors import BadRequestError
 from ._native import BGR, BYTES, F32, GRAY, I420, I422, I444, NV12, RGB, c_number
+from ._seeds import Seeds, as_seed, is_seed_for_each_item
 
 T = TypeVar("T")
 
@@ -48,6 +49,7 @@ class Options(Timing, total=False):
     range: Range
     first_frame: bool
     params: Params
+    seed: Seeds
     stacked: bool
 
 
@@ -57,6 +59,7 @@ class VideoOptions(TypedDict, total=False):
     matrix: Matrix
     range: Range
     params: Mapping[str, Any] | None
+    seed: int | None
     deadline_ms: int
     time_limit_ms: int
 
@@ -76,7 +79,10 @@ def fields_for(options: Mapping[str, Any], known: Any = Options) -> _native.Job:
             raise TypeError(f"{name!r} is not an option; they are {names}")
         if value is None or name in ("params", "stacked"):
             continue
-        if name == "format":
+        if name == "seed":
+            if not is_seed_for_each_item(value):
+                as_seed(value)
+        elif name == "format":
             choose(FORMATS, value, name)
         elif name in ("matrix", "range"):
             setattr(fields, name, choose(MATRICES if name == "matrix" else RANGES, value, name))

@@ -8,6 +8,7 @@ from typing import Any
 
 from ._errors import BadArgumentError
 from ._native import Extension, c_text
+from ._seeds import Seed
 
 # One item's parameters: a name, its value, the next name, and so on, in the pipeline's order.
 ParameterSet = tuple[bytes, ...]
@@ -84,7 +85,7 @@ def check_count(params: Any, count: int) -> None:
 
 
 class ReusableExtension:
-    """An extension that has only one set of parameters.
+    """An extension that has only one set of parameters, a seed, or both.
 
     The C library reads an extension only while it submits the job. Filling this one again costs a
     fraction of what making a new one does.
@@ -94,12 +95,18 @@ class ReusableExtension:
 
     def __init__(self, values: ParameterSet) -> None:
         self._texts = (c_char_p * len(values))(*values)
-        self._extension = Extension(self._texts, len(values) // 2, 1)
+        self._extension = Extension(self._texts, len(values) // 2, 1 if values else 0)
 
-    def fill(self, values: ParameterSet) -> Extension:
+    def fill(self, values: ParameterSet, seed: Seed | None) -> Extension:
         """The names must be the same as before."""
-        self._texts[1::2] = [*values[1::2]]
-        return self._extension
+        extension = self._extension
+        if values:
+            self._texts[1::2] = [*values[1::2]]
+        if seed:
+            seed.write_to(extension)
+        elif extension.has_seed:
+            extension.has_seed = extension.seed = extension.seed_index = 0
+        return extension
 
 
 class Parameters:

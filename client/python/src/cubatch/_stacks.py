@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from ._native import EXTENSION_BYTES_MAX, PARAMETER_SETS_MAX, STACK_ITEMS_MAX
 from ._parameters import ParameterSet
+from ._seeds import Seed
 
 # The other sections of an extension block take less than 1 KiB.
 PARAMETER_BYTES_MAX = EXTENSION_BYTES_MAX - 1024
 
 
-def split_stack(count: int, sets: list[ParameterSet], named_array_bytes: int = 0) -> list[slice]:
+def split_stack(
+    count: int, sets: list[ParameterSet], seeds: list[Seed], named_array_bytes: int = 0
+) -> list[slice]:
     """Returns the items of each job, with as few jobs as the protocol's limits allow."""
-    if len(sets) == 1:
+    if len(seeds) > 1:
+        starts = list(range(count))  # A job has one seed.
+    elif len(sets) == 1:
         starts = list(range(0, count, STACK_ITEMS_MAX))
     else:
         starts, used = [0], 0

@@ -33,7 +33,7 @@ def video_flags(pipeline: Pipeline) -> list[str]:
     if len(pipeline.kernels) > 1 or any(code.headers for code in pipeline.kernels):
         raise UnsupportedError("a pipeline for video files may have one source, without headers")
     options.pop("params", None)
-    names = [name for name in ("format", "matrix", "range") if name in options]
+    names = [name for name in ("format", "matrix", "range", "seed") if name in options]
     flags = [f"--{name}={options.pop(name)}" for name in names]
     flags.append(f"--priority={pipeline.priority}")
     flags += [f"--model={name}={path}" for name, path in pipeline.models.items()]

@@ -34,6 +34,7 @@ from ._options import Params
 from ._parameters import check_count, is_for_each_item
 from ._pipeline import Pipeline
 from ._records import as_element
+from ._seeds import WORD_MASK, Seed, Seeds, is_seed_for_each_item, seed_of_part, seeds_of_job
 from ._urls import short_name, without_secrets
 from ._video_command import run_video, video_flags
 
@@ -85,10 +86,16 @@ def _choose_params(pipeline: Pipeline, params: Params, count: int) -> tuple[Any,
     return given, varies
 
 
-def _with_params(pipeline: Pipeline, params: Any) -> Pipeline:
-    """Parameters travel inside the pipeline, where Dask cannot mistake them for keys or tasks."""
+def _choose_seeds(pipeline: Pipeline, seed: Seeds, count: int) -> tuple[list[Seed], bool]:
+    """Returns the call's seeds or else the pipeline's, and whether each item has its own."""
+    given = pipeline.options.get("seed") if seed is None else seed
+    return seeds_of_job(given, count), is_seed_for_each_item(given)
+
+
+def _with_values(pipeline: Pipeline, params: Any, seed: Any = None) -> Pipeline:
+    """These travel inside the pipeline, where Dask cannot mistake them for keys or tasks."""
     own = copy.copy(pipeline)
-    own.options = {**own.options, "params": params}
+    own.options = {**own.options, "params": params, "seed": seed}
     return own
 
 
@@ -141,13 +148,19 @@ def _run_frames(
 
 
 def map_frames(
-    pipeline: str | Pipeline, frames: Any, *, params: Params = None, retries: int = RETRIES
+    pipeline: str | Pipeline,
+    frames: Any,
+    *,
+    params: Params = None,
+    seed: Seeds = None,
+    retries: int = RETRIES,
 ) -> Any:
     """Runs the pipeline on each item along the first axis, and returns a lazy array of results.
 
     Records become a structured array, and named results a dict of lazy arrays. A result that
     follows `when` or comes from `encode` is an array of objects. `params` is a dict, or a list with
-    a dict for each frame. A pipeline with state gets all the frames in one task.
+    a dict for each frame. A pipeline with state gets all the frames in one task. `seed` is an
+    integer, or a list with one for each frame. The draws do not depend on the chunks.
 
     This call asks a worker what the pipeline makes, so the calling machine needs no daemon.
     """
@@ -158,7 +171,8 @@ def map_frames(
     if pipeline.options.get("stacked"):
         raise BadRequestError("map_frames takes the first axis as items by itself: omit stacked")
     given, varies = _choose_params(pipeline, params, len(frames))
-    first = _with_params(pipeline, next(iter(given), None) if varies else given)
+    seeds, seed_varies = _choose_seeds(pipeline, seed, len(frames))
+    first = _with_values(pipeline, next(iter(given), None) if varies else given)
     question = delayed(_describe)(first, frames.shape[1:], frames.dtype, retries)
     layouts, keeps_state = question.compute()
 
@@ -169,7 +183,8 @@ def map_frames(
     parts: dict[str, list[da.Array]] = {name: [] for name in layouts}
     start = 0
     for block, count in zip(blocks, whole.chunks[0]):
-        own = _with_params(pipeline, given[start : start + count] if varies else given)
+        own_seed = seeds[start : start + count] if seed_varies else seed_of_part(seeds, start)
+        own = _with_values(pipeline, given[start : start + count] if varies else given, own_seed)
         task = delayed(_run_frames)(block, own, layouts, retries)
         for name, (shape, dtype) in layouts.items():
             table = task if name == UNNAMED else task[name]
@@ -200,6 +215,7 @@ def map_videos(
     *,
     output: str | os.PathLike[str] | None = None,
     params: Params = None,
+    seed: Seeds = None,
     retries: int = RETRIES,
 ) -> list[Delayed]:
     """Returns a task for each file or URL, which its worker reads with `cubatch run`.
@@ -208,7 +224,8 @@ def map_videos(
     file's name without its extension, it writes that file instead and gives its path. Named
     results are a dict of those, and {label} in `output` is the result's name. A result that
     follows `when` or comes from `encode` is a list, with an entry for each frame. `params` is a
-    dict, or a list with a dict for each file.
+    dict, or a list with a dict for each file. `seed` is a list with one for each file, or an
+    integer, and then file i gets seed + i x 2**32.
     """
     pipeline = _as_pipeline(pipeline)
     video_flags(pipeline)
@@ -225,7 +242,14 @@ def map_videos(
             )
         taken[os.path.normpath(target)] = f"is also that of {name}"
     given, varies = _choose_params(pipeline, params, len(names))
-    return [
-        delayed(_run_video)(_Source(name), _with_params(pipeline, own), target or None, retries)
-        for name, target, own in zip(names, outputs, given if varies else [given] * len(names))
-    ]
+    seeds, seed_varies = _choose_seeds(pipeline, seed, len(names))
+    tasks = []
+    for index, own_params in enumerate(given if varies else [given] * len(names)):
+        own_seed = seeds[index].value if seed_varies else None
+        if seeds and not seed_varies:
+            own_seed = (seeds[0].value + (index << 32)) & WORD_MASK
+        own = _with_values(pipeline, own_params, own_seed)
+        tasks.append(
+            delayed(_run_video)(_Source(names[index]), own, outputs[index] or None, retries)
+        )
+    return tasks

@@ -18,6 +18,7 @@ from .._memory import address_of, on_collection
 from .._native import error_for, lib
 from .._opened import Opened
 from .._options import MATRICES, RANGES
+from .._seeds import as_seed
 from .frame import LOST, Frame
 from .track import Packet, Track
 
@@ -61,6 +62,8 @@ class Video:
             parameter_count=len(texts) // 2,
             parameters=(c_char_p * len(texts))(*texts),
         )
+        if "seed" in options:
+            as_seed(options["seed"]).write_to(self._packet)
         self.close = on_collection(self, link, _close, self._in_use, self._pointer, opened.pointer)
         opened.close.detach()
         self._check(lib.cubatch_video_open(opened.pointer, byref(self._pointer)))

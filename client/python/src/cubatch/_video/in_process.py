@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import Any
@@ -14,6 +15,7 @@ from .._errors import Error
 from .._memory import Array
 from .._opened import Opened
 from .._queue import Job
+from .._seeds import as_seed
 from .._stream import in_order
 from .frame import LOST, Frame
 from .track import Packet, Track, colours_of
@@ -105,6 +107,7 @@ def decode_in_process(
     options: Mapping[str, Any],
 ) -> Generator[Frame, None, None]:
     waiting: deque[Frame] = deque()
+    numbers = itertools.count()
 
     def start(row: tuple[Any, bool]) -> Job:
         picture, is_damaged = row
@@ -116,7 +119,10 @@ def decode_in_process(
         time = picture.dts if picture.pts is None else picture.pts
         waiting.append(Frame(time, is_damaged, bool(picture.key_frame), width, height, None))
         item = planes if len(planes) > 1 else planes[0]
-        return opened.start(item, None, None, {**described, **options})
+        own = {**described, **options}
+        if "seed" in options:
+            own["seed"] = as_seed(options["seed"]).after(next(numbers))
+        return opened.start(item, None, None, own)
 
     pictures = _pictures_of(track, packets)
     results = in_order(opened.queue, start, pictures, 1 if is_live else DEPTH, True)

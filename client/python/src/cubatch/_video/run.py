@@ -14,6 +14,7 @@ from .._link import Link
 from .._native import c_text
 from .._opened import Opened
 from .._options import VideoOptions, fields_for
+from .._seeds import is_seed_for_each_item
 from .frame import LOST, Frame
 from .in_daemon import REFUSALS, Video
 from .in_process import decode_in_process
@@ -153,4 +154,6 @@ def map_video(
     given = {name: value for name, value in options.items() if value is not None}
     if not isinstance(given.get("params", {}), Mapping):
         raise BadRequestError("for a video, params is one dict for all of its frames")
+    if is_seed_for_each_item(given.get("seed")):
+        raise BadRequestError("for a video, seed is one integer for all of its frames")
     return _results(link, open_anew, text, Source(source), with_info, return_exceptions, given)

@@ -1,5 +1,7 @@
 #include "kernels/pipeline/options.h"
 
+#include "kernels/steps/matrix.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -196,6 +198,9 @@ enum status option_parse(const struct option_spec *spec, const char *text,
         return parse_rectangle(spec->type, text, &value->rectangle, error);
     case OPTION_INTERVAL:
         return parse_interval(spec, text, &value->interval, error);
+    case OPTION_MATRIX:
+        value->matrix = text;
+        return matrix_check(text, error);
     case OPTION_POINTS:
         return points_parse(spec, text, &value->points, error);
     case OPTION_NAME:

@@ -77,6 +77,8 @@ static enum status apply_to_step(const struct pipeline *pipeline, const struct s
         /* The copy is about to go, and the set has the same text in the same place. */
         if (spec->options[i].type == OPTION_POINTS)
             options[i].points.text = values->set + (text - values->copy);
+        else if (spec->options[i].type == OPTION_MATRIX)
+            options[i].matrix = values->set + (text - values->copy);
     }
     return STATUS_OK;
 }

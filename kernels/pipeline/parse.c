@@ -254,7 +254,7 @@ static void find_shaping_parameters(struct pipeline *pipeline)
             const bool is_size = spec->type == OPTION_SIZE || spec->type == OPTION_SIZE_OR_SIDE ||
                                  spec->type == OPTION_RECTANGLE;
 
-            if (is_size && value->parameter)
+            if ((is_size || (spec->flags & OPTION_TURNS)) && value->parameter)
                 *bits |= 1U << (value->parameter - 1);
             else if (is_size && value->rectangle.height)
                 *bits = 0;

@@ -63,6 +63,10 @@ static enum status add_nodes(struct plan *plan, const struct option_value *optio
             spec->fields ? shape_make_run(spec->record_format, record_bytes(spec->fields)) : *in;
         if (step->kind->shape && step->kind->shape(node->options, in, &out->shape, error))
             return error_status(error);
+        if (step->kind->variant) {
+            node->id = step->kind->variant(node->options);
+            node->kind = step_kinds[node->id];
+        }
         if (step->kind->runs_model && model_node_make(plan, step, call++, error))
             return error_status(error);
         if (step->kind->takes_second)

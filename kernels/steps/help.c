@@ -54,7 +54,7 @@ static cJSON *option_json(const struct option_spec *option)
         [OPTION_COLOURS] = "colours",   [OPTION_SIZE] = "size",
         [OPTION_SIZE_OR_SIDE] = "size", [OPTION_RECTANGLE] = "rectangle",
         [OPTION_NAME] = "name",         [OPTION_POINTS] = "points",
-        [OPTION_INTERVAL] = "interval"};
+        [OPTION_INTERVAL] = "interval", [OPTION_MATRIX] = "matrix"};
     cJSON *object = cJSON_CreateObject();
     bool complete =
         json_add_string(object, "name", option->name) &&

@@ -25,6 +25,7 @@ enum option_type {
     OPTION_NAME,         /* text of at most `most` bytes */
     OPTION_POINTS,       /* X/Y/X/Y, for `least` to `most` points */
     OPTION_INTERVAL,     /* MIN/MAX or one number, from `least` to `most` */
+    OPTION_MATRIX,       /* six finite numbers, as A/B/C/D/E/F */
     OPTION_TYPES
 };
 
@@ -34,6 +35,7 @@ enum option_flag {
     OPTION_PER_JOB = 4, /* A job may supply it, if the pipeline has {parameter} in its place. */
     OPTION_ODD = 8,
     OPTION_NONZERO = 16,
+    OPTION_TURNS = 32, /* It is no size, but it can exchange the sides of the step's output. */
 };
 
 struct option_spec {

@@ -52,6 +52,7 @@ struct option_value {
         struct interval interval;
         struct points points;
         const char *name;
+        const char *matrix; /* See matrix.h. */
     };
     bool is_given;
     uint8_t parameter; /* the index of the parameter that supplies it, plus 1; or 0 */
@@ -116,6 +117,8 @@ struct step_kind {
      * copy of `in`, or as the step's record. It may be NULL if the step takes anything. */
     enum status (*shape)(const struct option_value *options, const struct shape *in,
                          struct shape *out, struct error *error);
+    /* May be NULL. Names the step whose code does the work for these options. */
+    enum step_id (*variant)(const struct option_value *options);
     /* May be NULL. Counts an item's units of work. Without it, a unit is a byte of the output, or
      * of the input if the step makes a record. */
     uint64_t (*work)(const struct option_value *options, const struct shape *in,
@@ -147,6 +150,7 @@ STEP_TABLE(X)
 X(fused)
 X(coarse)
 X(antialias)
+X(cubic)
 X(decode_video)
 #undef X
 
@@ -213,6 +217,9 @@ void step_keep_source(struct shape *out, const struct shape *in);
 /* Updates the transform of such a picture. Its point (x, y) shows the point
  * (x * scale_x + left, y * scale_y + top) of the step's input. */
 void step_map_points(struct shape *out, double scale_x, double scale_y, double left, double top);
+
+/* The same, where the point (x, y) shows (t[0] x + t[1] y + t[2], t[3] x + t[4] y + t[5]). */
+void step_transform_points(struct shape *out, const double t[6]);
 
 /* For a random step that moves pixels. A plan serves every draw, so it cannot have the transform.
  */

@@ -13,9 +13,12 @@
     X(resize) \
     X(crop) \
     X(flip) \
+    X(rotate) \
+    X(warp) \
     X(letterbox) \
     X(random_crop) \
     X(random_flip) \
+    X(jitter) \
     X(mask) \
     X(blur) \
     X(threshold) \
@@ -49,6 +52,7 @@ enum step_id {
     STEP_fused = NAMED_STEP_COUNT,
     STEP_coarse,
     STEP_antialias,
+    STEP_cubic, /* No text names this either. It is a variant of resize. */
     STEP_COUNT
 };
 

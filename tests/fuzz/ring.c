@@ -72,7 +72,8 @@ static void set_up(void)
         [13] = "crop={box},resize=4x3,tensor:mean={mean}",
         "stats[a];convert=gray[g];[g]summary[s];[g]resize=2[r];flip=h[f]",
         "scale={a}[s];[s]sum[t];[s]add[u]",
-        "decode=h264,stats"};
+        "decode=h264,stats",
+        "jitter:contrast=1,random_crop=4x3,random_flip,rotate=90,warp=3x3:matrix=1/1/0/0/2/0"};
     static struct compiled compiled = {.signature = {"k", 3, 24, {8, 4, 8}, {0, 8, 16}}};
     static struct program program = {.users = 1, .compiled = &compiled};
     static const _Atomic uint64_t lost = FIRST_REGION + 3;

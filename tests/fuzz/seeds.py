@@ -28,6 +28,9 @@ PIPELINES = [
     "flip=h[a];[a]flip=v[b];[b]stats",
     "[a]flip=h[b];[b]flip=v[a]",
     "flip=h[a];stats",
+    "rotate=90,resize=9x4:cubic,resize=3:cubic:antialias,warp=6x5:matrix=1/.5/-2/0/2/1:pad=9",
+    "convert=rgb,random_crop=4x3:cubic:scale=.2/1:ratio=0.5/2,random_flip=0.9,tensor=f16",
+    "jitter:brightness=0.4:contrast=0.5/2:saturation=3:hue=-0.1/0.5,random_crop=2x2:nearest",
     "decode=h264:rotate=90:flip=h:matrix=bt709,stats[a];convert=gray,diff[b]",
     "when=m[o];bbox[m];[o]boxes[b];[o]flip=h,when=b,encode=jpeg:quality=5[f]",
 ]
@@ -35,6 +38,7 @@ PIPELINES = [
 PARAMETERS = {
     "crop={box},resize={size}:{how},flip={side}": "box=1, 1, 4.0, 3\nsize=6\nhow=area\nside=h\n",
     "convert=rgb,resize={s},tensor:mean={m}:std={m}[t];stats[r]": "s=4x4\nm=0.4,0.5,0.6",
+    "rotate={a},warp=3x3:matrix={m},jitter:hue={h}": "a=270\nm=1, 0, 2, 0, -1, 3\nh=0,0.2",
     "mask={zone}": "zone=0, 0, 4.0, -3, 2, 2 \n",
     "kernel=k:{n}:size={s}:blocks={n},blur={n}:sigma={n}": " n = 3\r\ns=2/2",
 }
@@ -70,6 +74,7 @@ def control():
             ("run", {"pipeline": PIPELINES[1], "data": "AQIJAQIJ", **IMAGE}),
             ("status", {"id": "\u20ac"}),
         ),
+        lines(("run", {"pipeline": "random_flip", **gray, "seed": "7", "seed_index": 2})),
         lines(("describe", {"pipeline": PIPELINES[3], "size": 8})),
         lines(attach, ("map", {}), ("unmap", first), ("map", {})),
         lines(
@@ -139,6 +144,9 @@ def extended_jobs() -> list[bytes]:
         extended(7, [(11, 0, 24, 0), (11, 99, 99, 0)], (1, 1, 0), [two], (2, 2, 2)),
         extended(
             14, [(11, 0, 54, 0), (12, 0, 400, 0)], (1, 1, 0), [two, boxes, layouts], (2, 3, 3)
+        ),
+        extended(
+            18, [(11, 0, 54, 0), (12, 0, 400, 0)], (1, 1, 0), [two, words(7, 5, 1)], (2, 3, 3)
         ),
         extended(15, [(10, 512, 36, 0)], (1, 0, 0), [four, two], (3, 3, 2)),
         extended(

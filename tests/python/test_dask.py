@@ -149,6 +149,18 @@ class TestAWholeCluster:
         with pytest.raises(cubatch.BadRequestError, match="stacked"):
             map_frames(cubatch.Pipeline("stats", stacked=True), frames)
 
+    def test_seeds(self, cluster, gpu, videos):
+        text, frames = "random_crop=8x8", da.from_array(FRAMES, (40, -1, -1))
+        for seed in (7, list(range(len(FRAMES)))):
+            expected = gpu.run(text, FRAMES, stacked=True, seed=seed)
+            assert_same(map_frames(text, frames, seed=seed).compute(), expected)
+        pipeline = cubatch.Pipeline(f"convert=gray,{text}", seed=7)
+        made = dask.compute(*map_videos(pipeline, videos[:2]))
+        for index, own in enumerate(np.split(FRAMES, 12)[:2]):
+            assert_same(
+                made[index], gpu.run(text, own[:, :48], stacked=True, seed=7 + (index << 32))
+            )
+
     def test_typed_arrays(self, cluster):
         rows = FRAMES[:, 0].astype("i4") * -1000
         table = map_frames("summary", da.from_array(rows, (40, -1))).compute()

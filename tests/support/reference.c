@@ -4,6 +4,7 @@
 #include "kernels/steps/image/resize.h"
 #include "tests/support/random.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,15 +27,17 @@ bool stats_are_equal(const struct cubatch_stats *a, const struct cubatch_stats *
     return memcmp(a, b, sizeof *a) == 0;
 }
 
-/* Only a plan would otherwise choose the code for antialias. */
+/* Only a plan would otherwise choose the code for cubic and antialias. */
 static const struct step_kind *code_of(const struct step_kind *kind,
                                        const struct option_value *options)
 {
+    kind = kind->variant ? step_kinds[kind->variant(options)] : kind;
     return kind == &step_resize && resize_is_antialiased(options) ? &step_antialias : kind;
 }
 
 static uint8_t *run_step(const struct step_kind *kind, const struct option_value *options,
-                         const struct shape shapes[2], const uint8_t *bytes, void **state)
+                         const struct shape shapes[2], const uint8_t *bytes, struct draws draws,
+                         void **state)
 {
     void *next_state = malloc(kind->state_bytes * shapes[0].size + 1);
     uint8_t *made = malloc(max_u64(shapes[1].size, PARTIAL_WORDS_MAX * sizeof(uint64_t)));
@@ -49,6 +52,7 @@ static uint8_t *run_step(const struct step_kind *kind, const struct option_value
         in[0].state = *state;
         out.state = next_state;
         out.workspace = workspace;
+        out.draws = draws;
         kind->describe(op, options, in, &out);
         kind->code.run_on_cpu(op);
     } else {
@@ -97,6 +101,7 @@ uint8_t *reference_run_next(const char *text, const struct shape *in, const uint
             shapes[1] = shape_make_run(kind->spec->record_format, record_bytes(kind->spec->fields));
         if (!kind->shape || !kind->shape(options, &shapes[0], &shapes[1], &error))
             next = run_step(code_of(kind, options), options, shapes, i ? made : bytes,
+                            pipeline_draws(&pipeline, VALUE_OF_STEP + i, memory->seed, 0),
                             &memory->states[i]);
         free(made);
         made = next;
@@ -105,6 +110,7 @@ uint8_t *reference_run_next(const char *text, const struct shape *in, const uint
     }
     /* As in the C API, a record that needs no output has no size. */
     out->size = pipeline.fits_ring_result ? 0 : out->size;
+    memory->seed.index++;
     pipeline_clear(&pipeline);
     return made;
 }
@@ -133,12 +139,42 @@ struct shape random_image(uint64_t *seed, uint32_t side_max)
     return shape;
 }
 
+/* It turns and scales the picture, and puts its middle near that of the output. */
+static void random_warp(uint64_t *seed, const struct shape *in, uint32_t width, uint32_t height,
+                        char *text, size_t size)
+{
+    const double angle = random_below(seed, 24) * M_PI / 12;
+    const double scale = (3 + random_below(seed, 25)) / 10.0;
+    const double a = scale * cos(angle);
+    const double b = scale * sin(angle);
+
+    (void)snprintf(text, size, "warp=%ux%u:matrix=%.2f/%.2f/%.1f/%.2f/%.2f/%.1f:pad=%u", width,
+                   height, a, b, (width - a * in->width - b * in->height) / 2, -b, a,
+                   (height + b * in->width - a * in->height) / 2, width % 3 * 99);
+}
+
+void random_seeded_step(uint64_t *seed, uint32_t side_max, char *text, size_t size)
+{
+    static const char *const methods[] = {"linear", "cubic", "nearest"};
+    const uint32_t kind = random_below(seed, 7);
+    const uint32_t width = random_side(seed, side_max);
+
+    if (kind < 3)
+        (void)snprintf(text, size, "random_crop=%ux%u:%s", width, random_side(seed, side_max),
+                       methods[kind]);
+    else if (kind == 3)
+        (void)snprintf(text, size, "random_flip");
+    else
+        (void)snprintf(text, size, "jitter:brightness=0.%u:contrast=0.%u:saturation=%u:hue=0.%u",
+                       width % 10, kind % 4 * 4, width % 3, width % 4);
+}
+
 void random_step(uint64_t *seed, const struct shape *in, uint32_t side_max, char *text, size_t size)
 {
     static const char *const targets[] = {"rgb", "bgr", "gray"};
     static const char *const methods[] = {"linear", "nearest", "area"};
     const uint32_t kind =
-        format_infos[in->format].family == FAMILY_YUV ? 0 : random_below(seed, 11);
+        format_infos[in->format].family == FAMILY_YUV ? 0 : random_below(seed, 15);
     const uint32_t choice = random_below(seed, 3);
     const uint32_t width = random_side(seed, side_max);
 
@@ -164,6 +200,13 @@ void random_step(uint64_t *seed, const struct shape *in, uint32_t side_max, char
     else if (kind == 10)
         (void)snprintf(text, size, "mask=-%u/0/%u/%u/%u/-3/2/%u%s", choice, in->width, in->height,
                        width, random_side(seed, side_max), choice ? "" : ":keep");
+    else if (kind == 11)
+        (void)snprintf(text, size, "rotate=%u", 90 * random_below(seed, 4));
+    else if (kind == 12)
+        random_warp(seed, in, width, random_side(seed, side_max), text, size);
+    else if (kind >= 13)
+        (void)snprintf(text, size, "resize=%ux%u:cubic%s", width, random_side(seed, side_max),
+                       kind == 13 ? "" : ":antialias");
     else if (kind == 5)
         (void)snprintf(text, size, "%s=%u",
                        (const char *[]){"threshold", "dilate", "erode"}[choice],

@@ -5,6 +5,7 @@
 #include "cubatch.h"
 #include "proto/bounds.h"
 #include "proto/format.h"
+#include "proto/seed.h"
 
 /* By a plain loop that shares nothing with the step. */
 struct cubatch_stats reference_stats(const uint8_t *bytes, uint64_t size);
@@ -20,6 +21,7 @@ uint8_t *reference_run(const char *text, const struct shape *in, const uint8_t *
 /* The same, for a frame that follows those that `memory` has seen. It starts as zeros. */
 struct reference_memory {
     void *states[PIPELINE_STEPS_MAX];
+    struct seed seed; /* for random steps. Each frame adds 1 to its index. */
 };
 uint8_t *reference_run_next(const char *text, const struct shape *in, const uint8_t *bytes,
                             struct shape *out, struct reference_memory *memory);
@@ -36,5 +38,8 @@ struct shape random_image(uint64_t *seed, uint32_t side_max);
  * arguments. */
 void random_step(uint64_t *seed, const struct shape *in, uint32_t side_max, char *text,
                  size_t size);
+
+/* The same, for a step that depends on the job's seed. The shape is gray, RGB or BGR. */
+void random_seeded_step(uint64_t *seed, uint32_t side_max, char *text, size_t size);
 
 #endif

@@ -151,7 +151,7 @@ static void place_output(cubatch *gpu, const struct trial *trial, unsigned resul
                          struct arena *arena, uint64_t *seed, const uint8_t *packed)
 {
     struct cubatch_output *output = &arena->outputs[result];
-    struct reference_memory memory = {0};
+    struct reference_memory memory = {.seed.value = trial->seed};
     uint64_t offset = 0;
     uint64_t pitch = 0;
 
@@ -268,7 +268,8 @@ void check_trial(struct client *client, const struct trial *trial, enum route ro
                                                  .outputs = arena.outputs,
                                                  .output_count = trial->result_count,
                                                  .layouts = layouts,
-                                                 .layout_count = trial->result_count};
+                                                 .layout_count = trial->result_count,
+                                                 .seed = trial->seed};
     if (trial->stack && trial->result_count == 1 && random_below(seed, 2)) {
         arena.job.output = arena.outputs[0];
         arena.extension.output_count = 0;

@@ -35,6 +35,8 @@ struct trial {
     /* Unless this is NULL, it has each item's value for {p}, which a chain may have once. */
     char (*values)[VALUE_BYTES];
     bool is_padded;
+    /* Unless this is 0, it is the job's seed. Only the first chain may then have random steps. */
+    uint64_t seed;
 };
 
 /* A connection, and memory for every route. */

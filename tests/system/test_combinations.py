@@ -83,6 +83,30 @@ class Cases:
         size = self.side(), self.side()
         return f"resize={size[0]}x{size[1]}:antialias", [pillow_resize(image, size)], 1
 
+    def step_cubic(self, image):
+        size = self.side(), self.side()
+        made = cv2.resize(image, size, interpolation=cv2.INTER_CUBIC)
+        return f"resize={size[0]}x{size[1]}:cubic", [made], 1
+
+    def step_rotate(self, image):
+        turns = self.number(0, 3)
+        return f"rotate={90 * turns}", [np.rot90(image, -turns)], 0
+
+    def step_warp(self, image):
+        """Every position is in 32nds of a pixel, so OpenCV 4 does not round it."""
+        size, shear, scale = (
+            (self.side(), self.side()),
+            self.number(-8, 8) / 8,
+            2 ** self.number(-1, 1),
+        )
+        rows = [
+            [scale, shear, self.number(-40, 40) / 4],
+            [0, self.draw.choice([1, 2]), self.number(-9, 9) / 2],
+        ]
+        matrix = np.array(rows, float)[:: self.draw.choice([1, -1])].copy()
+        text = f"warp={size[0]}x{size[1]}:matrix={'/'.join(map(str, matrix.ravel()))}"
+        return text, [cv2.warpAffine(image, matrix, size)], 1
+
     def step_crop(self, image):
         height, width = (self.number(1, side) for side in image.shape[:2])
         y, x = self.number(0, image.shape[0] - height), self.number(0, image.shape[1] - width)

@@ -20,6 +20,29 @@ TEST(stacks_equal_their_separate_items)
     client_leave(&client);
 }
 
+/* The last stack goes in several batches. */
+TEST(each_item_draws_its_own)
+{
+    struct client client = client_join(&fixture_daemon);
+    struct trial trials[] = {
+        TRIAL(shape_make(FORMAT_RGB, 90, 70, 3), 5,
+              "convert=rgb,random_crop=24x24,random_flip,tensor=f16", "stats"),
+        TRIAL(shape_make(FORMAT_NV12, 50, 41, 3), 3,
+              "convert=bgr,jitter:contrast=0.9:hue=0.3,random_crop=9x7:cubic"),
+        TRIAL(shape_make(FORMAT_I420, 50, 41, 3), 2, "convert=gray,random_crop=9x7:nearest"),
+        TRIAL(shape_make(FORMAT_GRAY, 3, 2, 1), 4200, "random_flip")};
+    uint64_t seed = 12;
+
+    for (size_t i = 0; i < COUNT(trials); i++) {
+        trials[i].seed = UINT64_MAX - i;
+        if (trials[i].stack < 100)
+            check_every_way(&client, trials[i], &seed);
+        else
+            check_trial(&client, &trials[i], ROUTE_SUBMIT, &seed);
+    }
+    client_leave(&client);
+}
+
 /* A batch has at most 4,096 items, and moves at most 8 MiB. */
 TEST(a_stack_may_be_larger_than_a_batch)
 {
@@ -183,6 +206,7 @@ TEST(stacks_and_branches_outlive_the_worker)
 }
 
 FIXTURE_MAIN(cmocka_unit_test(stacks_equal_their_separate_items),
+             cmocka_unit_test(each_item_draws_its_own),
              cmocka_unit_test(a_stack_may_be_larger_than_a_batch),
              ON_STAGE(a_stack_may_be_larger_than_the_device),
              cmocka_unit_test(each_item_may_have_its_own_parameters),

@@ -111,6 +111,9 @@ static void use_inline_run(void)
 {
     expect(JSON({"id": 1, "cmd": "run", "pipeline": "stats", "data": "AQIJ"}),
            JSON({"count": 3, "min": 1, "max": 9, "sum": 12, "runs": 3}));
+    expect(JSON({"cmd": "run", "pipeline": "random_flip=1,jitter:brightness=2/2,rotate=90,stats",
+                 "format": "gray", "width": 3, "height": 1, "data": "AQIJ", "seed": "7"}),
+           JSON({"count": 3, "min": 2, "max": 18, "sum": 24, "runs": 3}));
 }
 
 /* This stack of frames has a plan for each item, more than one result, and state. */

@@ -35,6 +35,8 @@ struct item {
     char text[128];
     struct shape in;
     void (*fill)(uint64_t *seed, const struct shape *shape, uint8_t *bytes); /* or NULL */
+    bool is_aligned; /* Its rows start at multiples of 16 bytes. */
+    struct seed seed;
     struct shape out;
     struct buffer planes[PLANES_MAX];
     struct buffer output;
@@ -104,11 +106,14 @@ static void place_item(uint64_t *seed, struct item *item, const struct step_kind
     for (unsigned i = 0; i < format_infos[item->in.format].planes; i++) {
         const struct plane plane = shape_plane(&item->in, i);
         const uint64_t offset =
-            random_below(seed, 18) *
-            (kind->reads_floats ? sizeof(float) : type_infos[item->in.type].bytes);
+            item->is_aligned
+                ? 0
+                : random_below(seed, 18) *
+                      (kind->reads_floats ? sizeof(float) : type_infos[item->in.type].bytes);
         struct buffer *buffer = &item->planes[i];
 
         in->pitches[i] = plane.row_bytes + (random_below(seed, 2) ? random_below(seed, 40) : 0);
+        in->pitches[i] = round_up(in->pitches[i], item->is_aligned ? 16 : 1);
         buffer_create(buffer, offset + plane_extent(plane, in->pitches[i]));
         copy_rows(buffer->host + offset, in->pitches[i], source.planes[i], plane.row_bytes, plane);
         transfer(buffer->device, buffer->host, buffer->size);
@@ -119,12 +124,16 @@ static void place_item(uint64_t *seed, struct item *item, const struct step_kind
     out->state = item->state.device;
     in[1] = in[0];
 
-    uint8_t *expected = required(reference_run(item->text, &item->in, packed, &item->out));
+    struct reference_memory memory = {.seed = item->seed};
+    uint8_t *expected =
+        required(reference_run_next(item->text, &item->in, packed, &item->out, &memory));
+    reference_forget(&memory);
+    out->draws = draws_start(item->seed, 0, 0);
     out->shape = &item->out;
     out->size = item->out.size;
 
     const uint64_t unit = kind->partial_words ? 8 : type_infos[item->out.type].bytes;
-    const uint64_t offset = GUARD_BYTES + unit * random_below(seed, 18);
+    const uint64_t offset = GUARD_BYTES + (item->is_aligned ? 0 : unit * random_below(seed, 18));
     const struct plane plane = kind->partial_words
                                    ? (struct plane){partial_bytes(kind, expected), 1}
                                    : shape_plane(&item->out, 0);
@@ -134,6 +143,7 @@ static void place_item(uint64_t *seed, struct item *item, const struct step_kind
         memcpy(expected, &stats, sizeof stats);
     }
     out->pitches[0] = plane.row_bytes + unit * random_below(seed, 9);
+    out->pitches[0] = round_up(out->pitches[0], item->is_aligned ? 16 : 1);
     buffer_create(&item->output, offset + plane_extent(plane, out->pitches[0]) + GUARD_BYTES);
     transfer(item->output.device, item->output.host, item->output.size);
     copy_rows(item->output.host + offset, out->pitches[0], expected, plane.row_bytes, plane);
@@ -369,6 +379,8 @@ TEST(images_at_the_extremes)
         {.text = "resize=3001x2", .in = shape_make(FORMAT_GRAY, 1, 1, 1)},
         {.text = "resize=7x1", .in = shape_make(FORMAT_GRAY, DIMENSION_MAX, 1, 1)},
         {.text = "resize=1x1048576:nearest", .in = shape_make(FORMAT_GRAY, 2, 3, 1)},
+        {.text = "resize=7x1:cubic", .in = shape_make(FORMAT_GRAY, DIMENSION_MAX, 1, 1)},
+        {.text = "jitter:contrast=0.9", .in = shape_make(FORMAT_GRAY, 2, 300000, 1)},
         {.text = "tensor=f16:std=1e-5", .in = shape_make(FORMAT_GRAY, 64, 64, 1)},
         {.text = "tensor=f16:std=1e6", .in = shape_make(FORMAT_GRAY, 64, 64, 1)},
         {.text = "tensor:std=1e38", .in = shape_make(FORMAT_GRAY, 64, 64, 1)},
@@ -430,10 +442,71 @@ TEST(antialias_at_every_ratio)
 
         items[i] = (struct item){
             .in = shape_make(i % 2 ? FORMAT_GRAY : FORMAT_RGB, side[0], side[1], i % 2 ? 1 : 3)};
-        (void)snprintf(items[i].text, sizeof items[i].text, "resize=%ux%u:antialias", side[2],
-                       side[3]);
+        (void)snprintf(items[i].text, sizeof items[i].text, "resize=%ux%u:%s:antialias", side[2],
+                       side[3], i / 2 % 2 == i % 2 ? "linear" : "cubic");
     }
     assert_int_equal(run_items(&seed, items, COUNT(items)), 0);
+}
+
+static struct item picture_item(unsigned index, uint32_t width, uint32_t height)
+{
+    const enum format format = (enum format)(FORMAT_GRAY + index % 3);
+
+    return (struct item){.in = shape_make(format, width, height, format_infos[format].channels),
+                         .is_aligned = index / 3 % 2};
+}
+
+/* The sizes have whole patches and parts of them, with rows that are whole words and rows that are
+ * not. The second round is in portions. */
+TEST(steps_in_patches)
+{
+    static const char *const texts[] = {"rotate=0",
+                                        "rotate=90",
+                                        "rotate=180",
+                                        "rotate=270",
+                                        "resize=260x67:cubic",
+                                        "resize=51x140:cubic",
+                                        "warp=264x70:matrix=1.3/0.1/-30/-0.1/1.2/-9.5",
+                                        "warp=131x133:matrix=0.9/0.9/-70/-0.9/0.9/110:pad=9",
+                                        "warp=136x40:matrix=0.1/-2/200/1/0.2/-30",
+                                        "warp=9x9:matrix=1e-6/0/0/0/-1e-6/4"};
+    static const uint32_t sizes[][2] = {{264, 132}, {259, 135}, {5, 4}};
+    uint64_t seed = 17;
+
+    for (size_t round = 0; round < 2 * COUNT(sizes); round++) {
+        struct item items[4 * COUNT(texts)];
+
+        portions_max = round % 2 * 3;
+        for (unsigned i = 0; i < COUNT(items); i++) {
+            /* These are gray and RGB, without and with alignment. */
+            items[i] =
+                picture_item(i % 2 + i / 2 % 2 * 3, sizes[round / 2][0], sizes[round / 2][1]);
+            (void)snprintf(items[i].text, sizeof items[i].text, "%s", texts[i / 4]);
+        }
+        assert_in_range(run_items(&seed, items, COUNT(items)), 0, 1);
+    }
+    portions_max = 0;
+}
+
+TEST(random_steps)
+{
+    uint64_t seed = 18;
+
+    for (unsigned round = 0; round < 6; round++) {
+        const uint32_t side_max = round < 2 ? 30 : 200;
+        struct item items[ITEMS_MAX];
+
+        portions_max = round / 4 * 4;
+        for (unsigned i = 0; i < ITEMS_MAX; i++) {
+            const uint32_t width = 1 + random_below(&seed, side_max);
+
+            items[i] = picture_item(i, width, 1 + random_below(&seed, side_max));
+            items[i].seed = (struct seed){round, i};
+            random_seeded_step(&seed, side_max, items[i].text, sizeof items[i].text);
+        }
+        assert_true(run_items(&seed, items, ITEMS_MAX) > 0 || round >= 2);
+    }
+    portions_max = 0;
 }
 
 /* Random bits would nearly always have one float so great that the others came out as 0. */
@@ -619,6 +692,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(windows_boxes_and_first_frames),
         cmocka_unit_test(coarse_areas),
         cmocka_unit_test(antialias_at_every_ratio),
+        cmocka_unit_test(steps_in_patches),
+        cmocka_unit_test(random_steps),
         cmocka_unit_test(softmax_of_rows_of_every_length),
         cmocka_unit_test(top_of_every_type_and_length),
         cmocka_unit_test(components_and_detections),

@@ -22,7 +22,8 @@ static enum status check(const struct option_value *options, struct error *error
     const unsigned method = options[RESIZE_METHOD].choice;
 
     if (options[RESIZE_ANTIALIAS].is_given && (method == RESIZE_NEAREST || method == RESIZE_AREA))
-        return failure(error, STATUS_BAD_PIPELINE, "antialias goes with linear, not with %s",
+        return failure(error, STATUS_BAD_PIPELINE,
+                       "antialias goes with linear or cubic, not with %s",
                        resize_spec.options[RESIZE_METHOD].choices[method]);
     return STATUS_OK;
 }
@@ -53,6 +54,13 @@ static enum status shape(const struct option_value *options, const struct shape 
     *out = step_picture(in, in->format, (uint32_t)width, (uint32_t)height);
     step_map_points(out, (double)in->width / out->width, (double)in->height / out->height, 0, 0);
     return STATUS_OK;
+}
+
+static enum step_id variant(const struct option_value *options)
+{
+    const bool is_cubic = options[RESIZE_METHOD].choice == RESIZE_CHOICE_CUBIC;
+
+    return is_cubic && !resize_is_antialiased(options) ? STEP_cubic : STEP_resize;
 }
 
 static uint64_t work(const struct option_value *options, const struct shape *in,
@@ -137,6 +145,7 @@ static void run_on_cpu(const void *untyped)
 
 const struct step_kind step_resize = {
     .check = check,
+    .variant = variant,
     .work = work,
     .chooses_rows = chooses_rows,
     .speed = {3, 1000},

@@ -12,7 +12,7 @@ enum resize_option {
     RESIZE_ANTIALIAS,
 };
 
-/* As a method, `antialias` is short for `linear:antialias`. This is its place among the choices. */
+/* As a method, `antialias` is short for `linear:antialias`. These are places among the choices. */
 #define RESIZE_CHOICE_ANTIALIAS 3U
 #define RESIZE_CHOICE_CUBIC 4U
 

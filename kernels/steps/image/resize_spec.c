@@ -11,7 +11,8 @@ const struct step_spec resize_spec = {
                              .flags = OPTION_REQUIRED | OPTION_PER_JOB},
             /* The first three choices are in the order of enum resize_method. */
             [RESIZE_METHOD] = {"method", NULL, OPTION_CHOICE, OPTION_PER_JOB, "linear",
-                               .choices = CHOICES("linear", "nearest", "area", "antialias")},
+                               .choices =
+                                   CHOICES("linear", "nearest", "area", "antialias", "cubic")},
             [RESIZE_ANTIALIAS] = {"antialias", NULL, OPTION_CHOICE,
                                   .choices = CHOICES("antialias")},
         },

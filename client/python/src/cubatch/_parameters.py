@@ -26,8 +26,8 @@ def _number_text(given: Any, name: str) -> str:
     if isinstance(number, float):
         return repr(float(number))
     raise BadArgumentError(
-        f"{name} must be a string, a number, a flat sequence of numbers or a polygon's three or "
-        f"more points, but it has a {type(given).__name__}"
+        f"{name} must be a string, a number, a flat sequence of numbers, a 2 x 3 matrix or a "
+        f"polygon's three or more points, but it has a {type(given).__name__}"
     )
 
 
@@ -48,6 +48,13 @@ def _flatten_polygon(value: Sequence[Any]) -> Sequence[Any]:
     return numbers
 
 
+def _flatten_matrix(value: Sequence[Any]) -> Sequence[Any]:
+    """Takes two rows of three numbers, as OpenCV has them. Any other value is returned as it is."""
+    rows = [_as_python(row) for row in value] if len(value) == 2 else []
+    is_matrix = rows and all(isinstance(row, (tuple, list)) and len(row) == 3 for row in rows)
+    return [*rows[0], *rows[1]] if is_matrix else value
+
+
 def _value_text(given: Any, name: str) -> bytes:
     """`name` is the parameter as messages call it."""
     value = given if type(given) in (str, tuple) else _as_python(given)
@@ -59,7 +66,7 @@ def _value_text(given: Any, name: str) -> bytes:
         if type(x) is type(y) is type(width) is type(height) is int:
             return b"%d/%d/%d/%d" % (x, y, width, height)
     if isinstance(value, (tuple, list, Sequence)) and not isinstance(value, (bytes, bytearray)):
-        numbers = _flatten_polygon(value)
+        numbers = _flatten_polygon(_flatten_matrix(value))
         texts = [str(one) if type(one) is int else _number_text(one, name) for one in numbers]
         return "/".join(texts).encode()
     return _number_text(value, name).encode()

@@ -138,6 +138,7 @@ static enum status add_step(struct pipeline *pipeline, struct step step, uint8_t
     if (__builtin_popcount(pipeline->kernel_steps) > (int)PIPELINE_KERNELS_MAX)
         return failure(error, STATUS_LIMIT, "the pipeline has more than %u kernel steps",
                        PIPELINE_KERNELS_MAX);
+    pipeline->random_steps |= (uint32_t)kind->is_random << pipeline->step_count;
     pipeline->takes_second |= kind->takes_second;
     pipeline->makes_record |= kind->partial_words > 0;
     pipeline->keeps_state |= kind->state_bytes > 0;
@@ -253,7 +254,7 @@ static void find_shaping_parameters(struct pipeline *pipeline)
             const bool is_size = spec->type == OPTION_SIZE || spec->type == OPTION_SIZE_OR_SIDE ||
                                  spec->type == OPTION_RECTANGLE;
 
-            if (is_size && value->parameter)
+            if ((is_size || (spec->flags & OPTION_TURNS)) && value->parameter)
                 *bits |= 1U << (value->parameter - 1);
             else if (is_size && value->rectangle.height)
                 *bits = 0;

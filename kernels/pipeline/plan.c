@@ -1,5 +1,6 @@
 #include "kernels/pipeline/plan.h"
 
+#include "kernels/pipeline/copies.h"
 #include "kernels/pipeline/model_nodes.h"
 #include "kernels/pipeline/parameters.h"
 #include "kernels/pipeline/rewrite.h"
@@ -62,6 +63,10 @@ static enum status add_nodes(struct plan *plan, const struct option_value *optio
             spec->fields ? shape_make_run(spec->record_format, record_bytes(spec->fields)) : *in;
         if (step->kind->shape && step->kind->shape(node->options, in, &out->shape, error))
             return error_status(error);
+        if (step->kind->variant) {
+            node->id = step->kind->variant(node->options);
+            node->kind = step_kinds[node->id];
+        }
         if (step->kind->runs_model && model_node_make(plan, step, call++, error))
             return error_status(error);
         if (step->kind->takes_second)
@@ -220,6 +225,7 @@ enum status plan_compile(const struct pipeline *pipeline, const struct shape *in
     if (pipeline->decodes)
         plan->values[VALUE_INPUT].shape = shape_make_run(FORMAT_BYTES, ANY_LENGTH);
     plan_rewrite(plan);
+    plan_drop_copies(plan);
     add_up_nodes(plan);
     assign_slots(plan);
     plan->allows_direct_jobs = input->size == ANY_LENGTH && pipeline->step_count == 1 &&

@@ -84,25 +84,6 @@ static void fuse(struct plan *plan)
     }
 }
 
-/* Drops each `convert` that would only copy a picture for the next image step. That step keeps its
- * round, so it shares a launch with the jobs that do convert. */
-static void drop_copies(struct plan *plan)
-{
-    for (unsigned i = plan->node_count; i-- > 1;) {
-        struct plan_node *node = &plan->nodes[i - 1];
-        const uint8_t in = node->in;
-
-        if (node->kind != &step_convert || !feeds_only(plan, node, node[1].kind) ||
-            node[1].kind->runs_on_engine || node[1].kind->runs_user_code ||
-            plan->values[node[1].out].is_record ||
-            plan->values[in].shape.format != plan->values[node->out].shape.format)
-            continue;
-        *node = node[1];
-        node->in = in;
-        absorb(plan, node, 1);
-    }
-}
-
 static void join_pairs(struct plan *plan)
 {
     for (unsigned i = 0; i < plan->node_count; i++) {
@@ -141,7 +122,6 @@ void plan_rewrite(struct plan *plan)
     drop_chroma(plan);
     antialias(plan);
     fuse(plan);
-    drop_copies(plan);
     join_pairs(plan);
     spread_areas(plan);
 }

@@ -22,7 +22,6 @@
 static struct backend *backend;
 static struct error error;
 static unsigned portions_max;
-static bool is_aligned; /* Every plane and row then starts at a multiple of 16 bytes. */
 
 #define assert_backend(call) assert_string_equal((call) ? error.message : "", "")
 
@@ -36,6 +35,8 @@ struct item {
     char text[128];
     struct shape in;
     void (*fill)(uint64_t *seed, const struct shape *shape, uint8_t *bytes); /* or NULL */
+    bool is_aligned; /* Its rows start at multiples of 16 bytes. */
+    struct seed seed;
     struct shape out;
     struct buffer planes[PLANES_MAX];
     struct buffer output;
@@ -110,11 +111,6 @@ static void place_state(uint64_t *seed, struct item *item, const struct step_kin
     in->state = out->state;
 }
 
-static uint64_t aligned_if_wanted(uint64_t bytes)
-{
-    return is_aligned ? round_up(bytes, 16) : bytes;
-}
-
 /* Scatters the packed input over the device, and leaves the expected output in its buffer. */
 static void place_item(uint64_t *seed, struct item *item, const struct step_kind *kind,
                        uint8_t *packed, struct value *in, struct value *out)
@@ -125,19 +121,21 @@ static void place_item(uint64_t *seed, struct item *item, const struct step_kind
     in->size = item->in.size;
     for (unsigned i = 0; i < format_infos[item->in.format].planes; i++) {
         const struct plane plane = shape_plane(&item->in, i);
-        const uint64_t offset = aligned_if_wanted(
-            random_below(seed, 18) *
-            (kind->reads_floats ? sizeof(float) : type_infos[item->in.type].bytes));
+        const uint64_t offset =
+            item->is_aligned
+                ? 0
+                : random_below(seed, 18) *
+                      (kind->reads_floats ? sizeof(float) : type_infos[item->in.type].bytes);
         struct buffer *buffer = &item->planes[i];
 
-        in->pitches[i] = aligned_if_wanted(plane.row_bytes +
-                                           (random_below(seed, 2) ? random_below(seed, 40) : 0));
+        in->pitches[i] = plane.row_bytes + (random_below(seed, 2) ? random_below(seed, 40) : 0);
+        in->pitches[i] = round_up(in->pitches[i], item->is_aligned ? 16 : 1);
         buffer_create(buffer, offset + plane_extent(plane, in->pitches[i]));
         copy_rows(buffer->host + offset, in->pitches[i], source.planes[i], plane.row_bytes, plane);
         transfer(buffer->device, buffer->host, buffer->size);
         in->planes[i] = buffer->device + offset;
     }
-    struct reference_memory memory = {0};
+    struct reference_memory memory = {.seed = item->seed};
     if (kind->state_bytes)
         place_state(seed, item, kind, &memory, in, out);
     in[1] = in[0];
@@ -147,11 +145,12 @@ static void place_item(uint64_t *seed, struct item *item, const struct step_kind
     if (kind->state_bytes)
         memcpy(item->state.host, memory.states[0], item->state.size);
     reference_forget(&memory);
+    out->draws = draws_start(item->seed, 0, 0);
     out->shape = &item->out;
     out->size = item->out.size;
 
     const uint64_t unit = kind->partial_words ? 8 : type_infos[item->out.type].bytes;
-    const uint64_t offset = aligned_if_wanted(GUARD_BYTES + unit * random_below(seed, 18));
+    const uint64_t offset = GUARD_BYTES + (item->is_aligned ? 0 : unit * random_below(seed, 18));
     const struct plane plane = kind->partial_words
                                    ? (struct plane){partial_bytes(kind, expected), 1}
                                    : shape_plane(&item->out, 0);
@@ -160,7 +159,8 @@ static void place_item(uint64_t *seed, struct item *item, const struct step_kind
 
         memcpy(expected, &stats, sizeof stats);
     }
-    out->pitches[0] = aligned_if_wanted(plane.row_bytes + unit * random_below(seed, 9));
+    out->pitches[0] = plane.row_bytes + unit * random_below(seed, 9);
+    out->pitches[0] = round_up(out->pitches[0], item->is_aligned ? 16 : 1);
     buffer_create(&item->output, offset + plane_extent(plane, out->pitches[0]) + GUARD_BYTES);
     transfer(item->output.device, item->output.host, item->output.size);
     copy_rows(item->output.host + offset, out->pitches[0], expected, plane.row_bytes, plane);
@@ -403,6 +403,8 @@ TEST(images_at_the_extremes)
         {.text = "resize=3001x2", .in = shape_make(FORMAT_GRAY, 1, 1, 1)},
         {.text = "resize=7x1", .in = shape_make(FORMAT_GRAY, DIMENSION_MAX, 1, 1)},
         {.text = "resize=1x1048576:nearest", .in = shape_make(FORMAT_GRAY, 2, 3, 1)},
+        {.text = "resize=7x1:cubic", .in = shape_make(FORMAT_GRAY, DIMENSION_MAX, 1, 1)},
+        {.text = "jitter:contrast=0.9", .in = shape_make(FORMAT_GRAY, 2, 300000, 1)},
         {.text = "tensor=f16:std=1e-5", .in = shape_make(FORMAT_GRAY, 64, 64, 1)},
         {.text = "tensor=f16:std=1e6", .in = shape_make(FORMAT_GRAY, 64, 64, 1)},
         {.text = "tensor:std=1e38", .in = shape_make(FORMAT_GRAY, 64, 64, 1)},
@@ -477,7 +479,6 @@ TEST(wide_rows_at_every_alignment)
     uint64_t seed = 17;
 
     for (size_t round = 0; round < 2 * COUNT(widths); round++) {
-        is_aligned = round % 2;
         for (size_t i = 0; i < COUNT(texts); i++) {
             const enum format format = i < 3                    ? random_image(&seed, 1).format
                                        : random_below(&seed, 2) ? FORMAT_RGB
@@ -485,12 +486,12 @@ TEST(wide_rows_at_every_alignment)
 
             items[i] = (struct item){.in = shape_make(format, widths[round / 2],
                                                       4 + random_below(&seed, 16),
-                                                      format_infos[format].channels)};
+                                                      format_infos[format].channels),
+                                     .is_aligned = round % 2};
             (void)snprintf(items[i].text, sizeof items[i].text, "%s", texts[i]);
         }
         run_items(&seed, items, COUNT(items));
     }
-    is_aligned = false;
 }
 
 TEST(coarse_areas)
@@ -525,10 +526,71 @@ TEST(antialias_at_every_ratio)
 
         items[i] = (struct item){
             .in = shape_make(i % 2 ? FORMAT_GRAY : FORMAT_RGB, side[0], side[1], i % 2 ? 1 : 3)};
-        (void)snprintf(items[i].text, sizeof items[i].text, "resize=%ux%u:antialias", side[2],
-                       side[3]);
+        (void)snprintf(items[i].text, sizeof items[i].text, "resize=%ux%u:%s:antialias", side[2],
+                       side[3], i / 2 % 2 == i % 2 ? "linear" : "cubic");
     }
     assert_int_equal(run_items(&seed, items, COUNT(items)), 0);
+}
+
+static struct item picture_item(unsigned index, uint32_t width, uint32_t height)
+{
+    const enum format format = (enum format)(FORMAT_GRAY + index % 3);
+
+    return (struct item){.in = shape_make(format, width, height, format_infos[format].channels),
+                         .is_aligned = index / 3 % 2};
+}
+
+/* The sizes have whole patches and parts of them, with rows that are whole words and rows that are
+ * not. The second round is in portions. */
+TEST(steps_in_patches)
+{
+    static const char *const texts[] = {"rotate=0",
+                                        "rotate=90",
+                                        "rotate=180",
+                                        "rotate=270",
+                                        "resize=260x67:cubic",
+                                        "resize=51x140:cubic",
+                                        "warp=264x70:matrix=1.3/0.1/-30/-0.1/1.2/-9.5",
+                                        "warp=131x133:matrix=0.9/0.9/-70/-0.9/0.9/110:pad=9",
+                                        "warp=136x40:matrix=0.1/-2/200/1/0.2/-30",
+                                        "warp=9x9:matrix=1e-6/0/0/0/-1e-6/4"};
+    static const uint32_t sizes[][2] = {{264, 132}, {259, 135}, {5, 4}};
+    uint64_t seed = 17;
+
+    for (size_t round = 0; round < 2 * COUNT(sizes); round++) {
+        struct item items[4 * COUNT(texts)];
+
+        portions_max = round % 2 * 3;
+        for (unsigned i = 0; i < COUNT(items); i++) {
+            /* These are gray and RGB, without and with alignment. */
+            items[i] =
+                picture_item(i % 2 + i / 2 % 2 * 3, sizes[round / 2][0], sizes[round / 2][1]);
+            (void)snprintf(items[i].text, sizeof items[i].text, "%s", texts[i / 4]);
+        }
+        assert_in_range(run_items(&seed, items, COUNT(items)), 0, 1);
+    }
+    portions_max = 0;
+}
+
+TEST(random_steps)
+{
+    uint64_t seed = 18;
+
+    for (unsigned round = 0; round < 6; round++) {
+        const uint32_t side_max = round < 2 ? 30 : 200;
+        struct item items[ITEMS_MAX];
+
+        portions_max = round / 4 * 4;
+        for (unsigned i = 0; i < ITEMS_MAX; i++) {
+            const uint32_t width = 1 + random_below(&seed, side_max);
+
+            items[i] = picture_item(i, width, 1 + random_below(&seed, side_max));
+            items[i].seed = (struct seed){round, i};
+            random_seeded_step(&seed, side_max, items[i].text, sizeof items[i].text);
+        }
+        assert_true(run_items(&seed, items, ITEMS_MAX) > 0 || round >= 2);
+    }
+    portions_max = 0;
 }
 
 /* Random bits would nearly always have one float so great that the others came out as 0. */
@@ -715,6 +777,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(wide_rows_at_every_alignment),
         cmocka_unit_test(coarse_areas),
         cmocka_unit_test(antialias_at_every_ratio),
+        cmocka_unit_test(steps_in_patches),
+        cmocka_unit_test(random_steps),
         cmocka_unit_test(softmax_of_rows_of_every_length),
         cmocka_unit_test(top_of_every_type_and_length),
         cmocka_unit_test(components_and_detections),

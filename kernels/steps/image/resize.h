@@ -12,8 +12,9 @@ enum resize_option {
     RESIZE_ANTIALIAS,
 };
 
-/* As a method, `antialias` is short for `linear:antialias`. This is its place among the choices. */
+/* As a method, `antialias` is short for `linear:antialias`. These are places among the choices. */
 #define RESIZE_CHOICE_ANTIALIAS 3U
+#define RESIZE_CHOICE_CUBIC 4U
 
 /* The size of a tile of the output, for every method but RESIZE_AREA. */
 #define RESIZE_TILE_SAMPLES 128U

@@ -237,9 +237,12 @@ def test_each_order_of_jitter_is_as_likely(gpu):
     )
     orders = itertools.permutations(enumerate([1.3, 0.6, 1.7, 0.1]))
     results = np.stack([jitter_with_pillow(COLOURS, order).ravel() for order in orders])
-    counts = (made[:, None] == results).all(2).sum(0)
+    # A few orders give the same bytes.
+    different, repeats = np.unique(results, axis=0, return_counts=True)
+    counts, expected = (made[:, None] == different).all(2).sum(0), repeats * SAMPLES / 24
+    assert len(different) > 20
     assert counts.sum() == SAMPLES
-    assert np.abs(counts - SAMPLES / 24).max() < 4 * np.sqrt(SAMPLES / 24)
+    assert (np.abs(counts - expected) < 4 * np.sqrt(expected)).all()
 
 
 def test_distributions_against_torchvision(gpu, torchvision):

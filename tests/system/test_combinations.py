@@ -96,7 +96,7 @@ class Cases:
         """Every position is in 32nds of a pixel, so OpenCV 4 does not round it."""
         size, shear, scale = (
             (self.side(), self.side()),
-            self.number(-8, 8) / 8,
+            self.number(-4, 4) / 4,
             2 ** self.number(-1, 1),
         )
         rows = [

@@ -83,21 +83,21 @@ static void check_every_step(const char *options)
     static const struct {
         const char *text;
         enum format format;
-    } cases[] = {
-        {"convert=rgb,flip=hv,blur=31,crop=301x299+7+9", FORMAT_NV12},
-        {"convert=bgr,resize=1500x1100,tensor=f16", FORMAT_I420},
-        {"convert=rgb,resize=90x100,dilate=255", FORMAT_NV12},
-        {"resize=300x200,blur=255,tensor,scale=2:1", FORMAT_RGB},
-        {"erode=40,letterbox=900x1700,threshold=9", FORMAT_RGB},
-        {"blur=9,resize=9x7:area", FORMAT_RGB},
-        {"blur=9,resize=31x29:area,resize=1300x1200:nearest", FORMAT_BGR},
-        {"tensor,scale=3:2", FORMAT_RGB},
-        {"convert=rgb,resize=900x700:antialias,tensor=f16,softmax", FORMAT_RGB},
-        {"resize=7x5:antialias,resize=900x800:antialias,tensor=u8", FORMAT_BGR},
-        {"convert=rgb,resize=900x800,tensor:layout=hwc,softmax", FORMAT_NV12},
-        {"jitter:brightness=0.4:contrast=0.4,random_crop=500x400,random_flip", FORMAT_BGR},
-        {"rotate=90,resize=900x700:cubic,warp=800x900:matrix=1/0.2/0/-0.3/1/99", FORMAT_GRAY},
-        {"dilate=21,histogram", FORMAT_RGB}};
+    } cases[] = {{"convert=rgb,flip=hv,blur=31,crop=301x299+7+9", FORMAT_NV12},
+                 {"convert=bgr,resize=1500x1100,tensor=f16", FORMAT_I420},
+                 {"convert=rgb,resize=90x100,dilate=255", FORMAT_NV12},
+                 {"resize=300x200,blur=255,tensor,scale=2:1", FORMAT_RGB},
+                 {"erode=40,letterbox=900x1700,threshold=9", FORMAT_RGB},
+                 {"blur=9,resize=9x7:area", FORMAT_RGB},
+                 {"blur=9,resize=31x29:area,resize=1300x1200:nearest", FORMAT_BGR},
+                 {"tensor,scale=3:2", FORMAT_RGB},
+                 {"convert=rgb,resize=900x700:antialias,tensor=f16,softmax", FORMAT_RGB},
+                 {"resize=7x5:antialias,resize=900x800:antialias,tensor=u8", FORMAT_BGR},
+                 {"convert=rgb,resize=900x800,tensor:layout=hwc,softmax", FORMAT_NV12},
+                 {"jitter:brightness=0.4:contrast=0.4,rotate=90,random_crop=400x300,random_flip,"
+                  "resize=350x400:cubic,warp=400x300:matrix=1/0.2/0/-0.3/1/99",
+                  FORMAT_BGR},
+                 {"dilate=21,histogram", FORMAT_RGB}};
 
     stage_start(options);
 

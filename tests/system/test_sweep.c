@@ -111,15 +111,13 @@ static void use_inline_run(void)
 {
     expect(JSON({"id": 1, "cmd": "run", "pipeline": "stats", "data": "AQIJ"}),
            JSON({"count": 3, "min": 1, "max": 9, "sum": 12, "runs": 3}));
-    expect(JSON({"cmd": "run", "pipeline": "random_flip=1,jitter:brightness=2/2,rotate=90,stats",
-                 "format": "gray", "width": 3, "height": 1, "data": "AQIJ", "seed": "7"}),
-           JSON({"count": 3, "min": 2, "max": 18, "sum": 24, "runs": 3}));
 }
 
-/* This stack of frames has a plan for each item, more than one result, and state. */
+/* This stack of frames has a plan for each item, more than one result, a seed and state. */
 static void run_stack(void)
 {
-    expect(JSON({"cmd": "run", "pipeline": "crop={box}[c];[c]flip=h[a];[c]diff,tensor,sum[b]",
+    expect(JSON({"cmd": "run", "pipeline": "crop={box}[c];[c]random_flip,jitter:contrast=1,rotate=90[a];[c]diff,tensor,sum[b]",
+                 "seed": "7",
                  "format": "gray", "width": 2, "height": 1, "stack": 2, "data": "AAEC/w==",
                  "params": [{"box": [0, 0, 1, 1]}, {"box": "1x1+1+0"}]}),
            JSON({"items": [

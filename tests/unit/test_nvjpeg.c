@@ -250,7 +250,7 @@ TEST(a_short_scan_is_noticed_and_never_shows_an_earlier_picture)
         unsigned unnoticed = 0;
 
         for (unsigned pass = 0; pass < 2; pass++) {
-            decode_others(100 * pass);
+            decode_others(UINT64_C(100) * pass);
             for (uint32_t i = 0; i < ENGINE_ITEMS_MAX; i++)
                 files[i] = make_short(round * ENGINE_ITEMS_MAX + i, has_garbage);
             run(ENGINE_ITEMS_MAX, engine->wanted_bytes);

@@ -405,7 +405,7 @@ TEST(images_at_the_extremes)
         {.text = "resize=1x1048576:nearest", .in = shape_make(FORMAT_GRAY, 2, 3, 1)},
         {.text = "resize=7x1:cubic", .in = shape_make(FORMAT_GRAY, DIMENSION_MAX, 1, 1)},
         {.text = "jitter:contrast=0.9", .in = shape_make(FORMAT_GRAY, 2, 300000, 1)},
-        {.text = "tensor=f16:std=1e-5", .in = shape_make(FORMAT_GRAY, 64, 64, 1)},
+        {.text = "tensor=f16:std=1e-5", .in = shape_make(FORMAT_GRAY, 130, 64, 1)},
         {.text = "tensor=f16:std=1e6", .in = shape_make(FORMAT_GRAY, 64, 64, 1)},
         {.text = "tensor:std=1e38", .in = shape_make(FORMAT_GRAY, 64, 64, 1)},
     };

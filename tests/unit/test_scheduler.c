@@ -336,7 +336,7 @@ TEST(resident_bytes_count_for_less_of_a_batch_unless_a_step_is_costly)
     world_submit(1, 20, WORK_BLUR, 2 * MIB, world_add_buffer(1, 2 * MIB));
     while (world_completed(1) < 20)
         world_turn(~0U);
-    assert_int_equal(world_count(batches_largest), 2);
+    assert_int_equal(world_count(batches_largest), 4);
 
     world_submit(0, 100, WORK_STATS, 4 * MIB, world_add_buffer(0, 4 * MIB));
     while (world_completed(0) < 100)

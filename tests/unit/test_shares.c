@@ -5,7 +5,7 @@
 #include <math.h>
 
 #define SLICE_NS (500 * NS_PER_US)
-/* A blur of this size is estimated at about 8 microseconds. */
+/* A blur of this size is estimated at about 4 microseconds. */
 #define SMALL_BYTES (100 * KIB)
 
 struct load {

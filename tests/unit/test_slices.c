@@ -47,7 +47,7 @@ TEST(no_batch_is_much_longer_than_a_slice_once_it_has_been_measured)
         world_advance();
         assert_in_range(world.turn_ns, 0, 3 * SLICE_NS / 2);
     }
-    assert_in_range(world_count(batches_sliced), 400, 800);
+    assert_in_range(world_count(batches_sliced), 200, 400);
     assert_int_equal(world.items_launched[0], 2);
 }
 

@@ -8,7 +8,7 @@ add_library(daemon STATIC
   supervisor/commands/inline_job.c supervisor/commands/inline_run.c supervisor/commands/items.c
   supervisor/commands/load.c supervisor/commands/load_model.c supervisor/commands/model_list.c
   supervisor/commands/pictures.c supervisor/commands/pipeline_models.c supervisor/commands/reply.c
-  supervisor/commands/report.c supervisor/commands/results.c
+  supervisor/commands/lend.c supervisor/commands/report.c supervisor/commands/results.c
   supervisor/recovery/lifecycle.c supervisor/recovery/slab_moves.c supervisor/recovery/takeover.c
   supervisor/recovery/triage.c supervisor/recovery/watchdog.c supervisor/recovery/worker_link.c
   supervisor/recovery/worker_manager.c supervisor/recovery/worker_process.c
@@ -26,7 +26,7 @@ add_library(daemon STATIC
   worker/intake/videos.c worker/run/video.c worker/run/video_crash.c worker/run/video_job.c
   worker/schedule/video_lanes.c
   worker/intake/client.c worker/intake/control.c worker/intake/job_trial.c worker/intake/models.c
-  worker/intake/notify.c worker/intake/resources.c worker/intake/tasks.c
+  worker/intake/loans.c worker/intake/notify.c worker/intake/resources.c worker/intake/tasks.c
   worker/memory/arenas.c worker/memory/blocking_thread.c worker/memory/budget.c
   worker/memory/lending.c worker/memory/memory.c worker/memory/model.c worker/memory/model_sizing.c
   worker/memory/pins.c worker/memory/program.c worker/memory/region.c

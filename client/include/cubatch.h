@@ -346,6 +346,20 @@ struct cubatch_capacity {
     uint64_t reserved[9];
 };
 
+enum cubatch_memory {
+    CUBATCH_HOST_MEMORY = 0, /* The daemon runs on the CPU. Map the descriptor with mmap. */
+    CUBATCH_CUDA_MEMORY = 1  /* Import the descriptor with cuMemImportFromShareableHandle. */
+};
+
+/* What a program needs to map a buffer. The buffer is at the start of the mapping. */
+struct cubatch_loan {
+    int32_t fd;       /* The caller closes it, and may do so as soon as it is mapped. */
+    uint32_t memory;  /* This is a cubatch_memory. */
+    uint64_t size;    /* Map this many bytes, which is the buffer's size rounded up. */
+    uint8_t uuid[16]; /* This is the GPU's, as cuDeviceGetUuid gives it, or zeros. */
+    uint64_t reserved[8];
+};
+
 enum cubatch_number_type {
     CUBATCH_NUMBER_NONE = 0, /* The field has no value, as the `min` of an empty item has none. */
     CUBATCH_NUMBER_UNSIGNED = 1,
@@ -526,6 +540,13 @@ int cubatch_buffer_upload(cubatch *gpu, cubatch_buffer buffer, uint64_t offset, 
 int cubatch_buffer_download(cubatch *gpu, cubatch_buffer buffer, uint64_t offset, void *data,
                             uint64_t size);
 int cubatch_buffer_locate(cubatch *gpu, cubatch_buffer buffer, int *place);
+
+/* Lending lets the program map a buffer, and use it with no copy. A buffer of up to 256 KiB can be
+ * lent only if it was allocated as lendable. A lent buffer stays on the GPU until it is freed, and
+ * a mapping stays valid even after that. Nothing orders the program's own kernels with jobs: reap a
+ * job before reading its output, and let the kernels finish before the next job writes it. */
+int cubatch_buffer_alloc_lendable(cubatch *gpu, uint64_t size, cubatch_buffer *buffer);
+int cubatch_buffer_lend(cubatch *gpu, cubatch_buffer buffer, struct cubatch_loan *loan);
 
 /* A kernel that takes a cubatch_batch is for the step kernel=NAME, and any other is for launches.
  * The daemon compiles equal code only once. Unless `log` is NULL, it receives the compiler's

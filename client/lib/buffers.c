@@ -2,6 +2,7 @@
  * its handle, and the daemon knows the rest. */
 #include "client/lib/control.h"
 #include "client/lib/errors.h"
+#include "client/lib/old_daemon.h"
 #include "proto/bounds.h"
 
 #include <string.h>
@@ -11,7 +12,7 @@
 #define CHUNK_BYTES (4 * MIB)
 #define ROUND_CHUNKS 8U
 
-int cubatch_buffer_alloc(cubatch *gpu, uint64_t size, cubatch_buffer *buffer)
+static int allocate(cubatch *gpu, uint64_t size, bool is_lendable, cubatch_buffer *buffer)
 {
     struct error *error = last_error();
     cJSON *result = NULL;
@@ -19,14 +20,29 @@ int cubatch_buffer_alloc(cubatch *gpu, uint64_t size, cubatch_buffer *buffer)
     if (buffer)
         *buffer = 0;
     if (connection_check(gpu, buffer, error) ||
-        control_call(gpu, control_request_with_number("allocate", "size", size), NULL, &result,
-                     NULL, error))
+        (is_lendable && old_daemon_check_lending(gpu, error)))
+        return error_status(error);
+
+    cJSON *request = control_request_with_number("allocate", "size", size);
+    if (is_lendable)
+        request = json_keep_if(request, json_add_bool(request, "lendable", true));
+    if (control_call(gpu, request, NULL, &result, NULL, error))
         return error_status(error);
 
     bool failed = json_get_u64(result, "handle", true, buffer, error);
     cJSON_Delete(result);
     return failed ? failure(error, STATUS_PROTOCOL, "the daemon gave the buffer no handle")
                   : STATUS_OK;
+}
+
+int cubatch_buffer_alloc(cubatch *gpu, uint64_t size, cubatch_buffer *buffer)
+{
+    return allocate(gpu, size, false, buffer);
+}
+
+int cubatch_buffer_alloc_lendable(cubatch *gpu, uint64_t size, cubatch_buffer *buffer)
+{
+    return allocate(gpu, size, true, buffer);
 }
 
 int cubatch_buffer_free(cubatch *gpu, cubatch_buffer buffer)

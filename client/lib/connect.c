@@ -144,6 +144,7 @@ static enum status attach(cubatch *gpu, struct error *error)
     const cJSON *features = cJSON_GetObjectItemCaseSensitive(result, "features");
     gpu->has_extension = json_lists_string(features, EXTENSION_FEATURE);
     gpu->has_models = json_lists_string(features, "models");
+    gpu->has_lending = json_lists_string(features, "lend");
     gpu->denies_high_priority =
         cJSON_IsFalse(cJSON_GetObjectItemCaseSensitive(result, "high_priority"));
     wire_fds_close(&fds);

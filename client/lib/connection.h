@@ -29,6 +29,7 @@ struct cubatch {
     bool forked;        /* This process is a child that inherited the connection. */
     bool has_extension; /* The daemon reads extension blocks, and gives details. */
     bool has_models;
+    bool has_lending;
     bool denies_high_priority;
     struct control_socket control;
     /* A thread holds this while it opens a pipeline, or loads or unloads a kernel or a model. So a

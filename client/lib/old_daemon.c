@@ -77,3 +77,11 @@ enum status old_daemon_check_models(const cubatch *gpu, struct error *error)
                        "the daemon is too old for models: upgrade cubatchd to 0.2 or later");
     return STATUS_OK;
 }
+
+enum status old_daemon_check_lending(const cubatch *gpu, struct error *error)
+{
+    if (!gpu->has_lending)
+        return failure(error, STATUS_UNSUPPORTED,
+                       "the daemon is too old to lend buffers: upgrade cubatchd to 0.2 or later");
+    return STATUS_OK;
+}

@@ -18,4 +18,7 @@ enum status old_daemon_refuse(struct error *error);
 /* Fails unless the daemon knows models and named arrays. */
 enum status old_daemon_check_models(const cubatch *gpu, struct error *error);
 
+/* Fails unless the daemon can lend buffers. */
+enum status old_daemon_check_lending(const cubatch *gpu, struct error *error);
+
 #endif

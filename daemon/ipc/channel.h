@@ -44,6 +44,7 @@ enum message_type {
     MESSAGE_CLOSE,
     MESSAGE_ALLOCATE, /* Carries the buffer's slab, unless that is unused. */
     MESSAGE_FREE,
+    MESSAGE_LEND,    /* Answered once the buffer's slab is on the device for good. */
     MESSAGE_MEASURE, /* Asks how many items fit a batch. `text` is the items' parameters. */
     MESSAGE_DETACH,  /* Answered once the worker holds nothing of the session's. */
     /* These three have no session, and their handle is the model's id. */
@@ -106,6 +107,7 @@ struct slab_info {
     uint64_t size;   /* 0 if there is no slab */
     enum residency residency;
     bool is_state;
+    bool is_lent;
 };
 
 struct attach_info {

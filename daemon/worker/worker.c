@@ -2,6 +2,7 @@
 
 #include "daemon/log.h"
 #include "daemon/worker/intake/control.h"
+#include "daemon/worker/intake/loans.h"
 #include "daemon/worker/intake/tasks.h"
 #include "daemon/worker/schedule/engines.h"
 #include "kernels/diagnosis/open_backend.h"
@@ -82,7 +83,7 @@ static uint64_t choose_sleep(struct worker *worker, uint64_t idle_ns)
         return min_u64(
             max_u64(idle_ns / (scheduler->classes[LANE_HEAVY].busy_lanes ? 32 : 8), NAP_MIN_NS),
             NAP_MAX_NS);
-    if (scheduler_has_waiting_jobs(scheduler))
+    if (scheduler_has_waiting_jobs(scheduler) || !list_is_empty(&worker->intake.loans))
         return WAITING_POLL_NS;
     if (!scheduler_is_idle(scheduler))
         return NEVER_NS;
@@ -133,6 +134,7 @@ static enum status move_jobs(struct worker *worker, bool *progress, struct error
     intake_publish(intake);
     *progress |= intake_take(intake);
     control_finish_removals(intake);
+    loans_advance(intake);
     *progress |= scheduler_dispatch(&worker->scheduler, intake->now_ns);
     intake_publish(intake);
     control_finish_detaches(intake);

@@ -121,6 +121,7 @@ struct device_info {
     unsigned architecture; /* such as 90 */
     unsigned driver_version;
     unsigned runtime_version;
+    uint8_t uuid[16]; /* Unlike a GPU's number, this is the same in every process. */
 };
 
 /* How the scheduler should use the device. */

@@ -232,7 +232,7 @@ def test_every_status_has_a_class():
 
 def test_the_structs_are_those_of_the_header():
     names = ["input", "output", "code", "argument", "launch", "job", "shape", "result", "capacity"]
-    names += ["layout", "extension"]
+    names += ["layout", "extension", "loan"]
     lines = ["#include <cubatch.h>"]
     for name in names:
         mirror = getattr(_native, name.title(), _native.Span)

@@ -58,6 +58,7 @@ static const struct metric {
     {"buffers", "count", "buffers", "Resident buffers"},
     {"buffers", "device_bytes", "buffers_device_bytes", "Slabs on the device"},
     {"buffers", "spilled_bytes", "buffers_spilled_bytes", "Slabs on the host"},
+    {"buffers", "lent_bytes", "buffers_lent_bytes", "Slabs that clients have borrowed"},
     {"buffers", "spills", "buffer_spills_total", "Moves of slabs to the host"},
     {"buffers", "loads", "buffer_loads_total", "Moves of slabs to the device"},
     {"regions", "bytes", "regions_bytes", "Clients' shared memory"},

@@ -3,6 +3,7 @@
 #include "daemon/supervisor/commands/clients.h"
 #include "daemon/supervisor/commands/inline_job.h"
 #include "daemon/supervisor/commands/inline_run.h"
+#include "daemon/supervisor/commands/lend.h"
 #include "daemon/supervisor/commands/load.h"
 #include "daemon/supervisor/commands/load_model.h"
 #include "daemon/supervisor/commands/model_list.h"
@@ -81,8 +82,12 @@ static void on_session_changed(struct session_owner *owner, const struct change 
 {
     struct caller *caller = container_of(owner, struct caller, session_owner);
     cJSON *result = caller->reply.result;
+    struct error refusal;
 
     caller->reply.result = NULL;
+    if (!error && change->type == MESSAGE_LEND &&
+        lend_finish(caller, change->handle, result, &refusal))
+        error = &refusal;
     if (error) {
         cJSON_Delete(result);
         reply_fail(caller, error);
@@ -140,7 +145,7 @@ static enum status do_attach(struct caller *caller, const cJSON *request, struct
                 json_add_bool(result, "high_priority", caller->session->allows_high_priority) &&
                 json_add(result, "features",
                          cJSON_CreateStringArray(
-                             (const char *[]){EXTENSION_FEATURE, "models", "video"}, 3))));
+                             (const char *[]){EXTENSION_FEATURE, "models", "video", "lend"}, 4))));
     return STATUS_OK;
 }
 
@@ -226,10 +231,12 @@ static enum status do_close(struct caller *caller, const cJSON *request, struct 
 static enum status do_allocate(struct caller *caller, const cJSON *request, struct error *error)
 {
     uint64_t size = 0;
+    bool is_lendable = false;
 
-    if (json_get_u64(request, "size", true, &size, error))
+    if (json_get_u64(request, "size", true, &size, error) ||
+        json_get_bool(request, "lendable", &is_lendable, error))
         return error_status(error);
-    return session_add_buffer(caller->session, size, error);
+    return session_add_buffer(caller->session, size, is_lendable, error);
 }
 
 static enum status do_free(struct caller *caller, const cJSON *request, struct error *error)
@@ -327,7 +334,8 @@ static const struct command commands[] = {
      COMMAND_CHANGES_SESSION | COMMAND_WORKS_WITHOUT_RING,
      {"pipeline", "details"}},
     {"close", do_close, COMMAND_CHANGES_SESSION | COMMAND_WORKS_WITHOUT_RING, {"handle"}},
-    {"allocate", do_allocate, COMMAND_CHANGES_SESSION, {"size"}},
+    {"allocate", do_allocate, COMMAND_CHANGES_SESSION, {"size", "lendable"}},
+    {"lend", lend_start, COMMAND_CHANGES_SESSION, {"handle"}},
     {"free", do_free, COMMAND_CHANGES_SESSION, {"handle"}},
     {"locate", do_locate, 0, {"handle"}},
     {"capacity", do_capacity, COMMAND_CHANGES_SESSION, {"handle", ITEM_KEYS, "size"}},

@@ -165,6 +165,7 @@ cJSON *report_status(const struct caller *asker)
         add_to_group(status, "buffers", "bytes", totals->resource_bytes[RESOURCE_BUFFER]) &&
         add_to_group(status, "buffers", "device_bytes", totals->slab_bytes[SLAB_ON_DEVICE]) &&
         add_to_group(status, "buffers", "spilled_bytes", totals->slab_bytes[SLAB_ON_HOST]) &&
+        add_to_group(status, "buffers", "lent_bytes", totals->lent_bytes) &&
         add_path(status, "onnxruntime", context->settings->onnxruntime) &&
         json_add(status, "models", model_list_status(asker)) && add_usage(status, asker);
     return json_keep_if(status, complete);

@@ -251,13 +251,13 @@ enum status resource_create_pipeline(struct resource_set *set, const char *text,
     return STATUS_OK;
 }
 
-enum status resource_create_buffer(struct resource_set *set, uint64_t size, uint64_t *handle,
-                                   struct error *error)
+enum status resource_create_buffer(struct resource_set *set, uint64_t size, bool is_lendable,
+                                   uint64_t *handle, struct error *error)
 {
     if (size == 0)
         return failure(error, STATUS_BAD_REQUEST, "a buffer cannot be empty");
 
-    struct slab *slab = slab_for_buffer(&set->slabs, size, error);
+    struct slab *slab = slab_for_buffer(&set->slabs, size, is_lendable, error);
     if (!slab)
         return error_status(error);
 
@@ -332,7 +332,7 @@ const struct model_holds *resource_find_models(const struct resource_set *set, u
     return resource ? &resource->pipeline.models : NULL;
 }
 
-const struct slab *resource_find_slab(const struct resource_set *set, uint64_t buffer)
+struct slab *resource_find_slab(const struct resource_set *set, uint64_t buffer)
 {
     const struct resource *resource = resource_find(set, RESOURCE_BUFFER, buffer);
 
@@ -383,10 +383,12 @@ static int describe_buffer(const struct resource *resource, struct message *mess
 {
     const struct slab *slab = resource->buffer.slab;
 
-    message->buffer = (struct buffer_info){
-        .offset = resource->buffer.offset,
-        .size = resource->size,
-        .slab = {.handle = slab->handle, .size = slab->size, .residency = slab->residency}};
+    message->buffer = (struct buffer_info){.offset = resource->buffer.offset,
+                                           .size = resource->size,
+                                           .slab = {.handle = slab->handle,
+                                                    .size = slab->size,
+                                                    .residency = slab->residency,
+                                                    .is_lent = slab->is_lent}};
     return slab->fd;
 }
 

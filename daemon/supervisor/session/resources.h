@@ -44,8 +44,8 @@ enum status resource_create_kernel(struct resource_set *set, struct cached_kerne
 enum status resource_create_pipeline(struct resource_set *set, const char *text,
                                      const struct model_holds *models, uint64_t *handle,
                                      struct error *error);
-enum status resource_create_buffer(struct resource_set *set, uint64_t size, uint64_t *handle,
-                                   struct error *error);
+enum status resource_create_buffer(struct resource_set *set, uint64_t size, bool is_lendable,
+                                   uint64_t *handle, struct error *error);
 
 /* Fails if the set has no such resource, or if it is a kernel that an open pipeline uses. */
 enum status resource_check_removable(const struct resource_set *set, enum resource_kind kind,
@@ -62,7 +62,7 @@ static inline struct resource *resource_find(const struct resource_set *set,
 }
 
 /* These four return NULL if the set has no such buffer or pipeline. */
-const struct slab *resource_find_slab(const struct resource_set *set, uint64_t buffer);
+struct slab *resource_find_slab(const struct resource_set *set, uint64_t buffer);
 const char *resource_find_text(const struct resource_set *set, uint64_t pipeline);
 const struct model_holds *resource_find_models(const struct resource_set *set, uint64_t pipeline);
 struct pipeline_state *resource_find_state(const struct resource_set *set, uint64_t pipeline);

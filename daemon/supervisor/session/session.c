@@ -151,11 +151,12 @@ enum status session_add_pipeline(struct session *session, const char *text,
     return STATUS_OK;
 }
 
-enum status session_add_buffer(struct session *session, uint64_t size, struct error *error)
+enum status session_add_buffer(struct session *session, uint64_t size, bool is_lendable,
+                               struct error *error)
 {
     struct change change = {.type = MESSAGE_ALLOCATE};
     const enum status status =
-        resource_create_buffer(&session->resources, size, &change.handle, error);
+        resource_create_buffer(&session->resources, size, is_lendable, &change.handle, error);
 
     if (!status)
         begin_change(session, change);
@@ -169,6 +170,11 @@ enum status session_remove(struct session *session, enum resource_kind kind, uin
         return error_status(error);
     begin_change(session, (struct change){.type = resource_kinds[kind].remove, .handle = handle});
     return STATUS_OK;
+}
+
+void session_lend(struct session *session, uint64_t buffer)
+{
+    begin_change(session, (struct change){.type = MESSAGE_LEND, .handle = buffer});
 }
 
 void session_measure(struct session *session, uint64_t pipeline, const struct shape *item,
@@ -202,6 +208,9 @@ void session_finish_change(struct session *session, const struct capacity *capac
         if (change.type == resource_kinds[kind].remove ||
             (change.type == resource_kinds[kind].add && error))
             resource_destroy(&session->resources, (enum resource_kind)kind, change.handle);
+    if (change.type == MESSAGE_LEND && !error)
+        slab_record_loan(&session->resources.slabs,
+                         resource_find_slab(&session->resources, change.handle));
     session->change.type = MESSAGE_NONE;
     if (capacity)
         change.capacity = *capacity;

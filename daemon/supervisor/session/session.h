@@ -92,16 +92,19 @@ enum status session_create(struct sessions *sessions, struct session_owner *owne
 /* The owner gets no more calls. The session is destroyed once the worker has stopped using it. */
 void session_close(struct session *session);
 
-/* Each of these six begins a change. Unless it fails at once, the owner's `changed` is called
+/* Each of these seven begins a change. Unless it fails at once, the owner's `changed` is called
  * later. The first takes `fd`, even if it fails. */
 enum status session_add_region(struct session *session, int fd, struct error *error);
 enum status session_add_kernel(struct session *session, struct cached_kernel *kernel,
                                struct error *error);
 enum status session_add_pipeline(struct session *session, const char *text,
                                  const struct model_holds *models, struct error *error);
-enum status session_add_buffer(struct session *session, uint64_t size, struct error *error);
+enum status session_add_buffer(struct session *session, uint64_t size, bool is_lendable,
+                               struct error *error);
 enum status session_remove(struct session *session, enum resource_kind kind, uint64_t handle,
                            struct error *error);
+/* The session must have the buffer. */
+void session_lend(struct session *session, uint64_t buffer);
 /* Asks how many such items fit in a batch. If `pipeline` is 0, the worker only updates its figures
  * for the device's memory. */
 void session_measure(struct session *session, uint64_t pipeline, const struct shape *item,

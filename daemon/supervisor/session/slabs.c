@@ -2,6 +2,7 @@
 
 #include "proto/util/shm.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #define BUFFER_ALIGNMENT 256U
@@ -55,20 +56,23 @@ struct slab *slab_create(struct slabs *slabs, uint64_t size, struct error *error
     return slab;
 }
 
-struct slab *slab_for_buffer(struct slabs *slabs, uint64_t size, struct error *error)
+struct slab *slab_for_buffer(struct slabs *slabs, uint64_t size, bool is_lendable,
+                             struct error *error)
 {
+    const bool may_share = !is_lendable && size <= SHARED_BUFFER_BYTES_MAX;
     struct slab *slab = slabs->shared;
 
-    if (!slab || size > SHARED_BUFFER_BYTES_MAX || size > slab->size - slab->next_offset)
-        return slab_create(slabs, size, error);
-    slab->references++;
+    if (may_share && slab && size <= slab->size - slab->next_offset)
+        slab->references++;
+    else if ((slab = slab_create(slabs, size, error)))
+        slab->is_shared = may_share;
     return slab;
 }
 
 void slab_place_buffer(struct slabs *slabs, struct slab *slab, uint64_t size)
 {
     slab->next_offset += round_up(size, BUFFER_ALIGNMENT);
-    if (size <= SHARED_BUFFER_BYTES_MAX)
+    if (slab->is_shared)
         slabs->shared = slab;
 }
 
@@ -79,10 +83,18 @@ void slab_release(struct slabs *slabs, struct slab *slab)
     if (slabs->shared == slab)
         slabs->shared = NULL;
     slabs->totals->slab_bytes[slab->residency] -= slab->size;
+    slabs->totals->lent_bytes -= slab->is_lent ? slab->size : 0;
     refund(slabs->user, slab->size);
     handle_remove(&slabs->table, slab->handle);
     fd_close(&slab->fd);
     free(slab);
+}
+
+void slab_record_loan(struct slabs *slabs, struct slab *slab)
+{
+    assert(slab->residency == SLAB_ON_DEVICE);
+    slabs->totals->lent_bytes += slab->is_lent ? 0 : slab->size;
+    slab->is_lent = true;
 }
 
 void slab_record_move(struct slabs *slabs, struct slab *slab, enum residency residency, int fd)

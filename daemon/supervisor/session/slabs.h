@@ -16,7 +16,9 @@ struct slab {
     uint64_t next_offset;
     uint32_t references; /* Each buffer in the slab holds one, or the pipeline does. */
     enum residency residency;
-    int fd; /* It is -1 while the slab is unused. */
+    bool is_shared; /* It was made for small buffers, however many it has now. */
+    bool is_lent;   /* The client has been offered its descriptor, so it never moves again. */
+    int fd;         /* It is -1 while the slab is unused. */
 };
 
 /* The slabs of one session. */
@@ -32,14 +34,18 @@ struct slabs {
 struct slab *slab_create(struct slabs *slabs, uint64_t size, struct error *error);
 
 /* Finds or makes a slab with room for a buffer at its next_offset, and gives the caller a
- * reference to it. It returns NULL if it fails. */
-struct slab *slab_for_buffer(struct slabs *slabs, uint64_t size, struct error *error);
+ * reference to it. It returns NULL if it fails. A lendable buffer gets a slab to itself. */
+struct slab *slab_for_buffer(struct slabs *slabs, uint64_t size, bool is_lendable,
+                             struct error *error);
 
 /* Takes the room that slab_for_buffer found. Call it once the buffer is sure to exist. */
 void slab_place_buffer(struct slabs *slabs, struct slab *slab, uint64_t size);
 
 /* Drops a reference, and frees the slab with the last one. `slab` may be NULL. */
 void slab_release(struct slabs *slabs, struct slab *slab);
+
+/* Records that the worker keeps the slab on the device from now on. */
+void slab_record_loan(struct slabs *slabs, struct slab *slab);
 
 /* Records where the worker has put the contents. The slab takes `fd`, and closes its old one. */
 void slab_record_move(struct slabs *slabs, struct slab *slab, enum residency residency, int fd);

@@ -18,6 +18,7 @@ struct totals {
     uint64_t resource_counts[RESOURCE_KINDS];
     uint64_t resource_bytes[RESOURCE_KINDS];
     uint64_t slab_bytes[SLAB_ON_HOST + 1]; /* The index is an enum residency. */
+    uint64_t lent_bytes;                   /* of the slabs on the device */
     uint64_t model_bytes;                  /* of the bundles that are in use */
 };
 

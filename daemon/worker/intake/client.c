@@ -30,6 +30,7 @@ void intake_init(struct intake *intake, struct scheduler *scheduler, int epoll_f
     list_init(&intake->kept_models);
     list_init(&intake->awake);
     list_init(&intake->removing);
+    list_init(&intake->loans);
     list_init(&intake->detaching);
 }
 
@@ -85,6 +86,7 @@ enum status client_create(struct intake *intake, uint64_t session, const struct 
     client->denies_high_priority = info->denies_high_priority;
     list_init(&client->reader.awake);
     list_init(&client->removal.link);
+    list_init(&client->loan.link);
     list_init(&client->detaching);
 
     void *journal = NULL;

@@ -18,6 +18,7 @@ struct intake {
     struct handle_table clients; /* by session */
     struct list awake;           /* clients whose rings are read on every turn */
     struct list removing;        /* clients that wait to give up a handle */
+    struct list loans;           /* clients that wait to borrow a buffer */
     struct list detaching;       /* clients that wait for their last jobs and regions to go */
 };
 
@@ -39,6 +40,14 @@ struct removal {
     struct list link;
 };
 
+/* A buffer that is on its way to the device, to be lent. */
+struct loan_request {
+    struct memory_ref ref;
+    struct memory_demand demand;
+    uint64_t asked_ns;
+    struct list link;
+};
+
 struct client {
     struct scheduled_client scheduled;
     struct intake *intake;
@@ -53,6 +62,7 @@ struct client {
     uint32_t awaited;
     uint32_t kernels_loading;
     struct removal removal;
+    struct loan_request loan;
     struct list detaching;
 };
 

@@ -1,6 +1,7 @@
 #include "daemon/worker/intake/control.h"
 
 #include "daemon/log.h"
+#include "daemon/worker/intake/loans.h"
 #include "daemon/worker/intake/models.h"
 #include "daemon/worker/intake/notify.h"
 #include "daemon/worker/intake/resources.h"
@@ -116,6 +117,9 @@ static enum status obey(struct client *client, const struct message *message, st
         return resources_open(client, message, fds, error);
     case MESSAGE_ALLOCATE:
         return resources_allocate(client, message, fds, error);
+    case MESSAGE_LEND:
+        *later = true;
+        return loans_begin(client, message->handle, error);
     case MESSAGE_MEASURE:
         *later = true;
         return answer_measure(client, message, error);

@@ -38,8 +38,8 @@ void lending_settle(struct memory *memory, enum engine_role role, uint64_t lent,
     budget_publish(memory);
 }
 
-/* Videos leave a quarter of a budget or a quota for the jobs that read their frames. */
-static uint64_t room_for_videos(uint64_t whole, uint64_t held, uint64_t unused)
+/* Videos and lent slabs never give way, so they leave a quarter of a budget or a quota for jobs. */
+static uint64_t room_to_keep(uint64_t whole, uint64_t held, uint64_t unused)
 {
     return min_u64(at_least_zero(whole / 4 * 3, held), unused);
 }
@@ -48,10 +48,11 @@ enum status lending_to_video(struct memory *memory, struct account *account, uin
                              struct error *error)
 {
     const uint64_t quota = memory->limits.user_device_bytes;
-    const uint64_t in_quota =
-        room_for_videos(quota, account->video_bytes, memory_quota_left(memory, account));
-    const uint64_t in_budget = room_for_videos(memory_budget(memory), memory->video_bytes,
-                                               memory->is_adopting ? 0 : budget_room(memory));
+    const uint64_t in_quota = room_to_keep(quota, account->video_bytes + account->lent_slab_bytes,
+                                           memory_quota_left(memory, account));
+    const uint64_t in_budget =
+        room_to_keep(memory_budget(memory), memory->video_bytes + memory->lent_slab_bytes,
+                     memory->is_adopting ? 0 : budget_room(memory));
 
     if (bytes > in_quota)
         return failure(error, STATUS_QUOTA,
@@ -74,8 +75,8 @@ enum status lending_to_video(struct memory *memory, struct account *account, uin
 
 bool lending_never_suits_video(const struct memory *memory, uint64_t bytes)
 {
-    return bytes > room_for_videos(min_u64(memory->ceiling, memory->limits.user_device_bytes), 0,
-                                   UINT64_MAX);
+    return bytes >
+           room_to_keep(min_u64(memory->ceiling, memory->limits.user_device_bytes), 0, UINT64_MAX);
 }
 
 void lending_return_from_video(struct memory *memory, struct account *account, uint64_t bytes)
@@ -85,4 +86,23 @@ void lending_return_from_video(struct memory *memory, struct account *account, u
     account->bytes -= bytes;
     counter_set(&memory->counters->video_bytes, memory->video_bytes);
     budget_publish(memory);
+}
+
+enum status lending_check_slab(const struct memory *memory, const struct region *slab,
+                               struct error *error)
+{
+    const struct account *account = slab->owner->account;
+    const uint64_t quota = memory->limits.user_device_bytes;
+    const uint64_t of_user = account->video_bytes + account->lent_slab_bytes;
+    const uint64_t of_all = memory->video_bytes + memory->lent_slab_bytes;
+    const bool is_over_quota = slab->size > room_to_keep(quota, of_user, UINT64_MAX);
+
+    /* The budget itself may be lower for a moment, after a failed allocation. */
+    if (!is_over_quota && slab->size <= room_to_keep(memory->measured, of_all, UINT64_MAX))
+        return STATUS_OK;
+    return failure(error, is_over_quota ? STATUS_QUOTA : STATUS_NO_MEMORY,
+                   "cannot lend %" PRIu64 " bytes: lent buffers and videos may hold three quarters "
+                   "of the %s of %" PRIu64 ", and they hold %" PRIu64,
+                   slab->size, is_over_quota ? "user's quota" : "budget",
+                   is_over_quota ? quota : memory->measured, is_over_quota ? of_user : of_all);
 }

@@ -23,6 +23,11 @@ enum status lending_to_video(struct memory *memory, struct account *account, uin
 bool lending_never_suits_video(const struct memory *memory, uint64_t bytes);
 void lending_return_from_video(struct memory *memory, struct account *account, uint64_t bytes);
 
+/* Refuses a slab that would leave too little for jobs if it were lent to its client. The error is
+ * as for a video. */
+enum status lending_check_slab(const struct memory *memory, const struct region *slab,
+                               struct error *error);
+
 /* Whether such engines must give back what they hold, and take no more. */
 static inline bool lending_is_recalled(const struct memory *memory, enum engine_role role,
                                        uint64_t now_ns)

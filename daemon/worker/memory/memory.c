@@ -21,6 +21,7 @@ static bool uses(const struct memory_demand *demand, unsigned count, const struc
 /* What a job's slabs add up to. Each is counted once. */
 struct slab_totals {
     uint64_t bytes;
+    uint64_t lent_bytes;
     uint64_t missing_bytes;
     struct region *missing;
     bool moving;
@@ -36,6 +37,7 @@ static struct slab_totals count_slabs(const struct memory_demand *demand)
         if (!slab->is_slab || uses(demand, i, slab))
             continue;
         totals.bytes += slab->size;
+        totals.lent_bytes += slab->slab.is_lent ? slab->size : 0;
         totals.moving |= slab->slab.moving;
         if (slab->slab.residency != SLAB_ON_DEVICE) {
             totals.missing_bytes += slab->size;
@@ -50,6 +52,11 @@ uint64_t memory_needed(const struct memory_demand *demand)
     return demand->least_bytes + count_slabs(demand).bytes;
 }
 
+uint64_t memory_lent_beside(const struct memory *memory, const struct memory_demand *demand)
+{
+    return at_least_zero(memory->lent_slab_bytes, count_slabs(demand).lent_bytes);
+}
+
 bool memory_has_slabs(const struct memory_demand *demand)
 {
     const struct slab_totals totals = count_slabs(demand);
@@ -57,8 +64,17 @@ bool memory_has_slabs(const struct memory_demand *demand)
     return !totals.missing && !totals.moving;
 }
 
+static void count_if_lent(struct memory *memory, const struct region *slab, uint64_t change)
+{
+    if (slab->slab.is_lent) {
+        memory->lent_slab_bytes += change;
+        slab->owner->account->lent_slab_bytes += change;
+    }
+}
+
 static void count_slab(struct memory *memory, struct region *slab)
 {
+    count_if_lent(memory, slab, slab->size);
     memory->slab_bytes += slab->size;
     slab->owner->account->bytes += slab->size;
     list_append(&memory->slabs, &slab->slab.recency);
@@ -67,6 +83,7 @@ static void count_slab(struct memory *memory, struct region *slab)
 
 static void uncount_slab(struct memory *memory, struct region *slab)
 {
+    count_if_lent(memory, slab, -slab->size);
     memory->slab_bytes -= slab->size;
     slab->owner->account->bytes -= slab->size;
     list_remove(&slab->slab.recency);
@@ -97,8 +114,8 @@ static enum readiness evict(struct memory *memory, const struct account *account
 
         if (slab->users == 0)
             return MEMORY_LATER; /* it is being dropped */
-        if (victim || slab->slab.kept || (account && slab->owner->account != account) ||
-            uses(demand, demand->ref_count, slab))
+        if (victim || slab->slab.kept || slab->slab.is_lent ||
+            (account && slab->owner->account != account) || uses(demand, demand->ref_count, slab))
             continue;
         running |= slab->slab.running > 0;
         victim = slab->slab.running ? NULL : slab;
@@ -152,7 +169,7 @@ static bool moves_for_another(const struct memory *memory, const struct memory_d
     return is_anothers(&memory->mover, demand, memory->moves ? 0 : now_ns);
 }
 
-/* What long items hold, apart from slabs that the job uses too. */
+/* What long items and borrowers hold, apart from slabs that the job uses too. */
 static uint64_t kept_bytes(const struct memory *memory, const struct memory_demand *demand)
 {
     uint64_t bytes = memory->long_bytes;
@@ -160,7 +177,8 @@ static uint64_t kept_bytes(const struct memory *memory, const struct memory_dema
     list_for_each (node, &memory->slabs) {
         const struct region *slab = container_of(node, struct region, slab.recency);
 
-        bytes += slab->slab.kept && !uses(demand, demand->ref_count, slab) ? slab->size : 0;
+        if ((slab->slab.kept || slab->slab.is_lent) && !uses(demand, demand->ref_count, slab))
+            bytes += slab->size;
     }
     return bytes;
 }
@@ -240,10 +258,15 @@ enum readiness memory_prepare(struct memory *memory, struct account *account,
 {
     const struct slab_totals slabs = count_slabs(demand);
     const uint64_t wanted = slabs.missing_bytes + demand->least_bytes;
+    const uint64_t unlent = slabs.bytes - slabs.lent_bytes + demand->least_bytes;
 
     if (slabs.moving || (wanted && memory->is_adopting))
         return MEMORY_LATER;
-    if (wanted && slabs.bytes + demand->least_bytes > memory_budget(memory)) {
+    /* No wait and no spill gives a job the room of a lent slab. */
+    if (wanted &&
+        (unlent + memory->lent_slab_bytes > memory_budget(memory) ||
+         (account->lent_slab_bytes && unlent + account->lent_slab_bytes + account->video_bytes >
+                                          memory->limits.user_device_bytes))) {
         memory_stop_waiting(memory, account, demand);
         return MEMORY_STUCK;
     }
@@ -294,6 +317,13 @@ void memory_unclaim(struct account *account, const struct memory_demand *demand,
     account->bytes -= scratch_bytes;
     for (unsigned i = 0; i < demand->ref_count; i++)
         demand->refs[i].region->slab.running -= demand->refs[i].region->is_slab;
+}
+
+void memory_lend_slab(struct memory *memory, struct region *slab)
+{
+    assert(slab->slab.residency == SLAB_ON_DEVICE && !slab->slab.moving && !slab->slab.is_lent);
+    slab->slab.is_lent = true;
+    count_if_lent(memory, slab, slab->size);
 }
 
 void memory_adopt_slab(struct memory *memory, struct region *slab)

@@ -23,9 +23,10 @@ struct account {
     struct list link;
     uint32_t uid;
     uint32_t clients;
-    uint64_t bytes;       /* slabs on the device, scratch, and videos */
-    uint64_t video_bytes; /* of those, what the decoders of videos hold */
-    uint32_t long_items;  /* that hold memory */
+    uint64_t bytes;           /* slabs on the device, scratch, and videos */
+    uint64_t video_bytes;     /* of those, what the decoders of videos hold */
+    uint64_t lent_slab_bytes; /* of those, the slabs that clients have borrowed */
+    uint32_t long_items;      /* that hold memory */
     /* This job waits for the quota, and the user's other jobs wait behind it. */
     const struct memory_demand *first;
 };
@@ -84,13 +85,15 @@ struct memory {
     uint64_t video_bytes; /* what the decoders of videos hold, which cannot be recalled */
     uint64_t lent_bytes;  /* what engines may take beyond that, during their batches */
     uint64_t needed_until_ns[ENGINE_ROLES]; /* Until then, a job needs what such engines hold. */
-    bool is_short;           /* A job has had to make room since the scheduler last cleared this. */
-    uint64_t slab_bytes;     /* on the device, or on their way to it */
-    struct list slabs;       /* those same slabs, with the least recently used first */
-    unsigned moves;          /* that the blocking thread has */
-    struct precedence mover; /* Slabs move only for this job, until it has started. */
+    bool is_short;       /* A job has had to make room since the scheduler last cleared this. */
+    uint64_t slab_bytes; /* on the device, or on their way to it */
+    uint64_t lent_slab_bytes;   /* of those, what clients have borrowed */
+    struct list slabs;          /* those same slabs, with the least recently used first */
+    unsigned moves;             /* that the blocking thread has */
+    struct precedence mover;    /* Slabs move only for this job, until it has started. */
     struct precedence reserver; /* It has waited so long for long items that no more may start. */
-    bool is_adopting; /* An earlier worker may have left slabs that are not counted yet. */
+    bool is_adopting;         /* An earlier worker may have left slabs that are not counted yet. */
+    bool is_promised_to_loan; /* A slab that is to be lent waits for the running batches' room. */
     struct list accounts;
     struct arena arenas[ARENAS_MAX];
     struct block blocks[BLOCKS_MAX];
@@ -126,6 +129,9 @@ void memory_close_account(struct account *account);
 /* Refuses a size that can never be on the device at once. The error gives both figures. */
 enum status memory_check_size(const struct memory *memory, const char *what, uint64_t bytes,
                               struct error *error);
+
+/* The lent slabs that the job does not use, and so can never have the room of. */
+uint64_t memory_lent_beside(const struct memory *memory, const struct memory_demand *demand);
 
 /* The least scratch and the slabs together. */
 uint64_t memory_needed(const struct memory_demand *demand);
@@ -181,6 +187,9 @@ enum readiness memory_prepare_model(struct memory *memory, uint64_t wanted, uint
 
 /* Keeps new long and staged items from starting for a moment, so that a model gets their room. */
 void memory_reserve_for_model(struct memory *memory, uint64_t now_ns);
+
+/* Keeps a slab that is on the device there until it is dropped. */
+void memory_lend_slab(struct memory *memory, struct region *slab);
 
 /* Takes over a slab that an earlier worker left on the device. */
 void memory_adopt_slab(struct memory *memory, struct region *slab);

@@ -35,6 +35,7 @@ struct region *region_create_slab(struct region_owner *owner, const struct slab_
         slab->identity = info->handle;
         slab->is_slab = slab->usable = true;
         slab->slab.is_state = info->is_state;
+        slab->slab.is_lent = info->is_lent;
         slab->slab.residency = info->residency;
     }
     return slab;
@@ -83,9 +84,10 @@ static bool unmap_region(struct region *region, struct backend *backend)
 static enum status record_move(const struct region *slab, enum residency residency, int fd,
                                struct error *error)
 {
-    struct message message = {.type = MESSAGE_MOVED,
-                              .session = slab->owner->session,
-                              .slab = {slab->handle, slab->size, residency, slab->slab.is_state}};
+    struct message message = {
+        .type = MESSAGE_MOVED,
+        .session = slab->owner->session,
+        .slab = {slab->handle, slab->size, residency, .is_state = slab->slab.is_state}};
     struct wire_fds fds = {.fds = {fd}, .count = fd >= 0};
 
     if (channel_send(SLAB_MOVES_FD, &message, &fds, 0) < 0)

@@ -38,6 +38,7 @@ struct slab_use {
     bool moving;
     bool is_state; /* It belongs to the pipeline whose handle it has. */
     bool is_frame; /* It stands for a video's frame, never moves, and has a size of 0. */
+    bool is_lent;  /* Its client may have mapped it, so it never leaves the device. */
     bool refused;  /* The supervisor has refused this state, and the work's error says why. */
     uint32_t buffer_count;
     uint32_t running; /* references from batches */

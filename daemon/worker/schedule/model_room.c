@@ -85,15 +85,16 @@ static enum room make_room(struct scheduler *scheduler, struct model *model, uin
     return ROOM_IN_SCRATCH;
 }
 
-/* What the job's own scratch and buffers keep from its model. */
-static uint64_t bytes_kept_by(const struct job *job)
+/* What lent slabs, and the job's own scratch and buffers, keep from its model. */
+static uint64_t bytes_kept_by(const struct memory *memory, const struct job *job)
 {
     if (!job)
-        return 0;
+        return memory->lent_slab_bytes;
 
     const struct holding *scratch = &job->parts->scratch;
     return (scratch->block ? scratch->block->arena : scratch->arena).bytes +
-           memory_needed(&job->memory) - job->memory.least_bytes;
+           memory_needed(&job->memory) - job->memory.least_bytes +
+           memory_lent_beside(memory, &job->memory);
 }
 
 enum room model_room_find(struct scheduler *scheduler, const struct model_need *need,
@@ -102,7 +103,7 @@ enum room model_room_find(struct scheduler *scheduler, const struct model_need *
     struct memory *memory = &scheduler->memory;
     struct model *model = need->model;
     uint64_t *lacked = model->session ? need->lacked_bytes : &model->lacked_bytes;
-    const uint64_t most = at_least_zero(memory_budget(memory), bytes_kept_by(need->job));
+    const uint64_t most = at_least_zero(memory_budget(memory), bytes_kept_by(memory, need->job));
     /* The size of its files is a first guess. After that, each attempt has half as much again. */
     const uint64_t least =
         min_u64(max_u64(*lacked ? *lacked + *lacked / 2 + GRANULE_BYTES : 0,
@@ -123,7 +124,7 @@ enum room model_room_find(struct scheduler *scheduler, const struct model_need *
     }
     *need->waiting_ns = *need->waiting_ns ? *need->waiting_ns : pass->now_ns;
     if (!(model->is_at_limit &&
-          *lacked >= at_least_zero(memory->ceiling, bytes_kept_by(need->job))) &&
+          *lacked >= at_least_zero(memory->ceiling, bytes_kept_by(memory, need->job))) &&
         pass->now_ns - *need->waiting_ns <= memory->limits.wait_ns)
         return room;
     (void)failure(error, STATUS_NO_MEMORY,

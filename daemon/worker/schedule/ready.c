@@ -6,6 +6,7 @@
 #include "daemon/worker/schedule/take.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 /* A client whose items hold this much starts no more. An engine may be quicker than the stage after
  * it, and would otherwise fill the device with items that only wait. */
@@ -28,10 +29,15 @@ bool ready_pass_over(struct scheduler *scheduler, struct job *job, uint64_t now_
         queue_pass_over(queue);
         return false;
     }
+
+    char lent[64] = "";
+    if (memory->lent_slab_bytes)
+        (void)snprintf(lent, sizeof lent, ", of which lent buffers hold %" PRIu64,
+                       memory->lent_slab_bytes);
     (void)failure(&error, STATUS_NO_MEMORY,
                   "the job needs %" PRIu64 " bytes of device memory, and after %" PRIu64
-                  " ms there are %" PRIu64 "%s%s",
-                  needed, memory->limits.wait_ns / NS_PER_MS, memory_budget(memory),
+                  " ms there are %" PRIu64 "%s%s%s",
+                  needed, memory->limits.wait_ns / NS_PER_MS, memory_budget(memory), lent,
                   now_ns < memory->retry_ns ? ": " : "",
                   now_ns < memory->retry_ns ? memory->last_failure : "");
     queue_pop(queue);

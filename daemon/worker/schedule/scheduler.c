@@ -249,7 +249,8 @@ bool scheduler_dispatch(struct scheduler *scheduler, uint64_t now_ns)
 {
     const bool one_at_a_time = suspects_a_step(scheduler);
     const unsigned first = scheduler->first_class;
-    struct pass pass = {.now_ns = now_ns};
+    struct pass pass = {.now_ns = now_ns,
+                        .memory_is_promised = scheduler->memory.is_promised_to_loan};
 
     if (video_lanes_are_active(scheduler))
         pass.progress = video_lanes_dispatch(scheduler, now_ns);

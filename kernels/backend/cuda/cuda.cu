@@ -6,6 +6,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -252,6 +253,8 @@ status start(Cuda &cuda, error *error)
     if (status)
         return status;
     snprintf(cuda.info.name, sizeof cuda.info.name, "%.127s", properties.name);
+    static_assert(sizeof cuda.info.uuid == sizeof properties.uuid.bytes);
+    memcpy(cuda.info.uuid, properties.uuid.bytes, sizeof cuda.info.uuid);
     cuda.info.architecture = static_cast<unsigned>(10 * properties.major + properties.minor);
     cuda.shared_bytes_max = static_cast<int>(properties.sharedMemPerBlockOptin);
     cuda.tuning.pin_bytes = properties.canUseHostPointerForRegisteredMem ? PIN_BYTES : 0;

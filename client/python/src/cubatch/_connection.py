@@ -257,9 +257,15 @@ class Connection:
         """
         return shared_zeros(self._link, shape, dtype)
 
-    def buffer(self, shape: ShapeLike, dtype: DTypeLike = np.uint8) -> Buffer:
-        """Returns a buffer of zeros, which stays on the GPU between jobs."""
-        return resident_zeros(self._queue, shape, dtype)
+    def buffer(
+        self, shape: ShapeLike, dtype: DTypeLike = np.uint8, *, lendable: bool = False
+    ) -> Buffer:
+        """Returns a buffer of zeros, which stays on the GPU between jobs.
+
+        Any buffer can be borrowed with from_dlpack. A small one is first moved to memory of its
+        own, unless it was made `lendable`.
+        """
+        return resident_zeros(self._queue, shape, dtype, lendable)
 
     def upload(self, data: Any) -> Buffer:
         """Returns a new buffer with a copy of the array."""

@@ -39,6 +39,10 @@ class OverlapError(Error, ValueError):
     code = "overlap"
 
 
+class BorrowedError(OverlapError):
+    """An output in a buffer that an array from from_dlpack is still using."""
+
+
 class BadHandleError(Error):
     """A buffer, kernel or model that is freed, or is another connection's."""
 

@@ -20,6 +20,7 @@ SKIPPED = 1
 PACKET_CONFIG, PACKET_DAMAGED, PACKET_HIDDEN = 1, 2, 4
 KEYFRAME, DAMAGED_FRAME = 1, 2
 VALUE, IN, OUT, IN_OUT = range(4)
+HOST_MEMORY, CUDA_MEMORY = range(2)
 PLACES = ("dead", "unused", "device", "host", "lost")
 
 # These limits are part of the protocol.
@@ -179,6 +180,16 @@ class Capacity(ctypes.Structure):
     )
 
 
+class Loan(ctypes.Structure):
+    _fields_ = (
+        ("fd", ctypes.c_int32),
+        ("memory", c_uint32),
+        ("size", c_uint64),
+        ("uuid", ctypes.c_uint8 * 16),
+        ("reserved", c_uint64 * 8),
+    )
+
+
 _P = c_void_p
 _CALLS: dict[str, tuple[Any, ...]] = {
     "last_error": (c_char_p,),
@@ -204,6 +215,8 @@ _CALLS: dict[str, tuple[Any, ...]] = {
     "pipeline_inputs": (c_int, _P),
     "pipeline_details": (c_char_p, _P),
     "buffer_alloc": (c_int, _P, c_uint64, _P),
+    "buffer_alloc_lendable": (c_int, _P, c_uint64, _P),
+    "buffer_lend": (c_int, _P, c_uint64, _P),
     "buffer_free": (c_int, _P, c_uint64),
     "buffer_locate": (c_int, _P, c_uint64, _P),
     "kernel_load": (c_int, _P, _P, _P, _P),

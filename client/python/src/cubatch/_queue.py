@@ -14,13 +14,16 @@ import threading
 from collections import deque
 from collections.abc import Iterable
 from ctypes import byref, c_size_t
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 from . import _native
 from ._errors import DisconnectedError
 from ._link import Link
 from ._memory import Array, Block, Staging
 from ._native import Result, check, error_for, lib
+
+if TYPE_CHECKING:
+    from ._allocation import Claim
 
 # This is the longest wait in C, and so the longest time for which Ctrl-C goes unnoticed.
 SLICE_MS = 50
@@ -38,7 +41,9 @@ class Job:
 
     __slots__ = (
         "abandoned",
+        "accepted",
         "block",
+        "claims",
         "copies",
         "earlier_parts",
         "first_item",
@@ -54,6 +59,8 @@ class Job:
         self.read = read
         self.tag = 0
         self.block: Block | None = None
+        self.claims: tuple[Claim, ...] = ()  # on resident buffers, until it has finished
+        self.accepted: c_size_t | None = None  # If it has claims, the library sets this to 1.
         # Each entry has an output, its staged twin, and how to copy that if not as a whole.
         self.copies: list[tuple[Array, Array, CopyBack | None]] = []
         self.result: Result | None = None
@@ -82,6 +89,8 @@ class Queue:
     def __init__(self, link: Link) -> None:
         self.link = link
         self.staging = Staging(link)
+        # This is held to submit a job that has claims, and to begin a loan.
+        self.buffer_lock = threading.RLock()
         self._tags = itertools.count(1)
         self._unfinished: dict[int, Job] = {}
         self._reaping = threading.RLock()  # Only its owner can release an RLock.
@@ -95,7 +104,10 @@ class Queue:
         self._unfinished[job.tag] = job
         while True:
             rounds = self._rounds
-            status = lib.cubatch_submit(self.link.pointer, byref(fields), 1, None, 0)
+            if job.claims:
+                status = self._submit_with_claims(job, fields)
+            else:
+                status = lib.cubatch_submit(self.link.pointer, byref(fields), 1, None, 0)
             if status != _native.FULL:
                 break
             self._wait_for_round(rounds)
@@ -103,6 +115,27 @@ class Queue:
             del self._unfinished[job.tag]
             self._release(job)
             self.check(status)
+
+    def _submit_with_claims(self, job: Job, fields: _native.Job) -> int:
+        accepted = job.accepted = c_size_t()
+        try:
+            for claim in job.claims:
+                claim.wait_for_borrowers()
+            with self.buffer_lock:
+                for claim in job.claims:
+                    claim.point()
+                return int(
+                    lib.cubatch_submit(self.link.pointer, byref(fields), 1, byref(accepted), 0)
+                )
+        except BaseException:
+            if not accepted:
+                del self._unfinished[job.tag]
+                self._release(job)
+            raise
+
+    def jobs_with_buffers(self) -> list[Job]:
+        """Returns the unfinished jobs that have claims. The caller holds `buffer_lock`."""
+        return [job for job in self._unfinished.copy().values() if job.accepted]
 
     def _wait_for_round(self, rounds: int) -> None:
         while self._rounds == rounds:
@@ -157,6 +190,10 @@ class Queue:
             result = Result.from_buffer_copy(self._results[index])
             job = self._unfinished.get(result.tag)
             if job:
+                for claim in job.claims:
+                    if result.status and claim.is_written:
+                        claim.allocation.may_be_lost = True
+                job.claims = ()
                 job.result = result
                 if job.notify is not None:
                     job.notify.append(job)
@@ -175,8 +212,8 @@ class Queue:
         """Waits for the job, and returns its value or raises its error."""
         try:
             for part in job.earlier_parts:
-                self._wait_for(part)
-            result = job.result or self._wait_for(job)
+                self.wait_for(part)
+            result = job.result or self.wait_for(job)
         except BaseException:
             self.abandon(job)
             raise
@@ -198,7 +235,7 @@ class Queue:
             for part in job.earlier_parts:
                 self._release(part)
 
-    def _wait_for(self, job: Job) -> Result:
+    def wait_for(self, job: Job) -> Result:
         while job.result is None:
             self.wait_once(lambda: job.result is not None)
         return job.result
@@ -236,7 +273,7 @@ class Queue:
         with contextlib.suppress(DisconnectedError):
             for job in jobs:
                 for part in (*job.earlier_parts, job):
-                    self._wait_for(part)
+                    self.wait_for(part)
 
     def is_alive(self) -> bool:
         """Checks the connection without waiting. If a thread is reaping, it notices the end."""

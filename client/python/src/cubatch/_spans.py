@@ -60,7 +60,7 @@ def attach(queue: Queue, job: Job, uses: list[Use]) -> None:
     for use in uses:
         memory = use.memory
         if not isinstance(memory, np.ndarray):
-            memory._point(use.span, queue)
+            job.claims += (memory._claim(use, queue),)
         elif use.is_written and not memory.flags.writeable:
             raise BadShapeError("an output array is read-only")
         elif memory.size and not (is_shared(memory, queue.link) and _point_at_shared(use, memory)):

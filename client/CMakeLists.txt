@@ -3,7 +3,7 @@ add_library(client OBJECT lib/block_pool.c lib/buffers.c lib/connect.c lib/conne
             lib/kernel_table.c lib/kernels.c lib/launch.c lib/model_table.c lib/models.c
             lib/named_arrays.c lib/old_daemon.c lib/pipeline.c lib/pipeline_cache.c
             lib/poll_fd.c lib/queue.c lib/record.c lib/region_table.c lib/regions.c lib/reports.c
-            lib/result.c lib/run.c lib/staged_job.c lib/staging.c lib/submit.c lib/video.c lib/video_slot.c lib/wait.c
+            lib/result.c lib/run.c lib/run_files.c lib/staged_job.c lib/staging.c lib/submit.c lib/video.c lib/video_slot.c lib/wait.c
             lib/waiter.c lib/loans.c)
 target_include_directories(client PUBLIC include)
 target_link_libraries(client PUBLIC proto)

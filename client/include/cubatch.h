@@ -523,6 +523,13 @@ int cubatch_run(cubatch *gpu, const char *pipeline, const struct cubatch_job *jo
 int cubatch_run_many(cubatch *gpu, const char *pipeline, const struct cubatch_job *jobs,
                      size_t count, struct cubatch_result *results);
 
+/* Does the same, but reads job i's input from the file at paths[i], straight into shared memory. A
+ * job whose path is NULL has its own input. A job's own failure, such as a file that cannot be
+ * read, is only in its result. The call fails if it cannot go on, as for lack of memory or of
+ * descriptors, and the jobs that are left then get that failure too. */
+int cubatch_run_files(cubatch *gpu, const char *pipeline, const struct cubatch_job *jobs,
+                      const char *const *paths, size_t count, struct cubatch_result *results);
+
 /* For the most speed, use regions, an open pipeline, cubatch_submit and cubatch_reap.
  *
  * A region is zeroed memory that the GPU reaches with no copy on the host. Making one takes

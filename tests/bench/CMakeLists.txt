@@ -2,6 +2,7 @@ add_executable(cubatch-bench bench.c cases_costs.c cases_fairness.c cases_link.c
                cases_photos.c cases_resident.c cases_small.c cases_trouble.c client.c crowd.c data.c
                loads_bytes.c loads_crops.c loads_photos.c loads_video.c main.c model_cases.c photos.c
                programs.c stalls.c watcher.c without_cuda.c)
+target_sources(cubatch-bench PRIVATE cases_loader.c)
 target_link_libraries(cubatch-bench PRIVATE support cubatch_static)
 target_compile_definitions(cubatch-bench PRIVATE PYTHON="${CUBATCH_PYTHON}"
                            TOOLS_PYTHON="${CUBATCH_TOOLS_PYTHON}" SCRIPTS="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -68,6 +68,7 @@ case_call case_budget_item, case_budget_ragged, case_budget_video, case_recovery
 case_call case_jpeg_cubatch, case_jpeg_optimized, case_jpeg_decoder, case_jpeg_cuda;
 case_call case_classify_cubatch, case_classify_model, case_classify_mps, case_classify_torch;
 case_call case_classify_cuda, case_classify_trap;
+case_call case_loader_cubatch, case_loader_torch, case_loader_training;
 case_call case_cameras_cubatch, case_cameras_decoder, case_cameras_mps, case_cameras_live;
 
 #endif

@@ -25,6 +25,7 @@ static struct {
     double classify_sync;
     double classify_bytes;
 } ours;
+static double decoder_rate;
 
 static double measure_jpeg(struct bench *bench, const char *name, enum tables tables,
                            const char *options)
@@ -82,7 +83,7 @@ static double measure_decoder(const struct photos *photos, bool uses_hardware, d
 void case_jpeg_decoder(struct bench *bench)
 {
     const struct photos *photos =
-        bench_has(bench, bench->has_gpu, "the GPU") ? photos_for(bench) : NULL;
+        bench_has(bench, bench->has_gpu, "the GPU") ? photo_files_for(bench) : NULL;
     const double seconds = bench->quick ? DECODER_SECONDS / 10 : DECODER_SECONDS;
 
     if (!photos)
@@ -92,11 +93,17 @@ void case_jpeg_decoder(struct bench *bench)
     const double rate = hardware > 0 ? hardware : measure_decoder(photos, false, seconds);
     if ((bench->failed = rate == 0))
         return;
+    decoder_rate = rate;
     report_figure(bench, hardware > 0 ? "jpeg_decoder_hardware" : "jpeg_decoder_cuda",
                   (struct figure){rate, rate, rate}, "a second");
     compare(bench, "jpeg_vs_decoder", ours.jpeg, rate, AT_LEAST(0.8));
     compare(bench, "jpeg_optimized_vs_decoder", ours.jpeg_optimized, rate, NO_TARGET);
     compare(bench, "jpeg_trusted_vs_decoder", ours.jpeg_trusted, rate, NO_TARGET);
+}
+
+double jpeg_decoder_rate(void)
+{
+    return decoder_rate;
 }
 
 /* A counter of the daemon's one model, or NaN. */

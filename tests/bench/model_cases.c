@@ -29,6 +29,32 @@ const struct photos *photos_for(struct bench *bench)
     return photos;
 }
 
+const char *find_python_for_files(void)
+{
+#ifdef CUBATCH_SANITIZED
+    return NULL;
+#else
+    static const char *python;
+
+    return python = python ? python : python_with("cv2 PIL");
+#endif
+}
+
+const struct photos *photo_files_for(struct bench *bench)
+{
+#ifdef CUBATCH_SANITIZED
+    static const char needs[] = "OpenCV, and a build without sanitizers";
+#else
+    static const char needs[] = "a Python with OpenCV and Pillow";
+#endif
+    if (!bench_has(bench, find_python_for_files(), needs))
+        return NULL;
+
+    const struct photos *photos = photos_get_files(find_python_for_files());
+    bench->failed |= !photos;
+    return photos;
+}
+
 double unless_failed(const struct bench *bench, double value)
 {
     return bench->failed ? 0 : value;

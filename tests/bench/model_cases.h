@@ -12,6 +12,13 @@ const char *find_python(void);
 /* Returns NULL if the case cannot run. */
 const struct photos *photos_for(struct bench *bench);
 
+/* The same two, for a case that needs only the photos' folder and files. */
+const char *find_python_for_files(void);
+const struct photos *photo_files_for(struct bench *bench);
+
+/* The rate of the case jpeg_decoder, or 0 if that has not run. */
+double jpeg_decoder_rate(void);
+
 /* Returns 0 after a failure. */
 double unless_failed(const struct bench *bench, double value);
 

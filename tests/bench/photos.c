@@ -13,6 +13,7 @@
 #define LEVELS_IN_A_UNIT (255 * 0.225)
 
 static char private_folder[] = "/tmp/cubatch-photos-XXXXXX";
+static struct photos made_photos;
 
 static void remove_private_folder(void)
 {
@@ -49,13 +50,10 @@ static bool read_photos(struct photos *photos)
                 return false;
         }
     }
-    return read_file(photos->folder, "pillow.tensors", photos->tensors, sizeof photos->tensors) ==
-               sizeof photos->tensors &&
-           read_file(photos->folder, "pillow.scores", photos->log_scores,
-                     sizeof photos->log_scores) == sizeof photos->log_scores;
+    return true;
 }
 
-static bool make_photos(struct photos *photos, const char *python, bool quick)
+static bool make_files(struct photos *photos, const char *python)
 {
     photos->folder = getenv("CUBATCH_BENCH_PHOTOS");
     if (!photos->folder || !*photos->folder) {
@@ -63,22 +61,44 @@ static bool make_photos(struct photos *photos, const char *python, bool quick)
         if (!photos->folder || atexit(remove_private_folder) != 0)
             return false;
     }
+    return script_succeeds(&(struct script){python, "photos_paint.py", {photos->folder}}) &&
+           read_photos(photos);
+}
+
+static bool make_answers(struct photos *photos, const char *python, bool quick)
+{
     return script_succeeds(&(struct script){
                python, "photos_make.py", {photos->folder, quick ? "quick" : "full"}}) &&
-           read_photos(photos);
+           read_file(photos->folder, "pillow.tensors", photos->tensors, sizeof photos->tensors) ==
+               sizeof photos->tensors &&
+           read_file(photos->folder, "pillow.scores", photos->log_scores,
+                     sizeof photos->log_scores) == sizeof photos->log_scores;
+}
+
+const struct photos *photos_get_files(const char *python)
+{
+    static bool was_tried;
+    static bool is_made;
+
+    is_made = was_tried ? is_made : make_files(&made_photos, python);
+    was_tried = true;
+    if (!is_made)
+        (void)load_failed("the photos", "they could not be made");
+    return is_made ? &made_photos : NULL;
 }
 
 const struct photos *photos_get(const char *python, bool quick)
 {
-    static struct photos photos;
     static bool was_tried;
     static bool is_made;
 
-    is_made = was_tried ? is_made : make_photos(&photos, python, quick);
+    if (!photos_get_files(python))
+        return NULL;
+    is_made = was_tried ? is_made : make_answers(&made_photos, python, quick);
     was_tried = true;
     if (!is_made)
-        (void)load_failed("the photos and the model", "they could not be made");
-    return is_made ? &photos : NULL;
+        (void)load_failed("the model and its answers", "they could not be made");
+    return is_made ? &made_photos : NULL;
 }
 
 static bool is_within(const char *what, double difference, double tolerance)

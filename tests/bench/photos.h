@@ -1,4 +1,5 @@
-/* The photo cases' data, and their loads through cubatch. photos_make.py writes the data. */
+/* The photo cases' data, and their loads through cubatch. photos_paint.py writes the files, and
+ * photos_make.py the rest. */
 #ifndef TESTS_BENCH_PHOTOS_H
 #define TESTS_BENCH_PHOTOS_H
 
@@ -38,6 +39,9 @@ struct photos {
 /* Makes them on the first call, in $CUBATCH_BENCH_PHOTOS or in a folder that is removed at exit.
  * Returns NULL, having said why, if that failed. */
 const struct photos *photos_get(const char *python, bool quick);
+
+/* Does the same for the folder and the files alone, which need no ONNX Runtime. */
+const struct photos *photos_get_files(const char *python);
 
 /* These say what is wrong, and return false. The tensor is of float16, and the record is top's. */
 bool photos_check_tensor(const struct photos *photos, unsigned photo, const uint16_t *tensor);

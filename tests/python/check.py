@@ -13,7 +13,7 @@ sys.path.insert(0, str(HERE.parent / "system"))
 from harness import skip_all, skip_without_backend  # noqa: E402
 
 PYTEST = ["pytest", "-q", "-rfEs", "-p", "no:cacheprovider"]
-APART = [HERE / "test_dask.py", HERE / "test_wheel.py"]
+APART = [HERE / "test_dask.py", HERE / "test_wheel.py", HERE / "test_loader.py", HERE / "test_training.py"]
 MODELS = ROOT / "tests/models"
 NEEDS = {"dask": ["distributed"]} | dict.fromkeys(
     ["real_models", "model_trouble", "model_pressure"], ("onnx", "onnxruntime", "PIL")
@@ -31,6 +31,7 @@ COMMANDS = {
     "package": [[*PYTEST, HERE, *(f"--ignore={path}" for path in APART)]],
     "dask": [[*PYTEST, APART[0]]],
     "wheel": [[*PYTEST, APART[1]]],
+    "loader": [[*PYTEST, *APART[2:4]]],
     "real_models": [[*PYTEST, "-s", MODELS / "test_resnet.py", MODELS / "test_minilm.py"]],
     "model_trouble": [[*PYTEST, "-s", MODELS / "test_trouble.py", "-k", "not pressure"]],
     "model_pressure": [[*PYTEST, "-s", MODELS / "test_trouble.py", "-k", "pressure"]],

@@ -44,6 +44,7 @@ from ._errors import (
 from ._frame_info import FrameInfo
 from ._kernel import Code, InOut, Kernel, Out
 from ._layouts import Layout
+from ._loader.loader import Loader
 from ._model import Model, Port
 from ._options import Options
 from ._pipeline import Pipeline
@@ -81,6 +82,7 @@ __all__ = [
     "Kernel",
     "Layout",
     "LimitError",
+    "Loader",
     "LostError",
     "Model",
     "NoDaemonError",

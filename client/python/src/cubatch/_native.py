@@ -228,6 +228,7 @@ _CALLS: dict[str, tuple[Any, ...]] = {
     "model_load": (c_int, _P, c_char_p, c_char_p, _P),
     "model_unload": (c_int, _P, c_uint64),
     "model_details": (c_int, _P, c_uint64, _P),
+    "run_files": (c_int, _P, c_char_p, _P, _P, c_size_t, _P),
     "submit": (c_int, _P, _P, c_size_t, _P, c_int),
     "reap": (c_int, _P, _P, c_size_t, _P, c_int),
     "cancel": (c_int, _P, c_uint64),

@@ -1,0 +1,93 @@
+"""Fills one batch's buffer on other threads, and deals with its bad files."""
+
+from __future__ import annotations
+
+from concurrent.futures import Executor, Future, wait
+
+import numpy as np
+
+from .._buffer import Buffer
+from .._errors import (
+    BadDataError,
+    DeniedError,
+    Error,
+    LimitError,
+    SystemCallError,
+    UnsupportedError,
+)
+from .jobs import Failures, Jobs
+from .order import Epoch, Samples
+
+# A thread reads this many files and then submits them together. It is a full batch of the decoder.
+PART_FILES = 64
+# These are a file's own faults. Any other failure is raised, even if bad files are skipped.
+BAD_FILE = (BadDataError, DeniedError, LimitError, SystemCallError, UnsupportedError)
+
+
+class Batch:
+    """Once `future` is done, nothing more writes the buffer.
+
+    The buffer then starts with the results of `samples`, and `skipped` has each bad file's error
+    under its index in the data set. The work stops early once `is_abandoned` is set.
+    """
+
+    def __init__(
+        self, jobs: Jobs, epoch: Epoch, number: int, buffer: Buffer, skips: bool, threads: Executor
+    ) -> None:
+        self._jobs, self._epoch, self._number, self._skips = jobs, epoch, number, skips
+        self.buffer = buffer
+        self.samples = epoch.batch(number)
+        self.skipped: dict[int, Error] = {}
+        self.is_abandoned = False
+        *starts, last = range(0, len(self.samples.indices), PART_FILES)
+        earlier = [threads.submit(self._run_part, start) for start in starts]
+        # The executor starts its tasks in order, so the last never waits for one that has not.
+        self.future = threads.submit(self._finish, last, earlier)
+
+    def _run(self, rows: slice) -> Failures:
+        if self.is_abandoned:
+            return {}
+        return self._jobs.run(self.samples.pick(rows), self.buffer, rows.start)
+
+    def _run_part(self, start: int) -> Failures:
+        return self._run(slice(start, start + PART_FILES))
+
+    def _finish(self, start: int, earlier: list[Future[Failures]]) -> None:
+        try:
+            last = self._run_part(start)
+        finally:
+            wait(earlier)
+        failures = {row: error for part in earlier for row, error in part.result().items()} | last
+        if failures:
+            self._leave_out(failures)
+            self._top_up()
+
+    def _check_may_skip(self, failures: Failures) -> None:
+        for error in failures.values():
+            if not self._skips or not isinstance(error, BAD_FILE):
+                raise error
+
+    def _leave_out(self, failures: Failures) -> None:
+        """The files after a bad one run again, which closes the gap and keeps their order."""
+        while failures:
+            self._check_may_skip(failures)
+            indices = self.samples.indices
+            self.skipped |= {int(indices[row]): error for row, error in failures.items()}
+            self.samples = self.samples.pick(np.delete(np.arange(len(indices)), list(failures)))
+            failures = self._run(slice(min(failures), None))
+
+    def _top_up(self) -> None:
+        sampling, tried, tried_at_success = self._epoch.sampling, 0, 0
+        own_skipped = dict(self.skipped)
+        while (size := len(self.samples.indices)) < sampling.batch_size_min:
+            if tried - tried_at_success >= sampling.file_count:
+                first = next(iter(own_skipped.values()))
+                raise BadDataError(f"every file is bad, so no batch can be made: {first}")
+            more = self._epoch.substitutes(self._number, tried, sampling.batch_size_min - size)
+            self.samples = self.samples.joined(more)
+            self._leave_out(self._run(slice(size, None)))
+            tried += len(more.indices)
+            if len(self.samples.indices) > size:
+                tried_at_success = tried
+        # A bad substitute is reported with the batch that it belongs to.
+        self.skipped = own_skipped

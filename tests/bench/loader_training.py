@@ -1,0 +1,96 @@
+"""Trains ResNet-50, in mixed precision and channels last. The CPU backend has a tiny model.
+
+The trials are a fixed resident batch, the loader as it comes, and the loader with four times its
+prefetching. The last has fewer bursts of work, so it shows what the contexts' turns cost.
+"""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Iterator
+from typing import Callable
+
+import member
+import torch
+import torchvision
+import training_set
+from loader_common import BATCH, FOLDER, HAS_GPU, PIPELINE, Meter, check_batch, loader_of
+
+CLASSES = 1000
+WARM_UP_STEPS = 5
+Batch = tuple[torch.Tensor, torch.Tensor]
+
+
+def fingerprint(images: torch.Tensor) -> torch.Tensor:
+    """Gives some pixels of every image."""
+    return images[:, ::37, ::37].clone()
+
+
+class Trainer:
+    def __init__(self) -> None:
+        model = torchvision.models.get_model("resnet50" if HAS_GPU else "shufflenet_v2_x0_5")
+        self.model = model.to("cuda" if HAS_GPU else "cpu", memory_format=torch.channels_last)
+        self.optimizer = torch.optim.SGD(self.model.parameters(), 1e-3, momentum=0.9)
+
+    def step(self, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        with torch.autocast("cuda", torch.bfloat16, enabled=HAS_GPU):
+            logits = self.model(images.permute(0, 3, 1, 2))
+            loss = torch.nn.functional.cross_entropy(logits, labels % CLASSES)
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+        return loss.detach()
+
+    def run_trial(
+        self, batches: Iterator[Batch], on_start: Callable[[], None]
+    ) -> tuple[Batch, list[torch.Tensor]]:
+        """Returns the last batch, and each batch's fingerprint as it was after its step.
+
+        A step counts when its kernels have finished. The next is queued by then.
+        """
+        fingerprints, earlier = [], None
+        for number, batch in enumerate(batches):
+            loss = self.step(*batch)
+            fingerprints.append(fingerprint(batch[0]))
+            if earlier:
+                earlier.synchronize()
+            earlier = torch.cuda.current_stream().record_event() if HAS_GPU else None
+            if number >= WARM_UP_STEPS and not member.report(BATCH):
+                break
+            if number == WARM_UP_STEPS:
+                on_start()
+        assert loss.isfinite(), f"the loss is {loss}"
+        member.next_trial()
+        return batch, fingerprints
+
+
+def feed(trainer: Trainer, name: str, paths: list[str], prefetch: int) -> None:
+    with loader_of(paths, PIPELINE + ":layout=hwc", prefetch=prefetch) as loader:
+        meter = Meter(loader)
+        (images, labels), fingerprints = trainer.run_trial(meter, meter.restart)
+        meter.stop(name)
+        images, labels = images.permute(0, 3, 1, 2).cpu().numpy(), labels.cpu().numpy()
+        check_batch(loader, paths, meter.taken - 1, images, labels)
+        loader.set_epoch(0)
+        for number, (seen, (again, _)) in enumerate(zip(fingerprints, loader)):
+            assert torch.equal(seen, fingerprint(again)), f"step {number} saw another batch"
+
+
+def main() -> None:
+    torch.backends.cudnn.benchmark = True
+    trainer = Trainer()
+    with training_set.files(FOLDER, HAS_GPU) as paths:
+        # Some batches are taken first, so that each of the decoder's lanes has started.
+        with loader_of(paths, PIPELINE + ":layout=hwc") as loader:
+            for images, labels in itertools.islice(loader, 4 * loader.prefetch):
+                resident = images.clone(), labels
+            del images
+        trainer.run_trial(itertools.repeat(resident), lambda: None)
+        feed(trainer, "training_loader", paths, loader.prefetch)
+        feed(trainer, "training_loader_deep", paths, 4 * loader.prefetch)
+    if HAS_GPU:
+        print(f"    PyTorch held {torch.cuda.max_memory_reserved() >> 20} MiB", file=sys.stderr)
+
+
+main()

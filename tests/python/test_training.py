@@ -1,0 +1,88 @@
+"""Whole training loops that a loader feeds. Those with PyTorch run in $CUBATCH_PYTHON."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pictures
+import pytest
+from common import BACKEND, run_script
+from harness import PATIENCE_S, ROOT
+
+EXAMPLE = ROOT / "client/examples/train.py"
+SMALL = ["--model=resnet18", "--side=32", "--batch-size=8", "--learning-rate=0.002"]
+
+
+@pytest.fixture(scope="module")
+def torch_python():
+    python = os.environ.get("CUBATCH_PYTHON", sys.executable)
+    probe = "from importlib.util import find_spec as f; exit(not (f('torch') and f('torchvision')))"
+    if subprocess.call([python, "-c", probe]):
+        pytest.skip(f"{python} has no PyTorch")
+    return python
+
+
+@pytest.fixture
+def folder(tmp_path):
+    pictures.write_classes(tmp_path / "train", 32, side=40)
+    pictures.write_classes(tmp_path / "val", 5, side=40)
+    (tmp_path / "train/red/bad.jpg").write_text("<html>Not found</html>")
+    return tmp_path
+
+
+@pytest.mark.parametrize("arrays", ["numpy", "torch"])
+def test_training_goes_on_with_the_same_batches_when_the_worker_is_killed(request, arrays):
+    python = request.getfixturevalue("torch_python") if arrays == "torch" else sys.executable
+    script = (ROOT / "tests/python/training.py").read_text()
+    assert run_script(script, arrays, python=python).stdout.split() == ["16", "2"]
+
+
+def test_tensors_borrow_the_buffers_and_stay_right(service, torch_python):
+    script = """
+        import sys, cubatch, numpy as np, pictures, torch
+        device, files = sys.argv[1], pictures.files(199)
+        right = torch.from_numpy(np.stack([*map(pictures.picture, range(199))])).to(device)
+        text = "decode,convert=rgb,crop=8x8"
+        loader = cubatch.Loader(cubatch.connect(), text, files, batch_size=4, prefetch=2)
+        addresses, late = set(), []
+        for images, _ in loader:
+            addresses.add(images.data_ptr())
+            if device == "cuda":  # The copy below is still queued when the loop drops its batch.
+                torch.cuda._sleep(10_000_000)
+            late.append(images.clone())
+        assert len(addresses) <= 7, f"the loop used {len(addresses)} buffers"
+        assert torch.equal(torch.cat(late), right), "a buffer was written while it was being read"
+        images, labels = map(torch.cat, zip(*list(loader)))
+        assert torch.equal(images, right), "a batch that was kept has changed"
+        assert labels.tolist() == [*range(199)]
+    """
+    run_script(script, BACKEND, python=torch_python)
+
+
+def check_that_it_learns(output):
+    epochs = re.findall(r"epoch \d+: loss (\S+), accuracy (\S+)", output)
+    assert len(epochs) == 6, output
+    assert float(epochs[-1][0]) < float(epochs[0][0]), output
+    assert float(epochs[-1][1]) >= 0.9, output
+
+
+def test_the_example(service, torch_python, folder):
+    command = [torch_python, EXAMPLE, folder, "--epochs=6", *SMALL]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=4 * PATIENCE_S)
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"skipped .*bad\.jpg", done.stderr)
+    check_that_it_learns(done.stdout)
+
+
+def test_the_guide(service, capsys, monkeypatch, folder):
+    """Its examples that need no PyTorch run, and print what their comments say."""
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)
+    script = "".join(block for block in blocks if 'arrays="numpy"' in block)
+    monkeypatch.chdir(folder)
+    names = {}
+    exec(script, names)
+    names["gpu"].close()
+    promised = re.findall(r"print\(.*  # (.*)", script)
+    assert promised
+    assert capsys.readouterr().out.splitlines() == promised

@@ -2,6 +2,13 @@
 
 #include <string.h>
 
+/* Any other step may need its input packed, or may read its transform. */
+static bool reads_any_picture(const struct plan *plan, const struct plan_node *node)
+{
+    return !node->kind->runs_on_engine && !node->kind->runs_user_code &&
+           !plan->values[node->out].is_record;
+}
+
 static bool is_needless(const struct plan *plan, const struct plan_node *node)
 {
     bool is_read = false;
@@ -10,7 +17,7 @@ static bool is_needless(const struct plan *plan, const struct plan_node *node)
         plan->values[node->in].shape.format != plan->values[node->out].shape.format)
         return false;
     for (const struct plan_node *other = node; other < plan->nodes + plan->node_count; other++) {
-        if (other->in == node->out && other->kind != &step_random_crop)
+        if (other->in == node->out && !reads_any_picture(plan, other))
             return false;
         is_read |= other->in == node->out;
     }

@@ -4,8 +4,8 @@
 
 #include "kernels/pipeline/plan.h"
 
-/* Drops each `convert` to the format that its input has, if only `random_crop` reads it. A photo is
- * mostly RGB already, and copying all of it would cost more than resizing a part. */
+/* Drops each `convert` to the format that its input has, if only image steps read it. Those keep
+ * their rounds, so they share launches with the jobs that do convert. */
 void plan_drop_copies(struct plan *plan);
 
 #endif

@@ -137,6 +137,18 @@ void step_map_points(struct shape *out, double scale_x, double scale_y, double l
     }
 }
 
+void step_transform_points(struct shape *out, const double t[6])
+{
+    for (double *row = out->to_source; row < out->to_source + 6; row += 3) {
+        const double across = row[0];
+        const double down = row[1];
+
+        row[0] = across * t[0] + down * t[3];
+        row[1] = across * t[1] + down * t[4];
+        row[2] += across * t[2] + down * t[5];
+    }
+}
+
 void step_forget_points(struct shape *out)
 {
     memset(out->to_source, 0, sizeof out->to_source);
@@ -170,5 +182,5 @@ uint64_t sample_op_describe(struct pixel_op *op, const struct value *in, const s
 {
     pixel_op_describe(op, in, out);
     op->width *= out->shape->channels;
-    return count_tiles(pixel_op_count(op), TILE_PIXELS);
+    return pixel_op_span_tiles(op, SPAN_PIXELS);
 }

@@ -30,7 +30,7 @@ const struct step_kind step_random_flip = {
     .code = STEP_CODE(flip),
     .is_random = true,
     .in_place_bytes = IMAGE_IN_PLACE_BYTES,
-    .speed = {3, 500},
+    .speed = {1, 500},
     .shape = shape,
     .describe = describe,
 };

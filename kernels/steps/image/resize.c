@@ -5,6 +5,7 @@
 #include "kernels/steps/image/blend.h"
 #include "kernels/steps/step.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -22,7 +23,8 @@ static enum status check(const struct option_value *options, struct error *error
     const unsigned method = options[RESIZE_METHOD].choice;
 
     if (options[RESIZE_ANTIALIAS].is_given && (method == RESIZE_NEAREST || method == RESIZE_AREA))
-        return failure(error, STATUS_BAD_PIPELINE, "antialias goes with linear, not with %s",
+        return failure(error, STATUS_BAD_PIPELINE,
+                       "antialias goes with linear or cubic, not with %s",
                        resize_spec.options[RESIZE_METHOD].choices[method]);
     return STATUS_OK;
 }
@@ -55,6 +57,13 @@ static enum status shape(const struct option_value *options, const struct shape 
     return STATUS_OK;
 }
 
+static enum step_id variant(const struct option_value *options)
+{
+    const bool is_cubic = options[RESIZE_METHOD].choice == RESIZE_CHOICE_CUBIC;
+
+    return is_cubic && !resize_is_antialiased(options) ? STEP_cubic : STEP_resize;
+}
+
 static uint64_t work(const struct option_value *options, const struct shape *in,
                      const struct shape *out)
 {
@@ -77,6 +86,20 @@ static bool chooses_rows(const struct option_value *options, const struct shape 
     return method != RESIZE_AREA;
 }
 
+/* Sets the width of the tiles, and returns their number. A tile's input may start 3 samples into a
+ * word, and may have a part of a pixel at each end. */
+static uint64_t cut_areas(struct resize_op *op)
+{
+    const uint64_t width = op->pixels.width;
+    const uint64_t in_pixels = (AREA_TILE_SAMPLES - 3) / op->channels - 1;
+    const uint64_t across = count_tiles(width, in_pixels * width / op->across.length);
+
+    static_assert(WIDE_AREA_PIXELS < AREA_TILE_SAMPLES / 3 - 2, "a tile has room for one area");
+    op->tile_columns = (uint16_t)count_tiles(width, across);
+    return count_tiles(width, op->tile_columns) *
+           count_tiles(op->pixels.bottom - op->pixels.top, AREA_TILE_ROWS);
+}
+
 uint64_t resize_describe(struct resize_op *op, unsigned method, const struct value *in,
                          const struct value *out)
 {
@@ -87,9 +110,11 @@ uint64_t resize_describe(struct resize_op *op, unsigned method, const struct val
     if (op->method == RESIZE_AREA && (op->across.growth > 1 || op->down.growth > 1))
         op->method = RESIZE_AREA_ENLARGING;
 
-    const uint64_t tiles = pixel_op_describe(&op->pixels, in, out);
-    op->tile_a_pixel = op->method == RESIZE_AREA && in->size / out->size >= WIDE_AREA_PIXELS;
-    return op->tile_a_pixel ? pixel_op_count(&op->pixels) : tiles;
+    pixel_op_describe(&op->pixels, in, out);
+    if (op->method != RESIZE_AREA)
+        return resize_count_tiles(&op->pixels, op->channels);
+    op->tile_a_pixel = in->size / out->size >= WIDE_AREA_PIXELS;
+    return op->tile_a_pixel ? pixel_op_count(&op->pixels) : cut_areas(op);
 }
 
 static uint64_t describe(void *op, const struct option_value *options, const struct value *in,
@@ -137,6 +162,7 @@ static void run_on_cpu(const void *untyped)
 
 const struct step_kind step_resize = {
     .check = check,
+    .variant = variant,
     .work = work,
     .chooses_rows = chooses_rows,
     .speed = {3, 1000},

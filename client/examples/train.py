@@ -28,7 +28,9 @@ def predict(model: torch.nn.Module, images: torch.Tensor) -> torch.Tensor:
         return model(images.permute(0, 3, 1, 2)).float()
 
 
-def train(model: torch.nn.Module, optimizer: torch.optim.Optimizer, loader: cubatch.Loader) -> float:
+def train(
+    model: torch.nn.Module, optimizer: torch.optim.Optimizer, loader: cubatch.Loader
+) -> float:
     """Returns the epoch's mean loss."""
     model.train()
     losses = []

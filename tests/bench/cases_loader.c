@@ -88,8 +88,9 @@ void case_loader_training(struct bench *bench)
 
     if (!photos)
         return;
-    run_with_daemon(bench, training, (struct script){python, "loader_training.py", {photos->folder}},
-                    names, 3, outcomes);
+    run_with_daemon(bench, training,
+                    (struct script){python, "loader_training.py", {photos->folder}}, names, 3,
+                    outcomes);
 
     const double resident = outcomes[0].rate.median;
     compare(bench, "training_vs_resident", outcomes[1].rate.median, resident, AT_LEAST(0.9));

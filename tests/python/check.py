@@ -13,7 +13,12 @@ sys.path.insert(0, str(HERE.parent / "system"))
 from harness import skip_all, skip_without_backend  # noqa: E402
 
 PYTEST = ["pytest", "-q", "-rfEs", "-p", "no:cacheprovider"]
-APART = [HERE / "test_dask.py", HERE / "test_wheel.py", HERE / "test_loader.py", HERE / "test_training.py"]
+APART = [
+    HERE / "test_dask.py",
+    HERE / "test_wheel.py",
+    HERE / "test_loader.py",
+    HERE / "test_training.py",
+]
 MODELS = ROOT / "tests/models"
 NEEDS = {"dask": ["distributed"]} | dict.fromkeys(
     ["real_models", "model_trouble", "model_pressure"], ("onnx", "onnxruntime", "PIL")

@@ -15,7 +15,9 @@ def png_of(picture):
     height, width = picture.shape[:2]
     header = struct.pack(">IIBBBBB", width, height, 8, 2 * (picture.ndim == 3), 0, 0, 0)
     rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in picture))
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
+    return (
+        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
+    )
 
 
 def picture(index, side=SIDE):

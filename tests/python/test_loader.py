@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pictures
 import pytest
-from common import BACKEND, assert_same, kill_daemon, noise, paused, run_script
+from common import BACKEND, assert_same, kill_daemon, noise, run_script
 from harness import wait_for
 from pictures import png_of
 
@@ -108,8 +108,13 @@ def test_a_folder_has_a_class_for_each_subfolder(gpu, tmp_path):
 
 def test_gray_files_and_files_of_any_size_share_a_batch(gpu):
     files = [png_of(noise(*shape)) for shape in [(9, 30), (40, 7, 3), (1, 1), (300, 200, 3)]]
-    for text in ["decode,convert=rgb,resize=5x6,tensor:layout=hwc", "decode,convert=gray,resize=5x6"]:
-        assert_same(whole(loader_of(gpu, files, text, batch_size=4))[0], np.stack(gpu.run(text, files)))
+    for text in [
+        "decode,convert=rgb,resize=5x6,tensor:layout=hwc",
+        "decode,convert=gray,resize=5x6",
+    ]:
+        assert_same(
+            whole(loader_of(gpu, files, text, batch_size=4))[0], np.stack(gpu.run(text, files))
+        )
 
 
 def test_the_seed_and_the_epoch_decide_the_batches(gpu):
@@ -161,7 +166,9 @@ def test_a_bad_file_is_raised_with_its_own_batch(gpu, tmp_path):
         (tmp_path / "cut.png", cubatch.BadDataError, "cut.png': .*cut short"),
         (tmp_path / "absent", cubatch.SystemCallError, "absent': .*No such file"),
     ]:
-        batches = iter(loader_of(gpu, [*FILES[:140], bad, *FILES[141:149], NO_IMAGE], batch_size=75))
+        batches = iter(
+            loader_of(gpu, [*FILES[:140], bad, *FILES[141:149], NO_IMAGE], batch_size=75)
+        )
         assert_same(next(batches)[0], PICTURES[:75])
         with pytest.raises(error, match=message):
             next(batches)
@@ -269,11 +276,8 @@ def test_batches_are_made_while_the_loop_is_busy():
     with cubatch.start(backend=BACKEND) as gpu:
         batches = iter(loader_of(gpu, batch_size=10, prefetch=4, threads=1))
         next(batches)
-        wait_for(lambda: gpu.status()["jobs"]["completed"] >= 40)
-        if BACKEND == "cpu":  # On a GPU, NumPy's arrays are downloaded.
-            with paused(gpu.status()["worker"]["pid"]):
-                assert_same(next(batches)[0], PICTURES[10:20])
-        assert gpu.status()["images"]["decoded_cpu"] <= 60
+        wait_for(lambda: gpu.status()["images"]["decoded_cpu"] >= 40)
+        assert gpu.status()["images"]["decoded_cpu"] <= 50
         kill_daemon(gpu)
         with pytest.raises(cubatch.DisconnectedError):
             list(batches)

@@ -19,7 +19,7 @@ import cubatch
 ARRAYS = sys.argv[1]
 PIPELINE = "decode,convert=rgb,random_crop=64x64,random_flip,tensor:layout=hwc"
 BATCH, CLASSES, FILES, PREFETCH = 8, 10, 128, 4
-# No batch can be made during a pause, so the loop cannot reach the next, or the end, before the kill.
+# No batch is made during a pause, so the loop reaches neither the next nor its end before the kill.
 PAUSED_AT = (1, 8)
 PAUSE_S = 0.2
 

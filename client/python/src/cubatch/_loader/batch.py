@@ -16,7 +16,7 @@ from .._errors import (
     UnsupportedError,
 )
 from .jobs import Failures, Jobs
-from .order import Epoch, Samples
+from .order import Epoch
 
 # A thread reads this many files and then submits them together. It is a full batch of the decoder.
 PART_FILES = 64

@@ -12,8 +12,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A file's size is known only once it is open, so a round's staging is chosen by a guess. */
-#define GUESSED_FILE_BYTES (256 * KIB)
+/* A file's size is known only once it is open, so a round's staging is chosen by a guess. It is
+ * low enough that the pool keeps the staging of all of a loader's threads. */
+#define GUESSED_FILE_BYTES (128 * KIB)
 #define ROUND_BYTES (32 * MIB)
 #define ROUND_JOBS SLOTS_OF_A_KIND
 

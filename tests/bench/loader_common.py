@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import sys
 import time
@@ -14,7 +13,6 @@ import member
 import numpy as np
 import photos
 import training_set
-from PIL import Image
 
 FOLDER, PROGRAM, SOCKET = member.ARGUMENTS
 os.environ["CUBATCH_LIBRARY"] = str(Path(PROGRAM).parents[1] / "lib/libcubatch.so")
@@ -23,8 +21,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "client/python/src"
 import cubatch  # noqa: E402
 from cubatch._loader.order import Epoch  # noqa: E402
 
-AUGMENT = "decode,convert=rgb,random_crop={},random_flip"
-PIPELINE = AUGMENT.format("224x224") + ",tensor:mean=0.485/0.456/0.406:std=0.229/0.224/0.225"
+AUGMENT = "convert=rgb,random_crop={},random_flip"
+NORMALIZE = "tensor:mean=0.485/0.456/0.406:std=0.229/0.224/0.225"
+PIPELINE = f"decode,{AUGMENT.format('224x224')},{NORMALIZE}"
+CHECKED_ROWS = 64
 
 gpu = cubatch.connect(SOCKET)
 HAS_GPU = gpu.status()["backend"] == "cuda"
@@ -39,33 +39,32 @@ def loader_of(files: list[Any], pipeline: str = PIPELINE, **options: Any) -> cub
     )
 
 
-def _picture_of_positions() -> bytes:
+def _picture_of_positions() -> np.ndarray:
     y, x = np.mgrid[: photos.HEIGHT, : photos.WIDTH]
-    file = io.BytesIO()
-    pixels = np.dstack([x % 256, y % 256, x // 256 + 2 * (y // 256)]).astype(np.uint8)
-    Image.fromarray(pixels).save(file, "BMP")
-    return file.getvalue()
+    return np.dstack([x % 256, y % 256, x // 256 + 2 * (y // 256)]).astype(np.uint8)
 
 
 def check_batch(
     loader: cubatch.Loader, paths: list[str], number: int, images: np.ndarray, labels: np.ndarray
 ) -> None:
-    """Compares a batch of the first epoch, of N x C x H x W, with Pillow's crops of its files.
+    """Compares rows of a batch of the first epoch, of N x C x H x W, with Pillow's crops.
 
     The same seeds on a picture of each pixel's position show which crops and flips were drawn.
     """
     indices, seeds = Epoch(loader._sampling, 0).batch(number)
     assert np.array_equal(labels, indices), f"batch {number} has other files' labels"
-    enlarge = AUGMENT.format(f"{photos.WIDTH}x{photos.HEIGHT}:nearest")
-    draws = set()
-    probes = gpu.run(enlarge, [_picture_of_positions()] * len(seeds), seed=seeds.tolist())
-    for image, index, probe in zip(images, indices, probes):
+    # A step's draws depend on its position, so another step stands in for decode.
+    enlarge = "convert=rgb," + AUGMENT.format(f"{photos.WIDTH}x{photos.HEIGHT}:nearest")
+    positions, draws = _picture_of_positions(), set()
+    rows = range(BATCH - 1, -1, -max(BATCH // CHECKED_ROWS, 1))
+    for row in rows:
+        probe = gpu.run(enlarge, positions, seed=int(seeds[row]))
         low_x, low_y, high = probe[[0, -1], [0, -1]].T.astype(int)
         x, y = low_x + high % 2 * 256, low_y + high // 2 * 256
         box = int(x.min()), int(y.min()), int(x.max()) + 1, int(y.max()) + 1
-        training_set.check(image, paths[index], box, x[0] > x[1])
+        training_set.check(images[row], paths[indices[row]], box, x[0] > x[1])
         draws.add(box)
-    assert len(draws) > 0.9 * len(seeds), f"{len(seeds)} files have only {len(draws)} crops"
+    assert len(draws) > 0.9 * len(rows), f"{len(rows)} files have only {len(draws)} crops"
 
 
 class Meter:

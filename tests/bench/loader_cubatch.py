@@ -20,7 +20,7 @@ HAS_TORCH = importlib.util.find_spec("torch") is not None
 # The loader is warm when no batch has been slow for this long, or else when its patience ends.
 STEADY_S = 0.7
 SLOW_S = 0.1
-WARM_UP_MAX_S = 5 if HAS_GPU else 0
+WARM_UP_MAX_S = 4 if HAS_GPU else 0
 
 
 def on_host(array: Any) -> np.ndarray:

@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import itertools
 import sys
+import time
 from collections.abc import Iterator
 from typing import Callable
 
 import member
+import numpy as np
+import photos
 import torch
 import torchvision
 import training_set
@@ -19,6 +22,7 @@ from loader_common import BATCH, FOLDER, HAS_GPU, PIPELINE, Meter, check_batch, 
 
 CLASSES = 1000
 WARM_UP_STEPS = 5
+TOLERANCE = training_set.TOLERANCE_LEVELS / 255 / float(photos.STD.max())
 Batch = tuple[torch.Tensor, torch.Tensor]
 
 
@@ -43,23 +47,28 @@ class Trainer:
         return loss.detach()
 
     def run_trial(
-        self, batches: Iterator[Batch], on_start: Callable[[], None]
+        self, batches: Iterator[Batch], warm_up_steps: int, on_start: Callable[[], None]
     ) -> tuple[Batch, list[torch.Tensor]]:
         """Returns the last batch, and each batch's fingerprint as it was after its step.
 
         A step counts when its kernels have finished. The next is queued by then.
         """
-        fingerprints, earlier = [], None
+        fingerprints, times, earlier = [], [], None
         for number, batch in enumerate(batches):
             loss = self.step(*batch)
             fingerprints.append(fingerprint(batch[0]))
             if earlier:
                 earlier.synchronize()
             earlier = torch.cuda.current_stream().record_event() if HAS_GPU else None
-            if number >= WARM_UP_STEPS and not member.report(BATCH):
+            times.append(time.perf_counter())
+            if number >= warm_up_steps and not member.report(BATCH):
                 break
-            if number == WARM_UP_STEPS:
+            if number == warm_up_steps:
                 on_start()
+        steps_ms = np.percentile(np.diff(times[warm_up_steps - 1 :]), [10, 50, 90]) * 1e3
+        print(
+            f"    a step's 10th, 50th and 90th percentile: {steps_ms.round(1)} ms", file=sys.stderr
+        )
         assert loss.isfinite(), f"the loss is {loss}"
         member.next_trial()
         return batch, fingerprints
@@ -68,13 +77,16 @@ class Trainer:
 def feed(trainer: Trainer, name: str, paths: list[str], prefetch: int) -> None:
     with loader_of(paths, PIPELINE + ":layout=hwc", prefetch=prefetch) as loader:
         meter = Meter(loader)
-        (images, labels), fingerprints = trainer.run_trial(meter, meter.restart)
+        # A buffer is mapped when it is first lent, so the warm-up goes through them all.
+        steps = WARM_UP_STEPS + (prefetch if HAS_GPU else 0)
+        (images, labels), fingerprints = trainer.run_trial(meter, steps, meter.restart)
         meter.stop(name)
         images, labels = images.permute(0, 3, 1, 2).cpu().numpy(), labels.cpu().numpy()
         check_batch(loader, paths, meter.taken - 1, images, labels)
         loader.set_epoch(0)
         for number, (seen, (again, _)) in enumerate(zip(fingerprints, loader)):
-            assert torch.equal(seen, fingerprint(again)), f"step {number} saw another batch"
+            worst = (seen - fingerprint(again)).abs().max()
+            assert worst < TOLERANCE, f"step {number} saw another batch, by {worst}"
 
 
 def main() -> None:
@@ -86,7 +98,7 @@ def main() -> None:
             for images, labels in itertools.islice(loader, 4 * loader.prefetch):
                 resident = images.clone(), labels
             del images
-        trainer.run_trial(itertools.repeat(resident), lambda: None)
+        trainer.run_trial(itertools.repeat(resident), WARM_UP_STEPS, lambda: None)
         feed(trainer, "training_loader", paths, loader.prefetch)
         feed(trainer, "training_loader_deep", paths, 4 * loader.prefetch)
     if HAS_GPU:

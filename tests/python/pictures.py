@@ -1,5 +1,6 @@
-"""Small image files for the loader's tests. They need no library to write."""
+"""Small image files for the loader's tests."""
 
+import io
 import struct
 import zlib
 
@@ -20,12 +21,20 @@ def png_of(picture):
     )
 
 
+def jpeg_of(picture):
+    from PIL import Image
+
+    file = io.BytesIO()
+    Image.fromarray(picture).save(file, "JPEG")
+    return file.getvalue()
+
+
 def picture(index, side=SIDE):
     return noise(side, side, 3, seed=index)
 
 
-def files(count, side=SIDE):
-    return [png_of(picture(index, side)) for index in range(count)]
+def files(count, side=SIDE, encode=png_of):
+    return [encode(picture(index, side)) for index in range(count)]
 
 
 def write_classes(root, count, side=SIDE):
@@ -35,4 +44,4 @@ def write_classes(root, count, side=SIDE):
         for index in range(count):
             tinted = picture(index, side) // 2
             tinted[..., channel] += 128
-            (root / name / f"{index}.png").write_bytes(png_of(tinted))
+            (root / name / f"{index}.jpg").write_bytes(jpeg_of(tinted))

@@ -5,12 +5,14 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pictures
 import pytest
 from common import BACKEND, run_script
 from harness import PATIENCE_S, ROOT
 
 EXAMPLE = ROOT / "client/examples/train.py"
+GUIDE = (ROOT / "docs/training.md").read_text()
 SMALL = ["--model=resnet18", "--side=32", "--batch-size=8", "--learning-rate=0.002"]
 
 
@@ -41,10 +43,10 @@ def test_training_goes_on_with_the_same_batches_when_the_worker_is_killed(reques
 def test_tensors_borrow_the_buffers_and_stay_right(service, torch_python):
     script = """
         import sys, cubatch, numpy as np, pictures, torch
-        device, files = sys.argv[1], pictures.files(199)
-        right = torch.from_numpy(np.stack([*map(pictures.picture, range(199))])).to(device)
-        text = "decode,convert=rgb,crop=8x8"
-        loader = cubatch.Loader(cubatch.connect(), text, files, batch_size=4, prefetch=2)
+        device, files = sys.argv[1], pictures.files(199, 40, pictures.jpeg_of)
+        gpu, text = cubatch.connect(), "decode,convert=rgb,crop=32x32"
+        right = torch.from_numpy(np.stack(gpu.run(text, files))).to(device)
+        loader = cubatch.Loader(gpu, text, files, batch_size=4, prefetch=2)
         addresses, late = set(), []
         for images, _ in loader:
             addresses.add(images.data_ptr())
@@ -60,24 +62,20 @@ def test_tensors_borrow_the_buffers_and_stay_right(service, torch_python):
     run_script(script, BACKEND, python=torch_python)
 
 
-def check_that_it_learns(output):
-    epochs = re.findall(r"epoch \d+: loss (\S+), accuracy (\S+)", output)
-    assert len(epochs) == 6, output
-    assert float(epochs[-1][0]) < float(epochs[0][0]), output
-    assert float(epochs[-1][1]) >= 0.9, output
-
-
 def test_the_example(service, torch_python, folder):
     command = [torch_python, EXAMPLE, folder, "--epochs=6", *SMALL]
     done = subprocess.run(command, capture_output=True, text=True, timeout=4 * PATIENCE_S)
     assert done.returncode == 0, done.stderr
     assert re.search(r"skipped .*bad\.jpg", done.stderr)
-    check_that_it_learns(done.stdout)
+    epochs = np.float64(re.findall(r"epoch \d+: loss (\S+), accuracy (\S+)", done.stdout))
+    assert len(epochs) == 6, done.stdout
+    assert epochs[-1, 0] < epochs[0, 0], done.stdout
+    assert epochs[-1, 1] >= 0.9, done.stdout
 
 
 def test_the_guide(service, capsys, monkeypatch, folder):
     """Its examples that need no PyTorch run, and print what their comments say."""
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL)
     script = "".join(block for block in blocks if 'arrays="numpy"' in block)
     monkeypatch.chdir(folder)
     names = {}
@@ -86,3 +84,12 @@ def test_the_guide(service, capsys, monkeypatch, folder):
     promised = re.findall(r"print\(.*  # (.*)", script)
     assert promised
     assert capsys.readouterr().out.splitlines() == promised
+
+
+def test_the_guide_names_real_steps(gpu):
+    table = GUIDE.partition("| In torchvision |")[2].partition("\n\n")[0]
+    texts = re.findall(r"\| `([a-z][^`]*)`[^|]*\|$", table.replace("R/G/B", "1/2/3"), re.MULTILINE)
+    assert len(texts) == 9
+    for text in texts:
+        picture = pictures.picture(0)
+        assert gpu.run(text, pictures.jpeg_of(picture) if "decode" in text else picture).size

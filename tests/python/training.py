@@ -4,15 +4,14 @@ It prints the steps of a run, and the worker's restarts. Both runs must get the 
 """
 
 import hashlib
-import io
 import os
 import signal
 import sys
 import threading
 
 import numpy as np
-from common import BACKEND, noise
-from PIL import Image
+import pictures
+from common import BACKEND
 
 import cubatch
 
@@ -22,12 +21,6 @@ BATCH, CLASSES, FILES, PREFETCH = 8, 10, 128, 4
 # No batch is made during a pause, so the loop reaches neither the next nor its end before the kill.
 PAUSED_AT = (1, 8)
 PAUSE_S = 0.2
-
-
-def jpeg_of(index):
-    file = io.BytesIO()
-    Image.fromarray(noise(90, 120, 3, seed=index)).save(file, "JPEG")
-    return file.getvalue()
 
 
 def numpy_trainer():
@@ -78,7 +71,7 @@ def with_kills(gpu, loader):
 
 def main():
     gpu = cubatch.start(backend=BACKEND)
-    files, labels = [*map(jpeg_of, range(FILES))], np.arange(FILES) % CLASSES
+    files, labels = pictures.files(FILES, 100, pictures.jpeg_of), np.arange(FILES) % CLASSES
     options = {"batch_size": BATCH, "shuffle": True, "prefetch": PREFETCH, "arrays": ARRAYS}
     step = torch_trainer() if ARRAYS == "torch" else numpy_trainer()
 

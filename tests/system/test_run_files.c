@@ -38,12 +38,12 @@ static void remove_files(struct file *files, size_t count)
     }
 }
 
-/* The staging for six files has 2 MiB. The third does not fit beside the second, and the fourth
+/* The staging for six files has 1 MiB. The third does not fit beside the second, and the fourth
  * does not fit at all. */
 TEST(files_of_any_size_give_their_own_results)
 {
-    struct file files[] = {new_file(0),       new_file(1500000), new_file(700001),
-                           new_file(2200000), new_file(1),       new_file(300)};
+    struct file files[] = {new_file(0),       new_file(750000), new_file(350001),
+                           new_file(1100000), new_file(1),      new_file(300)};
     cubatch *gpu = connect_to(&fixture_daemon);
     struct cubatch_job jobs[COUNT(files)] = {0};
     struct cubatch_result results[COUNT(files)];

@@ -13,14 +13,18 @@ from .._errors import BadRequestError
 from .._memory import address_of
 
 
-def _contents_of(file: Any, index: int) -> Any:
+def _contents_of(file: Any, index: int) -> tuple[Any, int]:
+    """Returns an object that keeps the bytes in their place, and their address."""
+    if type(file) is bytes:  # This takes a fraction of the time of the general case.
+        return file, ctypes.c_size_t.from_buffer(ctypes.c_char_p(file)).value
     try:
-        return np.frombuffer(file, np.uint8)
+        array = np.frombuffer(file, np.uint8)
     except (TypeError, ValueError, BufferError):
         raise TypeError(
             f"file {index} must be a path, or a file's bytes in one piece, "
             f"not {type(file).__name__}"
         ) from None
+    return array, address_of(array)
 
 
 class Files:
@@ -44,9 +48,9 @@ class Files:
                     raise BadRequestError(f"the path of file {index} has a NUL character")
                 names[index] = name if name.startswith(b"/") else here + name
             else:
-                contents = _contents_of(file, index)
+                contents, self.addresses[index] = _contents_of(file, index)
+                self.sizes[index] = len(contents)
                 self._contents.append(contents)
-                self.addresses[index], self.sizes[index] = address_of(contents), contents.size
         self._names = np.frombuffer(b"\0".join(names) + b"\0", np.uint8)
         lengths = np.fromiter(map(len, names), np.int64, len(names))
         starts = address_of(self._names) + np.cumsum(lengths + 1) - lengths - 1

@@ -14,6 +14,8 @@ from harness import skip_all, skip_without_backend  # noqa: E402
 
 PYTEST = ["pytest", "-q", "-rfEs", "-p", "no:cacheprovider"]
 APART = [HERE / "test_dask.py", HERE / "test_wheel.py"]
+# These start CUDA in their own process, which the package's other tests must be without.
+BORROWING = [HERE / "test_borrowing.py", HERE / "test_borrowing_driver.py"]
 MODELS = ROOT / "tests/models"
 NEEDS = {"dask": ["distributed"]} | dict.fromkeys(
     ["real_models", "model_trouble", "model_pressure"], ("onnx", "onnxruntime", "PIL")
@@ -28,7 +30,8 @@ COMMANDS = {
             *ROOT.glob("tests/layers/*.py"),
         ]
     ],
-    "package": [[*PYTEST, HERE, *(f"--ignore={path}" for path in APART)]],
+    "package": [[*PYTEST, HERE, *(f"--ignore={path}" for path in APART + BORROWING)]],
+    "borrowing": [[*PYTEST, *BORROWING]],
     "dask": [[*PYTEST, APART[0]]],
     "wheel": [[*PYTEST, APART[1]]],
     "real_models": [[*PYTEST, "-s", MODELS / "test_resnet.py", MODELS / "test_minilm.py"]],

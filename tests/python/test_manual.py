@@ -10,6 +10,8 @@ from harness import ROOT
 import cubatch
 
 FIRST, *LATER = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+# test_borrowing.py runs this one, because it starts CUDA.
+LATER = [example for example in LATER if "torch.from_dlpack" not in example]
 
 
 def provide_files(folder, example):

@@ -34,7 +34,7 @@ ALLOWED_REASONS = [
     "this process may not have enough descriptors",
     "nvidia-smi lists no processes here, not even the running daemon",
     # PyTorch takes gigabytes to install, and the sample files are not part of the project.
-    ".* has no PyTorch",
+    ".* has no (PyTorch|CuPy)",
     "what needs PyTorch( and MPS)?",
     "/.* is absent",
     # Python cannot load a library that is built with a sanitizer.

@@ -202,6 +202,19 @@ static enum status poll(struct backend *backend, unsigned lane, bool *done, stru
     return name ? failure(error, STATUS_DEVICE, "running a batch (%s)", name) : status;
 }
 
+/* With $CUBATCH_NO_SLABS, the device is full, or else cannot export memory. */
+static enum status map_slab(struct backend *backend, uint64_t size, int *fd, uint8_t **device,
+                            struct error *error)
+{
+    const char *how = getenv("CUBATCH_NO_SLABS");
+
+    if (!how)
+        return real.map_slab(backend, size, fd, device, error);
+    return strcmp(how, "full") == 0
+               ? failure(error, STATUS_NO_MEMORY, "cuMemCreate: CUDA_ERROR_OUT_OF_MEMORY")
+               : failure(error, STATUS_DEVICE, "cuMemCreate: CUDA_ERROR_NOT_SUPPORTED");
+}
+
 /* The backend makes a thread for each core. */
 WRAPPED(int, sched_getaffinity, pid_t process, size_t size, cpu_set_t *cores)
 {
@@ -226,6 +239,7 @@ WRAPPED(enum status, backend_open_cpu, struct backend **backend, struct error *e
     calls.unload = unload;
     calls.call = call;
     calls.poll = poll;
+    calls.map_slab = map_slab;
     (*backend)->calls = &calls;
     (*backend)->tuning.heavy_lanes = (*backend)->tuning.user_lanes = LANES_OF_A_KIND;
     (*backend)->tuning.can_hang = true;

@@ -13,7 +13,7 @@ static bool read_uuid(const char *text, struct cubatch_loan *loan)
     if (strspn(text, digits) != length || text[length])
         return false;
     for (size_t i = 0; i < length; i++)
-        loan->uuid[i / 2] = (uint8_t)(loan->uuid[i / 2] * 16 + (strchr(digits, text[i]) - digits));
+        loan->uuid[i / 2] = (uint8_t)(loan->uuid[i / 2] << 4 | (strchr(digits, text[i]) - digits));
     return true;
 }
 

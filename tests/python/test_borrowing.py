@@ -1,5 +1,6 @@
 """Buffers that NumPy, PyTorch and CuPy borrow through DLPack."""
 
+import contextlib
 import gc
 import importlib
 import importlib.util
@@ -324,10 +325,13 @@ def test_a_lost_buffer_is_not_lent(borrow):
             assert not buffer.is_borrowed
 
 
-def test_a_daemon_that_is_too_old(daemon, tmp_path):
+@contextlib.contextmanager
+def with_changed_replies(daemon, path, old, new):
+    """Yields a connection through a proxy, which replaces some bytes in what passes."""
+
     def relay(source, target):
         while (message := socket.recv_fds(source, 1 << 16, 8))[0]:
-            socket.send_fds(target, [message[0].replace(b',"lend"]', b"]")], message[1])
+            socket.send_fds(target, [message[0].replace(old, new)], message[1])
             for fd in message[1]:
                 os.close(fd)
         target.shutdown(socket.SHUT_WR)
@@ -340,13 +344,35 @@ def test_a_daemon_that_is_too_old(daemon, tmp_path):
             replies.result()
 
     with ThreadPoolExecutor() as pool, socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(str(tmp_path / "old"))
+        listener.bind(str(path))
         listener.listen()
         pool.submit(serve)
-        with cubatch.connect(tmp_path / "old") as gpu:
-            for call in lambda: gpu.buffer(1, lendable=True), gpu.buffer(1).__dlpack__:
-                with pytest.raises(cubatch.UnsupportedError, match="too old to lend"):
-                    call()
+        with cubatch.connect(path) as gpu:
+            yield gpu
+
+
+def test_a_daemon_that_is_too_old(daemon, tmp_path):
+    with with_changed_replies(daemon, tmp_path / "s", b',"lend"]', b"]") as gpu:
+        for call in lambda: gpu.buffer(1, lendable=True), gpu.buffer(1).__dlpack__:
+            with pytest.raises(cubatch.UnsupportedError, match="too old to lend"):
+                call()
+
+
+@pytest.mark.skipif(BACKEND != "cpu", reason="the other backend's run checks this")
+@pytest.mark.parametrize("digits", ["0123456789abcdef" * 2, "0123", "g" * 32, "0" * 33])
+def test_the_library_reads_the_gpus_uuid(daemon, tmp_path, monkeypatch, digits):
+    def refuse(fd, size, uuid):
+        raise LookupError(uuid.hex())
+
+    monkeypatch.setattr(cubatch._loans, "DeviceMapping", refuse)
+    is_valid = digits.startswith("01234")
+    reply = f'"cuda","uuid":"{digits}"'.encode()
+    with (
+        with_changed_replies(daemon, tmp_path / "s", b'"cpu"', reply) as gpu,
+        pytest.raises(LookupError if is_valid else cubatch.ProtocolError) as caught,
+    ):
+        gpu.buffer(1, lendable=True).__dlpack__()
+    assert (digits if is_valid else "does not know") in str(caught.value)
 
 
 def test_forks_and_exits_and_when_cuda_is_loaded(service):

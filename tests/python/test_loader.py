@@ -283,6 +283,15 @@ def test_batches_are_made_while_the_loop_is_busy():
             list(batches)
 
 
+def test_the_default_prefetching_fits_a_small_budget(gpu):
+    text = "decode,convert=rgb,resize=512x512"
+    assert loader_of(gpu, batch_size=100).prefetch == 11
+    with cubatch.start(backend=BACKEND, device_memory="64M") as small:
+        loader = loader_of(small, FILES[:60], text, batch_size=5)
+        assert loader.prefetch == 4
+        assert sum(len(images) for images, _ in loader) == 60
+
+
 def test_epochs_may_be_left_or_overlap(gpu):
     loader = loader_of(gpu, batch_size=10, shuffle=True, prefetch=3)
     for _ in range(10):

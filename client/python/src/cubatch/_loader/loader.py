@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 # By default, the batches that are made ahead have about this many files, which keeps all of the
-# decoder's lanes busy. They are fewer if they would take more than this much device memory.
+# decoder's lanes busy. They are fewer if they would take more than this much device memory, or more
+# than a quarter of the daemon's budget.
 PREFETCH_FILES = 1024
 PREFETCH_BYTES_MAX = 768 << 20
 # A signal that another thread received does not end a wait, so waits are cut into slices.
@@ -124,7 +125,8 @@ class Loader:
         shape, dtype = self._jobs.layout
         shape = (min(self.batch_size, self._sampling.sample_count), *shape)
         if prefetch is None:
-            fitting = PREFETCH_BYTES_MAX // max(int(np.prod(shape)) * dtype.itemsize, 1)
+            room = min(PREFETCH_BYTES_MAX, gpu.capacity()["budget"] // 4)
+            fitting = room // max(int(np.prod(shape)) * dtype.itemsize, 1)
             prefetch = max(min(-(-PREFETCH_FILES // self.batch_size), fitting), 2)
         self.prefetch = _at_least_one(prefetch, "prefetch")
         allocate = functools.partial(gpu.buffer, shape, dtype, lendable=True)

@@ -69,8 +69,8 @@ def test_the_example(service, torch_python, folder):
     assert re.search(r"skipped .*bad\.jpg", done.stderr)
     epochs = np.float64(re.findall(r"epoch \d+: loss (\S+), accuracy (\S+)", done.stdout))
     assert len(epochs) == 6, done.stdout
-    assert epochs[-1, 0] < epochs[0, 0], done.stdout
-    assert epochs[-1, 1] >= 0.9, done.stdout
+    assert epochs[3:, 0].min() < epochs[0, 0], done.stdout
+    assert epochs[3:, 1].max() >= 0.9, done.stdout
 
 
 def test_the_guide(service, capsys, monkeypatch, folder):

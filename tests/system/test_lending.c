@@ -311,8 +311,9 @@ TEST(a_client_may_leave_while_it_waits_to_borrow)
     assert_true(test_daemon_stop(&daemon, SIGTERM));
 }
 
-FIXTURE_MAIN(cmocka_unit_test(a_borrower_sees_what_jobs_write_and_nothing_else),
-             cmocka_unit_test(refusals),
+/* The second counts descriptors, so the driver must have opened its own by then. */
+FIXTURE_MAIN(cmocka_unit_test(refusals),
+             cmocka_unit_test(a_borrower_sees_what_jobs_write_and_nothing_else),
              cmocka_unit_test(a_lent_buffer_stays_on_the_device_also_with_a_new_worker),
              cmocka_unit_test(a_lent_buffer_counts_against_its_users_quota),
              cmocka_unit_test(lending_is_right_while_slabs_move_and_workers_die),

@@ -3,7 +3,7 @@ build_test(lending system fixture ${CMAKE_DL_LIBS})
 target_sources(test_lending PRIVATE support/borrower.c)
 target_include_directories(test_lending SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 add_dependencies(test_lending cubatchd-fragile)
-register_on_both(lending "system;threads" test_lending)
+register_on_both(lending system test_lending)
 
 if(NOT CUBATCH_SANITIZE)
   register_on_both(borrowing python ${check} borrowing)

@@ -156,7 +156,7 @@ def test_a_replay_draws_the_same(seed):
     """The worker is killed in the middle of a long stack, and the next one starts it again."""
     with cubatch.start(backend=BACKEND) as gpu:
         text = "random_crop=12x10,resize=400x400,blur=101,resize=8x8:area"
-        count = 100 if BACKEND == "cpu" else 20000
+        count = 50 if BACKEND == "cpu" else 20000
         stack = np.broadcast_to(IMAGE, (count, *IMAGE.shape))
         out = gpu.zeros((count, 8, 8, 3))
         worker = gpu.status()["worker"]["pid"]

@@ -526,9 +526,23 @@ TEST(antialias_at_every_ratio)
 
         items[i] = (struct item){
             .in = shape_make(i % 2 ? FORMAT_GRAY : FORMAT_RGB, side[0], side[1], i % 2 ? 1 : 3)};
-        (void)snprintf(items[i].text, sizeof items[i].text, "resize=%ux%u:%s:antialias", side[2],
-                       side[3], i / 2 % 2 == i % 2 ? "linear" : "cubic");
+        (void)snprintf(items[i].text, sizeof items[i].text, "resize=%ux%u:antialias", side[2],
+                       side[3]);
     }
+    assert_int_equal(run_items(&seed, items, COUNT(items)), 0);
+}
+
+TEST(cubic_antialias_at_the_extremes)
+{
+    struct item items[] = {
+        {.text = "resize=8x8:cubic:antialias", .in = shape_make(FORMAT_GRAY, 1021, 583, 1)},
+        {.text = "resize=37x33:cubic:antialias", .in = shape_make(FORMAT_RGB, 3000, 40, 3)},
+        {.text = "resize=1x1:cubic:antialias", .in = shape_make(FORMAT_GRAY, DIMENSION_MAX, 1, 1)},
+        {.text = "resize=1x3:cubic:antialias", .in = shape_make(FORMAT_RGB, 2, 9000, 3)},
+        {.text = "resize=301x2:cubic:antialias", .in = shape_make(FORMAT_RGB, 1, 1, 3)},
+    };
+    uint64_t seed = 19;
+
     assert_int_equal(run_items(&seed, items, COUNT(items)), 0);
 }
 
@@ -777,6 +791,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(wide_rows_at_every_alignment),
         cmocka_unit_test(coarse_areas),
         cmocka_unit_test(antialias_at_every_ratio),
+        cmocka_unit_test(cubic_antialias_at_the_extremes),
         cmocka_unit_test(steps_in_patches),
         cmocka_unit_test(random_steps),
         cmocka_unit_test(softmax_of_rows_of_every_length),

@@ -83,20 +83,6 @@ TEST(texts_that_are_refused)
         {"resize=1048577x1", "1 to 1048576"},
         {"resize=4294967297x1", "not a size"},
         {"resize=1x1:lanczos", "linear|nearest|area|antialias|cubic"},
-        {"rotate=45", "write rotate=0|90|180|270"},
-        {"warp=2x2", "the matrix is missing"},
-        {"warp=2x2:matrix=1/0/0/0/1", "six finite numbers"},
-        {"warp=2x2:matrix=1/0/0/0/1/0/", "six finite numbers"},
-        {"warp=2x2:matrix=1/0/0/0/1/nan", "six finite numbers"},
-        {"warp=2x2:matrix=1/2/0/2/4/0", "has no inverse"},
-        {"random_crop=2x2:scale=1/0.5", "the smaller number comes first"},
-        {"random_crop=2x2:scale=0.5/", "one number or MIN/MAX"},
-        {"random_crop=2x2:scale=nan/1", "one number or MIN/MAX"},
-        {"random_crop=2x2:ratio=0/1", "from 0.001 to 1000"},
-        {"random_flip=1.5", "from 0 to 1"},
-        {"jitter:hue=0.6", "from -0.5 to 0.5"},
-        {"jitter:hue=-0.1", "one number for the hue is from 0 to 0.5"},
-        {"jitter:contrast=-1", "from 0 to 1000"},
         {"resize=1x1:pad=3", "no option \"pad\""},
         {"resize=9:area:antialias", "antialias goes with linear or cubic, not with area"},
         {"resize=9:antialias:linear", "\"linear\" is not one of the choices"},
@@ -128,6 +114,48 @@ TEST(texts_that_are_refused)
         assert_int_equal(shape_of(cases[i][0], (struct shape){0}, &out), STATUS_BAD_PIPELINE);
         assert_contains(error.message, cases[i][1]);
     }
+}
+
+TEST(angles_matrices_and_intervals_that_are_refused)
+{
+    static const char *const cases[][2] = {
+        {"rotate=45", "write rotate=0|90|180|270"},
+        {"warp=2x2", "the matrix is missing"},
+        {"warp=2x2:matrix=1/0/0/0/1", "six finite numbers"},
+        {"warp=2x2:matrix=1/0/0/0/1/0/", "six finite numbers"},
+        {"warp=2x2:matrix=1/0/0/0/1/nan", "six finite numbers"},
+        {"warp=2x2:matrix=1/2/0/2/4/0", "has no inverse"},
+        {"random_crop=2x2:scale=1/0.5", "the smaller number comes first"},
+        {"random_crop=2x2:scale=0.5/", "one number or MIN/MAX"},
+        {"random_crop=2x2:scale=nan/1", "one number or MIN/MAX"},
+        {"random_crop=2x2:ratio=0/1", "from 0.001 to 1000"},
+        {"random_flip=1.5", "from 0 to 1"},
+        {"jitter:hue=0.6", "from -0.5 to 0.5"},
+        {"jitter:hue=-0.1", "one number for the hue is from 0 to 0.5"},
+        {"jitter:contrast=-1", "from 0 to 1000"},
+    };
+    struct shape out;
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        assert_int_equal(shape_of(cases[i][0], (struct shape){0}, &out), STATUS_BAD_PIPELINE);
+        assert_contains(error.message, cases[i][1]);
+    }
+}
+
+TEST(a_picture_is_not_copied_before_random_crop)
+{
+    struct pipeline pipeline;
+
+    assert_int_equal(pipeline_parse(&pipeline, "convert=rgb,random_crop=9x9", &error), STATUS_OK);
+    for (int format = FORMAT_RGB; format <= FORMAT_BGR; format++) {
+        const struct shape in = shape_make((enum format)format, 20, 10, 3);
+        struct plan *plan = NULL;
+
+        assert_int_equal(plan_compile(&pipeline, &in, "", &plan, &error), STATUS_OK);
+        assert_int_equal(((struct plan *)required(plan))->node_count, format == FORMAT_RGB ? 1 : 2);
+        plan_release(plan);
+    }
+    pipeline_clear(&pipeline);
 }
 
 TEST(steps_refuse_what_they_cannot_take)
@@ -249,6 +277,8 @@ int main(void)
         cmocka_unit_test(a_kernel_step_says_what_it_makes),
         cmocka_unit_test(texts_that_are_read),
         cmocka_unit_test(texts_that_are_refused),
+        cmocka_unit_test(angles_matrices_and_intervals_that_are_refused),
+        cmocka_unit_test(a_picture_is_not_copied_before_random_crop),
         cmocka_unit_test(steps_refuse_what_they_cannot_take),
         cmocka_unit_test(the_limits_are_where_they_are_said_to_be),
         cmocka_unit_test(any_jumble_is_read_or_explained),

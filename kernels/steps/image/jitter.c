@@ -72,11 +72,11 @@ static void draw_changes(struct jitter_op *op, const struct option_value *option
 {
     uint8_t order[JITTER_CHANGES] = {0};
 
-    for (uint8_t change = 0; change < JITTER_CHANGES; change++) {
-        const uint32_t place = draws_below(&draws, change + 1U);
+    for (uint32_t change = 0; change < JITTER_CHANGES; change++) {
+        const uint32_t place = draws_below(&draws, change + 1);
 
         order[change] = order[place];
-        order[place] = change;
+        order[place] = (uint8_t)change;
     }
     op->before_contrast = JITTER_CHANGES;
     for (unsigned i = 0; i < JITTER_CHANGES; i++) {

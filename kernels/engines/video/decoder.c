@@ -9,6 +9,9 @@
 /* libavcodec says only for H.264 how many frames a stream refers to. */
 #define USUAL_SURFACES 10U
 #define SPARE_SURFACES 3U
+/* libavcodec takes a buffer for each of NVDEC's frames, and then points the frame at the surface.
+ * So the buffer can be a placeholder in host memory. */
+#define PLACEHOLDER_BYTES 1
 
 const enum AVCodecID video_codec_ids[VIDEO_CODECS] = {
 #define X(name, id, ...) AV_CODEC_ID_##id,
@@ -78,6 +81,17 @@ enum status video_decoder_admit(struct video_decoder *decoder, enum AVPixelForma
     return STATUS_OK;
 }
 
+static void free_placeholders(AVHWFramesContext *frames)
+{
+    libav.av_buffer_pool_uninit(&frames->pool);
+}
+
+bool video_frame_is_placeholder(const AVFrame *frame)
+{
+    return frame->hw_frames_ctx && frame->buf[0]->size == PLACEHOLDER_BYTES &&
+           frame->data[0] == frame->buf[0]->data;
+}
+
 /* Describes NVDEC's surfaces, and returns whether it is worth asking. It would resample a picture
  * with an odd side. libavcodec would add three surfaces for frames that its caller keeps. We
  * keep none, so one is margin enough. */
@@ -90,12 +104,13 @@ static bool plan_surfaces(AVCodecContext *context)
                                                &pool) < 0)
         return false;
 
-    /* NVDEC reads this count later. libavutil would make that many frames now, which nothing uses.
-     */
+    /* NVDEC reads this count later. libavutil would take that many buffers now. */
     AVHWFramesContext *frames = (AVHWFramesContext *)pool->data;
     const int count = frames->initial_pool_size + 1;
     frames->initial_pool_size = 0;
-    if (libav.av_hwframe_ctx_init(pool) == 0)
+    frames->pool = libav.av_buffer_pool_init(PLACEHOLDER_BYTES, NULL);
+    frames->free = free_placeholders;
+    if (frames->pool && libav.av_hwframe_ctx_init(pool) == 0)
         frames->initial_pool_size = count;
     else
         libav.av_buffer_unref(&pool);
@@ -154,6 +169,10 @@ enum status video_decoder_open(struct video_decoder *decoder, const struct heade
     context->get_format = choose_format;
     context->thread_count = 1;
     context->flags |= AV_CODEC_FLAG_UNALIGNED;
+#ifdef AV_HWACCEL_FLAG_UNSAFE_OUTPUT
+    /* Without this, libavcodec 60 and later would copy each surface to its placeholder. */
+    context->hwaccel_flags |= AV_HWACCEL_FLAG_UNSAFE_OUTPUT;
+#endif
     context->has_b_frames = settings->log->reorder_depth;
     /* Its AV1 decoders make their surfaces without a call of choose_format. */
     if (codec == CODEC_av1)

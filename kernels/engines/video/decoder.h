@@ -31,6 +31,9 @@ enum status video_decoder_open(struct video_decoder *decoder, const struct heade
                                struct error *error);
 void video_decoder_close(struct video_decoder *decoder);
 
+/* Whether the frame has no pixels, because its packet was too damaged to be given to NVDEC. */
+bool video_frame_is_placeholder(const AVFrame *frame);
+
 /* Fails, and sets `refusal`, if such frames are past a limit or need more memory than is allowed.
  */
 enum status video_decoder_admit(struct video_decoder *decoder, enum AVPixelFormat format, int width,

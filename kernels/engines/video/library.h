@@ -12,8 +12,9 @@
 // clang-format off
 #define LIBAV_CALLS(X) \
     X(av_bsf_alloc) X(av_bsf_free) X(av_bsf_get_by_name) X(av_bsf_init) X(av_bsf_receive_packet) \
-    X(av_bsf_send_packet) X(av_buffer_unref) X(av_frame_alloc) X(av_frame_free) \
-    X(av_frame_unref) X(av_hwdevice_ctx_alloc) X(av_hwdevice_ctx_init) X(av_hwframe_ctx_init) X(av_log_set_level) \
+    X(av_bsf_send_packet) X(av_buffer_pool_init) X(av_buffer_pool_uninit) X(av_buffer_unref) \
+    X(av_frame_alloc) X(av_frame_free) X(av_frame_unref) X(av_hwdevice_ctx_alloc) \
+    X(av_hwdevice_ctx_init) X(av_hwframe_ctx_init) X(av_log_set_level) \
     X(av_mallocz) X(av_new_packet) X(av_packet_alloc) X(av_packet_free) X(av_packet_unref) \
     X(av_pix_fmt_desc_get) X(avcodec_alloc_context3) X(avcodec_find_decoder) \
     X(avcodec_flush_buffers) X(avcodec_free_context) X(avcodec_open2) X(avcodec_receive_frame) \

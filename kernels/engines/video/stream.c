@@ -185,6 +185,10 @@ static bool examine(struct video_stream *stream, struct video_frame *made)
     const uint64_t number = is_logged ? (uint64_t)frame->pts : log->fed - 1;
     const struct logged_packet *logged = log_packet(log, number);
 
+    if (video_frame_is_placeholder(frame)) {
+        stream->is_spoilt = true;
+        return false;
+    }
     /* H.264 with intra refresh has no keyframes, and libavcodec waits for a whole picture. */
     if (is_keyframe(frame) ||
         (!stream->has_keyframe && decoder_codec(&stream->decoder) == CODEC_h264)) {

@@ -16,11 +16,9 @@
 #define SHARED_CODE static inline
 #endif
 
-#define TILE_PIXELS 1024U
-
 /* Most image steps cut each row into spans of this many pixels, and a tile has this many spans. */
 #define SPAN_PIXELS 512U
-#define TILE_SPANS 32U
+#define TILE_SPANS 64U
 /* A step that reads or writes a float for each sample has shorter spans. */
 #define SHORT_SPAN_PIXELS 128U
 

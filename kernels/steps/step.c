@@ -165,7 +165,7 @@ enum status step_require_points(const char *name, const struct shape *in, struct
     return STATUS_OK;
 }
 
-uint64_t pixel_op_describe(struct pixel_op *op, const struct value *in, const struct value *out)
+void pixel_op_describe(struct pixel_op *op, const struct value *in, const struct value *out)
 {
     *op = (struct pixel_op){.in = in->planes[0],
                             .out = out->planes[0],
@@ -175,7 +175,6 @@ uint64_t pixel_op_describe(struct pixel_op *op, const struct value *in, const st
                             .height = out->shape->height,
                             .top = out->band.top,
                             .bottom = out->band.bottom ? out->band.bottom : out->shape->height};
-    return count_tiles(pixel_op_count(op), TILE_PIXELS);
 }
 
 uint64_t sample_op_describe(struct pixel_op *op, const struct value *in, const struct value *out)

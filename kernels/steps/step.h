@@ -237,9 +237,9 @@ static inline void reduce_op_describe(struct reduce_op *op, const struct value *
     op->partial = (void *)out->planes[0];
 }
 
-/* For a step's `describe`. The first returns the number of tiles of TILE_PIXELS. The second counts
- * the width in samples, and returns the number of tiles of spans. */
-uint64_t pixel_op_describe(struct pixel_op *op, const struct value *in, const struct value *out);
+/* For a step's `describe`. The second counts the width in samples, and returns the number of tiles
+ * of spans. */
+void pixel_op_describe(struct pixel_op *op, const struct value *in, const struct value *out);
 uint64_t sample_op_describe(struct pixel_op *op, const struct value *in, const struct value *out);
 
 /* The code of a step whose op, CPU loop and CUDA code have the usual names. */

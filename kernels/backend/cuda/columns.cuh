@@ -52,17 +52,29 @@ class WordColumn
     }
 };
 
-/* Writes the word's first `count` bytes, or all four. */
-static inline __device__ void store_word(uint8_t *to, uint32_t count, uint32_t word)
+/* Writes a word from sample x on in each row from `top` on, as far as the op reaches. */
+template <unsigned rows>
+__device__ void store_word_column(const pixel_op &op, uint32_t x, uint32_t top,
+                                  const uint32_t (&words)[rows])
 {
-    if (count >= WORD_SAMPLES && !misalignment(to, WORD_SAMPLES)) {
-        *reinterpret_cast<uint32_t *>(to) = word;
+    const uint32_t samples = op.width - x;
+    const uint32_t count = op.bottom - top;
+    const uint64_t pitch = op.out_pitch;
+    uint8_t *out = sample_out(&op, x, top);
+
+    if (samples >= WORD_SAMPLES && !misalignment(out, WORD_SAMPLES) && pitch % WORD_SAMPLES == 0) {
+#pragma unroll
+        for (unsigned row = 0; row < rows; row++, out += pitch)
+            if (row < count)
+                *reinterpret_cast<uint32_t *>(out) = words[row];
         return;
     }
 #pragma unroll
-    for (unsigned i = 0; i < WORD_SAMPLES; i++)
-        if (i < count)
-            to[i] = static_cast<uint8_t>(word >> 8 * i);
+    for (unsigned row = 0; row < rows; row++, out += pitch)
+#pragma unroll
+        for (unsigned i = 0; i < WORD_SAMPLES; i++)
+            if (row < count && i < samples)
+                out[i] = static_cast<uint8_t>(words[row] >> 8 * i);
 }
 
 #endif

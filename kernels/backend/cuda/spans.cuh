@@ -1,6 +1,6 @@
 /* For steps that go along the rows of a picture. A warp takes a span, which is a part of one row,
  * and each of its threads takes a few neighbouring pixels of that. Memory is read and written in
- * whole words, whatever the picture's alignment, and never outside the row. */
+ * whole words, whatever the picture's alignment, and never outside the picture. */
 #ifndef KERNELS_BACKEND_CUDA_SPANS_CUH
 #define KERNELS_BACKEND_CUDA_SPANS_CUH
 
@@ -10,6 +10,8 @@
 
 constexpr unsigned BLOCK_WARPS = BLOCK_THREADS / WARP_THREADS;
 constexpr unsigned WARP_SPANS = TILE_SPANS / BLOCK_WARPS;
+/* A warp reads this many spans before it writes any, or half as many if they are of colours. */
+constexpr unsigned SPANS_AHEAD = 4;
 /* A thread has this many pixels of a span, and of a short one. */
 constexpr unsigned THREAD_PIXELS = SPAN_PIXELS / WARP_THREADS;
 constexpr unsigned SHORT_THREAD_PIXELS = SHORT_SPAN_PIXELS / WARP_THREADS;
@@ -47,33 +49,71 @@ static inline __device__ unsigned misalignment(const void *address, unsigned uni
     return static_cast<unsigned>(reinterpret_cast<uintptr_t>(address) % unit);
 }
 
-/* Reads from `at` on, in a row of `size` bytes. Bytes outside the row come out as 0. */
-template <unsigned count>
-__device__ Bytes<count> load_bytes(const uint8_t *row, uint32_t size, int32_t at)
-{
-    using Vector = typename Bytes<count>::Vector;
-    const uint8_t *from = row + at;
-    const unsigned skipped = misalignment(from, 4);
-    const int32_t left = static_cast<int32_t>(size) - at;
-    Bytes<count> bytes = {};
+/* Bytes as they were loaded, in aligned words. Shifting them into place would wait for the loads,
+ * so that is left until they are used. */
+template <unsigned count> struct Loaded {
+    Bytes<count> aligned;
+    uint32_t last_word;
+    uint32_t shift;
 
-    if (at >= 0 && left >= int32_t{count} && !misalignment(from, sizeof(Vector))) {
-#pragma unroll
-        for (unsigned i = 0; i < bytes.VECTORS; i++)
-            bytes.vectors[i] = reinterpret_cast<const Vector *>(from)[i];
-    } else if (at >= 3 && left >= int32_t{count + 4}) {
-        const auto *words = reinterpret_cast<const uint32_t *>(from - skipped);
+    __device__ operator Bytes<count>() const
+    {
+        constexpr unsigned WORDS = Bytes<count>::WORDS;
+        Bytes<count> bytes;
 
 #pragma unroll
-        for (unsigned i = 0; i < bytes.WORDS; i++)
-            bytes.words[i] = __funnelshift_r(words[i], words[i + 1], 8 * skipped);
-    } else if (left > 0) {
-#pragma unroll
-        for (unsigned i = 0; i < count; i++)
-            bytes.set(i, at + i < size ? from[i] : 0);
+        for (unsigned i = 0; i < WORDS; i++)
+            bytes.words[i] = __funnelshift_r(
+                aligned.words[i], i + 1 < WORDS ? aligned.words[i + 1] : last_word, shift);
+        return bytes;
     }
-    return bytes;
-}
+};
+
+/* One plane of a picture. */
+struct Plane {
+    const uint8_t *start;
+    uint64_t pitch;
+    uint32_t row_bytes;
+    uint32_t rows;
+
+    __device__ bool has(const uint8_t *first, unsigned count) const
+    {
+        return first >= start && first + count <= start + (rows - 1) * pitch + row_bytes;
+    }
+
+    /* Reads from `at` on in row y. Bytes outside that row come out with any value. */
+    template <unsigned count> __device__ Loaded<count> load(int32_t at, uint32_t y) const
+    {
+        using Vector = typename Bytes<count>::Vector;
+        const uint8_t *from = start + y * pitch + at;
+        const int32_t left = static_cast<int32_t>(row_bytes) - at;
+        const unsigned skipped = misalignment(from, 4);
+        Loaded<count> loaded = {};
+        Bytes<count> &bytes = loaded.aligned;
+
+        if (at >= 0 && left >= int32_t{count} && !misalignment(from, sizeof(Vector))) {
+#pragma unroll
+            for (unsigned i = 0; i < bytes.VECTORS; i++)
+                bytes.vectors[i] = reinterpret_cast<const Vector *>(from)[i];
+        } else if (left <= 0 || at <= -int32_t{count}) {
+            return loaded;
+        } else if ((y > 0 && y + 1 < rows && row_bytes >= count + 4) ||
+                   has(from - skipped, count + 4)) {
+            const auto *words = reinterpret_cast<const uint32_t *>(from - skipped);
+
+#pragma unroll
+            for (unsigned i = 0; i < bytes.WORDS; i++)
+                bytes.words[i] = words[i];
+            loaded.last_word = words[bytes.WORDS];
+            loaded.shift = 8 * skipped;
+        } else {
+#pragma unroll
+            for (unsigned i = 0; i < count; i++)
+                bytes.set(i, at + i < row_bytes ? from[i] : 0);
+        }
+        return loaded;
+    }
+};
 
 /* All of a warp copies `size` bytes from shared memory, which is aligned and has a word to spare.
  */
@@ -85,6 +125,7 @@ static inline __device__ void copy_out(uint8_t *to, const uint4 *from, unsigned 
     const unsigned tail = head + vectors * 16;
     const auto *bytes = reinterpret_cast<const uint8_t *>(from);
 
+#pragma unroll 1
     for (unsigned i = lane; i < vectors; i += WARP_THREADS) {
         const auto *words = reinterpret_cast<const uint32_t *>(from + i) + head / 4;
         const auto word = [=](unsigned at) {
@@ -130,6 +171,7 @@ template <unsigned pixels> struct Span {
     uint32_t left;
     uint32_t y;
     uint32_t width; /* of the picture */
+    uint32_t height;
     uint32_t index; /* in its tile */
 
     /* The thread's first pixel. */
@@ -140,10 +182,10 @@ template <unsigned pixels> struct Span {
 
     /* These two take a plane whose pixels have `size` bytes. */
     template <unsigned size>
-    __device__ Bytes<pixels * size> load(const void *plane, uint64_t pitch) const
+    __device__ Loaded<pixels * size> load(const void *plane, uint64_t pitch) const
     {
-        return load_bytes<pixels * size>(static_cast<const uint8_t *>(plane) + y * pitch,
-                                         width * size, static_cast<int32_t>(x() * size));
+        return Plane{static_cast<const uint8_t *>(plane), pitch, width * size, height}
+            .load<pixels * size>(static_cast<int32_t>(x() * size), y);
     }
 
     template <unsigned count>
@@ -156,7 +198,7 @@ template <unsigned pixels> struct Span {
     }
 
     /* These two take the op's own input and output. */
-    template <unsigned size> __device__ Bytes<pixels * size> load(const pixel_op &op) const
+    template <unsigned size> __device__ Loaded<pixels * size> load(const pixel_op &op) const
     {
         return load<size>(op.in, op.in_pitch);
     }
@@ -187,7 +229,8 @@ __device__ Span<pixels> find_span(const pixel_op &op, uint32_t tile, uint32_t in
     const uint32_t across = (op.width - 1) / (WARP_THREADS * pixels) + 1;
     const uint32_t number = tile * TILE_SPANS + index;
 
-    return {number % across * WARP_THREADS * pixels, op.top + number / across, op.width, index};
+    return {number % across * WARP_THREADS * pixels, op.top + number / across, op.width, op.height,
+            index};
 }
 
 /* Calls write(span, read(span)) for the warp's spans of a tile. It reads `ahead` spans before it
@@ -200,7 +243,7 @@ __device__ void each_span(const pixel_op &op, uint32_t tile, Read read, Write wr
     Span<pixels> span = find_span<pixels>(op, tile, threadIdx.x / WARP_THREADS * WARP_SPANS);
 
 #pragma unroll 1
-    for (unsigned done = 0; done < WARP_SPANS; done += ahead) {
+    for (unsigned done = 0; done < WARP_SPANS && span.y < bottom; done += ahead) {
         decltype(read(span)) inputs[ahead] = {};
         Span<pixels> next = span;
 
@@ -219,13 +262,15 @@ __device__ void each_span(const pixel_op &op, uint32_t tile, Read read, Write wr
 template <unsigned size, typename Write>
 __device__ void map_spans(const pixel_op &op, uint32_t tile, Write write)
 {
-    each_span<size == 1 ? WARP_SPANS : 2>(
+    each_span<size == 1 ? SPANS_AHEAD : SPANS_AHEAD / 2>(
         op, tile, [&](const LongSpan &span) { return span.load<size>(op); }, write);
 }
 
 static inline __device__ void copy_spans(const pixel_op &op, uint32_t tile)
 {
-    map_spans<1>(op, tile, [&](const LongSpan &span, const auto &bytes) { span.store(op, bytes); });
+    map_spans<1>(op, tile, [&](const LongSpan &span, const Bytes<THREAD_PIXELS> &bytes) {
+        span.store(op, bytes);
+    });
 }
 
 #endif

@@ -65,13 +65,41 @@ template <typename Op> __device__ uint64_t load_op(Op *op, const Op *found)
     return blockIdx.x - reinterpret_cast<const op_header *>(op)->first_tile;
 }
 
-/* The same, with only the threads that read doing the search. */
-template <typename Op>
-__device__ uint64_t load_op(Op *op, const Op *ops, uint64_t op_count, uint64_t tile_count)
+/* The same, for the op that has the block's tile. Each step of a search waits for memory, so this
+ * first tries the op that it would be if all had the same size, and reads that meanwhile. `part`
+ * may be only the start of an op. Then `found` says where the rest is. */
+template <typename Op, typename Part>
+__device__ uint64_t load_op(Part *part, const Op *ops, uint64_t op_count, uint64_t tile_count,
+                            const Op **found = nullptr)
 {
-    const bool reads = threadIdx.x < sizeof(Op) / sizeof(uint64_t);
+    constexpr unsigned words = sizeof(Part) / sizeof(uint64_t);
+    static_assert(sizeof(Part) % sizeof(uint64_t) == 0 && words <= BLOCK_THREADS, "a word each");
+    const auto word_of = [=](uint64_t op, unsigned word) {
+        return reinterpret_cast<const uint64_t *>(ops + op)[word];
+    };
 
-    return load_op(op, ops + (reads ? find_op(ops, op_count, tile_count, blockIdx.x) : 0));
+    if (found || threadIdx.x < words) {
+        const auto count = static_cast<uint32_t>(op_count);
+        const unsigned own = min(threadIdx.x, words - 1);
+        uint64_t op = min(blockIdx.x / (static_cast<uint32_t>(tile_count) / count), count - 1);
+        uint64_t word = word_of(op, own);
+
+        if (op_count != tile_count) {
+            const uint64_t first = word_of(op, 0);
+            const uint64_t end = op + 1 < count ? word_of(op + 1, 0) : tile_count;
+
+            if (blockIdx.x - first >= end - first) {
+                op = find_op(ops, op_count, tile_count, blockIdx.x);
+                word = word_of(op, own);
+            }
+        }
+        if (threadIdx.x < words)
+            reinterpret_cast<uint64_t *>(part)[own] = word;
+        if (found)
+            *found = ops + op;
+    }
+    __syncthreads();
+    return blockIdx.x - reinterpret_cast<const op_header *>(part)->first_tile;
 }
 
 static inline __device__ unsigned long long *atomic_word(uint64_t *word)
@@ -143,38 +171,6 @@ template <typename Op, void (*run)(const Op &, uint32_t tile), unsigned blocks =
 cudaError_t launch_each_tile(const launch &work, cudaStream_t stream)
 {
     return launch_blocks<Op>(each_tile<Op, run, blocks>, work.tile_count, work, stream);
-}
-
-/* Neighbouring threads take neighbouring pixels, in the order of the rows. */
-template <typename Op, void (*compute)(const Op *, uint32_t, uint32_t)>
-__device__ void compute_tile(const Op *op, uint64_t tile)
-{
-    const uint32_t width = op->pixels.width;
-    const uint32_t first_y = op->pixels.top + static_cast<uint32_t>(tile * TILE_PIXELS / width);
-    const uint32_t first_x = static_cast<uint32_t>(tile * TILE_PIXELS % width);
-
-    for (uint32_t i = first_x + threadIdx.x; i < first_x + TILE_PIXELS; i += BLOCK_THREADS) {
-        const uint32_t y = first_y + i / width;
-
-        if (y < op->pixels.bottom)
-            compute(op, i % width, y);
-    }
-}
-
-/* Launches one block for each tile. */
-template <typename Op, void (*compute)(const Op *, uint32_t, uint32_t)>
-__global__ void __launch_bounds__(BLOCK_THREADS)
-    each_pixel(Op *ops, uint64_t op_count, uint64_t tile_count)
-{
-    __shared__ Op op;
-
-    compute_tile<Op, compute>(&op, load_op(&op, ops, op_count, tile_count));
-}
-
-template <typename Op, void (*compute)(const Op *, uint32_t, uint32_t)>
-cudaError_t launch_each_pixel(const launch &work, cudaStream_t stream)
-{
-    return launch_blocks<Op>(each_pixel<Op, compute>, work.tile_count, work, stream);
 }
 
 #endif

@@ -76,9 +76,7 @@ VECTORISED static void write_means(const struct resize_op *op, const double *sum
                                    uint8_t *restrict out)
 {
     const double area = (double)op->across.length * op->down.length;
-    const bool halves =
-        op->across.length == 2 * op->pixels.width && op->down.length == 2 * op->pixels.height;
-    const double push = halves ? 0.125 : 0;
+    const double push = resize_halves(op) ? 0.125 : 0;
 
     for (size_t i = 0; i < count; i++)
         out[i] = (uint8_t)(int32_t)rint(sums[i] / area + push);

@@ -13,8 +13,8 @@ struct Border {
     uint8_t pad;
 };
 
-struct BlendRow {
-    const uint8_t *upper; /* NULL in the border */
+struct alignas(16) BlendRow {
+    const uint8_t *upper;
     const uint8_t *lower;
     resize_tap tap;
 };
@@ -23,49 +23,55 @@ constexpr unsigned BLEND_THREAD_ROWS = RESIZE_TILE_ROWS * RESIZE_TILE_SAMPLES / 
 
 static inline __device__ BlendRow find_blend_row(const resize_op &op, uint32_t y)
 {
-    if (y >= op.pixels.height)
-        return {};
-
     const resize_tap tap = resize_tap_at(&op.down, op.method, y);
+
     /* A row with no weight is not worth fetching. */
     return {op.pixels.in + tap.first * op.pixels.in_pitch,
             op.pixels.in + (tap.second_weight ? tap.second : tap.first) * op.pixels.in_pitch, tap};
 }
 
-/* Makes `count` samples of a column. Its taps are places in a row, in samples. */
-template <bool is_nearest>
-__device__ void blend_column(const resize_tap &column, const BlendRow *rows, uint32_t count,
-                             uint8_t pad, uint8_t *out, uint64_t pitch)
+/* Gives a column's taps in such a way that the second is always the pixel after the first, unless
+ * the input is one pixel wide. At an edge, one of the two has no weight. */
+static inline __device__ resize_tap find_blend_column(const resize_op &op, uint32_t x)
+{
+    const resize_tap tap = resize_tap_at(&op.across, op.method, x);
+    const int32_t both = tap.first_weight + tap.second_weight;
+
+    if (op.method == RESIZE_NEAREST || tap.first != tap.second)
+        return tap;
+    return tap.first ? resize_tap{tap.first - 1, tap.first, 0, both} : resize_tap{0, 1, both, 0};
+}
+
+/* Makes `count` samples of a column, whose first tap is `place` samples into a row. The second is
+ * `step` samples further on. Rows are read in groups, so a few past `count` are read too. */
+template <bool is_nearest, unsigned step>
+__device__ void blend_column(const resize_tap &column, uint32_t place, const BlendRow *rows,
+                             uint32_t count, uint8_t *out, uint64_t pitch)
 {
     /* The loads for this many rows are in flight together. */
     constexpr unsigned GROUP_ROWS = is_nearest ? BLEND_THREAD_ROWS : BLEND_THREAD_ROWS / 2;
 
 #pragma unroll 1
     for (uint32_t group = 0; group < count; group += GROUP_ROWS) {
-        uint8_t read[GROUP_ROWS][4] = {};
+        uint8_t made[GROUP_ROWS];
 
 #pragma unroll
         for (unsigned i = 0; i < GROUP_ROWS; i++) {
-            const uint8_t *upper = rows[group + i].upper;
-            const uint8_t *lower = rows[group + i].lower;
+            const BlendRow &row = rows[group + i];
+            const uint8_t *upper = row.upper + place;
+            const uint8_t *lower = row.lower + place;
 
-            read[i][0] = upper ? upper[column.first] : 0;
-            read[i][1] = upper && !is_nearest ? upper[column.second] : 0;
-            read[i][2] = upper && !is_nearest ? lower[column.first] : 0;
-            read[i][3] = upper && !is_nearest ? lower[column.second] : 0;
+            made[i] =
+                is_nearest
+                    ? __ldg(upper)
+                    : resize_mix_down(
+                          &row.tap, resize_mix_across(&column, __ldg(upper), __ldg(upper + step)),
+                          resize_mix_across(&column, __ldg(lower), __ldg(lower + step)));
         }
 #pragma unroll
-        for (unsigned i = 0; i < GROUP_ROWS; i++, out += pitch) {
-            const BlendRow &row = rows[group + i];
-            const uint8_t made =
-                is_nearest
-                    ? read[i][0]
-                    : resize_mix_down(&row.tap, resize_mix_across(&column, read[i][0], read[i][1]),
-                                      resize_mix_across(&column, read[i][2], read[i][3]));
-
+        for (unsigned i = 0; i < GROUP_ROWS; i++, out += pitch)
             if (group + i < count)
-                *out = row.upper ? made : pad;
-        }
+                *out = made[i];
     }
 }
 
@@ -73,39 +79,53 @@ __device__ void blend_column(const resize_tap &column, const BlendRow *rows, uin
 static inline __device__ void blend_tile(const pixel_op &whole, const resize_op &op, Border border,
                                          uint32_t tile)
 {
-    __shared__ BlendRow rows[RESIZE_TILE_ROWS];
+    __shared__ BlendRow rows[RESIZE_TILE_ROWS + BLEND_THREAD_ROWS];
     const uint32_t channels = op.channels;
     const uint32_t across = (whole.width * channels - 1) / RESIZE_TILE_SAMPLES + 1;
-    const uint32_t top = whole.top + tile / across * RESIZE_TILE_ROWS;
+    const uint32_t tile_top = whole.top + tile / across * RESIZE_TILE_ROWS;
     const uint32_t sample = tile % across * RESIZE_TILE_SAMPLES + threadIdx.x % RESIZE_TILE_SAMPLES;
     const uint32_t x = channels == 1 ? sample : sample / 3;
-    const uint32_t first = threadIdx.x / RESIZE_TILE_SAMPLES * BLEND_THREAD_ROWS;
+    /* These are the output's rows that the op makes of the picture. */
+    const uint32_t picture_top = border.top + op.pixels.top;
+    const uint32_t picture_bottom = border.top + op.pixels.bottom;
 
-    /* A row outside the op's band may not have been uploaded, so it is not read. */
-    if (threadIdx.x < RESIZE_TILE_ROWS)
-        rows[threadIdx.x] = top + threadIdx.x < whole.bottom
-                                ? find_blend_row(op, top + threadIdx.x - border.top)
-                                : BlendRow{};
+    if (threadIdx.x < sizeof rows / sizeof *rows && picture_top < picture_bottom)
+        rows[threadIdx.x] = find_blend_row(
+            op, min(max(tile_top + threadIdx.x, picture_top), picture_bottom - 1) - border.top);
     __syncthreads();
-    if (x >= whole.width || top + first >= whole.bottom)
+    if (x >= whole.width)
         return;
 
-    const uint32_t count = min(BLEND_THREAD_ROWS, whole.bottom - top - first);
+    /* The thread has the rows from `top` to `bottom`. Those from `first` to `end` show the picture.
+     */
+    const uint32_t top = tile_top + threadIdx.x / RESIZE_TILE_SAMPLES * BLEND_THREAD_ROWS;
+    const uint32_t bottom = max(top, min(top + BLEND_THREAD_ROWS, whole.bottom));
+    const uint32_t first = min(max(picture_top, top), bottom);
+    const uint32_t end =
+        x - border.left < op.pixels.width ? min(max(picture_bottom, top), bottom) : first;
     const uint64_t pitch = whole.out_pitch;
-    uint8_t *out = sample_out(&whole, sample, top + first);
-    if (x - border.left >= op.pixels.width) {
-        for (uint32_t i = 0; i < count; i++)
-            out[i * pitch] = border.pad;
-        return;
-    }
+    uint8_t *out = sample_out(&whole, sample, 0);
 
-    resize_tap column = resize_tap_at(&op.across, op.method, x - border.left);
-    column.first = column.first * channels + sample - x * channels;
-    column.second = column.second * channels + sample - x * channels;
+    for (uint32_t y = top; y < first; y++)
+        out[y * pitch] = border.pad;
+    for (uint32_t y = end; y < bottom; y++)
+        out[y * pitch] = border.pad;
+    if (first == end)
+        return;
+
+    const resize_tap column = find_blend_column(op, x - border.left);
+    const uint32_t place = (column.first - x) * channels + sample;
+    const BlendRow *own = rows + (first - tile_top);
+
+    out += first * pitch;
     if (op.method == RESIZE_NEAREST)
-        blend_column<true>(column, rows + first, count, border.pad, out, pitch);
+        blend_column<true, 0>(column, place, own, end - first, out, pitch);
+    else if (op.across.length == 1)
+        blend_column<false, 0>(column, place, own, end - first, out, pitch);
+    else if (channels == 1)
+        blend_column<false, 1>(column, place, own, end - first, out, pitch);
     else
-        blend_column<false>(column, rows + first, count, border.pad, out, pitch);
+        blend_column<false, 3>(column, place, own, end - first, out, pitch);
 }
 
 #endif

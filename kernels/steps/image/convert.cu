@@ -8,9 +8,9 @@ using Gray = Bytes<THREAD_PIXELS>;
 using Colours = Bytes<3 * THREAD_PIXELS>;
 
 template <unsigned chroma_bytes> struct Yuv {
-    Gray luma;
-    Bytes<chroma_bytes> u;
-    Bytes<chroma_bytes> v;
+    Loaded<THREAD_PIXELS> luma;
+    Loaded<chroma_bytes> u;
+    Loaded<chroma_bytes> v;
 };
 
 /* `step` and `shift` are the op's chroma_step and chroma_shift_x. */
@@ -19,20 +19,25 @@ __device__ void yuv_to_colours(const convert_op &op, uint32_t tile)
 {
     constexpr unsigned COUNT = (THREAD_PIXELS >> shift) * step;
 
-    each_span<2>(
+    each_span<SPANS_AHEAD / 2>(
         op.pixels, tile,
         [&](const LongSpan &span) {
             const auto load = [&](const uint8_t *plane, uint64_t pitch) {
-                return load_bytes<COUNT>(plane + (span.y >> op.chroma_shift_y) * pitch,
-                                         ((span.width + shift) >> shift) * step,
-                                         static_cast<int32_t>((span.x() >> shift) * step));
+                const Plane chroma = {plane, pitch, ((span.width + shift) >> shift) * step,
+                                      (span.height + op.chroma_shift_y) >> op.chroma_shift_y};
+
+                return chroma.load<COUNT>(static_cast<int32_t>((span.x() >> shift) * step),
+                                          span.y >> op.chroma_shift_y);
             };
 
             /* Where U and V alternate, `u` has both. */
             return Yuv<COUNT>{span.load<1>(op.pixels), load(op.u, op.u_pitch),
-                              step == 1 ? load(op.v, op.v_pitch) : Bytes<COUNT>{}};
+                              step == 1 ? load(op.v, op.v_pitch) : Loaded<COUNT>{}};
         },
         [&](const LongSpan &span, const Yuv<COUNT> &in) {
+            const Gray luma = in.luma;
+            const Bytes<COUNT> u = in.u;
+            const Bytes<COUNT> v = in.v;
             const yuv_matrix matrix = op.matrix;
             const bool is_bgr = op.out_red;
             Colours out;
@@ -40,8 +45,8 @@ __device__ void yuv_to_colours(const convert_op &op, uint32_t tile)
 #pragma unroll
             for (unsigned i = 0; i < THREAD_PIXELS; i++) {
                 const unsigned at = (i >> shift) * step;
-                const colour made = yuv_to_colour(&matrix, in.luma[i], in.u[at],
-                                                  step == 1 ? in.v[at] : in.u[at + step - 1]);
+                const colour made =
+                    yuv_to_colour(&matrix, luma[i], u[at], step == 1 ? v[at] : u[at + step - 1]);
 
 #pragma unroll
                 for (unsigned c = 0; c < 3; c++)

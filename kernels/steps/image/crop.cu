@@ -11,4 +11,4 @@ __device__ void run_tile(const crop_op &op, uint32_t tile)
 
 } // namespace
 
-const cuda_code crop_cuda = {launch_each_tile<crop_op, run_tile>};
+const cuda_code crop_cuda = {launch_each_tile<crop_op, run_tile, 5>};

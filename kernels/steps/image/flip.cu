@@ -10,15 +10,15 @@ template <unsigned channels> __device__ void flip_spans(const flip_op &op, uint3
     const pixel_op &pixels = op.pixels;
     const bool mirrors = op.axes & FLIP_ACROSS;
 
-    each_span<channels == 1 ? WARP_SPANS : 2>(
+    each_span<channels == 1 ? SPANS_AHEAD : SPANS_AHEAD / 2>(
         pixels, tile,
         [&](const LongSpan &span) {
             const uint32_t y = op.axes & FLIP_DOWN ? pixels.height - 1 - span.y : span.y;
             /* At the end of a mirrored row, this is negative. */
             const uint32_t x = mirrors ? span.width - THREAD_PIXELS - span.x() : span.x();
 
-            return load_bytes<COUNT>(pixels.in + y * pixels.in_pitch, span.width * channels,
-                                     static_cast<int32_t>(x * channels));
+            return Plane{pixels.in, pixels.in_pitch, span.width * channels, span.height}
+                .load<COUNT>(static_cast<int32_t>(x * channels), y);
         },
         [&](const LongSpan &span, const Bytes<COUNT> &in) {
             Bytes<COUNT> out = in;

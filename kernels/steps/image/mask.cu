@@ -1,4 +1,5 @@
-/* Each thread finds the bits of 64 of a tile's pixels. Then the warps copy the tile's spans. */
+/* The threads find the bits of a tile's pixels, 64 at a time. Then the warps copy the tile's spans.
+ */
 #include "kernels/backend/cuda/spans.cuh"
 #include "kernels/steps/image/mask.h"
 
@@ -7,7 +8,6 @@ namespace
 
 constexpr unsigned SPAN_PARTS = SPAN_PIXELS / MASK_PART_PIXELS;
 constexpr unsigned PART_THREADS = MASK_PART_PIXELS / THREAD_PIXELS;
-static_assert(TILE_SPANS * SPAN_PARTS == BLOCK_THREADS, "a thread a part");
 
 using Parts = uint64_t[TILE_SPANS][SPAN_PARTS];
 
@@ -37,16 +37,18 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 4)
     __shared__ mask_task task;
     __shared__ mask_edge edges[MASK_EDGES_MAX];
     __shared__ Parts parts;
-    const mask_op *op = ops + find_op(ops, op_count, tile_count, blockIdx.x);
-    const auto tile = static_cast<uint32_t>(load_op(&task, &op->task));
-    const LongSpan span = find_span<THREAD_PIXELS>(task.pixels, tile, threadIdx.x / SPAN_PARTS);
+    const mask_op *op = nullptr;
+    const auto tile = static_cast<uint32_t>(load_op(&task, ops, op_count, tile_count, &op));
     const unsigned part = threadIdx.x % SPAN_PARTS;
 
     if (threadIdx.x < task.edge_count)
         edges[threadIdx.x] = op->edges[threadIdx.x];
     __syncthreads();
-    parts[span.index][part] =
-        mask_part_bits(&task, edges, span.left + part * MASK_PART_PIXELS, span.y);
+    for (unsigned i = threadIdx.x / SPAN_PARTS; i < TILE_SPANS; i += BLOCK_THREADS / SPAN_PARTS) {
+        const LongSpan span = find_span<THREAD_PIXELS>(task.pixels, tile, i);
+
+        parts[i][part] = mask_part_bits(&task, edges, span.left + part * MASK_PART_PIXELS, span.y);
+    }
     __syncthreads();
     if (task.channels == 1)
         mask_spans<1>(task.pixels, parts, tile);

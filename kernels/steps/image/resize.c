@@ -86,6 +86,20 @@ static bool chooses_rows(const struct option_value *options, const struct shape 
     return method != RESIZE_AREA;
 }
 
+static struct area_lengths find_lengths(uint32_t in_pixels, uint32_t out_pixels)
+{
+    uint32_t common = in_pixels;
+
+    for (uint32_t rest = out_pixels; rest;) {
+        const uint32_t next = common % rest;
+
+        common = rest;
+        rest = next;
+    }
+    // NOLINTNEXTLINE(clang-analyzer-core.*): no side is 0
+    return (struct area_lengths){out_pixels / common, in_pixels / common};
+}
+
 /* Sets the width of the tiles, and returns their number. A tile's input may start 3 samples into a
  * word, and may have a part of a pixel at each end. */
 static uint64_t cut_areas(struct resize_op *op)
@@ -95,6 +109,8 @@ static uint64_t cut_areas(struct resize_op *op)
     const uint64_t across = count_tiles(width, in_pixels * width / op->across.length);
 
     static_assert(WIDE_AREA_PIXELS < AREA_TILE_SAMPLES / 3 - 2, "a tile has room for one area");
+    op->widths = find_lengths(op->across.length, op->pixels.width);
+    op->heights = find_lengths(op->down.length, op->pixels.height);
     op->tile_columns = (uint16_t)count_tiles(width, across);
     return count_tiles(width, op->tile_columns) *
            count_tiles(op->pixels.bottom - op->pixels.top, AREA_TILE_ROWS);

@@ -28,6 +28,12 @@ struct option_value;
 /* If this is true, antialias.h does the work in place of this file. */
 bool resize_is_antialiased(const struct option_value *options);
 
+/* The lengths of an input pixel and of an output pixel, as the least whole numbers. */
+struct area_lengths {
+    uint32_t in;
+    uint32_t out;
+};
+
 struct resize_op {
     struct pixel_op pixels;
     struct resize_axis across;
@@ -35,7 +41,10 @@ struct resize_op {
     uint16_t method;
     uint16_t tile_a_pixel; /* for an area so large that a whole block should sum it */
     uint16_t channels;
-    uint16_t tile_columns; /* For a smaller area, a tile is this many pixels wide. */
+    /* These three are for a smaller area. */
+    uint16_t tile_columns;
+    struct area_lengths widths;
+    struct area_lengths heights;
 };
 
 SHARED_CODE uint64_t resize_count_tiles(const struct pixel_op *pixels, uint32_t channels)
@@ -123,18 +132,20 @@ SHARED_CODE uint64_t resize_area_sum(const struct resize_op *op, uint64_t x, uin
     return sum;
 }
 
-/* A float gives the mean to within 1, and the remainder then corrects it. That is far quicker than
- * dividing in 64 bits. */
+/* A mean's tie goes to the even number, but up where the size is halved, as in OpenCV. */
+SHARED_CODE int resize_halves(const struct resize_op *op)
+{
+    return op->across.length == 2 * op->pixels.width && op->down.length == 2 * op->pixels.height;
+}
+
 SHARED_CODE uint8_t resize_area_mean(const struct resize_op *op, uint64_t sum)
 {
-    const int64_t area = (int64_t)op->across.length * op->down.length;
-    const uint32_t near = (uint32_t)((float)sum * (1 / (float)area));
-    const int64_t past_half = 2 * ((int64_t)sum - near * area) - area;
-    const int halves =
-        op->across.length == 2 * op->pixels.width && op->down.length == 2 * op->pixels.height;
+    const uint64_t area = (uint64_t)op->across.length * op->down.length;
+    // NOLINTNEXTLINE(clang-analyzer-core.*): no side is 0
+    const uint64_t mean = (2 * sum + area) / (2 * area);
+    const int is_tie = mean * 2 * area == 2 * sum + area;
 
-    /* A tie goes to the even number, but up where the size is halved, as in OpenCV. */
-    return (uint8_t)(near + (past_half > 0 || (past_half == 0 && (halves || near % 2))));
+    return (uint8_t)(mean - (is_tie && !resize_halves(op) ? mean % 2 : 0));
 }
 
 SHARED_CODE uint8_t *resize_output(const struct resize_op *op, uint32_t x, uint32_t y)

@@ -30,7 +30,7 @@ __device__ void make_spans(const tensor_op &op, const Table &table, uint32_t til
 {
     constexpr unsigned COUNT = channels * SHORT_THREAD_PIXELS;
 
-    each_span<WARP_SPANS, SHORT_THREAD_PIXELS>(
+    each_span<SPANS_AHEAD, SHORT_THREAD_PIXELS>(
         op.pixels, tile, [&](const ShortSpan &span) { return span.load<channels>(op.pixels); },
         [&](const ShortSpan &span, const Bytes<COUNT> &in) {
             if (channels > 1 && op.pixel_pitch > size) {

@@ -18,4 +18,4 @@ __device__ void run_tile(const threshold_op &op, uint32_t tile)
 
 } // namespace
 
-const cuda_code threshold_cuda = {launch_each_tile<threshold_op, run_tile>};
+const cuda_code threshold_cuda = {launch_each_tile<threshold_op, run_tile, 5>};

@@ -19,6 +19,7 @@ static_assert(WINDOW_TILE_WIDTH <= BLOCK_THREADS * WORD_SAMPLES, "a thread a wor
 /* Selectors for __byte_perm. */
 constexpr unsigned EVEN_BYTES = 0x4240;
 constexpr unsigned ODD_BYTES = 0x4341;
+constexpr unsigned LOW_BYTES = 0x6240; /* of both words' halves, in turn */
 constexpr unsigned LOW_HALVES = 0x5410;
 constexpr unsigned HIGH_HALVES = 0x7632;
 
@@ -115,21 +116,25 @@ __device__ void filter_down(const Tile &tile, const WordColumn &column, uint32_t
 /* Fills one word of the tile's columns. Its first sample lies at `start`, in a row that has a
  * border of `margin` pixels before it. */
 template <uint32_t operation>
-__device__ void fill_columns(const window_op &op, Tile &tile, uint32_t word, uint32_t start,
-                             uint32_t margin)
+__device__ void fill_columns(const window_op &op, Tile &tile, uint32_t side, uint32_t word,
+                             uint32_t start, uint32_t margin)
 {
     const uint32_t channels = op.channels;
     const auto pixel_of = [=](uint32_t sample) { return channels == 1 ? sample : sample / 3; };
-    const WordColumn column(op.pixels, [&](unsigned i) {
-        const uint32_t pixel = pixel_of(start + i);
-        const uint32_t source = window_source(&op.parameters, pixel - margin,
-                                              op.parameters.side / 2, pixel_of(op.pixels.width));
+    const uint32_t inside = start - margin * channels;
+    const bool is_inside = inside < op.pixels.width && inside + WORD_SAMPLES <= op.pixels.width;
+    const WordColumn column =
+        is_inside ? WordColumn(op.pixels, [=](unsigned i) { return inside + i; })
+                  : WordColumn(op.pixels, [&](unsigned i) {
+                        const uint32_t pixel = pixel_of(start + i);
+                        const uint32_t source = window_source(&op.parameters, pixel - margin,
+                                                              side / 2, pixel_of(op.pixels.width));
 
-        return (source - pixel) * channels + start + i;
-    });
+                        return (source - pixel) * channels + start + i;
+                    });
     Row totals[ROWS];
 
-    filter_down<operation>(tile, column, op.parameters.side, totals);
+    filter_down<operation>(tile, column, side, totals);
 #pragma unroll
     for (unsigned sample = 0; sample < WORD_SAMPLES; sample++) {
         Column made;
@@ -171,9 +176,10 @@ __device__ void widen_columns(Tile &tile, uint32_t words, uint32_t distance)
 /* These two give one sample's finished values. Its first tap is `start` samples into the thread's
  * word. Here, each column already covers `covered` taps. */
 template <uint32_t operation>
-__device__ Column extreme_across(const window_op &op, Tile &tile, uint32_t start, uint32_t covered)
+__device__ Column extreme_across(const window_op &op, Tile &tile, uint32_t side, uint32_t start,
+                                 uint32_t covered)
 {
-    const uint32_t last = op.parameters.side - covered;
+    const uint32_t last = side - covered;
     Column totals = tile.column(threadIdx.x, start + last * op.channels);
 
 #pragma unroll
@@ -209,28 +215,30 @@ __device__ Column blur_across(const window_op &op, Tile &tile, uint32_t start)
 __device__ void store_rows(const window_op &op, const Column (&made)[WORD_SAMPLES], uint32_t x,
                            uint32_t top)
 {
-    const uint32_t count = op.pixels.width - x;
-    const uint32_t rows = op.pixels.bottom - top;
-    const uint64_t pitch = op.pixels.out_pitch;
-    const uint32_t levels = op.level * 0x01010101U;
-    const bool has_threshold = op.has_threshold;
-    uint8_t *out = sample_out(&op.pixels, x, top);
+    uint32_t words[ROWS];
 
 #pragma unroll
-    for (unsigned row = 0; row < ROWS && row < rows; row++) {
+    for (unsigned row = 0; row < ROWS; row++) {
         const auto two = [&](unsigned first) {
-            return made[first].pairs[row / 2] + (made[first + 1].pairs[row / 2] << 8);
+            return __byte_perm(made[first].pairs[row / 2], made[first + 1].pairs[row / 2],
+                               LOW_BYTES);
         };
-        const uint32_t word = __byte_perm(two(0), two(2), row % 2 ? HIGH_HALVES : LOW_HALVES);
 
-        store_word(out + row * pitch, count, has_threshold ? __vcmpgtu4(word, levels) : word);
+        words[row] = __byte_perm(two(0), two(2), row % 2 ? HIGH_HALVES : LOW_HALVES);
     }
+    if (op.has_threshold) {
+#pragma unroll
+        for (unsigned row = 0; row < ROWS; row++)
+            words[row] = __vcmpgtu4(words[row], op.level * 0x01010101U);
+    }
+    store_word_column(op.pixels, x, top, words);
 }
 
-template <uint32_t operation>
+/* With a constant side, the compiler leaves out the rows and taps that are not needed. */
+template <uint32_t operation, uint32_t constant_side = 0>
 __device__ void filter_tile(const window_op &op, Tile &tile, uint32_t left, uint32_t top)
 {
-    const uint32_t side = op.parameters.side;
+    const uint32_t side = constant_side ? constant_side : op.parameters.side;
     const uint32_t count = min(WINDOW_TILE_WIDTH, op.pixels.width - left);
     /* The border is rounded up to 4 pixels, so that its words line up with the picture's. */
     const uint32_t margin = (side / 2 + WORD_SAMPLES - 1) / WORD_SAMPLES * WORD_SAMPLES;
@@ -241,21 +249,18 @@ __device__ void filter_tile(const window_op &op, Tile &tile, uint32_t left, uint
     Column made[WORD_SAMPLES];
 
     for (uint32_t word = threadIdx.x; word < words; word += BLOCK_THREADS)
-        fill_columns<operation>(op, tile, word, first - lead + word * WORD_SAMPLES, margin);
+        fill_columns<operation>(op, tile, side, word, first - lead + word * WORD_SAMPLES, margin);
     __syncthreads();
     for (; operation != WINDOW_BLUR && covered * TAPS_ACROSS_MAX < side; covered *= 2)
         widen_columns<operation>(tile, words, covered * op.channels);
     if (threadIdx.x * WORD_SAMPLES >= count)
         return;
+        /* Samples past the row's end come out with any value, and are not stored. */
 #pragma unroll
-    for (unsigned sample = 0; sample < WORD_SAMPLES; sample++) {
-        /* Past the row's end, the last sample is made again, and is not stored. */
-        const uint32_t start = lead + min(sample, count - 1 - threadIdx.x * WORD_SAMPLES);
-
+    for (unsigned sample = 0; sample < WORD_SAMPLES; sample++)
         made[sample] = operation == WINDOW_BLUR
-                           ? blur_across(op, tile, start)
-                           : extreme_across<operation>(op, tile, start, covered);
-    }
+                           ? blur_across(op, tile, lead + sample)
+                           : extreme_across<operation>(op, tile, side, lead + sample, covered);
     store_rows(op, made, left + threadIdx.x * WORD_SAMPLES, top);
 }
 
@@ -267,6 +272,7 @@ __device__ void run_tile(const window_op &op, uint32_t index)
     const uint32_t left = index % across * WINDOW_TILE_WIDTH;
     const uint32_t top = op.pixels.top + index / across * ROWS;
 
+#pragma unroll 1
     for (uint32_t i = threadIdx.x; i < ROWS + window->side - 1; i += BLOCK_THREADS)
         tile.row_offsets[i] = window_source(window, top, i, op.pixels.height) * op.pixels.in_pitch;
     if (threadIdx.x < window->side)
@@ -274,6 +280,10 @@ __device__ void run_tile(const window_op &op, uint32_t index)
     __syncthreads();
     if (window->operation == WINDOW_BLUR)
         filter_tile<WINDOW_BLUR>(op, tile, left, top);
+    else if (window->side == 3 && window->operation == WINDOW_DILATE)
+        filter_tile<WINDOW_DILATE, 3>(op, tile, left, top);
+    else if (window->side == 3)
+        filter_tile<WINDOW_ERODE, 3>(op, tile, left, top);
     else if (window->operation == WINDOW_DILATE)
         filter_tile<WINDOW_DILATE>(op, tile, left, top);
     else

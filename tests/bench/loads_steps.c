@@ -26,6 +26,7 @@ static bool set_up(const struct timed_step *step)
     return !failed || load_failed("setting up", cubatch_last_error());
 }
 
+/* Each frame of a step with state belongs to a camera of its own, which is a pipeline. */
 static bool make_jobs(const struct timed_step *step)
 {
     client.depth = step->frames;

@@ -11,8 +11,6 @@
 #include <string.h>
 
 #define FRAMES_IN_FLIGHT_MAX 512U
-/* Each frame of a step with state belongs to a camera of its own. */
-#define CAMERAS_MAX 128U
 
 enum {
     ON_GRAY = 1 << FORMAT_GRAY,
@@ -124,9 +122,7 @@ static bool describe(struct timed_step *step, const struct row *row, enum format
         (uint64_t)((double)in.size * (1 - row->unread)) + out.size + 2 * step->state_bytes;
     step->frames = (unsigned)min_u64(steps_buffer_bytes(quick) /
                                          max_u64(max_u64(in.size, out.size), step->state_bytes),
-                                     quick               ? 2
-                                     : step->state_bytes ? CAMERAS_MAX
-                                                         : FRAMES_IN_FLIGHT_MAX);
+                                     quick ? 2 : FRAMES_IN_FLIGHT_MAX);
     return fits || load_failed(row->text, error.message);
 }
 

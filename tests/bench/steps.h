@@ -54,8 +54,8 @@ struct timed_step {
     uint64_t state_bytes;
     uint64_t moved_bytes; /* the least that the step must read and write for one frame */
     unsigned frames;      /* Together they are far larger than the GPU's cache. */
-    const char *socket;
     bool quick;
+    const char *socket;
 };
 
 /* Gives every step on each format that it takes. Returns their number, or 0 after a failure. */

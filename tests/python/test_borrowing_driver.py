@@ -249,7 +249,9 @@ def test_memory_stays_mapped_and_charged_until_the_kernels_have_finished(gpu, fa
     assert ctypes.string_at(address, 10) == noise(10).tobytes()
     assert daemon.status()["buffers"]["lent_bytes"] == 2 << 20
     fake.finish()
-    assert gpu.status()["buffers"]["lent_bytes"] == fake.held == 0
+    assert gpu.status()["buffers"]["lent_bytes"] == 0
+    # Another thread destroys the loan's event, just after it has freed the buffer.
+    wait_for(lambda: fake.held == 0)
 
 
 @pytest.mark.parametrize(

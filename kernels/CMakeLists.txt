@@ -13,7 +13,6 @@ add_library(kernels STATIC backend/cpu/cpu.c ${cpu_steps} engines/table.c
             pipeline/model_nodes.c pipeline/options.c pipeline/parameters.c
             pipeline/parse.c pipeline/parse_step.c pipeline/plan.c pipeline/plan_cache.c
             pipeline/gates.c pipeline/rewrite.c pipeline/spelling.c
-            pipeline/copies.c
             backend/toolkit_library.c
             compiler/compile.c compiler/cubin.c compiler/headers.c compiler/nvrtc.c compiler/ptx.c
             compiler/toolkit.c diagnosis/device.c diagnosis/diagnosis.c diagnosis/gpu_probe.c

@@ -1,6 +1,5 @@
 #include "kernels/pipeline/plan.h"
 
-#include "kernels/pipeline/copies.h"
 #include "kernels/pipeline/model_nodes.h"
 #include "kernels/pipeline/parameters.h"
 #include "kernels/pipeline/rewrite.h"
@@ -225,7 +224,6 @@ enum status plan_compile(const struct pipeline *pipeline, const struct shape *in
     if (pipeline->decodes)
         plan->values[VALUE_INPUT].shape = shape_make_run(FORMAT_BYTES, ANY_LENGTH);
     plan_rewrite(plan);
-    plan_drop_copies(plan);
     add_up_nodes(plan);
     assign_slots(plan);
     plan->allows_direct_jobs = input->size == ANY_LENGTH && pipeline->step_count == 1 &&

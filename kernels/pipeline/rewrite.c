@@ -5,17 +5,21 @@
 
 #include <string.h>
 
+/* Removes a node. The nodes that read its output read its input instead. */
+static void bypass(struct plan *plan, struct plan_node *removed)
+{
+    for (struct plan_node *node = removed; node < plan->nodes + plan->node_count; node++)
+        node->in = node->in == removed->out ? removed->in : node->in;
+    plan->node_count--;
+    memmove(removed, removed + 1,
+            (size_t)(plan->nodes + plan->node_count - removed) * sizeof *removed);
+}
+
 /* The job's input is the decoded frame already, so the nodes that read `decode` read that. */
 static void drop_video_decode(struct plan *plan)
 {
-    if (!plan->pipeline->video_step)
-        return;
-
-    struct plan_node *decode = &plan->nodes[plan->pipeline->video_step - 1];
-    for (struct plan_node *node = decode; node < plan->nodes + plan->node_count; node++)
-        node->in = node->in == decode->out ? VALUE_INPUT : node->in;
-    plan->node_count--;
-    memmove(decode, decode + 1, (size_t)(plan->nodes + plan->node_count - decode) * sizeof *decode);
+    if (plan->pipeline->video_step)
+        bypass(plan, &plan->nodes[plan->pipeline->video_step - 1]);
 }
 
 /* If no node reads the chroma, a third of the frame need not cross PCIe. */
@@ -55,17 +59,6 @@ static void absorb(struct plan *plan, struct plan_node *node, unsigned count)
     plan->node_count = (uint8_t)(plan->node_count - count);
     memmove(node + 1, node + 1 + count,
             (size_t)(plan->nodes + plan->node_count - (node + 1)) * sizeof *node);
-}
-
-/* Puts kernels/steps/image/antialias.h in place of each resize that asks for it. */
-static void antialias(struct plan *plan)
-{
-    for (struct plan_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
-        if (node->kind == &step_resize && resize_is_antialiased(node->options)) {
-            node->kind = &step_antialias;
-            node->id = STEP_antialias;
-        }
-    }
 }
 
 /* Puts kernels/steps/image/fused.h in place of the steps that it stands for. */
@@ -116,12 +109,44 @@ static void spread_areas(struct plan *plan)
     }
 }
 
+/* Engines, users' kernels and steps that make records may need their input packed, or may read its
+ * transform. */
+static bool reads_any_picture(const struct plan *plan, const struct plan_node *node)
+{
+    return !node->kind->runs_on_engine && !node->kind->runs_user_code &&
+           !plan->values[node->out].is_record;
+}
+
+static bool is_needless_copy(const struct plan *plan, const struct plan_node *node)
+{
+    bool is_read = false;
+
+    if (node->kind != &step_convert ||
+        plan->values[node->in].shape.format != plan->values[node->out].shape.format)
+        return false;
+    for (const struct plan_node *other = node; other < plan->nodes + plan->node_count; other++) {
+        if (other->in == node->out && !reads_any_picture(plan, other))
+            return false;
+        is_read |= other->in == node->out;
+    }
+    return is_read;
+}
+
+/* Drops each `convert` to the format that its input has, if only image steps read it. Those keep
+ * their rounds, so they share launches with the jobs that do convert. */
+static void drop_copies(struct plan *plan)
+{
+    for (unsigned i = plan->node_count; i--;)
+        if (is_needless_copy(plan, &plan->nodes[i]))
+            bypass(plan, &plan->nodes[i]);
+}
+
 void plan_rewrite(struct plan *plan)
 {
     drop_video_decode(plan);
     drop_chroma(plan);
-    antialias(plan);
     fuse(plan);
     join_pairs(plan);
     spread_areas(plan);
+    drop_copies(plan);
 }

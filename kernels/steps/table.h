@@ -47,12 +47,12 @@ enum step_id {
     STEP_TABLE(X)
 #undef X
     NAMED_STEP_COUNT,
-    /* No text names these three. A rewrite of the plan puts them in: see their headers in image/.
-     */
+    /* No text names these four. A rewrite of the plan puts in the first two, and the others are
+     * variants of resize. See their headers in image/. */
     STEP_fused = NAMED_STEP_COUNT,
     STEP_coarse,
     STEP_antialias,
-    STEP_cubic, /* No text names this either. It is a variant of resize. */
+    STEP_cubic,
     STEP_COUNT
 };
 

@@ -1,7 +1,6 @@
 #include "tests/support/reference.h"
 
 #include "kernels/pipeline/pipeline.h"
-#include "kernels/steps/image/resize.h"
 #include "tests/support/random.h"
 
 #include <math.h>
@@ -31,8 +30,7 @@ bool stats_are_equal(const struct cubatch_stats *a, const struct cubatch_stats *
 static const struct step_kind *code_of(const struct step_kind *kind,
                                        const struct option_value *options)
 {
-    kind = kind->variant ? step_kinds[kind->variant(options)] : kind;
-    return kind == &step_resize && resize_is_antialiased(options) ? &step_antialias : kind;
+    return kind->variant ? step_kinds[kind->variant(options)] : kind;
 }
 
 static uint8_t *run_step(const struct step_kind *kind, const struct option_value *options,

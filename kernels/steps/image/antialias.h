@@ -1,6 +1,6 @@
 /* A resize whose filter widens when it shrinks, by the rules of Pillow's BILINEAR and BICUBIC. It
  * resizes across, rounds to 8 bits, and then resizes down. Each sum is of integers, so the order of
- * adding does not matter. kernels/pipeline/rewrite.c puts it in place of `resize=...:antialias`. */
+ * adding does not matter. This is the variant of resize that `:antialias` chooses. */
 #ifndef KERNELS_STEPS_IMAGE_ANTIALIAS_H
 #define KERNELS_STEPS_IMAGE_ANTIALIAS_H
 

@@ -12,7 +12,7 @@
 /* An output pixel with this many input pixels is enough to keep a whole block busy. */
 #define WIDE_AREA_PIXELS 256U
 
-bool resize_is_antialiased(const struct option_value *options)
+static bool is_antialiased(const struct option_value *options)
 {
     return options[RESIZE_ANTIALIAS].is_given ||
            options[RESIZE_METHOD].choice == RESIZE_CHOICE_ANTIALIAS;
@@ -59,9 +59,9 @@ static enum status shape(const struct option_value *options, const struct shape 
 
 static enum step_id variant(const struct option_value *options)
 {
-    const bool is_cubic = options[RESIZE_METHOD].choice == RESIZE_CHOICE_CUBIC;
-
-    return is_cubic && !resize_is_antialiased(options) ? STEP_cubic : STEP_resize;
+    if (is_antialiased(options))
+        return STEP_antialias;
+    return options[RESIZE_METHOD].choice == RESIZE_CHOICE_CUBIC ? STEP_cubic : STEP_resize;
 }
 
 static uint64_t work(const struct option_value *options, const struct shape *in,

@@ -23,11 +23,6 @@ enum resize_option {
 #define AREA_TILE_SAMPLES 1024U
 #define AREA_TILE_ROWS 8U
 
-struct option_value;
-
-/* If this is true, antialias.h does the work in place of this file. */
-bool resize_is_antialiased(const struct option_value *options);
-
 /* The lengths of an input pixel and of an output pixel, as the least whole numbers. */
 struct area_lengths {
     uint32_t in;

@@ -67,6 +67,7 @@ set_tests_properties(engines model_lanes ring PROPERTIES LABELS "unit;threads")
 # This simulation takes a minute under a sanitizer, and `scheduler` and `slices` run the same code.
 set_tests_properties(shares PROPERTIES LABELS "unit;costly")
 build_test(kernels unit)
+target_sources(test_kernels PRIVATE support/launch_items.c)
 register_on_both(kernels unit test_kernels)
 
 add_library(fixture STATIC support/fixture.c support/stage.c support/trial.c)

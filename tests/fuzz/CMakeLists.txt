@@ -15,8 +15,8 @@ foreach(name ${targets})
   else()
     add_executable(fuzz_${name} ${name}.c)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
-    register(fuzz_${name} fuzz fuzz_${name} -seed=1 -runs=${runs_${name}} -timeout=20 -verbosity=0
-             -print_final_stats=1 -close_fd_mask=2 -artifact_prefix=${PROJECT_BINARY_DIR}/
+    register(fuzz_${name} fuzz fuzz_${name} -seed=1 -reload=0 -runs=${runs_${name}} -timeout=20
+             -verbosity=0 -print_final_stats=1 -close_fd_mask=2 -artifact_prefix=${PROJECT_BINARY_DIR}/
              ${PROJECT_BINARY_DIR}/seeds/${name})
     set_tests_properties(fuzz_${name} PROPERTIES FIXTURES_REQUIRED seeds)
   endif()

@@ -32,6 +32,7 @@ PIPELINES = [
     "convert=rgb,random_crop=4x3:cubic:scale=.2/1:ratio=0.5/2,random_flip=0.9,tensor=f16",
     "jitter:brightness=0.4:contrast=0.5/2:saturation=3:hue=-0.1/0.5,random_crop=2x2:nearest",
     "decode=h264:rotate=90:flip=h:matrix=bt709,stats[a];convert=gray,diff[b]",
+    "decode=hevc,convert=gray,stats",
     "when=m[o];bbox[m];[o]boxes[b];[o]flip=h,when=b,encode=jpeg:quality=5[f]",
 ]
 # Each text is followed by a job's parameters.

@@ -95,10 +95,13 @@ uint8_t *reference_run_next(const char *text, const struct shape *in, const uint
         struct shape shapes[2] = {*out, *out};
         uint8_t *next = NULL;
 
+        /* The item is the decoded frame already. */
+        if (kind == &step_decode_video)
+            continue;
         if (kind->spec->fields)
             shapes[1] = shape_make_run(kind->spec->record_format, record_bytes(kind->spec->fields));
         if (!kind->shape || !kind->shape(options, &shapes[0], &shapes[1], &error))
-            next = run_step(code_of(kind, options), options, shapes, i ? made : bytes,
+            next = run_step(code_of(kind, options), options, shapes, made ? made : bytes,
                             pipeline_draws(&pipeline, VALUE_OF_STEP + i, memory->seed, 0),
                             &memory->states[i]);
         free(made);

@@ -13,6 +13,16 @@ class WordColumn
     uint32_t places[WORD_SAMPLES];
     bool is_one_load;
 
+    template <typename SampleAt> __device__ uint32_t gather(SampleAt sample_at) const
+    {
+        Bytes<WORD_SAMPLES> bytes = {};
+
+#pragma unroll
+        for (unsigned i = 0; i < WORD_SAMPLES; i++)
+            bytes.set(i, sample_at(places[i]));
+        return bytes.words[0];
+    }
+
   public:
     /* `place_of(i)` says where sample i lies in a row. At a border they need not be neighbours. */
     template <typename PlaceOf>
@@ -41,14 +51,29 @@ class WordColumn
             return;
         }
 #pragma unroll
-        for (unsigned i = 0; i < rows; i++) {
-            Bytes<WORD_SAMPLES> bytes = {};
+        for (unsigned i = 0; i < rows; i++)
+            words[i] =
+                gather([&](uint32_t place) { return i < count ? (in + offset_of(i))[place] : 0; });
+    }
 
+    /* The same, for the rows from `top` on. Stepping an address takes half the instructions of
+     * finding each one. */
+    template <unsigned rows>
+    __device__ void read_down(uint32_t (&words)[rows], uint32_t count, uint32_t top,
+                              uint64_t pitch) const
+    {
+        const uint8_t *at = in + top * pitch;
+
+        if (is_one_load) {
+            at += places[0];
 #pragma unroll
-            for (unsigned sample = 0; sample < WORD_SAMPLES; sample++)
-                bytes.set(sample, i < count ? (in + offset_of(i))[places[sample]] : 0);
-            words[i] = bytes.words[0];
+            for (unsigned i = 0; i < rows; i++, at += pitch)
+                words[i] = i < count ? *reinterpret_cast<const uint32_t *>(at) : 0;
+            return;
         }
+#pragma unroll
+        for (unsigned i = 0; i < rows; i++, at += pitch)
+            words[i] = i < count ? gather([=](uint32_t place) { return at[place]; }) : 0;
     }
 };
 

@@ -52,11 +52,10 @@ __device__ void sum_areas_down(const resize_op &op, const WordColumn &column, Ar
 
 #pragma unroll 1
     for (uint32_t group = 0; group < rows.count; group += GROUP_ROWS) {
-        const uint64_t start = (rows.first + group) * pitch;
         const uint32_t count = rows.count - group;
         uint32_t words[GROUP_ROWS];
 
-        column.read(words, count, [=](unsigned i) { return start + i * pitch; });
+        column.read_down(words, count, rows.first + group, pitch);
 #pragma unroll
         for (unsigned i = 0; i < GROUP_ROWS && i < count; i++, offered = lengths.in) {
             /* This gives the samples of one word of the sums, each as a Sum. */

@@ -25,7 +25,7 @@ struct buffer {
 };
 
 struct item {
-    char text[128];
+    char text[768];
     struct shape in;
     void (*fill)(uint64_t *seed, const struct shape *shape, uint8_t *bytes); /* or NULL */
     bool is_aligned; /* Its rows start at multiples of 16 bytes. */

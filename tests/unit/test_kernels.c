@@ -1,5 +1,6 @@
 /* Every step, launched on a backend with no daemon: ragged tables, any pitch and alignment. */
 #include "kernels/diagnosis/open_backend.h"
+#include "kernels/steps/image/mask.h"
 #include "kernels/steps/image/tensor.h"
 #include "kernels/steps/reduce/stats.h"
 #include "tests/support/daemon.h"
@@ -240,6 +241,42 @@ TEST(wide_rows_at_every_alignment)
     }
 }
 
+static struct item picture_item(unsigned index, uint32_t width, uint32_t height)
+{
+    const enum format format = (enum format)(FORMAT_GRAY + index % 3);
+
+    return (struct item){.in = shape_make(format, width, height, format_infos[format].channels),
+                         .is_aligned = index / 3 % 2};
+}
+
+/* The polygons cross themselves and the picture's borders. The second round is in portions. */
+TEST(masks_of_every_number_of_edges)
+{
+    static const uint32_t widths[] = {7, 130, 512, 1100};
+    uint64_t seed = 20;
+
+    for (unsigned round = 0; round < 2; round++) {
+        struct item items[ITEMS_MAX];
+
+        portions_max = round * 3;
+        for (unsigned i = 0; i < ITEMS_MAX; i++) {
+            const uint32_t width = widths[i % COUNT(widths)];
+            const uint32_t height = 1 + random_below(&seed, 80);
+            const unsigned points = MASK_EDGES_MAX - (round * ITEMS_MAX + i) % (MASK_EDGES_MAX - 2);
+            char *text = items[i].text;
+
+            items[i] = picture_item(i, width, height);
+            for (unsigned point = 0; point < points; point++)
+                text += sprintf(text, "%s%d/%d",
+                                point ? "/" : "mask=", (int)random_below(&seed, width + 8) - 4,
+                                (int)random_below(&seed, height + 8) - 4);
+            (void)sprintf(text, "%s", i % 5 ? "" : ":keep");
+        }
+        run_items(&seed, items, ITEMS_MAX);
+    }
+    portions_max = 0;
+}
+
 TEST(coarse_areas)
 {
     struct item items[] = {
@@ -290,14 +327,6 @@ TEST(cubic_antialias_at_the_extremes)
     uint64_t seed = 19;
 
     assert_int_equal(run_items(&seed, items, COUNT(items)), 0);
-}
-
-static struct item picture_item(unsigned index, uint32_t width, uint32_t height)
-{
-    const enum format format = (enum format)(FORMAT_GRAY + index % 3);
-
-    return (struct item){.in = shape_make(format, width, height, format_infos[format].channels),
-                         .is_aligned = index / 3 % 2};
 }
 
 /* The sizes have whole patches and parts of them, with rows that are whole words and rows that are
@@ -535,6 +564,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(images_at_the_extremes),
         cmocka_unit_test(windows_boxes_and_first_frames),
         cmocka_unit_test(wide_rows_at_every_alignment),
+        cmocka_unit_test(masks_of_every_number_of_edges),
         cmocka_unit_test(coarse_areas),
         cmocka_unit_test(antialias_at_every_ratio),
         cmocka_unit_test(cubic_antialias_at_the_extremes),

@@ -103,25 +103,44 @@ static uint64_t describe(void *untyped, const struct option_value *options, cons
     return pixel_op_span_tiles(&task->pixels, SPAN_PIXELS);
 }
 
+/* Copies the part that starts at (x, y), with zeros for the pixels that have a bit. */
+static void copy_part(const struct mask_task *task, uint32_t x, uint32_t y, uint64_t bits)
+{
+    const size_t channels = task->channels;
+    const size_t count = min_u64(task->pixels.width - x, MASK_PART_PIXELS);
+    const uint8_t *in = task->pixels.in + y * task->pixels.in_pitch + x * channels;
+    uint8_t *out = sample_out(&task->pixels, x * task->channels, y);
+
+    bits &= UINT64_MAX >> (MASK_PART_PIXELS - count);
+    if (bits == UINT64_MAX) {
+        memset(out, 0, count * channels);
+        return;
+    }
+    memcpy(out, in, count * channels);
+    for (; bits; bits &= bits - 1)
+        memset(out + (size_t)__builtin_ctzll(bits) * channels, 0, channels);
+}
+
 static void run_on_cpu(const void *untyped)
 {
     const struct mask_op *op = untyped;
     const struct mask_task task = op->task;
+    const uint32_t width = task.pixels.width;
 
     for (uint32_t y = task.pixels.top; y < task.pixels.bottom; y++) {
-        for (uint32_t x = 0; x < task.pixels.width; x += MASK_PART_PIXELS) {
-            const uint64_t bits = mask_part_bits(&task, op->edges, x, y);
-            const uint32_t samples = mask_part_samples(&task, x);
-            const uint32_t at = x * task.channels;
+        struct mask_cut cuts[MASK_EDGES_MAX];
+        unsigned count = 0;
 
-            if (bits == 0)
-                memcpy(sample_out(&task.pixels, at, y),
-                       task.pixels.in + y * task.pixels.in_pitch + at, samples);
-            else if (bits == UINT64_MAX)
-                memset(sample_out(&task.pixels, at, y), 0, samples);
-            else
-                for (uint32_t i = 0; i < samples; i++)
-                    mask_sample(&task, bits, x, y, i);
+        for (unsigned i = 0; i < task.edge_count; i++) {
+            cuts[count] = mask_find_cut(&op->edges[i], y, width);
+            count += !mask_cut_is_empty(&cuts[count], width);
+        }
+        for (uint32_t x = 0; x < width; x += MASK_PART_PIXELS) {
+            struct mask_part part = {0};
+
+            for (unsigned i = 0; i < count; i++)
+                mask_apply_cut(&cuts[i], x, &part);
+            copy_part(&task, x, y, mask_part_bits(&task, &part));
         }
     }
 }

@@ -1,5 +1,4 @@
-/* The threads find the bits of a tile's pixels, 64 at a time. Then the warps copy the tile's spans.
- */
+/* Each warp finds the bits of its spans' pixels, and then copies those spans. */
 #include "kernels/backend/cuda/spans.cuh"
 #include "kernels/steps/image/mask.h"
 
@@ -8,8 +7,44 @@ namespace
 
 constexpr unsigned SPAN_PARTS = SPAN_PIXELS / MASK_PART_PIXELS;
 constexpr unsigned PART_THREADS = MASK_PART_PIXELS / THREAD_PIXELS;
+/* This many neighbouring threads share the work of finding one span's bits. */
+constexpr unsigned TEAM_THREADS = WARP_THREADS / WARP_SPANS;
+constexpr unsigned THREAD_PARTS = SPAN_PARTS / TEAM_THREADS;
+static_assert(THREAD_PARTS * TEAM_THREADS == SPAN_PARTS, "each part has one thread");
 
 using Parts = uint64_t[TILE_SPANS][SPAN_PARTS];
+
+/* A cut takes divisions, so each is found only once for a span. In each round, a team's threads
+ * find the cuts of different edges. Each then applies them all to its own parts. */
+__device__ void find_bits(const mask_task &task, const mask_edge *edges, uint32_t tile,
+                          Parts &parts)
+{
+    __shared__ mask_cut cuts[TILE_SPANS][TEAM_THREADS];
+    const unsigned member = threadIdx.x % TEAM_THREADS;
+    const LongSpan span = find_span<THREAD_PIXELS>(task.pixels, tile, threadIdx.x / TEAM_THREADS);
+    const uint32_t left = span.left + member * THREAD_PARTS * MASK_PART_PIXELS;
+    mask_part own[THREAD_PARTS] = {};
+
+    for (unsigned first = 0; first < task.edge_count; first += TEAM_THREADS) {
+        const unsigned count = min(task.edge_count - first, TEAM_THREADS);
+
+        if (member < count)
+            cuts[span.index][member] = mask_find_cut(&edges[first + member], span.y, span.width);
+        __syncwarp();
+#pragma unroll 1
+        for (unsigned i = 0; i < count; i++) {
+            const mask_cut cut = cuts[span.index][i];
+
+            if (!mask_cut_is_empty(&cut, span.width))
+                for (unsigned part = 0; part < THREAD_PARTS; part++)
+                    mask_apply_cut(&cut, left + part * MASK_PART_PIXELS, &own[part]);
+        }
+        __syncwarp();
+    }
+    for (unsigned part = 0; part < THREAD_PARTS; part++)
+        parts[span.index][member * THREAD_PARTS + part] = mask_part_bits(&task, &own[part]);
+    __syncwarp();
+}
 
 template <unsigned channels>
 __device__ void mask_spans(const pixel_op &pixels, const Parts &parts, uint32_t tile)
@@ -39,17 +74,11 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 4)
     __shared__ Parts parts;
     const mask_op *op = nullptr;
     const auto tile = static_cast<uint32_t>(load_op(&task, ops, op_count, tile_count, &op));
-    const unsigned part = threadIdx.x % SPAN_PARTS;
 
     if (threadIdx.x < task.edge_count)
         edges[threadIdx.x] = op->edges[threadIdx.x];
     __syncthreads();
-    for (unsigned i = threadIdx.x / SPAN_PARTS; i < TILE_SPANS; i += BLOCK_THREADS / SPAN_PARTS) {
-        const LongSpan span = find_span<THREAD_PIXELS>(task.pixels, tile, i);
-
-        parts[i][part] = mask_part_bits(&task, edges, span.left + part * MASK_PART_PIXELS, span.y);
-    }
-    __syncthreads();
+    find_bits(task, edges, tile, parts);
     if (task.channels == 1)
         mask_spans<1>(task.pixels, parts, tile);
     else

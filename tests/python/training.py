@@ -3,6 +3,7 @@
 It prints the steps of a run, and the worker's restarts. Both runs must get the same batches.
 """
 
+import faulthandler
 import hashlib
 import os
 import signal
@@ -12,6 +13,7 @@ import threading
 import numpy as np
 import pictures
 from common import BACKEND
+from harness import PATIENCE_S
 
 import cubatch
 
@@ -70,6 +72,7 @@ def with_kills(gpu, loader):
 
 
 def main():
+    faulthandler.dump_traceback_later(2 * PATIENCE_S, exit=True)
     gpu = cubatch.start(backend=BACKEND)
     files, labels = pictures.files(FILES, 100, pictures.jpeg_of), np.arange(FILES) % CLASSES
     options = {"batch_size": BATCH, "shuffle": True, "prefetch": PREFETCH, "arrays": ARRAYS}
@@ -78,6 +81,8 @@ def main():
     def train(batches):
         digests = []
         for number, batch in enumerate(batches):
+            # If the loop hangs, the test fails with every thread's stack.
+            faulthandler.dump_traceback_later(2 * PATIENCE_S, exit=True)
             contents, loss = step(*batch)
             assert np.isfinite(loss), f"step {number} has the loss {loss}"
             digests.append(hashlib.sha256(contents).digest())

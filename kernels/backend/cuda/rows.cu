@@ -8,7 +8,7 @@ namespace
 
 /* This is enough to keep PCIe busy. More would only crowd out the copies that go the other way. */
 constexpr unsigned BLOCKS = 8;
-constexpr unsigned WARPS = BLOCKS * BLOCK_THREADS / WARP_THREADS;
+constexpr unsigned WARPS = BLOCKS * BLOCK_WARPS;
 constexpr unsigned LOADS = 4;
 
 __global__ void __launch_bounds__(BLOCK_THREADS) fetch_rows(copy plane, row_choice choice)

@@ -8,7 +8,6 @@
 
 #include <type_traits>
 
-constexpr unsigned BLOCK_WARPS = BLOCK_THREADS / WARP_THREADS;
 constexpr unsigned WARP_SPANS = TILE_SPANS / BLOCK_WARPS;
 /* A warp reads this many spans before it writes any, or half as many if they are of colours. */
 constexpr unsigned SPANS_AHEAD = 4;

@@ -8,6 +8,7 @@
 
 constexpr unsigned BLOCK_THREADS = 256;
 constexpr unsigned WARP_THREADS = 32;
+constexpr unsigned BLOCK_WARPS = BLOCK_THREADS / WARP_THREADS;
 constexpr unsigned WHOLE_WARP = 0xFFFFFFFF;
 
 struct persistent_code;
@@ -156,8 +157,11 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
         total(item.in + start, static_cast<unsigned>(left < tile_bytes ? left : tile_bytes)));
 }
 
+constexpr unsigned ANY_BLOCKS = 0;
+
 /* Launches one block for each tile, which calls `run` with its op in shared memory. The compiler
- * keeps to few enough registers that `blocks` of them fit one multiprocessor. */
+ * keeps to few enough registers that `blocks` of them fit one multiprocessor. With ANY_BLOCKS, it
+ * chooses. */
 template <typename Op, void (*run)(const Op &, uint32_t tile), unsigned blocks>
 __global__ void __launch_bounds__(BLOCK_THREADS, blocks)
     each_tile(Op *ops, uint64_t op_count, uint64_t tile_count)

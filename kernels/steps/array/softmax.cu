@@ -7,8 +7,6 @@
 namespace
 {
 
-constexpr unsigned WARPS = BLOCK_THREADS / WARP_THREADS;
-
 static_assert(SOFTMAX_TILE_THREADS == BLOCK_THREADS, "a block a tile");
 
 /* One thread's part of a row: every `threads`th element from `first`. */
@@ -57,7 +55,7 @@ __device__ Value join_group(Value value, unsigned threads, Value *of_warps, Join
         of_warps[threadIdx.x / WARP_THREADS] = value;
     __syncthreads();
     value = of_warps[0];
-    for (unsigned warp = 1; warp < WARPS; warp++)
+    for (unsigned warp = 1; warp < BLOCK_WARPS; warp++)
         value = join(value, of_warps[warp]);
     return value;
 }
@@ -66,8 +64,8 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
     softmax_kernel(softmax_op *ops, uint64_t op_count, uint64_t tile_count)
 {
     __shared__ softmax_op op;
-    __shared__ double greatest_of_warps[WARPS];
-    __shared__ uint64_t sums_of_warps[2][WARPS];
+    __shared__ double greatest_of_warps[BLOCK_WARPS];
+    __shared__ uint64_t sums_of_warps[2][BLOCK_WARPS];
     const uint64_t tile = load_op(&op, ops, op_count, tile_count);
     const unsigned threads = op.row_threads;
     const uint64_t row = tile * (BLOCK_THREADS / threads) + threadIdx.x / threads;

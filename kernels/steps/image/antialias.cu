@@ -11,10 +11,9 @@
 namespace
 {
 
-constexpr unsigned WARPS = BLOCK_THREADS / WARP_THREADS;
 constexpr unsigned CHUNK_ROWS = WARP_THREADS;
 /* In both passes, a warp has this many rows. */
-constexpr unsigned WARP_ROWS = CHUNK_ROWS / WARPS;
+constexpr unsigned WARP_ROWS = CHUNK_ROWS / BLOCK_WARPS;
 /* The weights of this many of a thread's taps are kept. Any more are worked out for each chunk. */
 constexpr unsigned KEPT_TAPS = 96;
 
@@ -68,7 +67,7 @@ __device__ void fill_tables(Tables &tables, const antialias_task &task, const Ti
 
     const antialias_window window = tables.columns[lane / sharers];
     for (unsigned i = warp; i < KEPT_TAPS && i * sharers + lane % sharers < window.count;
-         i += WARPS)
+         i += BLOCK_WARPS)
         tables.weights[i][lane] = antialias_weight(&window, i * sharers + lane % sharers);
     __syncthreads();
 }
@@ -184,8 +183,8 @@ __device__ void run_tile(Tables &tables, antialias_op *op, const antialias_task 
         __syncthreads();
 #pragma unroll
         for (unsigned i = 0; i < WARP_ROWS; i++)
-            add_down(tables, tables.rows[i * WARPS + warp], min(lane, tile.columns - 1), first, end,
-                     sums[i]);
+            add_down(tables, tables.rows[i * BLOCK_WARPS + warp], min(lane, tile.columns - 1),
+                     first, end, sums[i]);
         __syncthreads();
     }
     /* An op whose tiles share pixels has several tiles, so it lies in device memory. */
@@ -195,11 +194,11 @@ __device__ void run_tile(Tables &tables, antialias_op *op, const antialias_task 
     }
 #pragma unroll
     for (unsigned i = 0; i < WARP_ROWS; i++) {
-        if (lane >= tile.columns || i * WARPS + warp >= tile.rows)
+        if (lane >= tile.columns || i * BLOCK_WARPS + warp >= tile.rows)
             continue;
 
-        uint8_t *out =
-            sample_out(&task.pixels, (tile.left + lane) * channels, tile.top + i * WARPS + warp);
+        uint8_t *out = sample_out(&task.pixels, (tile.left + lane) * channels,
+                                  tile.top + i * BLOCK_WARPS + warp);
 #pragma unroll
         for (unsigned c = 0; c < channels; c++)
             out[c] = antialias_round(sums[i][c]);

@@ -10,11 +10,10 @@
 static inline __device__ uint64_t area_sum_together(const resize_op *op, uint32_t x, uint32_t y,
                                                     uint32_t part, uint32_t parts)
 {
-    constexpr unsigned WARPS = BLOCK_THREADS / WARP_THREADS;
-    __shared__ uint64_t sums[3][WARPS];
+    __shared__ uint64_t sums[3][BLOCK_WARPS];
     const unsigned warp = threadIdx.x / WARP_THREADS;
     const unsigned lane = threadIdx.x % WARP_THREADS;
-    const resize_share share = {part * WARPS + warp, parts * WARPS, lane, WARP_THREADS};
+    const resize_share share = {part * BLOCK_WARPS + warp, parts * BLOCK_WARPS, lane, WARP_THREADS};
     uint64_t total = 0;
 
     for (uint32_t channel = 0; channel < op->channels; channel++) {

@@ -90,16 +90,13 @@ __device__ void run_patch(Memory<channels> &memory, const Row *rows, const cubic
     memory.store(op.pixels, place);
 }
 
-__global__ void __launch_bounds__(BLOCK_THREADS)
-    cubic_kernel(cubic_op *ops, uint64_t op_count, uint64_t tile_count)
+__device__ void run_tile(const cubic_op &op, uint32_t index)
 {
-    __shared__ cubic_op op;
     __shared__ Row rows[CUBIC_PATCH_ROWS];
     __shared__ union {
         Memory<1> gray;
         Memory<3> colour;
     } memory;
-    const auto index = static_cast<uint32_t>(load_op(&op, ops, op_count, tile_count));
     const patch place = patch_at(&op.pixels, CUBIC_PATCH_ROWS, index);
 
     if (threadIdx.x < place.rows) {
@@ -119,11 +116,6 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
         run_patch<3>(memory.colour, rows, op, place);
 }
 
-cudaError_t start(const launch &work, cudaStream_t stream)
-{
-    return launch_blocks<cubic_op>(cubic_kernel, work.tile_count, work, stream);
-}
-
 } // namespace
 
-const cuda_code cubic_cuda = {start};
+const cuda_code cubic_cuda = {launch_each_tile<cubic_op, run_tile, ANY_BLOCKS>};

@@ -11,14 +11,14 @@ using Group = uint32_t[JITTER_GROUP_PIXELS];
 /* Every thread of the block calls this, and thread 0 gets the sum. */
 __device__ uint64_t add_up_block(uint64_t own)
 {
-    __shared__ uint64_t of_warps[PATCH_WARPS];
+    __shared__ uint64_t of_warps[BLOCK_WARPS];
 
     for (unsigned distance = WARP_THREADS / 2; distance; distance /= 2)
         own += __shfl_xor_sync(WHOLE_WARP, own, distance);
     if (threadIdx.x % WARP_THREADS == 0)
         of_warps[threadIdx.x / WARP_THREADS] = own;
     __syncthreads();
-    for (unsigned warp = 1; threadIdx.x == 0 && warp < PATCH_WARPS; warp++)
+    for (unsigned warp = 1; threadIdx.x == 0 && warp < BLOCK_WARPS; warp++)
         own += of_warps[warp];
     return own;
 }

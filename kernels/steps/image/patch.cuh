@@ -6,8 +6,6 @@
 #include "kernels/backend/cuda/tiles.cuh"
 #include "kernels/steps/image/patch.h"
 
-constexpr unsigned PATCH_WARPS = BLOCK_THREADS / WARP_THREADS;
-
 /* A step chooses the `padding` of each row, in words, so that its threads use different banks. */
 template <unsigned channels, unsigned rows, unsigned padding> struct PatchMemory {
     static constexpr unsigned ROW_WORDS = PATCH_COLUMNS * channels / 4;
@@ -30,14 +28,14 @@ template <unsigned channels, unsigned rows, unsigned padding> struct PatchMemory
 
         __syncthreads();
         if ((reinterpret_cast<uintptr_t>(op.out) | pitch | row_bytes) % 4 == 0) {
-            for (unsigned y = warp; y < place.rows; y += PATCH_WARPS, out += PATCH_WARPS * pitch)
+            for (unsigned y = warp; y < place.rows; y += BLOCK_WARPS, out += BLOCK_WARPS * pitch)
 #pragma unroll
                 for (unsigned first = 0; first < ROW_WORDS; first += WARP_THREADS)
                     if (first + lane < row_bytes / 4)
                         reinterpret_cast<uint32_t *>(out)[first + lane] = words[y][first + lane];
             return;
         }
-        for (unsigned y = warp; y < place.rows; y += PATCH_WARPS, out += PATCH_WARPS * pitch)
+        for (unsigned y = warp; y < place.rows; y += BLOCK_WARPS, out += BLOCK_WARPS * pitch)
             for (unsigned i = lane; i < row_bytes; i += WARP_THREADS)
                 out[i] = pixel(0, y)[i];
     }

@@ -113,15 +113,12 @@ __device__ void run_patch(Memory<channels> &memory, const rotate_op &op, uint32_
     memory.store(pixels, place);
 }
 
-__global__ void __launch_bounds__(BLOCK_THREADS)
-    rotate_kernel(rotate_op *ops, uint64_t op_count, uint64_t tile_count)
+__device__ void run_tile(const rotate_op &op, uint32_t index)
 {
-    __shared__ rotate_op op;
     __shared__ union {
         Memory<1> gray;
         Memory<3> colour;
     } memory;
-    const auto index = static_cast<uint32_t>(load_op(&op, ops, op_count, tile_count));
 
     if (op.channels == 1)
         run_patch<1>(memory.gray, op, index);
@@ -129,11 +126,6 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
         run_patch<3>(memory.colour, op, index);
 }
 
-cudaError_t start(const launch &work, cudaStream_t stream)
-{
-    return launch_blocks<rotate_op>(rotate_kernel, work.tile_count, work, stream);
-}
-
 } // namespace
 
-const cuda_code rotate_cuda = {start};
+const cuda_code rotate_cuda = {launch_each_tile<rotate_op, run_tile, ANY_BLOCKS>};

@@ -55,7 +55,7 @@ __device__ void run_patch(Memory<channels> &memory, const warp_op op, uint32_t i
 
 #pragma unroll 1
     for (unsigned y = first_y; y < place.rows;
-         y += PATCH_WARPS, first = warp_move(first, op.down, PATCH_WARPS)) {
+         y += BLOCK_WARPS, first = warp_move(first, op.down, BLOCK_WARPS)) {
         const warp_position last = warp_move(first, op.across, (ROW_PIXELS - 1) * WARP_THREADS);
 
         /* Pixels past the patch's columns are made too, and are never stored. */
@@ -83,15 +83,12 @@ __device__ void run_patch(Memory<channels> &memory, const warp_op op, uint32_t i
     memory.store(op.pixels, place);
 }
 
-__global__ void __launch_bounds__(BLOCK_THREADS)
-    warp_kernel(warp_op *ops, uint64_t op_count, uint64_t tile_count)
+__device__ void run_tile(const warp_op &op, uint32_t index)
 {
-    __shared__ warp_op op;
     __shared__ union {
         Memory<1> gray;
         Memory<3> colour;
     } memory;
-    const auto index = static_cast<uint32_t>(load_op(&op, ops, op_count, tile_count));
 
     if (op.channels == 1)
         run_patch<1>(memory.gray, op, index);
@@ -99,11 +96,6 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
         run_patch<3>(memory.colour, op, index);
 }
 
-cudaError_t start(const launch &work, cudaStream_t stream)
-{
-    return launch_blocks<warp_op>(warp_kernel, work.tile_count, work, stream);
-}
-
 } // namespace
 
-const cuda_code warp_cuda = {start};
+const cuda_code warp_cuda = {launch_each_tile<warp_op, run_tile, ANY_BLOCKS>};

@@ -4,13 +4,12 @@
 namespace
 {
 
-constexpr unsigned WARPS = BLOCK_THREADS / WARP_THREADS;
 static_assert(BLOCK_THREADS == HISTOGRAM_BINS, "a thread a bin");
 
 /* Each warp counts in bins of its own. No byte outside the tile is read. */
 __device__ uint64_t count_tile(const uint8_t *bytes, unsigned size)
 {
-    __shared__ unsigned bins[WARPS][HISTOGRAM_BINS];
+    __shared__ unsigned bins[BLOCK_WARPS][HISTOGRAM_BINS];
     unsigned *own = bins[threadIdx.x / WARP_THREADS];
     const unsigned head =
         min(static_cast<unsigned>(-reinterpret_cast<uintptr_t>(bytes) % sizeof(uint4)), size);

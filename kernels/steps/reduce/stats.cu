@@ -6,7 +6,6 @@
 namespace
 {
 
-constexpr unsigned WARPS = BLOCK_THREADS / WARP_THREADS;
 constexpr uint64_t WARP_TILES_MAX = 4;
 /* About what the largest GPUs run at once. */
 constexpr uint64_t WARPS_WANTED = 4096;
@@ -95,7 +94,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 4)
     stats_kernel(stats_op *ops, uint64_t op_count, uint64_t tile_count)
 {
     const uint64_t share = tiles_a_warp(tile_count);
-    uint64_t tile = (uint64_t{blockIdx.x} * WARPS + threadIdx.x / WARP_THREADS) * share;
+    uint64_t tile = (uint64_t{blockIdx.x} * BLOCK_WARPS + threadIdx.x / WARP_THREADS) * share;
 
     if (tile >= tile_count)
         return;
@@ -110,7 +109,8 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 4)
 
 cudaError_t start(const launch &work, cudaStream_t stream)
 {
-    const uint64_t blocks = count_tiles(work.tile_count, WARPS * tiles_a_warp(work.tile_count));
+    const uint64_t blocks =
+        count_tiles(work.tile_count, BLOCK_WARPS * tiles_a_warp(work.tile_count));
 
     return launch_blocks<stats_op>(stats_kernel, blocks, work, stream);
 }

@@ -22,8 +22,7 @@ __device__ uint64_t sum_tile(const uint8_t *bytes, unsigned size)
         own[tally][threadIdx.x] += term;
     }
     __syncthreads();
-    for (unsigned tally = threadIdx.x / WARP_THREADS; tally < SUM_TALLIES;
-         tally += BLOCK_THREADS / WARP_THREADS) {
+    for (unsigned tally = threadIdx.x / WARP_THREADS; tally < SUM_TALLIES; tally += BLOCK_WARPS) {
         int64_t total = 0;
 
         for (unsigned i = lane; i < BLOCK_THREADS; i += WARP_THREADS)

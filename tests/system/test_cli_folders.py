@@ -126,6 +126,12 @@ class Folders(Trees):
         done = self.cubatch("run", SAME, "in", "-o", "in/{path}.ppm")
         self.assert_exit(done, 2, f"over the input {original}")
 
+    def test_the_first_clash_is_named_in_either_order_of_inodes(self):
+        names = [self.write(name, b"P5 1 1 255 x") for name in ("in/a.pgm", "in/b.pgm")]
+        for first, second in (names, names[::-1]):
+            done = self.cubatch("run", SAME, first, second, "-o", "in/{name}.pgm")
+            self.assert_exit(done, 2, f"over the input {first}")
+
     def test_a_large_tree_with_few_descriptors(self):
         names = [self.write(f"in/{n % 50}/{n}.png") for n in range(5000)]
         done = self.cubatch(

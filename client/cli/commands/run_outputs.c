@@ -236,16 +236,19 @@ static bool check_distinct(const struct pipeline_outline *pipeline, const struct
     const size_t files = count * pipeline->array_count;
     const size_t total = files + list->count;
     struct file_id *ids = calloc(total, sizeof *ids);
-    bool distinct = true;
+    const struct file_id *clash = NULL;
 
     if (!ids)
         return fail(problem, "out of memory");
     for (size_t i = 0; i < total; i++)
         ids[i] = i < files ? identify(outputs[i], i) : identify(inputs[i - files], SIZE_MAX);
     qsort(ids, total, sizeof *ids, compare_ids);
-    for (const struct file_id *a = ids, *b = a + 1; b < ids + total && distinct; a = b++)
-        if (a->index != SIZE_MAX && compare_files(a, b) == 0)
-            distinct = refuse_shared_file(a, b, pipeline, inputs, problem);
+    /* The order of inodes is arbitrary, so the clash that is reported is the earliest output's. */
+    for (const struct file_id *a = ids, *b = a + 1; b < ids + total; a = b++)
+        if (a->index < (clash ? clash->index : SIZE_MAX) && compare_files(a, b) == 0)
+            clash = a;
+
+    const bool distinct = !clash || refuse_shared_file(clash, clash + 1, pipeline, inputs, problem);
     free(ids);
     return distinct;
 }

@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
-from harness import BUILD, PATIENCE_S, wait_for
+from harness import BUILD, PATIENCE_S, ROOT, wait_for
 
 import cubatch
 
@@ -30,6 +31,15 @@ __global__ void shift(cubatch_batch batch)
 
 def noise(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).integers(0, 256, shape, np.uint8)
+
+
+def examples_in(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def promised_by(script):
+    """Returns the lines that the script's comments say it prints."""
+    return re.findall(r"print\(.*  # (.*)", script)
 
 
 def stats_of(data):

@@ -1,24 +1,15 @@
 """Small image files for the loader's tests."""
 
 import io
-import struct
-import zlib
 
 from common import noise
+from image_writers import png
 
 SIDE = 8
 
 
 def png_of(picture):
-    def chunk(kind, body):
-        return struct.pack(f">I4s{len(body)}sI", len(body), kind, body, zlib.crc32(kind + body))
-
-    height, width = picture.shape[:2]
-    header = struct.pack(">IIBBBBB", width, height, 8, 2 * (picture.ndim == 3), 0, 0, 0)
-    rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in picture))
-    return (
-        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
-    )
+    return png(picture, bits=8, kind=2 if picture.ndim == 3 else 0)
 
 
 def jpeg_of(picture):

@@ -4,9 +4,7 @@ import contextlib
 import gc
 import importlib
 import importlib.util
-import io
 import os
-import re
 import signal
 import socket
 import subprocess
@@ -17,8 +15,19 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from common import BACKEND, assert_same, noise, paused, run_script, start_for_kernels, tensor_of
-from harness import BUILD, PATIENCE_S, ROOT, wait_for
+from common import (
+    BACKEND,
+    assert_same,
+    examples_in,
+    noise,
+    paused,
+    promised_by,
+    run_script,
+    start_for_kernels,
+    tensor_of,
+)
+from harness import BUILD, PATIENCE_S, wait_for
+from pictures import png_of
 
 import cubatch
 
@@ -91,12 +100,12 @@ def test_both_sides_have_the_same_memory(gpu, each_borrow):
 
 
 def test_the_example_in_the_manual(service, capsys):
-    first, *later = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
+    first, *later = examples_in("docs/python.md")
     (example,) = (one for one in later if "torch.from_dlpack" in one)
     script, names = first + example.replace("import torch", ""), {"torch": framework(FIRST)}
     exec(script, names)
     names["gpu"].close()
-    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*  # (.*)", script)
+    assert capsys.readouterr().out.splitlines() == promised_by(script)
 
 
 def test_types_and_shapes(gpu, each_borrow):
@@ -114,11 +123,8 @@ def test_types_and_shapes(gpu, each_borrow):
 
 
 def test_each_file_of_a_batch_has_its_place_and_a_bad_one_spoils_no_other(gpu, borrow):
-    image_module = pytest.importorskip("PIL.Image")
-    images, files = noise(4, 20, 30, 3), []
-    for image in images:
-        image_module.fromarray(image).save(file := io.BytesIO(), "PNG")
-        files.append(file.getvalue())
+    images = noise(4, 20, 30, 3)
+    files = [png_of(image) for image in images]
     files[2] = files[2][:200]
     batch = gpu.buffer((4, 3, 20, 30), np.float32, lendable=True)
     results = gpu.run("decode,tensor", files, out=batch, return_exceptions=True)

@@ -1,16 +1,14 @@
 """The examples in docs/python.md run, and print what their comments say."""
 
 import contextlib
-import re
 
 import pytest
-from common import BACKEND
-from harness import ROOT
+from common import BACKEND, examples_in, promised_by
 
 import cubatch
 
-FIRST, *LATER = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-# test_borrowing.py runs this one, because it starts CUDA.
+FIRST, *LATER = examples_in("docs/python.md")
+# test_borrowing.py runs the example that borrows a buffer, because it starts CUDA.
 LATER = [example for example in LATER if "torch.from_dlpack" not in example]
 
 
@@ -42,7 +40,7 @@ def test_an_example(service, capsys, monkeypatch, request, tmp_path, example):
         provide_files(tmp_path, example)
     monkeypatch.chdir(tmp_path)
     script, names = FIRST + example, {}
-    promised = re.findall(r"print\(.*  # (.*)", script)
+    promised = promised_by(script)
     lacks_gpu = "load_kernel" in example and BACKEND == "cpu"
     with pytest.raises(cubatch.UnsupportedError) if lacks_gpu else contextlib.nullcontext():
         exec(script, names)

@@ -8,11 +8,11 @@ import sys
 import numpy as np
 import pictures
 import pytest
-from common import BACKEND, run_script
+from common import BACKEND, examples_in, promised_by, run_script
 from harness import PATIENCE_S, ROOT
 
 EXAMPLE = ROOT / "client/examples/train.py"
-GUIDE = (ROOT / "docs/training.md").read_text()
+GUIDE = ROOT / "docs/training.md"
 SMALL = ["--model=resnet18", "--side=32", "--batch-size=8", "--learning-rate=0.002"]
 
 
@@ -75,19 +75,19 @@ def test_the_example(service, torch_python, folder):
 
 def test_the_guide(service, capsys, monkeypatch, folder):
     """Its examples that need no PyTorch run, and print what their comments say."""
-    blocks = re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL)
+    blocks = examples_in(GUIDE)
     script = "".join(block for block in blocks if 'arrays="numpy"' in block)
     monkeypatch.chdir(folder)
     names = {}
     exec(script, names)
     names["gpu"].close()
-    promised = re.findall(r"print\(.*  # (.*)", script)
+    promised = promised_by(script)
     assert promised
     assert capsys.readouterr().out.splitlines() == promised
 
 
 def test_the_guide_names_real_steps(gpu):
-    table = GUIDE.partition("| In torchvision |")[2].partition("\n\n")[0]
+    table = GUIDE.read_text().partition("| In torchvision |")[2].partition("\n\n")[0]
     texts = re.findall(r"\| `([a-z][^`]*)`[^|]*\|$", table.replace("R/G/B", "1/2/3"), re.MULTILINE)
     assert len(texts) == 9
     for text in texts:

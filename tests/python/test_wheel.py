@@ -8,6 +8,7 @@ import sys
 import zipfile
 
 import pytest
+from common import examples_in, promised_by
 from harness import ROOT
 
 CLEAN = {
@@ -63,11 +64,11 @@ def test_installing(repository, daemon, tmp_path, origin):
     installed = call(python, "-m", "pip", "freeze").splitlines()
     assert [re.match(r"\w+", line)[0] for line in installed] == ["cubatch", "numpy"]
 
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    (example,) = examples_in("README.md")
     environment = {**CLEAN, "CUBATCH_SOCKET": daemon.socket}
     script = example + "print(open('/proc/self/maps').read())"
     lines = call(python, "-c", script, cwd=tmp_path, env=environment).splitlines()
-    promised = re.findall(r"print\(.*  # (.*)", example)
+    promised = promised_by(example)
     assert promised
     assert lines[: len(promised)] == promised
     libraries = {line.split()[-1] for line in lines if re.search("libcubatch|libcjson", line)}

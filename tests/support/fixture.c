@@ -65,6 +65,39 @@ cubatch_pipeline *open_pipeline(cubatch *gpu, const char *text)
     return pipeline;
 }
 
+cubatch_buffer new_buffer(cubatch *gpu, uint64_t size)
+{
+    cubatch_buffer buffer = 0;
+
+    assert_ok(cubatch_buffer_alloc(gpu, size, &buffer));
+    return buffer;
+}
+
+void fill_buffer(cubatch *gpu, cubatch_buffer buffer, uint64_t size, uint64_t seed)
+{
+    uint8_t *bytes = required(malloc(size));
+
+    random_fill(&seed, bytes, size);
+    assert_ok(cubatch_buffer_upload(gpu, buffer, 0, bytes, size));
+    free(bytes);
+}
+
+cubatch_buffer new_filled(cubatch *gpu, uint64_t size, uint64_t seed)
+{
+    const cubatch_buffer buffer = new_buffer(gpu, size);
+
+    fill_buffer(gpu, buffer, size, seed);
+    return buffer;
+}
+
+int place_of(cubatch *gpu, cubatch_buffer buffer)
+{
+    int place = -1;
+
+    assert_ok(cubatch_buffer_locate(gpu, buffer, &place));
+    return place;
+}
+
 struct cubatch_job bytes_job(const void *data, uint64_t size)
 {
     return (struct cubatch_job){.input = {{.data = data, .size = size}}};

@@ -31,6 +31,13 @@ cubatch *connect_to(const struct test_daemon *daemon);
 uint8_t *new_region(cubatch *gpu, uint64_t size);
 cubatch_pipeline *open_pipeline(cubatch *gpu, const char *text);
 
+cubatch_buffer new_buffer(cubatch *gpu, uint64_t size);
+/* These two give a buffer the bytes that random_fill makes from the seed. */
+void fill_buffer(cubatch *gpu, cubatch_buffer buffer, uint64_t size, uint64_t seed);
+cubatch_buffer new_filled(cubatch *gpu, uint64_t size, uint64_t seed);
+/* Returns the buffer's cubatch_place. */
+int place_of(cubatch *gpu, cubatch_buffer buffer);
+
 struct cubatch_job bytes_job(const void *data, uint64_t size);
 struct cubatch_job image_job(const struct shape *shape, const void *data, void *output,
                              uint64_t output_size);

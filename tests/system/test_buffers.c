@@ -5,34 +5,6 @@
 #include <signal.h>
 #include <stdio.h>
 
-static cubatch_buffer new_buffer(cubatch *gpu, uint64_t size)
-{
-    cubatch_buffer buffer = 0;
-
-    assert_ok(cubatch_buffer_alloc(gpu, size, &buffer));
-    return buffer;
-}
-
-static int place_of(cubatch *gpu, cubatch_buffer buffer)
-{
-    int place = -1;
-
-    assert_ok(cubatch_buffer_locate(gpu, buffer, &place));
-    return place;
-}
-
-/* The contents follow from the seed. */
-static cubatch_buffer new_filled(cubatch *gpu, uint64_t size, uint64_t seed)
-{
-    const cubatch_buffer buffer = new_buffer(gpu, size);
-    uint8_t *bytes = required(malloc(size));
-
-    random_fill(&seed, bytes, size);
-    assert_ok(cubatch_buffer_upload(gpu, buffer, 0, bytes, size));
-    free(bytes);
-    return buffer;
-}
-
 static void assert_intact(cubatch *gpu, cubatch_buffer buffer, uint64_t size, uint64_t seed)
 {
     uint8_t *bytes = required(malloc(2 * size));

@@ -197,7 +197,6 @@ TEST(a_job_that_is_not_one_whole_file_is_refused)
 {
     cubatch_pipeline *pipeline = NULL;
     cubatch_buffer buffer = 0;
-    int place = 0;
 
     open_album("--image-pixels 90000");
     assert_ok(cubatch_buffer_alloc(album.gpu, PHOTO_BYTES, &buffer));
@@ -224,8 +223,7 @@ TEST(a_job_that_is_not_one_whole_file_is_refused)
     job.input[0].size = 1000;
     job.output = (struct cubatch_output){.buffer = buffer, .size = PHOTO_BYTES};
     assert_refused(job, CUBATCH_BAD_DATA, "cut short");
-    assert_ok(cubatch_buffer_locate(album.gpu, buffer, &place));
-    assert_int_not_equal(place, CUBATCH_BUFFER_LOST);
+    assert_int_not_equal(place_of(album.gpu, buffer), CUBATCH_BUFFER_LOST);
 
     bmp_write_header(album.files, SIDE_MAX, SIDE_MAX + 1);
     assert_refused(album.jobs[0], CUBATCH_LIMIT, "300x301, and the daemon's --image-pixels");

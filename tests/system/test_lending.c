@@ -7,38 +7,12 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-static void fill(cubatch *gpu, cubatch_buffer buffer, uint64_t size, uint64_t seed)
-{
-    uint8_t *bytes = required(malloc(size));
-
-    random_fill(&seed, bytes, size);
-    assert_ok(cubatch_buffer_upload(gpu, buffer, 0, bytes, size));
-    free(bytes);
-}
-
 static cubatch_buffer new_lendable(cubatch *gpu, uint64_t size)
 {
     cubatch_buffer buffer = 0;
 
     assert_ok(cubatch_buffer_alloc_lendable(gpu, size, &buffer));
     return buffer;
-}
-
-static cubatch_buffer new_filled(cubatch *gpu, uint64_t size, uint64_t seed)
-{
-    cubatch_buffer buffer = 0;
-
-    assert_ok(cubatch_buffer_alloc(gpu, size, &buffer));
-    fill(gpu, buffer, size, seed);
-    return buffer;
-}
-
-static int place_of(cubatch *gpu, cubatch_buffer buffer)
-{
-    int place = -1;
-
-    assert_ok(cubatch_buffer_locate(gpu, buffer, &place));
-    return place;
 }
 
 static int lend(cubatch *gpu, cubatch_buffer buffer)
@@ -77,7 +51,7 @@ TEST(a_borrower_sees_what_jobs_write_and_nothing_else)
 
     assert_int_equal(borrowed.loan.size, 2 * MIB);
     assert_shows(&borrowed, 0, 0);
-    fill(gpu, buffer, 1001, 4);
+    fill_buffer(gpu, buffer, 1001, 4);
     assert_shows(&borrowed, 1001, 4);
     assert_ok(lend(gpu, buffer));
     assert_true(test_daemon_number(&fixture_daemon, "buffers", "lent_bytes") == 2.0 * MIB);
@@ -143,7 +117,7 @@ TEST(a_lent_buffer_stays_on_the_device_also_with_a_new_worker)
         make_others_spill(&daemon);
         assert_int_equal(place_of(gpu, buffer), CUBATCH_ON_DEVICE);
         assert_shows(&borrowed, 3 * MIB, seed);
-        fill(gpu, buffer, 3 * MIB, seed + 1);
+        fill_buffer(gpu, buffer, 3 * MIB, seed + 1);
         assert_shows(&borrowed, 3 * MIB, seed + 1);
         assert_fails(cubatch_buffer_upload(gpu, large, 0, "x", 1), CUBATCH_NO_MEMORY,
                      "there are 8388608, of which lent buffers hold 4194304");
@@ -225,14 +199,14 @@ TEST(lending_is_right_while_slabs_move_and_workers_die)
     for (uint64_t round = 0; round < 12; round++) {
         const cubatch_buffer buffer = new_lendable(gpu, 5000);
 
-        fill(gpu, buffer, 5000, round);
+        fill_buffer(gpu, buffer, 5000, round);
         sleep_ms((unsigned)random_below(&random, 8));
         if (round == 5 || (is_cpu && round % 3 == 0))
             assert_int_equal(kill(worker_of(&daemon), SIGKILL), 0);
 
         const struct borrowed borrowed = borrowed_map(gpu, buffer);
         assert_shows(&borrowed, 5000, round);
-        fill(gpu, buffer, 5000, round + 100);
+        fill_buffer(gpu, buffer, 5000, round + 100);
         assert_shows(&borrowed, 5000, round + 100);
         borrowed_unmap(&borrowed);
         assert_ok(cubatch_buffer_free(gpu, buffer));

@@ -35,10 +35,8 @@ static void assert_holds(const struct actor *actor, cubatch_buffer buffer, int a
 static void assert_lost(const struct actor *actor, cubatch_buffer buffer)
 {
     uint8_t byte = 0;
-    int place = 0;
 
-    assert_ok(cubatch_buffer_locate(actor->gpu, buffer, &place));
-    assert_int_equal(place, CUBATCH_BUFFER_LOST);
+    assert_int_equal(place_of(actor->gpu, buffer), CUBATCH_BUFFER_LOST);
     assert_fails(cubatch_buffer_download(actor->gpu, buffer, 0, &byte, 1), CUBATCH_LOST,
                  "was lost");
     assert_ok(cubatch_buffer_free(actor->gpu, buffer));

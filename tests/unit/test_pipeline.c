@@ -46,6 +46,17 @@ TEST(texts_that_are_read)
     }
 }
 
+/* Each case is a text, and a part of the message that it must give. */
+static void assert_refused(const char *const cases[][2], size_t count)
+{
+    struct shape out;
+
+    for (size_t i = 0; i < count; i++) {
+        assert_int_equal(shape_of(cases[i][0], (struct shape){0}, &out), STATUS_BAD_PIPELINE);
+        assert_contains(error.message, cases[i][1]);
+    }
+}
+
 TEST(texts_that_are_refused)
 {
     static const char *const cases[][2] = {
@@ -108,12 +119,8 @@ TEST(texts_that_are_refused)
         {"scale=1:2:3", "too many"},
         {"stats=1:2:3:4:5:6:7:8:9", "too many arguments"},
     };
-    struct shape out;
 
-    for (size_t i = 0; i < COUNT(cases); i++) {
-        assert_int_equal(shape_of(cases[i][0], (struct shape){0}, &out), STATUS_BAD_PIPELINE);
-        assert_contains(error.message, cases[i][1]);
-    }
+    assert_refused(cases, COUNT(cases));
 }
 
 TEST(angles_matrices_and_intervals_that_are_refused)
@@ -134,12 +141,8 @@ TEST(angles_matrices_and_intervals_that_are_refused)
         {"jitter:hue=-0.1", "one number for the hue is from 0 to 0.5"},
         {"jitter:contrast=-1", "from 0 to 1000"},
     };
-    struct shape out;
 
-    for (size_t i = 0; i < COUNT(cases); i++) {
-        assert_int_equal(shape_of(cases[i][0], (struct shape){0}, &out), STATUS_BAD_PIPELINE);
-        assert_contains(error.message, cases[i][1]);
-    }
+    assert_refused(cases, COUNT(cases));
 }
 
 TEST(a_picture_is_not_copied_before_random_crop)

@@ -1,162 +1,11 @@
 /* The ONNX engine with no daemon, on the models of tests/models/make_models.py. */
 #include "kernels/steps/element.h"
-#include "proto/model_bundle.h"
 #include "tests/support/daemon.h"
-#include "tests/support/onnx_fixture.h"
+#include "tests/support/onnx_runner.h"
 
-#include <limits.h>
 #include <math.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <sys/mman.h>
 #include <unistd.h>
-
-#define PLENTY (4 * GIB)
-#define SLOT_BYTES 256U
-#define PORTS 3U
-#define POISON 0xA5
-
-#define assert_works(call) assert_string_equal((call) ? error.message : "", "")
-#define ARRAY(element, ...)                                                                        \
-    ((struct model_array){TYPE_##element, COUNT(((uint64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
-
-/* The host's copy of the items. Each array starts 8 bytes into its slot if its item is odd. */
-struct slots {
-    _Alignas(16) uint8_t bytes[2][MODEL_ITEMS_MAX][PORTS][SLOT_BYTES];
-};
-
-struct model {
-    struct model_session *session;
-    struct model_memory memory;
-    struct model_signature signature;
-    struct model_placement placement;
-    struct model_batch batch;
-    struct slots host;
-    uint8_t *device;
-    uint8_t *bundle;
-    uint64_t size;
-};
-
-static struct backend_calls real_calls;
-static _Thread_local struct error error;
-static _Atomic uint64_t allocation_count;
-static _Atomic uint64_t release_count;
-static _Atomic bool device_is_full;
-
-static enum status counting_allocate(struct backend *base, uint64_t size, uint8_t **device,
-                                     struct error *failed)
-{
-    if (device_is_full)
-        return failure(failed, STATUS_NO_MEMORY, "the device is full");
-    allocation_count++;
-    return real_calls.allocate(base, size, device, failed);
-}
-
-static enum status counting_release(struct backend *base, uint8_t *device, struct error *failed)
-{
-    release_count++;
-    return real_calls.release(base, device, failed);
-}
-
-static void unload(struct model *model)
-{
-    if (model->session)
-        onnx_engine.unload(model->session);
-    assert_works(real_calls.release(backend, model->device, &error));
-    assert_int_equal(munmap(model->bundle, model->size), 0);
-    free(model);
-}
-
-static struct model *try_load(const char *name, uint64_t allowed_bytes)
-{
-    struct model *model = required(calloc(1, sizeof *model));
-    char path[PATH_MAX];
-    int fd = -1;
-
-    (void)snprintf(path, sizeof path, "%s/%s.onnx", getenv("CUBATCH_TEST_MODELS"), name);
-    assert_works(bundle_create(path, &fd, &model->size, &error));
-    model->bundle = mmap(NULL, model->size, PROT_READ, MAP_PRIVATE, fd, 0);
-    assert_true(model->bundle != MAP_FAILED && close(fd) == 0);
-    assert_works(real_calls.allocate(backend, sizeof model->host, &model->device, &error));
-    model->memory = (struct model_memory){allowed_bytes, 1, false};
-    error.status = onnx_engine.load(runtime, model->bundle, model->size, &model->memory,
-                                    &model->signature, &model->placement, &model->session, &error);
-    assert_in_range(model->memory.held_bytes, 0, error.status ? 0 : allowed_bytes);
-    return model;
-}
-
-/* The model has one input and one output, with a batch axis. */
-static struct model *load(const char *name, struct model_array in, struct model_array out)
-{
-    struct model *model = try_load(name, PLENTY);
-
-    assert_works(error.status);
-    model->batch = (struct model_batch){
-        .shapes = {.has_batch_axis = true, .inputs = {in}},
-        .wanted = 1,
-        .outputs = {out},
-    };
-    return model;
-}
-
-static void *input(struct model *model, unsigned item, unsigned port)
-{
-    return model->host.bytes[0][item][port] + (size_t)(item % 2 * 8);
-}
-
-static void *output(struct model *model, unsigned item, unsigned port)
-{
-    return model->host.bytes[1][item][port] + (size_t)(item % 2 * 8);
-}
-
-static uint8_t *on_device(const struct model *model, const void *host)
-{
-    return model->device + ((const uint8_t *)host - (const uint8_t *)&model->host);
-}
-
-/* It checks the allowance, and that nothing is written but the outputs of a run that works. */
-static enum status run(struct model *model, unsigned count)
-{
-    struct model_batch *batch = &model->batch;
-    struct error unused;
-
-    batch->count = count;
-    memset(model->host.bytes[1], POISON, sizeof model->host.bytes[1]);
-    for (unsigned i = 0; i < count * PORTS; i++) {
-        batch->items[i / PORTS].inputs[i % PORTS] =
-            on_device(model, input(model, i / PORTS, i % PORTS));
-        batch->items[i / PORTS].outputs[i % PORTS] =
-            on_device(model, output(model, i / PORTS, i % PORTS));
-    }
-    /* With several outputs, the second item does without the first. */
-    if (batch->wanted & (batch->wanted - 1))
-        batch->items[1].outputs[0] = NULL;
-    assert_false(real_calls.copy_now(backend, model->device, (uint8_t *)&model->host,
-                                     sizeof model->host, &unused));
-
-    const enum status status = onnx_engine.run(model->session, batch, &model->memory, &error);
-    assert_false(real_calls.copy_now(backend, (uint8_t *)&model->host, model->device,
-                                     sizeof model->host, &unused));
-    assert_in_range(model->memory.held_bytes, 0, model->memory.allowed_bytes);
-    for (unsigned i = 0; i < MODEL_ITEMS_MAX * PORTS; i++) {
-        const unsigned item = i / PORTS;
-        const unsigned port = i % PORTS;
-        const bool is_written = !status && item < count && batch->wanted >> port & 1 &&
-                                batch->items[item].outputs[port];
-
-        assert_int_equal(
-            ((uint8_t *)output(model, item,
-                               port))[is_written ? model_array_bytes(&batch->outputs[port]) : 0],
-            POISON);
-    }
-    return status;
-}
-
-static void fill(struct model *model, unsigned count, unsigned length, unsigned seed)
-{
-    for (unsigned i = 0; i < count * length; i++)
-        ((float *)input(model, i / length, 0))[i % length] = (float)((seed + 7 * i) % 23);
-}
 
 static void check_linear(struct model *model, unsigned count, unsigned seed)
 {
@@ -181,15 +30,6 @@ static void check_scaled(struct model *model, unsigned count, unsigned length, f
     for (unsigned i = 0; i < count * length; i++)
         assert_float_equal(((float *)output(model, i / length, 0))[i % length],
                            factor * ((float *)input(model, i / length, 0))[i % length], 0.01F);
-}
-
-static struct trial_outputs trial(struct model *model)
-{
-    struct trial_outputs answer;
-
-    assert_works(
-        onnx_engine.trial(model->session, &model->batch.shapes, &answer, &model->memory, &error));
-    return answer;
 }
 
 static void check_array(struct model_array array, struct model_array expected)
@@ -593,14 +433,10 @@ int main(int argc, char **argv)
         cmocka_unit_test(sessions_run_together_and_change_threads),
         cmocka_unit_test(unloading_gave_everything_back),
     };
-    static struct backend_calls counting_calls;
     const int exit_code = onnx_fixture_begin(argc, argv);
 
     if (exit_code)
         return exit_code;
-    real_calls = counting_calls = *backend->calls;
-    counting_calls.allocate = counting_allocate;
-    counting_calls.release = counting_release;
-    backend->calls = &counting_calls;
+    count_allocations();
     return onnx_fixture_end(cmocka_run_group_tests(tests, NULL, NULL));
 }

@@ -132,8 +132,8 @@ static bool is_needless_copy(const struct plan *plan, const struct plan_node *no
     return is_read;
 }
 
-/* Drops each `convert` to the format that its input has, if only image steps read it. Those keep
- * their rounds, so they share launches with the jobs that do convert. */
+/* Drops each `convert` to the format that its input has, if only image steps read it. Those steps
+ * keep their rounds, so they share launches with the jobs that do convert. */
 static void drop_copies(struct plan *plan)
 {
     for (unsigned i = plan->node_count; i--;)

@@ -285,7 +285,7 @@ TEST(a_client_may_leave_while_it_waits_to_borrow)
     assert_true(test_daemon_stop(&daemon, SIGTERM));
 }
 
-/* The second counts descriptors, so the driver must have opened its own by then. */
+/* The second test counts descriptors, so the driver must have opened its own by then. */
 FIXTURE_MAIN(cmocka_unit_test(refusals),
              cmocka_unit_test(a_borrower_sees_what_jobs_write_and_nothing_else),
              cmocka_unit_test(a_lent_buffer_stays_on_the_device_also_with_a_new_worker),

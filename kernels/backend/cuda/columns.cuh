@@ -56,8 +56,8 @@ class WordColumn
                 gather([&](uint32_t place) { return i < count ? (in + offset_of(i))[place] : 0; });
     }
 
-    /* The same, for the rows from `top` on. Stepping an address takes half the instructions of
-     * finding each one. */
+    /* Reads up to `count` consecutive rows from `top` on. It steps one address down the rows, which
+     * takes half as many instructions as `read`. */
     template <unsigned rows>
     __device__ void read_down(uint32_t (&words)[rows], uint32_t count, uint32_t top,
                               uint64_t pitch) const

@@ -66,9 +66,10 @@ template <typename Op> __device__ uint64_t load_op(Op *op, const Op *found)
     return blockIdx.x - reinterpret_cast<const op_header *>(op)->first_tile;
 }
 
-/* The same, for the op that has the block's tile. Each step of a search waits for memory, so this
- * first tries the op that it would be if all had the same size, and reads that meanwhile. `part`
- * may be only the start of an op. Then `found` says where the rest is. */
+/* Finds the block's op, copies it to `part`, and returns the block's tile within it. Each step of a
+ * search waits for memory. So this function first guesses that all ops have the same size, and
+ * searches only if that is wrong. `part` may be only the start of an op. Then `found` says where
+ * the rest is. */
 template <typename Op, typename Part>
 __device__ uint64_t load_op(Part *part, const Op *ops, uint64_t op_count, uint64_t tile_count,
                             const Op **found = nullptr)
@@ -160,8 +161,8 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
 constexpr unsigned ANY_BLOCKS = 0;
 
 /* Launches one block for each tile, which calls `run` with its op in shared memory. The compiler
- * keeps to few enough registers that `blocks` of them fit one multiprocessor. With ANY_BLOCKS, it
- * chooses. */
+ * keeps to few enough registers that `blocks` of them fit one multiprocessor. With ANY_BLOCKS, the
+ * compiler chooses the number of registers. */
 template <typename Op, void (*run)(const Op &, uint32_t tile), unsigned blocks>
 __global__ void __launch_bounds__(BLOCK_THREADS, blocks)
     each_tile(Op *ops, uint64_t op_count, uint64_t tile_count)

@@ -53,7 +53,7 @@ struct mask_cut {
     uint32_t end;
 };
 
-/* A bit for each pixel of a part. They start as zeros. */
+/* Each field has a bit for each pixel of a part, and starts as 0. */
 struct mask_part {
     uint64_t inside;
     uint64_t border;

@@ -246,6 +246,7 @@ __device__ void filter_tile(const window_op &op, Tile &tile, uint32_t left, uint
     const uint32_t lead = first % WORD_SAMPLES;
     const uint32_t words = (lead + count + (side - 1) * op.channels - 1) / WORD_SAMPLES + 1;
     uint32_t covered = 1;
+    /* Samples past the row's end come out with any value, and are not stored. */
     Column made[WORD_SAMPLES];
 
     for (uint32_t word = threadIdx.x; word < words; word += BLOCK_THREADS)
@@ -255,7 +256,6 @@ __device__ void filter_tile(const window_op &op, Tile &tile, uint32_t left, uint
         widen_columns<operation>(tile, words, covered * op.channels);
     if (threadIdx.x * WORD_SAMPLES >= count)
         return;
-        /* Samples past the row's end come out with any value, and are not stored. */
 #pragma unroll
     for (unsigned sample = 0; sample < WORD_SAMPLES; sample++)
         made[sample] = operation == WINDOW_BLUR

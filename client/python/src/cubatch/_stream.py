@@ -79,7 +79,7 @@ def in_order(
         has_outputs = False
         raise
     finally:
-        # Its traceback refers to this frame, and that cycle would keep the items' buffers.
+        # The exception's traceback refers to this frame. That cycle would keep the items' buffers.
         ending = None
         left = [] if queue.link.is_inherited else [one for one in window if isinstance(one, Job)]
         for job in left:

@@ -117,8 +117,15 @@ static enum status note_failure(struct video_stream *stream, int result, struct 
 static enum status send_packet(struct video_stream *stream, const AVPacket *packet,
                                struct error *error)
 {
-    const int result = libav.avcodec_send_packet(stream->decoder.context, packet);
+    AVCodecContext *context = stream->decoder.context;
 
+    /* If H.264 starts in an open GOP, as a replay may, and is drained soon after, libavcodec takes
+     * the frames that it held back for corrupt. `examine` drops those before the keyframe. */
+    context->flags &= ~AV_CODEC_FLAG_OUTPUT_CORRUPT;
+    if (!packet && decoder_codec(&stream->decoder) == CODEC_h264)
+        context->flags |= AV_CODEC_FLAG_OUTPUT_CORRUPT;
+
+    const int result = libav.avcodec_send_packet(context, packet);
     stream->is_draining = stream->is_empty = !packet;
     libav.av_packet_unref(stream->packet);
     return result < 0 || stream->decoder.refusal.status ? note_failure(stream, result, error)
@@ -189,9 +196,10 @@ static bool examine(struct video_stream *stream, struct video_frame *made)
         stream->is_spoilt = true;
         return false;
     }
-    /* H.264 with intra refresh has no keyframes, and libavcodec waits for a whole picture. */
-    if (is_keyframe(frame) ||
-        (!stream->has_keyframe && decoder_codec(&stream->decoder) == CODEC_h264)) {
+    /* H.264 with intra refresh has no keyframes. Unless it is being drained, libavcodec waits for a
+     * whole picture. */
+    if (is_keyframe(frame) || (!stream->has_keyframe && !stream->is_draining &&
+                               decoder_codec(&stream->decoder) == CODEC_h264)) {
         stream->has_keyframe = true;
         stream->keyframe = number;
         stream->is_spoilt = false;

@@ -271,6 +271,8 @@ class Reports(Models):
             f'socket="{self.daemon.path}",name="a\\"b\\\\c\x9b",source="client",id="{entry["id"]}"'
         )
         self.assertEqual(metrics[f"cubatch_model_batch_items_sum{{{labels}}}"], "7")
+        port = 'index="0",input="x",type="f32",shape="n,4"'
+        self.assertEqual(metrics[f"cubatch_model_input_info{{{labels},{port}}}"], "1")
         for bound in ("64", "+Inf"):
             name = f'cubatch_model_batch_items_bucket{{{labels},le="{bound}"}}'
             self.assertEqual(int(metrics[name]), entry["batches"])

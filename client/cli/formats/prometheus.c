@@ -82,11 +82,16 @@ static const struct metric model_metrics[] = {
     {NULL, "cpu_node_count", "model_cpu_nodes", "Its nodes that fall back to the CPU"},
 };
 
+static void print_escaped(const char *text)
+{
+    for (const char *at = text; *at; at++)
+        printf("%s%c", strchr("\\\"\n", *at) ? "\\" : "", *at == '\n' ? 'n' : *at);
+}
+
 static void print_label(const cJSON *source, const char *name, char after)
 {
     printf("%s=\"", name);
-    for (const char *at = field_text(source, name); *at; at++)
-        printf("%s%c", strchr("\\\"\n", *at) ? "\\" : "", *at == '\n' ? 'n' : *at);
+    print_escaped(field_text(source, name));
     printf("\"%c", after);
 }
 
@@ -166,6 +171,41 @@ static void print_batch_sizes(const cJSON *status, const cJSON *model)
     printf(" %.16g\n", batches);
 }
 
+static void print_shape(const cJSON *shape)
+{
+    const cJSON *size = NULL;
+
+    if (!cJSON_IsArray(shape))
+        printf("any");
+    cJSON_ArrayForEach(size, shape)
+    {
+        if (cJSON_IsNumber(size))
+            printf("%.0f", size->valuedouble);
+        else
+            print_escaped(cJSON_IsString(size) ? size->valuestring : "?");
+        printf("%s", size->next ? "," : "");
+    }
+}
+
+/* The index keeps two inputs apart if their names differ only in bytes that cannot be shown. */
+static void print_inputs(const cJSON *status, const cJSON *model)
+{
+    const cJSON *input = NULL;
+    unsigned index = 0;
+
+    cJSON_ArrayForEach(input, field(model, NULL, "inputs"))
+    {
+        print_model_name(status, model, "model_input_info", ',');
+        printf("index=\"%u\",input=\"", index++);
+        print_escaped(field_text(input, "name"));
+        printf("\",");
+        print_label(input, "type", ',');
+        printf("shape=\"");
+        print_shape(field(input, NULL, "shape"));
+        printf("\"} 1\n");
+    }
+}
+
 static void print_models(const cJSON *status)
 {
     const cJSON *models = field(status, "models", "list");
@@ -186,6 +226,11 @@ static void print_models(const cJSON *status)
     cJSON_ArrayForEach(model, models)
     {
         print_batch_sizes(status, model);
+    }
+    print_header(&(struct metric){.name = "model_input_info", .help = "One input of a model"});
+    cJSON_ArrayForEach(model, models)
+    {
+        print_inputs(status, model);
     }
 }
 

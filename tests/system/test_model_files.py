@@ -165,16 +165,18 @@ class Refusals(ModelTest):
         self.assert_fails(try_open(self.control, "m"), "bad_pipeline", "cannot read the folder")
         self.assertIn("No such file", self.control.result("models")["folder_error"])
 
-    def test_a_long_list_fits_a_reply(self) -> None:
+    def test_a_long_list_fits_a_reply_and_counts_the_rest(self) -> None:
         def count(value: object) -> int:
             inner = list(value.values()) if isinstance(value, dict) else value
             return 1 + (sum(map(count, inner)) if isinstance(inner, list) else 0)
 
-        for number in range(400):
+        for number in range(1100):
             self.put(f"m{number}.onnx", b"")
         listing, status = self.control.ask("models"), self.control.ask("status")
         self.assertLessEqual(max(count(listing), count(status)), 4096)
-        self.assertEqual(len(listing["result"]["models"]) + listing["result"]["others"], 400)
+        self.assertEqual(len(listing["result"]["models"]) + listing["result"]["others"], 1100)
+        first = sorted(f"m{number}" for number in range(1100))[: len(listing["result"]["models"])]
+        self.assertEqual([row["name"] for row in listing["result"]["models"]], first)
 
 
 class Weights(ModelTest):

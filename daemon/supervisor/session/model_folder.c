@@ -213,6 +213,35 @@ static int compare_names(const void *a, const void *b)
     return strcmp(((const struct folder_model *)a)->name, ((const struct folder_model *)b)->name);
 }
 
+/* Returns false if memory runs out. */
+static bool collect(const struct model_folder *folder, DIR *entries, struct folder_model **models,
+                    size_t *count)
+{
+    size_t capacity = 0;
+
+    for (const struct dirent *entry = NULL; (entry = readdir(entries));) {
+        char name[sizeof entry->d_name];
+        struct error unused;
+
+        if (*count == capacity) {
+            capacity = 2 * capacity + 64;
+
+            struct folder_model *grown = reallocarray(*models, capacity, sizeof *grown);
+            if (!grown)
+                return false;
+            *models = grown;
+        }
+        (void)snprintf(name, sizeof name, "%s", entry->d_name);
+
+        char *suffix = strrchr(name, '.');
+        if (suffix && strcmp(suffix, SUFFIX) == 0)
+            *suffix = '\0';
+        *count +=
+            model_folder_find(folder, name, *models + *count) && !model_name_check(name, &unused);
+    }
+    return true;
+}
+
 enum status model_folder_list(const struct model_folder *folder, struct folder_model **models,
                               size_t *count, struct error *error)
 {
@@ -223,24 +252,17 @@ enum status model_folder_list(const struct model_folder *folder, struct folder_m
     *models = NULL;
     if (!*root)
         return STATUS_OK;
-    if (!(*models = malloc(FOLDER_MODELS_MAX * sizeof **models)))
-        return failure_memory(error);
 
     DIR *entries = opendir(root);
     if (!entries)
         return failure_errno(error, "cannot read the folder of models, %.100s", root);
-    for (struct dirent *entry = NULL; found < FOLDER_MODELS_MAX && (entry = readdir(entries));) {
-        char name[sizeof entry->d_name];
 
-        (void)snprintf(name, sizeof name, "%s", entry->d_name);
-
-        char *suffix = strrchr(name, '.');
-        if (suffix && strcmp(suffix, SUFFIX) == 0)
-            *suffix = '\0';
-        found += model_folder_find(folder, name, *models + found) && !model_name_check(name, error);
-    }
+    const bool is_whole = collect(folder, entries, models, &found);
     (void)closedir(entries);
-    qsort(*models, found, sizeof **models, compare_names);
+    if (!is_whole)
+        return failure_memory(error);
+    if (found)
+        qsort(*models, found, sizeof **models, compare_names);
     /* A name comes twice if it has both a file and a folder. */
     for (size_t i = 0; i < found; i++)
         if (!*count || compare_names(*models + *count - 1, *models + i))

@@ -5,8 +5,6 @@
 
 #include "daemon/supervisor/session/model_cache.h"
 
-#define FOLDER_MODELS_MAX 1024U
-
 struct model_folder {
     struct model_cache *cache;
     struct list readings; /* There is one for each name that is in the cache, or is being read. */
@@ -34,8 +32,7 @@ bool model_folder_find(const struct model_folder *folder, const char *name,
 enum status model_folder_read(struct model_folder *folder, const char *name, struct user *user,
                               struct model_waiter *waiter, struct error *error);
 
-/* Gives up to FOLDER_MODELS_MAX models, sorted by name. The caller frees `*models`, even if the
- * folder cannot be read. */
+/* Gives the models, sorted by name. The caller frees `*models`, even after a failure. */
 enum status model_folder_list(const struct model_folder *folder, struct folder_model **models,
                               size_t *count, struct error *error);
 

@@ -59,17 +59,7 @@ static void submit(const struct client *client, unsigned jobs)
         assert_ok(cubatch_submit(client->gpu, &client->job, 1, NULL, 0));
 }
 
-static void await_slices(double more)
-{
-    const double wanted = count("batches", "sliced") + more;
-
-    for (int tries = 0; count("batches", "sliced") < wanted; tries++) {
-        assert_true(tries < 30000);
-        sleep_ms(1);
-    }
-}
-
-static void start_hogs(struct client hogs[HOGS], uint32_t time_limit_ms)
+static void submit_hogs(struct client hogs[HOGS], uint32_t time_limit_ms)
 {
     for (unsigned i = 0; i < HOGS; i++) {
         hogs[i] = join(ENDLESS, 64, 64);
@@ -77,7 +67,16 @@ static void start_hogs(struct client hogs[HOGS], uint32_t time_limit_ms)
     }
     for (unsigned i = 0; i < HOGS; i++)
         submit(&hogs[i], 1);
-    await_slices(HOGS);
+}
+
+/* These are the daemon's first sliced jobs. */
+static void start_hogs(struct client hogs[HOGS])
+{
+    submit_hogs(hogs, 0);
+    for (int tries = 0; count("batches", "sliced") < HOGS; tries++) {
+        assert_true(tries < 30000);
+        sleep_ms(1);
+    }
 }
 
 static void close_all(struct client *clients, unsigned number)
@@ -93,7 +92,7 @@ TEST(frames_and_small_jobs_go_between_the_slices_of_costly_jobs)
     stage_start(NULL);
 
     struct client quiet[] = {join("resize=640x360,stats", 1920, 1080), join("stats", 32, 32)};
-    start_hogs(hogs, 0);
+    start_hogs(hogs);
     for (unsigned i = 0; i < 20; i++) {
         submit(&quiet[i % 2], 1);
         assert_int_equal(reap_one(quiet[i % 2].gpu).status, CUBATCH_OK);
@@ -110,7 +109,7 @@ TEST(costly_jobs_time_out_alone_and_cost_no_worker)
         struct client hogs[HOGS];
 
         stage_start("--time-limit-ms 100");
-        start_hogs(hogs, own_ms);
+        submit_hogs(hogs, own_ms);
         for (unsigned i = 0; i < HOGS; i++) {
             const struct cubatch_result result = reap_one(hogs[i].gpu);
 
@@ -129,7 +128,7 @@ TEST(work_stops_when_it_is_cancelled_or_its_client_has_gone)
     struct client hogs[HOGS];
 
     stage_start(NULL);
-    start_hogs(hogs, 0);
+    start_hogs(hogs);
     assert_ok(cubatch_cancel_all(hogs[0].gpu));
     assert_int_equal(reap_one(hogs[0].gpu).status, CUBATCH_CANCELLED);
     close_all(hogs, HOGS);
@@ -144,7 +143,7 @@ TEST(an_interrupt_ends_the_daemon_cleanly_in_the_middle_of_costly_jobs)
     struct client hogs[HOGS];
 
     stage_start(NULL);
-    start_hogs(hogs, 0);
+    start_hogs(hogs);
     /* A worker that had to be killed would make the daemon fail. */
     assert_true(test_daemon_stop(&stage, SIGINT));
     close_all(hogs, HOGS);

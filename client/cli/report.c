@@ -45,6 +45,20 @@ void print_text(const char *text)
     printf("%s", printable);
 }
 
+void print_dimensions(const cJSON *shape, const char *separator, void (*print_name)(const char *))
+{
+    const cJSON *size = NULL;
+
+    cJSON_ArrayForEach(size, shape)
+    {
+        if (cJSON_IsNumber(size))
+            printf("%.0f", size->valuedouble);
+        else
+            print_name(cJSON_IsString(size) ? size->valuestring : "?");
+        printf("%s", size->next ? separator : "");
+    }
+}
+
 cJSON *fetch_report(cubatch *gpu, int (*ask)(cubatch *gpu, char **json))
 {
     char *json = NULL;

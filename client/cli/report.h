@@ -14,6 +14,10 @@ const char *field_text(const cJSON *report, const char *name);
 /* Prints text that a user or a model's author chose, with '?' for each control character. */
 void print_text(const char *text);
 
+/* Prints the shape of a model's input or output. `print_name` prints each dimension that is not a
+ * number: its name, or "?" if it has none. */
+void print_dimensions(const cJSON *shape, const char *separator, void (*print_name)(const char *));
+
 /* `ask` is a call such as cubatch_daemon_status. On a failure, this prints an error and returns
  * NULL. */
 cJSON *fetch_report(cubatch *gpu, int (*ask)(cubatch *gpu, char **json));

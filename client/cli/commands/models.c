@@ -17,21 +17,12 @@ static const char help[] =
 
 static void print_shape(const cJSON *shape)
 {
-    const cJSON *size = NULL;
-
     if (!cJSON_IsArray(shape)) {
         printf("of any shape\n");
         return;
     }
     printf("(");
-    cJSON_ArrayForEach(size, shape)
-    {
-        if (cJSON_IsNumber(size))
-            printf("%.0f", size->valuedouble);
-        else
-            print_text(cJSON_IsString(size) ? size->valuestring : "?");
-        printf("%s", size->next ? ", " : "");
-    }
+    print_dimensions(shape, ", ", print_text);
     printf(")\n");
 }
 

@@ -171,22 +171,6 @@ static void print_batch_sizes(const cJSON *status, const cJSON *model)
     printf(" %.16g\n", batches);
 }
 
-static void print_shape(const cJSON *shape)
-{
-    const cJSON *size = NULL;
-
-    if (!cJSON_IsArray(shape))
-        printf("any");
-    cJSON_ArrayForEach(size, shape)
-    {
-        if (cJSON_IsNumber(size))
-            printf("%.0f", size->valuedouble);
-        else
-            print_escaped(cJSON_IsString(size) ? size->valuestring : "?");
-        printf("%s", size->next ? "," : "");
-    }
-}
-
 /* The index keeps two inputs apart if their names differ only in bytes that cannot be shown. */
 static void print_inputs(const cJSON *status, const cJSON *model)
 {
@@ -195,13 +179,15 @@ static void print_inputs(const cJSON *status, const cJSON *model)
 
     cJSON_ArrayForEach(input, field(model, NULL, "inputs"))
     {
+        const cJSON *shape = field(input, NULL, "shape");
+
         print_model_name(status, model, "model_input_info", ',');
         printf("index=\"%u\",input=\"", index++);
         print_escaped(field_text(input, "name"));
         printf("\",");
         print_label(input, "type", ',');
-        printf("shape=\"");
-        print_shape(field(input, NULL, "shape"));
+        printf("shape=\"%s", cJSON_IsArray(shape) ? "" : "any");
+        print_dimensions(shape, ",", print_escaped);
         printf("\"} 1\n");
     }
 }

@@ -69,7 +69,7 @@ static void submit_hogs(struct client hogs[HOGS], uint32_t time_limit_ms)
         submit(&hogs[i], 1);
 }
 
-/* These are the daemon's first sliced jobs. */
+/* Submits the costly jobs and waits for slices. The daemon must not have sliced any job before. */
 static void start_hogs(struct client hogs[HOGS])
 {
     submit_hogs(hogs, 0);

@@ -1,4 +1,4 @@
-/* Decoders that start in the middle of a video, against one that has had all of it. */
+/* Compares decoders that start in the middle of a video with one that starts at its beginning. */
 #include "kernels/engines/video/stream.h"
 #include "proto/util/shm.h"
 #include "tests/support/check.h"
@@ -19,8 +19,8 @@ struct decoder {
     struct video_stream *stream;
     size_t count;
     struct played_frame frames[PLAYED_MAX];
-    size_t entry_frame; /* These two are of the last entry point. */
-    uint64_t entry_packet;
+    size_t entry_frame;    /* the index in `frames` of the last entry point */
+    uint64_t entry_packet; /* the number of that frame's packet */
 };
 
 static struct packet_log *map_log(void)

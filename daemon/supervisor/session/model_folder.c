@@ -213,7 +213,7 @@ static int compare_names(const void *a, const void *b)
     return strcmp(((const struct folder_model *)a)->name, ((const struct folder_model *)b)->name);
 }
 
-/* Returns false if memory runs out. */
+/* Lists the models in the order of the entries. Returns false if memory runs out. */
 static bool collect(const struct model_folder *folder, DIR *entries, struct folder_model **models,
                     size_t *count)
 {

@@ -119,8 +119,9 @@ static enum status send_packet(struct video_stream *stream, const AVPacket *pack
 {
     AVCodecContext *context = stream->decoder.context;
 
-    /* If H.264 starts in an open GOP, as a replay may, and is drained soon after, libavcodec takes
-     * the frames that it held back for corrupt. `examine` drops those before the keyframe. */
+    /* An H.264 decoder may start at a keyframe that is not an IDR frame, as in a replay. If that
+     * decoder is drained soon after, libavcodec drops its delayed frames unless this flag is set.
+     * The flag also lets out frames from before the keyframe, which `examine` drops. */
     context->flags &= ~AV_CODEC_FLAG_OUTPUT_CORRUPT;
     if (!packet && decoder_codec(&stream->decoder) == CODEC_h264)
         context->flags |= AV_CODEC_FLAG_OUTPUT_CORRUPT;
@@ -196,8 +197,8 @@ static bool examine(struct video_stream *stream, struct video_frame *made)
         stream->is_spoilt = true;
         return false;
     }
-    /* H.264 with intra refresh has no keyframes. Unless it is being drained, libavcodec waits for a
-     * whole picture. */
+    /* H.264 with intra refresh has no keyframes, so its first frame counts as one. libavcodec gives
+     * only complete frames, except during a drain. */
     if (is_keyframe(frame) || (!stream->has_keyframe && !stream->is_draining &&
                                decoder_codec(&stream->decoder) == CODEC_h264)) {
         stream->has_keyframe = true;

@@ -37,7 +37,7 @@ add_library(daemon STATIC
   worker/run/engine_thread.c worker/run/enqueue.c worker/run/estimate.c worker/run/image_file.c
   worker/run/job.c worker/run/job_plans.c worker/run/launch.c worker/run/model_task.c
   worker/run/open_pipeline.c worker/run/phases.c worker/run/placement.c worker/run/prepare.c
-  worker/run/encoding.c worker/run/outcomes.c
+  worker/run/encoding.c worker/run/job_template.c worker/run/outcomes.c
   worker/run/records.c worker/run/slice.c worker/run/staging.c worker/run/state.c
   worker/run/transfer.c
   worker/schedule/admit.c worker/schedule/engine_batches.c worker/schedule/engines.c

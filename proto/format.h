@@ -166,11 +166,43 @@ static inline bool shape_has_source(const struct shape *shape)
     return shape->width || (shape->source.width && !shape->is_from_model);
 }
 
+static inline uint64_t subsample(uint64_t length, unsigned shift)
+{
+    return (length + (1U << shift) - 1) >> shift;
+}
+
 /* A value that is not a picture is one row. A tensor is one plane, with its channels' rows one
  * after another. */
-struct plane shape_plane(const struct shape *shape, unsigned index);
+static inline struct plane shape_plane(const struct shape *shape, unsigned index)
+{
+    const struct format_info *info = &format_infos[shape->format];
+    const uint64_t width = shape->width;
+    const uint64_t height = shape->height;
+
+    switch (info->family) {
+    case FAMILY_PIXELS:
+        return (struct plane){width * shape->channels, height};
+    case FAMILY_TENSOR:
+        return (struct plane){width * type_infos[info->type].bytes, height * shape->channels};
+    case FAMILY_YUV:
+        if (index == 0)
+            return (struct plane){width, height};
+        return (struct plane){subsample(width, info->chroma_shift_x) * (info->planes == 2 ? 2 : 1),
+                              subsample(height, info->chroma_shift_y)};
+    default:
+        return (struct plane){shape->size, 1};
+    }
+}
 
 /* Returns how many bytes lie from a plane's first byte to its last, or UINT64_MAX on overflow. */
-uint64_t plane_extent(struct plane plane, uint64_t pitch);
+static inline uint64_t plane_extent(struct plane plane, uint64_t pitch)
+{
+    uint64_t extent = 0;
+
+    if (__builtin_mul_overflow(plane.rows - 1, pitch, &extent) ||
+        __builtin_add_overflow(extent, plane.row_bytes, &extent))
+        return UINT64_MAX;
+    return extent;
+}
 
 #endif

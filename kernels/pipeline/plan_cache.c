@@ -36,8 +36,8 @@ enum status plan_cache_get(struct plan_cache *cache, const struct pipeline *pipe
     if (shape_family(input) == FAMILY_BYTES && !*parameters &&
         (*plan = get_any_length(cache, pipeline, input)))
         return STATUS_OK;
-    while (at < RECENT_PLANS && !(recent[at] && shapes_match(&recent[at]->input, input) &&
-                                  strcmp(recent[at]->parameters, parameters) == 0))
+    while (at < RECENT_PLANS && !(recent[at] && strcmp(recent[at]->parameters, parameters) == 0 &&
+                                  shapes_match(&recent[at]->input, input)))
         at++;
     if (at < RECENT_PLANS)
         *plan = recent[at];

@@ -1,8 +1,11 @@
 /* Whatever a client writes in a ring entry, an accepted job stays inside its own regions. */
+#include "daemon/worker/run/job_template.h"
 #include "daemon/worker/run/prepare.h"
 #include "proto/extension.h"
 #include "tests/support/check.h"
 #include "tests/support/random.h"
+
+#include <limits.h>
 
 #define REGION_BYTES 600U
 
@@ -10,7 +13,7 @@ static struct error error;
 static struct ring_end ring;
 static struct resource_table resources;
 static uint64_t pipeline_handles[8];
-static uint64_t region_handles[5];
+static uint64_t region_handles[6]; /* The last two are both handles of the buffer. */
 
 /* The first two are the same memory. The third is not pinned, and the last not yet mapped. */
 static uint8_t somewhere;
@@ -57,7 +60,8 @@ static int set_up(void **state)
                              &error) != STATUS_OK;
     return failed ||
            handle_add(&resources.regions, &serial, &block_region, &block_handle, &error) ||
-           handle_add(&resources.buffers, &serial, &buffer, &region_handles[4], &error);
+           handle_add(&resources.buffers, &serial, &buffer, &region_handles[4], &error) ||
+           handle_add(&resources.buffers, &serial, &buffer, &region_handles[5], &error);
 }
 
 /* Mostly plausible, and otherwise near where a sum would wrap. */
@@ -280,6 +284,114 @@ TEST(a_plan_for_any_length_changes_nothing)
     compare_with_exact_plans(pipeline_handles[6]);
 }
 
+static uint64_t random_offset(uint64_t *seed)
+{
+    const uint64_t offset = random_size(seed, 400);
+
+    return random_below(seed, 2) ? offset : offset / 16 * 16;
+}
+
+/* One picture and one output, each in a span that is large enough more often than not. */
+static struct ring_job picture_entry(uint64_t *seed, uint64_t pipeline)
+{
+    struct ring_job entry = {.pipeline = pipeline,
+                             .format = (uint8_t)random_below(seed, FORMAT_COUNT),
+                             .width = 1 + random_below(seed, 6),
+                             .height = 1 + random_below(seed, 6),
+                             .input_spans = 1,
+                             .output_spans = 1};
+
+    for (unsigned i = 0; i < 2; i++)
+        entry.spans[i] = (struct ring_span){
+            region_handles[random_below(seed, COUNT(region_handles))], random_offset(seed),
+            random_below(seed, 200), random_below(seed, 2) ? 0 : random_below(seed, 30)};
+    return entry;
+}
+
+/* The same job in other memory. Now and then, something else about it differs too. */
+static struct ring_job moved_entry(uint64_t *seed, struct ring_job entry)
+{
+    for (unsigned i = 0; i < 2; i++) {
+        if (random_below(seed, 3) == 0)
+            entry.spans[i].region = region_handles[random_below(seed, COUNT(region_handles))];
+        entry.spans[i].offset = random_offset(seed);
+    }
+    if (random_below(seed, 3) == 0)
+        ((uint8_t *)&entry)[random_below(seed, 96)] ^= (uint8_t)(1 << random_below(seed, 8));
+    return entry;
+}
+
+/* Returns whether the pipeline's template suited the entry. */
+static bool compare_with_general_path(const struct ring_job *entry, struct open_pipeline *open)
+{
+    struct job_template *kept = open->job_template;
+    struct job copy = {.ring = &ring, .item_count = 1};
+    struct job made = {.ring = &ring};
+
+    if (!job_template_apply(&copy, entry, &resources))
+        return false;
+    open->job_template = NULL;
+    assert_int_equal(job_prepare(&made, entry, &resources, &error), STATUS_OK);
+    job_template_free(open->job_template);
+    open->job_template = kept;
+    assert_same_memory(&copy, &made);
+    assert_true(shapes_match(&copy.plan->input, &made.plan->input) &&
+                copy.corrections == made.corrections &&
+                copy.memory.least_bytes == made.memory.least_bytes);
+    assert_true(copy.pipeline.open == made.pipeline.open &&
+                copy.pipeline.input_is_packed == made.pipeline.input_is_packed &&
+                copy.pipeline.state_ref == made.pipeline.state_ref &&
+                copy.pipeline.seed.value == made.pipeline.seed.value);
+    job_free_owned(&copy);
+    job_free_owned(&made);
+    return true;
+}
+
+static unsigned count_template_uses(const char *text)
+{
+    static uint64_t serial = 1000;
+    static struct journal journal;
+    struct open_pipeline *open = NULL;
+    uint64_t handle = 0;
+    uint64_t seed = 3;
+    unsigned uses = 0;
+
+    ring.journal = &journal;
+    assert_int_equal(open_pipeline_create(text, 0, &open, &error), STATUS_OK);
+    assert_int_equal(handle_add(&resources.pipelines, &serial, open, &handle, &error), STATUS_OK);
+    for (int round = 0; round < 5000; round++) {
+        const struct ring_job entry = picture_entry(&seed, handle);
+        struct job job = {.ring = &ring};
+
+        if (job_prepare(&job, &entry, &resources, &error))
+            continue;
+        job_free_owned(&job);
+        for (int i = 0; i < 40; i++) {
+            const struct ring_job moved = moved_entry(&seed, entry);
+
+            journal.seed++;
+            uses += moved.pipeline == handle && compare_with_general_path(&moved, open);
+        }
+    }
+    open_pipeline_release(required(handle_remove(&resources.pipelines, handle)));
+    return uses;
+}
+
+TEST(a_template_gives_the_same_job_as_the_general_path)
+{
+    static const char *const texts[] = {
+        "stats",    "convert=rgb", "convert=gray,tensor",      "diff",
+        "kernel=k", "summary",     "convert=gray,blur=3,stats"};
+
+    for (size_t i = 0; i < COUNT(texts); i++)
+        assert_in_range(count_template_uses(texts[i]), 200, UINT_MAX);
+}
+
+TEST(a_job_that_draws_from_a_seed_is_no_template)
+{
+    assert_int_equal(count_template_uses("random_flip"), 0);
+}
+
 TEST(a_freed_or_foreign_handle_finds_nothing)
 {
     struct handle_table tables[2] = {0};
@@ -305,6 +417,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(accepted_jobs_stay_in_bounds),
         cmocka_unit_test(a_plan_for_any_length_changes_nothing),
+        cmocka_unit_test(a_template_gives_the_same_job_as_the_general_path),
+        cmocka_unit_test(a_job_that_draws_from_a_seed_is_no_template),
         cmocka_unit_test(a_freed_or_foreign_handle_finds_nothing),
     };
 

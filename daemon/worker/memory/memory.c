@@ -83,9 +83,13 @@ uint64_t memory_unspillable_beside(const struct memory *memory, const struct mem
 
 bool memory_has_slabs(const struct memory_demand *demand)
 {
-    const struct slab_totals totals = count_slabs(demand);
+    for (unsigned i = 0; i < demand->ref_count; i++) {
+        const struct region *slab = demand->refs[i].region;
 
-    return !totals.missing && !totals.moving;
+        if (slab->is_slab && (slab->slab.moving || slab->slab.residency != SLAB_ON_DEVICE))
+            return false;
+    }
+    return true;
 }
 
 static void count_if_lent(struct memory *memory, const struct region *slab, uint64_t change)

@@ -56,6 +56,7 @@ static inline bool direct_prepare(struct job *job, const struct ring_job *entry,
         return false;
     plan->users++;
     job->plan = plan;
+    job->piece_factor = 0;
     job->corrections = &open->corrections;
     job->lane_class = open->pipeline.kernel_steps ? LANE_USER : LANE_LIGHT;
     job->memory = (struct memory_demand){.refs = job->own_refs, .ref_count = 1 + has_output};

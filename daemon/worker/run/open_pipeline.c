@@ -1,5 +1,7 @@
 #include "daemon/worker/run/open_pipeline.h"
 
+#include "daemon/worker/run/job_template.h"
+
 enum status open_pipeline_create(const char *text, uint64_t handle, struct open_pipeline **created,
                                  struct error *error)
 {
@@ -38,6 +40,7 @@ void open_pipeline_destroy(struct open_pipeline *open)
         video_close(open->video);
     if (open->state)
         region_release(open->state);
+    job_template_free(open->job_template);
     plan_cache_clear(&open->plans);
     pipeline_clear(&open->pipeline);
     free(open);

@@ -15,6 +15,7 @@ struct open_pipeline {
     bool model_failed;    /* A model failed on its last job, so its next batches with no other. */
     uint64_t handle;
     struct plan_cache plans;
+    struct job_template *job_template; /* or NULL */
     struct corrections corrections;
     struct region *state;        /* NULL until it has had a frame */
     struct region *larger_state; /* for a frame that needs more room, until its job ends */

@@ -3,6 +3,7 @@
 #include "daemon/worker/run/direct.h"
 #include "daemon/worker/run/image_file.h"
 #include "daemon/worker/run/job_plans.h"
+#include "daemon/worker/run/job_template.h"
 #include "daemon/worker/run/launch.h"
 #include "daemon/worker/run/outcomes.h"
 #include "daemon/worker/run/placement.h"
@@ -306,7 +307,10 @@ __attribute__((noinline)) static enum status prepare_any(struct job *job,
                                                          struct error *error)
 {
     job->is_direct = false;
+    if (job_template_apply(job, entry, resources))
+        return STATUS_OK;
     job->plan = &empty_plan;
+    job->piece_factor = 0;
     job->corrections = &job->ring->corrections;
     job->memory = (struct memory_demand){.refs = job->own_refs};
     job->pipeline = (struct pipeline_job){0};
@@ -314,6 +318,8 @@ __attribute__((noinline)) static enum status prepare_any(struct job *job,
     const enum status status = prepare_by_kind(job, entry, resources, error);
     if (status)
         job_free_owned(job);
+    else
+        job_template_keep(job, entry);
     return status;
 }
 
@@ -323,7 +329,6 @@ enum status job_prepare(struct job *job, const struct ring_job *entry,
     job->item_count = 1;
     job->kind = JOB_PIPELINE;
     job->flags = entry->flags;
-    job->piece_factor = 0;
     job->timing = (struct job_timing){entry->deadline_ms, entry->time_limit_ms, 0, 0, 0};
     job->parts = NULL;
     return direct_prepare(job, entry, resources) ? STATUS_OK

@@ -435,7 +435,7 @@ void world_turn(uint32_t finishing)
     assert_int_equal(scheduler_collect(scheduler, world.intake.now_ns, &progress, &error),
                      STATUS_OK);
     for (unsigned i = 0; i < WORLD_CLIENTS; i++)
-        if (world.clients[i]->reader.is_behind)
+        if (client_ring(world.clients[i])->is_behind)
             client_catch_up(world.clients[i]);
     const uint64_t failures = world_count(memory_failed_allocations);
     scheduler_dispatch(scheduler, world.intake.now_ns);

@@ -199,6 +199,34 @@ TEST(an_idle_engine_starts_at_once_and_a_busy_one_gathers_all_clients)
     assert_int_equal(world.allocations, 1);
 }
 
+/* The client submits jobs, and the worker leaves more in its ring. */
+static bool dispatch_start_of_burst(unsigned count)
+{
+    world.intake.now_ns += world.turn_ns;
+    world_submit(0, count, WORK_DECODE, SMALL, 0);
+    client_ring(world.clients[0])->is_behind = true;
+    return scheduler_dispatch(&world.scheduler, world.intake.now_ns);
+}
+
+TEST(a_short_batch_waits_one_turn_for_the_rest_of_a_burst)
+{
+    start((struct memory_limits){0});
+    world_submit(0, 1, WORK_DECODE, SMALL, 0);
+    run_to_the_end();
+
+    /* That counts as progress, so the worker does not sleep on the waiting jobs. */
+    assert_true(dispatch_start_of_burst(2));
+    assert_int_equal(items_on(DEVICE, 0), 0);
+    assert_true(dispatch_start_of_burst(3));
+    assert_int_equal(items_on(DEVICE, 0), 5);
+
+    assert_true(dispatch_start_of_burst(BATCH_ITEMS + 1));
+    assert_int_equal(items_on(DEVICE, 1), BATCH_ITEMS);
+    assert_int_equal(items_on(DEVICE, 2), 0);
+    world_turn(~0U);
+    assert_int_equal(items_on(DEVICE, 2), 1);
+}
+
 static enum status refuse_odd(const struct engine_item *item)
 {
     return item->header.height % 2 ? STATUS_UNSUPPORTED : STATUS_OK;
@@ -444,6 +472,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_ENGINES(an_idle_engine_starts_at_once_and_a_busy_one_gathers_all_clients),
+        WITH_ENGINES(a_short_batch_waits_one_turn_for_the_rest_of_a_burst),
         WITH_ENGINES(a_file_goes_to_the_next_engine_and_the_last_has_the_last_word),
         WITH_ENGINES(an_engine_that_cannot_open_is_passed_over_and_tried_later),
         WITH_ENGINES(an_engine_gives_its_memory_to_a_job_that_needs_it_and_when_it_is_idle),

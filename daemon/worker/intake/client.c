@@ -14,9 +14,12 @@
 
 /* A ring that has been empty for this long is left to its doorbell, and costs the loop nothing. */
 #define DOZE_AFTER_NS NS_PER_MS
-/* The most jobs that are taken from one ring in one turn of the loop. */
+/* The most direct jobs that are taken from one ring in one turn of the loop. Nothing is launched
+ * meanwhile, so with more the device could run out of work. */
 #define TAKE_MAX 256U
-/* A job with an extension block may need a plan of its own, which takes this many times as long. */
+/* Other jobs take longer to prepare, and count as this many. A job with an extension block may need
+ * a plan of its own. */
+#define PLAIN_JOB_COST 2U
 #define EXTENDED_JOB_COST 4U
 /* Entries were last written on another core, so they are fetched this far ahead. */
 #define PREFETCH_JOBS 16U
@@ -266,7 +269,9 @@ static void prefetch_entry(struct client *client, uint32_t slot)
 /* How many jobs this one counts as. Each item of a stack may need a plan of its own too. */
 static uint32_t cost_of_taking(const struct job *job)
 {
-    return job->flags & RING_EXTENDED ? (uint32_t)max_u64(job->item_count, EXTENDED_JOB_COST) : 1;
+    if (job->flags & RING_EXTENDED)
+        return (uint32_t)max_u64(job->item_count, EXTENDED_JOB_COST);
+    return job->is_direct ? 1 : PLAIN_JOB_COST;
 }
 
 /* Takes jobs until their cost reaches `most`. Returns whether it took any. */
@@ -307,8 +312,8 @@ static bool take(struct client *client, uint64_t most)
         client->reader.last_slot = slot;
         cost += cost_of_taking(&client->jobs[slot]);
     }
-    client->reader.is_behind = taken < waiting;
-    if (client->reader.is_behind && !list_is_empty(&ring->videos))
+    ring->is_behind = taken < waiting;
+    if (ring->is_behind && !list_is_empty(&ring->videos))
         videos_read_ahead(ring, &client->resources, waiting - taken);
     return taken > 0;
 }

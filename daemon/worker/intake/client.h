@@ -25,7 +25,6 @@ struct intake {
 struct ring_reader {
     bool running;          /* The ring is being served. */
     bool blocked;          /* The next job must wait for those that the client has. */
-    bool is_behind;        /* Jobs were left in the ring when it was last read. */
     bool has_long_entries; /* The last job had more than one span, so the next may too. */
     uint32_t last_slot;
     uint64_t active_ns;
@@ -103,8 +102,8 @@ void client_stop(struct client *client);
 /* Stops the client, and asks the supervisor to close its connection. */
 void client_break(struct client *client, const struct error *error);
 
-/* Takes every job that can be taken now. It may leave some that have extension blocks,
- * because compiling their plans would hold up the other clients. */
+/* Takes the jobs that can be taken now. It may leave some of a long run, because preparing them all
+ * would hold up the other clients. */
 void client_catch_up(struct client *client);
 
 /* Has the ring read again, because a job that waited there may be ready. */

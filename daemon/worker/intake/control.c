@@ -23,7 +23,7 @@ static bool removal_must_wait(struct client *client)
     struct removal *removal = &client->removal;
 
     if (!client->reader.running || videos_need(ring, &client->resources, removal->handle) ||
-        (client->reader.is_behind && journal_read(&ring->journal->taken) < removal->position))
+        (ring->is_behind && journal_read(&ring->journal->taken) < removal->position))
         return true;
     for (; ring->job_count && removal->slot < ring->shared.slots; removal->slot++)
         if (journal_is_taken(ring->journal, removal->slot) &&

@@ -19,6 +19,7 @@ struct ring_end {
     struct journal *journal;
     struct region_owner owner;
     bool closed;           /* Nobody will read another result. */
+    bool is_behind;        /* Jobs were left in the ring when it was last read. */
     uint32_t job_count;    /* that are queued or on a lane */
     uint32_t frame_count;  /* of those jobs, on pipelines that keep state */
     uint64_t plan_bytes;   /* that those jobs hold in plans for single items */

@@ -99,6 +99,19 @@ static struct job *next_job(struct scheduler *scheduler, const struct scheduled_
     return NULL;
 }
 
+/* A turn of the loop may take only the start of a client's burst. If that is less than a batch, it
+ * waits one turn for the rest, because a short batch takes a whole lane. */
+static bool awaits_rest_of_burst(const struct job *job, uint64_t batch_items, uint64_t now_ns)
+{
+    uint64_t count = 0;
+
+    if (!job->ring->is_behind || job->timing.queued_ns != now_ns)
+        return false;
+    for (; job && count < batch_items; job = job->next)
+        count++;
+    return count < batch_items;
+}
+
 static void add_job(struct scheduler *scheduler, struct engine_lane *lane, struct job *job,
                     uint64_t now_ns)
 {
@@ -177,6 +190,12 @@ bool engine_batches_start(struct scheduler *scheduler, enum lane_class lane_clas
     struct job *job = next_job(scheduler, engine, class, lane, pass);
     if (!job)
         return false;
+
+    const uint64_t batch_items = min_u64(jobs_max, engine->engine->batch_items);
+    if (awaits_rest_of_burst(job, batch_items, pass->now_ns)) {
+        pass->progress = true;
+        return false;
+    }
     /* If the engine can have no lane at all, its jobs do not wait for one. */
     if (equip(scheduler, engine, lane, pass->now_ns, &error)) {
         for (; !class->busy_lanes && (job = queue_peek(&class->queue)); pass->progress = true)
@@ -185,7 +204,7 @@ bool engine_batches_start(struct scheduler *scheduler, enum lane_class lane_clas
     }
     do
         add_job(scheduler, lane, job, pass->now_ns);
-    while (lane->batch.count < min_u64(jobs_max, engine->engine->batch_items) &&
+    while (lane->batch.count < batch_items &&
            (job = next_job(scheduler, engine, class, lane, pass)));
     if (class->queue.turn_ns == 0)
         queue_end_turn(&class->queue);

@@ -1,5 +1,6 @@
 /* Fills the engines' lanes with batches, and collects them. As on the backend's lanes, an idle lane
- * takes the waiting jobs at once, and clients get equal shares of each engine's time. */
+ * takes the waiting jobs without waiting for more to be submitted, and clients get equal shares of
+ * each engine's time. */
 #ifndef DAEMON_WORKER_SCHEDULE_ENGINE_BATCHES_H
 #define DAEMON_WORKER_SCHEDULE_ENGINE_BATCHES_H
 

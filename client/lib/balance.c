@@ -59,11 +59,7 @@ static uint64_t find_max_load(const struct survey *survey, const struct surveyed
 /* Clients that have raced wait for different times, so that they do not race again. */
 static void pause_after(unsigned races)
 {
-    const struct timespec pause =
-        clock_timespec(random_below(PAUSE_NS_FIRST << min_u64(races, PAUSE_DOUBLINGS_MAX)));
-
-    /* A signal only makes the next try come sooner. */
-    (void)nanosleep(&pause, NULL);
+    clock_sleep(random_below(PAUSE_NS_FIRST << min_u64(races, PAUSE_DOUBLINGS_MAX)));
 }
 
 static enum status use_best(struct survey *survey, const char *folder, balance_use *use,

@@ -23,6 +23,14 @@ static inline struct timespec clock_timespec(uint64_t ns)
     return (struct timespec){.tv_sec = (time_t)(ns / NS_PER_S), .tv_nsec = (long)(ns % NS_PER_S)};
 }
 
+/* A signal may end the sleep early. */
+static inline void clock_sleep(uint64_t ns)
+{
+    const struct timespec time = clock_timespec(ns);
+
+    (void)nanosleep(&time, NULL);
+}
+
 /* Tells the processor that the caller is in a spin loop. */
 static inline void clock_relax(void)
 {

@@ -25,6 +25,9 @@ struct nvjpegJpegState {
     struct buffer slots[SLOTS];
 };
 
+/* From the start of a decode until its lane has waited for it. */
+static _Thread_local bool is_decoding;
+
 #define BAD_JPEG ((nvjpegStatus_t)3)
 
 static nvjpegStatus_t create(nvjpegBackend_t backend, nvjpegDevAllocatorV2_t *device,
@@ -107,6 +110,7 @@ static nvjpegStatus_t decode(nvjpegHandle_t handle, nvjpegJpegState_t state,
 {
     size_t needed = 0; /* This is more than the engine expects, so that some allocations fail. */
 
+    is_decoding = true;
     for (unsigned i = 0; i < state->count && !handle->is_hardware; i++)
         needed += 50 * sizes[i];
     if (needed > state->device.size) {
@@ -173,7 +177,15 @@ void stream_close(struct lane_stream *stream)
 enum status stream_wait(const struct lane_stream *stream, struct error *error)
 {
     (void)stream, (void)error;
+    is_decoding = false;
     return STATUS_OK;
+}
+
+static enum status check_may_queue(const struct lane_stream *stream, struct error *error)
+{
+    return stream->polls && is_decoding
+               ? failure(error, STATUS_DEVICE, "work was queued behind nvJPEG's")
+               : STATUS_OK;
 }
 
 enum status stream_gather(const struct lane_stream *stream, const struct gather *gather,
@@ -181,7 +193,7 @@ enum status stream_gather(const struct lane_stream *stream, const struct gather 
 {
     for (size_t i = 0; i < gather->count; i++)
         memcpy(gather->to + i * gather->stride, gather->from[i], gather->sizes[i]);
-    return stream_wait(stream, error);
+    return check_may_queue(stream, error);
 }
 
 enum status stream_turn(const struct lane_stream *stream, uint8_t *picture, uint8_t *scratch,
@@ -189,7 +201,7 @@ enum status stream_turn(const struct lane_stream *stream, uint8_t *picture, uint
 {
     memcpy(scratch, picture, (size_t)header->width * header->height * header->channels);
     test_jpeg_turn(picture, scratch, header);
-    return stream_wait(stream, error);
+    return check_may_queue(stream, error);
 }
 
 uint8_t *pinned_allocate(struct backend *backend, uint64_t size)

@@ -394,6 +394,12 @@ int main(int argc, char **argv)
         cmocka_unit_test(lanes_run_at_the_same_time),
         cmocka_unit_test(test_more_work_queues_give_the_hardware_more_lanes),
     };
+    static const struct {
+        const char *name;
+        struct engine_settings settings;
+    } groups[] = {{"hardware", {DECODER_HARDWARE, 4, WORK_QUEUES_MIN}},
+                  {"hardware with every work queue", {DECODER_HARDWARE, 4, WORK_QUEUES_MAX}},
+                  {"cuda", {DECODER_CUDA, 4, WORK_QUEUES_MIN}}};
     const char *name = argc > 1 ? argv[1] : "cpu";
     struct nvjpeg_version version;
     struct error error;
@@ -410,15 +416,13 @@ int main(int argc, char **argv)
         print_error("%s\n", error.message);
         return EXIT_FAILURE;
     }
-    for (asked = DECODER_HARDWARE; asked < DECODER_CPU; asked++) {
-        const struct engine_settings settings = {.jpeg_decoder = asked, .core_count = 4};
-
-        if (nvjpeg_engine.open(backend, &settings, &engine, &error)) {
+    for (unsigned i = 0; i < COUNT(groups); i++) {
+        asked = groups[i].settings.jpeg_decoder;
+        if (nvjpeg_engine.open(backend, &groups[i].settings, &engine, &error)) {
             print_error("%s\n", error.message);
             return EXIT_FAILURE;
         }
-        failures += cmocka_run_group_tests_name(asked == DECODER_CUDA ? "cuda" : "hardware", tests,
-                                                NULL, NULL);
+        failures += cmocka_run_group_tests_name(groups[i].name, tests, NULL, NULL);
         nvjpeg_engine.close(engine);
     }
     backend->calls->close(backend);

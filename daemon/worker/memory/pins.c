@@ -13,10 +13,7 @@ static uint64_t piece_bytes(const struct region *region, const struct backend *b
 
 static void let_launches_in(void)
 {
-    const struct timespec gap = clock_timespec(GAP_NS);
-
-    /* A signal only shortens the gap, which does no harm. */
-    (void)nanosleep(&gap, NULL);
+    clock_sleep(GAP_NS);
 }
 
 enum status pins_undo_next(struct region *region, struct backend *backend, struct error *error)

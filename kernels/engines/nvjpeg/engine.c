@@ -74,6 +74,8 @@ static void fill_work_queues(struct jpeg_engine *engine, const struct engine_set
 
     engine->base.lane_count = (unsigned)max_u64(engine->base.lane_count, wanted);
     engine->base.batch_items = (unsigned)min_u64(8 * (uint64_t)slots, ENGINE_ITEMS_MAX);
+    for (unsigned i = 0; i < LANES_WANTED; i++)
+        engine->lanes[i].decoder.stream.polls = true;
 }
 
 static enum status open_engine(struct backend *backend, const struct engine_settings *settings,

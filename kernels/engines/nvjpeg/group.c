@@ -46,6 +46,7 @@ static enum status start_work(struct jpeg_decoder *decoder, const struct jpeg_fi
     if ((files->guard == GUARD_BLANK &&
          (decoder_start(decoder, files, count, true, error) || stream_wait(stream, error))) ||
         decoder_start(decoder, files, count, false, error) ||
+        (stream->polls && stream_wait(stream, error)) ||
         (tails && fetch_tails(stream, files, count, tails, error)))
         return error_status(error);
     for (unsigned i = 0; i < count; i++) {

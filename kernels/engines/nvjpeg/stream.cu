@@ -12,6 +12,7 @@ namespace
 
 /* Waking from sleep would add much to the time of one small file. */
 constexpr uint64_t SPIN_NS = 200 * NS_PER_US;
+constexpr uint64_t POLL_NS = 100 * NS_PER_US;
 
 /* A lower number is more urgent, and CUDA clamps it to the device's range. */
 constexpr int URGENT_PRIORITY = -2;
@@ -108,6 +109,10 @@ status stream_wait(const lane_stream *stream, error *error)
         /* Each query takes a lock that the scheduling thread needs too. */
         for (const uint64_t next = clock_now_ns() + 4 * NS_PER_US; clock_now_ns() < next;)
             clock_relax();
+        result = cudaStreamQuery(stream->stream);
+    }
+    while (result == cudaErrorNotReady && stream->polls) {
+        clock_sleep(POLL_NS);
         result = cudaStreamQuery(stream->stream);
     }
     if (result == cudaErrorNotReady) {

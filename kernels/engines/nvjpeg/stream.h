@@ -11,6 +11,9 @@ struct lane_stream {
     struct CUstream_st *stream;
     struct CUevent_st *done;
     bool is_urgent; /* Its kernels go before those of models and of heavy steps. */
+    /* If any work, even an event, is queued behind nvJPEG's, this context keeps the GPU while it
+     * waits. So beside other contexts, the host polls the stream before it queues more. */
+    bool polls;
 };
 
 /* Binds the calling thread to the backend's device. It opens the stream if that is not open. */

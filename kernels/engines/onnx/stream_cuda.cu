@@ -175,12 +175,8 @@ status wait_for_stream(stream *stream, uint64_t soonest_ns, error *error)
     const uint64_t now_ns = clock_now_ns();
     const bool sleeps = soonest_ns > now_ns + POLL_BEFORE_NS;
 
-    if (sleeps) {
-        const uint64_t ns = min_u64(soonest_ns - now_ns - POLL_BEFORE_NS, 999 * NS_PER_MS);
-        const timespec pause = {0, static_cast<long>(ns)};
-
-        (void)nanosleep(&pause, nullptr);
-    }
+    if (sleeps)
+        clock_sleep(min_u64(soonest_ns - now_ns - POLL_BEFORE_NS, NS_PER_S));
 
     const uint64_t until_ns = clock_now_ns() + (soonest_ns ? POLL_BEFORE_NS : 0) + POLL_AFTER_NS;
     cudaError_t result = cudaStreamQuery(handle_of(stream));

@@ -9,7 +9,7 @@
 /* A window has many batches, or steps of training. */
 static const struct crowd loading = {.members = 1, .repeat_ms = 700};
 static const struct crowd loading_in_workers = {.members = 1, .repeat_ms = 1000};
-static const struct crowd training = {.members = 1, .repeat_ms = 1400};
+static const struct crowd training = {.members = 1, .repeat_ms = 2100};
 
 static double loader_rate; /* This is 0 until it has been measured without a failure. */
 

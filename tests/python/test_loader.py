@@ -16,6 +16,7 @@ from pictures import png_of
 
 import cubatch
 from cubatch._loader import pool
+from cubatch._loader.batch import equal_parts
 from cubatch._loader.order import Epoch
 
 # This gives each file's own picture.
@@ -48,6 +49,15 @@ def whole(loader):
 
 def with_bad(bad, count=len(FILES)):  # noqa: B008
     return [(DAMAGED, NO_IMAGE)[i % 2] if i in bad else FILES[i] for i in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("count", "sizes"), [(1, [1]), (56, [56]), (57, [28, 29]), (256, [51, 51, 51, 51, 52])]
+)
+def test_a_batch_is_read_in_equal_parts(count, sizes):
+    parts = [range(count)[part] for part in equal_parts(count)]
+    assert [len(part) for part in parts] == sizes
+    assert [row for part in parts for row in part] == [*range(count)]
 
 
 @pytest.mark.parametrize("batch_size", [1, 7, 64, 65, 150, 1000])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from concurrent.futures import Executor, Future, wait
 
 import numpy as np
@@ -18,11 +19,18 @@ from .._errors import (
 from .jobs import Failures, Jobs
 from .order import Epoch
 
-# A thread reads this many files and then submits them together. That is eight rounds of the seven
-# JPEG decoders that an H100 has.
-PART_FILES = 56
+# A thread reads up to this many files and then submits them together. That is eight rounds of the
+# seven JPEG decoders that an H100 has.
+PART_FILES_MAX = 56
 # These are a file's own faults. Any other failure is raised, even if bad files are skipped.
 BAD_FILE = (BadDataError, DeniedError, LimitError, SystemCallError, UnsupportedError)
+
+
+def equal_parts(count: int) -> list[slice]:
+    """Parts of one size end together, so none is left to take the GPU's turns alone."""
+    part_count = math.ceil(count / PART_FILES_MAX)
+    ends = [count * part // part_count for part in range(part_count + 1)]
+    return [slice(start, end) for start, end in zip(ends, ends[1:])]
 
 
 class Batch:
@@ -40,8 +48,8 @@ class Batch:
         self.samples = epoch.batch(number)
         self.skipped: dict[int, Error] = {}
         self.is_abandoned = False
-        *starts, last = range(0, len(self.samples.indices), PART_FILES)
-        earlier = [threads.submit(self._run_part, start) for start in starts]
+        *parts, last = equal_parts(len(self.samples.indices))
+        earlier = [threads.submit(self._run, part) for part in parts]
         # The executor starts its tasks in order, so the last never waits for one that has not.
         self.future = threads.submit(self._finish, last, earlier)
 
@@ -50,12 +58,9 @@ class Batch:
             return {}
         return self._jobs.run(self.samples.pick(rows), self.buffer, rows.start)
 
-    def _run_part(self, start: int) -> Failures:
-        return self._run(slice(start, start + PART_FILES))
-
-    def _finish(self, start: int, earlier: list[Future[Failures]]) -> None:
+    def _finish(self, rows: slice, earlier: list[Future[Failures]]) -> None:
         try:
-            last = self._run_part(start)
+            last = self._run(rows)
         finally:
             wait(earlier)
         failures = {row: error for part in earlier for row, error in part.result().items()} | last

@@ -366,6 +366,7 @@ TEST(an_engine_that_hangs_ends_the_worker_and_its_jobs_are_listed)
     for (; !status && world.intake.now_ns < due_ns + 3 * NS_PER_S; world.intake.now_ns += NS_PER_S)
         status = scheduler_collect(&world.scheduler, world.intake.now_ns, &progress, &error);
     assert_int_equal(status, STATUS_TIMEOUT);
+    assert_contains(error.message, "ms in the host engine");
     assert_true(world.intake.now_ns > due_ns);
     assert_int_equal(inflight->overdue_lane, index);
     run_to_the_end();

@@ -300,7 +300,8 @@ static enum status check_batch(struct scheduler *scheduler, unsigned number, uin
                                    &job->parts->error))
             atomic_store(&batch->items[i].must_stop, true);
     }
-    return time_limits_check_engine(scheduler, LANES_MAX + number, &lane->times, now_ns, error);
+    return time_limits_check_engine(scheduler, LANES_MAX + number, lane->engine->kind->name,
+                                    &lane->times, now_ns, error);
 }
 
 /* An empty batch makes the engine give back the lane's memory. */

@@ -160,8 +160,8 @@ static enum status check_task(struct scheduler *scheduler, unsigned index, uint6
                          : !lane->model->users) ||
         now_ns - lane->times.started_ns > scheduler->setup.settings.time_limit_ns)
         lane->task.engine->interrupt(lane->model->session);
-    return time_limits_check_engine(scheduler, FIRST_MODEL_LANE + index, &lane->times, now_ns,
-                                    error);
+    return time_limits_check_engine(scheduler, FIRST_MODEL_LANE + index, "model", &lane->times,
+                                    now_ns, error);
 }
 
 enum status model_results_collect(struct scheduler *scheduler, uint64_t now_ns, bool *progress,

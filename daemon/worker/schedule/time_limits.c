@@ -10,6 +10,8 @@
 /* An engine's time depends on the data, and on what its library must first set up. */
 #define ENGINE_GRACE_NS (10 * NS_PER_S)
 
+#define OVERDUE "ran past the time limit of %" PRIu64 " ms"
+
 /* This only finds work that has hung. It may have to wait for a kernel on each of the users' lanes.
  */
 static uint64_t hang_limit(const struct scheduler *scheduler, uint64_t cost_ns)
@@ -106,22 +108,17 @@ static bool waits_for_earlier(const struct scheduler *scheduler, const struct la
     return false;
 }
 
-static enum status fail(struct scheduler *scheduler, unsigned index, uint64_t limit_ns,
-                        struct error *error)
-{
-    scheduler->setup.inflight->overdue_lane = index;
-    return failure(error, STATUS_TIMEOUT, "ran past the time limit of %" PRIu64 " ms",
-                   limit_ns / NS_PER_MS);
-}
-
 enum status time_limits_check_engine(struct scheduler *scheduler, unsigned index,
-                                     struct engine_times *times, uint64_t now_ns,
-                                     struct error *error)
+                                     const char *engine, struct engine_times *times,
+                                     uint64_t now_ns, struct error *error)
 {
     /* This goes by the last check, so that a worker that was suspended gives the engine a chance.
      */
-    if (times->check_ns - times->started_ns > times->limit_ns + ENGINE_CHECK_NS)
-        return fail(scheduler, index, times->limit_ns, error);
+    if (times->check_ns - times->started_ns > times->limit_ns + ENGINE_CHECK_NS) {
+        scheduler->setup.inflight->overdue_lane = index;
+        return failure(error, STATUS_TIMEOUT, OVERDUE " in the %s engine",
+                       times->limit_ns / NS_PER_MS, engine);
+    }
     times->check_ns = now_ns + ENGINE_CHECK_NS;
     return STATUS_OK;
 }
@@ -133,7 +130,10 @@ enum status time_limits_check(struct scheduler *scheduler, unsigned index, uint6
 
     if (lane->due_ns == NEVER_NS && lane->limit_ns && !waits_for_earlier(scheduler, lane))
         lane->due_ns = now_ns + lane->limit_ns;
-    return now_ns < lane->due_ns ? STATUS_OK : fail(scheduler, index, lane->limit_ns, error);
+    if (now_ns < lane->due_ns)
+        return STATUS_OK;
+    scheduler->setup.inflight->overdue_lane = index;
+    return failure(error, STATUS_TIMEOUT, OVERDUE, lane->limit_ns / NS_PER_MS);
 }
 
 uint64_t time_limits_next_ns(const struct scheduler *scheduler)

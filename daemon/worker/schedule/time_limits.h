@@ -20,8 +20,8 @@ uint64_t time_limits_of_engine(const struct scheduler *scheduler, uint64_t cost_
 void time_limits_begin_engine(struct scheduler *scheduler, unsigned index, struct job *const *jobs,
                               uint32_t count, struct engine_times *times, uint64_t now_ns);
 enum status time_limits_check_engine(struct scheduler *scheduler, unsigned index,
-                                     struct engine_times *times, uint64_t now_ns,
-                                     struct error *error);
+                                     const char *engine, struct engine_times *times,
+                                     uint64_t now_ns, struct error *error);
 
 /* Call this when a lane is found busy. It fails if the batch is past its limit. */
 enum status time_limits_check(struct scheduler *scheduler, unsigned index, uint64_t now_ns,

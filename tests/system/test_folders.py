@@ -167,6 +167,9 @@ class Choosing(Folder):
             wait_for(lambda: not draining.path.exists())
             self.run_job()
         self.assertEqual(good.status()["jobs"]["completed"], 1)
+        # A second SIGTERM, from the cleanup, would kill a daemon that is already exiting.
+        self.assertEqual(draining.process.wait(PATIENCE_S), 0, draining.log())
+        self.assertNotIn("starting another", draining.log())
 
     def test_a_daemon_that_its_first_client_starts_is_waited_for(self):
         listener = self.listen("gpu0.sock")

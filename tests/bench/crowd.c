@@ -99,8 +99,6 @@ struct figure figure_of(double repeats[REPEATS])
 /* Returns false once a member has ended, or it is too late. */
 static bool pause_briefly(const struct run *run, uint64_t since_ns)
 {
-    const struct timespec pause = clock_timespec(20 * NS_PER_US);
-
     for (unsigned i = 0; i < run->started; i++) {
         siginfo_t ended = {0};
 
@@ -108,7 +106,7 @@ static bool pause_briefly(const struct run *run, uint64_t since_ns)
             ended.si_pid)
             return false;
     }
-    (void)nanosleep(&pause, NULL);
+    clock_sleep(20 * NS_PER_US);
     return clock_now_ns() - since_ns < PATIENCE_NS;
 }
 

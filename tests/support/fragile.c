@@ -59,12 +59,10 @@ static const char launch_timeout[] = "cudaErrorLaunchTimeout";
 
 static void misbehave(uint32_t mischief, uint32_t ms)
 {
-    const struct timespec pause = clock_timespec(ms * NS_PER_MS);
-
     if (mischief == MISCHIEF_LINGER && ms >= WATCHDOG_MS && device_info->has[TRAIT_WATCHDOG])
         atomic_store(&ruin, launch_timeout);
     else if (mischief == MISCHIEF_LINGER)
-        nanosleep(&pause, NULL);
+        clock_sleep(ms * NS_PER_MS);
     else if (mischief)
         atomic_store(&ruin, mischief == MISCHIEF_TRAP ? "cudaErrorLaunchFailure"
                                                       : "cudaErrorIllegalAddress");

@@ -118,7 +118,6 @@ static int try_to_lease(const struct stream_settings *settings, bool is_camera, 
 
 int pool_acquire(const struct stream_settings *settings, bool is_camera, struct lease *lease)
 {
-    const struct timespec pause = clock_timespec(RETRY_MS * NS_PER_MS);
     int status = CUBATCH_NO_DAEMON;
 
     pthread_mutex_lock(&pool.lock);
@@ -134,8 +133,7 @@ int pool_acquire(const struct stream_settings *settings, bool is_camera, struct 
             continue;
         if (!pool.has_connected || clock_now_ns() >= due_ns)
             break;
-        /* A signal only makes the next try come sooner. */
-        (void)nanosleep(&pause, NULL);
+        clock_sleep(RETRY_MS * NS_PER_MS);
     }
     pthread_mutex_unlock(&pool.lock);
     return status;

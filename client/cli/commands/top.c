@@ -103,7 +103,7 @@ static bool print_view(const struct sample samples[2])
     return screen_end(screen);
 }
 
-static bool watch_daemon(const char *socket, struct timespec delay, uint64_t views)
+static bool watch_daemon(const char *socket, uint64_t delay_ns, uint64_t views)
 {
     struct sample samples[2] = {0};
     cubatch *gpu = NULL;
@@ -119,7 +119,7 @@ static bool watch_daemon(const char *socket, struct timespec delay, uint64_t vie
         samples[0] = samples[1];
         samples[1] = (struct sample){0};
         /* An interrupted sleep does no harm, because rates use the time that has really passed. */
-        (void)nanosleep(&delay, NULL);
+        clock_sleep(delay_ns);
         ok = sample_take(&samples[1], gpu) && print_view(samples);
     }
     sample_clear(&samples[0]);
@@ -130,12 +130,12 @@ static bool watch_daemon(const char *socket, struct timespec delay, uint64_t vie
 
 static int watch(const char *socket, double delay_s, double count)
 {
-    const struct timespec delay = clock_timespec((uint64_t)(delay_s * 1e9));
+    const uint64_t delay_ns = (uint64_t)(delay_s * 1e9);
     const uint64_t whole = (uint64_t)count;
     const uint64_t views = count == 0 ? UINT64_MAX : whole + ((double)whole < count);
     const char *folder = daemons_folder(socket);
     const bool ok =
-        folder ? top_watch_folder(folder, delay, views) : watch_daemon(socket, delay, views);
+        folder ? top_watch_folder(folder, delay_ns, views) : watch_daemon(socket, delay_ns, views);
 
     return finish_output(ok ? EXIT_SUCCESS : EXIT_FAILURE);
 }

@@ -4,6 +4,7 @@
 #include "client/cli/daemons.h"
 #include "client/cli/formats/client_table.h"
 #include "client/cli/report.h"
+#include "proto/util/clock.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -97,7 +98,7 @@ static bool print_view(const struct round *earlier, const struct round *now)
     return screen_end(screen);
 }
 
-bool top_watch_folder(const char *folder, struct timespec delay, uint64_t views)
+bool top_watch_folder(const char *folder, uint64_t delay_ns, uint64_t views)
 {
     struct round rounds[2] = {0};
     bool ok = round_take(&rounds[0], folder);
@@ -107,7 +108,7 @@ bool top_watch_folder(const char *folder, struct timespec delay, uint64_t views)
 
         round_clear(next);
         /* An interrupted sleep does no harm, because rates use the time that has really passed. */
-        (void)nanosleep(&delay, NULL);
+        clock_sleep(delay_ns);
         ok = round_take(next, folder) && print_view(&rounds[shown % 2], next);
     }
     round_clear(&rounds[0]);

@@ -4,9 +4,8 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <time.h>
 
 /* Daemons may come and go meanwhile. It fails if none is left, or if the output fails. */
-bool top_watch_folder(const char *folder, struct timespec delay, uint64_t views);
+bool top_watch_folder(const char *folder, uint64_t delay_ns, uint64_t views);
 
 #endif

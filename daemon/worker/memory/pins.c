@@ -11,11 +11,6 @@ static uint64_t piece_bytes(const struct region *region, const struct backend *b
     return backend->tuning.pin_bytes ? backend->tuning.pin_bytes : region->size;
 }
 
-static void let_launches_in(void)
-{
-    clock_sleep(GAP_NS);
-}
-
 enum status pins_undo_next(struct region *region, struct backend *backend, struct error *error)
 {
     const uint64_t piece = piece_bytes(region, backend);
@@ -25,7 +20,7 @@ enum status pins_undo_next(struct region *region, struct backend *backend, struc
     if (backend->calls->unpin(backend, region->host + work->pinned_bytes, error))
         return error_status(error);
     if (work->pinned_bytes)
-        let_launches_in();
+        clock_sleep(GAP_NS);
     else
         region->device = NULL;
     return STATUS_OK;
@@ -47,7 +42,7 @@ enum status pins_make_next(struct region *region, struct backend *backend, struc
     }
     region->work.pinned_bytes += bytes;
     if (at + bytes < region->size)
-        let_launches_in();
+        clock_sleep(GAP_NS);
     else
         region->device = device - at;
     return STATUS_OK;

@@ -3,14 +3,13 @@
 #include "proto/util/shm.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 /* A batch has hung once it has taken this many times what it and those before it should. */
 #define HANG_FACTOR 100U
 
 /* An engine's time depends on the data, and on what its library must first set up. */
 #define ENGINE_GRACE_NS (10 * NS_PER_S)
-
-#define OVERDUE "ran past the time limit of %" PRIu64 " ms"
 
 /* This only finds work that has hung. It may have to wait for a kernel on each of the users' lanes.
  */
@@ -108,17 +107,27 @@ static bool waits_for_earlier(const struct scheduler *scheduler, const struct la
     return false;
 }
 
+/* `engine` is NULL for one of the backend's lanes. */
+static enum status fail(struct scheduler *scheduler, unsigned index, const char *engine,
+                        uint64_t limit_ns, struct error *error)
+{
+    char place[64] = "";
+
+    if (engine)
+        (void)snprintf(place, sizeof place, " in the %s engine", engine);
+    scheduler->setup.inflight->overdue_lane = index;
+    return failure(error, STATUS_TIMEOUT, "ran past the time limit of %" PRIu64 " ms%s",
+                   limit_ns / NS_PER_MS, place);
+}
+
 enum status time_limits_check_engine(struct scheduler *scheduler, unsigned index,
                                      const char *engine, struct engine_times *times,
                                      uint64_t now_ns, struct error *error)
 {
     /* This goes by the last check, so that a worker that was suspended gives the engine a chance.
      */
-    if (times->check_ns - times->started_ns > times->limit_ns + ENGINE_CHECK_NS) {
-        scheduler->setup.inflight->overdue_lane = index;
-        return failure(error, STATUS_TIMEOUT, OVERDUE " in the %s engine",
-                       times->limit_ns / NS_PER_MS, engine);
-    }
+    if (times->check_ns - times->started_ns > times->limit_ns + ENGINE_CHECK_NS)
+        return fail(scheduler, index, engine, times->limit_ns, error);
     times->check_ns = now_ns + ENGINE_CHECK_NS;
     return STATUS_OK;
 }
@@ -130,10 +139,7 @@ enum status time_limits_check(struct scheduler *scheduler, unsigned index, uint6
 
     if (lane->due_ns == NEVER_NS && lane->limit_ns && !waits_for_earlier(scheduler, lane))
         lane->due_ns = now_ns + lane->limit_ns;
-    if (now_ns < lane->due_ns)
-        return STATUS_OK;
-    scheduler->setup.inflight->overdue_lane = index;
-    return failure(error, STATUS_TIMEOUT, OVERDUE, lane->limit_ns / NS_PER_MS);
+    return now_ns < lane->due_ns ? STATUS_OK : fail(scheduler, index, NULL, lane->limit_ns, error);
 }
 
 uint64_t time_limits_next_ns(const struct scheduler *scheduler)

@@ -25,7 +25,7 @@ struct nvjpegJpegState {
     struct buffer slots[SLOTS];
 };
 
-/* From the start of a decode until its lane has waited for it. */
+/* This flag is set from the start of a decode until the lane has waited for the stream. */
 static _Thread_local bool is_decoding;
 
 #define BAD_JPEG ((nvjpegStatus_t)3)

@@ -214,7 +214,7 @@ TEST(a_short_batch_waits_one_turn_for_the_rest_of_a_burst)
     world_submit(0, 1, WORK_DECODE, SMALL, 0);
     run_to_the_end();
 
-    /* That counts as progress, so the worker does not sleep on the waiting jobs. */
+    /* A batch that waits counts as progress, so the worker does not sleep on the waiting jobs. */
     assert_true(dispatch_start_of_burst(2));
     assert_int_equal(items_on(DEVICE, 0), 0);
     assert_true(dispatch_start_of_burst(3));

@@ -14,11 +14,11 @@
 
 /* A ring that has been empty for this long is left to its doorbell, and costs the loop nothing. */
 #define DOZE_AFTER_NS NS_PER_MS
-/* The most direct jobs that are taken from one ring in one turn of the loop. Nothing is launched
- * meanwhile, so with more the device could run out of work. */
+/* The worker takes at most this many direct jobs from one ring in one turn of its loop. It launches
+ * nothing meanwhile, so a higher limit could leave the device idle. */
 #define TAKE_MAX 256U
-/* Other jobs take longer to prepare, and count as this many. A job with an extension block may need
- * a plan of its own. */
+/* Other jobs take longer to prepare, so each counts as this many direct jobs. A job with an
+ * extension block counts most, because it may need a plan of its own. */
 #define PLAIN_JOB_COST 2U
 #define EXTENDED_JOB_COST 4U
 /* Entries were last written on another core, so they are fetched this far ahead. */

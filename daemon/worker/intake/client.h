@@ -102,8 +102,8 @@ void client_stop(struct client *client);
 /* Stops the client, and asks the supervisor to close its connection. */
 void client_break(struct client *client, const struct error *error);
 
-/* Takes the jobs that can be taken now. It may leave some of a long run, because preparing them all
- * would hold up the other clients. */
+/* Takes the jobs that can be taken now. If very many are waiting, it leaves some, because preparing
+ * them all would hold up the other clients. */
 void client_catch_up(struct client *client);
 
 /* Has the ring read again, because a job that waited there may be ready. */

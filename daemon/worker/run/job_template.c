@@ -50,7 +50,7 @@ static inline void copy_job(struct job *to, const struct job *from)
         to->own_refs[i] = from->own_refs[i];
 }
 
-/* Only a picture in one span will do, with at most one output, and no seed or other input. */
+/* A template has one picture in one span, at most one output, and no seed or second input. */
 static bool can_be_template(const struct job *job, const struct ring_job *entry)
 {
     const unsigned output = job->pipeline.first_result_ref;

@@ -99,8 +99,8 @@ static struct job *next_job(struct scheduler *scheduler, const struct scheduled_
     return NULL;
 }
 
-/* A turn of the loop may take only the start of a client's burst. If that is less than a batch, it
- * waits one turn for the rest, because a short batch takes a whole lane. */
+/* One turn of the worker's loop may take only the first jobs of a client's burst. If those jobs do
+ * not fill a batch, they wait one turn for the rest, because even a short batch needs a lane. */
 static bool awaits_rest_of_burst(const struct job *job, uint64_t batch_items, uint64_t now_ns)
 {
     uint64_t count = 0;

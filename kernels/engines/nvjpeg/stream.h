@@ -11,8 +11,8 @@ struct lane_stream {
     struct CUstream_st *stream;
     struct CUevent_st *done;
     bool is_urgent; /* Its kernels go before those of models and of heavy steps. */
-    /* If any work, even an event, is queued behind nvJPEG's, this context keeps the GPU while it
-     * waits. So beside other contexts, the host polls the stream before it queues more. */
+    /* Work that is queued behind nvJPEG's, even an event, keeps other contexts off the GPU while it
+     * waits. If this flag is set, the host queues more only once the stream is empty. */
     bool polls;
 };
 

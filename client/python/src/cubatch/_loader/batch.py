@@ -27,7 +27,7 @@ BAD_FILE = (BadDataError, DeniedError, LimitError, SystemCallError, UnsupportedE
 
 
 def equal_parts(count: int) -> list[slice]:
-    """Parts of one size end together, so none is left to take the GPU's turns alone."""
+    """Splits a batch's rows. Equal parts end together, so the decoder needs fewer time slices."""
     part_count = math.ceil(count / PART_FILES_MAX)
     ends = [count * part // part_count for part in range(part_count + 1)]
     return [slice(start, end) for start, end in zip(ends, ends[1:])]

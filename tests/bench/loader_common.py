@@ -29,6 +29,8 @@ CHECKED_ROWS = 64
 gpu = cubatch.connect(SOCKET)
 HAS_GPU = gpu.status()["backend"] == "cuda"
 BATCH = 256 if HAS_GPU else 4
+# The decoder's lanes start one after another, each in about a third of a second.
+WARM_UP_S = 5 if HAS_GPU else 0
 
 
 def loader_of(
@@ -39,6 +41,13 @@ def loader_of(
     return cubatch.Loader(
         daemon, pipeline, files, batch_size=BATCH, shuffle=True, drop_last=True, **options
     )
+
+
+def warm_up(batches: Iterator[Any]) -> None:
+    next(batches)
+    until = time.monotonic() + WARM_UP_S
+    while time.monotonic() < until:
+        next(batches)
 
 
 def start_daemon(**settings: Any) -> cubatch.Connection:

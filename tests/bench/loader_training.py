@@ -28,6 +28,7 @@ from loader_common import (
     gpu,
     loader_of,
     start_daemon,
+    warm_up,
 )
 
 CLASSES = 1000
@@ -86,9 +87,7 @@ class Trainer:
 
 def feed(trainer: Trainer, name: str, paths: list[str], daemon: Any) -> None:
     with loader_of(paths, PIPELINE + ":layout=hwc", daemon) as loader:
-        # Some batches are taken first, so that each of the decoder's lanes has started.
-        for _ in itertools.islice(loader, 4 * loader.prefetch):
-            pass
+        warm_up(iter(loader))
         loader.set_epoch(0)
         meter = Meter(loader, daemon)
         # A buffer is mapped when it is first lent, so the warm-up goes through them all.

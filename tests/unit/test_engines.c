@@ -9,6 +9,7 @@
 #define LANES 3U
 #define BATCH_ITEMS 8U
 #define LANE_BYTES (32 * MIB)
+#define START_NS NS_PER_S
 #define SMALL (64 * KIB)
 /* A pixel is estimated at a nanosecond, so this is a long item. */
 #define LARGE (48 * MIB)
@@ -22,6 +23,7 @@ static struct pretence {
     struct engine engine;
     bool takes;
     enum status opening;
+    enum status starting;
     enum status (*outcome)(const struct engine_item *item);
     sem_t gates[LANES];
 } pretences[ENGINE_COUNT];
@@ -77,7 +79,8 @@ static void run(struct engine *engine, unsigned lane, struct engine_batch *batch
         item->error = (struct error){status, "the engine says so"};
         item->decoder = pretence == &pretences[HOST] ? DECODER_CPU : DECODER_HARDWARE;
     }
-    batch->held_bytes = batch->allowed_bytes / 2;
+    batch->start_error = (struct error){batch->count ? STATUS_OK : pretence->starting, "it is so"};
+    batch->held_bytes = batch->start_error.status ? 0 : batch->allowed_bytes / 2;
 }
 
 static void close_engine(struct engine *engine)
@@ -94,7 +97,7 @@ static void start(struct memory_limits limits)
 
     for (unsigned i = 0; i < ENGINE_COUNT; i++) {
         pretences[i] = (struct pretence){.engine = {LANES, i == DEVICE ? BATCH_ITEMS : 1, NS_PER_MS,
-                                                    i == DEVICE ? LANE_BYTES : 0},
+                                                    i == DEVICE ? LANE_BYTES : 0, 0},
                                          .takes = true};
         for (unsigned lane = 0; lane < LANES; lane++)
             assert_int_equal(sem_init(&pretences[i].gates[lane], 0, 0), 0);
@@ -225,6 +228,79 @@ TEST(a_short_batch_waits_one_turn_for_the_rest_of_a_burst)
     assert_int_equal(items_on(DEVICE, 2), 0);
     world_turn(~0U);
     assert_int_equal(items_on(DEVICE, 2), 1);
+}
+
+static unsigned count_busy_lanes(void)
+{
+    return world.scheduler.classes[LANE_ENGINE + DEVICE].busy_lanes;
+}
+
+/* Afterwards the first lane has started and has a batch, and the second is starting. */
+static void start_slow_lanes_under_load(void)
+{
+    start((struct memory_limits){0});
+    pretences[DEVICE].engine.start_ns = START_NS;
+    world_submit(0, 5 * BATCH_ITEMS, WORK_DECODE, SMALL, 0);
+    start_batches();
+    assert_int_equal(items_on(DEVICE, 0), BATCH_ITEMS);
+    assert_int_equal(count_busy_lanes(), 1);
+
+    end_batch(DEVICE, 0, 1);
+    start_batches();
+    assert_int_equal(items_on(DEVICE, 0), BATCH_ITEMS);
+    assert_true(lane_of(DEVICE, 1)->busy);
+    assert_int_equal(items_on(DEVICE, 1), 0);
+    assert_int_equal(count_busy_lanes(), 2);
+}
+
+TEST(no_job_waits_for_a_spare_lane_to_start)
+{
+    start_slow_lanes_under_load();
+    for (int turn = 0; turn < 100; turn++) {
+        end_batch(DEVICE, 0, 1);
+        world_turn(~0U);
+    }
+    assert_int_equal(world_completed(0), 5 * BATCH_ITEMS);
+    assert_true(lane_of(DEVICE, 1)->busy);
+    assert_int_equal(world_count(images_batches), 5);
+}
+
+TEST(lanes_start_in_turn_and_only_while_jobs_wait)
+{
+    start_slow_lanes_under_load();
+    end_batch(DEVICE, 1, 1);
+    start_batches();
+    assert_int_equal(items_on(DEVICE, 1), BATCH_ITEMS);
+    assert_true(lane_of(DEVICE, 2)->busy);
+    assert_int_equal(items_on(DEVICE, 2), 0);
+    run_to_the_end();
+
+    /* Lanes that have given back their memory must start again, and one job needs only one. */
+    world.intake.now_ns += 3600 * NS_PER_S;
+    world_turn(~0U);
+    run_to_the_end();
+    assert_int_equal(world_count(memory_engines), 0);
+    world_submit(0, 1, WORK_DECODE, SMALL, 0);
+    start_batches();
+    assert_int_equal(items_on(DEVICE, 0), 1);
+    assert_int_equal(count_busy_lanes(), 1);
+    assert_true(lane_of(DEVICE, 0)->times.limit_ns > 100 * START_NS);
+}
+
+TEST(a_lane_that_cannot_start_costs_no_job_and_is_tried_later)
+{
+    start_slow_lanes_under_load();
+    pretences[DEVICE].starting = STATUS_NO_MEMORY;
+    end_batch(DEVICE, 1, 1);
+    start_batches();
+    assert_int_equal(count_busy_lanes(), 1);
+
+    pretences[DEVICE].starting = STATUS_OK;
+    world.intake.now_ns += 11 * NS_PER_S;
+    start_batches();
+    assert_int_equal(count_busy_lanes(), 2);
+    run_to_the_end();
+    assert_int_equal(world_count(images_decoded_hardware), 5 * BATCH_ITEMS);
 }
 
 static enum status refuse_odd(const struct engine_item *item)
@@ -447,6 +523,7 @@ TEST(no_job_fails_while_free_memory_shifts)
         start((struct memory_limits){.device_bytes = number % 2 ? 0 : 160 * MIB,
                                      .user_device_bytes = number % 3 ? 0 : 100 * MIB});
         pretences[DEVICE].outcome = refuse_odd;
+        pretences[DEVICE].engine.start_ns = number % 4 < 2 ? START_NS : 0;
         for (int turn = 0; turn < 400; turn++) {
             const unsigned client = random_below(&seed, WORLD_CLIENTS);
             const uint64_t size = (1 + random_below(&seed, 1U << random_below(&seed, 14))) * KIB;
@@ -474,6 +551,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_ENGINES(an_idle_engine_starts_at_once_and_a_busy_one_gathers_all_clients),
         WITH_ENGINES(a_short_batch_waits_one_turn_for_the_rest_of_a_burst),
+        WITH_ENGINES(no_job_waits_for_a_spare_lane_to_start),
+        WITH_ENGINES(lanes_start_in_turn_and_only_while_jobs_wait),
+        WITH_ENGINES(a_lane_that_cannot_start_costs_no_job_and_is_tried_later),
         WITH_ENGINES(a_file_goes_to_the_next_engine_and_the_last_has_the_last_word),
         WITH_ENGINES(an_engine_that_cannot_open_is_passed_over_and_tried_later),
         WITH_ENGINES(an_engine_gives_its_memory_to_a_job_that_needs_it_and_when_it_is_idle),

@@ -292,6 +292,25 @@ TEST(a_lane_keeps_within_its_allowance)
     test_jpeg_free(files, 24);
 }
 
+TEST(a_lane_can_start_before_it_has_files)
+{
+    run(0, 0);
+    files[0] = TEST_JPEG(400, 300, .seed = 1);
+    if (engine->start_ns) {
+        run(0, MIB);
+        assert_int_equal(batch.start_error.status, STATUS_NO_MEMORY);
+        assert_int_equal(batch.held_bytes, 0);
+
+        run(0, engine->wanted_bytes);
+        assert_int_equal(batch.start_error.status, STATUS_OK);
+        assert_true(batch.held_bytes > 0);
+    }
+    run(1, engine->wanted_bytes);
+    check_decoded(0, 1);
+    assert_int_equal(batch.items[0].decoder == DECODER_HARDWARE, engine->start_ns != 0);
+    test_jpeg_free(files, 1);
+}
+
 /* On the hardware, the large picture leaves no room for the buffers of a second file. */
 TEST(buffers_that_are_in_the_way_are_replaced)
 {
@@ -390,6 +409,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(damage_spoils_no_other_file_and_shows_no_other_picture),
         cmocka_unit_test(a_short_scan_is_noticed_and_never_shows_an_earlier_picture),
         cmocka_unit_test(a_lane_keeps_within_its_allowance),
+        cmocka_unit_test(a_lane_can_start_before_it_has_files),
         cmocka_unit_test(buffers_that_are_in_the_way_are_replaced),
         cmocka_unit_test(lanes_run_at_the_same_time),
         cmocka_unit_test(test_more_work_queues_give_the_hardware_more_lanes),

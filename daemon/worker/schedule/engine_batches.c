@@ -141,6 +141,20 @@ static void add_job(struct scheduler *scheduler, struct engine_lane *lane, struc
     pace_started(&class->pace, job_client_queue(job), job, job->cost_ns, now_ns);
 }
 
+static void fill_batch(struct scheduler *scheduler, struct engine_lane *lane, struct job *job,
+                       uint64_t batch_items, struct pass *pass)
+{
+    struct class_state *class = &scheduler->classes[job->lane_class];
+
+    do
+        add_job(scheduler, lane, job, pass->now_ns);
+    while (lane->batch.count < batch_items &&
+           (job = next_job(scheduler, lane->engine, class, lane, pass)));
+    if (class->queue.turn_ns == 0)
+        queue_end_turn(&class->queue);
+    counter_add(&scheduler->setup.counters->images_batches, !encodes(&lane->batch));
+}
+
 static void work(struct engine_thread *thread)
 {
     struct engine_lane *lane = container_of(thread, struct engine_lane, thread);
@@ -172,15 +186,17 @@ bool engine_batches_start(struct scheduler *scheduler, enum lane_class lane_clas
 {
     struct scheduled_engine *engine = &scheduler->engines[lane_class - LANE_ENGINE];
     struct class_state *class = &scheduler->classes[lane_class];
-    struct engine_lane *lane = engine->lanes;
+    enum lane_use use = USE_RUN;
     struct error error;
 
-    if (!engine->engine)
+    if (!engine->engine) {
         engines_open(scheduler, engine);
-    if (!engine->engine || class->busy_lanes == engine->engine->lane_count)
         return false;
-    while (lane->busy)
-        lane++;
+    }
+
+    struct engine_lane *lane = engines_choose_lane(engine, pass->now_ns, &use);
+    if (!lane)
+        return false;
     memory_refresh(&scheduler->memory, pass->now_ns, false);
     lane->batch.count = 0;
     lane->times.cost_ns = 0;
@@ -202,14 +218,12 @@ bool engine_batches_start(struct scheduler *scheduler, enum lane_class lane_clas
             engines_pass_on(scheduler, job, &error, pass->now_ns);
         return false;
     }
-    do
-        add_job(scheduler, lane, job, pass->now_ns);
-    while (lane->batch.count < batch_items &&
-           (job = next_job(scheduler, engine, class, lane, pass)));
-    if (class->queue.turn_ns == 0)
-        queue_end_turn(&class->queue);
+    if (use != USE_START)
+        fill_batch(scheduler, lane, job, batch_items, pass);
     lane->is_long = lane->times.cost_ns > LONG_ITEM_NS;
-    counter_add(&scheduler->setup.counters->images_batches, !encodes(&lane->batch));
+    /* A start makes the batch's time limit longer, and its jobs do not pay for it. */
+    if (use != USE_RUN)
+        lane->times.cost_ns += engine->engine->start_ns;
     run_batch(scheduler,
               (lane_class - LANE_ENGINE) * ENGINE_LANES_MAX + (unsigned)(lane - engine->lanes),
               pass->now_ns);
@@ -259,16 +273,21 @@ static enum status end_batch(struct scheduler *scheduler, unsigned number, uint6
 {
     struct engine_lane *lane = lane_at(scheduler, number);
     const struct engine_batch *batch = &lane->batch;
-    bool has_failure = false;
+    const bool start_has_failed =
+        !batch->count && batch->allowed_bytes && batch->start_error.status;
+    bool has_failure = start_has_failed;
 
     for (uint32_t i = 0; i < batch->count; i++)
         has_failure |= batch->items[i].error.status != STATUS_OK;
     if (has_failure && finish_check_device(scheduler, error))
         return error_status(error);
+    if (start_has_failed)
+        engines_report_failed_start(&scheduler->engines[number / ENGINE_LANES_MAX],
+                                    &batch->start_error, now_ns);
     lending_settle(&scheduler->memory, ROLE_DECODER, lane->lent_bytes, lane->held_bytes,
                    batch->held_bytes);
     lane->held_bytes = batch->held_bytes;
-    if (!encodes(batch))
+    if (batch->count && !encodes(batch))
         counter_add(&scheduler->setup.counters->images_decoding_us,
                     lane->thread.run_ns / NS_PER_US);
     counter_add(&scheduler->setup.counters->jobs_running_us,

@@ -83,6 +83,46 @@ enum status engines_opened(struct scheduler *scheduler, struct task *task, uint6
     return STATUS_OK;
 }
 
+static bool has_started(const struct engine_lane *lane, const struct engine *engine)
+{
+    return !engine->start_ns || lane->held_bytes;
+}
+
+struct engine_lane *engines_choose_lane(struct scheduled_engine *engine, uint64_t now_ns,
+                                        enum lane_use *use)
+{
+    struct engine_lane *unstarted = NULL;
+    bool one_is_starting = false;
+    bool one_has_started = false;
+
+    for (struct engine_lane *lane = engine->lanes;
+         lane < engine->lanes + engine->engine->lane_count; lane++) {
+        if (!has_started(lane, engine->engine)) {
+            one_is_starting |= lane->busy;
+            unstarted = unstarted ? unstarted : lane;
+        } else if (lane->busy) {
+            one_has_started = true;
+        } else {
+            *use = USE_RUN;
+            return lane;
+        }
+    }
+    *use = one_has_started ? USE_START : USE_START_AND_RUN;
+    return one_is_starting || (one_has_started && now_ns < engine->start_retry_ns) ? NULL
+                                                                                   : unstarted;
+}
+
+void engines_report_failed_start(struct scheduled_engine *engine, const struct error *cause,
+                                 uint64_t now_ns)
+{
+    char what[64];
+
+    (void)snprintf(what, sizeof what, "the %s engine cannot start another lane",
+                   engine->kind->name);
+    log_seldom(&engine->failures, what, cause->message);
+    engine->start_retry_ns = now_ns + RETRY_NS;
+}
+
 void engines_pass_on(struct scheduler *scheduler, struct job *job, const struct error *cause,
                      uint64_t now_ns)
 {

@@ -1,4 +1,5 @@
-/* Opens each engine when it first has a job, and closes it at the end. */
+/* Opens each engine when it first has a job, decides when its lanes start, and closes it at the
+ * end. */
 #ifndef DAEMON_WORKER_SCHEDULE_ENGINES_H
 #define DAEMON_WORKER_SCHEDULE_ENGINES_H
 
@@ -18,6 +19,23 @@ bool engines_are_opening(const struct scheduler *scheduler);
 bool engines_do_open(struct task *task, struct backend *backend);
 enum status engines_opened(struct scheduler *scheduler, struct task *task, uint64_t now_ns,
                            struct error *error);
+
+enum lane_use {
+    USE_RUN,
+    USE_START, /* Its batch has no jobs. They wait for whichever lane is free first. */
+    USE_START_AND_RUN,
+};
+
+/* Returns an idle lane for an open engine's waiting jobs, or NULL if they must go on waiting.
+ *
+ * Lanes start one at a time, and only the first holds jobs while it does. On a busy GPU a start can
+ * take many seconds, and in nvJPEG all starts share one lock, so six at once all end late. */
+struct engine_lane *engines_choose_lane(struct scheduled_engine *engine, uint64_t now_ns,
+                                        enum lane_use *use);
+
+/* The engine makes do with its other lanes for a while. */
+void engines_report_failed_start(struct scheduled_engine *engine, const struct error *cause,
+                                 uint64_t now_ns);
 
 /* Takes the job whose turn it is from an engine that cannot run it now. It goes to a later engine,
  * and if there is none, it fails with that cause. */

@@ -93,9 +93,10 @@ struct engine_lane {
 /* An engine that decodes, as the scheduler knows it. Its jobs are in its class's queue. */
 struct scheduled_engine {
     const struct engine_kind *kind;
-    struct engine *engine; /* NULL until it is open */
-    uint64_t retry_ns;     /* After a failure to open, it gets no jobs until then. */
-    bool is_opening;       /* The blocking thread then has the rest of these. */
+    struct engine *engine;   /* NULL until it is open */
+    uint64_t retry_ns;       /* After a failure to open, it gets no jobs until then. */
+    uint64_t start_retry_ns; /* After a lane has failed to start, no spare one starts until then. */
+    bool is_opening;         /* The blocking thread then has the rest of these. */
     struct task task;
     struct engine_settings settings;
     struct engine *opened;

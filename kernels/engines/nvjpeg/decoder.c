@@ -26,6 +26,13 @@ void decoder_init(struct jpeg_decoder *decoder, struct backend *backend,
                                                 .limit_bytes = PINNED_BYTES_MAX}};
 }
 
+static enum status failure_to_start(nvjpegStatus_t result, struct error *error)
+{
+    return failure(
+        error, result == NVJPEG_STATUS_ALLOCATOR_FAILURE ? STATUS_NO_MEMORY : STATUS_UNSUPPORTED,
+        "nvJPEG does not start on this GPU: its status is %d", (int)result);
+}
+
 enum status decoder_enter(struct jpeg_decoder *decoder, struct error *error)
 {
     /* The lanes overlap each other, so nvJPEG's own pipeline would only double the slots. */
@@ -51,10 +58,7 @@ enum status decoder_enter(struct jpeg_decoder *decoder, struct error *error)
             (void)decoder->nvjpeg->Destroy(handle);
     }
     if (result)
-        return failure(error,
-                       result == NVJPEG_STATUS_ALLOCATOR_FAILURE ? STATUS_NO_MEMORY
-                                                                 : STATUS_UNSUPPORTED,
-                       "nvJPEG does not start on this GPU: its status is %d", (int)result);
+        return failure_to_start(result, error);
     decoder->handle = handle;
     decoder->slot_count = (unsigned)max_u64(1, (uint64_t)engines * cores);
     return STATUS_OK;
@@ -139,18 +143,38 @@ bool decoder_could_fit(const struct jpeg_decoder *decoder, const struct jpeg_fil
            (!is_on_host || bytes <= PINNED_BYTES_MAX / 4);
 }
 
-static nvjpegStatus_t make_ready(struct jpeg_decoder *decoder, unsigned count, unsigned channels)
+static nvjpegStatus_t create_state(struct jpeg_decoder *decoder)
 {
-    const struct nvjpeg *nvjpeg = decoder->nvjpeg;
     nvjpegJpegState_t state = decoder->state;
     const nvjpegStatus_t result =
-        state ? NVJPEG_STATUS_SUCCESS : nvjpeg->JpegStateCreate(decoder->handle, &state);
+        state ? NVJPEG_STATUS_SUCCESS : decoder->nvjpeg->JpegStateCreate(decoder->handle, &state);
+
+    if (!result)
+        decoder->state = state;
+    return result;
+}
+
+enum status decoder_make_state(struct jpeg_decoder *decoder, struct error *error)
+{
+    const nvjpegStatus_t result = pool_count_outside(&decoder->device, HARDWARE_STATE_BYTES)
+                                      ? create_state(decoder)
+                                      : NVJPEG_STATUS_ALLOCATOR_FAILURE;
+
+    if (!result)
+        return STATUS_OK;
+    decoder_empty(decoder);
+    return failure_to_start(result, error);
+}
+
+static nvjpegStatus_t make_ready(struct jpeg_decoder *decoder, unsigned count, unsigned channels)
+{
+    const nvjpegStatus_t result = create_state(decoder);
 
     if (result || (count == decoder->ready_count && channels == decoder->ready_channels))
         return result;
-    decoder->state = state;
-    return nvjpeg->DecodeBatchedInitialize(decoder->handle, state, (int)count, 1,
-                                           channels == 1 ? NVJPEG_OUTPUT_Y : NVJPEG_OUTPUT_RGBI);
+    return decoder->nvjpeg->DecodeBatchedInitialize(decoder->handle, decoder->state, (int)count, 1,
+                                                    channels == 1 ? NVJPEG_OUTPUT_Y
+                                                                  : NVJPEG_OUTPUT_RGBI);
 }
 
 static nvjpegStatus_t start(struct jpeg_decoder *decoder, const struct jpeg_file *files,

@@ -23,9 +23,10 @@ struct tuning {
     uint64_t byte_ps;
     uint64_t batch_ns;
     unsigned lanes;
+    uint64_t start_ns;
 };
-static const struct tuning hardware_tuning = {35000, 60, 800, 25 * NS_PER_MS, 6};
-static const struct tuning cuda_tuning = {20000, 1000, 1500, 25 * NS_PER_MS, 8};
+static const struct tuning hardware_tuning = {35000, 60, 800, 25 * NS_PER_MS, 6, NS_PER_S / 3};
+static const struct tuning cuda_tuning = {20000, 1000, 1500, 25 * NS_PER_MS, 8, 0};
 
 struct lane {
     struct jpeg_decoder decoder;
@@ -49,9 +50,9 @@ static bool takes(const struct backend *backend, const struct engine_settings *s
            header->height <= SIDE_MAX;
 }
 
-/* Starts the first lane, to learn whether the GPU has such a decoder. */
-static enum status start_lanes(struct jpeg_engine *engine, struct backend *backend,
-                               bool uses_hardware, struct error *error)
+/* Makes the first lane's handle, to learn whether the GPU has such a decoder. */
+static enum status init_lanes(struct jpeg_engine *engine, struct backend *backend,
+                              bool uses_hardware, struct error *error)
 {
     engine->tuning = uses_hardware ? &hardware_tuning : &cuda_tuning;
     for (unsigned i = 0; i < LANES_WANTED; i++)
@@ -86,9 +87,9 @@ static enum status open_engine(struct backend *backend, const struct engine_sett
     enum status status = engine ? nvjpeg_load(&engine->nvjpeg, error) : failure_memory(error);
 
     if (!status) {
-        status = start_lanes(engine, backend, may_use_hardware, error);
+        status = init_lanes(engine, backend, may_use_hardware, error);
         if (status == STATUS_UNSUPPORTED && may_use_hardware)
-            status = start_lanes(engine, backend, false, error);
+            status = init_lanes(engine, backend, false, error);
     }
     if (status) {
         free(engine);
@@ -99,7 +100,8 @@ static enum status open_engine(struct backend *backend, const struct engine_sett
                                        engine->tuning->lanes, max_u64(1, settings->core_count / 2)),
                                    .batch_items = ENGINE_ITEMS_MAX,
                                    .batch_ns = engine->tuning->batch_ns,
-                                   .wanted_bytes = 256 * MIB};
+                                   .wanted_bytes = 256 * MIB,
+                                   .start_ns = engine->tuning->start_ns};
     if (engine->tuning == &hardware_tuning && settings->work_queues > WORK_QUEUES_MIN)
         fill_work_queues(engine, settings);
     *opened = &engine->base;
@@ -206,6 +208,11 @@ static void decode_batch(struct lane *lane, struct engine_batch *batch)
     }
 }
 
+static enum status start_lane(struct jpeg_decoder *decoder, struct error *error)
+{
+    return decoder_enter(decoder, error) ? error_status(error) : decoder_make_state(decoder, error);
+}
+
 static void run(struct engine *engine, unsigned index, struct engine_batch *batch)
 {
     struct lane *lane = &((struct jpeg_engine *)engine)->lanes[index];
@@ -219,6 +226,8 @@ static void run(struct engine *engine, unsigned index, struct engine_batch *batc
         decoder_empty(&lane->decoder);
     if (batch->count)
         decode_batch(lane, batch);
+    else if (batch->allowed_bytes)
+        batch->start_error.status = start_lane(&lane->decoder, &batch->start_error);
     if (lane->copies_bytes > KEPT_COPIES_BYTES || !batch->allowed_bytes)
         free_copies(lane);
     batch->held_bytes = device->held_bytes;

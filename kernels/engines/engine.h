@@ -64,7 +64,7 @@ struct engine_batch {
     /* Unless this is set, the engine makes sure that a damaged file shows nothing of an earlier
      * picture, which may be slower. */
     bool trusts_files;
-    /* A batch with an allowance but no items starts a lane that has not started, and sets this. */
+    /* A batch with an allowance and no items starts the lane. The engine puts the result here. */
     struct error start_error;
     struct engine_item items[ENGINE_ITEMS_MAX];
 };
@@ -75,8 +75,8 @@ struct engine {
     uint32_t batch_items;  /* the most that a batch should have */
     uint64_t batch_ns;     /* A batch stops growing at this cost. */
     uint64_t wanted_bytes; /* the device memory that a lane would like to be allowed */
-    /* About how long a lane's first batch takes to start it, or 0 if that does not matter. The lane
-     * then holds device memory, and must start again after it has given all of that back. */
+    /* About how long a lane takes to start, or 0 if that time is negligible. A started lane holds
+     * device memory, and must start again after it has given all of that memory back. */
     uint64_t start_ns;
 };
 

@@ -8,7 +8,7 @@
 #define TENSOR_BYTES (PHOTO_VALUES * sizeof(uint16_t))
 #define RECORD_BYTES 4096U
 /* A member is warm when no result has been slow for this long, or else when its patience ends.
- * Twice this time is enough for the decoder's lanes to start. */
+ * The warm-up runs twice, which gives the decoder's lanes time to start. */
 #define STEADY_NS (1500 * NS_PER_MS)
 #define WARM_UP_MAX_NS (10 * NS_PER_S)
 #define SLOW_NS (100 * NS_PER_MS)

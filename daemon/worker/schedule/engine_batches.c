@@ -221,7 +221,7 @@ bool engine_batches_start(struct scheduler *scheduler, enum lane_class lane_clas
     if (use != USE_START)
         fill_batch(scheduler, lane, job, batch_items, pass);
     lane->is_long = lane->times.cost_ns > LONG_ITEM_NS;
-    /* A start makes the batch's time limit longer, and its jobs do not pay for it. */
+    /* A lane's start adds to the batch's time limit, and is not charged to the batch's jobs. */
     if (use != USE_RUN)
         lane->times.cost_ns += engine->engine->start_ns;
     run_batch(scheduler,

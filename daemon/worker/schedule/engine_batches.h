@@ -6,8 +6,8 @@
 
 #include "daemon/worker/schedule/ready.h"
 
-/* Starts one batch of at most `jobs_max` in an engine's class, or else one more of its lanes.
- * Returns whether it did. */
+/* Starts one batch of at most `jobs_max` in an engine's class. The batch is empty if it only starts
+ * another lane. Returns whether a batch started. */
 bool engine_batches_start(struct scheduler *scheduler, enum lane_class lane_class,
                           uint32_t jobs_max, struct pass *pass);
 

@@ -22,18 +22,18 @@ enum status engines_opened(struct scheduler *scheduler, struct task *task, uint6
 
 enum lane_use {
     USE_RUN,
-    USE_START, /* Its batch has no jobs. They wait for whichever lane is free first. */
+    USE_START, /* The lane gets an empty batch, and the jobs wait for the first free lane. */
     USE_START_AND_RUN,
 };
 
-/* Returns an idle lane for an open engine's waiting jobs, or NULL if they must go on waiting.
+/* Returns an idle lane of an open engine and sets `use`, or returns NULL if the jobs must wait.
  *
- * Lanes start one at a time, and only the first holds jobs while it does. On a busy GPU a start can
- * take many seconds, and in nvJPEG all starts share one lock, so six at once all end late. */
+ * Lanes start one at a time, because nvJPEG starts them under one lock, and on a busy GPU each
+ * takes seconds. A lane gets jobs with its start only if no other lane has started. */
 struct engine_lane *engines_choose_lane(struct scheduled_engine *engine, uint64_t now_ns,
                                         enum lane_use *use);
 
-/* The engine makes do with its other lanes for a while. */
+/* Logs the cause, and delays the next start. Jobs use the lanes that have already started. */
 void engines_report_failed_start(struct scheduled_engine *engine, const struct error *cause,
                                  uint64_t now_ns);
 

@@ -95,7 +95,7 @@ struct scheduled_engine {
     const struct engine_kind *kind;
     struct engine *engine;   /* NULL until it is open */
     uint64_t retry_ns;       /* After a failure to open, it gets no jobs until then. */
-    uint64_t start_retry_ns; /* After a lane has failed to start, no spare one starts until then. */
+    uint64_t start_retry_ns; /* After a failed start, no further lane starts until then. */
     bool is_opening;         /* The blocking thread then has the rest of these. */
     struct task task;
     struct engine_settings settings;

@@ -44,7 +44,7 @@ void decoder_init(struct jpeg_decoder *decoder, struct backend *backend,
 /* Binds the calling thread to the device, and makes the stream and the handle if there are none. */
 enum status decoder_enter(struct jpeg_decoder *decoder, struct error *error);
 
-/* Gives an empty decoder the hardware's state, ahead of any file. A failure leaves it empty. */
+/* Creates an empty hardware decoder's state, before it has a file. On failure it stays empty. */
 enum status decoder_make_state(struct jpeg_decoder *decoder, struct error *error);
 
 /* Releases the device memory. The stream must be idle. */
